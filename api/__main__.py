@@ -1,0 +1,5 @@
+"""`python -m trainnet`."""
+
+from trainnet.cli.main import main
+
+main()

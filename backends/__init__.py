@@ -1,0 +1,1 @@
+"""The op vocabulary, the Backend interface, and one implementation for each device."""

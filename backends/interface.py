@@ -1,0 +1,122 @@
+"""What a device offers: buffers that it owns, and programs of ops that run on them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trainnet.backends.ops import ITEM_BYTES, Op
+from trainnet.netcfg.errors import DeviceError, InputError, byte_size
+from trainnet.netcfg.geometry import Precision
+
+Array = NDArray[Any]
+CompileListener = Callable[[int, int], None]  # (done, total), only while something compiles
+
+
+@dataclass(frozen=True)
+class Buffer:
+    owner: "Backend"
+    address: int
+    size: int  # elements
+    dtype: str
+    memory: Any = field(repr=False, compare=False)  # keeps the allocation alive
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * ITEM_BYTES[self.dtype]
+
+    def part(self, start: int, size: int) -> "Buffer":
+        if not 0 <= start <= start + size <= self.size:
+            raise ValueError(f"elements {start} to {start + size} are outside {self.size}")
+        return replace(self, address=self.address + start * ITEM_BYTES[self.dtype], size=size)
+
+
+class Program(ABC):
+    @abstractmethod
+    def run(self, times: int = 1) -> None:
+        """Run the ops in order, `times` over, and return when they are done."""
+
+
+class Backend(ABC):
+    """Owns every buffer of a run. It is passed to whoever needs it, and is never global."""
+
+    name: str
+    on_compile: CompileListener | None = None
+
+    @abstractmethod
+    def describe(self) -> str:
+        """The device, in a few words."""
+
+    @abstractmethod
+    def free_memory(self) -> int:
+        """Bytes that buffers can still take."""
+
+    @abstractmethod
+    def allocate(self, size: int, dtype: str = "float32") -> Buffer:
+        """A buffer whose contents are undefined."""
+
+    @abstractmethod
+    def _write(self, buffer: Buffer, values: Array) -> None: ...
+
+    @abstractmethod
+    def _read(self, buffer: Buffer, values: Array) -> None: ...
+
+    @abstractmethod
+    def _compile(
+        self, ops: Sequence[Op], buffers: Mapping[str, Buffer], precision: Precision
+    ) -> Program: ...
+
+    def share(self, values: Array) -> Buffer:
+        """A buffer that programs only read. A device that can see host memory does not copy."""
+        buffer = self.allocate(values.size, values.dtype.name)
+        self.write(buffer, values)
+        return buffer
+
+    def bytes_to_share(self, values: Array) -> int:
+        return values.nbytes
+
+    def write(self, buffer: Buffer, values: Array) -> None:
+        """Copy `values` to the start of `buffer`."""
+        self._require_own(buffer, "the buffer")
+        self._write(buffer.part(0, values.size), np.ascontiguousarray(values, buffer.dtype))
+
+    def read(self, buffer: Buffer) -> Array:
+        self._require_own(buffer, "the buffer")
+        values = np.empty(buffer.size, buffer.dtype)
+        self._read(buffer, values)
+        return values
+
+    def compile(
+        self, ops: Sequence[Op], buffers: Mapping[str, Buffer], precision: Precision = "float32"
+    ) -> Program:
+        for op in ops:
+            for tensor in op.tensors().values():
+                buffer = buffers[tensor.name]
+                self._require_own(buffer, f"`{tensor.name}`")
+                if buffer.dtype != tensor.dtype or buffer.size < tensor.size:
+                    raise ValueError(f"{tensor} does not fit {buffer}")
+        return self._compile(ops, buffers, precision)
+
+    def report_compiling(self, done: int, total: int) -> None:
+        if self.on_compile and total:
+            self.on_compile(done, total)
+
+    def require_memory(self, needed: int, what: str, help: str) -> None:
+        free = self.free_memory()
+        if needed > free:
+            raise InputError(
+                f"{what} needs {byte_size(needed)} of memory, and the limit is the "
+                f"{byte_size(free)} that is free on {self.describe()}",
+                help=help,
+            )
+
+    def _require_own(self, buffer: Buffer, what: str) -> None:
+        if buffer.owner is not self:
+            raise DeviceError(
+                f"{what} belongs to the {buffer.owner.name} backend ({buffer.owner.describe()}), "
+                f"but was handed to the {self.name} backend ({self.describe()})",
+                help="every tensor of a run lives on one backend object",
+            )

@@ -1,0 +1,129 @@
+"""Buffers in host memory, and programs that a team of threads runs without the GIL."""
+
+import ctypes
+import sys
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+
+import numpy as np
+
+from trainnet.backends.interface import Array, Backend, Buffer, Program
+from trainnet.backends.native import host
+from trainnet.backends.native.loader import ABANDONED, ROW_CELLS, Compiled, loader
+from trainnet.backends.ops import ITEM_BYTES, Op
+from trainnet.netcfg.errors import counted
+from trainnet.netcfg.geometry import Precision
+
+_ALIGNMENT = 64
+_CYCLES_PER_WORKER = 60_000  # with less to do in a step, a thread costs more than it saves
+_RUNNER = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 7)
+
+
+class NativeBackend(Backend):
+    name = "native"
+
+    def __init__(self, threads: int | None = None) -> None:
+        self.threads = threads or host.default_threads()
+
+    def describe(self) -> str:
+        processor = host.processor()
+        vectors = f"{32 * processor.lanes}-bit vectors"
+        return f"CPU {processor.name}, {counted(self.threads, 'thread')}, {vectors}"
+
+    def free_memory(self) -> int:
+        return host.free_memory()
+
+    def allocate(self, size: int, dtype: str = "float32") -> Buffer:
+        memory = np.empty(size * ITEM_BYTES[dtype] + _ALIGNMENT, np.uint8)
+        address = memory.ctypes.data
+        return Buffer(self, address + -address % _ALIGNMENT, size, dtype, memory)
+
+    def share(self, values: Array) -> Buffer:
+        values = np.ascontiguousarray(values)
+        return Buffer(self, values.ctypes.data, values.size, values.dtype.name, values)
+
+    def bytes_to_share(self, values: Array) -> int:
+        return 0 if values.flags.c_contiguous else values.nbytes
+
+    def _write(self, buffer: Buffer, values: Array) -> None:
+        ctypes.memmove(buffer.address, values.ctypes.data, buffer.nbytes)
+
+    def _read(self, buffer: Buffer, values: Array) -> None:
+        ctypes.memmove(values.ctypes.data, buffer.address, buffer.nbytes)
+
+    def workers_for(self, ops: Sequence[Op]) -> int:
+        values = sum(tensor.size for op in ops for tensor in op.tensors().values() if op.layer)
+        cycles = sum(op.multiplies for op in ops) // 12 + values // 4
+        return max(min(self.threads, cycles // _CYCLES_PER_WORKER), 1)
+
+    def _compile(
+        self, ops: Sequence[Op], buffers: Mapping[str, Buffer], precision: Precision
+    ) -> Program:
+        runner, *compiled = self._machine_code([None, *ops])
+        workers = self.workers_for(ops)
+        scratch = [
+            {name: size * (workers if each else 1) for name, size, each in kernels.scratch}
+            for kernels in compiled
+        ]
+        self.require_memory(
+            4 * sum(size for sizes in scratch for size in sizes.values()),
+            "the kernels' working space",
+            "lower `train.batch_size` or `--threads`",
+        )
+        rows: list[list[int]] = []
+        held: list[Buffer] = []
+        for op, kernels, sizes in zip(ops, compiled, scratch, strict=True):
+            bound = {field: buffers[tensor.name] for field, tensor in op.tensors().items()}
+            bound |= {name: self.allocate(size) for name, size in sizes.items()}
+            held += bound.values()
+            for entry in kernels.entries:
+                pointers = [bound[name].address if name in bound else 0 for name in entry.pointers]
+                unused = [0] * (ROW_CELLS - 1 - len(pointers))
+                rows.append([loader().address(entry), *pointers, *unused])
+        return NativeProgram(loader().address(runner.entries[0]), rows, workers, held)
+
+    def _machine_code(self, ops: list[Op | None]) -> list[Compiled]:
+        missing = list(dict.fromkeys(op and op.anonymous() for op in ops if not loader().find(op)))
+        for done, op in enumerate(missing):
+            self.report_compiling(done, len(missing))
+            loader().get(op)
+        self.report_compiling(len(missing), len(missing))
+        return [loader().get(op) for op in ops]
+
+
+class NativeProgram(Program):
+    def __init__(
+        self, runner: int, rows: list[list[int]], workers: int, held: list[Buffer]
+    ) -> None:
+        self.workers = workers
+        self._runner = _RUNNER(runner)
+        self._table = np.array(rows, np.int64).reshape(len(rows), ROW_CELLS)
+        self._held = held
+        self._team = ThreadPoolExecutor(max(workers - 1, 1))  # starts threads only on demand
+        if sys.platform == "win32":
+            give_way = ctypes.windll.kernel32.SwitchToThread
+        else:
+            give_way = ctypes.CDLL(None).sched_yield
+        self._give_way = ctypes.cast(give_way, ctypes.c_void_p).value
+
+    def run(self, times: int = 1) -> None:
+        # The job, the runner's unused result, and the barrier's count on a cache line of its own.
+        cells = np.zeros(32, np.int64)
+        cells[:3] = len(self._table), times, self._give_way
+        job = cells.ctypes.data
+        result, counter = job + 4 * 8, job + 16 * 8
+
+        def work(worker: int) -> None:
+            table = self._table.ctypes.data
+            self._runner(result, result, worker, self.workers, table, job, counter)
+
+        started = []
+        try:
+            for worker in range(1, self.workers):
+                started.append(self._team.submit(work, worker))
+            work(0)
+        except BaseException:
+            cells[16] = ABANDONED  # or the others would wait for this thread forever
+            raise
+        finally:
+            wait(started)

@@ -1,0 +1,66 @@
+"""What this machine offers: vector width, cores and memory, within a container's limits."""
+
+import math
+import os
+import platform
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import psutil
+
+_CGROUP = Path("/sys/fs/cgroup")
+
+
+@dataclass(frozen=True)
+class Processor:
+    name: str
+    features: str
+    lanes: int  # float32 values in a vector register
+    registers: int
+    is_x86: bool
+
+
+@cache
+def processor() -> Processor:
+    """Numba's own variables choose another target, which is how narrower vectors get tested."""
+    from llvmlite import binding as llvm
+
+    name = os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name()
+    features = os.environ.get("NUMBA_CPU_FEATURES", llvm.get_host_cpu_features().flatten())
+    enabled = features.split(",")
+    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    lanes = 16 if "+avx512f" in enabled else 8 if "+avx" in enabled else 4
+    return Processor(name, features, lanes, 16 if is_x86 and lanes < 16 else 32, is_x86)
+
+
+def _cgroup_numbers(*names: str) -> list[int]:
+    """Empty when there is no such limit."""
+    with suppress(OSError, ValueError):
+        return [int(word) for name in names for word in (_CGROUP / name).read_text().split()]
+    return []
+
+
+def default_threads() -> int:
+    """One for each physical core that this process may use."""
+    process = psutil.Process()
+    counts = [psutil.cpu_count(logical=False) or os.cpu_count() or 1]
+    if hasattr(process, "cpu_affinity"):  # macOS has none
+        counts.append(len(process.cpu_affinity()))
+    quota = _cgroup_numbers("cpu.max") or _cgroup_numbers(
+        "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"
+    )
+    if quota and quota[0] > 0:
+        counts.append(math.floor(quota[0] / quota[1]))
+    return max(min(counts), 1)
+
+
+def total_memory() -> int:
+    limits = _cgroup_numbers("memory.max") or _cgroup_numbers("memory/memory.limit_in_bytes")
+    return min([psutil.virtual_memory().total, *limits])
+
+
+def free_memory() -> int:
+    unused = total_memory() - psutil.Process().memory_info().rss
+    return int(min(psutil.virtual_memory().available, unused))

@@ -1,0 +1,58 @@
+"""The native kernels of each op."""
+
+from collections.abc import Callable
+from typing import Any
+
+from trainnet.backends import ops
+from trainnet.backends.native.kernel import Parts
+from trainnet.backends.native.kernels import (
+    activation,
+    batch_norm,
+    convolution,
+    dropout,
+    feed,
+    layout,
+    linear,
+    loss,
+    pooling,
+    recurrence,
+    softmax,
+    update,
+)
+
+BUILDERS: dict[type[ops.Op], Callable[[Any], Parts]] = {
+    ops.Gather: feed.gather,
+    ops.Collect: feed.collect,
+    ops.Loss: loss.loss,
+    ops.Update: update.update,
+    ops.Accumulate: update.accumulate,
+    ops.ClipFactor: update.clip_factor,
+    ops.Linear: linear.forward,
+    ops.LinearBackward: linear.backward,
+    ops.Convolution: convolution.forward,
+    ops.ConvolutionBackward: convolution.backward,
+    ops.Pooling: pooling.forward,
+    ops.PoolingBackward: pooling.backward,
+    ops.BatchNorm: batch_norm.forward,
+    ops.BatchNormBackward: batch_norm.backward,
+    ops.Recurrence: recurrence.forward,
+    ops.RecurrenceBackward: recurrence.backward,
+    ops.Activate: activation.forward,
+    ops.ActivateBackward: activation.backward,
+    ops.Softmax: softmax.forward,
+    ops.SoftmaxBackward: softmax.backward,
+    ops.Dropout: dropout.dropout,
+    ops.Transpose: layout.transpose,
+    ops.Add: layout.add,
+    ops.Mask: layout.mask,
+    ops.SlideLengths: layout.slide_lengths,
+}
+
+
+def build(op: ops.Op) -> Parts:
+    yield from BUILDERS[type(op)](op)
+    # A fused activation is a pass in place, over values that are still in the cache.
+    if isinstance(op, ops.Activated) and op.activation:
+        yield activation.applying(op.activation, op.y.size, x="y")
+    if isinstance(op, ops.Gated) and op.activation:
+        yield activation.reversing(op.activation, op.x.size, saved="x", dy="dx")

@@ -1,0 +1,94 @@
+"""A batch's way in from the data set, and its results' way out."""
+
+import math
+
+import numpy as np
+
+from trainnet.backends.native.kernel import LINE, Kernel, Parts, Pointer, copy, jitable, share, zero
+from trainnet.backends.ops import Clock, Collect, Control, Gather
+
+NEXT, CURRENT, CONTROLS = int(Clock.NEXT), int(Clock.CURRENT), len(Control)
+
+
+def _bilinear(image: Pointer, height: int, width: int, row: float, column: float) -> float:
+    top, left = math.floor(row), math.floor(column)
+    total = 0.0
+    for y in range(max(top, 0), min(top + 2, height)):
+        for x in range(max(left, 0), min(left + 2, width)):
+            total += image[y * width + x] * (1 - abs(row - y)) * (1 - abs(column - x))
+    return total
+
+
+bilinear = jitable(_bilinear)
+
+
+def gather(op: Gather) -> Parts:
+    batch, steps, positions, channels = op.x.shape
+    step_size, stride = positions * channels, op.source_stride
+    target_size, target_stride = op.targets.shape[1] if op.targets else 0, op.target_stride
+    is_ragged, is_warped, has_controls = bool(op.source_lengths), bool(op.warps), bool(op.controls)
+    width = op.width or positions
+    height = positions // width
+
+    def kernel(
+        worker: int,
+        workers: int,
+        clock: Pointer,
+        order: Pointer,
+        source: Pointer,
+        source_lengths: Pointer,
+        center: Pointer,
+        scale: Pointer,
+        x: Pointer,
+        lengths: Pointer,
+        schedule: Pointer,
+        controls: Pointer,
+        source_targets: Pointer,
+        targets: Pointer,
+        warps: Pointer,
+    ) -> None:
+        feed_row = clock[NEXT]
+        if worker == 0:
+            clock[CURRENT] = feed_row
+            if has_controls:
+                copy(CONTROLS, schedule + feed_row * CONTROLS, controls)
+        start, stop = share(batch, 1, worker, workers)
+        for slot in range(start, stop):
+            sample, length = order[feed_row * batch + slot], 0
+            if sample >= 0:
+                length = int(source_lengths[sample]) if is_ragged else steps
+            lengths[slot] = length
+            for step in range(length):
+                out = x + (slot * steps + step) * step_size
+                for channel in range(channels):
+                    image = source + (sample * stride + step * step_size + channel * positions)
+                    middle, factor = center[channel], scale[channel]
+                    for at in range(positions):
+                        if is_warped:
+                            warp = warps + (feed_row * batch + slot) * 6
+                            row, column = np.float32(at // width), np.float32(at % width)
+                            y_from = warp[0] * row + warp[1] * column + warp[2]
+                            x_from = warp[3] * row + warp[4] * column + warp[5]
+                            warped = bilinear(image, height, width, y_from, x_from)
+                            out[at * channels + channel] = (warped - middle) * factor
+                        else:
+                            out[at * channels + channel] = (image[at] - middle) * factor
+            zero((steps - length) * step_size, x + (slot * steps + length) * step_size)
+            for at in range(target_size):
+                targets[slot * target_size + at] = source_targets[
+                    max(sample, 0) * target_stride + at
+                ]
+
+    yield Kernel(kernel)
+
+
+def collect(op: Collect) -> Parts:
+    size = op.x.size
+
+    def kernel(worker: int, workers: int, x: Pointer, clock: Pointer, results: Pointer) -> None:
+        start, stop = share(size, LINE, worker, workers)
+        copy(stop - start, x + start, results + (clock[CURRENT] * size + start))
+        if worker == 0:
+            clock[NEXT] = clock[CURRENT] + 1
+
+    yield Kernel(kernel)

@@ -1,0 +1,141 @@
+"""Pooling, a vector of channels at a time."""
+
+from collections.abc import Iterable, Iterator
+from math import inf
+
+from trainnet.backends.native.kernel import Kernel, Parts, Pointer, share, zero
+from trainnet.backends.native.vectors import (
+    Code,
+    Cursor,
+    Index,
+    Lanes,
+    Variable,
+    traced,
+    vectors_of,
+    where,
+)
+from trainnet.backends.ops import Pooling, PoolingBackward
+from trainnet.netcfg.geometry import Axis
+
+
+class _Taps:
+    """The part of one window that lies inside the input."""
+
+    def __init__(self, op: Pooling | PoolingBackward, place: list[Index], length: Index) -> None:
+        self.code, self.axes, self.channels = length.code, op.window.zyx, op.x.shape[2]
+        self.starts = [at * a.stride - a.padding for at, a in zip(place, self.axes, strict=True)]
+        self.bounds: list[tuple[Index, Index] | None] = []  # None: the whole filter
+        counted = self.code.index(1)
+        for number, (axis, start) in enumerate(zip(self.axes, self.starts, strict=True)):
+            is_ragged = bool(op.lengths) and number == 2
+            size = length if is_ragged else self.code.index(axis.size)
+            first, stop = (start * -1).at_least(0), (size - start).at_most(axis.filter)
+            self.bounds.append((first, stop) if is_ragged or _overhangs(axis) else None)
+            if op.mode == "average":
+                counted *= (stop - first).at_least(1)
+            else:
+                counted *= (size + axis.padding_after - start).at_most(axis.filter).at_least(1)
+        self.share: Lanes = 1 / self.code.lanes(counted).to_float()
+
+    def _along(self, number: int) -> Iterable[Index]:
+        bounds, size = self.bounds[number], self.axes[number].filter
+        if bounds is None and size <= 3:
+            return map(self.code.index, range(size))
+        return self.code.range(*(bounds or (0, size)))
+
+    def __iter__(self) -> Iterator[tuple[Index, Index]]:
+        """Each tap's number, and its offset in the sample."""
+        (_, y, x), (front, top, left) = self.axes, self.starts
+        for i in self._along(0):
+            for j in self._along(1):
+                for k in self._along(2):
+                    position = ((front + i) * y.size + top + j) * x.size + left + k
+                    yield (i * y.filter + j) * x.filter + k, position * self.channels
+
+
+def _overhangs(axis: Axis) -> bool:
+    return axis.padding > 0 or (axis.output - 1) * axis.stride + axis.filter > axis.size
+
+
+def _windows(
+    code: Code, op: Pooling | PoolingBackward, length: Index
+) -> Iterator[tuple[_Taps, Index, Index | int, int]]:
+    """For a sample: each window's taps and offset in y, with each vector's channel and width."""
+    (z, y, x), channels = op.window.zyx, op.x.shape[2]
+    for i in code.range(0, z.output):
+        for j in code.range(0, y.output):
+            for k in code.range(0, x.output):
+                taps = _Taps(op, [i, j, k], length)
+                for channel, width in vectors_of(code, channels):
+                    yield taps, ((i * y.output + j) * x.output + k) * channels, channel, width
+
+
+def forward(op: Pooling) -> Parts:
+    samples, is_ragged = op.x.shape[0], bool(op.lengths)
+    x_size, y_size = op.x.size // samples, op.y.size // samples
+
+    @traced
+    def pool(code: Code, x: Cursor, y: Cursor, choices: Cursor, length: Index) -> None:
+        for taps, at, channel, width in _windows(code, op, length):
+            inputs = (x + channel).narrowed(width)
+            if op.mode == "max":
+                best, choice = Variable(code.lanes(-inf)), Variable(code.lanes(code.index(-1)))
+                for tap, offset in taps:
+                    value = inputs[offset]
+                    wins = (value > best.value) | value.is_nan() | (choice.value < 0)
+                    best.value = where(wins, value, best.value)
+                    choice.value = where(wins, tap, choice.value)
+                result = where(choice.value < 0, 0, best.value)  # no tap: past a sequence's end
+                if op.choices:
+                    choices.narrowed(width)[at + channel] = choice.value
+            else:
+                total = Variable(code.lanes(0))
+                for _, offset in taps:
+                    total.value += inputs[offset]
+                result = total.value * taps.share
+            y.narrowed(width)[at + channel] = result
+
+    def kernel(
+        worker: int, workers: int, x: Pointer, y: Pointer, choices: Pointer, lengths: Pointer
+    ) -> None:
+        start, stop = share(samples, 1, worker, workers)
+        for sample in range(start, stop):
+            length = lengths[sample] if is_ragged else 0
+            pool(x + sample * x_size, y + sample * y_size, choices + sample * y_size, int(length))
+
+    yield Kernel(kernel)
+
+
+def backward(op: PoolingBackward) -> Parts:
+    samples, is_ragged = op.x.shape[0], bool(op.lengths)
+    x_size, y_size = op.x.size // samples, op.dy.size // samples
+    # Windows that tile the input write each value once, so nothing needs zeroing or adding.
+    tiles = not is_ragged and all(
+        axis.stride == axis.filter and axis.output * axis.stride >= axis.size + axis.padding
+        for axis in op.window.axes
+    )
+
+    @traced
+    def spread(code: Code, dx: Cursor, dy: Cursor, choices: Cursor, length: Index) -> None:
+        for taps, at, channel, width in _windows(code, op, length):
+            inputs, gradient = (dx + channel).narrowed(width), dy.narrowed(width)[at + channel]
+            choice = choices.narrowed(width)[at + channel] if op.choices else None
+            for tap, offset in taps:
+                part = (
+                    where(choice.compare("==", tap), gradient, 0)
+                    if choice
+                    else gradient * taps.share
+                )
+                inputs[offset] = part if tiles else inputs[offset] + part
+
+    def kernel(
+        worker: int, workers: int, dx: Pointer, dy: Pointer, choices: Pointer, lengths: Pointer
+    ) -> None:
+        start, stop = share(samples, 1, worker, workers)
+        for sample in range(start, stop):
+            length, own = lengths[sample] if is_ragged else 0, dx + sample * x_size
+            if not tiles:
+                zero(x_size, own)
+            spread(own, dy + sample * y_size, choices + sample * y_size, int(length))
+
+    yield Kernel(kernel)

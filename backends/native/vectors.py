@@ -1,0 +1,339 @@
+"""A thin vector type for Numba kernels.
+
+Numba compiles a kernel's loops and indexing. Its innermost work is a plain Python function over
+the classes here: that function runs once, at compile time, and each operator emits LLVM's
+portable vector instructions. Python lists and loops in it unroll into registers.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from trainnet.backends.native.host import processor
+
+LANES = processor().lanes
+FLOAT, INT, LONG = ir.FloatType(), ir.IntType(32), ir.IntType(64)
+_CONTRACT = ("contract",)  # a multiply and an add may fuse; NaN and order are respected
+
+
+class Code:
+    """The function being emitted."""
+
+    def __init__(self, builder: Any) -> None:
+        self.builder = builder
+
+    def index(self, value: "Index | int") -> "Index":
+        return value if isinstance(value, Index) else Index(self, LONG(value))
+
+    def lanes(self, value: "Lanes | Index | float", element: Any = FLOAT) -> "Lanes":
+        if isinstance(value, Lanes):
+            return value
+        if isinstance(value, Index):
+            return self.splat(self.builder.trunc(value.ir, INT))
+        return Lanes(self, ir.VectorType(element, LANES)([value] * LANES))
+
+    def splat(self, scalar: Any) -> "Lanes":
+        empty = ir.VectorType(scalar.type, 1)(ir.Undefined)
+        return Lanes(self, self.resize(self.builder.insert_element(empty, scalar, INT(0)), LANES))
+
+    def resize(self, vector: Any, count: int) -> Any:
+        """Cut a vector short, or fill it up with its last lane."""
+        picks = [min(lane, vector.type.count - 1) for lane in range(count)]
+        return self.builder.shuffle_vector(vector, vector, ir.VectorType(INT, count)(picks))
+
+    def call(self, name: str, returns: Any, *arguments: Any, **options: Any) -> Any:
+        signature = ir.FunctionType(returns, [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
+        return self.builder.call(function, arguments, **options)
+
+    def range(self, start: "Index | int", stop: "Index | int", step: int = 1) -> Iterator["Index"]:
+        """A run-time loop: its body is emitted once, and LLVM does not unroll it."""
+        builder = self.builder
+        first, stop, before = self.index(start), self.index(stop), builder.block
+        body, after = builder.append_basic_block("loop"), builder.append_basic_block("after")
+        builder.cbranch((first < stop).ir, body, after)
+        builder.position_at_end(body)
+        counter = builder.phi(LONG)
+        counter.add_incoming(first.ir, before)
+        yield Index(self, counter)
+        following = Index(self, counter) + step
+        counter.add_incoming(following.ir, builder.block)
+        latch = builder.cbranch((following < stop).ir, body, after)
+        module = builder.module
+        loop = module.add_metadata([LONG(len(module.metadata))])  # a node of its own
+        loop.operands = (loop, module.add_metadata(["llvm.loop.unroll.disable"]))
+        latch.set_metadata("llvm.loop", loop)
+        builder.position_at_end(after)
+
+    def when(self, condition: "Index") -> AbstractContextManager[object]:
+        branch: AbstractContextManager[object] = self.builder.if_then(condition.ir)
+        return branch
+
+    def stack(self, size: int, element: Any = FLOAT) -> "Cursor":
+        return Cursor(self, cgutils.alloca_once(self.builder, element, size=size), element)
+
+
+@dataclass(frozen=True, eq=False)
+class Index:
+    """A 64-bit integer, or the outcome of comparing two."""
+
+    code: Code
+    ir: Any
+
+    def _apply(self, operation: str, other: "Index | int") -> "Index":
+        emit = getattr(self.code.builder, operation)
+        return Index(self.code, emit(self.ir, self.code.index(other).ir))
+
+    def _compare(self, operator: str, other: "Index | int") -> "Index":
+        other = self.code.index(other)
+        return Index(self.code, self.code.builder.icmp_signed(operator, self.ir, other.ir))
+
+    def __add__(self, other: "Index | int") -> "Index":
+        return self._apply("add", other)
+
+    def __sub__(self, other: "Index | int") -> "Index":
+        return self._apply("sub", other)
+
+    def __mul__(self, other: "Index | int") -> "Index":
+        return self._apply("mul", other)
+
+    def __floordiv__(self, other: int) -> "Index":
+        return self._apply("udiv", other)
+
+    def __and__(self, other: "Index") -> "Index":
+        return self._apply("and_", other)
+
+    def __lt__(self, other: "Index | int") -> "Index":
+        return self._compare("<", other)
+
+    def __gt__(self, other: "Index | int") -> "Index":
+        return self._compare(">", other)
+
+    __radd__ = __add__
+
+    def at_most(self, other: "Index | int") -> "Index":
+        bound = self.code.index(other)
+        return Index(self.code, self.code.builder.select((self < bound).ir, self.ir, bound.ir))
+
+    def at_least(self, other: "Index | int") -> "Index":
+        bound = self.code.index(other)
+        return Index(self.code, self.code.builder.select((self > bound).ir, self.ir, bound.ir))
+
+
+@dataclass(frozen=True, eq=False)
+class Lanes:
+    """One register of float32 or int32 values, or of the outcomes of comparing them."""
+
+    code: Code
+    ir: Any
+
+    def _other(self, other: "Lanes | Index | float") -> Any:
+        return self.code.lanes(other, self.ir.type.element).ir
+
+    def _apply(self, operation: str, left: Any, right: Any) -> "Lanes":
+        if self.ir.type.element == FLOAT:
+            emit = getattr(self.code.builder, f"f{operation}")
+            return Lanes(self.code, emit(left, right, flags=_CONTRACT))
+        return Lanes(self.code, getattr(self.code.builder, operation)(left, right))
+
+    def compare(self, operator: str, other: "Lanes | Index | float") -> "Lanes":
+        builder = self.code.builder
+        emit = builder.fcmp_ordered if self.ir.type.element == FLOAT else builder.icmp_signed
+        return Lanes(self.code, emit(operator, self.ir, self._other(other)))
+
+    def __add__(self, other: "Lanes | Index | float") -> "Lanes":
+        return self._apply("add", self.ir, self._other(other))
+
+    def __sub__(self, other: "Lanes | float") -> "Lanes":
+        return self._apply("sub", self.ir, self._other(other))
+
+    def __rsub__(self, other: float) -> "Lanes":
+        return self._apply("sub", self._other(other), self.ir)
+
+    def __mul__(self, other: "Lanes | float") -> "Lanes":
+        return self._apply("mul", self.ir, self._other(other))
+
+    def __truediv__(self, other: "Lanes | float") -> "Lanes":
+        return self._apply("div", self.ir, self._other(other))
+
+    def __rtruediv__(self, other: float) -> "Lanes":
+        return self._apply("div", self._other(other), self.ir)
+
+    def __floordiv__(self, other: int) -> "Lanes":
+        return self._apply("udiv", self.ir, self._other(other))
+
+    def __lshift__(self, other: int) -> "Lanes":
+        return self._apply("shl", self.ir, self._other(other))
+
+    def __or__(self, other: "Lanes") -> "Lanes":
+        return self._apply("or_", self.ir, other.ir)
+
+    def __neg__(self) -> "Lanes":
+        return self * -1
+
+    def __lt__(self, other: "Lanes | Index | float") -> "Lanes":
+        return self.compare("<", other)
+
+    def __gt__(self, other: "Lanes | float") -> "Lanes":
+        return self.compare(">", other)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def is_nan(self) -> "Lanes":
+        return Lanes(self.code, self.code.builder.fcmp_unordered("uno", self.ir, self.ir))
+
+    def bits_as(self, element: Any) -> "Lanes":
+        return Lanes(self.code, self.code.builder.bitcast(self.ir, ir.VectorType(element, LANES)))
+
+    def to_float(self) -> "Lanes":
+        return Lanes(self.code, self.code.builder.sitofp(self.ir, ir.VectorType(FLOAT, LANES)))
+
+    def sqrt(self) -> "Lanes":
+        return Lanes(self.code, self.code.call(f"llvm.sqrt.v{LANES}f32", self.ir.type, self.ir))
+
+    def total(self) -> "Lanes":
+        """The sum of the lanes, in every lane."""
+        name = f"llvm.vector.reduce.fadd.v{LANES}f32"
+        return self.code.splat(
+            self.code.call(name, FLOAT, FLOAT(-0.0), self.ir, fastmath=("reassoc",))
+        )
+
+
+def where(condition: Lanes, yes: Lanes | Index | float, no: Lanes | Index | float) -> Lanes:
+    code = condition.code
+    return Lanes(code, code.builder.select(condition.ir, code.lanes(yes).ir, code.lanes(no).ir))
+
+
+def lane_numbers(code: Code) -> Lanes:
+    return Lanes(code, ir.VectorType(INT, LANES)(list(range(LANES))))
+
+
+class Variable:
+    """Lanes that change inside a run-time loop."""
+
+    def __init__(self, first: Lanes) -> None:
+        self.code = first.code
+        self.slot = cgutils.alloca_once(first.code.builder, first.ir.type)
+        self.value = first
+
+    @property
+    def value(self) -> Lanes:
+        return Lanes(self.code, self.code.builder.load(self.slot))
+
+    @value.setter
+    def value(self, value: Lanes) -> None:
+        self.code.builder.store(value.ir, self.slot)
+
+
+@dataclass(frozen=True, eq=False)
+class Cursor:
+    """A pointer. `cursor[offset]` loads or stores exactly `count` values there."""
+
+    code: Code
+    pointer: Any
+    element: Any
+    count: int = LANES
+
+    def _at(self, offset: Index | int, count: int) -> Any:
+        address = (self + offset).pointer
+        return self.code.builder.bitcast(address, ir.VectorType(self.element, count).as_pointer())
+
+    def __add__(self, offset: Index | int) -> "Cursor":
+        moved = self.code.builder.gep(self.pointer, [self.code.index(offset).ir])
+        return replace(self, pointer=moved)
+
+    def __getitem__(self, offset: Index | int) -> Lanes:
+        loaded = self.code.builder.load(self._at(offset, self.count), align=4)
+        return Lanes(self.code, self.code.resize(loaded, LANES))
+
+    def __setitem__(self, offset: Index | int, value: Lanes | float) -> None:
+        stored = self.code.resize(self.code.lanes(value, self.element).ir, self.count)
+        self.code.builder.store(stored, self._at(offset, self.count), align=4)
+
+    def narrowed(self, count: int) -> "Cursor":
+        return replace(self, count=min(count, LANES))
+
+    def one(self, offset: Index | int) -> Lanes:
+        """The value at `offset`, in every lane."""
+        return self.code.splat(self.code.builder.load((self + offset).pointer))
+
+    def number(self, offset: Index | int) -> Index:
+        builder = self.code.builder
+        return Index(self.code, builder.sext(builder.load((self + offset).pointer), LONG))
+
+    def unless(self, condition: Index, other: "Cursor") -> "Cursor":
+        chosen = self.code.builder.select(condition.ir, other.pointer, self.pointer)
+        return replace(self, pointer=chosen)
+
+    def prefetch(self, offset: Index | int) -> None:
+        address = self.code.builder.bitcast((self + offset).pointer, ir.IntType(8).as_pointer())
+        self.code.call("llvm.prefetch.p0", ir.VoidType(), address, INT(0), INT(3), INT(1))
+
+
+def traced(body: Callable[..., None]) -> Callable[..., None]:
+    """Make `body(code, *arguments)` callable from a kernel.
+
+    Pointers arrive as Cursors, integers as Indexes, and a float as Lanes that all hold it.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, packed: Any) -> None:
+        code, arguments = Code(builder), list[object]()
+        values = cgutils.unpack_tuple(builder, packed[0])
+        for kind, value in zip(signature.args[0], values, strict=True):
+            if isinstance(kind, types.CPointer):
+                arguments.append(Cursor(code, value, context.get_data_type(kind.dtype)))
+            elif isinstance(kind, types.Float):
+                arguments.append(code.splat(context.cast(builder, value, kind, types.float32)))
+            else:
+                arguments.append(Index(code, context.cast(builder, value, kind, types.int64)))
+        body(code, *arguments)
+
+    def typed(_: Any, *arguments: Any) -> Any:
+        return types.void(types.StarArgTuple.from_types(arguments)), emit
+
+    function: Callable[..., None] = intrinsic(typed)
+    return function
+
+
+def vectors_of(code: Code, count: Index | int) -> Iterator[tuple[Index | int, int]]:
+    """The (start, width) of each vector that covers `count` values: a loop, then what is left."""
+    whole = count // LANES * LANES
+    if isinstance(whole, Index) or whole:
+        for start in code.range(0, whole, LANES):
+            yield start, LANES
+    if isinstance(count, Index):
+        for start in code.range(whole, count):
+            yield start, 1
+    elif count % LANES:
+        yield whole, count % LANES
+
+
+def elementwise(body: Callable[..., None], count: int) -> Callable[..., None]:
+    """Like `traced`, without `code`; runs `body` a vector at a time along all its pointers."""
+
+    def sweep(code: Code, *arguments: object) -> None:
+        for start, width in vectors_of(code, count):
+            body(*moved(arguments, start, width))
+
+    return traced(sweep)
+
+
+def spanwise(body: Callable[..., None]) -> Callable[..., None]:
+    """Like `elementwise`, with a run-time count as the call's first argument."""
+
+    def sweep(code: Code, count: Index, *arguments: object) -> None:
+        for start, width in vectors_of(code, count):
+            body(*moved(arguments, start, width))
+
+    return traced(sweep)
+
+
+def moved(arguments: tuple[Any, ...], start: Index | int, width: int) -> list[Any]:
+    return [(a + start).narrowed(width) if isinstance(a, Cursor) else a for a in arguments]

@@ -1,0 +1,455 @@
+"""The op vocabulary: everything a backend has to run.
+
+Activations are channels last, [rows, ...axes, channels]. A row is a sample, or one step of a
+sample: step `t` of sample `b` is row `b * steps + t`. `lengths[b]` counts a sample's real steps
+(1 without a sequence), and is 0 for the unused end of a last batch. Rows past a length hold
+finite values and get zero gradients, so only the ops that take `lengths` need to know of them.
+Every op overwrites its outputs unless its comment says otherwise.
+"""
+
+from dataclasses import dataclass, field, fields, replace
+from enum import IntEnum
+from math import prod
+from typing import Self
+
+from trainnet.netcfg.geometry import (
+    GATES,
+    ActivationKind,
+    Cell,
+    LossKind,
+    PoolingMode,
+    Rule,
+    Window,
+)
+
+ITEM_BYTES = {"uint8": 1, "int16": 2, "int32": 4, "int64": 8, "float32": 4, "float64": 8}
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """A name for memory, seen in one shape. A backend binds the name to a buffer."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str = "float32"
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * ITEM_BYTES[self.dtype]
+
+    def view(self, *shape: int) -> "Tensor":
+        known = abs(prod(shape))
+        shape = tuple(self.size // known if size == -1 else size for size in shape)
+        if prod(shape) != self.size:
+            raise ValueError(f"cannot view {self} as {shape}")
+        return replace(self, shape=shape)
+
+
+class Clock(IntEnum):
+    """The int32 cells of `clock`. Gather opens a batch, and Loss or Collect closes it."""
+
+    NEXT = 0  # the row of the feed that Gather will read
+    CURRENT = 1  # the row that it read last
+    FIRST = 2  # batches trained before the feed's row 0
+
+
+class Control(IntEnum):
+    """The float32 cells of `controls`: the numbers of one batch, which compile into nothing."""
+
+    LOSS_SCALE = 0  # 1 / the targets that the loss is a mean of
+    RATE = 1
+    MOMENTUM = 2  # or Adam's first beta
+    MOMENTUM_REST = 3  # 1 - MOMENTUM, rounded once
+    DECAY = 4  # of the squared gradient: the second beta, alpha or rho
+    DECAY_REST = 5
+    EPSILON = 6
+    WEIGHT_DECAY = 7
+    L1 = 8
+    FIRST_CORRECTION = 9  # 1 / (1 - beta1^step)
+    SECOND_CORRECTION = 10  # 1 / sqrt(1 - beta2^step)
+    CLIP_NORM = 11
+    AVERAGE_SHARE = 12  # the new weights' share in their average
+    CONTINUES = 13  # 1 when this batch adds to the gradient of the one before
+    APPLIES = 14  # 1 when this batch ends a step
+
+
+@dataclass(frozen=True)
+class Activation:
+    kind: ActivationKind
+    slope: float = 0.0
+
+    @property
+    def derives_from_output(self) -> bool:
+        """The derivative needs only the output, so the input does not have to be kept."""
+        return self.kind != "gelu" and self.slope >= 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Op:
+    layer: str = field(default="", compare=False, repr=False)  # for reports only
+    backward: bool = field(default=False, compare=False, repr=False)
+
+    def tensors(self) -> dict[str, Tensor]:
+        """The tensors in use, by field name."""
+        found: dict[str, Tensor] = {}
+        for item in fields(self):
+            value = getattr(self, item.name)
+            if isinstance(value, Tensor):
+                found[item.name] = value
+            elif isinstance(value, Op):
+                found |= value.tensors()
+        return found
+
+    def anonymous(self) -> Self:
+        """This op with each tensor named after its field: all that its kernels depend on."""
+        changes: dict[str, Tensor | Op] = {}
+        for item in fields(self):
+            value = getattr(self, item.name)
+            if isinstance(value, Tensor):
+                changes[item.name] = replace(value, name=item.name)
+            elif isinstance(value, Op):
+                changes[item.name] = value.anonymous()
+        return replace(self, **changes)  # type: ignore[arg-type]
+
+    @property
+    def multiplies(self) -> int:
+        """Multiply-adds in the op's matrix products."""
+        return 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Activated(Op):
+    """An op that can apply the activation after it to its own `y`."""
+
+    x: Tensor
+    y: Tensor
+    activation: Activation | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gated(Op):
+    """A backward op that can also pass `dx` through the activation that made `x`."""
+
+    x: Tensor
+    dy: Tensor
+    dx: Tensor | None
+    activation: Activation | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gather(Op):
+    """Opens a batch: x = (source - center) * scale, for the samples in `order[clock[NEXT]]`.
+
+    The sources are channels first and of any length, so their shapes are left empty.
+    Also sets `clock[CURRENT]`, and copies that row of `schedule` to `controls`.
+    """
+
+    clock: Tensor
+    order: Tensor  # int32 [feed rows, batch]; -1 is no sample
+    source: Tensor
+    source_stride: int  # from one sample to the next; less than a sample for sliding windows
+    source_lengths: Tensor | None
+    center: Tensor  # [channels]
+    scale: Tensor
+    x: Tensor  # [batch, steps, positions, channels]; zero past a length
+    lengths: Tensor
+    schedule: Tensor | None = None  # [feed rows, controls]
+    controls: Tensor | None = None
+    source_targets: Tensor | None = None
+    target_stride: int = 0
+    targets: Tensor | None = None  # [batch, values]
+    # [feed rows, batch, 6]: pixel (row, column) is read at (w0 row + w1 column + w2,
+    # w3 row + w4 column + w5), bilinearly, with zeros around the image.
+    warps: Tensor | None = None
+    width: int = 0  # of an image, for `warps`
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loss(Op):
+    """Closes a batch: `losses[clock[CURRENT], b]` is sample b's summed loss.
+
+    dx is the gradient of all those sums, times LOSS_SCALE. NaN targets count for nothing.
+    """
+
+    kind: LossKind
+    setting: float = 0.0  # label smoothing, or Huber's delta
+    x: Tensor  # [batch, steps, outputs]
+    targets: Tensor  # int32 [batch, steps] for classes, else shaped like x
+    lengths: Tensor
+    controls: Tensor
+    clock: Tensor
+    losses: Tensor
+    dx: Tensor
+
+
+@dataclass(frozen=True, kw_only=True)
+class Collect(Op):
+    """Closes a batch: `results[clock[CURRENT]] = x`."""
+
+    x: Tensor
+    clock: Tensor
+    results: Tensor
+
+
+@dataclass(frozen=True, kw_only=True)
+class Update(Op):
+    """One step of `rule` on `weight` and its state, in place. All tensors have one shape."""
+
+    rule: Rule
+    controls: Tensor
+    weight: Tensor
+    dweight: Tensor | None  # None inside the op that computes the gradient
+    first: Tensor | None = None  # momentum, or Adadelta's mean squared update
+    second: Tensor | None = None  # the squared gradient's mean or sum
+    average: Tensor | None = None
+    factor: Tensor | None = None  # [1], multiplies the gradient
+    penalized: bool = False  # apply WEIGHT_DECAY and L1
+    conditional: bool = False  # do nothing unless APPLIES
+
+
+@dataclass(frozen=True, kw_only=True)
+class Accumulate(Op):
+    """total = x, plus the old total when CONTINUES."""
+
+    controls: Tensor
+    x: Tensor
+    total: Tensor
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClipFactor(Op):
+    """factor[0] = min(1, CLIP_NORM / (|x| + 1e-6))."""
+
+    controls: Tensor
+    x: Tensor
+    factor: Tensor
+
+
+@dataclass(frozen=True, kw_only=True)
+class Linear(Activated):
+    """y [rows, outputs] = x [rows, inputs] @ weight [inputs, outputs] + bias."""
+
+    weight: Tensor
+    bias: Tensor | None
+
+    @property
+    def multiplies(self) -> int:
+        return self.x.shape[0] * self.weight.size
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearBackward(Gated):
+    """With `update`, the weight's gradient is applied, after dx is taken, and never stored."""
+
+    weight: Tensor
+    dweight: Tensor | None
+    dbias: Tensor | None
+    update: Update | None = None
+
+    @property
+    def learns(self) -> bool:
+        return bool(self.dweight or self.update)
+
+    @property
+    def multiplies(self) -> int:
+        return self.x.shape[0] * self.weight.size * (bool(self.dx) + self.learns)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Convolution(Activated):
+    """x is [rows, positions, channels] and weight [taps * channels, outputs]."""
+
+    window: Window
+    weight: Tensor
+    bias: Tensor | None
+
+    @property
+    def multiplies(self) -> int:
+        return self.y.size * self.weight.shape[0]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvolutionBackward(Gated):
+    window: Window
+    weight: Tensor
+    dweight: Tensor | None
+    dbias: Tensor | None
+
+    @property
+    def multiplies(self) -> int:
+        return self.dy.size * self.weight.shape[0] * (bool(self.dx) + bool(self.dweight))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pooling(Activated):
+    """x is [rows, positions, channels]. With `lengths`, a row's last axis ends at its length."""
+
+    window: Window
+    mode: PoolingMode
+    lengths: Tensor | None
+    choices: Tensor | None  # int32, like y: the tap that won, for `max`
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoolingBackward(Gated):
+    window: Window
+    mode: PoolingMode
+    lengths: Tensor | None
+    choices: Tensor | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class BatchNorm(Activated):
+    """x is [batch, steps, positions, channels].
+
+    With `momentum` it uses the real rows' statistics and moves the running ones; else the
+    running ones. Either way it stores what it used. y is zero past a length.
+    """
+
+    lengths: Tensor
+    weight: Tensor
+    bias: Tensor
+    running_mean: Tensor
+    running_variance: Tensor
+    statistics: Tensor  # [2, channels]: mean, and 1 / standard deviation
+    momentum: float | None
+    epsilon: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class BatchNormBackward(Gated):
+    """Without `dweight` the layer is frozen, and its statistics did not depend on x."""
+
+    lengths: Tensor
+    weight: Tensor
+    statistics: Tensor
+    dweight: Tensor | None
+    dbias: Tensor | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recurrent(Op):
+    """One direction of one recurrent layer. Gates are in PyTorch's order."""
+
+    cell: Cell
+    direction: int  # 1 runs from a sample's last real step to its first
+    last: bool  # y is [batch, 1, directions, hidden]; else [batch, steps, directions, hidden]
+    lengths: Tensor
+    weight: Tensor  # [hidden, gates * hidden]
+    gates: Tensor  # [batch, steps, gates * hidden]
+    previous: Tensor  # [batch, steps, hidden]: the state before each step
+    memory: Tensor | None  # like it: an LSTM's cell before the step; a GRU's hidden new-gate term
+
+    @property
+    def gate_count(self) -> int:
+        return GATES[self.cell]
+
+    @property
+    def multiplies(self) -> int:
+        return self.gates.size * self.weight.shape[0]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recurrence(Recurrent):
+    """`gates` comes in as the input's share, and is replaced by the activated gates.
+
+    Writes only its direction of y. Past a length, y and `previous` are zero.
+    """
+
+    bias: Tensor
+    y: Tensor
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecurrenceBackward(Recurrent):
+    dy: Tensor
+    dgates: Tensor  # for the input's share; zero past a length
+    dhidden: Tensor | None  # for the state's share, which differs only in a GRU
+
+
+@dataclass(frozen=True, kw_only=True)
+class Activate(Op):
+    activation: Activation
+    x: Tensor
+    y: Tensor
+
+
+@dataclass(frozen=True, kw_only=True)
+class ActivateBackward(Op):
+    activation: Activation
+    saved: Tensor  # the output when the derivative follows from it, else the input
+    dy: Tensor
+    dx: Tensor
+
+
+@dataclass(frozen=True, kw_only=True)
+class Softmax(Op):
+    """Across the last axis of x [rows, channels]."""
+
+    log: bool
+    x: Tensor
+    y: Tensor
+
+
+@dataclass(frozen=True, kw_only=True)
+class SoftmaxBackward(Op):
+    log: bool
+    y: Tensor
+    dy: Tensor
+    dx: Tensor
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dropout(Op):
+    """Its own backward pass. x is [rows, positions, channels]; all positions share one draw.
+
+    Draw i is kept when `mix(mix(i) + mix(seed[0] + mix(batch))) >= probability * 2^32`, where
+    batch is `clock[FIRST] + clock[CURRENT]` and `mix` is the one in `hashing`.
+    """
+
+    probability: float
+    seed: Tensor
+    clock: Tensor
+    x: Tensor
+    y: Tensor
+
+    @property
+    def threshold(self) -> int:
+        return int(self.probability * 2**32)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transpose(Op):
+    """x [rows, a, b] to y [rows, b, a]."""
+
+    x: Tensor
+    y: Tensor
+
+
+@dataclass(frozen=True, kw_only=True)
+class Add(Op):
+    x: Tensor
+    other: Tensor
+    y: Tensor
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mask(Op):
+    """y = x [batch, steps, features], with zeros past each length. Its own backward pass."""
+
+    lengths: Tensor
+    x: Tensor
+    y: Tensor
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlideLengths(Op):
+    """y = the lengths that are left when `window` slides along sequences of lengths x."""
+
+    window: Window
+    x: Tensor
+    y: Tensor

@@ -1,0 +1,93 @@
+"""The `trainnet` command: its subcommands, and how each kind of failure ends it."""
+
+import io
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+
+import click
+
+from trainnet.cli import inspect_commands, options, output, score_commands, train_commands
+from trainnet.netcfg.errors import Diagnostic, InputError, RunError, TrainnetError
+
+INTERRUPTED = 130
+
+
+@click.group(
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Example: trainnet mnist conv",
+)
+@click.version_option(package_name="trainnet", message="%(package)s %(version)s")
+@options.debugging
+def trainnet() -> None:
+    """Train convolutional and recurrent networks from a YAML file."""
+
+
+@trainnet.group(epilog="Example: trainnet rnn train")
+def rnn() -> None:
+    """Train or score a recurrent network."""
+
+
+rnn.add_command(train_commands.rnn_train)
+rnn.add_command(score_commands.rnn_test)
+for command in (
+    train_commands.mnist,
+    train_commands.train,
+    score_commands.test,
+    inspect_commands.validate,
+    inspect_commands.time,
+    inspect_commands.devices,
+    inspect_commands.schema,
+):
+    trainnet.add_command(command)
+
+
+def _explained(error: BaseException) -> tuple[int, list[Diagnostic]]:
+    """The exit status, and what to say."""
+    if isinstance(error, click.Abort):
+        error = error.__cause__ or error
+    if isinstance(error, KeyboardInterrupt):
+        return INTERRUPTED, [Diagnostic(str(error) or "interrupted")]
+    if isinstance(error, click.ClickException):
+        context = getattr(error, "ctx", None)
+        advice = f"see `{context.command_path if context else 'trainnet'} --help`"
+        message = " ".join(error.format_message().split())
+        error = InputError(message[:1].lower() + message[1:], help=advice)
+    elif isinstance(error, MemoryError):
+        error = RunError("this machine ran out of memory", help="use less data or a smaller batch")
+    elif isinstance(error, OSError):
+        error = RunError(str(error))
+    elif not isinstance(error, TrainnetError):
+        error = RunError(
+            f"trainnet itself failed: {type(error).__name__}: {error}",
+            help="this is a bug; run again with `--debug`, and report the traceback",
+        )
+    return error.exit_status, error.diagnostics
+
+
+def run(arguments: Sequence[str]) -> int:
+    # These two flags are read here, since they also apply when the other arguments do not parse.
+    as_json, debug = "--json" in arguments, "--debug" in arguments
+    try:
+        return trainnet.main(arguments, "trainnet", standalone_mode=False) or 0
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return InputError.exit_status
+    except (Exception, KeyboardInterrupt) as error:
+        if debug:
+            traceback.print_exc()
+        status, diagnostics = _explained(error)
+        output.report(diagnostics)
+        if as_json:
+            errors = [item.to_json() for item in diagnostics if item.severity == "error"]
+            output.say_json({"ok": False, "errors": errors})
+        return status
+
+
+def main() -> None:
+    # trainnet's own threads do the arithmetic; BLAS's pool would only slow the start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    sys.exit(run(sys.argv[1:]))

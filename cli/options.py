@@ -1,0 +1,134 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from trainnet.backends.interface import Backend
+    from trainnet.netcfg.overrides import Override
+
+F = TypeVar("F", bound=Callable[..., Any])
+PATH = click.Path(path_type=Path)
+MAX_THREADS = 1024
+
+# Parameter -> the config key that it sets. Values stay text, and are checked with the config.
+_KEYS = {
+    "batch_size": "train.batch_size",
+    "learning_rate": "solver.learning_rate",
+    "momentum": "solver.momentum",
+    "epochs": "train.epochs",
+    "seed": "train.seed",
+    "precision": "train.precision",
+}
+
+
+def _all(*decorators: Callable[[F], F]) -> Callable[[F], F]:
+    def decorate(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def reporting(function: F) -> F:
+    return _all(
+        click.option("--json", "as_json", is_flag=True, help="Print one JSON object on stdout."),
+        debugging,
+    )(function)
+
+
+def debugging(function: F) -> F:
+    about = "Show a traceback on errors."
+    return click.option("--debug", is_flag=True, expose_value=False, help=about)(function)
+
+
+def computing(function: F) -> F:
+    return _all(
+        click.option(
+            "--backend",
+            type=click.Choice(["native", "cuda"], case_sensitive=False),
+            default="native",
+            envvar="TRAINNET_BACKEND",
+            show_default=True,
+            show_envvar=True,
+            help="The CPU, or an NVIDIA GPU.",
+        ),
+        click.option("--device", type=click.IntRange(0), metavar="N", help="Which GPU, from 0."),
+        click.option(
+            "--threads",
+            type=click.IntRange(1, MAX_THREADS),
+            metavar="N",
+            help="CPU threads. Default: one for each core.",
+        ),
+        click.option(
+            "--precision",
+            type=click.Choice(["auto", "float32"], case_sensitive=False),
+            help="`auto` lets training use TF32 tensor cores.",
+        ),
+    )(function)
+
+
+def setting(function: F) -> F:
+    about = "Change a config key, such as layers.pool.stride=2. Repeatable."
+    return click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help=about)(
+        function
+    )
+
+
+def tuning(juice_spellings: bool = False) -> Callable[[F], F]:
+    batch, rate = (["--batchSize"], ["--learningRate"]) if juice_spellings else ([], [])
+    return _all(
+        click.option("-b", "--batch-size", *batch, metavar="N", help="Samples in a batch."),
+        click.option("-l", "--learning-rate", *rate, metavar="RATE", help="The solver's rate."),
+        click.option("-m", "--momentum", metavar="M", help="Momentum, or Adam's first beta."),
+        click.option("--epochs", metavar="N", help="Passes over the data."),
+        click.option("--seed", metavar="N", help="Decides first weights, order and dropout."),
+        setting,
+    )
+
+
+def training(juice_spellings: bool = False) -> Callable[[F], F]:
+    return _all(
+        tuning(juice_spellings),
+        click.option("--weights", type=PATH, metavar="FILE", help="Start from these tensors."),
+        click.option("--out", type=PATH, metavar="DIR", help="Default: a new folder under runs/."),
+        computing,
+        reporting,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    as_json: bool = False
+    backend: str = "native"
+    device: int | None = None
+    threads: int | None = None
+    precision: str | None = None
+    batch_size: str | None = None
+    learning_rate: str | None = None
+    momentum: str | None = None
+    epochs: str | None = None
+    seed: str | None = None
+    settings: tuple[str, ...] = ()
+    weights: Path | None = None
+    out: Path | None = None
+
+    def overrides(self) -> "list[Override]":
+        from trainnet.netcfg.overrides import Override
+
+        named = (
+            Override(key, value, f"--{name.replace('_', '-')}")
+            for name, key in _KEYS.items()
+            if (value := getattr(self, name)) is not None
+        )
+        return [*map(Override.of_setting, self.settings), *named]
+
+    def open_backend(self) -> "Backend":
+        from trainnet.training.devices import open_backend
+
+        return open_backend(self.backend, self.device, self.threads)

@@ -1,0 +1,123 @@
+"""What reaches the terminal: results on stdout, everything else on stderr."""
+
+import json
+import math
+import os
+import shlex
+import subprocess
+import sys
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from trainnet.netcfg.errors import Diagnostic, Span
+
+if TYPE_CHECKING:
+    from rich.console import JustifyMethod
+
+_SNIPPET_WIDTH = 120
+
+
+def inert(text: str) -> str:
+    """Users' text, with whatever a terminal would act on spelled out."""
+    return "".join(
+        char if char.isprintable() or char == "\xa0" else char.encode("unicode_escape").decode()
+        for char in text
+    )
+
+
+def quoted(argument: object) -> str:
+    """As it must be typed in this system's shell."""
+    text = str(argument)
+    return subprocess.list2cmdline([text]) if os.name == "nt" else shlex.quote(text)
+
+
+def say(text: str = "", *, err: bool = False) -> None:
+    click.echo(text, err=err, color=False if os.environ.get("NO_COLOR") else None)
+
+
+def fact(label: str, text: str, *, err: bool = False) -> None:
+    say(f"{click.style(f'{label:<11}', bold=True)}{inert(text)}", err=err)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def say_json(document: dict[str, Any]) -> None:
+    say(json.dumps(_finite(document)))
+
+
+def table(
+    columns: dict[str, "JustifyMethod"], rows: Iterable[Sequence[str]], *, err: bool = False
+) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    stream = sys.stderr if err else sys.stdout
+    grid = Table(box=box.SIMPLE_HEAD if stream.isatty() else None, show_edge=False, pad_edge=False)
+    for title, justify in columns.items():
+        grid.add_column(title, justify=justify, overflow="fold")
+    for row in rows:
+        grid.add_row(*(Text(inert(cell)) for cell in row))
+    Console(file=stream, width=None if stream.isatty() else 1000).print(grid)
+
+
+def _columns(text: str) -> int:
+    """Terminal columns: wide letters take two, and combining marks none."""
+    return sum(
+        (1 + (unicodedata.east_asian_width(char) in "WF")) * (not unicodedata.combining(char))
+        for char in text
+    )
+
+
+def _snippet(span: Span, gutter: int, mark: str, color: str, label: str = "") -> list[str]:
+    line = span.source.lines[span.line - 1].replace("\t", " ")
+    start = span.column - 1
+    cut = start - 40 if start > _SNIPPET_WIDTH - 20 else 0
+    before = ("..." if cut else "") + inert(line[cut:start])
+    marked = inert(line[start : min(start + span.width, cut + _SNIPPET_WIDTH)])
+    after = inert(line[start + span.width : cut + _SNIPPET_WIDTH])
+    after += "..." if len(line) > cut + _SNIPPET_WIDTH else ""
+    marks = click.style(mark * max(_columns(marked), 1) + label, fg=color, bold=True)
+    return [
+        f"{_frame(f'{span.line:>{gutter}} |')} {before}{marked}{after}".rstrip(),
+        f"{_frame(' ' * gutter + ' |')} {' ' * _columns(before)}{marks}",
+    ]
+
+
+def _frame(text: str) -> str:
+    return click.style(text, fg="blue", bold=True)
+
+
+def render(diagnostic: Diagnostic) -> str:
+    color = "red" if diagnostic.severity == "error" else "yellow"
+    heading = click.style(f"{diagnostic.severity}:", fg=color, bold=True)
+    lines = [f"{heading} {click.style(inert(diagnostic.message), bold=True)}"]
+    span, gutter = diagnostic.span, 2
+    if span:
+        gutter = len(str(span.line)) + 1
+        place = f"{inert(span.source.name)}:{span.line}:{span.column}"
+        lines += [f"{' ' * gutter}{_frame('-->')} {place}", _frame(" " * gutter + " |")]
+        if diagnostic.earlier:
+            lines += _snippet(diagnostic.earlier, gutter, "-", "blue", " first here")
+        lines += _snippet(span, gutter, "^", color)
+    elif diagnostic.file and diagnostic.file not in diagnostic.message:
+        lines.append(f"  {_frame('-->')} {inert(diagnostic.file)}")
+    if diagnostic.help:
+        label = click.style("help:", bold=True)
+        lines.append(f"{' ' * gutter} {_frame('=')} {label} {inert(diagnostic.help)}")
+    return "\n".join(lines)
+
+
+def report(diagnostics: Iterable[Diagnostic]) -> None:
+    for number, diagnostic in enumerate(diagnostics):
+        say(("\n" if number else "") + render(diagnostic), err=True)

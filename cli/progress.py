@@ -1,0 +1,108 @@
+"""Progress on stderr: bars on a terminal, and plain lines in a pipe or a log."""
+
+import signal
+import sys
+import threading
+from pathlib import Path
+from time import perf_counter
+from types import FrameType
+from typing import NoReturn
+
+from tqdm import tqdm
+
+from trainnet.cli import output
+from trainnet.netcfg.errors import Diagnostic, counted
+from trainnet.training.batches import Course
+from trainnet.training.loop import Listener
+
+_BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
+_LINES = 40  # epochs that get a line of their own; a longer run shows every few
+
+
+class Progress(Listener):
+    """A context manager. While training, the first Ctrl-C saves and stops; a second just stops."""
+
+    def __init__(self) -> None:
+        self._bar: tqdm[NoReturn] | None = None
+        self._has_announced = False
+        self._handlers: dict[signal.Signals, object] = {}
+
+    def __enter__(self) -> "Progress":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._close()
+        self._restore_signals()
+
+    def _open(self, total: int, description: str) -> None:
+        self._close()
+        self._bar = tqdm(
+            total=total,
+            desc=description,
+            bar_format=_BAR,
+            leave=False,
+            dynamic_ncols=True,
+            disable=not sys.stderr.isatty(),
+        )
+
+    def _close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+        self._bar = None
+
+    def compiling(self, done: int, total: int) -> None:
+        if not self._has_announced:
+            self._has_announced = True
+            output.fact("compiling", "kernels for these shapes; later runs reuse them", err=True)
+        if done == 0:
+            self._open(total, "compiling")
+        elif done == total:
+            self._close()
+        elif self._bar is not None:
+            self._bar.update(done - self._bar.n)
+
+    def warned(self, warning: Diagnostic) -> None:
+        output.report([warning])
+
+    def started(self, course: Course, folder: Path) -> None:
+        self._course, self._samples, self._began = course, 0, perf_counter()
+        length = f"{counted(course.epochs, 'epoch')}, {counted(course.steps, 'step')}"
+        output.fact("training", length, err=True)
+        self._open(course.steps, f"epoch 1/{course.epochs}")
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                self._handlers[number] = signal.signal(number, self._ask_to_stop)
+
+    def _ask_to_stop(self, number: int, frame: FrameType | None) -> None:
+        self.wants_stop = True
+        self._restore_signals()
+
+    def _restore_signals(self) -> None:
+        while self._handlers:
+            signal.signal(*self._handlers.popitem())  # type: ignore[arg-type]
+
+    def _speed(self) -> str:
+        return f"{self._samples / (perf_counter() - self._began):,.0f} samples/s"
+
+    def stepped(self, step: int, samples: int, loss: float) -> None:
+        self._samples += samples
+        if self._bar is not None:
+            epoch = (step - 1) // self._course.steps_per_epoch + 1
+            self._bar.set_description_str(f"epoch {epoch}/{self._course.epochs}", refresh=False)
+            self._bar.set_postfix_str(f"loss {loss:.4g}, {self._speed()}", refresh=False)
+            self._bar.update(step - self._bar.n)
+
+    def epoch_ended(self, row: dict[str, float], is_best: bool) -> None:
+        epoch, epochs = int(row["epoch"]), self._course.epochs
+        if epoch % min(-(-epochs // _LINES), 25) and epoch not in (1, epochs):
+            return
+        parts = [f"loss {row['train_loss']:<9.4g}"]
+        if "validation_loss" in row:
+            parts.append(f"validation loss {row['validation_loss']:<9.4g}")
+        if "validation_accuracy" in row:
+            parts.append(f"accuracy {row['validation_accuracy']:.2%}")
+        if "validation_rmse" in row:
+            parts.append(f"RMSE {row['validation_rmse']:<9.4g}")
+        line = "  ".join([*parts, self._speed(), *["best"] * is_best])
+        with tqdm.external_write_mode(sys.stderr):
+            output.fact(f"epoch {epoch}", line, err=True)

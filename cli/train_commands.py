@@ -1,0 +1,79 @@
+"""The commands that train."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from trainnet.cli import options, output, summaries
+from trainnet.cli.options import PATH, Options
+from trainnet.netcfg.errors import InputError, counted
+from trainnet.training.shipped import shipped_config
+
+
+def _train(config: Path, given: Options) -> None:
+    from trainnet.cli.progress import Progress
+    from trainnet.training import run_folder
+    from trainnet.training.job import read_job
+    from trainnet.training.loop import Trainer
+
+    job = read_job(config, given.overrides())
+    job.require_data()
+    if given.out:
+        run_folder.require_free(given.out)
+    output.report(job.config.warnings)
+    backend = given.open_backend()
+    summaries.network(job, err=True)
+    output.fact("device", f"{backend.name}: {backend.describe()}", err=True)
+    with Progress() as progress:
+        backend.on_compile = progress.compiling
+        result = Trainer(job, backend, progress, given.weights).run(given.out)
+    if given.as_json:
+        output.say_json({"ok": True, **asdict(result)})
+        return
+    output.say(err=True)
+    picked = f"; kept epoch {result.best_epoch}" if result.validation else ""
+    length = f"{counted(result.epochs, 'epoch')}, {counted(result.steps, 'step')}"
+    output.fact("trained", f"{length} in {result.train_seconds:.3g} s{picked}")
+    for label, scores in (("validation", result.validation), ("test", result.test)):
+        if scores:
+            summaries.scores(label, scores)
+    output.fact("run", result.run)
+    data = "" if result.test else " --data FILE"
+    output.fact("next", f"trainnet test {output.quoted(result.run)}{data}")
+
+
+@click.command(epilog="Example: trainnet train net.yaml --epochs 5 --set solver.schedule=cosine")
+@click.argument("config", type=PATH)
+@options.training()
+def train(config: Path, **given: Any) -> None:
+    """Train the network that a config describes."""
+    _train(config, Options(**given))
+
+
+@click.command(epilog="Example: trainnet mnist conv --batch-size 10")
+@click.argument("recipe", type=click.Choice(["linear", "mlp", "conv", "lenet"], False))
+@options.training()
+def mnist(recipe: str, **given: Any) -> None:
+    """Train a shipped network on MNIST's digits."""
+    _train(shipped_config(recipe), Options(**given))
+
+
+@click.command("train", epilog="Example: trainnet rnn train --file net.yaml")
+@click.option("--file", type=PATH, metavar="CONFIG", help="Default: the Mackey-Glass config.")
+@options.training(juice_spellings=True)
+def rnn_train(file: Path | None, **given: Any) -> None:
+    """Train a recurrent config."""
+    if file and file.suffix.lower() not in (".yaml", ".yml") and _is_an_output(file):
+        raise InputError(
+            f"`--file` names the config to read, and {file} is not one",
+            help=f"to say where the result goes, as Juice's `--file` did, write "
+            f"`--out {output.quoted(file.with_suffix(''))}`",
+            file=file,
+        )
+    _train(file or shipped_config("mackey-glass"), Options(**given))
+
+
+def _is_an_output(file: Path) -> bool:
+    return not file.exists() or file.suffix.lower() in (".juice", ".capnp")

@@ -1,0 +1,1 @@
+"""Files to arrays, splits, scalers and label maps."""

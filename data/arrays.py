@@ -1,0 +1,175 @@
+"""The `arrays` source: an .npz file, a folder of .npy files, or a folder of IDX files."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import prod
+from pathlib import Path
+from tokenize import TokenError
+from typing import IO
+
+import numpy as np
+
+from trainnet.data import idx
+from trainnet.data.recording import KERNEL_DTYPES, Array, Recording, chunks, require_fit
+from trainnet.netcfg.errors import DataError
+from trainnet.netcfg.geometry import MAX_ELEMENTS
+
+_NAMES = ("x", "y", "lengths")
+_HOW = "save it with `numpy.savez(path, x=inputs, y=targets)`"
+
+
+def read(path: Path, memory: int) -> tuple[Recording, Recording | None]:
+    """The samples, and the test set when the files bring one of their own."""
+    if not path.exists():
+        raise DataError(
+            f"there is no file or folder {path}",
+            help="a path in a config starts from the config's folder",
+            file=path,
+        )
+    with _reading(path):
+        if not path.is_dir():
+            return _checked(path, _read_npz(path, memory), memory), None
+        files = {file.stem: file for file in path.iterdir() if file.suffix.lower() == ".npy"}
+        if idx_files := None if files else idx.find(path):
+            main, test = (idx.read_recording(idx_files, part, memory) for part in ("train", "test"))
+            if found := main or test:
+                _require_finite(found)
+                return found, main and test
+        arrays = {}
+        for name, stored in _named(path, list(files)).items():
+            with files[stored].open("rb") as file:
+                _promised_bytes(files[stored], name, file, files[stored].stat().st_size)
+            arrays[name] = np.load(files[stored], mmap_mode="r", allow_pickle=False)
+        return _checked(path, arrays, memory), None
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DataError(f"cannot read {path}: {error.strerror or error}", file=path) from error
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        ValueError,
+        EOFError,
+        RuntimeError,
+        TokenError,
+    ) as error:
+        advice = f"if it was cut off, copy it again; else {_HOW}"
+        if path.suffix.lower() == ".npy":
+            advice = "give the folder that holds `x.npy` and `y.npy`"
+        message = f"{path} does not hold whole NumPy arrays: {error}"
+        raise DataError(message, help=advice, file=path) from error
+
+
+def _named(path: Path, stored: list[str]) -> dict[str, str]:
+    """Our names -> the stored ones, which may be in another letter case."""
+    spelled = {name.lower(): name for name in sorted(stored)}
+    if missing := [name for name in _NAMES[:2] if name not in spelled]:
+        held = ", ".join(f"`{name}`" for name in stored[:10]) or "no arrays"
+        raise DataError(
+            f"{path} has no `{'` or `'.join(missing)}`; it holds {held}",
+            help="a folder needs `x.npy` and `y.npy`, or IDX files" if path.is_dir() else _HOW,
+            file=path,
+        )
+    return {name: spelled[name] for name in _NAMES if name in spelled}
+
+
+def _promised_bytes(path: Path, name: str, file: IO[bytes], stored_bytes: int) -> int:
+    """What a header promises, checked before anything that size is allocated."""
+    is_first_version = np.lib.format.read_magic(file) == (1, 0)
+    read_header = np.lib.format.read_array_header_2_0
+    shape, _, dtype = (np.lib.format.read_array_header_1_0 if is_first_version else read_header)(
+        file
+    )
+    if dtype.hasobject:
+        raise DataError(
+            f"`{name}` in {path} holds Python objects, which trainnet never unpickles",
+            help="convert it with `.astype(float)` or `.astype(str)`; pad sequences to one "
+            "length, and save their `lengths`",
+            file=path,
+        )
+    promised = prod(shape) * dtype.itemsize
+    if promised > stored_bytes:
+        raise ValueError(f"`{name}` promises {promised:,} bytes, and has {stored_bytes:,}")
+    return promised
+
+
+def _read_npz(path: Path, memory: int) -> dict[str, Array]:
+    with zipfile.ZipFile(path) as archive:
+        members = {item.filename.removesuffix(".npy"): item for item in archive.infolist()}
+        wanted = {name: members[stored] for name, stored in _named(path, list(members)).items()}
+        total, arrays = 0, {}
+        for name, member in wanted.items():
+            with archive.open(member) as file:
+                total += _promised_bytes(path, name, file, member.file_size)
+        require_fit(str(path), total, memory)
+        for name, member in wanted.items():
+            with archive.open(member) as file:
+                arrays[name] = np.lib.format.read_array(file, allow_pickle=False)
+    return arrays
+
+
+def _checked(path: Path, arrays: dict[str, Array], memory: int) -> Recording:
+    def fail(message: str, advice: str | None = None) -> DataError:
+        return DataError(f"in {path}, {message}", help=advice, file=path)
+
+    x, y, lengths = arrays["x"], arrays["y"], arrays.get("lengths")
+    for name, array in arrays.items():
+        if array.ndim == 0 or array.size == 0:
+            raise fail(f"`{name}` has the shape {list(array.shape)}, so it holds no samples")
+        if array.dtype.kind not in ("biufUS" if name == "y" else "biuf"):
+            raise fail(f"`{name}` holds {array.dtype.name} values, not real numbers")
+        if len(array) != len(x):
+            raise fail(
+                f"`x` has {len(x):,} samples, but `{name}` has {len(array):,}",
+                "the first axis of each array counts the samples",
+            )
+    if x.ndim > 6 or len(x) > MAX_ELEMENTS:
+        raise fail(f"`x` is {list(x.shape)}; the limits are 6 axes and {MAX_ELEMENTS:,} samples")
+    if lengths is not None:
+        steps = x.shape[1] if x.ndim > 1 else 1
+        if lengths.size != len(x):
+            raise fail(f"`lengths` is {list(lengths.shape)}, not one number for each sample")
+        lengths = lengths.reshape(-1)
+        wrong = np.flatnonzero(~((lengths >= 1) & (lengths <= steps) & (lengths % 1 == 0)))
+        if len(wrong):
+            raise fail(
+                f"`lengths[{wrong[0]}]` is {lengths[wrong[0]]}, not a whole number of steps "
+                f"from 1 to {steps}",
+                "`x` is [samples, steps, ...], with each sample's real steps first",
+            )
+        lengths = lengths.astype(np.int32)
+    if not (x.dtype.name in KERNEL_DTYPES and x.dtype.isnative and x.flags.c_contiguous):
+        dtype = next((name for name in KERNEL_DTYPES if np.can_cast(x.dtype, name)), "float64")
+        require_fit(str(path), x.size * np.dtype(dtype).itemsize, memory)
+        x = np.ascontiguousarray(x, dtype)
+    recording = Recording.of(str(path), x, np.asarray(y), lengths=lengths)
+    _require_finite(recording)
+    return recording
+
+
+def _require_finite(recording: Recording) -> None:
+    """Padded steps may hold anything."""
+    for name, array in (("x", recording.inputs), ("y", recording.targets)):
+        if array.dtype.kind != "f":
+            continue
+        for ids in chunks(np.arange(len(array)), array[0].size):
+            part = array[ids[0] : ids[-1] + 1]
+            wrong = ~(np.abs(part) <= np.finfo(np.float32).max)
+            real = recording.real_steps(ids)
+            if real is not None and (name == "x" or recording.has_step_targets):
+                wrong[~real] = False
+            if wrong.any():
+                first, *rest = np.argwhere(wrong)[0]
+                place = ", ".join(map(str, [ids[0] + first, *rest]))
+                raise DataError(
+                    f"in {recording.origin}, `{name}[{place}]` is {part[(first, *rest)]}",
+                    help="every value must be a finite float32: fill or remove that sample; "
+                    "if it is padding, save `lengths` too",
+                    file=recording.origin,
+                )

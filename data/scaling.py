@@ -1,0 +1,58 @@
+"""Scalers, fitted on training rows only."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from trainnet.data.recording import Array
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """scaled = (value - center) / spread, for each channel. `mean` and `deviation` are the
+    training rows' own, whatever the method, for naive forecasts and standardized scores."""
+
+    center: tuple[float, ...]
+    spread: tuple[float, ...]
+    mean: tuple[float, ...]
+    deviation: tuple[float, ...]  # 0 for a constant channel
+
+    @classmethod
+    def identity(cls, channels: int) -> "Scaler":
+        return cls((0.0,) * channels, (1.0,) * channels, (0.0,) * channels, (1.0,) * channels)
+
+    def apply(self, values: Array) -> Array:
+        """`values` has the channels last."""
+        scaled: Array = (values - np.array(self.center)) / np.array(self.spread)
+        return scaled
+
+    def undo(self, values: Array) -> Array:
+        raw: Array = values * np.array(self.spread) + np.array(self.center)
+        return raw
+
+
+def fit(method: str, parts: Iterable[Array]) -> Scaler:
+    """Each of `parts` is [rows, channels, positions]."""
+    count, origin = 0, None
+    sums = squares = np.zeros(1)
+    low, high = np.full(1, np.inf), np.full(1, -np.inf)
+    for part in parts:
+        low, high = np.minimum(low, part.min((0, 2))), np.maximum(high, part.max((0, 2)))
+        values = part.astype(np.float64)
+        if origin is None:  # measured from near the mean, the squares do not cancel
+            origin = values.mean((0, 2))
+        values -= origin[:, None]
+        sums = sums + np.einsum("rcp->c", values)
+        squares = squares + np.einsum("rcp,rcp->c", values, values)
+        count += part.shape[0] * part.shape[2]
+    mean = origin + sums / count
+    variance = np.maximum(squares / count - (sums / count) ** 2, 0)
+    deviation = np.where(high > low, np.sqrt(variance), 0)
+    center, spread = {
+        "standard": (mean, deviation),
+        "minmax": (low, high - low),
+        "none": (np.zeros_like(mean), np.ones_like(mean)),
+    }[method]
+    spread = np.where(spread > 1e-37, spread, 1)
+    return Scaler(*(tuple(array.tolist()) for array in (center, spread, mean, deviation)))

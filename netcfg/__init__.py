@@ -1,0 +1,1 @@
+"""YAML to frozen, typed specs; shape rules; diagnostics with source spans."""

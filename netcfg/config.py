@@ -1,0 +1,205 @@
+"""A whole config, resolved: every default filled in and every shape known."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod
+from typing import Any
+
+import yaml
+
+from trainnet.netcfg import head
+from trainnet.netcfg.draft import Draft, LayerDraft
+from trainnet.netcfg.errors import ConfigError, Diagnostic
+from trainnet.netcfg.fields import Spec
+from trainnet.netcfg.layers.base import Layer, leaves
+from trainnet.netcfg.layers.pointwise import BatchNormSpec
+from trainnet.netcfg.losses import LossSpec
+from trainnet.netcfg.sections import TrainSpec
+from trainnet.netcfg.shapes import Shape
+from trainnet.netcfg.solver import SolverSpec
+from trainnet.netcfg.sources import AugmentSpec, DataFacts, DataSpec
+from trainnet.netcfg.walk import Walk
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    name: str
+    data: DataSpec | None
+    facts: DataFacts | None
+    input: Shape
+    layers: tuple[Layer, ...]
+    loss: LossSpec
+    solver: SolverSpec
+    train: TrainSpec
+    draft: Draft
+
+    @property
+    def output(self) -> Shape:
+        return self.layers[-1].output
+
+    @property
+    def warnings(self) -> list[Diagnostic]:
+        return self.draft.report.in_file_order()
+
+    @property
+    def augment(self) -> AugmentSpec | None:
+        augment: AugmentSpec | None = getattr(self.data, "augment", None)
+        return augment if augment and (augment.shift or augment.rotate or augment.flip) else None
+
+    @property
+    def lone_norm(self) -> Layer | None:
+        """The batch norm, if any, to which one sample gives one value per channel."""
+        for layer in leaves(self.layers):
+            is_learning = isinstance(layer.spec, BatchNormSpec) and not layer.spec.frozen
+            if is_learning and layer.input.size == layer.input.channels:
+                return layer
+        return None
+
+    def to_yaml(self) -> str:
+        """Text that resolves to this config from any folder."""
+        document = {
+            "version": 1,
+            "name": self.name,
+            **({"data": _dump(self.data)} if self.data else {}),
+            "input": {"shape": list(self.input.axes), "sequence": self.input.is_sequence},
+            "layers": _dump_layers(self.draft.layers, self.layers),
+            "loss": _dump(self.loss),
+            "solver": _dump(self.solver),
+            "train": _dump(self.train),
+        }
+        return yaml.dump(
+            document, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True
+        )
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        # PyYAML would leave `1e3` bare, which YAML 1.2 reads as a number.
+        style = None if data[:1].isalpha() or data[:1] == "/" else '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style=style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def _dump(spec: Spec) -> dict[str, Any]:
+    return spec.model_dump(mode="json", by_alias=True, exclude_none=True, warnings=False)
+
+
+def _dump_layers(drafts: tuple[LayerDraft, ...], layers: tuple[Layer, ...]) -> list[object]:
+    dumped: list[object] = []
+    for draft, layer in zip(drafts, layers, strict=False):  # `layers` holds every repeat
+        inner = {"layers": _dump_layers(draft.children, layer.children)} if layer.children else {}
+        dumped.append(_dump(layer.spec) | inner)
+    return dumped
+
+
+def resolve(draft: Draft, facts: DataFacts | None) -> Config:
+    """Raise every error at once. `facts` is None when there is no data, or it has errors."""
+    report = draft.report
+    data_failed = draft.has("data") and facts is None
+    shape = _input_shape(draft, facts, data_failed)
+    outputs_for = partial(head.outputs_needed, facts) if facts else lambda _: 0
+    walk = Walk(draft.layers, report, None if data_failed else outputs_for)
+    layers, output = walk.start(draft.layers, shape)
+    loss = draft.loss
+    if draft.layers and not draft.has("loss"):
+        loss = head.default_loss(draft, facts)
+    if draft.layers and loss and head.check_loss(draft, loss, facts):
+        head.check_output(draft, loss, facts, output)
+    if loss and not data_failed:
+        _check_monitor(draft, loss)
+    if not (shape and output and loss and draft.solver and draft.train) or data_failed:
+        raise ConfigError.of(report.in_file_order())
+    config = Config(
+        name=draft.name,
+        data=draft.data,
+        facts=facts,
+        input=shape,
+        layers=layers,
+        loss=loss,
+        solver=draft.solver,
+        train=draft.train,
+        draft=draft,
+    )
+    _check_trainable(config)
+    if report.errors:
+        raise ConfigError.of(report.in_file_order())
+    return config
+
+
+def _input_shape(draft: Draft, facts: DataFacts | None, data_failed: bool) -> Shape | None:
+    given, report = draft.input, draft.report
+    if given is None:
+        return None
+    if facts is None:
+        if given.shape:
+            return None if data_failed else Shape.of(given.shape, bool(given.sequence))
+        misspelt = any(error.key in draft.root.items for error in report.errors)
+        if not data_failed and not misspelt:
+            report.error(
+                "input",
+                replace(draft.root.span, width=1),
+                "a config needs `data` or `input.shape`",
+                "name the data, such as `data: mnist`, or write `input: {shape: [1, 28, 28]}`",
+            )
+        return None
+    axes, sequence = given.shape or facts.input_shape, given.sequence
+    if prod(axes) != prod(facts.input_shape):
+        report.error(
+            "input.shape",
+            draft.place("input.shape"),
+            f"input `shape` {list(axes)} has {prod(axes):,} values, but a sample of the data "
+            f"is {list(facts.input_shape)}, which has {prod(facts.input_shape):,}",
+            "the shape leaves out the batch; remove it to follow the data",
+        )
+        return None
+    same_steps = axes[0] == facts.input_shape[0] and len(axes) >= min(len(facts.input_shape), 2)
+    if sequence is None:
+        arrays = draft.data is not None and draft.data.source == "arrays"
+        sequence = (facts.sequence and same_steps) or (
+            arrays and draft.starts_with_rnn and len(axes) < 3
+        )
+    if facts.shortest is not None and not (sequence and same_steps):
+        report.error(
+            "input",
+            draft.place("input"),
+            f"the data's sequences vary in length, so `input` must be a sequence of "
+            f"{facts.input_shape[0]} steps",
+            "remove `input`, or change only the axes after the first",
+        )
+        return None
+    return Shape.of(axes, sequence, facts.shortest)
+
+
+def _check_monitor(draft: Draft, loss: LossSpec) -> None:
+    train, report = draft.train, draft.report
+    if train and train.monitor == "accuracy" and not loss.for_classes:
+        message = f"train `monitor: accuracy` needs classes, but the loss is `{loss.type}`"
+        report.error("train.monitor", draft.place("train.monitor"), message, "write `loss`")
+    if train and train.patience and draft.data and not draft.data.split.validation:
+        report.warn(
+            "train.patience",
+            draft.place("train.patience"),
+            "train `patience` does nothing, because there is no validation split",
+            "set `data.split.validation`, such as 0.15",
+        )
+
+
+def _check_trainable(config: Config) -> None:
+    draft, norm = config.draft, config.lone_norm
+    if norm and config.train.batch_size == 1:
+        draft.report.error(
+            "train.batch_size",
+            draft.place("train.batch_size"),
+            f"with `batch_size: 1`, batch_norm `{norm.name}` sees one value per channel, "
+            "which has no variance",
+            "use a larger batch, or remove or freeze the layer",
+        )
+    if config.augment and len(config.input.dims) != 3:
+        draft.report.error(
+            "data.augment",
+            draft.place("data.augment"),
+            f"data `augment` needs images [channels, height, width], got {config.input}",
+            "remove it, or view the samples as images with `input.shape`",
+        )

@@ -1,0 +1,192 @@
+"""A config with every section checked on its own, before the data and shapes are known."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from trainnet.netcfg import overrides as overriding
+from trainnet.netcfg.checking import Report, as_mapping, check_section, check_selected, shown
+from trainnet.netcfg.document import Node, parse, read_source
+from trainnet.netcfg.errors import ConfigError, Diagnostic, Source, Span
+from trainnet.netcfg.layers import LAYERS
+from trainnet.netcfg.layers.base import LayerSpec
+from trainnet.netcfg.layers.structure import SequentialSpec
+from trainnet.netcfg.layers.weighted import RnnSpec
+from trainnet.netcfg.losses import LOSSES, LossSpec
+from trainnet.netcfg.overrides import Override
+from trainnet.netcfg.sections import InputSpec, TopLevel, TrainSpec
+from trainnet.netcfg.solver import SolverSpec
+from trainnet.netcfg.sources import PATH_KEYS, SOURCES, DataSpec
+
+MAX_LAYERS = 1000
+_EXAMPLE = "a small one: `{data: mnist, layers: [linear]}`"
+
+
+@dataclass(frozen=True)
+class LayerDraft:
+    name: str
+    key: str
+    node: Node
+    spec: LayerSpec | None  # None: it has errors
+    children: tuple["LayerDraft", ...] = ()
+
+    @property
+    def count(self) -> int:
+        """Layers after repeats and stacking."""
+        if isinstance(self.spec, SequentialSpec):
+            return self.spec.repeat * max(sum(child.count for child in self.children), 1)
+        return self.spec.num_layers if isinstance(self.spec, RnnSpec) else 1
+
+    def span(self, key: str = "type") -> Span:
+        return self.node.items.get(key, self.node.at("type")).span
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A section is None when it has errors, which are in `report`, or is absent."""
+
+    root: Node
+    report: Report
+    name: str
+    data: DataSpec | None
+    input: InputSpec | None
+    layers: tuple[LayerDraft, ...]
+    loss: LossSpec | None
+    solver: SolverSpec | None
+    train: TrainSpec | None
+
+    def has(self, section: str) -> bool:
+        return section in self.root.items and self.root.items[section].value is not None
+
+    def place(self, key: str) -> Span:
+        node = self.root.at(*key.split("."))
+        return node.place if isinstance(node.value, dict) else node.span
+
+    def located(self, diagnostic: Diagnostic) -> Diagnostic:
+        """Point a finding about a key, made elsewhere, at that key's line."""
+        if diagnostic.span or not diagnostic.key or not self.has(diagnostic.key.split(".")[0]):
+            return replace(diagnostic, file=diagnostic.file or self.root.span.source.name)
+        return replace(diagnostic, span=self.place(diagnostic.key))
+
+    @property
+    def starts_with_rnn(self) -> bool:
+        layers = self.layers
+        while layers and layers[0].children:
+            layers = layers[0].children
+        return bool(layers) and isinstance(layers[0].spec, RnnSpec)
+
+
+def read_draft(path: Path, overrides: Sequence[Override] = ()) -> Draft:
+    return parse_draft(read_source(path), overrides)
+
+
+def parse_draft(source: Source, overrides: Sequence[Override] = ()) -> Draft:
+    report, repeats = Report(), list[Diagnostic]()
+    root = parse(source, repeats)
+    for diagnostic in repeats:
+        report.add(diagnostic)
+    _require_mapping(root)
+    for override in overrides:
+        root = overriding.apply(root, override, report)
+    top = check_section(root, TopLevel, "", "", report)
+    given = {key: node for key, node in root.items.items() if node.value is not None}
+    blank = Node({}, root.span)
+
+    data = loss = None
+    if "data" in given:
+        data = check_selected(given["data"], SOURCES, "source", "data", "data", report)
+    if "loss" in given:
+        loss = check_selected(given["loss"], LOSSES, "type", "loss", "loss", report)
+    solver_node = as_mapping(given.get("solver", blank), "type")
+    solver = check_section(solver_node, SolverSpec, "solver", "solver", report)
+    train = check_section(given.get("train", blank), TrainSpec, "train", "train", report)
+    layers = _layers(root.items["layers"], "layers", report) if "layers" in root.items else ()
+    if sum(layer.count for layer in layers) > MAX_LAYERS:
+        _too_many_layers(root.items["layers"])
+    return Draft(
+        root=root,
+        report=report,
+        name=(top and top.name) or Path(source.name).stem,
+        data=data and _with_absolute_paths(data, given["data"]),
+        input=check_section(given.get("input", blank), InputSpec, "input", "input", report),
+        layers=layers,
+        loss=loss,
+        solver=solver and solver.with_defaults(),
+        train=train and train.with_defaults(),
+    )
+
+
+def _require_mapping(root: Node) -> None:
+    if root.value is None:
+        raise ConfigError(
+            "the config is empty", help=f"a config needs `layers`; {_EXAMPLE}", span=root.span
+        )
+    if isinstance(root.value, list):
+        raise ConfigError(
+            "a config is a mapping of sections, but this file is a list",
+            help="if these are the layers, put `layers:` on a line above them",
+            span=root.span,
+        )
+    if not isinstance(root.value, dict):
+        raise ConfigError(
+            "a config is a mapping of sections, but this file has no `key: value` lines",
+            help=f"a config names its data with `data.path`; {_EXAMPLE}",
+            span=root.span,
+        )
+
+
+def _with_absolute_paths(data: DataSpec, node: Node) -> DataSpec:
+    paths = {}
+    for key in PATH_KEYS:
+        if getattr(data, key, None):
+            item = node.items[key]
+            path = item.span.source.folder / Path(item.text).expanduser()
+            paths[key] = str(path.resolve())
+    return data.model_copy(update=paths)
+
+
+def _too_many_layers(node: Node) -> None:
+    raise ConfigError(
+        f"the network has more than {MAX_LAYERS:,} layers, the limit",
+        help="each `repeat` copy and each of an rnn's `num_layers` counts",
+        key="layers",
+        span=node.place,
+    )
+
+
+def _layers(node: Node, key: str, report: Report) -> tuple[LayerDraft, ...]:
+    if not isinstance(node.value, list) or not node.value:
+        report.error(
+            key,
+            node.place,
+            f"`layers` must be a list of at least one layer, got {shown(node)}",
+            "start each layer on a line of its own, with `- `",
+        )
+        return ()
+    if len(node.value) > MAX_LAYERS:
+        _too_many_layers(node)
+    drafts: dict[str, LayerDraft] = {}
+    for position, item in enumerate(node.value):
+        item = as_mapping(item, "type")
+        named = item.at("name").text if "name" in item.items else ""
+        name = named or str(position)
+        own_key = f"{key}.{name}"
+        spec = check_selected(item, LAYERS, "type", own_key, "layer", report)
+        children: tuple[LayerDraft, ...] = ()
+        if item.at("type").text.lower() == "sequential" and isinstance(
+            item.at("layers").value, list
+        ):
+            children = _layers(item.items["layers"], own_key, report)
+        draft = LayerDraft(name, own_key, item, spec, children)
+        if "." in name:
+            message = f"the layer name `{name}` has a dot"
+            advice = "dots join names into tensor names; use `_`"
+            report.error(f"{key}.{position}.name", draft.span("name"), message, advice)
+        if name in drafts:
+            advice = "give each layer its own name; an unnamed layer's is its position, from 0"
+            first, second = drafts[name].span("name"), draft.span("name")
+            message = f"two layers are named `{name}`"
+            report.add(Diagnostic(message, advice, f"{own_key}.name", second, earlier=first))
+            draft = replace(draft, name=f"{name}#{position}")
+        drafts[draft.name] = draft
+    return tuple(drafts.values())

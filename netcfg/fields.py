@@ -1,0 +1,124 @@
+"""The base of every config section, and the kinds of value that keys take."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationInfo,
+    WithJsonSchema,
+    field_validator,
+)
+from pydantic_core import PydanticCustomError
+
+from trainnet.netcfg.errors import Diagnostic
+
+MAX_WHOLE = 2**31 - 1
+
+
+def folded(word: str) -> str:
+    """The form in which choices are compared."""
+    return re.sub(r"[-_ ]", "", word).lower()
+
+
+def choices(annotation: Any) -> list[str]:
+    """Every word that a type annotation allows."""
+    if get_origin(annotation) is Literal:
+        return [word for word in get_args(annotation) if isinstance(word, str)]
+    return [word for part in get_args(annotation) for word in choices(part)]
+
+
+def invalid(requirement: str) -> PydanticCustomError:
+    """An error that completes the sentence "`key` must be ..."."""
+    return PydanticCustomError("requirement", "{requirement}", {"requirement": requirement})
+
+
+def problem(key: str, message: str, help: str | None = None) -> Diagnostic:
+    return Diagnostic(message, help, key)
+
+
+def warning(key: str, message: str, help: str | None = None) -> Diagnostic:
+    return Diagnostic(message, help, key, severity="warning")
+
+
+class Spec(BaseModel):
+    """A checked section of a config. Field docstrings become the schema's descriptions."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", strict=True, allow_inf_nan=False, defer_build=True
+    )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _match_choice(cls, value: object, info: ValidationInfo) -> object:
+        if not isinstance(value, str):
+            return value
+        words = choices(cls.model_fields[str(info.field_name)].annotation)
+        return next((word for word in words if folded(word) == folded(value)), value)
+
+    @classmethod
+    def config_keys(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
+    def review(self) -> Iterator[Diagnostic]:
+        """Errors and warnings that involve several keys. Each names a key of this section."""
+        yield from ()
+
+    def given(self, key: str) -> bool:
+        return key in self.model_fields_set
+
+
+def _whole(value: object) -> object:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _text(value: object) -> object:
+    return str(value) if type(value) in (int, float) else value
+
+
+def _per_axis(least: int, *words: str) -> tuple[PlainValidator, WithJsonSchema]:
+    def check(value: object) -> object:
+        if isinstance(value, str) and folded(value) in words:
+            return folded(value)
+        items = [_whole(item) for item in (value if isinstance(value, tuple) else (value,))]
+        numbers = [item for item in items if type(item) is int]
+        if len(numbers) != len(items):
+            others = "".join(f", or `{word}`" for word in words)
+            raise invalid(f"a whole number, or a list with one for each axis{others}")
+        if not 1 <= len(numbers) <= 3:
+            raise invalid("a list of 1 to 3 numbers, one for each axis")
+        if min(numbers) < least:
+            raise invalid(f"at least {least}")
+        if max(numbers) > MAX_WHOLE:
+            raise invalid(f"at most {MAX_WHOLE:,}")
+        return tuple(numbers)
+
+    number = {"type": "integer", "minimum": least}
+    forms = [number, {"type": "array", "items": number, "minItems": 1, "maxItems": 3}]
+    named = [{"enum": list(words)}] if words else []
+    return PlainValidator(check), WithJsonSchema({"anyOf": [*forms, *named]})
+
+
+Whole = Annotated[int, Field(ge=-MAX_WHOLE, le=MAX_WHOLE), BeforeValidator(_whole)]
+Count = Annotated[int, Field(ge=1, le=MAX_WHOLE), BeforeValidator(_whole)]
+Natural = Annotated[int, Field(ge=0, le=MAX_WHOLE), BeforeValidator(_whole)]
+Seed = Annotated[int, Field(ge=0, le=2**64 - 1), BeforeValidator(_whole)]
+Number = Annotated[float, Field(ge=-1e38, le=1e38)]  # what float32 can hold
+Positive = Annotated[float, Field(gt=0, le=1e38)]
+NonNegative = Annotated[float, Field(ge=0, le=1e38)]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Text = Annotated[
+    str,
+    Field(min_length=1),
+    BeforeValidator(_text),
+    WithJsonSchema({"type": ["string", "number"]}),
+]
+AxisSizes = Annotated[tuple[int, ...], *_per_axis(1)]
+AxisPadding = Annotated[tuple[int, ...], *_per_axis(0)]
+SamePadding = Annotated[tuple[int, ...] | Literal["same"], *_per_axis(0, "same")]

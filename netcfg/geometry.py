@@ -1,0 +1,82 @@
+"""The values that configs hand to kernels whole: windows, and the kinds of each operation."""
+
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Literal
+
+ActivationKind = Literal["relu", "leaky_relu", "gelu", "sigmoid", "tanh"]
+Cell = Literal["lstm", "gru", "tanh", "relu"]
+LossKind = Literal["cross_entropy", "mse", "mae", "huber"]
+PoolingMode = Literal["max", "average", "average_include_padding"]
+Precision = Literal["auto", "float32"]
+Rule = Literal["sgd", "nesterov", "adagrad", "rmsprop", "adadelta", "adam", "adamw"]
+
+GATES: dict[Cell, int] = {"lstm": 4, "gru": 3, "tanh": 1, "relu": 1}
+MAX_ELEMENTS = 2**31 - 2**24  # kernels index a tensor with 32 bits, and overshoot by a tile
+
+
+@dataclass(frozen=True, kw_only=True)
+class Axis:
+    """How a filter slides along one axis. Keyword-only, so that no two fields can be swapped."""
+
+    size: int
+    filter: int = 1
+    stride: int = 1
+    dilation: int = 1
+    padding: int = 0
+    padding_after: int = 0
+    round_up: bool = False
+
+    @property
+    def reach(self) -> int:
+        """Input positions from a filter's first tap to its last."""
+        return self.dilation * (self.filter - 1) + 1
+
+    @property
+    def padded(self) -> int:
+        return self.padding + self.size + self.padding_after
+
+    @property
+    def output(self) -> int:
+        slack = self.padded - self.reach + (self.stride - 1 if self.round_up else 0)
+        count = slack // self.stride + 1
+        # Rounding up never adds a window that starts past the input.
+        if self.round_up and (count - 1) * self.stride >= self.size + self.padding:
+            count -= 1
+        return count
+
+    def output_for(self, size: int) -> int:
+        return replace(self, size=size).output
+
+
+@dataclass(frozen=True, kw_only=True)
+class Window:
+    """A filter's movement over 1 to 3 axes, outermost first."""
+
+    axes: tuple[Axis, ...]
+
+    @property
+    def output(self) -> tuple[int, ...]:
+        return tuple(axis.output for axis in self.axes)
+
+    @property
+    def filter(self) -> tuple[int, ...]:
+        return tuple(axis.filter for axis in self.axes)
+
+    @property
+    def taps(self) -> int:
+        return prod(self.filter)
+
+    @property
+    def input_positions(self) -> int:
+        return prod(axis.size for axis in self.axes)
+
+    @property
+    def output_positions(self) -> int:
+        return prod(self.output)
+
+    @property
+    def zyx(self) -> tuple[Axis, Axis, Axis]:
+        """Always three axes, so that one kernel serves every rank."""
+        z, y, x = (Axis(size=1), Axis(size=1), *self.axes)[-3:]
+        return z, y, x

@@ -1,0 +1,143 @@
+"""Checks that the end of a network, its loss and the data's targets belong together."""
+
+from math import inf, prod
+
+from trainnet.netcfg.draft import Draft, LayerDraft
+from trainnet.netcfg.errors import counted
+from trainnet.netcfg.layers.structure import SequentialSpec
+from trainnet.netcfg.layers.weighted import LinearSpec
+from trainnet.netcfg.losses import CrossEntropySpec, DistanceSpec, LossSpec
+from trainnet.netcfg.shapes import Shape
+from trainnet.netcfg.sources import DataFacts
+from trainnet.netcfg.walk import leaf_drafts
+
+_RANGES = {
+    "sigmoid": (0, 1),
+    "softmax": (0, 1),
+    "tanh": (-1, 1),
+    "relu": (0, inf),
+    "log_softmax": (-inf, 0),
+}
+_SOFTMAXES = ("softmax", "log_softmax")
+_SAME_WIDTH = (*_RANGES, "leaky_relu", "gelu", "dropout", "batch_norm")
+
+
+def final_draft(drafts: tuple[LayerDraft, ...]) -> LayerDraft:
+    """The layer whose output is the network's."""
+    last = drafts[-1]
+    if isinstance(last.spec, SequentialSpec) and last.children and not last.spec.residual:
+        return final_draft(last.children)
+    return last
+
+
+def default_loss(draft: Draft, facts: DataFacts | None) -> LossSpec:
+    final = final_draft(draft.layers).spec
+    if facts.classes is not None if facts else final and final.type in _SOFTMAXES:
+        return CrossEntropySpec(type="cross_entropy")
+    return DistanceSpec(type="mse")
+
+
+def outputs_needed(facts: DataFacts, output: Shape) -> int:
+    """Values that the network must give for each sample, or for each step of a sequence."""
+    if facts.classes is not None:
+        return len(facts.classes)
+    per_step = output.is_sequence and facts.target_shape[:1] == (output.steps,)
+    return prod(facts.target_shape[1:] if per_step else facts.target_shape)
+
+
+def check_loss(draft: Draft, loss: LossSpec, facts: DataFacts | None) -> bool:
+    """False when the loss is of the wrong kind, so that the output cannot be judged."""
+    report, final = draft.report, final_draft(draft.layers)
+    if facts and facts.classes is not None and not loss.for_classes:
+        message = f"the loss `{loss.type}` is for numbers, but the data has classes"
+        report.error("loss", draft.place("loss"), message, "write `loss: cross_entropy`")
+        return False
+    if facts and facts.classes is None and loss.for_classes:
+        message = f"the loss `{loss.type}` is for classes, but the targets are continuous numbers"
+        report.error("loss", draft.place("loss"), message, "write `loss: mse`")
+        return False
+    if final.spec is None:
+        return True
+    if loss.type == "nll" and final.spec.type not in _SOFTMAXES:
+        report.error(
+            "loss",
+            draft.place("loss"),
+            f"the loss `nll` needs a final `log_softmax` or `softmax`, not `{final.spec.type}`",
+            "add `- log_softmax` as the last layer, or write `loss: cross_entropy`",
+        )
+    if facts and facts.target_range and draft.data and final.spec.type in _RANGES:
+        _check_range(draft, final, final.spec.type, facts.target_range, draft.data.normalize)
+    return True
+
+
+def _check_range(
+    draft: Draft, final: LayerDraft, kind: str, raw: tuple[float, float], normalize: str
+) -> None:
+    low, high = _RANGES[kind]
+    least, most = {"standard": (-inf, inf), "minmax": (0, 1), "none": raw}[normalize]
+    if low <= least and most <= high:
+        return
+    targets = f"run from {least:g} to {most:g}"
+    if normalize == "standard":
+        targets = "are standardized around 0 and fall outside that range"
+    draft.report.warn(
+        final.key,
+        final.span(),
+        f"the final `{kind}` gives values from {low:g} to {high:g}, but the targets {targets}",
+        "remove it: a regression network ends with a `linear`",
+    )
+
+
+def check_output(draft: Draft, loss: LossSpec, facts: DataFacts | None, out: Shape | None) -> None:
+    leaves = list(leaf_drafts(draft.layers))
+    sizing = next(
+        (leaf for leaf in reversed(leaves) if not leaf.spec or leaf.spec.type not in _SAME_WIDTH),
+        leaves[-1],
+    )
+    spec = sizing.spec
+    if out is None:
+        # An earlier error hides the shapes, but a last linear still shows how many classes it has.
+        if not (isinstance(spec, LinearSpec) and spec.output_size and facts):
+            return
+        if facts.classes is None and len(facts.target_shape) > 0 and facts.target_shape != (1,):
+            return
+        out = Shape((spec.output_size,))
+    elif facts and not _check_steps(draft, sizing, facts, out):
+        return
+    key = "output_size" if isinstance(spec, LinearSpec) else "type"
+    if loss.for_classes and out.step_size != out.channels:
+        message = f"the network ends with {out.described()}, but a class loss needs a vector"
+        advice = "end it with a `linear`, or with `{type: pooling, mode: average, global: true}`"
+    elif facts and (needed := outputs_needed(facts, out)) != out.step_size:
+        wanted = counted(needed, "class", "classes") if facts.classes else counted(needed, "target")
+        message = f"the network has {counted(out.step_size, 'output')}, but the data has {wanted}"
+        advice = f"end it with `{{type: linear, output_size: {needed}}}`"
+        if key == "output_size":
+            advice = f"write `output_size: {needed}`, or leave it out to follow the data"
+    else:
+        return
+    draft.report.error(f"{sizing.key}.{key}", sizing.span(key), message, advice)
+
+
+def _check_steps(draft: Draft, sizing: LayerDraft, facts: DataFacts, output: Shape) -> bool:
+    steps = facts.target_shape[:1]
+    if output.is_sequence and steps != (output.steps,) and (steps or output.steps != 1):
+        if len(facts.target_shape) > 1 or (steps and facts.classes):
+            message = f"the network gives {output.steps} steps, but the targets have {steps[0]}"
+            advice = "keep the length with `padding: same` and no pooling, or end the sequence"
+        else:
+            message = f"the network ends with {output.described()}, but a sample has one target"
+            advice = (
+                "end the sequence first: an `rnn` with `output: last`, "
+                "`{type: pooling, global: true}` or `flatten`"
+            )
+    elif not output.is_sequence and steps and facts.classes is not None:
+        message = f"the network gives one class for a sample, but the data has {steps[0]}"
+        advice = (
+            "for a class at each step, give the `rnn` `output: sequence`; "
+            "one-hot targets must be saved as class numbers"
+        )
+    else:
+        return True
+    draft.report.error(sizing.key, sizing.span(), message, advice)
+    return False

@@ -1,0 +1,124 @@
+"""Guesses at what a user meant: near misses, and the names that other frameworks use."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from trainnet.netcfg.fields import folded
+
+# Our word -> what PyTorch, Keras, Caffe and Juice call it. The first that fits its place wins.
+_OTHER_NAMES = {
+    "filter_shape": "kernel_size kernel kernel_shape pool_size filter_size size window_size",
+    "num_output": "out_channels filters channels num_filters output_size units num_outputs",
+    "output_size": "out_features units num_output outputs size neurons output_dim hidden_size",
+    "hidden_size": "units hidden hidden_units hidden_dim size output_size num_output",
+    "num_layers": "layers depth n_layers",
+    "stride": "strides step",
+    "padding": "pad",
+    "dilation": "dilation_rate",
+    "bias": "use_bias bias_term",
+    "filler": "kernel_initializer weight_filler init initializer",
+    "mode": "pool pool_type",
+    "global": "global_pooling",
+    "rnn_type": "cell cell_type mode nonlinearity",
+    "dropout_probability": "dropout",
+    "probability": "p rate dropout_ratio",
+    "slope": "negative_slope alpha",
+    "epsilon": "eps",
+    "shape": "target_shape size input_shape",
+    "learning_rate": "lr base_lr rate",
+    "betas": "beta_1 beta_2 beta1 beta2",
+    "weight_decay": "l2 decay",
+    "clip_norm": "clipnorm max_norm clip_gradients gradient_clip_val",
+    "schedule": "scheduler lr_policy lr_scheduler",
+    "accumulate": "iter_size accumulate_grad_batches",
+    "stepsize": "step_size",
+    "stepvalue": "milestones",
+    "epochs": "num_epochs n_epochs max_epochs",
+    "max_steps": "max_iter steps iterations",
+    "batch_size": "batch minibatch_size",
+    "patience": "early_stopping",
+    "validation": "val valid dev",
+    "path": "file filename folder dir",
+    "source": "type name dataset",
+    "window": "lookback seq_len sequence_length",
+    "solver": "optimizer optimiser optim",
+    "loss": "criterion objective",
+    "layers": "model network net layer",
+    "data": "dataset",
+    "train": "training fit trainer",
+    "input": "input_shape inputs",
+    "convolution": "conv conv1d conv2d conv3d convolution2d",
+    "pooling": "pool maxpool maxpool1d maxpool2d maxpool3d maxpooling maxpooling1d maxpooling2d",
+    "linear": "dense fc inner_product fully_connected",
+    "batch_norm": "bn batchnorm1d batchnorm2d batchnorm3d batch_normalization",
+    "cross_entropy": "ce cross_entropy_loss categorical_crossentropy softmax_with_loss "
+    "sparse_categorical_crossentropy",
+    "nll": "nll_loss negative_log_likelihood",
+    "mse": "mse_loss mean_squared_error l2 euclidean_loss",
+    "mae": "l1 l1_loss mean_absolute_error",
+    "huber": "smooth_l1 huber_loss",
+    "average": "avg ave mean",
+    "glorot": "xavier glorot_uniform",
+    "he": "kaiming he_normal msra",
+    "fixed": "constant none",
+    "cosine": "cosine_annealing",
+    "native": "cpu",
+    "cuda": "gpu",
+}
+_AVERAGE = "write `{type: pooling, mode: average, filter_shape: 2}`"
+_GLOBAL = "write `{type: pooling, mode: average, global: true}`"
+_INFERRED = "remove it: a layer's input size follows from the layer before it"
+
+# Words whose counterpart is more than another word.
+_ADVICE = {
+    "bidirectional": "write `direction_mode: bidirectional`",
+    "returnsequences": "write `output: sequence`",
+    "activation": "an activation is a layer of its own: add a line such as `- relu`",
+    "ceilmode": "write `rounding: ceil`",
+    "countincludepad": "write `mode: average_include_padding`",
+    "trainable": "write `frozen: true` to keep a layer as it is",
+    "nesterov": "write `type: nesterov`",
+    "batchfirst": "remove it: shapes leave out the batch",
+    "backend": "choose it on the command line, with `--backend`",
+    "device": "choose it on the command line, with `--backend`",
+    **dict.fromkeys(["inchannels", "infeatures", "inputsize", "inputdim"], _INFERRED),
+    "numfeatures": _INFERRED,
+}
+_LAYER_ADVICE = {
+    "lstm": "write `{type: rnn, rnn_type: lstm, hidden_size: 32}`",
+    "gru": "write `{type: rnn, rnn_type: gru, hidden_size: 32}`",
+    "simplernn": "write `{type: rnn, rnn_type: tanh, hidden_size: 32}`",
+    **dict.fromkeys(["avgpool", "avgpool1d", "avgpool2d", "averagepooling2d"], _AVERAGE),
+    **dict.fromkeys(["globalaveragepooling2d", "adaptiveavgpool2d"], _GLOBAL),
+}
+
+
+def foreign(word: str, options: Iterable[str]) -> str | None:
+    """The option that is `word` in another spelling or another framework."""
+    return _spellings(options).get(folded(word))
+
+
+def closest(word: str, options: Iterable[str]) -> str | None:
+    spellings = _spellings(options)
+    matches = get_close_matches(folded(word)[:100], spellings, n=1, cutoff=0.72)
+    return spellings[matches[0]] if matches else None
+
+
+def key_advice(word: str) -> str | None:
+    return _ADVICE.get(folded(word))
+
+
+def layer_advice(word: str) -> str | None:
+    return _LAYER_ADVICE.get(folded(word))
+
+
+def listing(words: Iterable[str]) -> str:
+    return ", ".join(f"`{word}`" for word in words)
+
+
+def _spellings(options: Iterable[str]) -> dict[str, str]:
+    spellings = {folded(option): option for option in options}
+    for option in list(spellings.values()):
+        for other in _OTHER_NAMES.get(option, "").split():
+            spellings.setdefault(folded(other), option)
+    return spellings

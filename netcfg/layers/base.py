@@ -1,0 +1,82 @@
+"""The contract of a layer: its keys, its output shape and its tensors."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import prod
+from typing import Literal
+
+from pydantic import Field, model_validator
+
+from trainnet.netcfg.errors import Diagnostic
+from trainnet.netcfg.fields import Number, Spec, Text, problem
+from trainnet.netcfg.shapes import Shape
+
+
+class LayerSpec(Spec):
+    type: str
+    name: Text | None = Field(None, description="Names its tensors. Default: its position, from 0.")
+
+    def output_shape(self, shape: Shape) -> Shape:
+        """What the layer makes of `shape`. Raises ShapeError when it cannot take it."""
+        return shape
+
+    def parameter_shapes(self, shape: Shape) -> dict[str, tuple[int, ...]]:
+        """The learned tensors, named and laid out as in PyTorch."""
+        return {}
+
+
+class Filler(Spec):
+    """How weights start."""
+
+    type: Literal["default", "glorot", "he", "constant"] = Field(
+        "default",
+        description="`default` is PyTorch's. `glorot` (uniform), `he` (normal) and `constant` "
+        "set the weights, and start biases at 0.",
+    )
+    value: Number | None = Field(None, description="The weights' value, for `constant`.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_word(cls, value: object) -> object:
+        return {"type": value} if isinstance(value, str) else value
+
+
+class WeightedSpec(LayerSpec):
+    filler: Filler = Field(default_factory=Filler, description="How the weights start.")
+    frozen: bool = Field(False, description="Keep the layer's tensors as they are.")
+
+    def review(self) -> Iterator[Diagnostic]:
+        if self.filler.type == "constant" and self.filler.value is None:
+            yield problem(
+                "filler", "`filler` needs a `value`", "write `filler: {type: constant, value: 0.1}`"
+            )
+        if self.filler.type != "constant" and self.filler.value is not None:
+            yield problem(
+                "filler.value",
+                f"`value` does not apply to the filler `{self.filler.type}`",
+                "remove it, or write `type: constant`",
+            )
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A layer in its place in the network."""
+
+    name: str  # dotted, as in a PyTorch state_dict
+    spec: LayerSpec
+    input: Shape
+    output: Shape
+    children: tuple["Layer", ...] = ()
+
+    @property
+    def parameter_shapes(self) -> dict[str, tuple[int, ...]]:
+        return self.spec.parameter_shapes(self.input)
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(prod(shape) for shape in self.parameter_shapes.values())
+
+
+def leaves(layers: tuple[Layer, ...]) -> Iterator[Layer]:
+    for layer in layers:
+        yield from leaves(layer.children) if layer.children else (layer,)

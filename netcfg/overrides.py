@@ -1,0 +1,103 @@
+"""Command-line settings, laid over a config's nodes before anything is checked."""
+
+from dataclasses import dataclass, replace
+
+from trainnet.netcfg import hints
+from trainnet.netcfg.checking import Report, as_mapping
+from trainnet.netcfg.document import MAX_DEPTH, Node, parse
+from trainnet.netcfg.errors import ConfigError, Source, Span
+from trainnet.netcfg.fields import folded
+
+MOMENTUM_OPTION = "--momentum"
+
+
+@dataclass(frozen=True)
+class Override:
+    """Sets `key` to the YAML in `value`. `option` is how the user spelled it."""
+
+    key: str
+    value: str
+    option: str = "--set"
+
+    @classmethod
+    def of_setting(cls, setting: str) -> "Override":
+        key, equals, value = setting.partition("=")
+        if not equals or not all(key.strip().split(".")):
+            raise ConfigError(
+                f"`--set` takes `dotted.key=value`, got `{setting}`",
+                help="for example `--set solver.learning_rate=1e-3`",
+            )
+        return cls(key.strip(), value)
+
+
+def apply(root: Node, override: Override, report: Report) -> Node:
+    """A new tree with the override in it. `null` removes a key, so that its default returns."""
+    keys = override.key.split(".")
+    prefix = f"--set {override.key}=" if override.option == "--set" else f"{override.option} "
+    source = Source("command line", prefix + " ".join(override.value.splitlines()))
+    if override.option == "--set":
+        key_span = Span(source, 1, len("--set ") + 1, len(override.key))
+    else:
+        key_span = Span(source, 1, 1, len(override.option))
+    try:
+        if len(keys) > MAX_DEPTH:
+            raise ConfigError(f"the key has more than {MAX_DEPTH} levels, the limit", span=key_span)
+        value = replace(parse(source, report.diagnostics, len(prefix)), key_span=key_span)
+        if override.option == MOMENTUM_OPTION:
+            keys, value = _as_first_beta(root, keys, value)
+        return _set(root, keys, value, "")
+    except ConfigError as error:
+        for diagnostic in error.diagnostics:
+            report.add(replace(diagnostic, key=override.key))
+        return root
+
+
+def _as_first_beta(root: Node, keys: list[str], value: Node) -> tuple[list[str], Node]:
+    solver = as_mapping(root.items.get("solver", root), "type")
+    if folded(solver.at("type").text) not in ("adam", "adamw"):
+        return keys, value
+    betas = solver.items["betas"].value if "betas" in solver.items else None
+    second = betas[1:] if isinstance(betas, list) else [Node(0.999, value.span)]
+    return ["solver", "betas"], replace(value, value=[value, *second], text="")
+
+
+def _set(node: Node, keys: list[str], value: Node, name: str) -> Node:
+    """`name` is the key that holds `node`."""
+    if not keys:
+        return value
+    key, rest = keys[0], keys[1:]
+    if isinstance(node.value, list):
+        items = list(node.value)
+        index = _find(items, key, name, value)
+        items[index] = _set(items[index], rest, value, key)
+        return replace(node, value=items)
+    node = as_mapping(node, "source" if name == "data" else "type")
+    if node.value is not None and not isinstance(node.value, dict):
+        raise ConfigError(f"`{name}` is a single value, so it has no `{key}`", span=value.place)
+    entries = dict(node.items)
+    inner = entries.get("layers")
+    if name and inner and key not in (*entries, "name", "repeat", "residual"):
+        key, rest = "layers", keys  # a sequential's children go by their dotted names
+    if not rest and value.value is None:
+        entries.pop(key, None)
+    else:
+        absent = Node(None, value.place, value.place)
+        entries[key] = _set(entries.get(key, absent), rest, value, key)
+    return replace(node, value=entries)
+
+
+def _find(items: list[Node], key: str, name: str, value: Node) -> int:
+    positions = [str(index) for index in range(len(items))]
+    names = [
+        item.items["name"].text if "name" in item.items else position
+        for position, item in zip(positions, items, strict=True)
+    ]
+    for spelled in (names, positions):
+        if key in spelled:
+            return spelled.index(key)
+    guess = hints.closest(key, names)
+    raise ConfigError(
+        f"`{name}` has nothing named `{key}`",
+        help=f"did you mean `{guess}`?" if guess else f"it has {hints.listing(names[:30])}",
+        span=value.place,
+    )

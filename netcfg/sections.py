@@ -1,0 +1,56 @@
+"""The `input` and `train` sections, and the top level of a config."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from trainnet.netcfg.fields import Count, Positive, Seed, Spec, Text
+from trainnet.netcfg.geometry import Precision
+
+
+class InputSpec(Spec):
+    """One sample's shape. Follows `data` unless given."""
+
+    shape: tuple[Count, ...] | None = Field(
+        None, min_length=1, max_length=5, description="Channels first, without the batch."
+    )
+    sequence: bool | None = Field(None, description="The first axis is time.")
+
+
+class TrainSpec(Spec):
+    """How long to train, and in what batches."""
+
+    epochs: Count | None = Field(
+        None, description="Passes over the data. Default: 10, or no limit with `max_steps`."
+    )
+    max_steps: Count | None = Field(None, description="Stop after this many updates.")
+    batch_size: Count = Field(32, description="Samples in a batch.")
+    shuffle: bool = Field(True, description="Draw a new order for each epoch.")
+    seed: Seed = Field(0, description="Decides the first weights, the order and dropout.")
+    monitor: Literal["loss", "accuracy"] = Field(
+        "loss", description="The validation score that picks the best epoch."
+    )
+    patience: Count | None = Field(
+        None, description="Stop after this many epochs without a better validation score."
+    )
+    checkpoint_seconds: Positive = Field(60, description="The longest time between checkpoints.")
+    precision: Precision = Field(
+        "auto", description="`auto` lets training use TF32 tensor cores. Scoring is float32."
+    )
+
+    def with_defaults(self) -> "TrainSpec":
+        endless = self.epochs is None and self.max_steps is None
+        return self.model_copy(update={"epochs": 10}) if endless else self
+
+
+class TopLevel(Spec):
+    """A trainnet config. Each section is checked on its own, so one mistake hides no other."""
+
+    version: Literal[1] = Field(1, description="The config format.")
+    name: Text | None = Field(None, description="Names the run. Default: the file's stem.")
+    data: Any = Field(None, description="Where the samples come from.")
+    input: Any = Field(None, description="One sample's shape.")
+    layers: Any = Field(description="The network, first layer first.")
+    loss: Any = Field(None, description="Default: `cross_entropy` for classes, else `mse`.")
+    solver: Any = Field(None, description="How gradients change the weights.")
+    train: Any = Field(None, description="How long to train, and in what batches.")

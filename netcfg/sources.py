@@ -1,0 +1,183 @@
+"""The `data` section, and what a config needs to know about the data that it names."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field, PlainValidator, WithJsonSchema
+
+from trainnet.netcfg.errors import Diagnostic
+from trainnet.netcfg.fields import (
+    MAX_WHOLE,
+    Count,
+    Natural,
+    Seed,
+    Spec,
+    Text,
+    choices,
+    invalid,
+    problem,
+)
+
+PATH_KEYS = ("path", "test_path")
+
+
+def _portion(value: object) -> object:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        if 0 < value < 1:
+            return value
+        if 0 <= value <= MAX_WHOLE and value == int(value) and repr(value) != "1.0":
+            return int(value)
+    raise invalid("a fraction below 1 or a whole number of rows")
+
+
+Portion = Annotated[
+    int | float, PlainValidator(_portion), WithJsonSchema({"type": "number", "minimum": 0})
+]
+
+
+class SplitSpec(Spec):
+    """Who goes where: fractions, or whole numbers of rows."""
+
+    train: Portion | None = Field(None, description="Default: the rest.")
+    validation: Portion = Field(0.15, description="Picks the best epoch.")
+    test: Portion | None = Field(
+        None, description="Default: 0.15, or 0 when the data has a test set of its own."
+    )
+    seed: Seed = Field(0, description="Decides the shuffled split; `train.seed` does not.")
+    shuffle: bool | None = Field(
+        None,
+        description="`false` keeps the file's order. Default: true, unless `train` is a number "
+        "of rows. A series is always split by time.",
+    )
+
+
+class AugmentSpec(Spec):
+    """Random changes to each training image. What enters at the edges is 0 in the data's units."""
+
+    shift: Natural = Field(0, description="Move by up to this many whole pixels on each axis.")
+    rotate: float = Field(0, ge=0, le=180, description="Turn by up to this many degrees.")
+    flip: bool = Field(False, description="Mirror half of the images left to right.")
+
+
+class DataSpec(Spec):
+    is_series: ClassVar[bool] = False
+
+    source: str
+    split: SplitSpec = Field(default_factory=SplitSpec, description="Who goes where.")
+    normalize: Literal["standard", "minmax", "none"] = Field(
+        "standard",
+        description="For inputs and regression targets, fitted on the training rows: "
+        "per channel for images, else per feature.",
+    )
+
+    @property
+    def has_test_set(self) -> bool:
+        return False
+
+    def review(self) -> Iterator[Diagnostic]:
+        split = self.split
+        if self.has_test_set and split.test:
+            yield problem(
+                "split.test",
+                "data `split.test` must be 0, since this data has a test set of its own",
+                "remove it",
+            )
+        elif self.is_series and split.shuffle:
+            yield problem(
+                "split.shuffle",
+                "a series is split by time, so `split.shuffle` cannot be true",
+                "remove it; `train.shuffle` mixes the training windows",
+            )
+        else:
+            split = self.with_defaults(self.has_test_set).split
+            parts = {"train": split.train, "validation": split.validation, "test": split.test}
+            shares = {key: part for key, part in parts.items() if isinstance(part, float)}
+            if sum(shares.values()) > (1 + 1e-9 if "train" in shares else 1 - 1e-9):
+                listed = " + ".join(f"{key} {share:g}" for key, share in shares.items())
+                outcome = "is more than 1" if "train" in shares else "leaves nothing to train on"
+                yield problem("split", f"data `split`: {listed} {outcome}", "lower a fraction")
+
+    def with_defaults(self, has_test_set: bool) -> "DataSpec":
+        split = self.split
+        settled: dict[str, object] = {}
+        if split.test is None:
+            settled["test"] = 0 if has_test_set else 0.15
+        if split.shuffle is None:
+            settled["shuffle"] = not self.is_series and not isinstance(split.train, int)
+        return self.model_copy(update={"split": split.model_copy(update=settled)})
+
+
+class SampledSpec(DataSpec):
+    """Data that comes as separate samples, which may be images."""
+
+    augment: AugmentSpec | None = Field(None, description="Random changes to training images.")
+
+
+class DigitsSpec(SampledSpec):
+    """MNIST: 60,000 training and 10,000 test images of digits, [1, 28, 28]."""
+
+    source: Literal["mnist"]
+
+    @property
+    def has_test_set(self) -> bool:
+        return True
+
+
+class FileSpec(SampledSpec):
+    path: Text = Field(description="Relative to the config file.")
+    test_path: Text | None = Field(None, description="A separate test set.")
+    classes: tuple[Text, ...] | None = Field(
+        None, min_length=2, description="The classes, in output order. Default: sorted."
+    )
+
+    @property
+    def has_test_set(self) -> bool:
+        return self.test_path is not None
+
+    def review(self) -> Iterator[Diagnostic]:
+        yield from super().review()
+        if self.classes and len(set(self.classes)) < len(self.classes):
+            yield problem("classes", "data `classes` lists a class twice", "list each one once")
+
+
+class ArraysSpec(FileSpec):
+    """An `.npz` with `x`, `y` and optionally `lengths`; a folder of such `.npy` files, which are
+    memory-mapped; or a folder of IDX files. Integer `y` are classes."""
+
+    source: Literal["arrays"]
+
+
+class WindowedSpec(DataSpec):
+    is_series = True
+
+    window: Count = Field(description="Steps that the network sees.")
+    horizon: Count = Field(1, description="Steps that it predicts.")
+    lead: Count = Field(1, description="How far ahead the first of them is.")
+
+
+class MackeyGlassSpec(WindowedSpec):
+    """The Mackey-Glass equation (beta 0.2, gamma 0.1, n 10), one sample per time unit."""
+
+    source: Literal["mackey_glass"]
+    window: Count = Field(10, description="Steps that the network sees.")
+    length: Count = Field(12000, le=10_000_000, description="Samples to generate.")
+    tau: float = Field(17, ge=1, le=1000, description="The delay.")
+
+
+_SPECS: tuple[type[DataSpec], ...] = (DigitsSpec, MackeyGlassSpec, ArraysSpec)
+SOURCES = {
+    name: spec for spec in _SPECS for name in choices(spec.model_fields["source"].annotation)
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataFacts:
+    """The data as far as a network must fit it. Shapes are those of one sample."""
+
+    input_shape: tuple[int, ...]
+    sequence: bool = False
+    shortest: int | None = None  # set when lengths vary
+    target_shape: tuple[int, ...] = ()
+    classes: tuple[str, ...] | None = None
+    target_range: tuple[float, float] | None = None  # for regression, in the data's own units

@@ -1,0 +1,134 @@
+"""Carries a shape through the layers, and explains where it does not fit."""
+
+from collections.abc import Callable, Iterator
+from math import prod
+
+from trainnet.netcfg.checking import Report
+from trainnet.netcfg.draft import LayerDraft
+from trainnet.netcfg.geometry import MAX_ELEMENTS
+from trainnet.netcfg.layers.base import Layer
+from trainnet.netcfg.layers.structure import SequentialSpec
+from trainnet.netcfg.layers.weighted import LinearSpec
+from trainnet.netcfg.shapes import Shape, ShapeError
+
+_WINDOWED = ("convolution", "pooling")
+
+
+def leaf_drafts(drafts: tuple[LayerDraft, ...]) -> Iterator[LayerDraft]:
+    for draft in drafts:
+        yield from leaf_drafts(draft.children) if draft.children else (draft,)
+
+
+def _channels_last_hint(shape: Shape) -> str | None:
+    dims = shape.dims
+    if len(dims) == 3 and dims[2] in (1, 3, 4) and min(dims[:2]) > 4:
+        reordered = shape.with_dims(dims[2], *dims[:2])
+        return f"channels come first: {shape} has {dims[0]} channels; did you mean {reordered}?"
+    return None
+
+
+class Walk:
+    """`outputs_for` gives the last linear's size when it is left out; None: not known."""
+
+    def __init__(
+        self,
+        drafts: tuple[LayerDraft, ...],
+        report: Report,
+        outputs_for: Callable[[Shape], int] | None,
+    ) -> None:
+        self.report = report
+        self.outputs_for = outputs_for
+        linears = [draft for draft in leaf_drafts(drafts) if isinstance(draft.spec, LinearSpec)]
+        self.last_linear = linears[-1] if linears else None
+        self.trail: list[Shape] = []
+        self.no_sequence = False  # once a sequence has ended, no layer starts another
+        self.suspect: str | None = None  # a hint that the user's shape has its channels last
+
+    def start(
+        self, drafts: tuple[LayerDraft, ...], shape: Shape | None
+    ) -> tuple[tuple[Layer, ...], Shape | None]:
+        """The placed layers and the output. After an error a shape is None, until one is known."""
+        self.suspect = shape and _channels_last_hint(shape)
+        layers, shape = self.chain([(draft.name, draft) for draft in drafts], shape)
+        return layers, shape
+
+    def chain(
+        self, named: list[tuple[str, LayerDraft]], shape: Shape | None
+    ) -> tuple[tuple[Layer, ...], Shape | None]:
+        layers = []
+        for name, draft in named:
+            if shape is None:
+                spec = draft.spec
+                if self.no_sequence and isinstance(spec, LinearSpec) and spec.output_size:
+                    shape, self.trail = Shape((spec.output_size,)), []
+                continue
+            self.no_sequence = not shape.is_sequence
+            if shape not in self.trail[-1:]:
+                self.trail.append(shape)
+            layer = self.place(name, draft, shape)
+            shape = layer and layer.output
+            layers += [layer] if layer else []
+        return tuple(layers), shape
+
+    def place(self, name: str, draft: LayerDraft, shape: Shape) -> Layer | None:
+        spec = draft.spec
+        if spec is None:
+            return None
+        if draft is self.last_linear and isinstance(spec, LinearSpec) and not spec.output_size:
+            if self.outputs_for is None:
+                return None
+            spec = spec.model_copy(update={"output_size": self.outputs_for(shape) or None})
+        try:
+            if isinstance(spec, SequentialSpec):
+                return self.sequential(name, draft, spec, shape)
+            layer = Layer(name, spec, shape, spec.output_shape(shape))
+            _check_size(layer)
+        except ShapeError as error:
+            advice = error.help
+            if error.too_small:
+                way = " -> ".join(map(str, self.trail[-12:]))
+                history = f"the shapes on the way here: {way}; " if len(self.trail) > 1 else ""
+                advice = f"{history}{self.suspect or advice}"
+            message = f"{spec.type} `{name}` {error.message}"
+            self.report.error(f"{draft.key}.{error.key}", draft.span(error.key), message, advice)
+            return None
+        if spec.type == "reshape":
+            self.suspect = _channels_last_hint(layer.output)
+        elif spec.type in _WINDOWED and self.suspect and _channels_last_hint(shape):
+            message = f"{spec.type} `{name}` reads {shape} as {shape.channels} channels"
+            self.report.warn(draft.key, draft.span(), message, self.suspect)
+        return layer
+
+    def sequential(
+        self, name: str, draft: LayerDraft, spec: SequentialSpec, shape: Shape
+    ) -> Layer | None:
+        named: dict[str, LayerDraft] = {}
+        for copy in range(spec.repeat):
+            for position, child in enumerate(draft.children):
+                own = child.name
+                if own == str(position):
+                    own = str(copy * len(draft.children) + position)
+                elif spec.repeat > 1:
+                    own = f"{own}_{copy}"
+                named[f"{name}.{own}"] = child
+        children, output = self.chain(list(named.items()), shape)
+        if output is None or not named:
+            return None
+        if spec.residual and output != shape:
+            raise ShapeError(
+                f"cannot add its input {shape} to its output {output}",
+                help="with `residual`, keep the shape: `padding: same`, and as many outputs "
+                "as inputs",
+                key="residual",
+            )
+        return Layer(name, spec, shape, output, children)
+
+
+def _check_size(layer: Layer) -> None:
+    largest = max([layer.output.size, *map(prod, layer.parameter_shapes.values())])
+    if largest > MAX_ELEMENTS:
+        raise ShapeError(
+            f"needs a tensor of {largest:,} values, and the limit is {MAX_ELEMENTS:,} "
+            "(8 GiB of memory)",
+            help="make the layer or its input smaller",
+        )

@@ -1,0 +1,1 @@
+"""Layers, losses and solvers lowered to ops; fusion; buffer planning. Names no device."""

@@ -1,0 +1,158 @@
+"""Collects a plan's ops: forward as the layers are lowered, then backward from a tape."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from math import prod
+
+from trainnet.backends import ops
+from trainnet.backends.interface import Array
+from trainnet.backends.ops import Op, Tensor
+from trainnet.netcfg.layers.base import Layer, WeightedSpec
+from trainnet.netcfg.shapes import Shape
+from trainnet.network.parameters import Order, Parameter, Role
+
+Constant = Callable[[int], Array]  # from the run's seed; made only when a plan is bound
+
+
+@dataclass(frozen=True)
+class Value:
+    """A batch as it leaves a layer."""
+
+    tensor: Tensor
+    shape: Shape
+    order: Order  # of each step's values
+    lengths: Tensor
+    learns: bool  # something before it is trained, so it needs a gradient
+
+    @property
+    def steps(self) -> int:
+        return self.shape.steps or 1
+
+    @property
+    def rows(self) -> int:
+        return self.lengths.size * self.steps
+
+
+class Builder:
+    def __init__(self, *, scope: str, batch: int, training: bool, averaged: bool = False) -> None:
+        self.scope, self.batch, self.training, self.averaged = scope, batch, training, averaged
+        self.ops: list[Op] = []
+        self.parameters: list[Parameter] = []
+        self.constants: dict[Tensor, Constant] = {}
+        self.layer = ""
+        self.clock = self.named("clock", len(ops.Clock), dtype="int32")
+        self._count = 0
+        self._is_backward = False
+        self._tape: list[tuple[str, Value, Callable[[Tensor], None]]] = []
+        self._gradients: dict[str, list[Tensor]] = defaultdict(list)
+
+    def named(self, name: str, *shape: int, dtype: str = "float32") -> Tensor:
+        """A tensor that keeps its contents between batches, or that the host reads or writes."""
+        return Tensor(f"{self.scope}.{name}", shape, dtype)
+
+    def temporary(self, *shape: int, dtype: str = "float32") -> Tensor:
+        """A tensor that lives from the first op that names it to the last."""
+        self._count += 1
+        return Tensor(f"{self.scope}/{self.layer}/{self._count}", shape, dtype)
+
+    def constant(self, make: Constant, *shape: int, dtype: str = "float32") -> Tensor:
+        tensor = self.named(f"constant{len(self.constants)}", *shape, dtype=dtype)
+        self.constants[tensor] = make
+        return tensor
+
+    def emit(self, op: Op) -> None:
+        self.ops.append(replace(op, layer=self.layer, backward=self._is_backward))
+
+    def output(self, source: Value, shape: Shape | None = None, learns: bool = False) -> Value:
+        """A new value: laid out like `source`, or channels last in `shape`."""
+        order = Order.channels_last(shape.dims) if shape else source.order
+        shape = shape or source.shape
+        tensor = self.temporary(self.batch * shape.size)
+        return Value(tensor, shape, order, source.lengths, source.learns or learns)
+
+    def parameter(
+        self,
+        layer: Layer,
+        name: str,
+        default: float,
+        inputs: Order | None = None,
+        is_constant: bool = False,
+    ) -> Parameter:
+        spec, shapes = layer.spec, layer.parameter_shapes
+        assert isinstance(spec, WeightedSpec)
+        shape = shapes.get(name, (layer.input.channels,))  # else a running statistic
+        parameter = Parameter(
+            name=f"{layer.name}.{name}",
+            shape=shape,
+            inputs=inputs or Order.plain(prod(shape[1:])),
+            is_trained=name in shapes and not spec.frozen,
+            filler=spec.filler,
+            default=default,
+            is_constant=is_constant,
+        )
+        self.parameters.append(parameter)
+        return parameter
+
+    def weight(self, parameter: Parameter) -> Tensor:
+        role: Role = "average" if self.averaged and parameter.is_trained else "weight"
+        return parameter.tensor(role)
+
+    @staticmethod
+    def weight_gradient(parameter: Parameter | None) -> Tensor | None:
+        return parameter.tensor("gradient") if parameter and parameter.is_trained else None
+
+    def on_backward(self, output: Value, emit_backward: Callable[[Tensor], None]) -> None:
+        """`emit_backward` will be called with the gradient of `output`, if that needs one."""
+        if self.training and output.learns:
+            self._tape.append((self.layer, output, emit_backward))
+
+    def gradient(self, value: Value, *shape: int) -> Tensor | None:
+        """A tensor for one consumer's share of the gradient of `value`, if that needs one."""
+        if not value.learns:
+            return None
+        tensor = self.temporary(value.tensor.size)
+        self.pass_back(value, tensor)
+        return tensor.view(*shape or (-1,))
+
+    def needed_gradient(self, value: Value, *shape: int) -> Tensor:
+        """For a layer without weights, whose backward pass runs only when `value` learns."""
+        tensor = self.gradient(value, *shape)
+        assert tensor is not None
+        return tensor
+
+    def pass_back(self, value: Value, gradient: Tensor) -> None:
+        self._gradients[value.tensor.name].append(gradient.view(-1))
+
+    def emit_backward_pass(self) -> None:
+        self._is_backward = True
+        for self.layer, output, emit_backward in reversed(self._tape):
+            total, *others = self._gradients.pop(output.tensor.name)
+            for other in others:
+                summed = self.temporary(total.size)
+                self.emit(ops.Add(x=total, other=other, y=summed))
+                total = summed
+            emit_backward(total)
+        self._is_backward = False
+
+    def arranged(self, value: Value, order: Order | None = None) -> Value:
+        """`value` with its memory in `order`; by default, channels last."""
+        order = order or Order.channels_last(value.shape.dims)
+        if value.order == order:
+            return value
+        if not value.order.is_plain:
+            plain = Order.plain(value.shape.step_size)
+            value = self._transposed(value, value.order.positions, value.order.channels, plain)
+        if not order.is_plain:
+            value = self._transposed(value, order.channels, order.positions, order)
+        return value
+
+    def _transposed(self, value: Value, a: int, b: int, order: Order) -> Value:
+        out = replace(self.output(value), order=order)
+        self.emit(ops.Transpose(x=value.tensor.view(-1, a, b), y=out.tensor.view(-1, b, a)))
+
+        def backward(dy: Tensor) -> None:
+            self.emit(ops.Transpose(x=dy.view(-1, b, a), y=self.needed_gradient(value, -1, a, b)))
+
+        self.on_backward(out, backward)
+        return out

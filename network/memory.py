@@ -1,0 +1,65 @@
+"""Where each tensor of a plan lies."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from trainnet.backends.ops import ITEM_BYTES, Op, Tensor
+
+_ALIGNMENT = 16  # values, so that every tensor starts on a cache line
+_WORTH_REUSING = 1 << 20  # bytes; reusing less saves nothing and chains independent ops
+
+
+@dataclass(frozen=True)
+class Block:
+    """One allocation, and the tensors in it with their offsets."""
+
+    members: tuple[tuple[Tensor, int], ...]
+    is_zeroed: bool
+
+    @property
+    def size(self) -> int:
+        return max(offset + tensor.size for tensor, offset in self.members)
+
+    @property
+    def dtype(self) -> str:
+        return self.members[0][0].dtype
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * ITEM_BYTES[self.dtype]
+
+
+def arena(name: str, tensors: Sequence[Tensor]) -> tuple[Tensor, Block]:
+    """Tensors side by side, and one tensor over them all, so that a single op can update them."""
+    members, size = [], 0
+    for tensor in tensors:
+        members.append((tensor, size))
+        size += tensor.size + -tensor.size % _ALIGNMENT
+    whole = Tensor(name, (size,))
+    return whole, Block(((whole, 0), *members), is_zeroed=True)
+
+
+def place(plan: Sequence[Op], placed: Iterable[str], temporary_prefix: str) -> list[Block]:
+    """Blocks for every tensor not yet placed. Temporaries that never meet share a block."""
+    last_use = {t.name: index for index, op in enumerate(plan) for t in op.tensors().values()}
+    known = set(placed)
+    groups: list[list[Tensor]] = []
+    by_size: dict[tuple[int, str], list[list[Tensor]]] = defaultdict(list)
+    for index, op in enumerate(plan):
+        for tensor in op.tensors().values():
+            if tensor.name in known:
+                continue
+            known.add(tensor.name)
+            reusable = tensor.name.startswith(temporary_prefix) and tensor.nbytes >= _WORTH_REUSING
+            alike = by_size[tensor.size, tensor.dtype] if reusable else []
+            group = next((group for group in alike if last_use[group[-1].name] < index), None)
+            if group is None:
+                group = []
+                groups.append(group)
+                alike.append(group)
+            group.append(tensor)
+    return [
+        Block(tuple((t, 0) for t in group), not group[0].name.startswith(temporary_prefix))
+        for group in groups
+    ]

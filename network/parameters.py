@@ -1,0 +1,89 @@
+"""A network's stored tensors: PyTorch's layout outside, channels last inside."""
+
+from dataclasses import dataclass
+from math import prod, sqrt
+from typing import Literal
+
+import numpy as np
+
+from trainnet.backends import hashing
+from trainnet.backends.interface import Array
+from trainnet.backends.ops import Tensor
+from trainnet.netcfg.layers.base import Filler
+
+# The copies that training may keep of each parameter.
+Role = Literal["weight", "gradient", "total", "first", "second", "average"]
+
+
+@dataclass(frozen=True)
+class Order:
+    """Values that users see as [outer, channels, positions] lie as [outer, positions, channels]."""
+
+    outer: int
+    channels: int
+    positions: int
+
+    @classmethod
+    def of(cls, outer: int, channels: int, positions: int) -> "Order":
+        if 1 in (channels, positions):
+            return cls.plain(outer * channels * positions)
+        return cls(outer, channels, positions)
+
+    @classmethod
+    def plain(cls, size: int) -> "Order":
+        return cls(1, size, 1)
+
+    @classmethod
+    def channels_last(cls, dims: tuple[int, ...]) -> "Order":
+        return cls.of(1, dims[0], prod(dims[1:]))
+
+    @property
+    def is_plain(self) -> bool:
+        return self.positions == 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parameter:
+    name: str  # as in a state_dict
+    shape: tuple[int, ...]  # PyTorch's: outputs first
+    inputs: Order  # how the values that it multiplies lie
+    is_trained: bool
+    filler: Filler
+    default: float  # what the default filler stays within, or with `is_constant` starts at
+    is_constant: bool = False
+
+    def tensor(self, role: Role = "weight") -> Tensor:
+        """[inputs, outputs], or [outputs]."""
+        outputs = self.shape[0]
+        shape = (prod(self.shape) // outputs, outputs) if len(self.shape) > 1 else (outputs,)
+        return Tensor(f"{role}:{self.name}", shape)
+
+    def to_inside(self, values: Array) -> Array:
+        order = self.inputs
+        split = values.reshape(-1, order.outer, order.channels, order.positions)
+        return np.ascontiguousarray(split.transpose(1, 3, 2, 0), np.float32)
+
+    def to_outside(self, values: Array) -> Array:
+        order = self.inputs
+        split = values.reshape(order.outer, order.positions, order.channels, -1)
+        return np.ascontiguousarray(split.transpose(3, 0, 2, 1)).reshape(self.shape)
+
+    def initial(self, seed: int) -> Array:
+        """The first values, in PyTorch's layout."""
+        kind, size, key = self.filler.type, prod(self.shape), hashing.key_of(seed, self.name)
+        is_weight = self.name.rpartition(".")[2].startswith("weight")
+        fan_in, fan_out = size // self.shape[0], self.shape[0] * prod(self.shape[2:])
+        if kind == "constant" and is_weight:
+            values = np.full(size, self.filler.value)
+        elif self.is_constant:
+            values = np.full(size, self.default)
+        elif kind != "default" and not is_weight:
+            values = np.zeros(size)
+        elif kind == "he":
+            radius = np.sqrt(-2 * np.log(hashing.uniform(key, size)))
+            angle = 2 * np.pi * hashing.uniform(key, size, start=size)
+            values = radius * np.cos(angle) * sqrt(2 / fan_in)
+        else:
+            bound = sqrt(6 / (fan_in + fan_out)) if kind == "glorot" else self.default
+            values = (2 * hashing.uniform(key, size) - 1) * bound
+        return values.astype(np.float32).reshape(self.shape)

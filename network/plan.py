@@ -1,0 +1,177 @@
+"""A config as a fixed list of ops on named tensors: one batch of training, or of scoring."""
+
+from dataclasses import dataclass, replace
+from math import prod
+
+from trainnet.backends import ops
+from trainnet.backends.ops import Op, Tensor
+from trainnet.netcfg.config import Config
+from trainnet.netcfg.errors import InputError
+from trainnet.netcfg.geometry import MAX_ELEMENTS, LossKind
+from trainnet.netcfg.layers.base import Layer
+from trainnet.netcfg.layers.pointwise import SoftmaxSpec
+from trainnet.netcfg.losses import CrossEntropySpec, HuberSpec
+from trainnet.network.builder import Builder, Constant, Value
+from trainnet.network.fusion import fuse_activations
+from trainnet.network.layers import lower
+from trainnet.network.memory import Block, place
+from trainnet.network.parameters import Order, Parameter
+from trainnet.network.solver import emit_updates
+
+_FEED_VALUES = 1 << 20  # what the host hands over, or takes back, at one time
+_MAX_FEED_ROWS = 4096
+
+
+@dataclass(frozen=True)
+class SourceLayout:
+    """How a data set lies in memory. Its length is no part of a plan."""
+
+    dtype: str
+    stride: int
+    target_stride: int
+    has_lengths: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    ops: tuple[Op, ...]
+    blocks: tuple[Block, ...]  # everything but the data set
+    parameters: tuple[Parameter, ...]
+    constants: dict[Tensor, Constant]
+    gather: ops.Gather
+    results: Tensor  # [feed rows, batch] losses, or [feed rows, batch, ...] outputs
+
+    @property
+    def feed_rows(self) -> int:
+        return self.gather.order.shape[0]
+
+    @property
+    def batch(self) -> int:
+        return self.gather.order.shape[1]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(block.nbytes for block in self.blocks)
+
+
+def training_plan(config: Config, batch: int, source: SourceLayout) -> Plan:
+    builder = Builder(scope="training", batch=batch, training=True)
+    rows, steps = _feed_rows(batch), config.output.steps or 1
+    controls = builder.named("controls", len(ops.Control))
+    target_dtype = "int32" if config.loss.for_classes else "float32"
+    target_size = steps if config.loss.for_classes else config.output.size
+    targets = builder.temporary(batch, target_size, dtype=target_dtype)
+    gather = replace(
+        _gather(builder, config, rows, source),
+        schedule=builder.named("schedule", rows, len(ops.Control)),
+        controls=controls,
+        source_targets=Tensor("source.targets", (), target_dtype),
+        target_stride=source.target_stride,
+        targets=targets,
+        warps=builder.named("warps", rows, batch, 6) if config.augment else None,
+        width=config.input.dims[-1] if config.augment else 0,
+    )
+    out = _forward(builder, config, gather)
+    builder.layer = "loss"
+    x, losses = out.tensor.view(batch, steps, -1), builder.named("losses", rows, batch)
+    kind, setting = _loss_kind(config)
+    builder.emit(
+        ops.Loss(
+            kind=kind,
+            setting=setting,
+            x=x,
+            targets=targets,
+            lengths=out.lengths,
+            controls=controls,
+            clock=builder.clock,
+            losses=losses,
+            dx=builder.gradient(out, *x.shape) or builder.temporary(*x.shape),
+        )
+    )
+    builder.emit_backward_pass()
+    builder.layer = "solver"
+    return _finish(builder, gather, losses, emit_updates(builder, config.solver, controls))
+
+
+def scoring_plan(config: Config, batch: int, source: SourceLayout, averaged: bool = False) -> Plan:
+    """Its results are the network's outputs; for classes, before any final softmax."""
+    builder = Builder(scope="scoring", batch=batch, training=False, averaged=averaged)
+    rows = _feed_rows(batch * config.output.size)
+    gather = _gather(builder, config, rows, source)
+    out = _forward(builder, config, gather)
+    builder.layer = "output"
+    results = builder.named("results", rows, batch, config.output.size)
+    builder.emit(ops.Collect(x=out.tensor, clock=builder.clock, results=results))
+    return _finish(builder, gather, results, [])
+
+
+def _feed_rows(values_per_row: int) -> int:
+    return min(max(_FEED_VALUES // values_per_row, 1), _MAX_FEED_ROWS)
+
+
+def _loss_kind(config: Config) -> tuple[LossKind, float]:
+    loss = config.loss
+    if loss.for_classes:
+        return "cross_entropy", loss.label_smoothing if isinstance(loss, CrossEntropySpec) else 0.0
+    if isinstance(loss, HuberSpec):
+        return "huber", loss.delta
+    return "mae" if loss.type == "mae" else "mse", 0.0
+
+
+def _gather(builder: Builder, config: Config, rows: int, source: SourceLayout) -> ops.Gather:
+    shape, batch = config.input, builder.batch
+    # Wide numbers may have an offset that float32 would round away.
+    center_dtype = "float32" if source.dtype in ("uint8", "int16", "float32") else "float64"
+    return ops.Gather(
+        clock=builder.clock,
+        order=builder.named("order", rows, batch, dtype="int32"),
+        source=Tensor("source.inputs", (), source.dtype),
+        source_stride=source.stride,
+        source_lengths=Tensor("source.lengths", (), "int32") if source.has_lengths else None,
+        center=builder.named("center", shape.channels, dtype=center_dtype),
+        scale=builder.named("scale", shape.channels),
+        x=builder.temporary(batch, shape.steps or 1, prod(shape.dims[1:]), shape.channels),
+        lengths=builder.temporary(batch, dtype="int32"),
+    )
+
+
+def _forward(builder: Builder, config: Config, gather: ops.Gather) -> Value:
+    builder.layer = "data"
+    builder.emit(gather)
+    order = Order.channels_last(config.input.dims)
+    value = Value(gather.x.view(-1), config.input, order, gather.lengths, learns=False)
+    layers = _without_final_softmax(config.layers) if config.loss.for_classes else config.layers
+    out = lower(builder, layers, value)
+    return builder.arranged(out, Order.plain(out.shape.step_size))
+
+
+def _without_final_softmax(layers: tuple[Layer, ...]) -> tuple[Layer, ...]:
+    *first, last = layers
+    if isinstance(last.spec, SoftmaxSpec):
+        return tuple(first)
+    if last.children and not getattr(last.spec, "residual", False):
+        return (*first, replace(last, children=_without_final_softmax(last.children)))
+    return layers
+
+
+def _finish(builder: Builder, gather: ops.Gather, results: Tensor, arenas: list[Block]) -> Plan:
+    fused = fuse_activations(builder.ops)
+    placed = [tensor.name for block in arenas for tensor, _ in block.members]
+    placed += [tensor.name for tensor in gather.tensors().values() if not tensor.shape]
+    for op in fused:
+        largest = max(tensor.size for tensor in op.tensors().values())
+        if largest > MAX_ELEMENTS:
+            raise InputError(
+                f"with a batch of {builder.batch:,}, `{op.layer}` needs a tensor of {largest:,} "
+                f"values, and the limit is {MAX_ELEMENTS:,} (8 GiB of memory)",
+                help="lower `train.batch_size`, or make the network smaller",
+                key="train.batch_size",
+            )
+    return Plan(
+        ops=tuple(fused),
+        blocks=(*arenas, *place(fused, placed, f"{builder.scope}/")),
+        parameters=tuple(builder.parameters),
+        constants=builder.constants,
+        gather=gather,
+        results=results,
+    )

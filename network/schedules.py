@@ -1,0 +1,76 @@
+"""The solver's numbers for each step. The host works them out ahead, many steps at a time."""
+
+import numpy as np
+
+from trainnet.backends.interface import Array
+from trainnet.backends.ops import Control
+from trainnet.netcfg.solver import SolverSpec
+
+_RISE = 0.3  # the share of a one-cycle run in which the rate climbs
+_CYCLE_START = 1 / 25
+
+
+def _falling(progress: Array) -> Array:
+    """Half a cosine, from 1 to 0."""
+    falling: Array = (1 + np.cos(np.pi * progress)) / 2
+    return falling
+
+
+def _factors(solver: SolverSpec, steps: Array, total: int) -> Array:
+    gamma, power, stepsize = solver.gamma or 0.0, solver.power or 0.0, solver.stepsize or 1
+    progress = steps / total
+    factors: Array
+    match solver.schedule:
+        case "fixed":
+            factors = np.ones(len(steps))
+        case "step":
+            factors = gamma ** (steps // stepsize)
+        case "multistep":
+            factors = gamma ** np.searchsorted(sorted(solver.stepvalue or ()), steps, "right")
+        case "exp":
+            factors = gamma**steps
+        case "inv":
+            factors = (1 + gamma * steps) ** -power
+        case "poly":
+            factors = (1 - progress) ** power
+        case "sigmoid":
+            factors = 1 / (1 + np.exp(-gamma * (steps - stepsize)))
+        case "cosine":
+            factors = _falling(progress)
+        case "one_cycle":
+            rising = 1 - (1 - _CYCLE_START) * _falling(progress / _RISE)
+            factors = np.where(progress < _RISE, rising, _falling((progress - _RISE) / (1 - _RISE)))
+    return factors
+
+
+def rates(solver: SolverSpec, steps: Array, total: int) -> Array:
+    """The learning rate of each of `steps`, which count from 0, in a run of `total`."""
+    warmup = solver.warmup_steps
+    with np.errstate(over="ignore"):
+        factors = _factors(solver, np.maximum(steps - warmup, 0), max(total - warmup, 1))
+    factors = np.where(steps < warmup, (steps + 1) / max(warmup, 1), factors)
+    return factors * (solver.learning_rate or 0.0)
+
+
+def controls(solver: SolverSpec, steps: Array, total: int) -> Array:
+    """A row of Control cells for each of `steps`, apart from those that depend on the batch."""
+    momentum, decay = solver.betas or (solver.momentum or 0.0, solver.alpha or solver.rho or 0.0)
+    table = np.zeros((len(steps), len(Control)), np.float32)
+    for control, value in {
+        Control.RATE: np.minimum(rates(solver, steps, total), 1e38),
+        Control.MOMENTUM: momentum,
+        Control.MOMENTUM_REST: 1 - momentum,
+        Control.DECAY: decay,
+        Control.DECAY_REST: 1 - decay,
+        Control.EPSILON: solver.epsilon or 0.0,
+        Control.WEIGHT_DECAY: solver.weight_decay,
+        Control.L1: solver.l1,
+        Control.CLIP_NORM: solver.clip_norm or 0.0,
+    }.items():
+        table[:, control] = value
+    if solver.betas:
+        table[:, Control.FIRST_CORRECTION] = 1 / (1 - momentum ** (steps + 1.0))
+        table[:, Control.SECOND_CORRECTION] = (1 - decay ** (steps + 1.0)) ** -0.5
+    if solver.average is not None:  # the average starts as the first step's weights
+        table[:, Control.AVERAGE_SHARE] = np.where(steps == 0, 1, 1 - solver.average)
+    return table

@@ -1,0 +1,65 @@
+"""The ops that turn gradients into new weights, and the memory that they keep."""
+
+from collections.abc import Callable
+
+from trainnet.backends import ops
+from trainnet.backends.ops import Tensor, Update
+from trainnet.netcfg.solver import SolverSpec
+from trainnet.network.builder import Builder
+from trainnet.network.fusion import fuse_updates
+from trainnet.network.memory import Block, arena
+from trainnet.network.parameters import Role
+
+
+def state_roles(solver: SolverSpec) -> list[Role]:
+    """What the solver remembers about each weight from step to step."""
+    kept: dict[Role, object] = {
+        "first": solver.momentum or solver.type in ("adadelta", "adam", "adamw"),
+        "second": solver.type not in ("sgd", "nesterov"),
+        "average": solver.average is not None,
+    }
+    return [role for role, is_kept in kept.items() if is_kept]
+
+
+def emit_updates(builder: Builder, solver: SolverSpec, controls: Tensor) -> list[Block]:
+    roles, accumulates = state_roles(solver), solver.accumulate > 1
+    factor = builder.temporary(1) if solver.clip_norm else None
+
+    def update(copy: Callable[[Role], Tensor], gradient: Tensor | None) -> Update:
+        return Update(
+            rule=solver.type,
+            controls=controls,
+            weight=copy("weight"),
+            dweight=gradient,
+            first=copy("first") if "first" in roles else None,
+            second=copy("second") if "second" in roles else None,
+            average=copy("average") if "average" in roles else None,
+            factor=factor,
+            penalized=bool(solver.weight_decay or solver.l1),
+            conditional=accumulates,
+        )
+
+    trained = {p.tensor("gradient").name: p for p in builder.parameters if p.is_trained}
+    blocks: list[Block] = []
+
+    def own_update(gradient: Tensor) -> Update | None:
+        parameter = trained.pop(gradient.name, None)
+        return parameter and update(parameter.tensor, None)
+
+    if not accumulates and not factor:
+        builder.ops = fuse_updates(builder.ops, own_update)
+    if not trained:
+        return blocks
+    whole: dict[Role, Tensor] = {}
+    totals: list[Role] = ["total"] if accumulates else []
+    for role in ("weight", "gradient", *roles, *totals):
+        whole[role], block = arena(role, [parameter.tensor(role) for parameter in trained.values()])
+        blocks.append(block)
+    gradient = whole["gradient"]
+    if accumulates:
+        builder.emit(ops.Accumulate(controls=controls, x=gradient, total=whole["total"]))
+        gradient = whole["total"]
+    if factor:
+        builder.emit(ops.ClipFactor(controls=controls, x=gradient, factor=factor))
+    builder.emit(update(whole.__getitem__, gradient))
+    return blocks

@@ -1,0 +1,1 @@
+"""The training loop, scores, run folders and model files."""

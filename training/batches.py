@@ -1,0 +1,57 @@
+"""Which samples each batch holds, and how they are changed. All of it follows from the seed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from trainnet.backends import hashing
+from trainnet.backends.interface import Array
+from trainnet.netcfg.config import Config
+from trainnet.netcfg.sources import AugmentSpec
+from trainnet.training.engine import batched
+
+
+@dataclass(frozen=True)
+class Course:
+    """The length of a run. A step is one update, from `accumulate` batches of one epoch."""
+
+    batch: int
+    batches_per_epoch: int
+    steps_per_epoch: int
+    steps: int
+
+    @classmethod
+    def of(cls, config: Config, samples: int, batch: int) -> "Course":
+        batches = -(-samples // batch)
+        if samples % batch == 1 and config.lone_norm:
+            batches -= 1  # batch norm cannot learn from one value
+        per_epoch, train = -(-batches // config.solver.accumulate), config.train
+        limits = [train.epochs and train.epochs * per_epoch, train.max_steps]
+        return cls(batch, batches, per_epoch, min(limit for limit in limits if limit))
+
+    @property
+    def epochs(self) -> int:
+        return -(-self.steps // self.steps_per_epoch)
+
+
+def epoch_order(config: Config, course: Course, ids: Array, epoch: int) -> Array:
+    """[batches, batch] of sample numbers."""
+    if config.train.shuffle:
+        draws = hashing.draws(hashing.key_of(config.train.seed, "shuffle", epoch), len(ids))
+        # Sorting draw and sample as one word is several times faster than an argsort.
+        ids = np.sort(draws.astype(np.uint64) << 32 | ids.astype(np.uint64)).astype(np.uint32)
+    return batched(ids, course.batch)[: course.batches_per_epoch]
+
+
+def warps(augment: AugmentSpec, image: tuple[int, ...], key: int, start: int, count: int) -> Array:
+    """[count, 6]: for each image from number `start` on, where each pixel is read from."""
+    turn, down, right, mirror = hashing.uniform(key, 4 * count, 4 * start).reshape(-1, 4).T
+    angle = np.radians((2 * turn - 1) * augment.rotate)
+    down, right = (np.floor(u * (2 * augment.shift + 1)) - augment.shift for u in (down, right))
+    side = np.where(augment.flip & (mirror < 0.5), -1, 1)
+    middle_row, middle_column = (image[-2] - 1) / 2, (image[-1] - 1) / 2
+    row, column = middle_row + down, middle_column + right  # where the middle goes
+    cos, sin = np.cos(angle), np.sin(angle)
+    rows = (cos, -sin, middle_row - cos * row + sin * column)
+    columns = (side * sin, side * cos, middle_column - side * (sin * row + cos * column))
+    return np.stack([*rows, *columns], axis=1)

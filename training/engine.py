@@ -1,0 +1,99 @@
+"""Plans bound to one backend's buffers."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from trainnet.backends.interface import Array, Backend, Buffer, Program
+from trainnet.backends.ops import Clock, Op, Tensor
+from trainnet.data.samples import Samples
+from trainnet.data.scaling import Scaler
+from trainnet.netcfg.geometry import Precision
+from trainnet.network.parameters import Parameter, Role
+from trainnet.network.plan import Plan
+from trainnet.training.job import LOWER_MEMORY
+
+State = dict[str, Array]  # by state_dict name, in PyTorch's layouts
+
+
+class Engine:
+    """Holds the buffers of a run. Plans that name the same tensor share it."""
+
+    def __init__(self, backend: Backend, scaler: Scaler, seed: int = 0) -> None:
+        self.backend, self.scaler, self.seed = backend, scaler, seed
+        self.buffers: dict[str, Buffer] = {}
+        self._shared: dict[int, tuple[Array, Buffer]] = {}
+
+    def place(self, plan: Plan) -> None:
+        blocks = [block for block in plan.blocks if not self._holds(block.members[-1][0])]
+        needed = sum(block.nbytes for block in blocks)
+        self.backend.require_memory(needed, "the network", LOWER_MEMORY)
+        for block in blocks:
+            buffer = self.backend.allocate(block.size, block.dtype)
+            if block.is_zeroed:
+                self.backend.write(buffer, np.zeros(block.size, block.dtype))
+            for tensor, offset in block.members:
+                self.buffers[tensor.name] = buffer.part(offset, tensor.size)
+        for tensor, make in plan.constants.items():
+            self.write(tensor, make(self.seed))
+        self.write(plan.gather.center, np.array(self.scaler.center))
+        self.write(plan.gather.scale, 1 / np.array(self.scaler.spread))
+
+    def _holds(self, tensor: Tensor) -> bool:
+        buffer = self.buffers.get(tensor.name)
+        return buffer is not None and (buffer.size, buffer.dtype) == (tensor.size, tensor.dtype)
+
+    def write(self, tensor: Tensor, values: Array) -> None:
+        self.backend.write(self.buffers[tensor.name], values)
+
+    def read(self, tensor: Tensor, rows: int | None = None) -> Array:
+        """The whole tensor, or its first `rows`."""
+        shape = tensor.shape if rows is None else (rows, *tensor.shape[1:])
+        buffer = self.buffers[tensor.name].part(0, int(np.prod(shape)))
+        return self.backend.read(buffer).reshape(shape)
+
+    def load(self, parameters: Iterable[Parameter], state: State, role: Role = "weight") -> None:
+        for parameter in parameters:
+            self.write(parameter.tensor(role), parameter.to_inside(state[parameter.name]))
+
+    def state(self, parameters: Iterable[Parameter], role: Role = "weight") -> State:
+        return {p.name: p.to_outside(self.read(p.tensor(role))) for p in parameters}
+
+    def sources(self, plan: Plan, samples: Samples) -> dict[str, Buffer]:
+        """The data set on the device. Splits of one recording share one copy."""
+        gather, recording = plan.gather, samples.recording
+        bound = {}
+        for tensor, values in (
+            (gather.source, recording.inputs),
+            (gather.source_targets, samples.targets),
+            (gather.source_lengths, recording.lengths),
+        ):
+            if tensor and values is not None:
+                if id(values) not in self._shared:
+                    self.backend.require_memory(
+                        self.backend.bytes_to_share(values),
+                        "the data",
+                        "use fewer samples, or `--backend native`, which reads them in place",
+                    )
+                    self._shared[id(values)] = values, self.backend.share(values)
+                bound[tensor.name] = self._shared[id(values)][1]
+        return bound
+
+    def compile(
+        self, ops: Sequence[Op], sources: Mapping[str, Buffer], precision: Precision = "float32"
+    ) -> Program:
+        return self.backend.compile(ops, {**self.buffers, **sources}, precision)
+
+    def feed(self, plan: Plan, order: Array, batches_before: int = 0) -> None:
+        """Rewind the clock to a new feed. `order` is [batches, batch]."""
+        clock = np.zeros(len(Clock), np.int32)
+        clock[Clock.FIRST] = batches_before % 2**30
+        self.write(plan.gather.clock, clock)
+        self.write(plan.gather.order, order)
+
+
+def batched(ids: Array, batch: int) -> Array:
+    """[batches, batch], with -1 where the last batch runs out."""
+    order = np.full(len(ids) + -len(ids) % batch, -1, np.int32)
+    order[: len(ids)] = ids
+    return order.reshape(-1, batch)

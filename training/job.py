@@ -1,0 +1,86 @@
+"""A config checked against its data and against this machine, ready to train."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from trainnet.backends.native import host
+from trainnet.data.dataset import Dataset, open_dataset
+from trainnet.data.recording import Recording
+from trainnet.netcfg.config import Config, resolve
+from trainnet.netcfg.draft import Draft, read_draft
+from trainnet.netcfg.errors import ConfigError, DataError, InputError, byte_size
+from trainnet.netcfg.overrides import Override
+from trainnet.network.plan import Plan, SourceLayout, training_plan
+
+LOWER_MEMORY = "lower `train.batch_size`, or make the network smaller"
+
+
+@dataclass(frozen=True)
+class Job:
+    config: Config
+    dataset: Dataset | None
+    plan: Plan
+
+    def require_data(self) -> Dataset:
+        if self.dataset is None:
+            raise ConfigError(
+                "a config needs `data` to train",
+                help="add it, such as `data: mnist`; `validate` and `time` work without",
+                key="data",
+                file=self.config.draft.root.span.source.name,
+            )
+        return self.dataset
+
+
+def source_layout(config: Config, recording: Recording | None) -> SourceLayout:
+    """Without a recording, the layout of dense float32 samples."""
+    if recording is None:
+        targets = (config.output.steps or 1) if config.loss.for_classes else config.output.size
+        return SourceLayout("float32", config.input.size, targets, has_lengths=False)
+    return SourceLayout(
+        recording.dtype,
+        recording.row_size,
+        recording.targets[0].size,
+        has_lengths=recording.shortest is not None,
+    )
+
+
+def read_job(path: Path, overrides: Sequence[Override] = ()) -> Job:
+    return check(read_draft(path, overrides))
+
+
+def check(draft: Draft) -> Job:
+    """Raises one ConfigError with everything that is wrong. Compiles and downloads nothing."""
+    dataset = None
+    if draft.data:
+        try:
+            dataset = open_dataset(draft.data, draft.loss, host.free_memory())
+            findings, draft = dataset.warnings, replace(draft, data=dataset.spec)
+        except DataError as error:
+            findings = error.diagnostics
+        for finding in findings:
+            draft.report.add(draft.located(finding))
+    config = resolve(draft, dataset and dataset.facts)
+    try:
+        return Job(config, dataset, _plan(config, dataset))
+    except InputError as error:
+        raise ConfigError.of([*map(draft.located, error.diagnostics), *config.warnings]) from error
+
+
+def _plan(config: Config, dataset: Dataset | None) -> Plan:
+    batch = config.train.batch_size
+    if dataset:
+        batch = min(batch, dataset.sizes["train"])
+        if batch == 1 and (norm := config.lone_norm):
+            message = f"batch_norm `{norm.name}` cannot learn from the 1 training sample"
+            raise InputError(message, help="use more data, or remove the layer", key="data")
+    plan = training_plan(config, batch, source_layout(config, dataset and dataset.main))
+    if plan.nbytes > host.total_memory():
+        raise InputError(
+            f"training this network needs {byte_size(plan.nbytes)} of memory, and the limit is "
+            f"this machine's {byte_size(host.total_memory())}",
+            help=LOWER_MEMORY,
+            key="train.batch_size",
+        )
+    return plan
