@@ -20,6 +20,7 @@ from trainnet.netcfg.sources import SOURCES
 
 S = TypeVar("S", bound=Spec)
 MAX_ERRORS = 100
+_NO_VALUE = "give it a value, or remove the key to take its default"
 
 _REQUIREMENTS = {
     "int_type": "a whole number",
@@ -180,6 +181,10 @@ def check_section(node: Node, spec: type[S], key: str, label: str, report: Repor
         explainer.explain(failure.errors())
         return None
     valid = True
+    for word, item in node.value.items():
+        if key and item.value is None and not item.text:  # `null` is meant; a blank is forgotten
+            report.error(f"{key}.{word}", item.place, f"{label} `{word}` has no value", _NO_VALUE)
+            valid = False
     for finding in checked.review():
         target = node.at(*str(finding.key).split("."))
         span = target.place if isinstance(target.value, dict) else target.span
@@ -291,7 +296,7 @@ class _Explainer:
                 f"write `stride: {shown(padding)}` and `padding: {shown(node)}`"
             )
         if node.value is None:
-            return "give it a value, or remove the key to take its default"
+            return _NO_VALUE
         if key == "padding" and text == "valid":
             return "write `padding: 0`"
         if kind == "bool_type" and text in ("yes", "no", "on", "off", "1", "0"):

@@ -10,10 +10,9 @@ from typing import Any
 import yaml
 
 from trainnet.netcfg.errors import ConfigError, Diagnostic, Source, Span
-from trainnet.netcfg.syntax_errors import explain_binary, explain_syntax
+from trainnet.netcfg.syntax_errors import MAX_DEPTH, explain_binary, explain_syntax
 
 MAX_BYTES = 1 << 20
-MAX_DEPTH = 32
 MAX_NODES = 100_000
 
 Scalar = None | bool | int | float | str

@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 from trainnet.netcfg import hints
 from trainnet.netcfg.checking import Report, as_mapping
-from trainnet.netcfg.document import MAX_DEPTH, Node, parse
+from trainnet.netcfg.document import Node, parse
 from trainnet.netcfg.errors import ConfigError, Source, Span
 from trainnet.netcfg.fields import folded
+from trainnet.netcfg.syntax_errors import MAX_DEPTH
 
 MOMENTUM_OPTION = "--momentum"
 

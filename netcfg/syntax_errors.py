@@ -7,6 +7,8 @@ import yaml
 
 from trainnet.netcfg.errors import ConfigError, Source, Span
 
+MAX_DEPTH = 32
+
 _ARCHIVES = {
     b"PK\x03\x04": "a zip archive (.npz, .xlsx and PyTorch files are)",
     b"\x93NUMPY": "a NumPy array",
@@ -42,6 +44,10 @@ _PROBLEMS = {
     "hexdecimal": (
         "in double quotes, a backslash starts an escape",
         "write a Windows path in single quotes, or with `/`",
+    ),
+    "nesting depth": (
+        f"the config is nested deeper than {MAX_DEPTH} levels, the limit",
+        "flatten it",
     ),
     "cannot start any token": ("a value cannot start with this character", "put it in quotes"),
 }

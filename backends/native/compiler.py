@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from types import FunctionType
 
+from llvmlite import binding as llvm
 from numba import types
 from numba.core import compiler, registry
 from numba.core.compiler_lock import global_compiler_lock
@@ -13,6 +14,10 @@ from trainnet.backends.native.kernel import Kernel, Scratch
 from trainnet.backends.native.kernels import build
 from trainnet.backends.native.loader import Compiled, Entry
 from trainnet.backends.ops import Op
+
+# This pass aborts the process on some selects between shortened vectors (LLVM 22), and has
+# nothing to add to code that is already written in vectors.
+llvm.set_option("trainnet", "--disable-vector-combine")
 
 
 def compile_op(op: Op, key: str) -> Compiled:

@@ -39,11 +39,16 @@ class Code:
         return Lanes(self, ir.VectorType(element, LANES)([value] * LANES))
 
     def splat(self, scalar: Any) -> "Lanes":
-        empty = ir.VectorType(scalar.type, 1)(ir.Undefined)
-        return Lanes(self, self.resize(self.builder.insert_element(empty, scalar, INT(0)), LANES))
+        empty = ir.VectorType(scalar.type, LANES)(ir.Undefined)
+        first = self.builder.insert_element(empty, scalar, INT(0))
+        return Lanes(
+            self, self.builder.shuffle_vector(first, empty, ir.VectorType(INT, LANES)(None))
+        )
 
     def resize(self, vector: Any, count: int) -> Any:
         """Cut a vector short, or fill it up with its last lane."""
+        if vector.type.count == count:
+            return vector
         picks = [min(lane, vector.type.count - 1) for lane in range(count)]
         return self.builder.shuffle_vector(vector, vector, ir.VectorType(INT, count)(picks))
 
@@ -250,12 +255,19 @@ class Cursor:
         return replace(self, pointer=moved)
 
     def __getitem__(self, offset: Index | int) -> Lanes:
+        if self.count == 1:
+            return self.one(offset)
         loaded = self.code.builder.load(self._at(offset, self.count), align=4)
         return Lanes(self.code, self.code.resize(loaded, LANES))
 
     def __setitem__(self, offset: Index | int, value: Lanes | float) -> None:
-        stored = self.code.resize(self.code.lanes(value, self.element).ir, self.count)
-        self.code.builder.store(stored, self._at(offset, self.count), align=4)
+        builder, whole = self.code.builder, self.code.lanes(value, self.element).ir
+        if self.count == 1:
+            builder.store(builder.extract_element(whole, INT(0)), (self + offset).pointer)
+        else:
+            builder.store(
+                self.code.resize(whole, self.count), self._at(offset, self.count), align=4
+            )
 
     def narrowed(self, count: int) -> "Cursor":
         return replace(self, count=min(count, LANES))

@@ -1,0 +1,151 @@
+"""One GPU, through CuPy: its memory, launches and graphs."""
+
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from trainnet.backends.cuda import nvrtc
+from trainnet.backends.cuda.kernel import Target
+from trainnet.backends.cuda.stages import ENTRY, Stage
+from trainnet.netcfg.errors import DeviceError, InputError, byte_size, counted
+
+MIN_CAPABILITY = 75
+_OUT_OF_MEMORY, _NO_DEVICE = 2, 100  # CUDA's status codes
+_MAX_DYNAMIC_SHARED = 8  # a function attribute
+
+Launch = tuple[Any, Stage]  # a loaded function, and what it runs on
+
+
+def gpu_count() -> int:
+    """At least 1. Else the error says which of CuPy, the driver and the GPU is missing."""
+    runtime = nvrtc.import_cupy().cuda.runtime
+    try:
+        return int(runtime.getDeviceCount())
+    except runtime.CUDARuntimeError as error:
+        driver = runtime.driverGetVersion()
+        if error.status == _NO_DEVICE:
+            message = "the NVIDIA driver is there, but it sees no GPU"
+            advice = "check `nvidia-smi`, and that CUDA_VISIBLE_DEVICES does not hide the GPU"
+        elif not driver:
+            message = "CuPy is installed, but there is no NVIDIA driver"
+            advice = (
+                "install the driver (Ubuntu: `sudo ubuntu-drivers install`) until `nvidia-smi` "
+                "lists a GPU; in Docker, add `--gpus all`; or use `--backend native`"
+            )
+        else:
+            message = (
+                f"the NVIDIA driver, for CUDA {driver // 1000}, does not suit this CuPy: {error}"
+            )
+            advice = f"update the driver, or match it: {nvrtc.INSTALL}"
+        raise DeviceError(message, help=advice) from error
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Freeing an old buffer waits for the device, which would spoil a capture."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+class Gpu:
+    def __init__(self, index: int) -> None:
+        if index >= (count := gpu_count()):
+            raise InputError(
+                f"there is no GPU {index}: this machine has {counted(count, 'GPU')}, counted from 0",
+                help="see `trainnet devices`",
+            )
+        self.index, self._cuda = index, nvrtc.import_cupy().cuda
+        self._device = self._cuda.Device(index)
+        with self._in_use():
+            facts = self._cuda.runtime.getDeviceProperties(index)
+            self._stream = self._cuda.Stream(non_blocking=True)
+        self.name = facts["name"].decode()
+        self.target = Target(
+            capability=10 * facts["major"] + facts["minor"],
+            multiprocessors=facts["multiProcessorCount"],
+            shared_bytes=facts["sharedMemPerBlockOptin"],
+        )
+        if self.target.capability < MIN_CAPABILITY:
+            raise DeviceError(
+                f"{self.name} is sm_{self.target.capability}, and trainnet needs "
+                f"sm_{MIN_CAPABILITY} (Turing) or newer",
+                help="use `--backend native`",
+            )
+        nvrtc.version()
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        try:
+            with self._device:
+                yield
+        except (self._cuda.runtime.CUDARuntimeError, self._cuda.driver.CUDADriverError) as error:
+            advice = "check `nvidia-smi`"
+            if error.status == _OUT_OF_MEMORY:
+                advice = "lower `train.batch_size`, or stop what else is using the GPU"
+            raise DeviceError(f"GPU {self.index} failed: {error}", help=advice) from error
+
+    def free_memory(self) -> int:
+        with self._in_use():
+            return int(self._cuda.runtime.memGetInfo()[0])
+
+    def allocate(self, nbytes: int) -> tuple[int, object]:
+        """The address, and the object that frees it when dropped."""
+        try:
+            with self._in_use():
+                memory = self._cuda.Memory(max(nbytes, 1))
+        except DeviceError as error:
+            first = error.diagnostics[0]
+            message = f"{first.message}, when asked for {byte_size(nbytes)}"
+            raise DeviceError(message, help=first.help) from error
+        return memory.ptr, memory
+
+    def copy(self, target: int, source: int, nbytes: int, *, to_host: bool) -> None:
+        """In order with the launches. Host memory may be reused as soon as this returns."""
+        runtime = self._cuda.runtime
+        kind = runtime.memcpyDeviceToHost if to_host else runtime.memcpyHostToDevice
+        with self._in_use():
+            runtime.memcpyAsync(target, source, nbytes, kind, self._stream.ptr)
+            if to_host:
+                self._stream.synchronize()
+
+    def cached(self, source: str) -> bytes | None:
+        return nvrtc.cached(source, self.target.capability)
+
+    def compile(self, source: str) -> bytes:
+        return nvrtc.compile_source(source, self.target.capability)
+
+    def load(self, code: bytes, shared_bytes: int) -> Any:
+        with self._in_use():
+            module = self._cuda.Module()
+            module.load(code)
+            function = module.get_function(ENTRY)
+            self._cuda.driver.funcSetAttribute(function.ptr, _MAX_DYNAMIC_SHARED, shared_bytes)
+        return function
+
+    def capture(self, launches: Sequence[Launch], repeats: int) -> Callable[[], None]:
+        """A graph of the launches, `repeats` times over; calling the result starts it."""
+        arguments = [tuple(map(np.int64, stage.arguments())) for _, stage in launches]
+        with self._in_use(), _without_collection():
+            self._stream.begin_capture()
+            try:
+                for (function, stage), values in [*zip(launches, arguments, strict=True)] * repeats:
+                    grid, block = (stage.blocks,), (stage.threads,)
+                    function(grid, block, values, stage.shared_bytes, self._stream)
+            finally:
+                graph = self._stream.end_capture()
+            graph.upload(self._stream)
+        return lambda: graph.launch(self._stream)
+
+    def run(self, graphs: Sequence[Callable[[], None]]) -> None:
+        with self._in_use():
+            for start in graphs:
+                start()
+            self._stream.synchronize()

@@ -1,0 +1,60 @@
+// Functions of each value. NaN passes through all of them.
+#pragma once
+#include "common.cu"
+
+inline float fast_sigmoid(float x) { return __fdividef(1.0f, 1.0f + __expf(-x)); }
+inline float fast_tanh(float x) { return 1.0f - __fdividef(2.0f, 1.0f + __expf(2.0f * x)); }
+inline float normal_cdf(float x) { return 0.5f + 0.5f * erff(0.70710678f * x); }
+
+template <class Kind>
+float activated(float x) {
+  if (Kind::IS_RELU) return x < 0.0f ? 0.0f : x;
+  if (Kind::IS_LEAKY_RELU) return x < 0.0f ? x * Kind::SLOPE : x;
+  if (Kind::IS_GELU) return x * normal_cdf(x);
+  if (Kind::IS_SIGMOID) return fast_sigmoid(x);
+  if (Kind::IS_TANH) return fast_tanh(x);
+  return x;
+}
+
+// `saved` is the output when the derivative follows from it, else the input.
+template <class Kind>
+float passed_back(float saved, float dy) {
+  if (Kind::IS_RELU) return saved > 0.0f ? dy : 0.0f;
+  if (Kind::IS_LEAKY_RELU) return saved > 0.0f ? dy : dy * Kind::SLOPE;
+  if (Kind::IS_GELU)
+    return dy * (normal_cdf(saved) + saved * 0.39894228f * __expf(-0.5f * saved * saved));
+  if (Kind::IS_SIGMOID) return dy * saved * (1.0f - saved);
+  if (Kind::IS_TANH) return dy * (1.0f - saved * saved);
+  return dy;
+}
+
+// Ends a forward op: y = its activation of `value`.
+template <class Op, int COUNT>
+void store_output(const Op& op, unsigned at, Pack<COUNT> value) {
+  Pack<COUNT>::of([&](int i) { return activated<typename Op::Activation>(value[i]); })
+      .store(op.y + at);
+}
+
+// Ends a backward op: dx = `value`, passed through the activation that made x.
+template <class Op, int COUNT>
+void store_gradient(const Op& op, unsigned at, Pack<COUNT> value) {
+  if constexpr (!Op::Activation::IS_NONE) {
+    const auto saved = Pack<COUNT>::load(op.x + at);
+    value = Pack<COUNT>::of(
+        [&](int i) { return passed_back<typename Op::Activation>(saved[i], value[i]); });
+  }
+  value.store(op.dx + at);
+}
+
+template <class Op>
+void activate(const Op& op, Grid grid) {
+  constexpr int V = Op::VECTOR;
+  grid.each(Op::SIZE / V, [&](unsigned i) { store_output(op, i * V, Pack<V>::load(op.x + i * V)); });
+}
+
+template <class Op>
+void activate_backward(const Op& op, Grid grid) {
+  constexpr int V = Op::VECTOR;
+  grid.each(Op::SIZE / V,
+            [&](unsigned i) { store_gradient(op, i * V, Pack<V>::load(op.dy + i * V)); });
+}

@@ -1,0 +1,136 @@
+// Batch normalization in three kernels: sums over PARTS of the rows, their totals, then every value.
+#pragma once
+#include "activation.cu"
+
+template <class Op>
+bool is_real(const Op& op, unsigned row) {
+  const unsigned step = row / Op::POSITIONS;
+  return int(step % Op::STEPS) < op.lengths[step / Op::STEPS];
+}
+
+// The whole warp must call these two.
+template <class Op>
+float real_rows(const Op& op) {
+  int steps = 0;
+  for (int sample = lane(); sample < Op::BATCH; sample += WARP)
+    steps += min(op.lengths[sample], Op::STEPS);
+  return float(warp_sum(steps)) * Op::POSITIONS;
+}
+
+template <class Op>
+float total_of(const Op& op, int term, unsigned channel) {
+  float total = 0.0f;
+#pragma unroll 4
+  for (int part = lane(); part < Op::PARTS; part += WARP)
+    total += op.partials[(term * Op::CHANNELS + channel) * Op::PARTS + part];
+  return warp_sum(total);
+}
+
+// With c = x - origin: the sums of c and c * c, or with dy those of dy and dy * c. A block is
+// ACROSS packs of channels wide, and takes every PARTS-th band of rows.
+template <class Op>
+void sum_rows(const Op& op, Grid grid) {
+  constexpr int V = Op::VECTOR, DOWN = THREADS / Op::ACROSS, WIDE = Op::ACROSS * V;
+  constexpr int STRIPS = ceil_div(Op::CHANNELS, WIDE);
+  constexpr unsigned ROWS = Op::BATCH * Op::STEPS * Op::POSITIONS;
+  float* shared = shared_memory();  // [2, DOWN, WIDE]
+  for (int item = grid.block; item < Op::PARTS * STRIPS; item += grid.blocks) {
+    const int part = item / STRIPS, left = item % STRIPS * WIDE;
+    const int channel = left + threadIdx.x % Op::ACROSS * V;
+    Pack<V> first = {}, second = {};
+    if (channel < Op::CHANNELS) {
+      const auto origin = Pack<V>::load(op.origin + channel);
+#pragma unroll 4
+      for (unsigned row = part * DOWN + threadIdx.x / Op::ACROSS; row < ROWS; row += Op::PARTS * DOWN) {
+        const unsigned at = row * Op::CHANNELS + channel;
+        const auto x = Pack<V>::load(op.x + at), dy = Op::has_dy ? Pack<V>::load(op.dy + at) : x;
+        const bool counts = is_real(op, row);
+#pragma unroll
+        for (int i = 0; i < V; ++i) {
+          const float centered = x[i] - origin[i], term = Op::has_dy ? dy[i] : centered;
+          first[i] += counts ? term : 0.0f;
+          second[i] += counts ? term * centered : 0.0f;
+        }
+      }
+    }
+    first.store(shared + threadIdx.x * V);
+    second.store(shared + (THREADS + threadIdx.x) * V);
+    __syncthreads();
+    const int term = threadIdx.x / WIDE, column = threadIdx.x % WIDE;
+    if (term < 2 && left + column < Op::CHANNELS) {
+      float total = 0.0f;
+#pragma unroll 8
+      for (int row = 0; row < DOWN; ++row) total += shared[(term * DOWN + row) * WIDE + column];
+      op.partials[(term * Op::CHANNELS + left + column) * Op::PARTS + part] = total;
+    }
+    __syncthreads();
+  }
+}
+
+template <class Op>
+void settle_statistics(const Op& op, Grid grid) {
+  grid.each_by_warp(Op::CHANNELS, [&](unsigned channel) {
+    float count = 0.0f, offset = 0.0f, spread = 0.0f;
+    if constexpr (Op::has_partials) {
+      count = real_rows(op);
+      offset = total_of(op, 0, channel) / count;
+      spread = total_of(op, 1, channel) / count - offset * offset;
+    }
+    if (lane() != 0) return;
+    float mean = op.running_mean[channel], variance = op.running_variance[channel];
+    if constexpr (Op::has_partials) {
+      const float old_mean = mean, old_variance = variance;
+      mean = op.x[channel] + offset, variance = spread < 0.0f ? 0.0f : spread;
+      const float unbiased = variance * (count / fmaxf(count - 1.0f, 1.0f));
+      op.running_mean[channel] = old_mean + (mean - old_mean) * Op::MOMENTUM;
+      op.running_variance[channel] = old_variance + (unbiased - old_variance) * Op::MOMENTUM;
+    }
+    op.statistics[channel] = mean;
+    op.statistics[Op::CHANNELS + channel] = 1.0f / sqrtf(variance + Op::EPSILON);
+  });
+}
+
+template <class Op>
+void normalize(const Op& op, Grid grid) {
+  using P = Pack<Op::VECTOR>;
+  grid.each(Op::SIZE / Op::VECTOR, [&](unsigned pack) {
+    const unsigned at = pack * Op::VECTOR, channel = at % Op::CHANNELS;
+    const P x = P::load(op.x + at), weight = P::load(op.weight + channel);
+    const P bias = P::load(op.bias + channel), mean = P::load(op.statistics + channel);
+    const P inverse = P::load(op.statistics + Op::CHANNELS + channel);
+    const P y = P::of([&](int i) { return (x[i] - mean[i]) * (inverse[i] * weight[i]) + bias[i]; });
+    store_output(op, at, is_real(op, at / Op::CHANNELS) ? y : P{});
+  });
+}
+
+template <class Op>
+void settle_gradients(const Op& op, Grid grid) {
+  grid.each_by_warp(Op::CHANNELS, [&](unsigned channel) {
+    const float count = real_rows(op);
+    const float plain = total_of(op, 0, channel), centered = total_of(op, 1, channel);
+    if (lane() != 0) return;
+    op.dbias[channel] = plain;
+    op.dweight[channel] = centered * op.statistics[Op::CHANNELS + channel];
+    if (channel == 0) op.per_row[0] = 1.0f / count;
+  });
+}
+
+template <class Op>
+void normalize_backward(const Op& op, Grid grid) {
+  using P = Pack<Op::VECTOR>;
+  grid.each(Op::SIZE / Op::VECTOR, [&](unsigned pack) {
+    const unsigned at = pack * Op::VECTOR, channel = at % Op::CHANNELS;
+    const P inverse = P::load(op.statistics + Op::CHANNELS + channel);
+    const P weight = P::load(op.weight + channel);
+    P dy = P::load(op.dy + at);
+    if constexpr (Op::has_dweight) {
+      const P x = P::load(op.x + at), mean = P::load(op.statistics + channel);
+      const P dweight = P::load(op.dweight + channel), dbias = P::load(op.dbias + channel);
+      dy = P::of([&](int i) {
+        return dy[i] - (dbias[i] + (x[i] - mean[i]) * inverse[i] * dweight[i]) * op.per_row[0];
+      });
+    }
+    const P dx = P::of([&](int i) { return dy[i] * (inverse[i] * weight[i]); });
+    store_gradient(op, at, is_real(op, at / Op::CHANNELS) ? dx : P{});
+  });
+}

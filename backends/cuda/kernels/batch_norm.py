@@ -1,0 +1,127 @@
+"""Batch normalization."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from trainnet.backends.cuda.kernel import (
+    THREADS,
+    WARP,
+    Constants,
+    Kernel,
+    Kernels,
+    Target,
+    activation_constants,
+    ceil_div,
+    sweep,
+    vector_width,
+)
+from trainnet.backends.ops import BatchNorm, BatchNormBackward, Tensor
+
+Pointers = Mapping[str, Tensor | None]
+
+
+@dataclass(frozen=True)
+class _Passes:
+    """The three kernels that both directions are made of."""
+
+    op: BatchNorm | BatchNormBackward
+    target: Target
+
+    @property
+    def channels(self) -> int:
+        return self.op.x.shape[3]
+
+    @property
+    def across(self) -> int:
+        packs = self.channels // vector_width(self.channels)
+        return min(1 << (packs - 1).bit_length(), WARP)
+
+    @property
+    def strips(self) -> int:
+        return ceil_div(self.channels, self.across * vector_width(self.channels))
+
+    @property
+    def partials(self) -> Tensor:
+        bands = ceil_div(self.op.x.size // self.channels, THREADS // self.across)
+        parts = min(ceil_div(bands, 4), ceil_div(2 * self.target.multiprocessors, self.strips))
+        return Tensor("partials", (2, self.channels, parts))
+
+    @property
+    def sizes(self) -> Constants:
+        names = ("BATCH", "STEPS", "POSITIONS", "CHANNELS")
+        return {**dict(zip(names, self.op.x.shape, strict=True)), "PARTS": self.partials.shape[2]}
+
+    def summing(self, origin: Tensor, dy: Tensor | None) -> Kernel:
+        vector = vector_width(self.channels)
+        return Kernel(
+            file="batch_norm",
+            function="sum_rows",
+            constants={**self.sizes, "VECTOR": vector, "ACROSS": self.across},
+            reads={"x": self.op.x, "dy": dy, "origin": origin, "lengths": self.op.lengths},
+            writes={"partials": self.partials},
+            blocks=self.partials.shape[2] * self.strips,
+            shared_floats=2 * THREADS * vector,
+        )
+
+    def settling(
+        self, function: str, reads: Pointers, writes: Pointers, **numbers: float
+    ) -> Kernel:
+        return Kernel(
+            file="batch_norm",
+            function=function,
+            constants={**self.sizes, **numbers},
+            reads={"lengths": self.op.lengths, **reads},
+            writes=writes,
+            blocks=self.target.blocks_for(self.channels, THREADS // WARP),
+        )
+
+    def applying(self, function: str, reads: Pointers, writes: Pointers) -> Kernel:
+        op = self.op
+        shared = {
+            "x": op.x,
+            "lengths": op.lengths,
+            "weight": op.weight,
+            "statistics": op.statistics,
+        }
+        constants = {**self.sizes, **activation_constants(op.activation)}
+        return sweep(
+            "batch_norm",
+            function,
+            op.x.size,
+            self.target,
+            {**shared, **reads},
+            writes,
+            constants,
+            self.channels,
+        )
+
+
+def forward(op: BatchNorm, target: Target) -> Kernels:
+    passes, measures = _Passes(op, target), op.momentum is not None
+    if measures:
+        # Measured from the first row, the squares do not cancel when the mean is large.
+        yield passes.summing(origin=op.x, dy=None)
+    yield passes.settling(
+        "settle_statistics",
+        {"x": op.x, "partials": passes.partials} if measures else {"x": None, "partials": None},
+        {
+            "running_mean": op.running_mean,
+            "running_variance": op.running_variance,
+            "statistics": op.statistics,
+        },
+        MOMENTUM=float(op.momentum or 0),
+        EPSILON=float(op.epsilon),
+    )
+    yield passes.applying("normalize", {"bias": op.bias}, {"y": op.y})
+
+
+def backward(op: BatchNormBackward, target: Target) -> Kernels:
+    passes = _Passes(op, target)
+    per_row = Tensor("per_row", (1,)) if op.dweight else None
+    totals = {"dweight": op.dweight, "dbias": op.dbias, "per_row": per_row}
+    if op.dweight:
+        yield passes.summing(origin=op.statistics, dy=op.dy)
+        reads = {"partials": passes.partials, "statistics": op.statistics}
+        yield passes.settling("settle_gradients", reads, totals)
+    if op.dx:
+        yield passes.applying("normalize_backward", {"dy": op.dy, **totals}, {"dx": op.dx})

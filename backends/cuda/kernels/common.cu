@@ -1,0 +1,77 @@
+// What every kernel uses: its place in the grid, packs of floats, and sums in a fixed order.
+#pragma once
+#include <instructions.cu>
+
+constexpr int THREADS = 256;
+constexpr int WARP = 32;
+constexpr int WARPS = THREADS / WARP;
+
+// A kernel's own share of a launch.
+struct Grid {
+  int block, blocks;
+
+  // Calls body(i) for each i below `count`, once in the whole grid.
+  template <class Body>
+  void each(unsigned count, Body body) const {
+    for (unsigned i = block * THREADS + threadIdx.x; i < count; i += blocks * THREADS) body(i);
+  }
+
+  // The same, with all 32 lanes of a warp in each call.
+  template <class Body>
+  void each_by_warp(unsigned count, Body body) const {
+    for (unsigned i = block * WARPS + threadIdx.x / WARP; i < count; i += blocks * WARPS) body(i);
+  }
+
+  bool is_first_thread() const { return block == 0 && threadIdx.x == 0; }
+};
+
+inline int lane() { return threadIdx.x % WARP; }
+
+constexpr int ceil_div(int value, int unit) { return (value + unit - 1) / unit; }
+
+// COUNT neighbouring floats, which move in one instruction.
+template <int COUNT>
+struct alignas(4 * COUNT) Pack {
+  float values[COUNT];
+
+  float& operator[](int i) { return values[i]; }
+  float operator[](int i) const { return values[i]; }
+  static Pack load(const float* source) { return *reinterpret_cast<const Pack*>(source); }
+  void store(float* target) const { *reinterpret_cast<Pack*>(target) = *this; }
+
+  // The pack whose value i is make(i).
+  template <class Make>
+  static Pack of(Make make) {
+    Pack pack;
+#pragma unroll
+    for (int i = 0; i < COUNT; ++i) pack[i] = make(i);
+    return pack;
+  }
+
+  Pack operator+(const Pack& other) const {
+    return of([&](int i) { return values[i] + other[i]; });
+  }
+};
+
+// The sum over each run of WIDTH lanes, in all of them. The whole warp must call it.
+template <int WIDTH = WARP, class Number>
+Number warp_sum(Number value) {
+#pragma unroll
+  for (int step = WIDTH / 2; step > 0; step /= 2) value += __shfl_xor_sync(~0u, value, step);
+  return value;
+}
+
+// The sum of the warps' values, in every thread. Uses WARPS floats of shared memory.
+inline float sum_of_warps(float value) {
+  float* shared = shared_memory();
+  if (lane() == 0) shared[threadIdx.x / WARP] = value;
+  __syncthreads();
+  float total = 0.0f;
+  for (int warp = 0; warp < WARPS; ++warp) total += shared[warp];
+  __syncthreads();
+  return total;
+}
+
+inline float sign_of(float value) {
+  return value > 0.0f ? 1.0f : value < 0.0f ? -1.0f : value;
+}

@@ -1,0 +1,43 @@
+"""A batch's way in from the data set, and its results' way out."""
+
+from trainnet.backends.cuda.kernel import Kernel, Kernels, Target, sweep
+from trainnet.backends.ops import Collect, Control, Gather
+
+_WRITTEN = ("clock", "x", "lengths", "controls", "targets")
+_READ = (
+    "order",
+    "source",
+    "source_lengths",
+    "center",
+    "scale",
+    "schedule",
+    "source_targets",
+    "warps",
+)
+
+
+def gather(op: Gather, target: Target) -> Kernels:
+    batch, steps, positions, channels = op.x.shape
+    target_size = op.targets.shape[1] if op.targets else 0
+    yield Kernel(
+        file="feed",
+        function="gather",
+        constants={
+            "BATCH": batch,
+            "STEPS": steps,
+            "POSITIONS": positions,
+            "CHANNELS": channels,
+            "WIDTH": op.width,
+            "STRIDE": op.source_stride,
+            "TARGET_SIZE": target_size,
+            "TARGET_STRIDE": op.target_stride,
+        },
+        reads={name: getattr(op, name) for name in _READ},
+        writes={name: getattr(op, name) for name in _WRITTEN},
+        blocks=target.blocks_for(op.x.size + batch * target_size + len(Control)),
+    )
+
+
+def collect(op: Collect, target: Target) -> Kernels:
+    writes = {"clock": op.clock, "results": op.results}
+    yield sweep("feed", "collect", op.x.size, target, {"x": op.x}, writes)

@@ -1,0 +1,56 @@
+// Each sample's loss, and the gradient that starts the backward pass. A block takes a sample, and
+// a warp a step. The two row functions write dx and return this lane's share of the loss.
+#pragma once
+#include "softmax.cu"
+
+template <class Op>
+float cross_entropy_row(const Op& op, unsigned row, float scale) {
+  const unsigned first = row * Op::OUTPUTS;
+  const int label = op.targets[row];
+  const LogChances log_chance(op.x + first, Op::OUTPUTS);
+  float total = 0.0f;
+  for (int i = lane(); i < Op::OUTPUTS; i += WARP) {
+    const float value = log_chance(op.x[first + i]);
+    const float wanted = Op::SETTING / Op::OUTPUTS + (i == label ? 1.0f - Op::SETTING : 0.0f);
+    if (wanted > 0.0f) total -= wanted * value;
+    op.dx[first + i] = (expf(value) - wanted) * scale;
+  }
+  return total;
+}
+
+template <class Op>
+float distance_row(const Op& op, unsigned row, float scale) {
+  float total = 0.0f;
+  for (unsigned at = row * Op::OUTPUTS + lane(); at < (row + 1) * Op::OUTPUTS; at += WARP) {
+    const float target = op.targets[at], miss = target != target ? 0.0f : op.x[at] - target;
+    const float size = fabsf(miss), delta = Op::SETTING;
+    float value = size, slope = sign_of(miss);
+    if (Op::IS_MSE) value = miss * miss, slope = 2.0f * miss;
+    else if (Op::IS_HUBER && size <= delta) value = 0.5f * miss * miss, slope = miss;
+    else if (Op::IS_HUBER) value = delta * (size - 0.5f * delta), slope *= delta;
+    total += value;
+    op.dx[at] = slope * scale;
+  }
+  return total;
+}
+
+template <class Op>
+void loss(const Op& op, Grid grid) {
+  const int feed_row = op.clock[Clock::CURRENT];
+  const float scale = op.controls[Control::LOSS_SCALE];
+  for (int sample = grid.block; sample < Op::BATCH; sample += grid.blocks) {
+    const int length = op.lengths[sample];
+    float total = 0.0f;
+    for (int step = threadIdx.x / WARP; step < Op::STEPS; step += WARPS) {
+      const unsigned row = sample * Op::STEPS + step;
+      if (step >= length)
+        for (int i = lane(); i < Op::OUTPUTS; i += WARP) op.dx[row * Op::OUTPUTS + i] = 0.0f;
+      else if constexpr (Op::IS_CROSS_ENTROPY) total += cross_entropy_row(op, row, scale);
+      else total += distance_row(op, row, scale);
+    }
+    total = warp_sum(total);
+    if (Op::STEPS > 1) total = sum_of_warps(total);
+    if (threadIdx.x == 0) op.losses[feed_row * Op::BATCH + sample] = total;
+  }
+  if (grid.is_first_thread()) op.clock[Clock::NEXT] = feed_row + 1;
+}

@@ -1,0 +1,19 @@
+"""Each sample's loss, and the gradient that starts the backward pass."""
+
+from trainnet.backends.cuda.kernel import THREADS, WARP, Kernel, Kernels, Target, flags
+from trainnet.backends.ops import Loss
+from trainnet.netcfg.geometry import LossKind
+
+
+def loss(op: Loss, target: Target) -> Kernels:
+    batch, steps, outputs = op.x.shape
+    sizes = {"BATCH": batch, "STEPS": steps, "OUTPUTS": outputs}
+    yield Kernel(
+        file="loss",
+        function="loss",
+        constants={**sizes, "SETTING": float(op.setting), **flags(op.kind, LossKind)},
+        reads={"x": op.x, "targets": op.targets, "lengths": op.lengths, "controls": op.controls},
+        writes={"clock": op.clock, "losses": op.losses, "dx": op.dx},
+        blocks=target.blocks_for(batch, 1),
+        shared_floats=THREADS // WARP,
+    )

@@ -1,0 +1,111 @@
+// Pooling. Forward has a thread for each pack of outputs, and backward one for each pack of
+// inputs, which gathers from the windows over it, so no two threads add to one value.
+#pragma once
+#include "activation.cu"
+#include "window.cu"
+
+template <class Op>
+int width_of(const Op& op, int row) {
+  if constexpr (Op::has_lengths) return op.lengths[row];
+  return Op::X::SIZE;
+}
+
+// The taps of one axis that an average divides by.
+template <class Op, class Axis>
+int counted_taps(int output, int size) {
+  const int start = read_by<Axis>(output, 0), stop = start + Axis::FILTER;
+  if (Op::IS_AVERAGE) return max(min(stop, size) - max(start, 0), 1);
+  return max(min(stop, size + Axis::PADDING_AFTER) - start, 1);
+}
+
+template <class Op>
+float share_of(int z, int y, int x, int width) {
+  using W = Window<Op>;
+  return 1.0f / (counted_taps<Op, typename W::Z>(z, W::Z::SIZE) *
+                 counted_taps<Op, typename W::Y>(y, W::Y::SIZE) *
+                 counted_taps<Op, typename W::X>(x, width));
+}
+
+// Calls body(tap, position) for each tap of a window that lies inside the input.
+template <class Axis, class Body>
+void each_tap(int output, int size, Body body) {
+#pragma unroll 4
+  for (int tap = 0; tap < Axis::FILTER; ++tap) {
+    const int position = read_by<Axis>(output, tap);
+    if (unsigned(position) < unsigned(size)) body(tap, position);
+  }
+}
+
+// Calls body(tap, output) for each window over a position.
+template <class Axis, class Body>
+void each_window(int position, Body body) {
+  const int last = (position + Axis::PADDING) / Axis::STRIDE;
+#pragma unroll 4
+  for (int back = 0; back < ceil_div(Axis::FILTER, Axis::STRIDE); ++back) {
+    const int output = last - back, tap = position - read_by<Axis>(output, 0);
+    if (unsigned(output) < Axis::OUTPUT && tap < Axis::FILTER) body(tap, output);
+  }
+}
+
+template <class Op>
+void pool(const Op& op, Grid grid) {
+  using W = Window<Op>;
+  constexpr int V = Op::VECTOR;
+  grid.each(Op::SIZE / V, [&](unsigned pack) {
+    const unsigned at = pack * V, channel = at % Op::CHANNELS;
+    const Place out = W::output(at / Op::CHANNELS);
+    const int width = width_of(op, out.row);
+    Pack<V> result = {};
+    auto choice = Pack<V>::of([](int) { return __int_as_float(-1); });
+    each_tap<typename W::Z>(out.z, W::Z::SIZE, [&](int i, int z) {
+      each_tap<typename W::Y>(out.y, W::Y::SIZE, [&](int j, int y) {
+        each_tap<typename W::X>(out.x, width, [&](int k, int x) {
+          const auto value =
+              Pack<V>::load(op.x + (W::input_number(out.row, z, y, x) * Op::CHANNELS + channel));
+#pragma unroll
+          for (int v = 0; v < V; ++v) {
+            if (!Op::IS_MAX) {
+              result[v] += value[v];
+            } else if (__float_as_int(choice[v]) < 0 || value[v] > result[v] || value[v] != value[v]) {
+              result[v] = value[v];
+              choice[v] = __int_as_float(W::tap_number(i, j, k));
+            }
+          }
+        });
+      });
+    });
+    if constexpr (Op::has_choices) choice.store(reinterpret_cast<float*>(op.choices + at));
+    const float share = Op::IS_MAX ? 1.0f : share_of<Op>(out.z, out.y, out.x, width);
+    store_output(op, at, Pack<V>::of([&](int v) { return result[v] * share; }));
+  });
+}
+
+template <class Op>
+void pool_backward(const Op& op, Grid grid) {
+  using W = Window<Op>;
+  constexpr int V = Op::VECTOR;
+  grid.each(Op::SIZE / V, [&](unsigned pack) {
+    const unsigned at = pack * V, channel = at % Op::CHANNELS;
+    const Place in = W::input(at / Op::CHANNELS);
+    const int width = width_of(op, in.row);
+    Pack<V> total = {};
+    if (in.x < width) each_window<typename W::Z>(in.z, [&](int i, int z) {
+      each_window<typename W::Y>(in.y, [&](int j, int y) {
+        each_window<typename W::X>(in.x, [&](int k, int x) {
+          const unsigned from = W::output_number(in.row, z, y, x) * Op::CHANNELS + channel;
+          const auto dy = Pack<V>::load(op.dy + from);
+          if constexpr (Op::IS_MAX) {
+            const auto choice = Pack<V>::load(reinterpret_cast<const float*>(op.choices + from));
+            total = total + Pack<V>::of([&](int v) {
+              return __float_as_int(choice[v]) == W::tap_number(i, j, k) ? dy[v] : 0.0f;
+            });
+          } else {
+            const float share = share_of<Op>(z, y, x, width);
+            total = total + Pack<V>::of([&](int v) { return dy[v] * share; });
+          }
+        });
+      });
+    });
+    store_gradient(op, at, total);
+  });
+}

@@ -1,0 +1,92 @@
+// The solvers' rules, gradient accumulation and clipping.
+#pragma once
+#include "common.cu"
+
+// What the rate multiplies. `n` holds the controls.
+template <class Op>
+float direction(const float* n, float gradient, float& first, float& second) {
+  const float momentum = n[Control::MOMENTUM], epsilon = n[Control::EPSILON];
+  if (Op::IS_ADAGRAD) second += gradient * gradient;
+  else if (Op::has_second)
+    second = second * n[Control::DECAY] + gradient * gradient * n[Control::DECAY_REST];
+  if (Op::IS_ADAM || Op::IS_ADAMW) {
+    first = first * momentum + gradient * n[Control::MOMENTUM_REST];
+    return first * n[Control::FIRST_CORRECTION] /
+           (sqrtf(second) * n[Control::SECOND_CORRECTION] + epsilon);
+  }
+  if (Op::IS_ADADELTA) {
+    const float change = sqrtf((first + epsilon) / (second + epsilon)) * gradient;
+    first = first * n[Control::DECAY] + change * change * n[Control::DECAY_REST];
+    return change;
+  }
+  if (Op::has_second) gradient /= sqrtf(second) + epsilon;
+  if (!Op::has_first) return gradient;
+  first = first * momentum + gradient;
+  return Op::IS_NESTEROV ? gradient + first * momentum : first;
+}
+
+template <class Op, int V>
+void apply_gradient(const Op& op, unsigned at, Pack<V> gradients) {
+  const float* n = op.controls;
+  Pack<V> weight = Pack<V>::load(op.weight + at), first = {}, second = {}, average = {};
+  if (Op::has_first) first = Pack<V>::load(op.first + at);
+  if (Op::has_second) second = Pack<V>::load(op.second + at);
+  if (Op::has_average) average = Pack<V>::load(op.average + at);
+#pragma unroll
+  for (int i = 0; i < V; ++i) {
+    float gradient = Op::has_factor ? gradients[i] * op.factor[0] : gradients[i];
+    if (Op::IS_PENALIZED) {
+      gradient += n[Control::L1] * sign_of(weight[i]);
+      if (Op::IS_ADAMW) weight[i] -= weight[i] * (n[Control::WEIGHT_DECAY] * n[Control::RATE]);
+      else gradient += weight[i] * n[Control::WEIGHT_DECAY];
+    }
+    weight[i] -= n[Control::RATE] * direction<Op>(n, gradient, first[i], second[i]);
+    if (Op::has_average) average[i] += (weight[i] - average[i]) * n[Control::AVERAGE_SHARE];
+  }
+  weight.store(op.weight + at);
+  if (Op::has_first) first.store(op.first + at);
+  if (Op::has_second) second.store(op.second + at);
+  if (Op::has_average) average.store(op.average + at);
+}
+
+template <class Op>
+void update(const Op& op, Grid grid) {
+  constexpr int V = Op::VECTOR;
+  if (Op::IS_CONDITIONAL && op.controls[Control::APPLIES] == 0.0f) return;
+  grid.each(Op::SIZE / V,
+            [&](unsigned i) { apply_gradient(op, i * V, Pack<V>::load(op.dweight + i * V)); });
+}
+
+template <class Op>
+void accumulate(const Op& op, Grid grid) {
+  constexpr int V = Op::VECTOR;
+  const bool continues = op.controls[Control::CONTINUES] != 0.0f;
+  grid.each(Op::SIZE / V, [&](unsigned i) {
+    const auto value = Pack<V>::load(op.x + i * V);
+    (continues ? value + Pack<V>::load(op.total + i * V) : value).store(op.total + i * V);
+  });
+}
+
+// The summed squares of each of PARTS interleaved shares, in float64, which cannot overflow.
+template <class Op>
+void measure_norms(const Op& op, Grid grid) {
+  grid.each_by_warp(Op::PARTS, [&](unsigned part) {
+    double total = 0.0;
+#pragma unroll 8
+    for (unsigned i = part * WARP + lane(); i < Op::SIZE; i += Op::PARTS * WARP)
+      total += double(op.x[i]) * op.x[i];
+    total = warp_sum(total);
+    if (lane() == 0) op.squares[part] = total;
+  });
+}
+
+template <class Op>
+void settle_factor(const Op& op, Grid grid) {
+  grid.each_by_warp(1, [&](unsigned) {
+    double total = 0.0;
+#pragma unroll 8
+    for (int part = lane(); part < Op::PARTS; part += WARP) total += op.squares[part];
+    const float ratio = op.controls[Control::CLIP_NORM] / (sqrt(warp_sum(total)) + 1e-6);
+    if (lane() == 0) op.factor[0] = ratio > 1.0f ? 1.0f : ratio;
+  });
+}

@@ -1,0 +1,181 @@
+"""A training step in JAX: channels last, jitted with donated buffers, alone or in a scan."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+SCAN_STEPS = 32
+
+
+def _spatial(layer, x):
+    """[rows, *sizes, channels], and the shape that its result goes back to."""
+    in_time = layer.input.is_vector_sequence
+    return x.reshape(-1, *layer.input.axes) if in_time else x, in_time
+
+
+def _convolution(layer, p, x):
+    axes, (x, in_time) = layer.spec.window(layer.input).axes, _spatial(layer, x)
+    names = "DHW"[-len(axes) :]
+    y = lax.conv_general_dilated(
+        x,
+        p["weight"],
+        [axis.stride for axis in axes],
+        [(axis.padding, axis.padding_after) for axis in axes],
+        rhs_dilation=[axis.dilation for axis in axes],
+        dimension_numbers=(f"N{names}C", f"{names}IO", f"N{names}C"),
+    ) + p.get("bias", 0)
+    return y.reshape(-1, y.shape[-1]) if in_time else y
+
+
+def _pooling(layer, x):
+    """Windows that tile the input, as a reshape: XLA differentiates that far faster."""
+    axes, (x, in_time) = layer.spec.window(layer.input).axes, _spatial(layer, x)
+    assert all(axis.stride == axis.filter and not axis.padding for axis in axes)
+    x = x[(slice(None), *(slice(axis.output * axis.filter) for axis in axes))]
+    x = x.reshape(len(x), *(n for axis in axes for n in (axis.output, axis.filter)), -1)
+    y = (jnp.max if layer.spec.mode == "max" else jnp.mean)(x, tuple(range(2, x.ndim - 1, 2)))
+    return y.reshape(-1, y.shape[-1]) if in_time else y
+
+
+def _cell(kind, weight, bias):
+    def step(state, given):
+        (h, c), recalled = state, state[0] @ weight + bias
+        if kind == "lstm":
+            i, f, g, o = jnp.split(given + recalled, 4, 1)
+            c = jax.nn.sigmoid(f) * c + jax.nn.sigmoid(i) * jnp.tanh(g)
+            h = jax.nn.sigmoid(o) * jnp.tanh(c)
+        else:
+            (xr, xz, xn), (hr, hz, hn) = jnp.split(given, 3, 1), jnp.split(recalled, 3, 1)
+            fresh = jnp.tanh(xn + jax.nn.sigmoid(xr + hr) * hn)
+            h = fresh + jax.nn.sigmoid(xz + hz) * (h - fresh)
+        return (h, c), h
+
+    return step
+
+
+def _rnn(layer, p, x, unroll):
+    spec, x = layer.spec, x.reshape(-1, *layer.input.axes).swapaxes(0, 1)
+    zero = jnp.zeros((x.shape[1], spec.hidden_size))
+    for depth in range(spec.num_layers):
+        results = []
+        for suffix in spec.suffixes:
+            w_ih, w_hh, b_ih, b_hh = (
+                p[f"{name}_l{depth}{suffix}"]
+                for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+            )
+            cell, given = _cell(spec.rnn_type, w_hh, b_hh), x @ w_ih + b_ih
+            results.append(lax.scan(cell, (zero, zero), given, reverse=bool(suffix), unroll=unroll))
+        x = jnp.concatenate([outputs for _, outputs in results], 2)
+    if spec.output == "sequence":
+        return x.swapaxes(0, 1).reshape(-1, x.shape[2])
+    return jnp.concatenate([state[0] for state, _ in results], 1)
+
+
+def _forward(layers, weights, x, key, unroll):
+    for number, (layer, p) in enumerate(zip(layers, weights, strict=True)):
+        spec = layer.spec
+        match spec.type:
+            case "convolution":
+                x = _convolution(layer, p, x)
+            case "pooling":
+                x = _pooling(layer, x)
+            case "linear":
+                x = x.reshape(len(x), -1) @ p["weight"] + p.get("bias", 0)
+            case "rnn":
+                x = _rnn(layer, p, x, unroll)
+            case "batch_norm":  # keeping no running statistics only helps the peer
+                x = jax.nn.standardize(x, tuple(range(x.ndim - 1))) * p["weight"] + p["bias"]
+            case "dropout":
+                shape = (len(x), *[1] * (x.ndim - 2), x.shape[-1]) if spec.spatial else x.shape
+                keep = 1 - spec.probability
+                x *= jax.random.bernoulli(jax.random.fold_in(key, number), keep, shape) / keep
+            case "reshape" | "flatten":
+                x = x.reshape(-1, *layer.output.dims[1:], layer.output.channels)
+            case "softmax" | "log_softmax":
+                pass  # folded into the loss
+            case _:
+                x = getattr(jax.nn, spec.type)(x)
+    return x
+
+
+def _initial(layer, random):
+    """Inputs first and outputs last, as JAX likes them."""
+    shapes = layer.parameter_shapes
+    if layer.spec.type == "batch_norm":
+        return {"weight": jnp.ones(shapes["weight"]), "bias": jnp.zeros(shapes["bias"])}
+    return {
+        name: jnp.asarray(
+            random.uniform(-1, 1, (*shape[2:], *shape[1::-1]))
+            / math.sqrt(math.prod(shape[1:]) + 8),
+            jnp.float32,
+        )
+        for name, shape in shapes.items()
+    }
+
+
+def _update(solver, weights, first, second, gradients, count):
+    each, rate = jax.tree.map, solver.learning_rate
+    if solver.betas:
+        b1, b2 = solver.betas
+        first = each(lambda m, g: b1 * m + (1 - b1) * g, first, gradients)
+        second = each(lambda v, g: b2 * v + (1 - b2) * g * g, second, gradients)
+        gradients = each(
+            lambda m, v: m / (1 - b1**count) / (jnp.sqrt(v / (1 - b2**count)) + solver.epsilon),
+            first,
+            second,
+        )
+    elif solver.momentum:
+        gradients = first = each(lambda m, g: solver.momentum * m + g, first, gradients)
+    return each(lambda w, g: w - rate * g, weights, gradients), first, second
+
+
+def build(config, device, threads, variant, float32):
+    """`run(steps)`. The batch is already on the device, and is not gathered or shuffled."""
+    if float32:
+        jax.config.update("jax_default_matmul_precision", "float32")
+    random, shape, solver = np.random.default_rng(0), config.input, config.solver
+    batch, rows = config.train.batch_size, config.train.batch_size * (config.output.steps or 1)
+    size = (batch * (shape.steps or 1), *shape.dims[1:], shape.channels)
+    x = jnp.asarray(random.standard_normal(size, np.float32))
+    if config.loss.for_classes:
+        y = jax.nn.one_hot(
+            random.integers(config.output.channels, size=rows), config.output.channels
+        )
+    else:
+        y = jnp.asarray(random.random((rows, config.output.step_size), np.float32))
+    unroll = 16 if "unrolled" in variant else 1
+
+    def loss(weights, x, y, key):
+        out = _forward(config.layers, weights, x, key, unroll)
+        if config.loss.for_classes:
+            return -(jax.nn.log_softmax(out) * y).sum(1).mean()
+        return ((out - y) ** 2).mean()
+
+    def step(state, x, y):
+        weights, first, second, count = state
+        key = jax.random.fold_in(jax.random.key(0, impl="rbg"), count)
+        gradients = jax.grad(loss)(weights, x, y, key)
+        return *_update(solver, weights, first, second, gradients, count + 1), count + 1
+
+    def scan(state, x, y):
+        return lax.scan(lambda s, _: (step(s, x, y), None), state, length=SCAN_STEPS)[0]
+
+    weights = [_initial(layer, random) for layer in config.layers]
+    first, second = (
+        jax.tree.map(jnp.zeros_like, weights) if is_kept else None
+        for is_kept in (solver.betas or solver.momentum, solver.betas)
+    )
+    state = weights, first, second, jnp.int32(0)
+    call = jax.jit(scan if "scan" in variant else step, donate_argnums=0)
+
+    def run(calls):
+        nonlocal state
+        for _ in range(calls):
+            state = call(state, x, y)
+        jax.block_until_ready(state)
+
+    run.steps_per_call = SCAN_STEPS if "scan" in variant else 1
+    return run

@@ -1,0 +1,57 @@
+"""A training step in PyTorch, in each of the ways that may be its fastest."""
+
+import torch
+from torch.nn import functional
+from torch_layers import Network, optimizer_for
+
+
+def build(config, device, threads, variant, float32):
+    """`run(steps)`. The batch is already on the device, and is not gathered or shuffled."""
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = not float32
+    batch, rows = config.train.batch_size, config.train.batch_size * (config.output.steps or 1)
+    network = Network(config.layers).to(device)
+    x = torch.randn(batch, *config.input.axes, device=device)
+    if len(config.input.dims) == 3 and "channels-last" in variant:
+        network = network.to(memory_format=torch.channels_last)
+        x = x.reshape(-1, *config.input.dims).to(memory_format=torch.channels_last)
+    if config.loss.for_classes:
+        y = torch.randint(config.output.channels, (rows,), device=device)
+    else:
+        y = torch.rand(rows, config.output.step_size, device=device)
+    loss_of = functional.cross_entropy if config.loss.for_classes else functional.mse_loss
+    options = {"capturable": True} if device == "cuda" and config.solver.betas else {}
+    optimizer = optimizer_for(config.solver, network.parameters(), fused=True, **options)
+
+    def loss(x, y):
+        return loss_of(network(x), y)
+
+    if "compiled" in variant:
+        loss = torch.compile(loss)
+
+    def step():
+        optimizer.zero_grad()
+        loss(x, y).backward()
+        optimizer.step()
+
+    if "graph" in variant:
+        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            for _ in range(3):
+                step()
+        torch.cuda.current_stream().wait_stream(stream)
+        with torch.cuda.graph(graph):
+            step()
+    one_step = graph.replay if "graph" in variant else step
+
+    def run(steps):
+        for _ in range(steps):
+            one_step()
+        if device == "cuda":
+            torch.cuda.synchronize()
+
+    run.keeps_alive = step  # a graph holds only the addresses of its tensors
+    return run

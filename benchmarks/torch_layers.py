@@ -1,0 +1,133 @@
+"""A config's layers and solver in PyTorch, for the benchmarks and for the tests that compare."""
+
+import torch
+from torch import nn
+
+
+def _axes(values, rank):
+    return values * rank if len(values) == 1 else values
+
+
+def _rank(layer):
+    return 1 if layer.input.is_vector_sequence else len(layer.input.dims) - 1
+
+
+def _pooling(layer):
+    spec, rank = layer.spec, _rank(layer)
+    if spec.is_global:
+        return getattr(nn, f"Adaptive{'Max' if spec.mode == 'max' else 'Avg'}Pool{rank}d")(1)
+    sizes = [
+        _axes(v, rank) for v in (spec.filter_shape, spec.stride or spec.filter_shape, spec.padding)
+    ]
+    ceil_mode = spec.rounding == "ceil"
+    if spec.mode == "max":
+        return getattr(nn, f"MaxPool{rank}d")(*sizes, ceil_mode=ceil_mode)
+    return getattr(nn, f"AvgPool{rank}d")(*sizes, ceil_mode, spec.mode != "average")
+
+
+def recurrent(spec, inputs, num_layers, dropout=0.0):
+    kind = {"lstm": nn.LSTM, "gru": nn.GRU}.get(spec.rnn_type, nn.RNN)
+    return kind(
+        inputs,
+        spec.hidden_size,
+        num_layers,
+        batch_first=True,
+        dropout=dropout,
+        bidirectional=spec.direction_mode == "bidirectional",
+        **({"nonlinearity": spec.rnn_type} if kind is nn.RNN else {}),
+    )
+
+
+def module_for(layer):
+    """The module of a layer that is not a sequential. It takes [rows, channels, *sizes]."""
+    spec, channels, dims = layer.spec, layer.input.channels, layer.output.dims
+    match spec.type:
+        case "convolution":
+            rank = _rank(layer)
+            padding = spec.padding if spec.padding == "same" else _axes(spec.padding, rank)
+            filters, stride, dilation = (
+                _axes(values, rank) for values in (spec.filter_shape, spec.stride, spec.dilation)
+            )
+            kind = getattr(nn, f"Conv{rank}d")
+            return kind(
+                channels, spec.num_output, filters, stride, padding, dilation, bias=spec.bias
+            )
+        case "pooling":
+            return _pooling(layer)
+        case "linear":
+            return nn.Linear(layer.input.step_size, dims[0], spec.bias)
+        case "rnn":
+            return recurrent(spec, channels, spec.num_layers, spec.dropout_probability)
+        case "batch_norm":
+            kind = getattr(nn, f"BatchNorm{max(len(dims) - 1, 1)}d")
+            return kind(channels, spec.epsilon, spec.momentum)
+        case "dropout":
+            is_spatial = spec.spatial and len(dims) > 1
+            return getattr(nn, f"Dropout{len(dims) - 1}d" if is_spatial else "Dropout")(
+                spec.probability
+            )
+        case "leaky_relu":
+            return nn.LeakyReLU(spec.slope)
+        case "softmax" | "log_softmax":
+            return nn.Softmax(1) if spec.type == "softmax" else nn.LogSoftmax(1)
+        case "reshape" | "flatten":
+            return nn.Identity()
+    return {"relu": nn.ReLU, "gelu": nn.GELU, "sigmoid": nn.Sigmoid, "tanh": nn.Tanh}[spec.type]()
+
+
+def final_states(state, directions):
+    """[batch, directions * hidden] from what a recurrent module returns."""
+    h = state[0] if isinstance(state, tuple) else state
+    return h[-1] if directions == 1 else torch.cat((h[-2], h[-1]), 1)
+
+
+class Network(nn.Module):
+    """For sequences of one length. Returns [rows, outputs], before any final softmax."""
+
+    def __init__(self, layers):
+        super().__init__()
+        self.layers = [*layers[:-1]] if "softmax" in layers[-1].spec.type else [*layers]
+        self.parts = nn.ModuleList(map(module_for, self.layers))
+        # Plain values, so that torch.compile has nothing of trainnet's to trace.
+        self.steps = [
+            (
+                layer.spec.type,
+                layer.input.is_vector_sequence,
+                layer.input.axes,
+                layer.output.dims,
+                layer.output.is_sequence,
+            )
+            for layer in self.layers
+        ]
+        self.dims = layers[0].input.dims
+
+    def forward(self, x):
+        x = x.reshape(-1, *self.dims)
+        for part, (kind, in_time, axes, dims, stays) in zip(self.parts, self.steps, strict=True):
+            if kind == "rnn":
+                y, state = part(x.reshape(-1, *axes))
+                x = y.reshape(-1, *dims) if stays else final_states(state, 1 + part.bidirectional)
+            elif kind in ("convolution", "pooling") and in_time:
+                x = part(x.reshape(-1, *axes).transpose(1, 2)).transpose(1, 2).reshape(-1, *dims)
+            elif kind in ("reshape", "flatten"):
+                x = x.reshape(-1, *dims)
+            else:
+                x = part(x.flatten(1) if kind == "linear" else x)
+        return x
+
+
+def optimizer_for(solver, parameters, **options):
+    options |= {"lr": solver.learning_rate, "weight_decay": solver.weight_decay}
+    if solver.type in ("sgd", "nesterov"):
+        is_nesterov = solver.type == "nesterov" and solver.momentum > 0
+        return torch.optim.SGD(
+            parameters, momentum=solver.momentum, nesterov=is_nesterov, **options
+        )
+    kind, keys = {
+        "adagrad": (torch.optim.Adagrad, ()),
+        "rmsprop": (torch.optim.RMSprop, ("alpha", "momentum")),
+        "adadelta": (torch.optim.Adadelta, ("rho",)),
+        "adam": (torch.optim.Adam, ("betas",)),
+        "adamw": (torch.optim.AdamW, ("betas",)),
+    }[solver.type]
+    return kind(parameters, eps=solver.epsilon, **{k: getattr(solver, k) for k in keys}, **options)

@@ -1,0 +1,4 @@
+data: mnist
+layers:
+  - type: linear
+   output_size: 10

@@ -1,0 +1,4 @@
+input: {shape: [28, 28, 1]}
+layers:
+  - {type: convolution, num_output: 8, filter_shape: 3, padding: 1}
+  - {type: linear, output_size: 10}

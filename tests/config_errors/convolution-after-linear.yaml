@@ -1,0 +1,5 @@
+data: mnist
+layers:
+  - {type: linear, output_size: 64}
+  - {type: convolution, num_output: 8, filter_shape: 3}
+  - linear

@@ -1,0 +1,2 @@
+data: mnist
+layers: ["\e[2J[bold]linear"]

@@ -1,0 +1,4 @@
+data: {source: mackey_glass, window: 10}
+layers:
+  - {type: rnn, hidden_size: 5, dropout_probability: 0.5}
+  - linear

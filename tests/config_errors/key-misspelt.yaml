@@ -1,0 +1,6 @@
+data: mnist
+layers:
+  - type: convolution
+    num_output: 8
+    kernal_size: 3
+  - type: linear

@@ -1,0 +1,3 @@
+data: mnist
+layers:
+  - {type: linear, output_size: 10, stride: 2}

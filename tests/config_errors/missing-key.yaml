@@ -1,0 +1,5 @@
+data: mnist
+layers:
+  - {type: convolution, filter_shape: 3}
+  - pooling
+  - {output_size: 10}

@@ -1,0 +1,2 @@
+data: mnist
+layers: !!python/object/apply:os.getcwd []

@@ -1,0 +1,4 @@
+data: mnist
+layers:
+  - {type: rnn, hidden_size: 32}
+  - linear

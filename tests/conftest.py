@@ -1,0 +1,62 @@
+import json
+import os
+from dataclasses import dataclass
+
+import pytest
+
+from support import backends
+from trainnet.cli.main import run
+
+
+def pytest_addoption(parser):
+    parser.addoption("--bare-buffers", action="store_true", help="no guards, for compute-sanitizer")
+    parser.addoption("--update-snapshots", action="store_true", help="rewrite expected messages")
+
+
+def pytest_configure(config):
+    backends.Guarded.is_bare = config.getoption("--bare-buffers")
+    # Kernels are kept between test runs, but apart from the user's own.
+    os.environ.setdefault("TRAINNET_HOME", str(config.rootpath / ".pytest_cache" / "trainnet"))
+    os.environ.pop("TRAINNET_BACKEND", None)
+
+
+def _guarded(request):
+    chosen = backends.guarded(request.param)
+    yield chosen
+    chosen.check_guards()
+
+
+# `backend` includes the CUDA emulator, which is slow; `device` is real hardware only.
+backend = pytest.fixture(_guarded, params=backends.NAMES, name="backend")
+device = pytest.fixture(_guarded, params=["native", "cuda"], name="device")
+
+
+@pytest.fixture(params=["native", "cuda"])
+def backend_name(request):
+    """For tests that go through the command line."""
+    backends.guarded(request.param)
+    return request.param
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out, parse_constant=pytest.fail)
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs trainnet in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def invoke(*arguments, status=0):
+        outcome = Outcome(run([str(item) for item in arguments]), *capsys.readouterr())
+        assert status is None or outcome.status == status, outcome.err
+        return outcome
+
+    return invoke

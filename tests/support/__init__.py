@@ -1,0 +1,1 @@
+"""What the tests share: backends under guard, references, and the case table."""

@@ -1,0 +1,130 @@
+"""The case table. Every case runs on each backend, against NumPy, finite differences and PyTorch.
+
+Sizes are odd, and each axis and field of a window has a number of its own, so that nothing can
+be swapped unnoticed. A layer under test follows one that learns, so its input gradient counts.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    shape: tuple
+    layers: str
+    loss: str = "mse"
+    batch: int = 5
+    sequence: bool = False
+    shortest: int | None = None
+    solver: str = "{type: sgd, learning_rate: 0.05, momentum: 0.5}"
+
+    def __str__(self):
+        return self.name
+
+
+def _flow(kind, **keys):
+    spelled = (f"{key.rstrip('_')}: {value}" for key, value in keys.items())
+    return "{" + ", ".join([f"type: {kind}", *spelled]) + "}"
+
+
+def conv(outputs, size, **keys):
+    return _flow("convolution", num_output=outputs, filter_shape=size, **keys)
+
+
+def pool(mode, size=None, **keys):
+    return _flow(
+        "pooling", mode=mode, **({"filter_shape": size} if size else {"global_": True}), **keys
+    )
+
+
+def linear(outputs, **keys):
+    return _flow("linear", output_size=outputs, **keys)
+
+
+def rnn(cell, hidden, **keys):
+    return _flow("rnn", rnn_type=cell, hidden_size=hidden, **keys)
+
+
+def reshape(*shape):
+    return _flow("reshape", shape=list(shape))
+
+
+def block(*layers, **keys):
+    return _flow("sequential", layers=f"[{', '.join(layers)}]", **keys)
+
+
+def case(name, shape, *layers, **options):
+    return Case(name, tuple(shape), f"[{', '.join(layers)}]", **options)
+
+
+def ragged(name, shape, *layers, shortest=1, **options):
+    return case(name, shape, *layers, sequence=True, shortest=shortest, **options)
+
+
+MODES = ("max", "average", "average_include_padding")
+CLASSES = "cross_entropy"
+BOTH = "bidirectional"
+DROP = "{type: dropout, probability: 0.3}"
+# fmt: off
+CASES = [
+    case("linear", [7], linear(13), linear(3, bias=False)),
+    case("linear-wide-few-rows", [9], linear(301), "tanh", linear(133), linear(3), loss=CLASSES),
+    case("linear-many-rows", [6], linear(140), "relu", linear(70), batch=75),
+    case("linear-deep-sum", [1201], linear(30), batch=3, solver="{type: adam, epsilon: 1e-3}"),
+    case("conv-1d", [3, 29], conv(5, 2), conv(7, 4, stride=3, padding=1, dilation=2)),
+    case("conv-2d", [2, 17, 23], conv(3, 1), conv(11, [4, 5], stride=[2, 3], padding=[1, 6], dilation=[3, 1])),
+    case("conv-3d", [2, 9, 12, 14], conv(3, 1), conv(2, [2, 3, 4], stride=[3, 1, 2], padding=[0, 2, 1], dilation=[1, 3, 2]), batch=3),
+    case("conv-same", [4, 6, 7], conv(36, [2, 3], padding="same", bias=False), "relu", conv(8, [4, 1], padding="same", dilation=[1, 2])),
+    case("conv-one-channel", [1, 8, 9], conv(1, 3), conv(1, 2, dilation=2, stride=[1, 2])),
+    case("conv-pool-linear", [1, 14, 12], conv(20, 5), pool("max", 2), "relu", linear(9), "sigmoid", linear(4), "log_softmax", loss="nll"),
+    *(
+        case(f"pool-2d-{mode}-{rounding}", [3, 14, 19], conv(10, 1), pool(mode, [4, 7], stride=[3, 5], padding=[1, 2], rounding=rounding))
+        for mode, rounding in product(MODES, ("floor", "ceil"))
+    ),
+    *(
+        case(f"pool-3d-{mode}", [2, 6, 9, 11], conv(3, 1), pool(mode, [2, 5, 4], stride=[4, 3, 2], padding=[0, 2, 1], rounding="ceil"), batch=3)
+        for mode in MODES
+    ),
+    case("pool-1d", [2, 23], conv(4, 1), "tanh", pool("max", 2, stride=3), pool("average", 2, rounding="ceil"), pool("average_include_padding", 3, padding=1)),
+    case("pool-global", [2, 5, 6], conv(4, 2), pool("average"), loss=CLASSES),
+    case("activations", [11], linear(11), "gelu", "sigmoid", "{type: leaky_relu, slope: -0.3}", "tanh", "leaky_relu", "relu"),
+    case("softmaxes", [2, 3, 5], conv(37, 1), "softmax", "log_softmax"),
+    case("softmax-folded", [6], linear(40), "softmax", loss="{type: cross_entropy, label_smoothing: 0.2}"),
+    case("reshapes", [24], linear(24), reshape(2, 3, 4), conv(3, 2), reshape(2, -1), conv(2, 3), "flatten", linear(2), loss="mae"),
+    case("batch-norm", [3, 4, 5], conv(10, 2), "{type: batch_norm, momentum: 0.3}", "relu", linear(5), "{type: batch_norm, epsilon: 0.01}", loss="{type: huber, delta: 0.7}", batch=7),
+    case("frozen", [2, 5], conv(3, 1), conv(4, 2, frozen=True), "{type: batch_norm, frozen: true}", linear(3, frozen=True)),
+    case("dropout", [2, 4, 3], conv(6, 1), "{type: dropout, spatial: true, seed: 4}", "flatten", DROP, linear(3)),
+    case("residual", [4, 5], block(block(conv(4, 3, padding=1), "tanh", residual=True), repeat=2), linear(2)),
+    case("steps-of-images", [3, 2, 5, 4], conv(3, 2), pool("max", 2), "flatten", linear(3), sequence=True),
+    ragged("ragged-images", [4, 2, 5, 4], conv(3, 2), "batch_norm", reshape(-1), rnn("lstm", 6, output="sequence"), DROP, linear(3), loss=CLASSES),
+    ragged("along-time", [21, 3], linear(4), conv(5, 3, stride=2, padding=1), "batch_norm", pool("max", 3, stride=2, rounding="ceil"), pool("average"), shortest=6),
+    ragged("along-time-padded", [9, 2], conv(4, 2, padding="same"), pool("average_include_padding", 3, stride=2, padding=1, rounding="ceil"), pool("max")),
+    *(
+        ragged(f"rnn-{cell}-{way}-{mode}-{depth}", [6, 3], linear(5), rnn(cell, 5, direction_mode=way, input_mode=mode, num_layers=depth, dropout_probability=0.3 * (depth - 1)))
+        for cell, way, mode, depth in product(("lstm", "gru", "tanh", "relu"), ("unidirectional", BOTH), ("linear_input", "skip_input"), (1, 2))
+    ),
+    case("rnn-every-step", [7, 3], rnn("gru", 19, direction_mode=BOTH, output="sequence"), sequence=True, batch=53),
+    ragged("rnn-frozen", [6, 3], linear(5), rnn("lstm", 5, frozen=True)),
+    ragged("rnn-wide-lstm", [4, 3], rnn("lstm", 100, direction_mode=BOTH), batch=3),
+    ragged("rnn-wide-gru", [3, 2], rnn("gru", 131, output="sequence"), linear(2), batch=3),
+    ragged("rnn-wide-tanh", [3, 2], rnn("tanh", 200), batch=3),
+]
+# fmt: on
+
+# At the default epsilon, rounding noise in a gradient near zero becomes a full-size step.
+SOLVERS = [
+    "{type: sgd, learning_rate: 0.1}",
+    "{type: sgd, learning_rate: 0.1, momentum: 0.9, weight_decay: 0.1, l1: 0.01}",
+    "{type: nesterov, learning_rate: 0.1, clip_norm: 0.05}",
+    "{type: adagrad, epsilon: 1e-3}",
+    "{type: rmsprop, epsilon: 1e-3, alpha: 0.8, momentum: 0.5}",
+    "{type: adadelta, epsilon: 1e-3, rho: 0.7}",
+    "{type: adam, epsilon: 1e-3, learning_rate: 0.01, betas: [0.7, 0.95]}",
+    "{type: adamw, epsilon: 1e-3, learning_rate: 0.01, weight_decay: 0.5}",
+]
+
+
+def solver_case(solver, batch=5):
+    """The first weight is large enough for its update to be fused, and the others are not."""
+    return case("solver", [301], linear(133), "tanh", linear(3), solver=solver, batch=batch)

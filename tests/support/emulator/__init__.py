@@ -1,0 +1,111 @@
+"""A stand-in for `Gpu` that compiles the CUDA kernels with g++ and runs them on the host."""
+
+import ctypes
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from trainnet.backends.cache import KernelCache, digest
+from trainnet.backends.cuda.nvrtc import KERNELS
+
+HERE = Path(__file__).parent
+# Calls `stage` with as many of the 64-bit values as it takes.
+_CALLER = """
+template <class First, class... Rest>
+void call(void (*kernel)(First, Rest...), const long long* values) {
+  struct Caller {
+    Caller(void (*kernel)(First, Rest...), First first, Rest... rest) { kernel(first, rest...); }
+  };
+  Caller{kernel, (First)*values++, (Rest)*values++...};
+}
+extern "C" void entry(const long long* values) { call(stage, values); }
+"""
+
+
+def why_not():
+    if sys.platform != "linux" or platform.machine() != "x86_64" or not shutil.which("g++"):
+        return "the CUDA emulator needs g++ on x86-64 Linux"
+    return None
+
+
+@cache
+def _sources():
+    files = sorted([*KERNELS.glob("*.cu"), *HERE.glob("*.c*")])
+    return digest(*(file.read_text() for file in files))
+
+
+def _build(source):
+    key, store = digest(source, _sources()), KernelCache("emulator")
+    if code := store.load(key):
+        return code
+    with tempfile.TemporaryDirectory() as folder:
+        library = Path(folder, "kernel.so")
+        flags = ["-std=c++17", "-Og", "-w", "-shared", "-fPIC", "-fno-strict-aliasing"]
+        checks = ["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]
+        private = ["-fno-gnu-unique", "-Wl,-Bsymbolic"]
+        command = ["g++", *flags, *checks, *private, f"-I{HERE}", f"-I{KERNELS}", "-o", library]
+        done = subprocess.run(
+            [*command, "-xc++", "-"], input=source, text=True, capture_output=True
+        )
+        assert done.returncode == 0, done.stderr[:4000]
+        store.store(key, library.read_bytes())
+        return library.read_bytes()
+
+
+def _load(code, mode=ctypes.RTLD_LOCAL):
+    with tempfile.NamedTemporaryFile(suffix=".so") as file:
+        file.write(code)
+        file.flush()
+        return ctypes.CDLL(file.name, mode)
+
+
+@cache
+def _fibers():
+    return _load(_build('#pragma GCC optimize "O2"\n#include "fibers.cpp"'), ctypes.RTLD_GLOBAL)
+
+
+class EmulatedGpu:
+    index, name = 0, "emulated"
+
+    def __init__(self, target):
+        self.target = target
+        _fibers()
+
+    def free_memory(self):
+        return 1 << 32
+
+    def allocate(self, nbytes):
+        memory = np.empty(nbytes + 256, np.uint8)
+        return memory.ctypes.data + -memory.ctypes.data % 256, memory
+
+    def copy(self, target, source, nbytes, to_host):
+        ctypes.memmove(target, source, nbytes)
+
+    def cached(self, source):
+        return None
+
+    def compile(self, source):
+        return _build(source + _CALLER)
+
+    def load(self, code, shared_bytes):
+        assert shared_bytes <= self.target.shared_bytes
+        return _load(code).entry
+
+    def capture(self, launches, repeats):
+        def start():
+            for function, stage in launches * repeats:
+                values = (ctypes.c_int64 * len(stage.arguments()))(*stage.arguments())
+                sizes = stage.blocks, stage.threads, stage.shared_bytes
+                assert not _fibers().launch(function, values, *sizes), "shared memory overrun"
+
+        return start
+
+    def run(self, graphs):
+        for start in graphs:
+            start()

@@ -1,0 +1,57 @@
+// Stands in for a GPU, so that the CUDA kernels' logic is tested where there is none. Each thread
+// of a block is a fiber, which runs until it meets a barrier or a warp instruction.
+#pragma once
+#include <math.h>
+#include <string.h>
+
+#define __global__
+#define __device__
+#define __launch_bounds__(threads)
+
+struct Coordinate { unsigned x; };
+extern Coordinate threadIdx, blockIdx;
+float* shared_memory();
+void __syncthreads();
+const unsigned long long* exchange(unsigned long long value);  // every lane's, in lane order
+void defer_copy(float* target, const float* source, int count);
+void end_copy_group();
+void finish_copies(int pending);
+
+inline int min(int a, int b) { return a < b ? a : b; }
+inline int max(int a, int b) { return a > b ? a : b; }
+#define __expf expf
+inline float __fdividef(float a, float b) { return a / b; }
+inline float __int_as_float(int bits) { float value; memcpy(&value, &bits, 4); return value; }
+inline int __float_as_int(float value) { int bits; memcpy(&bits, &value, 4); return bits; }
+
+template <class Number>
+Number __shfl_xor_sync(unsigned, Number value, int step) {
+  unsigned long long bits = 0;
+  memcpy(&bits, &value, sizeof value);
+  memcpy(&value, exchange(bits) + (threadIdx.x % 32 ^ step), sizeof value);
+  return value;
+}
+
+// Copies land as late as the hardware allows, so a missing wait reads poison.
+template <int COUNT>
+void start_copy(float* target, const float* source, bool is_real) {
+  if ((size_t(target) | size_t(source)) % (4 * COUNT)) __builtin_trap();
+  defer_copy(target, is_real ? source : nullptr, COUNT);
+}
+template <int PENDING>
+void await_copies() { finish_copies(PENDING); }
+
+// Full precision, so that the tensor-core path's indexing meets the same tolerance as the rest.
+inline unsigned to_tf32(float value) { return __float_as_int(value); }
+
+inline void multiply_tf32(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
+  unsigned long long left[2][32], right[32];
+  for (int half = 0; half < 2; ++half)
+    memcpy(left[half], exchange(a[half] | 1ull * a[half + 2] << 32), sizeof right);
+  memcpy(right, exchange(b[0] | 1ull * b[1] << 32), sizeof right);
+  const int lane = threadIdx.x % 32;
+  for (int i = 0; i < 4; ++i)
+    for (int k = 0; k < 8; ++k)
+      c[i] += __int_as_float(left[i / 2][lane / 4 * 4 + k % 4] >> k / 4 * 32) *
+              __int_as_float(right[(lane % 4 * 2 + i % 2) * 4 + k % 4] >> k / 4 * 32);
+}

@@ -1,0 +1,192 @@
+"""Every layer and loss in plain float64 NumPy, in PyTorch's layouts, a sample at a time.
+
+A batch is a list of arrays [steps, *dims], each with its real steps only (one, without a
+sequence), so padding cannot reach a result. Nothing here uses trainnet's geometry or ops.
+"""
+
+import itertools
+import math
+
+import numpy as np
+
+
+def sigmoid(x):
+    return 0.5 + 0.5 * np.tanh(x / 2)
+
+
+def log_softmax(x):
+    shifted = x - x.max(1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(1, keepdims=True))
+
+
+POINTWISE = {
+    "relu": lambda x: np.maximum(x, 0),
+    "gelu": lambda x: x * (1 + np.vectorize(math.erf)(x / math.sqrt(2))) / 2,
+    "sigmoid": sigmoid,
+    "tanh": np.tanh,
+    "softmax": lambda x: np.exp(log_softmax(x)),
+    "log_softmax": log_softmax,
+}
+
+
+def _each_axis(values, rank):
+    return values * rank if len(values) == 1 else values
+
+
+def convolve(x, spec, weight, bias):
+    """x is [rows, channels, *sizes]."""
+    rank, filters = x.ndim - 2, weight.shape[2:]
+    strides, dilations = _each_axis(spec.stride, rank), _each_axis(spec.dilation, rank)
+    reaches = [gap * (size - 1) for gap, size in zip(dilations, filters, strict=True)]
+    if spec.padding == "same":
+        pads = [(reach // 2, reach - reach // 2) for reach in reaches]
+    else:
+        pads = [(pad, pad) for pad in _each_axis(spec.padding, rank)]
+    x, y = np.pad(x, [(0, 0), (0, 0), *pads]), 0
+    for tap in itertools.product(*map(range, filters)):
+        starts = [at * gap for at, gap in zip(tap, dilations, strict=True)]
+        axes = zip(starts, x.shape[2:], reaches, strides, strict=True)
+        part = x[(..., *(slice(a, a + size - reach, step) for a, size, reach, step in axes))]
+        y = y + np.moveaxis(np.tensordot(weight[(..., *tap)], part, (1, 1)), 0, 1)
+    return y + np.reshape(bias, (-1, *[1] * rank))
+
+
+def _pooling_starts(size, width, stride, pad, rounding):
+    starts = list(range(-pad, size + pad - width + 1, stride))
+    following = starts[-1] + stride if starts else -pad
+    leaves_a_rest = not starts or starts[-1] + width < size + pad
+    return (
+        [*starts, following]
+        if rounding == "ceil" and leaves_a_rest and following < size
+        else starts
+    )
+
+
+def pool(x, spec):
+    sizes, rank = x.shape[2:], x.ndim - 2
+    widths = sizes if spec.is_global else _each_axis(spec.filter_shape, rank)
+    strides, pads = _each_axis(spec.stride or widths, rank), _each_axis(spec.padding, rank)
+    axes = list(zip(sizes, widths, strides, pads, strict=True))
+    starts = [_pooling_starts(*axis, spec.rounding) for axis in axes]
+    y = np.empty((*x.shape[:2], *map(len, starts)))
+    for place in np.ndindex(y.shape[2:]):
+        corner = [(along[at], *axis) for along, at, axis in zip(starts, place, axes, strict=True)]
+        window = x[(..., *(slice(max(a, 0), a + width) for a, _, width, _, _ in corner))]
+        window = window.reshape(*x.shape[:2], -1)
+        padded = math.prod(min(a + width, size + pad) - a for a, size, width, _, pad in corner)
+        divisor = window.shape[2] if spec.mode == "average" else padded
+        y[(..., *place)] = window.max(2) if spec.mode == "max" else window.sum(2) / divisor
+    return y
+
+
+def run_cell(kind, inputs, weight, bias):
+    """`inputs` is the input's share of the gates at each step. Returns each step's state."""
+    h = c = np.zeros(weight.shape[1])
+    states = []
+    for given in inputs:
+        recalled = weight @ h + bias
+        if kind == "lstm":
+            i, f, g, o = np.split(given + recalled, 4)
+            c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
+            h = sigmoid(o) * np.tanh(c)
+        elif kind == "gru":
+            (xr, xz, xn), (hr, hz, hn) = np.split(given, 3), np.split(recalled, 3)
+            z = sigmoid(xz + hz)
+            h = (1 - z) * np.tanh(xn + sigmoid(xr + hr) * hn) + z * h
+        else:
+            h = POINTWISE[kind](given + recalled)
+        states.append(h)
+    return np.array(states)
+
+
+class Reference:
+    """`masks(name, slot)` gives a dropout's factors for a sample; None means scoring."""
+
+    def __init__(self, state, masks=None):
+        self.state = {name: np.array(values, np.float64) for name, values in state.items()}
+        self.masks = masks
+
+    def run(self, layers, batch):
+        for layer in layers:
+            if layer.spec.type in ("sequential", "batch_norm"):
+                batch = getattr(self, layer.spec.type)(layer, batch)
+            else:
+                batch = [self.apply(layer, x, slot) for slot, x in enumerate(batch)]
+        return batch
+
+    def apply(self, layer, x, slot):
+        spec, name, kind = layer.spec, layer.name, layer.spec.type
+        weight, bias = self.state.get(f"{name}.weight"), self.state.get(f"{name}.bias", 0)
+        if kind in ("convolution", "pooling"):
+            in_time = x.ndim == 2
+            x = x.T[None] if in_time else x
+            y = pool(x, spec) if kind == "pooling" else convolve(x, spec, weight, bias)
+            return y[0].T if in_time else y
+        if kind == "linear":
+            return x.reshape(len(x), -1) @ weight.T + bias
+        if kind == "rnn":
+            return self.rnn(layer, x, slot)
+        if kind == "dropout":
+            return self.dropped(x, spec.probability, name, slot)
+        if kind == "leaky_relu":
+            return np.where(x > 0, x, x * spec.slope)
+        if kind == "reshape":
+            return x.reshape(len(x), *spec.shape)
+        return x.reshape(1, -1) if kind == "flatten" else POINTWISE[kind](x)
+
+    def dropped(self, x, probability, name, slot):
+        return x * self.masks(name, slot)[: len(x)] if self.masks and probability else x
+
+    def rnn(self, layer, x, slot):
+        spec = layer.spec
+        for depth in range(spec.num_layers):
+            if depth:
+                x = self.dropped(x, spec.dropout_probability, f"{layer.name}.{depth}", slot)
+            outputs, finals = [], []
+            directions = [("", 1), ("_reverse", -1)][: 1 + (spec.direction_mode == "bidirectional")]
+            for suffix, way in directions:
+                w_ih, w_hh, b_ih, b_hh = (
+                    self.state.get(f"{layer.name}.{part}_l{depth}{suffix}")
+                    for part in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+                )
+                shares = np.tile(x, len(b_ih) // x.shape[1]) if w_ih is None else x @ w_ih.T
+                states = run_cell(spec.rnn_type, (shares + b_ih)[::way], w_hh, b_hh)
+                outputs.append(states[::way])
+                finals.append(states[-1:])
+            x = np.hstack(outputs)
+        return x if spec.output == "sequence" else np.hstack(finals)
+
+    def sequential(self, layer, batch):
+        outputs = self.run(layer.children, batch)
+        return [y + x if layer.spec.residual else y for x, y in zip(batch, outputs, strict=True)]
+
+    def batch_norm(self, layer, batch):
+        spec = layer.spec
+        weight, bias, mean, variance = (
+            self.state[f"{layer.name}.{part}"]
+            for part in ("weight", "bias", "running_mean", "running_var")
+        )
+        if self.masks and not spec.frozen:
+            values = np.concatenate([np.moveaxis(x, 1, -1).reshape(-1, len(mean)) for x in batch])
+            mean += spec.momentum * (values.mean(0) - mean)
+            variance += spec.momentum * (values.var(0, ddof=1) - variance)
+            mean, variance = values.mean(0), values.var(0)
+        scale = weight / np.sqrt(variance + spec.epsilon)
+        return [np.moveaxis((np.moveaxis(x, 1, -1) - mean) * scale + bias, -1, 1) for x in batch]
+
+
+def mean_loss(config, outputs, targets):
+    """`outputs` are those of every layer, a final softmax included."""
+    x = np.concatenate([y.reshape(len(y), -1) for y in outputs])
+    truth = np.concatenate([t[: len(y)] for t, y in zip(targets, outputs, strict=True)])
+    loss = config.loss
+    if loss.type in ("cross_entropy", "nll"):
+        final = config.layers[-1].spec.type
+        logs = np.log(x) if final == "softmax" else x if final == "log_softmax" else log_softmax(x)
+        smoothing = getattr(loss, "label_smoothing", 0)
+        wanted = np.eye(x.shape[1])[truth.ravel()] * (1 - smoothing) + smoothing / x.shape[1]
+        return -(wanted * logs).sum(1).mean()
+    miss = np.abs(x - truth.reshape(x.shape))
+    if loss.type == "huber":
+        return np.where(miss < loss.delta, miss**2 / 2, loss.delta * (miss - loss.delta / 2)).mean()
+    return (miss if loss.type == "mae" else miss**2).mean()

@@ -1,0 +1,72 @@
+"""NVRTC compiles every CUDA kernel, for old and new cards. No GPU is needed."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+
+from support.cases import CASES
+from support.trial import Trial
+from trainnet.backends.cuda import nvrtc
+from trainnet.backends.cuda.kernel import Target
+from trainnet.backends.cuda.kernels import BUILDERS
+from trainnet.backends.cuda.stages import Bound, Stage
+from trainnet.backends.interface import Buffer
+from trainnet.network.plan import scoring_plan
+from trainnet.training.job import source_layout
+
+EVERY_SOLVER_OP = "{type: adamw, accumulate: 2, clip_norm: 1, average: 0.9}"
+
+
+def every_kernel(target):
+    """One use of each device function, for each cell, mode or loss that it has."""
+    trials = [Trial(case) for case in CASES]
+    trials.append(
+        Trial(
+            replace(CASES[5], solver=EVERY_SOLVER_OP), data="{source: mnist, augment: {shift: 1}}"
+        )
+    )
+    first = trials[0]
+    plans = [scoring_plan(first.config, 2, source_layout(first.config, first.recording))]
+    found = {}
+    for plan in plans + [trial.plan for trial in trials]:
+        for op in plan.ops:
+            for kernel in BUILDERS[type(op)](op.anonymous(), target):
+                chosen = (name for name, value in kernel.constants.items() if value is True)
+                present = (
+                    name
+                    for name in ("weight", "warps")
+                    if {**kernel.reads, **kernel.writes}.get(name)
+                )
+                found.setdefault((kernel.function, *chosen, *present), kernel)
+    return list(found.values())
+
+
+def bound(kernel):
+    tensors = filter(None, (*kernel.reads.values(), *kernel.writes.values()))
+    return Bound(kernel, {t.name: Buffer(None, 0, t.size, t.dtype, None) for t in tensors})
+
+
+def test_the_plans_reach_every_device_function():
+    target = Target(capability=90, multiprocessors=132, shared_bytes=65536)
+    used = {kernel.function.partition("<")[0] for kernel in every_kernel(target)}
+    text = "".join(file.read_text() for file in nvrtc.KERNELS.glob("*.cu"))
+    assert used == set(re.findall(r"void (\w+)\(const Op& op, Grid grid\)", text))
+
+
+@pytest.mark.parametrize("capability", [75, 86, 90, 120])
+def test_nvrtc_compiles_every_kernel(capability):
+    pytest.importorskip("cupy", reason="compiling CUDA kernels needs CuPy and NVRTC")
+    target = Target(
+        capability=capability,
+        multiprocessors=40,
+        shared_bytes=65536,
+        use_tf32=capability in (86, 90),
+    )
+    kernels = sorted(every_kernel(target), key=lambda kernel: kernel.threads)
+    groups = [kernels[start : start + 8] for start in range(0, len(kernels), 8)]
+    sources = [Stage(tuple(map(bound, group))).source() for group in groups]
+    with ThreadPoolExecutor(2) as team:
+        codes = list(team.map(lambda text: nvrtc.compile_source(text, capability), sources))
+    assert all(code.startswith(b"\x7fELF") for code in codes)
