@@ -89,13 +89,7 @@ def time(config: Path, **given: Any) -> None:
         return
     total = sum(layer.forward_us + layer.backward_us for layer in layers)
     output.table(
-        {
-            "layer": "left",
-            "type": "left",
-            "forward us": "right",
-            "backward us": "right",
-            "share": "right",
-        },
+        ("layer", "type", "forward us", "backward us", "share"),
         (
             (
                 layer.name,
@@ -105,6 +99,7 @@ def time(config: Path, **given: Any) -> None:
             )
             for layer in layers
         ),
+        numbers=3,
     )
     output.say("\nEach layer is timed alone. A `-` is no work, or work fused into a neighbour.")
     samples = job.plan.batch * job.config.solver.accumulate

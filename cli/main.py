@@ -1,5 +1,6 @@
 """The `trainnet` command: its subcommands, and how each kind of failure ends it."""
 
+import gc
 import io
 import os
 import sys
@@ -88,6 +89,7 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     # trainnet's own threads do the arithmetic; BLAS's pool would only slow the start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # importing and compiling make many objects, and little garbage
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(run(sys.argv[1:]))

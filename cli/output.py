@@ -5,17 +5,13 @@ import math
 import os
 import shlex
 import subprocess
-import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from trainnet.netcfg.errors import Diagnostic, Span
-
-if TYPE_CHECKING:
-    from rich.console import JustifyMethod
 
 _SNIPPET_WIDTH = 120
 
@@ -55,20 +51,18 @@ def say_json(document: dict[str, Any]) -> None:
 
 
 def table(
-    columns: dict[str, "JustifyMethod"], rows: Iterable[Sequence[str]], *, err: bool = False
+    titles: Sequence[str], rows: Iterable[Sequence[str]], numbers: int, *, err: bool = False
 ) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    stream = sys.stderr if err else sys.stdout
-    grid = Table(box=box.SIMPLE_HEAD if stream.isatty() else None, show_edge=False, pad_edge=False)
-    for title, justify in columns.items():
-        grid.add_column(title, justify=justify, overflow="fold")
-    for row in rows:
-        grid.add_row(*(Text(inert(cell)) for cell in row))
-    Console(file=stream, width=None if stream.isatty() else 1000).print(grid)
+    """The last `numbers` columns are set flush right."""
+    lines = [[inert(cell) for cell in row] for row in (titles, *rows)]
+    widths = [max(map(_columns, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        gaps = [" " * (width - _columns(cell)) for cell, width in zip(line, widths, strict=True)]
+        cells = [
+            cell + gap if place < len(titles) - numbers else gap + cell
+            for place, (cell, gap) in enumerate(zip(line, gaps, strict=True))
+        ]
+        say(click.style("  ".join(cells).rstrip(), bold=line is lines[0]), err=err)
 
 
 def _columns(text: str) -> int:

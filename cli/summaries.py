@@ -20,15 +20,14 @@ def network(job: "Job", *, err: bool = False) -> None:
         count = f"{layer.parameter_count:,}" if layer.parameter_count else ""
         frozen = " (frozen)" if getattr(layer.spec, "frozen", False) else ""
         rows.append((layer.name, layer.spec.type + frozen, str(layer.output), count))
-    columns = {"layer": "left", "type": "left", "output": "left", "parameters": "right"}
-    output.table(columns, rows, err=err)  # type: ignore[arg-type]
+    output.table(("layer", "type", "output", "parameters"), rows, numbers=1, err=err)
     output.say(err=err)
     total = counted(sum(layer.parameter_count for layer in layers), "parameter")
     memory = f"{byte_size(job.plan.nbytes)} to train in batches of {job.plan.batch:,}"
     output.fact("network", f"{config.name}: {total}, {memory}", err=err)
     if job.dataset:
         sizes = ", ".join(f"{size:,} {name}" for name, size in job.dataset.sizes.items() if size)
-        classes = config.facts and config.facts.classes
+        classes = config.classes
         among = f", {len(classes):,} classes" if classes else ""
         source = job.dataset.spec.source
         output.fact("data", f"{source}: {sizes}{among}, {byte_size(job.dataset.nbytes)}", err=err)

@@ -10,4 +10,4 @@ layers:
   - log_softmax
 loss: nll
 solver: {type: sgd, learning_rate: 0.01, momentum: 0.9, schedule: cosine}
-train: {epochs: 3, batch_size: 10}
+train: {epochs: 4, batch_size: 10}

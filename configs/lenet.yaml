@@ -10,5 +10,5 @@ layers:
   - relu
   - {type: linear, name: out, output_size: 10}
 loss: cross_entropy
-solver: {type: sgd, learning_rate: 0.02, momentum: 0.9, schedule: cosine}
-train: {epochs: 5, batch_size: 64}
+solver: {type: sgd, learning_rate: 0.02, momentum: 0.9, weight_decay: 5e-4, schedule: cosine}
+train: {epochs: 8, batch_size: 64}

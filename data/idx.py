@@ -67,7 +67,7 @@ def read_recording(
 def read(path: Path, memory: int) -> Array:
     with _opened(path, memory) as (file, dtype, shape):
         values = np.empty(shape, dtype)
-        space, filled = memoryview(values.reshape(-1).view(np.uint8)), 0
+        space, filled = values.reshape(-1).view(np.uint8).data, 0
         while count := file.readinto(space[filled : filled + _READ_BYTES]):
             filled += count
         if filled < values.nbytes or file.read(1):

@@ -97,8 +97,7 @@ def samples_of(recording: Recording, config: Config, scalers: Scalers) -> Sample
         with np.errstate(over="ignore", invalid="ignore"):  # padded steps may hold anything
             targets = scalers.targets.apply(columns).astype(np.float32).reshape(recording.rows, -1)
     else:
-        assert config.facts and config.facts.classes
-        targets = labels.encode(recording, config.facts.classes)
+        targets = labels.encode(recording, config.classes)
     windows = recording.windows
     return Samples(
         recording=recording,

@@ -34,13 +34,13 @@ class Scaler:
 
 def fit(method: str, parts: Iterable[Array]) -> Scaler:
     """Each of `parts` is [rows, channels, positions]."""
-    count, origin = 0, None
-    sums = squares = np.zeros(1)
+    count = 0
+    origin = sums = squares = np.zeros(1)
     low, high = np.full(1, np.inf), np.full(1, -np.inf)
     for part in parts:
         low, high = np.minimum(low, part.min((0, 2))), np.maximum(high, part.max((0, 2)))
         values = part.astype(np.float64)
-        if origin is None:  # measured from near the mean, the squares do not cancel
+        if not count:  # measured from near the mean, the squares do not cancel
             origin = values.mean((0, 2))
         values -= origin[:, None]
         sums = sums + np.einsum("rcp->c", values)

@@ -1,6 +1,7 @@
 """Who goes to training, validation and test."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -31,7 +32,7 @@ def split(recording: Recording, spec: SplitSpec, classes: Array | None) -> Split
         ]
     else:
         order = _shuffled(recording.rows, spec.seed, classes) if spec.shuffle else None
-        ids = [np.arange(start, stop) for start, stop in zip(edges, edges[1:], strict=False)]
+        ids = [np.arange(start, stop) for start, stop in pairwise(edges)]
         ids = ids if order is None else [np.sort(order[part]) for part in ids]
     return Split(*(part.astype(np.int32) for part in ids))
 

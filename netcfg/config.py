@@ -38,6 +38,10 @@ class Config:
         return self.layers[-1].output
 
     @property
+    def classes(self) -> tuple[str, ...]:
+        return (self.facts and self.facts.classes) or ()
+
+    @property
     def warnings(self) -> list[Diagnostic]:
         return self.draft.report.in_file_order()
 

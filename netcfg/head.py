@@ -77,7 +77,7 @@ def _check_range(
     least, most = {"standard": (-inf, inf), "minmax": (0, 1), "none": raw}[normalize]
     if low <= least and most <= high:
         return
-    targets = f"run from {least:g} to {most:g}"
+    targets = f"run from {least:.2g} to {most:.2g}"
     if normalize == "standard":
         targets = "are standardized around 0 and fall outside that range"
     draft.report.warn(

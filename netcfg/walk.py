@@ -48,9 +48,8 @@ class Walk:
         self, drafts: tuple[LayerDraft, ...], shape: Shape | None
     ) -> tuple[tuple[Layer, ...], Shape | None]:
         """The placed layers and the output. After an error a shape is None, until one is known."""
-        self.suspect = shape and _channels_last_hint(shape)
-        layers, shape = self.chain([(draft.name, draft) for draft in drafts], shape)
-        return layers, shape
+        self.suspect = _channels_last_hint(shape) if shape else None
+        return self.chain([(draft.name, draft) for draft in drafts], shape)
 
     def chain(
         self, named: list[tuple[str, LayerDraft]], shape: Shape | None
@@ -66,7 +65,7 @@ class Walk:
             if shape not in self.trail[-1:]:
                 self.trail.append(shape)
             layer = self.place(name, draft, shape)
-            shape = layer and layer.output
+            shape = layer.output if layer else None
             layers += [layer] if layer else []
         return tuple(layers), shape
 

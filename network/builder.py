@@ -126,7 +126,8 @@ class Builder:
 
     def emit_backward_pass(self) -> None:
         self._is_backward = True
-        for self.layer, output, emit_backward in reversed(self._tape):
+        for layer, output, emit_backward in reversed(self._tape):
+            self.layer = layer
             total, *others = self._gradients.pop(output.tensor.name)
             for other in others:
                 summed = self.temporary(total.size)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from math import prod
 
 from trainnet.backends import ops
-from trainnet.backends.ops import Op, Tensor
+from trainnet.backends.ops import Gather, Op, Tensor
 from trainnet.netcfg.config import Config
 from trainnet.netcfg.errors import InputError
 from trainnet.netcfg.geometry import MAX_ELEMENTS, LossKind
@@ -38,7 +38,7 @@ class Plan:
     blocks: tuple[Block, ...]  # everything but the data set
     parameters: tuple[Parameter, ...]
     constants: dict[Tensor, Constant]
-    gather: ops.Gather
+    gather: Gather
     results: Tensor  # [feed rows, batch] losses, or [feed rows, batch, ...] outputs
 
     @property
@@ -118,11 +118,11 @@ def _loss_kind(config: Config) -> tuple[LossKind, float]:
     return "mae" if loss.type == "mae" else "mse", 0.0
 
 
-def _gather(builder: Builder, config: Config, rows: int, source: SourceLayout) -> ops.Gather:
+def _gather(builder: Builder, config: Config, rows: int, source: SourceLayout) -> Gather:
     shape, batch = config.input, builder.batch
     # Wide numbers may have an offset that float32 would round away.
     center_dtype = "float32" if source.dtype in ("uint8", "int16", "float32") else "float64"
-    return ops.Gather(
+    return Gather(
         clock=builder.clock,
         order=builder.named("order", rows, batch, dtype="int32"),
         source=Tensor("source.inputs", (), source.dtype),
@@ -135,7 +135,7 @@ def _gather(builder: Builder, config: Config, rows: int, source: SourceLayout) -
     )
 
 
-def _forward(builder: Builder, config: Config, gather: ops.Gather) -> Value:
+def _forward(builder: Builder, config: Config, gather: Gather) -> Value:
     builder.layer = "data"
     builder.emit(gather)
     order = Order.channels_last(config.input.dims)
@@ -154,7 +154,7 @@ def _without_final_softmax(layers: tuple[Layer, ...]) -> tuple[Layer, ...]:
     return layers
 
 
-def _finish(builder: Builder, gather: ops.Gather, results: Tensor, arenas: list[Block]) -> Plan:
+def _finish(builder: Builder, gather: Gather, results: Tensor, arenas: list[Block]) -> Plan:
     fused = fuse_activations(builder.ops)
     placed = [tensor.name for block in arenas for tensor, _ in block.members]
     placed += [tensor.name for tensor in gather.tensors().values() if not tensor.shape]

@@ -56,7 +56,7 @@ def controls(solver: SolverSpec, steps: Array, total: int) -> Array:
     """A row of Control cells for each of `steps`, apart from those that depend on the batch."""
     momentum, decay = solver.betas or (solver.momentum or 0.0, solver.alpha or solver.rho or 0.0)
     table = np.zeros((len(steps), len(Control)), np.float32)
-    for control, value in {
+    cells: dict[Control, float | Array] = {
         Control.RATE: np.minimum(rates(solver, steps, total), 1e38),
         Control.MOMENTUM: momentum,
         Control.MOMENTUM_REST: 1 - momentum,
@@ -66,7 +66,8 @@ def controls(solver: SolverSpec, steps: Array, total: int) -> Array:
         Control.WEIGHT_DECAY: solver.weight_decay,
         Control.L1: solver.l1,
         Control.CLIP_NORM: solver.clip_norm or 0.0,
-    }.items():
+    }
+    for control, value in cells.items():
         table[:, control] = value
     if solver.betas:
         table[:, Control.FIRST_CORRECTION] = 1 / (1 - momentum ** (steps + 1.0))

@@ -44,7 +44,7 @@ def emit_updates(builder: Builder, solver: SolverSpec, controls: Tensor) -> list
 
     def own_update(gradient: Tensor) -> Update | None:
         parameter = trained.pop(gradient.name, None)
-        return parameter and update(parameter.tensor, None)
+        return update(parameter.tensor, None) if parameter else None
 
     if not accumulates and not factor:
         builder.ops = fuse_updates(builder.ops, own_update)

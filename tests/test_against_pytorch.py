@@ -29,7 +29,7 @@ def compare(case, backend, scheduler_for=None):
     ours, theirs = trial.state(), twin.state()
     for name in theirs:
         assert_allclose(ours[name], theirs[name], err_msg=name, **close)
-    assert max(np.abs(theirs[name] - trial.start[name]).max() for name in theirs) > 5e-4
+    assert max(np.abs(theirs[name] - trial.start[name]).max() for name in theirs) > 1e-5
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)

@@ -157,6 +157,6 @@ def commands(group=trainnet, path=()):
         yield from commands(command, (*path, name)) if hasattr(command, "commands") else ()
 
 
-@pytest.mark.parametrize("path", commands(), ids=" ".join)
+@pytest.mark.parametrize("path", list(commands()), ids=" ".join)
 def test_every_help_has_an_example(path, cli):
     assert f"Example: trainnet {' '.join(path)}" in cli(*path, "--help").out

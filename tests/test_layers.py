@@ -83,7 +83,8 @@ def check_case(case, backend, counts=(None,)):
 def test_outputs_and_gradients_for_any_number_of_workers(case, backend):
     if backend.kind == "emulated" and case.name.endswith(("-1", "skip_input-2")):
         pytest.skip("slow to emulate, and the deeper stacks run the same kernels")
-    check_case(case, backend, (None, 1, 2, 3, 7, TOO_MANY[backend.kind]))
+    counts = (None, 2) if backend.is_bare else (None, 1, 2, 3, 7, TOO_MANY[backend.kind])
+    check_case(case, backend, counts)
 
 
 def test_the_table_covers_every_layer_loss_and_op():

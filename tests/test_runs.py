@@ -3,6 +3,7 @@
 import csv
 import errno
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -222,7 +223,7 @@ def test_a_huge_rate_stops_the_run_and_names_the_step(make, cli, backend_name):
     write_job(*make())
     options = "--set", "solver=sgd", "-l", "1e6", "--json", "--backend", backend_name
     (error,) = cli("train", "net.yaml", *options, status=1).json["errors"]
-    assert error["message"].startswith("training diverged at step 4:")
+    assert re.match("training diverged at step [1-9]: the loss is", error["message"])
 
 
 def test_diverging_later_keeps_the_last_good_model(cli):

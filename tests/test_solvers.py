@@ -58,7 +58,8 @@ def test_rules_at_their_default_epsilons(rule, backend):
     expected = start.astype(np.float64), 0, 0
     for step, gradient in enumerate(gradients):
         expected = reference_step(rule, expected[0], gradient, *expected[1:], step + 1)
-    for backend.count in (1, 2, 3, 7, TOO_MANY[backend.kind]):
+    for count in (1, 2, 3, 7, TOO_MANY[backend.kind]):
+        backend.count = count
         state = dict.fromkeys(state_roles(solver), np.zeros(SIZE))
         tensors, buffers = bind(backend, controls=table[0], weight=start, dweight=start, **state)
         program = backend.compile(
@@ -74,7 +75,8 @@ def test_rules_at_their_default_epsilons(rule, backend):
 @pytest.mark.parametrize("size", [0.001, 1, 1e25])
 def test_accumulation_and_the_clipping_factor(size, backend):
     x = np.random.default_rng(0).standard_normal(SIZE) * size
-    for backend.count in (1, 2, 3, 7, TOO_MANY[backend.kind]):
+    for count in (1, 2, 3, 7, TOO_MANY[backend.kind]):
+        backend.count = count
         controls = np.zeros(len(Control))
         controls[Control.CLIP_NORM] = 2
         t, buffers = bind(

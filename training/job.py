@@ -61,7 +61,7 @@ def check(draft: Draft) -> Job:
             findings = error.diagnostics
         for finding in findings:
             draft.report.add(draft.located(finding))
-    config = resolve(draft, dataset and dataset.facts)
+    config = resolve(draft, dataset.facts if dataset else None)
     try:
         return Job(config, dataset, _plan(config, dataset))
     except InputError as error:
@@ -75,7 +75,7 @@ def _plan(config: Config, dataset: Dataset | None) -> Plan:
         if batch == 1 and (norm := config.lone_norm):
             message = f"batch_norm `{norm.name}` cannot learn from the 1 training sample"
             raise InputError(message, help="use more data, or remove the layer", key="data")
-    plan = training_plan(config, batch, source_layout(config, dataset and dataset.main))
+    plan = training_plan(config, batch, source_layout(config, dataset.main if dataset else None))
     if plan.nbytes > host.total_memory():
         raise InputError(
             f"training this network needs {byte_size(plan.nbytes)} of memory, and the limit is "

@@ -1,10 +1,9 @@
 """The configs that come with trainnet."""
 
-from importlib.util import find_spec
 from pathlib import Path
+
+from trainnet import configs
 
 
 def shipped_config(name: str) -> Path:
-    package = find_spec("trainnet.configs")
-    assert package and package.origin
-    return Path(package.origin).with_name(f"{name}.yaml")
+    return Path(configs.__file__).with_name(f"{name}.yaml")

@@ -59,7 +59,7 @@ class Gpu:
     def __init__(self, index: int) -> None:
         if index >= (count := gpu_count()):
             raise InputError(
-                f"there is no GPU {index}: this machine has {counted(count, 'GPU')}, counted from 0",
+                f"there is no GPU {index}: this machine has {counted(count, 'GPU')}, from 0",
                 help="see `trainnet devices`",
             )
         self.index, self._cuda = index, nvrtc.import_cupy().cuda

@@ -37,7 +37,7 @@ class Bound:
         """Each pointer's name and buffer, and whether it is written."""
         for group, is_written in ((self.kernel.reads, False), (self.kernel.writes, True)):
             for name, tensor in group.items():
-                yield name, tensor and self.buffers[tensor.name], is_written
+                yield name, self.buffers[tensor.name] if tensor else None, is_written
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,8 @@ class Stage:
         for number, member in enumerate(self.members):
             fields, values, end = _constants(member.kernel.constants), [], f"int(end{number})"
             for name, buffer, is_written in member.pointers():
-                kind = f"{'' if is_written else 'const '}{_C_TYPES[buffer.dtype if buffer else 'float32']}*"
+                pointee = _C_TYPES[buffer.dtype if buffer else "float32"]
+                kind = f"{pointee}*" if is_written else f"const {pointee}*"
                 fields += [f"{kind} {name};", *_constants({f"has_{name}": bool(buffer)})]
                 values.append(f"{name}{number}" if buffer else "nullptr")
                 parameters += [f"{kind} {name}{number}"] if buffer else []

@@ -104,7 +104,7 @@ class NativeProgram(Program):
             give_way = ctypes.windll.kernel32.SwitchToThread
         else:
             give_way = ctypes.CDLL(None).sched_yield
-        self._give_way = ctypes.cast(give_way, ctypes.c_void_p).value
+        self._give_way = ctypes.cast(give_way, ctypes.c_void_p).value or 0
 
     def run(self, times: int = 1) -> None:
         # The job, the runner's unused result, and the barrier's count on a cache line of its own.

@@ -22,7 +22,7 @@ def _project(
     dbias = builder.weight_gradient(bias)
     out = builder.output(value, value.shape.with_dims(matrix.shape[1]), bool(dweight or dbias))
     x, y = value.tensor.view(value.rows, -1), out.tensor.view(value.rows, -1)
-    builder.emit(ops.Linear(x=x, y=y, weight=matrix, bias=bias and builder.weight(bias)))
+    builder.emit(ops.Linear(x=x, y=y, weight=matrix, bias=builder.weight(bias) if bias else None))
 
     def backward(dy: Tensor) -> None:
         builder.emit(

@@ -55,7 +55,7 @@ def convolution(builder: Builder, layer: Layer, spec: ConvolutionSpec, value: Va
             x=x,
             y=y,
             weight=builder.weight(weight),
-            bias=bias and builder.weight(bias),
+            bias=builder.weight(bias) if bias else None,
         )
     )
 

@@ -11,14 +11,13 @@ bool is_inside(int position) {
 
 // Value `depth` (a tap, then a channel) of the window at output position `window`.
 template <class Op>
-const float* window_value(const Op& op, unsigned window, unsigned depth) {
+Source window_value(const Op& op, unsigned window, unsigned depth) {
   using W = Window<Op>;
   const Place at = W::output(window), tap = W::tap(depth / Op::CHANNELS);
   const int z = read_by<typename W::Z>(at.z, tap.z), y = read_by<typename W::Y>(at.y, tap.y);
   const int x = read_by<typename W::X>(at.x, tap.x);
-  if (!is_inside<typename W::Z>(z) || !is_inside<typename W::Y>(y) || !is_inside<typename W::X>(x))
-    return nullptr;
-  return op.x + (W::input_number(at.row, z, y, x) * Op::CHANNELS + depth % Op::CHANNELS);
+  return {op.x + (W::input_number(at.row, z, y, x) * Op::CHANNELS + depth % Op::CHANNELS),
+          is_inside<typename W::Z>(z) && is_inside<typename W::Y>(y) && is_inside<typename W::X>(x)};
 }
 
 // The window whose `tap` reads `input`, or -1.
@@ -29,25 +28,30 @@ int reader_of(int input, int tap) {
   return exists ? start / Axis::STRIDE : -1;
 }
 
-struct ConvolutionOutput : LinearOutput {
-  OPERAND(a) { return window_value(op, i, k); }
+template <class Op>
+struct ConvolutionOutput : LinearOutput<Op> {
+  static Source a(const Op& op, unsigned m, unsigned k) { return window_value(op, m, k); }
 };
 
 // Rows are input positions; the depth is a tap, then an output channel.
-struct ConvolutionInputGradient : LinearInputGradient {
-  OPERAND(a) {
+template <class Op>
+struct ConvolutionInputGradient : LinearInputGradient<Op> {
+  static Source a(const Op& op, unsigned m, unsigned k) {
     using W = Window<Op>;
-    const Place at = W::input(i), tap = W::tap(k / Op::OUTPUTS);
+    const Place at = W::input(m), tap = W::tap(k / Op::OUTPUTS);
     const int z = reader_of<typename W::Z>(at.z, tap.z), y = reader_of<typename W::Y>(at.y, tap.y);
     const int x = reader_of<typename W::X>(at.x, tap.x);
-    if ((z | y | x) < 0) return nullptr;
-    return op.dy + (W::output_number(at.row, z, y, x) * Op::OUTPUTS + k % Op::OUTPUTS);
+    const unsigned window = W::output_number(at.row, z, y, x);
+    return {op.dy + (window * Op::OUTPUTS + k % Op::OUTPUTS), (z | y | x) >= 0};
   }
-  OPERAND(b) {
-    return op.weight + ((k / Op::OUTPUTS * Op::CHANNELS + i) * Op::OUTPUTS + k % Op::OUTPUTS);
+  static Source b(const Op& op, unsigned n, unsigned k) {
+    return {op.weight + ((k / Op::OUTPUTS * Op::CHANNELS + n) * Op::OUTPUTS + k % Op::OUTPUTS)};
   }
 };
 
-struct ConvolutionWeightGradient : LinearWeightGradient {
-  OPERAND(a) { return i < Op::INPUTS ? window_value(op, k, i) : BIAS_ROW.values; }
+template <class Op>
+struct ConvolutionWeightGradient : LinearWeightGradient<Op> {
+  static Source a(const Op& op, unsigned m, unsigned k) {
+    return m < Op::INPUTS ? window_value(op, k, m) : Source{BIAS_ROW.values};
+  }
 };

@@ -2,13 +2,21 @@
 //
 // A problem says where its operands lie and what becomes of the result:
 //   A_ALONG_DEPTH, B_ALONG_DEPTH   whether neighbours in memory differ in k
-//   a(op, m, k), b(op, n, k)       a value's address, or null for zero
+//   a(op, m, k), b(op, n, k)       where a value lies
 //   store(op, m, n, pack)
 // A block copies a few steps of depth ahead into shared memory while its warps multiply, on
 // tensor cores or in plain float32. The results pass through shared memory too, so that stores
 // are whole rows whichever thread summed them.
 #pragma once
 #include "common.cu"
+
+// An operand's value. Unless it is real it counts as zero, and its address is never read.
+struct Source {
+  const float* address;
+  bool is_real = true;
+
+  Source only_if(bool condition) const { return {address, is_real && condition}; }
+};
 
 // As a last row of A, these make the product's last row the column sums: the bias's gradient.
 __device__ const Pack<4> BIAS_ROW = {{1.0f, 0.0f, 0.0f, 0.0f}};
@@ -30,8 +38,8 @@ struct Tile {
       if (PACKS % THREADS && first + threadIdx.x >= PACKS) break;
       const unsigned outer = first / RUN + threadIdx.x / RUN;
       const unsigned i = ALONG_DEPTH ? outer : inner, k = ALONG_DEPTH ? inner : outer;
-      const float* source = locate(i, k);
-      start_copy<VECTOR>(tile + at(i, k), source ? source : BIAS_ROW.values, source != nullptr);
+      const Source source = locate(i, k);
+      start_copy<VECTOR>(tile + at(i, k), source.address, source.is_real);
     }
   }
 };
@@ -93,8 +101,9 @@ struct WarpSums {
   }
 };
 
-template <class Problem, class Op>
+template <template <class> class Kind, class Op>
 void multiply(const Op& op, Grid grid) {
+  using Problem = Kind<Op>;
   using A = Tile<Op::TILE_M, Op::TILE_K, Problem::A_ALONG_DEPTH, Op::A_VECTOR>;
   using B = Tile<Op::TILE_N, Op::TILE_K, Problem::B_ALONG_DEPTH, Op::B_VECTOR>;
   using Sums = WarpSums<Op, A, B>;
@@ -111,10 +120,10 @@ void multiply(const Op& op, Grid grid) {
       const unsigned front = (split * Op::STEPS + step) * Op::TILE_K;
       if (step < Op::STEPS) {
         A::fill(slot(step), [&](unsigned m, unsigned k) {
-          return top + m < Op::M && front + k < Op::K ? Problem::a(op, top + m, front + k) : nullptr;
+          return Problem::a(op, top + m, front + k).only_if(top + m < Op::M && front + k < Op::K);
         });
         B::fill(slot(step) + A::SIZE, [&](unsigned n, unsigned k) {
-          return left + n < Op::N && front + k < Op::K ? Problem::b(op, left + n, front + k) : nullptr;
+          return Problem::b(op, left + n, front + k).only_if(left + n < Op::N && front + k < Op::K);
         });
       }
       end_copy_group();
@@ -154,7 +163,7 @@ void multiply(const Op& op, Grid grid) {
 }
 
 // Adds up the splits of a product. SHARERS neighbouring threads share each sum.
-template <class Problem, class Op>
+template <template <class> class Kind, class Op>
 void add_splits(const Op& op, Grid grid) {
   constexpr int V = Op::C_VECTOR;
   constexpr unsigned SIZE = unsigned(Op::M) * Op::N;
@@ -168,6 +177,6 @@ void add_splits(const Op& op, Grid grid) {
         total = total + Pack<V>::load(op.partials + size_t(split) * SIZE + at);
     }
     total = Pack<V>::of([&](int i) { return warp_sum<Op::SHARERS>(total[i]); });
-    if (at < SIZE && lane() % Op::SHARERS == 0) Problem::store(op, at / Op::N, at % Op::N, total);
+    if (at < SIZE && lane() % Op::SHARERS == 0) Kind<Op>::store(op, at / Op::N, at % Op::N, total);
   });
 }

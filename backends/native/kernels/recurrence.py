@@ -56,7 +56,7 @@ def _cell_forward(op: Recurrence) -> Callable[..., None]:
 
 
 def _cell_backward(op: RecurrenceBackward) -> Callable[..., None]:
-    """`carried` is the gradient that skips the weights: an LSTM's cell's, or a GRU's kept state's."""
+    """`carried` skips the weights: the gradient of an LSTM's cell, or of a GRU's kept state."""
     width = op.weight.shape[0]
     offsets = [gate * width for gate in range(op.gate_count)]
 
