@@ -5,7 +5,6 @@ import hashlib
 import os
 from contextlib import suppress
 from pathlib import Path
-from uuid import uuid4
 
 from platformdirs import user_cache_path
 
@@ -37,7 +36,7 @@ class KernelCache:
         return content if stored[:_DIGEST_BYTES] == _seal(key, content) else None
 
     def store(self, key: str, content: bytes) -> None:
-        partial = self.folder / f"{key}.{uuid4().hex}"
+        partial = self.folder / f"{key}.{os.urandom(8).hex()}"
         with suppress(OSError):
             self.folder.mkdir(parents=True, exist_ok=True)
             try:

@@ -88,10 +88,10 @@ class Activation:
         return self.kind != "gelu" and self.slope >= 0
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Op:
-    layer: str = field(default="", compare=False, repr=False)  # for reports only
-    backward: bool = field(default=False, compare=False, repr=False)
+    layer: str = field(default="", repr=False)  # for reports only
+    backward: bool = field(default=False, repr=False)
 
     def tensors(self) -> dict[str, Tensor]:
         """The tensors in use, by field name."""
@@ -121,7 +121,7 @@ class Op:
         return 0
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Activated(Op):
     """An op that can apply the activation after it to its own `y`."""
 
@@ -130,7 +130,7 @@ class Activated(Op):
     activation: Activation | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Gated(Op):
     """A backward op that can also pass `dx` through the activation that made `x`."""
 
@@ -140,7 +140,7 @@ class Gated(Op):
     activation: Activation | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Gather(Op):
     """Opens a batch: x = (source - center) * scale, for the samples in `order[clock[NEXT]]`.
 
@@ -168,7 +168,7 @@ class Gather(Op):
     width: int = 0  # of an image, for `warps`
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Loss(Op):
     """Closes a batch: `losses[clock[CURRENT], b]` is sample b's summed loss.
 
@@ -186,7 +186,7 @@ class Loss(Op):
     dx: Tensor
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Collect(Op):
     """Closes a batch: `results[clock[CURRENT]] = x`."""
 
@@ -195,7 +195,7 @@ class Collect(Op):
     results: Tensor
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Update(Op):
     """One step of `rule` on `weight` and its state, in place. All tensors have one shape."""
 
@@ -211,7 +211,7 @@ class Update(Op):
     conditional: bool = False  # do nothing unless APPLIES
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Accumulate(Op):
     """total = x, plus the old total when CONTINUES."""
 
@@ -220,7 +220,7 @@ class Accumulate(Op):
     total: Tensor
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class ClipFactor(Op):
     """factor[0] = min(1, CLIP_NORM / (|x| + 1e-6))."""
 
@@ -229,7 +229,7 @@ class ClipFactor(Op):
     factor: Tensor
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Linear(Activated):
     """y [rows, outputs] = x [rows, inputs] @ weight [inputs, outputs] + bias."""
 
@@ -241,7 +241,7 @@ class Linear(Activated):
         return self.x.shape[0] * self.weight.size
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class LinearBackward(Gated):
     """With `update`, the weight's gradient is applied, after dx is taken, and never stored."""
 
@@ -259,7 +259,7 @@ class LinearBackward(Gated):
         return self.x.shape[0] * self.weight.size * (bool(self.dx) + self.learns)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Convolution(Activated):
     """x is [rows, positions, channels] and weight [taps * channels, outputs]."""
 
@@ -272,7 +272,7 @@ class Convolution(Activated):
         return self.y.size * self.weight.shape[0]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class ConvolutionBackward(Gated):
     window: Window
     weight: Tensor
@@ -284,7 +284,7 @@ class ConvolutionBackward(Gated):
         return self.dy.size * self.weight.shape[0] * (bool(self.dx) + bool(self.dweight))
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Pooling(Activated):
     """x is [rows, positions, channels]. With `lengths`, a row's last axis ends at its length."""
 
@@ -294,7 +294,7 @@ class Pooling(Activated):
     choices: Tensor | None  # int32, like y: the tap that won, for `max`
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class PoolingBackward(Gated):
     window: Window
     mode: PoolingMode
@@ -302,7 +302,7 @@ class PoolingBackward(Gated):
     choices: Tensor | None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class BatchNorm(Activated):
     """x is [batch, steps, positions, channels].
 
@@ -320,7 +320,7 @@ class BatchNorm(Activated):
     epsilon: float
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class BatchNormBackward(Gated):
     """Without `dweight` the layer is frozen, and its statistics did not depend on x."""
 
@@ -331,7 +331,7 @@ class BatchNormBackward(Gated):
     dbias: Tensor | None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Recurrent(Op):
     """One direction of one recurrent layer. Gates are in PyTorch's order."""
 
@@ -353,7 +353,7 @@ class Recurrent(Op):
         return self.gates.size * self.weight.shape[0]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Recurrence(Recurrent):
     """`gates` comes in as the input's share, and is replaced by the activated gates.
 
@@ -364,21 +364,21 @@ class Recurrence(Recurrent):
     y: Tensor
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class RecurrenceBackward(Recurrent):
     dy: Tensor
     dgates: Tensor  # for the input's share; zero past a length
     dhidden: Tensor | None  # for the state's share, which differs only in a GRU
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Activate(Op):
     activation: Activation
     x: Tensor
     y: Tensor
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class ActivateBackward(Op):
     activation: Activation
     saved: Tensor  # the output when the derivative follows from it, else the input
@@ -386,7 +386,7 @@ class ActivateBackward(Op):
     dx: Tensor
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Softmax(Op):
     """Across the last axis of x [rows, channels]."""
 
@@ -395,7 +395,7 @@ class Softmax(Op):
     y: Tensor
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class SoftmaxBackward(Op):
     log: bool
     y: Tensor
@@ -403,7 +403,7 @@ class SoftmaxBackward(Op):
     dx: Tensor
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Dropout(Op):
     """Its own backward pass. x is [rows, positions, channels]; all positions share one draw.
 
@@ -422,7 +422,7 @@ class Dropout(Op):
         return int(self.probability * 2**32)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Transpose(Op):
     """x [rows, a, b] to y [rows, b, a]."""
 
@@ -430,14 +430,14 @@ class Transpose(Op):
     y: Tensor
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Add(Op):
     x: Tensor
     other: Tensor
     y: Tensor
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Mask(Op):
     """y = x [batch, steps, features], with zeros past each length. Its own backward pass."""
 
@@ -446,7 +446,7 @@ class Mask(Op):
     y: Tensor
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class SlideLengths(Op):
     """y = the lengths that are left when `window` slides along sequences of lengths x."""
 

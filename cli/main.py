@@ -89,7 +89,10 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     # trainnet's own threads do the arithmetic; BLAS's pool would only slow the start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(100_000)  # importing and compiling make many objects, and little garbage
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # finding them reads every package
+    gc.set_threshold(500_000)  # importing and compiling make many objects, and little garbage
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # the process ends; searching it for garbage first takes a tenth of a second
+    sys.exit(status)

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
 from trainnet.data import arrays, idx, labels, mackey_glass
 from trainnet.data.recording import Recording, Windows
 from trainnet.data.splits import Split, split
@@ -95,7 +93,7 @@ def _classes(spec: DataSpec, main: Recording, loss: LossSpec | None) -> tuple[st
         has_classes = labels.are_labels(targets)
     else:
         has_classes = loss.for_classes and (
-            labels.are_whole(targets) or len(np.unique(targets)) <= labels.FEW
+            labels.are_whole(targets) or len(main.distinct_targets) <= labels.FEW
         )
     classes = labels.classes_of(main) if has_classes else None
     if classes and len(classes) == 1:
@@ -147,7 +145,7 @@ def _doubts(dataset: Dataset, loss: LossSpec | None) -> list[Diagnostic]:
         message = f"the whole-number targets make {len(classes):,} classes"
         found.append(warning("data", message, "if they are amounts, write `loss: mse`"))
     if loss is None and not classes and not main.windows:
-        distinct = np.unique(main.real_targets())
+        distinct = main.distinct_targets
         if len(distinct) <= labels.FEW and labels.are_whole(distinct):
             message = f"the targets are {len(distinct)} whole numbers, and are trained as amounts"
             advice = "if they are classes, write `loss: cross_entropy`; else `loss: mse`"

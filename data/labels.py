@@ -24,13 +24,13 @@ def are_whole(targets: Array) -> bool:
 
 def classes_of(recording: Recording) -> tuple[str, ...]:
     """Sorted: numbers by value, words by letter."""
-    return tuple(map(_written, np.unique(recording.real_targets()).tolist()))
+    return tuple(map(_written, recording.distinct_targets.tolist()))
 
 
 def encode(recording: Recording, classes: tuple[str, ...]) -> Array:
-    """Each target's position in `classes`; 0 at padded steps."""
-    numbers = {name: number for number, name in enumerate(classes)}
-    if unknown := [name for name in classes_of(recording) if name not in numbers]:
+    """Each target's position in `classes`; at padded steps, any position."""
+    numbers, found = {name: number for number, name in enumerate(classes)}, classes_of(recording)
+    if unknown := [name for name in found if name not in numbers]:
         known = ", ".join(classes[:12]) + (", ..." if len(classes) > 12 else "")
         raise DataError(
             f"{recording.origin} has the label `{unknown[0]}`, which is not one of the "
@@ -38,7 +38,7 @@ def encode(recording: Recording, classes: tuple[str, ...]) -> Array:
             help="to train on every class, list them all in `data.classes`",
             file=recording.origin,
         )
-    distinct, positions = np.unique(recording.targets, return_inverse=True)
-    table = np.array([numbers.get(_written(value), 0) for value in distinct.tolist()], np.int32)
-    encoded: Array = table[positions].reshape(recording.rows, -1)
+    table = np.array([numbers[name] for name in found], np.int32)
+    positions = np.searchsorted(recording.distinct_targets, recording.targets)
+    encoded: Array = table.take(positions, mode="clip").reshape(recording.rows, -1)
     return encoded

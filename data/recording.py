@@ -111,6 +111,12 @@ class Recording:
         real = self.real_steps(np.arange(self.rows)) if self.has_step_targets else None
         return self.targets if real is None else self.targets[real]
 
+    @cached_property
+    def distinct_targets(self) -> Array:
+        ordered = np.sort(self.real_targets(), axis=None, kind="stable")
+        distinct: Array = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+        return distinct
+
 
 def chunks(ids: Array, values_each: int) -> Iterator[Array]:
     """Stretches of `ids` whose values are few enough to hold as float64."""

@@ -31,7 +31,11 @@ def split(recording: Recording, spec: SplitSpec, classes: Array | None) -> Split
             for part, start, stop in zip(PARTS, edges, edges[1:], strict=False)
         ]
     else:
-        order = _shuffled(recording.rows, spec.seed, classes) if spec.shuffle else None
+        order = (
+            _shuffled(recording.rows, spec.seed, classes)
+            if spec.shuffle and counts[0] < recording.rows
+            else None
+        )
         ids = [np.arange(start, stop) for start, stop in pairwise(edges)]
         ids = ids if order is None else [np.sort(order[part]) for part in ids]
     return Split(*(part.astype(np.int32) for part in ids))

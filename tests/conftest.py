@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pytest
 
 from support import backends
+from trainnet.backends.cuda import backend as cuda_backend
 from trainnet.cli.main import run
 
 
@@ -14,7 +15,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    backends.Guarded.is_bare = config.getoption("--bare-buffers")
+    if config.getoption("--bare-buffers"):
+        backends.Guarded.is_bare = True
+        cuda_backend.GRAPH_NODES = 1  # the sanitizer takes long over each node
     # Kernels are kept between test runs, but apart from the user's own.
     os.environ.setdefault("TRAINNET_HOME", str(config.rootpath / ".pytest_cache" / "trainnet"))
     os.environ.pop("TRAINNET_BACKEND", None)

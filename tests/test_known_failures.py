@@ -108,10 +108,10 @@ def add_for_one_worker_count(op):
 def test_a_native_kernel_for_one_worker_count_is_caught(monkeypatch):
     backend, residual = backends.guarded("native"), BY_NAME["residual"]
     check_case(residual, backend, [1])
-    honest_key = loader.Loader._key
+    honest_key = loader.Loader.key
     monkeypatch.setattr(
         loader.Loader,
-        "_key",
+        "key",
         staticmethod(lambda op: honest_key(op) + "faulty" * isinstance(op, ops.Add)),
     )
     monkeypatch.setitem(kernels.BUILDERS, ops.Add, add_for_one_worker_count)

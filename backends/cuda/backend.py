@@ -14,7 +14,7 @@ from trainnet.backends.native.host import default_threads
 from trainnet.backends.ops import ITEM_BYTES, Op
 from trainnet.netcfg.geometry import Precision
 
-_GRAPH_NODES = 256  # enough that starting a graph costs next to nothing
+GRAPH_NODES = 256  # enough that starting a graph costs next to nothing
 _FIRST_WITH_TF32 = 80
 
 
@@ -81,7 +81,7 @@ class CudaBackend(Backend):
 class CudaProgram(Program):
     def __init__(self, gpu: Gpu, launches: list[Launch]) -> None:
         self.gpu, self.launches = gpu, launches
-        self._repeats = max(_GRAPH_NODES // len(launches), 1)
+        self._repeats = max(GRAPH_NODES // len(launches), 1)
         self._one = gpu.capture(launches, 1)
         self._many = gpu.capture(launches, self._repeats) if self._repeats > 1 else self._one
 

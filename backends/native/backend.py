@@ -83,7 +83,7 @@ class NativeBackend(Backend):
         return NativeProgram(loader().address(runner.entries[0]), rows, workers, held)
 
     def _machine_code(self, ops: list[Op | None]) -> list[Compiled]:
-        missing = list(dict.fromkeys(op and op.anonymous() for op in ops if not loader().find(op)))
+        missing = list({loader().key(op): op for op in ops if not loader().find(op)}.values())
         for done, op in enumerate(missing):
             self.report_compiling(done, len(missing))
             loader().get(op)

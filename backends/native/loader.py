@@ -69,7 +69,7 @@ class Loader:
 
     def find(self, op: Op | None) -> Compiled | None:
         """The op's kernels, if they need no compiling. None stands for the runner."""
-        key = self._key(op)
+        key = self.key(op)
         if key not in self._known and (stored := KernelCache("native").load(key)):
             self._known[key] = Compiled.from_bytes(stored)
         return self._known.get(key)
@@ -79,7 +79,7 @@ class Loader:
             return compiled
         from trainnet.backends.native.compiler import compile_op, compile_runner
 
-        key = self._key(op)
+        key = self.key(op)
         compiled = compile_op(op.anonymous(), key) if op else compile_runner(key)
         KernelCache("native").store(key, compiled.to_bytes())
         return self._known.setdefault(key, compiled)
@@ -93,7 +93,7 @@ class Loader:
             return self._addresses[entry.symbol]
 
     @staticmethod
-    def _key(op: Op | None) -> str:
+    def key(op: Op | None) -> str:
         return digest(_toolchain(), repr(op and op.anonymous()))
 
 

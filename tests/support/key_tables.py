@@ -1,0 +1,73 @@
+"""The config reference's tables, written from the specs that the schema comes from."""
+
+import inspect
+import json
+
+from trainnet.netcfg.fields import choices
+from trainnet.netcfg.layers import LAYERS
+from trainnet.netcfg.layers.base import Filler, WeightedSpec
+from trainnet.netcfg.losses import LOSSES
+from trainnet.netcfg.sections import InputSpec, TopLevel, TrainSpec
+from trainnet.netcfg.solver import RULE_KEYS, SCHEDULE_KEYS, SolverSpec
+from trainnet.netcfg.sources import SOURCES, AugmentSpec, DataSpec, SplitSpec
+
+
+def _code(value):
+    value = value[0] if isinstance(value, tuple) and len(value) == 1 else value
+    return f"`{value if isinstance(value, str) else json.dumps(value)}`"
+
+
+def _table(spec, without=(), prefix=""):
+    rows = []
+    for name, field in spec.model_fields.items():
+        if name in without:
+            continue
+        is_plain = field.default_factory is None and field.default is not None
+        default = "required" if field.is_required() else _code(field.default) if is_plain else ""
+        words = choices(field.annotation)
+        options = f"{', '.join(map(_code, words))}. " if len(words) > 1 else ""
+        rows.append(
+            f"| `{prefix}{field.alias or name}` | {default} | {options}{field.description} |"
+        )
+    return "\n".join(["| key | default | meaning |", "| --- | --- | --- |", *rows]) if rows else ""
+
+
+def _section(title, spec, without=(), prefix=""):
+    about = " ".join(inspect.getdoc(spec).split())
+    return "\n\n".join(filter(None, [f"### {title}", about, _table(spec, without, prefix)]))
+
+
+def _registry(registry, without):
+    for spec in dict.fromkeys(registry.values()):
+        title = ", ".join(_code(name) for name, kind in registry.items() if kind is spec)
+        yield _section(title, spec, without)
+
+
+def _own_keys(selector, table):
+    def listed(keys):
+        return ", ".join(f"`{k}` {'required' if v is None else _code(v)}" for k, v in keys.items())
+
+    rows = [f"| `{name}` | {listed(keys)} |" for name, keys in table.items() if keys]
+    return "\n".join([f"| `{selector}` | its keys and their defaults |", "| --- | --- |", *rows])
+
+
+def tables():
+    parts = {
+        "top": [_table(TopLevel)],
+        "input": [_table(InputSpec)],
+        "layers": [_table(Filler, prefix="filler."), *_registry(LAYERS, WeightedSpec.model_fields)],
+        "losses": _registry(LOSSES, ["type"]),
+        "solver": [
+            _table(SolverSpec),
+            _own_keys("type", RULE_KEYS),
+            _own_keys("schedule", SCHEDULE_KEYS),
+        ],
+        "train": [_table(TrainSpec)],
+        "data": [
+            _table(DataSpec, ["source"]),
+            *_registry(SOURCES, DataSpec.model_fields),
+            _section("`split`", SplitSpec, prefix="split."),
+            _section("`augment`", AugmentSpec, prefix="augment."),
+        ],
+    }
+    return {name: "\n\n".join(texts) for name, texts in parts.items()}
