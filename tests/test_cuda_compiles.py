@@ -66,7 +66,7 @@ def test_nvrtc_compiles_every_kernel(capability):
     )
     kernels = sorted(every_kernel(target), key=lambda kernel: kernel.threads)
     groups = [kernels[start : start + 8] for start in range(0, len(kernels), 8)]
-    sources = [Stage(tuple(map(bound, group))).source() for group in groups]
+    sources = [Stage((tuple(map(bound, group)),)).source() for group in groups]
     with ThreadPoolExecutor(2) as team:
         codes = list(team.map(lambda text: nvrtc.compile_source(text, capability), sources))
     assert all(code.startswith(b"\x7fELF") for code in codes)

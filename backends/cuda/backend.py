@@ -8,7 +8,8 @@ from typing import Any
 from trainnet.backends.cuda.driver import Gpu, Launch
 from trainnet.backends.cuda.kernel import Kernel, Target
 from trainnet.backends.cuda.kernels import BUILDERS
-from trainnet.backends.cuda.stages import Bound, schedule
+from trainnet.backends.cuda.scheduling import schedule
+from trainnet.backends.cuda.stages import Bound
 from trainnet.backends.interface import Array, Backend, Buffer, Program
 from trainnet.backends.native.host import default_threads
 from trainnet.backends.ops import ITEM_BYTES, Op

@@ -45,6 +45,8 @@ class Kernel:
     threads: int = THREADS
     shared_floats: int = 0
     numbers: Mapping[str, int] = field(default_factory=dict)
+    # Set when block b takes rows b, b + blocks, ... of this many, and touches no other row.
+    own_rows: int = 0
     # Kernels that write different parts of `parted` may run together.
     parted: str = ""
     part: int = 0

@@ -158,22 +158,24 @@ class Product:
             shared_floats=tiling.shared_floats,
         )
 
-    def kernels(self, target: Target) -> Kernels:
+    def kernels(self, target: Target, by_rows: bool = False) -> Kernels:
+        """With `by_rows`, splits that are few enough are added up by a block for each row."""
         splits = self.tiling(target).splits
         yield self.multiplying(target, stores=splits == 1)
         if splits == 1:
             return
         # Few sums of many terms are shared among neighbouring threads.
         packs, sharers = self.rows * self.columns // vector_width(self.columns), 1
-        while (
-            sharers < min(splits // 4, WARP) and packs * sharers < THREADS * target.multiprocessors
-        ):
+        by_rows &= packs * splits <= 8 * THREADS * self.rows
+        threads = THREADS * (self.rows if by_rows else 2 * target.multiprocessors)
+        while sharers < min(splits // 4, WARP) and 2 * packs * sharers <= threads:
             sharers *= 2
         yield Kernel(
             file=self.file,
             function=f"add_splits<{self.problem}>",
-            constants={**self._constants(target), "SHARERS": sharers},
+            constants={**self._constants(target), "SHARERS": sharers, "BY_ROWS": by_rows},
             reads={**self.reads, "partials": self.partials(target)},
             writes=self.writes,
-            blocks=target.blocks_for(packs * sharers),
+            blocks=self.rows if by_rows else target.blocks_for(packs * sharers),
+            own_rows=self.rows * by_rows,
         )

@@ -1,15 +1,9 @@
-"""Packs kernels into launches, and writes each launch's source.
+"""A launch: the kernels in it, its arguments and its source."""
 
-A launch costs more than a small kernel's work. So each kernel goes into the earliest launch
-that follows everything it depends on, and independent kernels share a launch, a range of blocks
-each. Weight gradients and both directions of an RNN ride along with the main chain that way.
-"""
-
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
-from itertools import accumulate
+from itertools import accumulate, count
 
 from trainnet.backends import hashing
 from trainnet.backends.cuda.kernel import Constants, Kernel
@@ -17,7 +11,6 @@ from trainnet.backends.interface import Buffer
 from trainnet.backends.ops import Clock, Control
 
 ENTRY = "stage"
-_MAX_KERNELS = 8  # in a launch; keeps its arguments well under 4 KiB
 _C_TYPES = {
     "uint8": "unsigned char",
     "int16": "short",
@@ -40,17 +33,30 @@ class Bound:
                 yield name, self.buffers[tensor.name] if tensor else None, is_written
 
 
+Chain = tuple[Bound, ...]  # run in turn by the same blocks
+
+
 @dataclass(frozen=True)
 class Stage:
-    members: tuple[Bound, ...]
+    """One launch. Its chains are independent, and have a range of blocks each."""
+
+    chains: tuple[Chain, ...]
+
+    @property
+    def members(self) -> list[Bound]:
+        return [member for chain in self.chains for member in chain]
 
     @property
     def threads(self) -> int:
         return self.members[0].kernel.threads
 
     @property
+    def ends(self) -> list[int]:
+        return list(accumulate(chain[0].kernel.blocks for chain in self.chains))
+
+    @property
     def blocks(self) -> int:
-        return sum(member.kernel.blocks for member in self.members)
+        return self.ends[-1]
 
     @property
     def shared_bytes(self) -> int:
@@ -58,39 +64,47 @@ class Stage:
 
     def arguments(self) -> list[int]:
         """All are 64 bits wide."""
-        ends = accumulate(member.kernel.blocks for member in self.members)
-        values: list[int] = []
-        for member, end in zip(self.members, ends, strict=True):
+        values = self.ends
+        for member in self.members:
             values += [buffer.address for _, buffer, _ in member.pointers() if buffer]
-            values += [*member.kernel.numbers.values(), end]
+            values += member.kernel.numbers.values()
         return values
 
     def source(self) -> str:
         """Holds numbers and our own names, never a user's text."""
         files = dict.fromkeys(member.kernel.file for member in self.members)
         lines = [_SHARED_CONSTANTS, *(f'#include "{file}.cu"' for file in files)]
-        parameters, calls, start = list[str](), list[str](), "0"
-        for number, member in enumerate(self.members):
-            fields, values, end = _constants(member.kernel.constants), [], f"int(end{number})"
-            for name, buffer, is_written in member.pointers():
-                pointee = _C_TYPES[buffer.dtype if buffer else "float32"]
-                kind = f"{pointee}*" if is_written else f"const {pointee}*"
-                fields += [f"{kind} {name};", *_constants({f"has_{name}": bool(buffer)})]
-                values.append(f"{name}{number}" if buffer else "nullptr")
-                parameters += [f"{kind} {name}{number}"] if buffer else []
-            for name in member.kernel.numbers:
-                fields.append(f"int {name};")
-                values.append(f"int({name}{number})")
-                parameters.append(f"long long {name}{number}")
-            parameters.append(f"long long end{number}")
-            lines += [f"struct Op{number} {{", *fields, "};"]
-            grid = f"Grid{{int(blockIdx.x) - {start}, {end} - {start}}}"
-            call = f"{member.kernel.function}(Op{number}{{{', '.join(values)}}}, {grid});"
-            is_last = number == len(self.members) - 1
-            calls.append(call if is_last else f"if (int(blockIdx.x) < {end}) {call} else")
+        parameters = [f"long long end{place}" for place in range(len(self.chains))]
+        branches, start, numbers = list[str](), "0", count()
+        for place, chain in enumerate(self.chains):
+            end, calls = f"int(end{place})", []
+            for member, number in zip(chain, numbers, strict=False):
+                fields, values = _fields(member, number, parameters)
+                lines += [f"struct Op{number} {{", *fields, "};"]
+                grid = f"Grid{{int(blockIdx.x) - {start}, {end} - {start}}}"
+                calls.append(f"{member.kernel.function}(Op{number}{{{values}}}, {grid});")
+            test = f"if (int(blockIdx.x) < {end}) " if place < len(self.chains) - 1 else ""
+            branches.append(f"{test}{{ {' __syncthreads(); '.join(calls)} }}")
             start = end
         head = f'extern "C" __global__ void __launch_bounds__({self.threads}) {ENTRY}'
-        return "\n".join([*lines, f"{head}({', '.join(parameters)}) {{", *calls, "}\n"])
+        body = "\nelse ".join(branches)
+        return "\n".join([*lines, f"{head}({', '.join(parameters)}) {{", body, "}\n"])
+
+
+def _fields(member: Bound, number: int, parameters: list[str]) -> tuple[list[str], str]:
+    """The lines of a kernel's struct, and its values. Adds the launch parameters that they need."""
+    fields, values = _constants(member.kernel.constants), []
+    for name, buffer, is_written in member.pointers():
+        pointee = _C_TYPES[buffer.dtype if buffer else "float32"]
+        kind = f"{pointee}*" if is_written else f"const {pointee}*"
+        fields += [f"{kind} {name};", *_constants({f"has_{name}": bool(buffer)})]
+        values.append(f"{name}{number}" if buffer else "nullptr")
+        parameters += [f"{kind} {name}{number}"] if buffer else []
+    for name in member.kernel.numbers:
+        fields.append(f"int {name};")
+        values.append(f"int({name}{number})")
+        parameters.append(f"long long {name}{number}")
+    return fields, ", ".join(values)
 
 
 def _constants(constants: Constants) -> list[str]:
@@ -120,53 +134,3 @@ _HASH = {
 _SHARED_CONSTANTS = "\n".join(
     _constants({"Clock": _numbered(Clock), "Control": _numbered(Control), "Hash": _HASH})
 )
-
-_Region = tuple[int, int, int]  # first byte, end, and the part that is written (-1: all)
-
-
-def schedule(kernels: Sequence[Bound]) -> list[Stage]:
-    def regions(bound: Bound) -> list[tuple[_Region, bool]]:
-        kernel = bound.kernel
-        return [
-            (
-                (b.address, b.address + b.nbytes, kernel.part if name == kernel.parted else -1),
-                writes,
-            )
-            for name, b, writes in bound.pointers()
-            if b
-        ]
-
-    touched = [regions(bound) for bound in kernels]
-    overlaps = _overlaps({region for uses in touched for region, _ in uses})
-    written: dict[_Region, int] = defaultdict(int)  # the first level after the last write
-    used: dict[_Region, int] = defaultdict(int)
-    levels: dict[tuple[int, int], list[Bound]] = defaultdict(list)
-    for bound, uses in zip(kernels, touched, strict=True):
-        level = max(
-            (used if writes else written)[other]
-            for region, writes in uses
-            for other in overlaps[region]
-        )
-        for region, writes in uses:
-            used[region] = max(used[region], level + 1)
-            if writes:
-                written[region] = level + 1
-        levels[level, bound.kernel.threads].append(bound)
-    return [
-        Stage(tuple(members[start : start + _MAX_KERNELS]))
-        for _, members in sorted(levels.items())
-        for start in range(0, len(members), _MAX_KERNELS)
-    ]
-
-
-def _overlaps(regions: set[_Region]) -> dict[_Region, list[_Region]]:
-    found = {region: [region] for region in regions}
-    open_regions: list[_Region] = []
-    for region in sorted(regions):
-        open_regions = [other for other in open_regions if other[1] > region[0]]
-        for other in open_regions:
-            if other[:2] != region[:2] or -1 in (other[2], region[2]):
-                found[region].append(other)
-                found[other].append(region)
-        open_regions.append(region)
-    return found

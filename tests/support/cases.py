@@ -71,7 +71,7 @@ CASES = [
     case("linear", [7], linear(13), linear(3, bias=False)),
     case("linear-wide-few-rows", [9], linear(301), "tanh", linear(133), linear(3), loss=CLASSES),
     case("linear-many-rows", [6], linear(140), "relu", linear(70), batch=75),
-    case("linear-deep-sum", [1201], linear(30), batch=3, solver="{type: adam, epsilon: 1e-3}"),
+    case("linear-deep-sum", [1201], linear(30), "tanh", linear(2), batch=3, solver="{type: adam, epsilon: 1e-3}"),
     case("conv-1d", [3, 29], conv(5, 2), conv(7, 4, stride=3, padding=1, dilation=2)),
     case("conv-2d", [2, 17, 23], conv(3, 1), conv(11, [4, 5], stride=[2, 3], padding=[1, 6], dilation=[3, 1])),
     case("conv-3d", [2, 9, 12, 14], conv(3, 1), conv(2, [2, 3, 4], stride=[3, 1, 2], padding=[0, 2, 1], dilation=[1, 3, 2]), batch=3),

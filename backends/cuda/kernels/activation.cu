@@ -35,14 +35,15 @@ void store_output(const Op& op, unsigned at, Pack<COUNT> value) {
       .store(op.y + at);
 }
 
+template <class Op, int COUNT>
+Pack<COUNT> gated(Pack<COUNT> saved, Pack<COUNT> value) {
+  return value.of([&](int i) { return passed_back<typename Op::Activation>(saved[i], value[i]); });
+}
+
 // Ends a backward op: dx = `value`, passed through the activation that made x.
 template <class Op, int COUNT>
 void store_gradient(const Op& op, unsigned at, Pack<COUNT> value) {
-  if constexpr (!Op::Activation::IS_NONE) {
-    const auto saved = Pack<COUNT>::load(op.x + at);
-    value = Pack<COUNT>::of(
-        [&](int i) { return passed_back<typename Op::Activation>(saved[i], value[i]); });
-  }
+  if constexpr (!Op::Activation::IS_NONE) value = gated<Op>(value.load(op.x + at), value);
   value.store(op.dx + at);
 }
 

@@ -16,4 +16,5 @@ def loss(op: Loss, target: Target) -> Kernels:
         writes={"clock": op.clock, "losses": op.losses, "dx": op.dx},
         blocks=target.blocks_for(batch, 1),
         shared_floats=THREADS // WARP,
+        own_rows=batch,
     )

@@ -3,6 +3,7 @@
 // A problem says where its operands lie and what becomes of the result:
 //   A_ALONG_DEPTH, B_ALONG_DEPTH   whether neighbours in memory differ in k
 //   a(op, m, k), b(op, n, k)       where a value lies
+//   prepare(op, m, n)              loads what the store will need, while the sums are made
 //   store(op, m, n, pack)
 // A block copies a few steps of depth ahead into shared memory while its warps multiply, on
 // tensor cores or in plain float32. The results pass through shared memory too, so that stores
@@ -110,6 +111,7 @@ void multiply(const Op& op, Grid grid) {
   constexpr int DOWN = ceil_div(Op::M, Op::TILE_M), ACROSS = ceil_div(Op::N, Op::TILE_N);
   constexpr int AHEAD = Op::STAGES == Op::STEPS ? Op::STAGES : Op::STAGES - 1;
   constexpr int V = Op::C_VECTOR, PACKS = Op::TILE_M * Op::TILE_N / V;
+  constexpr int GROUPS = ceil_div(PACKS, 4 * THREADS), GROUP = ceil_div(PACKS, GROUPS * THREADS);
   float* shared = shared_memory();
 
   for (unsigned item = grid.block; item < DOWN * ACROSS * Op::SPLITS; item += grid.blocks) {
@@ -129,9 +131,24 @@ void multiply(const Op& op, Grid grid) {
       end_copy_group();
     };
 
+    // This thread's results, a GROUP at a time: calls body(problem, m, n) within the tile.
+    Problem problems[GROUP] = {};
+    const auto each_result = [&](int group, auto body) {
+#pragma unroll
+      for (int i = 0; i < GROUP; ++i) {
+        const unsigned pack = (group * GROUP + i) * THREADS + threadIdx.x;
+        const unsigned m = pack / (Op::TILE_N / V), n = pack % (Op::TILE_N / V) * V;
+        if (pack < PACKS && top + m < Op::M && left + n < Op::N) body(problems[i], m, n);
+      }
+    };
+    const auto prepare = [&](Problem& problem, unsigned m, unsigned n) {
+      if constexpr (!Op::has_partials) problem.prepare(op, top + m, left + n);
+    };
+
     Sums sums;
 #pragma unroll 1
     for (int step = 0; step < AHEAD; ++step) fetch(step);
+    if (GROUPS == 1) each_result(0, prepare);
 #pragma unroll 1
     for (int step = 0; step < Op::STEPS; ++step) {
       await_copies<AHEAD - 1>();
@@ -144,39 +161,50 @@ void multiply(const Op& op, Grid grid) {
     sums.spill(shared);
     __syncthreads();
 
+#pragma unroll 1
+    for (int group = 0; group < GROUPS; ++group) {
+      if (GROUPS > 1) each_result(group, prepare);
+      each_result(group, [&](Problem& problem, unsigned m, unsigned n) {
+        auto total = Pack<V>::load(shared + m * Sums::PITCH + n);
 #pragma unroll
-    for (int first = 0; first < PACKS; first += THREADS) {
-      const unsigned pack = first + threadIdx.x;
-      const unsigned m = pack / (Op::TILE_N / V), n = pack % (Op::TILE_N / V) * V;
-      if (pack >= PACKS || top + m >= Op::M || left + n >= Op::N) continue;
-      auto total = Pack<V>::load(shared + m * Sums::PITCH + n);
-#pragma unroll
-      for (int layer = 1; layer < Op::WARPS_K; ++layer)
-        total = total + Pack<V>::load(shared + (layer * Op::TILE_M + m) * Sums::PITCH + n);
-      if constexpr (Op::has_partials)
-        total.store(op.partials + (size_t(split) * Op::M + top + m) * Op::N + left + n);
-      else
-        Problem::store(op, top + m, left + n, total);
+        for (int layer = 1; layer < Op::WARPS_K; ++layer)
+          total = total + Pack<V>::load(shared + (layer * Op::TILE_M + m) * Sums::PITCH + n);
+        if constexpr (Op::has_partials)
+          total.store(op.partials + (size_t(split) * Op::M + top + m) * Op::N + left + n);
+        else
+          problem.store(op, top + m, left + n, total);
+      });
     }
     __syncthreads();
   }
 }
 
-// Adds up the splits of a product. SHARERS neighbouring threads share each sum.
-template <template <class> class Kind, class Op>
-void add_splits(const Op& op, Grid grid) {
+// Adds up the splits of results `start` to `start + COUNT`. SHARERS neighbours share each sum.
+template <class Problem, unsigned COUNT, class Op>
+void add_some_splits(const Op& op, Grid grid, unsigned start) {
   constexpr int V = Op::C_VECTOR;
-  constexpr unsigned SIZE = unsigned(Op::M) * Op::N;
-  grid.each_by_warp(ceil_div(SIZE / V, WARP / Op::SHARERS), [&](unsigned warp) {
-    const unsigned at = (warp * (WARP / Op::SHARERS) + lane() / Op::SHARERS) * V;
+  grid.each_by_warp(ceil_div(COUNT / V, WARP / Op::SHARERS), [&](unsigned warp) {
+    const unsigned at = start + (warp * (WARP / Op::SHARERS) + lane() / Op::SHARERS) * V;
+    const bool exists = at < start + COUNT, stores = exists && lane() % Op::SHARERS == 0;
+    Problem problem = {};
+    if (stores) problem.prepare(op, at / Op::N, at % Op::N);
     Pack<V> total = {};
 #pragma unroll 8
     for (int first = 0; first < Op::SPLITS; first += Op::SHARERS) {
       const int split = first + lane() % Op::SHARERS;
-      if (at < SIZE && split < Op::SPLITS)
-        total = total + Pack<V>::load(op.partials + size_t(split) * SIZE + at);
+      if (exists && split < Op::SPLITS)
+        total = total + Pack<V>::load(op.partials + size_t(split) * Op::M * Op::N + at);
     }
     total = Pack<V>::of([&](int i) { return warp_sum<Op::SHARERS>(total[i]); });
-    if (at < SIZE && lane() % Op::SHARERS == 0) Kind<Op>::store(op, at / Op::N, at % Op::N, total);
+    if (stores) problem.store(op, at / Op::N, at % Op::N, total);
   });
+}
+
+template <template <class> class Kind, class Op>
+void add_splits(const Op& op, Grid grid) {
+  if constexpr (Op::BY_ROWS)
+    for (unsigned row = grid.block; row < Op::M; row += grid.blocks)
+      add_some_splits<Kind<Op>, Op::N>(op, Grid{0, 1}, row * Op::N);
+  else
+    add_some_splits<Kind<Op>, unsigned(Op::M) * Op::N>(op, grid, 0);
 }

@@ -2,9 +2,20 @@
 #pragma once
 #include "common.cu"
 
-// What the rate multiplies. `n` holds the controls.
+// The batch's numbers, in registers; the compiler drops those that a rule does not use.
+struct Controls {
+  float cells[Control::COUNT];
+
+  void load(const float* controls) {
+#pragma unroll
+    for (int i = 0; i < Control::COUNT; ++i) cells[i] = controls[i];
+  }
+  float operator[](int cell) const { return cells[cell]; }
+};
+
+// What the rate multiplies.
 template <class Op>
-float direction(const float* n, float gradient, float& first, float& second) {
+float direction(const Controls& n, float gradient, float& first, float& second) {
   const float momentum = n[Control::MOMENTUM], epsilon = n[Control::EPSILON];
   if (Op::IS_ADAGRAD) second += gradient * gradient;
   else if (Op::has_second)
@@ -25,36 +36,49 @@ float direction(const float* n, float gradient, float& first, float& second) {
   return Op::IS_NESTEROV ? gradient + first * momentum : first;
 }
 
+// V weights and the solver's state for them. Loading is apart from applying, so that it can
+// start before the gradient is known.
 template <class Op, int V>
-void apply_gradient(const Op& op, unsigned at, Pack<V> gradients) {
-  const float* n = op.controls;
-  Pack<V> weight = Pack<V>::load(op.weight + at), first = {}, second = {}, average = {};
-  if (Op::has_first) first = Pack<V>::load(op.first + at);
-  if (Op::has_second) second = Pack<V>::load(op.second + at);
-  if (Op::has_average) average = Pack<V>::load(op.average + at);
-#pragma unroll
-  for (int i = 0; i < V; ++i) {
-    float gradient = Op::has_factor ? gradients[i] * op.factor[0] : gradients[i];
-    if (Op::IS_PENALIZED) {
-      gradient += n[Control::L1] * sign_of(weight[i]);
-      if (Op::IS_ADAMW) weight[i] -= weight[i] * (n[Control::WEIGHT_DECAY] * n[Control::RATE]);
-      else gradient += weight[i] * n[Control::WEIGHT_DECAY];
-    }
-    weight[i] -= n[Control::RATE] * direction<Op>(n, gradient, first[i], second[i]);
-    if (Op::has_average) average[i] += (weight[i] - average[i]) * n[Control::AVERAGE_SHARE];
+struct Learner {
+  Pack<V> weight, first, second, average;
+
+  void load(const Op& op, unsigned at) {
+    weight = Pack<V>::load(op.weight + at);
+    if (Op::has_first) first = Pack<V>::load(op.first + at);
+    if (Op::has_second) second = Pack<V>::load(op.second + at);
+    if (Op::has_average) average = Pack<V>::load(op.average + at);
   }
-  weight.store(op.weight + at);
-  if (Op::has_first) first.store(op.first + at);
-  if (Op::has_second) second.store(op.second + at);
-  if (Op::has_average) average.store(op.average + at);
-}
+
+  void apply(const Op& op, unsigned at, const Controls& n, Pack<V> gradients) {
+#pragma unroll
+    for (int i = 0; i < V; ++i) {
+      float gradient = Op::has_factor ? gradients[i] * op.factor[0] : gradients[i];
+      if (Op::IS_PENALIZED) {
+        gradient += n[Control::L1] * sign_of(weight[i]);
+        if (Op::IS_ADAMW) weight[i] -= weight[i] * (n[Control::WEIGHT_DECAY] * n[Control::RATE]);
+        else gradient += weight[i] * n[Control::WEIGHT_DECAY];
+      }
+      weight[i] -= n[Control::RATE] * direction<Op>(n, gradient, first[i], second[i]);
+      if (Op::has_average) average[i] += (weight[i] - average[i]) * n[Control::AVERAGE_SHARE];
+    }
+    weight.store(op.weight + at);
+    if (Op::has_first) first.store(op.first + at);
+    if (Op::has_second) second.store(op.second + at);
+    if (Op::has_average) average.store(op.average + at);
+  }
+};
 
 template <class Op>
 void update(const Op& op, Grid grid) {
   constexpr int V = Op::VECTOR;
-  if (Op::IS_CONDITIONAL && op.controls[Control::APPLIES] == 0.0f) return;
-  grid.each(Op::SIZE / V,
-            [&](unsigned i) { apply_gradient(op, i * V, Pack<V>::load(op.dweight + i * V)); });
+  Controls controls;
+  controls.load(op.controls);
+  if (Op::IS_CONDITIONAL && controls[Control::APPLIES] == 0.0f) return;
+  grid.each(Op::SIZE / V, [&](unsigned i) {
+    Learner<Op, V> learner = {};
+    learner.load(op, i * V);
+    learner.apply(op, i * V, controls, Pack<V>::load(op.dweight + i * V));
+  });
 }
 
 template <class Op>

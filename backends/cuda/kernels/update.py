@@ -18,7 +18,7 @@ Pointers = dict[str, Tensor | None]
 
 
 def parts(op: Update) -> tuple[Constants, Pointers, Pointers]:
-    """The constants, reads and writes of `apply_gradient`."""
+    """The constants, reads and writes of a `Learner`."""
     return (
         {**flags(op.rule, Rule), "IS_PENALIZED": op.penalized, "IS_CONDITIONAL": op.conditional},
         {"controls": op.controls, "factor": op.factor},
