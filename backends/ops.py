@@ -90,7 +90,7 @@ class Activation:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Op:
-    layer: str = field(default="", repr=False)  # for reports only
+    layer: str = field(default="", repr=False)  # for reports; `.data` and the like are no layer
     backward: bool = field(default=False, repr=False)
 
     def tensors(self) -> dict[str, Tensor]:

@@ -1,6 +1,8 @@
 """Test scores of the shipped recipes, through the command line, for several seeds.
 
-python benchmarks/recipes.py --backend cuda
+python benchmarks/recipes.py --backend cuda --vowels FOLDER
+
+FOLDER holds JapaneseVowels_TRAIN.ts and JapaneseVowels_TEST.ts, from the UEA archive.
 """
 
 import argparse
@@ -10,6 +12,9 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from trainnet.training.shipped import shipped_config
 
 # Name -> (arguments, the score to reach).
 RECIPES = {
@@ -18,7 +23,17 @@ RECIPES = {
     "conv": ("mnist conv --batch-size 10", 0.985),
     "conv-slow": ("mnist conv --batch-size 10 --learning-rate 0.002", 0.96),
     "lenet": ("mnist lenet", 0.99),
+    "fast": ("mnist fast", 0.99),
+    "best": ("mnist best", 0.997),
+    "fashion-best": ("fashion best", 0.94),
     "mackey-glass": ("rnn train", 0.003),
+    "mackey-glass-84": ("train {configs}/mackey-glass-84.yaml", 0.003),
+    "japanese-vowels": (
+        "train {configs}/japanese-vowels.yaml --set data.path={vowels}/JapaneseVowels_TRAIN.ts "
+        "--set data.test_path={vowels}/JapaneseVowels_TEST.ts",
+        0.96,
+    ),
+    "soli": ("train {configs}/soli.yaml --set data.path={gestures}", 0.95),
 }
 
 
@@ -38,15 +53,20 @@ def main():
     parser.add_argument("--backend", choices=["native", "cuda"], default="native")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--jobs", type=int, default=1, help="runs at once; spoils the times")
+    parser.add_argument("--vowels", type=Path, help="without it, japanese-vowels is left out")
     options, misses = parser.parse_args(), 0
-    with ThreadPoolExecutor(options.jobs) as team:
-        runs = {
-            name: [
-                team.submit(train, RECIPES[name][0].split(), options.backend, seed)
-                for seed in range(options.seeds)
-            ]
-            for name in options.recipes or RECIPES
-        }
+    names = options.recipes or [n for n in RECIPES if options.vowels or n != "japanese-vowels"]
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(options.jobs) as team:
+        places = {"configs": shipped_config("conv").parent, "vowels": options.vowels}
+        if "soli" in names:
+            from gestures import write_gestures
+
+            places["gestures"] = write_gestures(Path(scratch, "gestures"), count=400)
+        runs = {}
+        for name in names:
+            arguments = [word.format(**places) for word in RECIPES[name][0].split()]
+            seeds = range(options.seeds)
+            runs[name] = [team.submit(train, arguments, options.backend, seed) for seed in seeds]
         for name, started in runs.items():
             results, target = [run.result() for run in started], RECIPES[name][1]
             key = "accuracy" if "accuracy" in results[0]["test"] else "rmse"

@@ -73,11 +73,12 @@ def time(config: Path, **given: Any) -> None:
     Uses random data when the config has no `data`.
     """
     from trainnet.cli.progress import Progress
-    from trainnet.training.job import read_job
+    from trainnet.training.job import runnable_job
     from trainnet.training.timing import StepTimer, microseconds
 
     chosen = Options(**given)
-    job, backend = read_job(config, chosen.overrides()), chosen.open_backend()
+    job = runnable_job(config, chosen.overrides(), summaries.fetching)
+    backend = chosen.open_backend()
     output.report(job.config.warnings)
     output.fact("device", f"{backend.name}: {backend.describe()}", err=True)
     with Progress() as progress:

@@ -34,6 +34,8 @@ rnn.add_command(train_commands.rnn_train)
 rnn.add_command(score_commands.rnn_test)
 for command in (
     train_commands.mnist,
+    train_commands.fashion,
+    train_commands.load_dataset,
     train_commands.train,
     score_commands.test,
     inspect_commands.validate,
@@ -58,7 +60,8 @@ def _explained(error: BaseException) -> tuple[int, list[Diagnostic]]:
     elif isinstance(error, MemoryError):
         error = RunError("this machine ran out of memory", help="use less data or a smaller batch")
     elif isinstance(error, OSError):
-        error = RunError(str(error))
+        place = f"cannot use {error.filename}" if error.filename else "cannot write the output"
+        error = RunError(f"{place}: {error.strerror}" if error.strerror else str(error))
     elif not isinstance(error, TrainnetError):
         error = RunError(
             f"trainnet itself failed: {type(error).__name__}: {error}",
@@ -79,7 +82,10 @@ def run(arguments: Sequence[str]) -> int:
         if debug:
             traceback.print_exc()
         status, diagnostics = _explained(error)
-        output.report(diagnostics)
+        if status == INTERRUPTED:
+            output.fact("stopped", diagnostics[0].message, err=True)
+        else:
+            output.report(diagnostics)
         if as_json:
             errors = [item.to_json() for item in diagnostics if item.severity == "error"]
             output.say_json({"ok": False, "errors": errors})
@@ -91,6 +97,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # finding them reads every package
     gc.set_threshold(500_000)  # importing and compiling make many objects, and little garbage
+    sys.stderr = sys.stderr or io.StringIO()  # it is None when the caller closed it
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     status = run(sys.argv[1:])

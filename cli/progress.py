@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from tqdm import tqdm
 
-from trainnet.cli import output
+from trainnet.cli import output, summaries
 from trainnet.netcfg.errors import Diagnostic, counted
 from trainnet.training.batches import Course
 from trainnet.training.loop import Listener
@@ -61,6 +61,9 @@ class Progress(Listener):
         elif self._bar is not None:
             self._bar.update(done - self._bar.n)
 
+    def fetching(self, place: str) -> None:
+        summaries.fetching(place)
+
     def warned(self, warning: Diagnostic) -> None:
         output.report([warning])
 
@@ -96,13 +99,14 @@ class Progress(Listener):
         epoch, epochs = int(row["epoch"]), self._course.epochs
         if epoch % min(-(-epochs // _LINES), 25) and epoch not in (1, epochs):
             return
-        parts = [f"loss {row['train_loss']:<9.4g}"]
+        parts = [f"loss {row['train_loss']:<8.3g}"]
         if "validation_loss" in row:
-            parts.append(f"validation loss {row['validation_loss']:<9.4g}")
+            parts.append(f"validation {row['validation_loss']:<8.3g}")
         if "validation_accuracy" in row:
             parts.append(f"accuracy {row['validation_accuracy']:.2%}")
         if "validation_rmse" in row:
             parts.append(f"RMSE {row['validation_rmse']:<9.4g}")
-        line = "  ".join([*parts, self._speed(), *["best"] * is_best])
+        speed = self._speed() if len(parts) == 1 else self._speed().replace(" samples", "")
+        line = "  ".join([*parts, speed, *["best"] * is_best])  # within 80 columns
         with tqdm.external_write_mode(sys.stderr):
             output.fact(f"epoch {epoch}", line, err=True)

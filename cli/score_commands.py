@@ -34,7 +34,7 @@ def _test(path: Path, data: Path | None, batch: int | None, given: Options) -> N
     output.fact("device", f"{backend.name}: {backend.describe()}", err=True)
     with Progress() as progress:
         backend.on_compile = progress.compiling
-        scores = score_model(model, backend, data, batch)
+        scores = score_model(model, backend, data, batch, progress)
     if given.as_json:
         output.say_json({"ok": True, **scores})
     else:

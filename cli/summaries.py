@@ -37,6 +37,10 @@ def network(job: "Job", *, err: bool = False) -> None:
     output.fact("solver", f"{rule}; loss {config.loss.type}", err=err)
 
 
+def fetching(place: str) -> None:
+    output.fact("fetching", place, err=True)
+
+
 def scores(label: str, scores: "Scores") -> None:
     samples = counted(int(scores["samples"]), "sample")
     if "accuracy" in scores:

@@ -1,6 +1,6 @@
 """The commands that train."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +11,16 @@ from trainnet.cli.options import PATH, Options
 from trainnet.netcfg.errors import InputError, counted
 from trainnet.training.shipped import shipped_config
 
+_RECIPES = click.Choice(["linear", "mlp", "conv", "lenet", "fast", "best"], case_sensitive=False)
+
 
 def _train(config: Path, given: Options) -> None:
     from trainnet.cli.progress import Progress
     from trainnet.training import run_folder
-    from trainnet.training.job import read_job
+    from trainnet.training.job import runnable_job
     from trainnet.training.loop import Trainer
 
-    job = read_job(config, given.overrides())
+    job = runnable_job(config, given.overrides(), summaries.fetching)
     job.require_data()
     if given.out:
         run_folder.require_free(given.out)
@@ -53,11 +55,39 @@ def train(config: Path, **given: Any) -> None:
 
 
 @click.command(epilog="Example: trainnet mnist conv --batch-size 10")
-@click.argument("recipe", type=click.Choice(["linear", "mlp", "conv", "lenet"], False))
+@click.argument("recipe", type=_RECIPES)
 @options.training()
 def mnist(recipe: str, **given: Any) -> None:
     """Train a shipped network on MNIST's digits."""
     _train(shipped_config(recipe), Options(**given))
+
+
+@click.command(epilog="Example: trainnet fashion lenet")
+@click.argument("recipe", type=_RECIPES)
+@options.training()
+def fashion(recipe: str, **given: Any) -> None:
+    """Train a shipped network on Fashion-MNIST's clothes, which are fetched on first use."""
+    chosen = Options(**given)
+    settings = ("data.source=fashion", f"name=fashion-{recipe}", *chosen.settings)
+    config = shipped_config("fashion-best" if recipe == "best" else recipe)
+    _train(config, replace(chosen, settings=settings))
+
+
+@click.command("load-dataset", epilog="Example: trainnet load-dataset fashion --from Downloads")
+@click.argument("name", type=click.Choice(["mnist", "fashion"], case_sensitive=False))
+@click.option("--from", "source", type=PATH, metavar="DIR", help="A folder with the IDX files.")
+@options.reporting
+def load_dataset(name: str, source: Path | None, as_json: bool) -> None:
+    """Check a built-in data set, and fetch it into the cache if it is not there."""
+    from trainnet.backends.cache import home
+    from trainnet.data.builtin import fetch
+
+    on_fetch = summaries.fetching if name == "fashion" else lambda place: None
+    folder = fetch(name, home(), on_fetch, source)
+    if as_json:
+        output.say_json({"ok": True, "dataset": name, "folder": str(folder)})
+    else:
+        output.fact("ready", f"{name}, checked, in {folder}")
 
 
 @click.command("train", epilog="Example: trainnet rnn train --file net.yaml")

@@ -12,8 +12,15 @@ from typing import IO
 import numpy as np
 
 from trainnet.data import idx
-from trainnet.data.recording import KERNEL_DTYPES, Array, Recording, chunks, require_fit
+from trainnet.data.recording import (
+    KERNEL_DTYPES,
+    Array,
+    Recording,
+    require_fit,
+    require_path,
+)
 from trainnet.netcfg.errors import DataError
+from trainnet.netcfg.fields import warning
 from trainnet.netcfg.geometry import MAX_ELEMENTS
 
 _NAMES = ("x", "y", "lengths")
@@ -22,35 +29,28 @@ _HOW = "save it with `numpy.savez(path, x=inputs, y=targets)`"
 
 def read(path: Path, memory: int) -> tuple[Recording, Recording | None]:
     """The samples, and the test set when the files bring one of their own."""
-    if not path.exists():
-        raise DataError(
-            f"there is no file or folder {path}",
-            help="a path in a config starts from the config's folder",
-            file=path,
-        )
+    require_path(path)
     with _reading(path):
         if not path.is_dir():
-            return _checked(path, _read_npz(path, memory), memory), None
+            return _checked(path, *_read_npz(path, memory), memory), None
         files = {file.stem: file for file in path.iterdir() if file.suffix.lower() == ".npy"}
         if idx_files := None if files else idx.find(path):
             main, test = (idx.read_recording(idx_files, part, memory) for part in ("train", "test"))
             if found := main or test:
-                _require_finite(found)
+                found.require_finite()
                 return found, main and test
         arrays = {}
         for name, stored in _named(path, list(files)).items():
             with files[stored].open("rb") as file:
                 _promised_bytes(files[stored], name, file, files[stored].stat().st_size)
             arrays[name] = np.load(files[stored], mmap_mode="r", allow_pickle=False)
-        return _checked(path, arrays, memory), None
+        return _checked(path, arrays, list(files), memory), None
 
 
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except OSError as error:
-        raise DataError(f"cannot read {path}: {error.strerror or error}", file=path) from error
     except (
         zipfile.BadZipFile,
         zlib.error,
@@ -99,7 +99,8 @@ def _promised_bytes(path: Path, name: str, file: IO[bytes], stored_bytes: int) -
     return promised
 
 
-def _read_npz(path: Path, memory: int) -> dict[str, Array]:
+def _read_npz(path: Path, memory: int) -> tuple[dict[str, Array], list[str]]:
+    """Our arrays, and the names of all that the file holds."""
     with zipfile.ZipFile(path) as archive:
         members = {item.filename.removesuffix(".npy"): item for item in archive.infolist()}
         wanted = {name: members[stored] for name, stored in _named(path, list(members)).items()}
@@ -111,10 +112,10 @@ def _read_npz(path: Path, memory: int) -> dict[str, Array]:
         for name, member in wanted.items():
             with archive.open(member) as file:
                 arrays[name] = np.lib.format.read_array(file, allow_pickle=False)
-    return arrays
+    return arrays, list(members)
 
 
-def _checked(path: Path, arrays: dict[str, Array], memory: int) -> Recording:
+def _checked(path: Path, arrays: dict[str, Array], stored: list[str], memory: int) -> Recording:
     def fail(message: str, advice: str | None = None) -> DataError:
         return DataError(f"in {path}, {message}", help=advice, file=path)
 
@@ -148,28 +149,13 @@ def _checked(path: Path, arrays: dict[str, Array], memory: int) -> Recording:
         dtype = next((name for name in KERNEL_DTYPES if np.can_cast(x.dtype, name)), "float64")
         require_fit(str(path), x.size * np.dtype(dtype).itemsize, memory)
         x = np.ascontiguousarray(x, dtype)
-    recording = Recording.of(str(path), x, np.asarray(y), lengths=lengths)
-    _require_finite(recording)
+    notes = tuple(
+        warning(
+            "data.path", f"`{name}` in {path} is not read", "did you mean to call it `lengths`?"
+        )
+        for name in stored
+        if lengths is None and "len" in name.lower()
+    )
+    recording = Recording.of(str(path), x, np.asarray(y), lengths=lengths, warnings=notes)
+    recording.require_finite()
     return recording
-
-
-def _require_finite(recording: Recording) -> None:
-    """Padded steps may hold anything."""
-    for name, array in (("x", recording.inputs), ("y", recording.targets)):
-        if array.dtype.kind != "f":
-            continue
-        for ids in chunks(np.arange(len(array)), array[0].size):
-            part = array[ids[0] : ids[-1] + 1]
-            wrong = ~(np.abs(part) <= np.finfo(np.float32).max)
-            real = recording.real_steps(ids)
-            if real is not None and (name == "x" or recording.has_step_targets):
-                wrong[~real] = False
-            if wrong.any():
-                first, *rest = np.argwhere(wrong)[0]
-                place = ", ".join(map(str, [ids[0] + first, *rest]))
-                raise DataError(
-                    f"in {recording.origin}, `{name}[{place}]` is {part[(first, *rest)]}",
-                    help="every value must be a finite float32: fill or remove that sample; "
-                    "if it is padding, save `lengths` too",
-                    file=recording.origin,
-                )

@@ -1,18 +1,22 @@
 """Opens the source that a config names, and finds what a network must fit."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
-from trainnet.data import arrays, idx, labels, mackey_glass
+from trainnet.data import arrays, builtin, labels, mackey_glass, sequences
 from trainnet.data.recording import Recording, Windows
-from trainnet.data.splits import Split, split
+from trainnet.data.splits import Split, settled, split
 from trainnet.netcfg.errors import DataError, Diagnostic, counted
 from trainnet.netcfg.fields import warning
 from trainnet.netcfg.losses import LossSpec
-from trainnet.netcfg.sources import ArraysSpec, DataFacts, DataSpec, MackeyGlassSpec
+from trainnet.netcfg.sources import DataFacts, DataSpec, FileSpec, MackeyGlassSpec
 
-_MNIST = Path(__file__).with_name("mnist_files")
 _FEW_TO_VALIDATE = 30
+
+Fingerprint = dict[str, str]  # a config key -> the rows and digest of the data that it names
 
 
 @dataclass(frozen=True)
@@ -34,54 +38,100 @@ class Dataset:
     def nbytes(self) -> int:
         return self.main.nbytes + (self.test.nbytes if self.test else 0)
 
+    @cached_property
+    def fingerprint(self) -> Fingerprint:
+        """Empty for the data that cannot change."""
+        if not isinstance(self.spec, FileSpec):
+            return {}
+        parts = {"path": self.main, "test_path": self.test}
+        return {key: f"{part.rows}:{part.digest()}" for key, part in parts.items() if part}
 
-def open_dataset(spec: DataSpec, loss: LossSpec | None, memory: int) -> Dataset:
-    """`loss` is None when the config leaves it to the data. `memory` is the bytes that are free."""
-    main, test = _read(spec, memory)
+    def changes_since(self, earlier: Fingerprint) -> dict[str, str]:
+        """What has changed, in words, by the key that names the file."""
+        changes = {}
+        for key, part in {"path": self.main, "test_path": self.test}.items():
+            if part and key in earlier and earlier[key] != self.fingerprint[key]:
+                rows = int(earlier[key].partition(":")[0])
+                how = f"it had {counted(rows, 'row')}, and has {part.rows:,}"
+                how = "its values differ" if rows == part.rows else how
+                changes[key] = f"{part.origin} has changed since training: {how}"
+        return changes
+
+
+def open_dataset(spec: DataSpec, loss: LossSpec | None, memory: int, home: Path) -> Dataset:
+    """`loss` is None when the config leaves it to the data. `memory` is the bytes that are free,
+    and `home` the folder of the caches."""
+    main, test = _read(spec, memory, home)
     if test and spec.split.test:
         raise DataError(
             "data `split.test` must be 0, since this folder has a test set of its own",
             help="remove it",
             key="data.split.test",
         )
-    spec = spec.with_defaults(has_test_set=test is not None)
+    spec = settled(spec, main.rows, has_test_set=test is not None)
     classes = _classes(spec, main, loss)
-    numbers = labels.encode(main, classes) if classes else None
+    with _blaming("classes"):
+        numbers = labels.encode(main, classes) if classes else None
     if test:
         _require_alike(main, test)
         if classes:
-            labels.encode(test, classes)
-    one_each = numbers[:, 0] if numbers is not None and numbers.shape[1] == 1 else None
-    parts = split(main, spec.split, one_each)
+            with _blaming("test_path"):
+                labels.encode(test, classes)
+    # With a class at each step, the first step's stands for the sample.
+    parts = split(main, spec.split, None if numbers is None else numbers[:, 0])
     dataset = Dataset(spec, main, test, describe(main, test, classes), parts)
+    dataset.warnings.extend([*main.warnings, *(test.warnings if test else ())])
     dataset.warnings.extend(_doubts(dataset, loss))
     return dataset
 
 
-def read_arrays(path: str, key: str | None, memory: int) -> tuple[Recording, Recording | None]:
+def read_file(
+    path: Path, as_sequences: bool, max_length: int | None, memory: int
+) -> tuple[Recording, Recording | None]:
+    """The samples, and the test set when the files bring one of their own."""
     try:
-        return arrays.read(Path(path), memory)
+        if as_sequences:
+            return sequences.read(path, max_length, memory), None
+        if sequences.is_sequence_file(path):
+            message = f"{path} holds sequences, not NumPy arrays"
+            raise DataError(message, help="write `source: sequences`", file=path)
+        return arrays.read(path, memory)
+    except OSError as error:
+        raise DataError(f"cannot read {path}: {error.strerror or error}", file=path) from error
+
+
+@contextmanager
+def _blaming(key: str) -> Iterator[None]:
+    """Errors in here point at this key of `data`."""
+    try:
+        yield
     except DataError as error:
-        first = error.diagnostics[0]
-        raise DataError(first.message, help=first.help, key=key, file=first.file) from error
+        error.diagnostics = [replace(d, key=d.key or f"data.{key}") for d in error.diagnostics]
+        raise
 
 
-def _read(spec: DataSpec, memory: int) -> tuple[Recording, Recording | None]:
+def _read_key(spec: FileSpec, key: str, memory: int) -> tuple[Recording, Recording | None]:
+    path, max_length = Path(getattr(spec, key)), getattr(spec, "max_length", None)
+    with _blaming(key):
+        return read_file(path, spec.source == "sequences", max_length, memory)
+
+
+def _read(spec: DataSpec, memory: int, home: Path) -> tuple[Recording, Recording | None]:
     if isinstance(spec, MackeyGlassSpec):
         series = mackey_glass.integrate(spec.length, spec.tau)[:, None]
         windows = Windows(spec.window, spec.horizon, spec.lead)
         return Recording.of("the Mackey-Glass series", series, series, windows=windows), None
-    if isinstance(spec, ArraysSpec):
-        main, test = read_arrays(spec.path, "data.path", memory)
-        if spec.test_path:
-            whole, own_test = read_arrays(spec.test_path, "data.test_path", memory)
-            test = own_test or whole
-        return main, test
-    files = idx.find(_MNIST)
-    digits, test = (idx.read_recording(files, p, memory, lazily=True) for p in ("train", "test"))
-    if digits is None:
-        raise DataError(f"MNIST is missing from {_MNIST}", help="install trainnet again")
-    return digits, test
+    if not isinstance(spec, FileSpec):
+        return builtin.read(spec.source, home, memory)
+    main, test = _read_key(spec, "path", memory)
+    if spec.test_path:
+        whole, own_test = _read_key(spec, "test_path", memory)
+        test = own_test or whole
+    if test and main.lengths is not None and test.lengths is not None:
+        both, steps = (main, test), max(main.row_shape[0], test.row_shape[0])
+        per_step = all(part.targets.shape[1:2] == part.row_shape[:1] for part in both)
+        main, test = (sequences.lengthened(part, steps, per_step, memory) for part in both)
+    return main, test
 
 
 def _classes(spec: DataSpec, main: Recording, loss: LossSpec | None) -> tuple[str, ...] | None:
@@ -89,7 +139,7 @@ def _classes(spec: DataSpec, main: Recording, loss: LossSpec | None) -> tuple[st
     if listed or main.windows:
         return listed
     targets = main.real_targets()
-    if loss is None or spec.source != "arrays" or targets.dtype.kind in "US":
+    if loss is None or not isinstance(spec, FileSpec) or targets.dtype.kind in "US":
         has_classes = labels.are_labels(targets)
     else:
         has_classes = loss.for_classes and (

@@ -1,20 +1,23 @@
 """Samples as a source delivers them: not yet split, scaled or labelled."""
 
+import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trainnet.netcfg.errors import DataError, byte_size
+from trainnet.netcfg.errors import DataError, Diagnostic, byte_size
 
 Array = NDArray[Any]
 
 KERNEL_DTYPES = ("uint8", "int16", "int32", "int64", "float32", "float64")  # read as they are
 _CHUNK_VALUES = 1 << 20
+_MAP = "use fewer samples, or a folder of `.npy` files, which are memory-mapped"
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class Recording:
     targets: Array
     lengths: Array | None = None
     windows: Windows | None = None
+    warnings: tuple[Diagnostic, ...] = ()
 
     @classmethod
     def of(cls, origin: str, inputs: Array, targets: Array, **rest: Any) -> "Recording":
@@ -111,6 +115,37 @@ class Recording:
         real = self.real_steps(np.arange(self.rows)) if self.has_step_targets else None
         return self.targets if real is None else self.targets[real]
 
+    def digest(self) -> str:
+        """Of the values, so that saving the same data again changes nothing."""
+        digest = hashlib.sha256()
+        for array in (self.inputs, self.targets, self.lengths):
+            if array is not None:
+                for ids in chunks(np.arange(self.rows), array[0].size):
+                    digest.update(array[ids[0] : ids[-1] + 1].tobytes())
+        return digest.hexdigest()[:32]
+
+    def require_finite(self, padded_targets: bool = True) -> None:
+        """Padded steps may hold anything. Without `padded_targets`, checks the targets alone."""
+        arrays = {"x": self.inputs} if padded_targets else {}
+        for name, array in (arrays | {"y": self.targets}).items():
+            if array.dtype.kind != "f":
+                continue
+            is_padded = name == "x" or (padded_targets and self.has_step_targets)
+            for ids in chunks(np.arange(self.rows), array[0].size):
+                part = array[ids[0] : ids[-1] + 1]
+                wrong = ~(np.abs(part) <= np.finfo(np.float32).max)
+                if is_padded and (real := self.real_steps(ids)) is not None:
+                    wrong[~real] = False
+                if wrong.any():
+                    first, *rest = np.argwhere(wrong)[0]
+                    place = ", ".join(map(str, [ids[0] + first, *rest]))
+                    raise DataError(
+                        f"in {self.origin}, `{name}[{place}]` is {part[(first, *rest)]}",
+                        help="every value must be a finite float32: fill or remove that sample; "
+                        "if it is padding, save `lengths` too",
+                        file=self.origin,
+                    )
+
     @cached_property
     def distinct_targets(self) -> Array:
         ordered = np.sort(self.real_targets(), axis=None, kind="stable")
@@ -124,11 +159,21 @@ def chunks(ids: Array, values_each: int) -> Iterator[Array]:
     return (ids[start : start + size] for start in range(0, len(ids), size))
 
 
-def require_fit(origin: str, nbytes: int, memory: int) -> None:
+def require_path(path: Path) -> None:
+    if not path.exists():
+        raise DataError(
+            f"there is no file or folder {path}",
+            help="a path in a config starts from the config's folder, and one on the command line "
+            "from the working folder",
+            file=path,
+        )
+
+
+def require_fit(origin: str, nbytes: int, memory: int, advice: str = _MAP) -> None:
     if nbytes > memory:
         raise DataError(
             f"{origin} needs {byte_size(nbytes)} of memory, and the limit is the "
             f"{byte_size(memory)} that is free on this machine",
-            help="use fewer samples, or a folder of `.npy` files, which are memory-mapped",
+            help=advice,
             file=origin,
         )

@@ -90,8 +90,15 @@ def _target_width(recording: Recording, config: Config) -> int:
     return prod(recording.targets.shape[1:]) if recording.windows else config.output.step_size
 
 
+def require_targets(recording: Recording, config: Config) -> None:
+    """Targets that happen to be as many as the steps have no padding, unless they are per step."""
+    if recording.has_step_targets and not config.output.is_sequence:
+        recording.require_finite(padded_targets=False)
+
+
 def samples_of(recording: Recording, config: Config, scalers: Scalers) -> Samples:
     """Every sample of `recording`."""
+    require_targets(recording, config)
     if scalers.targets:
         columns = recording.targets.reshape(-1, len(scalers.targets.center))
         with np.errstate(over="ignore", invalid="ignore"):  # padded steps may hold anything

@@ -7,7 +7,7 @@ import numpy as np
 
 from trainnet.data.recording import Array, Recording, Windows
 from trainnet.netcfg.errors import DataError, counted
-from trainnet.netcfg.sources import SplitSpec
+from trainnet.netcfg.sources import DataSpec, SplitSpec
 
 PARTS = ("train", "validation", "test")
 
@@ -41,13 +41,27 @@ def split(recording: Recording, spec: SplitSpec, classes: Array | None) -> Split
     return Split(*(part.astype(np.int32) for part in ids))
 
 
+def _count(portion: float | None, rows: int) -> int:
+    return max(round(portion * rows), 1) if isinstance(portion, float) else portion or 0
+
+
+def settled(spec: DataSpec, rows: int, has_test_set: bool) -> DataSpec:
+    """With its defaults filled in. Those that do not fit beside `train` share what is left."""
+    written, spec = spec.split, spec.with_defaults(has_test_set)
+    counts = {part: _count(getattr(spec.split, part), rows) for part in PARTS}
+    is_unstated = {"validation": not written.given("validation"), "test": written.test is None}
+    unstated = [part for part in PARTS[1:] if is_unstated[part] and counts[part]]
+    if not written.train or sum(counts.values()) <= rows or not unstated:
+        return spec
+    left = rows - sum(counts[part] for part in PARTS if part not in unstated)
+    left = left if left > 1 else 0  # one row is only the fractions' rounding
+    shares = {part: (left + index) // len(unstated) for index, part in enumerate(unstated)}
+    return spec.model_copy(update={"split": spec.split.model_copy(update=shares)})
+
+
 def _counts(recording: Recording, spec: SplitSpec) -> tuple[int, int, int]:
     rows = recording.rows
-
-    def count(portion: float | None) -> int:
-        return max(round(portion * rows), 1) if isinstance(portion, float) else portion or 0
-
-    train, validation, test = count(spec.train), count(spec.validation), count(spec.test)
+    train, validation, test = (_count(getattr(spec, part), rows) for part in PARTS)
     rest = rows - validation - test
     if spec.train is None or (isinstance(spec.train, float) and abs(train - rest) <= 1):
         train = rest  # fractions that sum to 1 may round to a row more or less

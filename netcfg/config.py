@@ -13,12 +13,13 @@ from trainnet.netcfg.errors import ConfigError, Diagnostic
 from trainnet.netcfg.fields import Spec
 from trainnet.netcfg.layers.base import Layer, leaves
 from trainnet.netcfg.layers.pointwise import BatchNormSpec
+from trainnet.netcfg.layers.weighted import RnnSpec
 from trainnet.netcfg.losses import LossSpec
 from trainnet.netcfg.sections import TrainSpec
 from trainnet.netcfg.shapes import Shape
 from trainnet.netcfg.solver import SolverSpec
 from trainnet.netcfg.sources import AugmentSpec, DataFacts, DataSpec
-from trainnet.netcfg.walk import Walk
+from trainnet.netcfg.walk import Walk, leaf_drafts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,7 +106,8 @@ def resolve(draft: Draft, facts: DataFacts | None) -> Config:
     shape = _input_shape(draft, facts, data_failed)
     outputs_for = partial(head.outputs_needed, facts) if facts else lambda _: 0
     walk = Walk(draft.layers, report, None if data_failed else outputs_for)
-    layers, output = walk.start(draft.layers, shape)
+    is_as_saved = bool(facts and shape and shape.axes == facts.input_shape)
+    layers, output = walk.start(draft.layers, shape, is_as_saved)
     loss = draft.loss
     if draft.layers and not draft.has("loss"):
         loss = head.default_loss(draft, facts)
@@ -138,7 +140,10 @@ def _input_shape(draft: Draft, facts: DataFacts | None, data_failed: bool) -> Sh
         return None
     if facts is None:
         if given.shape:
-            return None if data_failed else Shape.of(given.shape, bool(given.sequence))
+            # Without the data, two or four axes may or may not start with time.
+            has_rnn = any(isinstance(leaf.spec, RnnSpec) for leaf in leaf_drafts(draft.layers))
+            is_open = given.sequence is None and (has_rnn or len(given.shape) not in (1, 3))
+            return None if data_failed and is_open else Shape.of(given.shape, bool(given.sequence))
         misspelt = any(error.key in draft.root.items for error in report.errors)
         if not data_failed and not misspelt:
             report.error(
@@ -158,6 +163,15 @@ def _input_shape(draft: Draft, facts: DataFacts | None, data_failed: bool) -> Sh
             "the shape leaves out the batch; remove it to follow the data",
         )
         return None
+    ours, theirs = ([size for size in sizes if size > 1] for sizes in (axes, facts.input_shape))
+    if ours != theirs and sorted(ours) == sorted(theirs):
+        report.warn(
+            "input.shape",
+            draft.place("input.shape"),
+            f"input `shape` {list(axes)} keeps the values in the order of the data's "
+            f"{list(facts.input_shape)}; it does not swap axes",
+            "swap them before saving, with `x.transpose(...)`",
+        )
     same_steps = axes[0] == facts.input_shape[0] and len(axes) >= min(len(facts.input_shape), 2)
     if sequence is None:
         arrays = draft.data is not None and draft.data.source == "arrays"
@@ -200,6 +214,10 @@ def _check_trainable(config: Config) -> None:
             "which has no variance",
             "use a larger batch, or remove or freeze the layer",
         )
+    weighted = [layer for layer in leaves(config.layers) if layer.parameter_count]
+    if weighted and all(getattr(layer.spec, "frozen", False) for layer in weighted):
+        message = "every layer with weights is frozen, so training changes nothing"
+        draft.report.warn("layers", draft.root.at("layers").place, message, "remove a `frozen`")
     if config.augment and len(config.input.dims) != 3:
         draft.report.error(
             "data.augment",

@@ -1,13 +1,16 @@
 """A config with every section checked on its own, before the data and shapes are known."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from trainnet.netcfg import hints
 from trainnet.netcfg import overrides as overriding
 from trainnet.netcfg.checking import Report, as_mapping, check_section, check_selected, shown
 from trainnet.netcfg.document import Node, parse, read_source
 from trainnet.netcfg.errors import ConfigError, Diagnostic, Source, Span
+from trainnet.netcfg.fields import folded
 from trainnet.netcfg.layers import LAYERS
 from trainnet.netcfg.layers.base import LayerSpec
 from trainnet.netcfg.layers.structure import SequentialSpec
@@ -19,6 +22,7 @@ from trainnet.netcfg.solver import SolverSpec
 from trainnet.netcfg.sources import PATH_KEYS, SOURCES, DataSpec
 
 MAX_LAYERS = 1000
+_SHAPELESS_KEYS = ("split", "normalize", "augment")
 _EXAMPLE = "a small one: `{data: mnist, layers: [linear]}`"
 
 
@@ -95,6 +99,7 @@ def parse_draft(source: Source, overrides: Sequence[Override] = ()) -> Draft:
     data = loss = None
     if "data" in given:
         data = check_selected(given["data"], SOURCES, "source", "data", "data", report)
+        data = data or _salvaged(given["data"], report)
     if "loss" in given:
         loss = check_selected(given["loss"], LOSSES, "type", "loss", "loss", report)
     solver_node = as_mapping(given.get("solver", blank), "type")
@@ -106,8 +111,8 @@ def parse_draft(source: Source, overrides: Sequence[Override] = ()) -> Draft:
     return Draft(
         root=root,
         report=report,
-        name=(top and top.name) or Path(source.name).stem,
-        data=data and _with_absolute_paths(data, given["data"]),
+        name=(top and top.name) or _storable(Path(source.name).stem),
+        data=data and _with_absolute_paths(data, given["data"], report),
         input=check_section(given.get("input", blank), InputSpec, "input", "input", report),
         layers=layers,
         loss=loss,
@@ -135,14 +140,33 @@ def _require_mapping(root: Node) -> None:
         )
 
 
-def _with_absolute_paths(data: DataSpec, node: Node) -> DataSpec:
+def _salvaged(node: Node, report: Report) -> DataSpec | None:
+    """The data without its wrong keys, if those cannot change a shape: the layers are then still
+    checked against it."""
+    wrong = {key.split(".")[1] for e in report.errors if (key := e.key or "").startswith("data.")}
+    is_built_in = folded(node.at("source").text) in ("mnist", "fashion")
+    if not is_built_in and not all(hints.closest(key, _SHAPELESS_KEYS) for key in wrong):
+        return None
+    rest = replace(node, value={k: item for k, item in node.items.items() if k not in wrong})
+    return check_selected(rest, SOURCES, "source", "data", "data", Report())
+
+
+def _with_absolute_paths(data: DataSpec, node: Node, report: Report) -> DataSpec:
     paths = {}
     for key in PATH_KEYS:
         if getattr(data, key, None):
             item = node.items[key]
-            path = item.span.source.folder / Path(item.text).expanduser()
-            paths[key] = str(path.resolve())
+            # Unlike Path's, these two never raise.
+            path = item.span.source.folder / os.path.expanduser(item.text)  # noqa: PTH111
+            paths[key] = os.path.realpath(path)
+            if _storable(paths[key]) != paths[key]:
+                message = f"the path {paths[key]} is not UTF-8 text, so a run cannot record it"
+                report.error(f"data.{key}", item.span, message, "rename that file or folder")
     return data.model_copy(update=paths)
+
+
+def _storable(name: str) -> str:
+    return name.encode(errors="replace").decode()
 
 
 def _too_many_layers(node: Node) -> None:

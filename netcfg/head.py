@@ -67,7 +67,26 @@ def check_loss(draft: Draft, loss: LossSpec, facts: DataFacts | None) -> bool:
         )
     if facts and facts.target_range and draft.data and final.spec.type in _RANGES:
         _check_range(draft, final, final.spec.type, facts.target_range, draft.data.normalize)
+    if loss.for_classes:
+        _check_class_scores(draft, final)
     return True
+
+
+def _check_class_scores(draft: Draft, final: LayerDraft) -> None:
+    """A class loss applies a softmax of its own, and only a final one is folded into it."""
+    for leaf in reversed(list(leaf_drafts(draft.layers))):
+        kind = leaf.spec.type if leaf.spec else ""
+        if kind not in (*_RANGES, "dropout", "reshape", "flatten"):
+            return
+        if kind == "softmax" and leaf is not final:
+            message = "this `softmax` is not the last layer, so a second one follows it"
+            advice = "move it to the end, or remove it: a class loss applies its own"
+        elif kind in ("sigmoid", "tanh", "relu"):
+            message = f"this `{kind}` limits the class scores, which slows or stops learning"
+            advice = "remove it: a classifier ends with a `linear`, with one output for each class"
+        else:
+            continue
+        draft.report.warn(leaf.key, leaf.span(), message, advice)
 
 
 def _check_range(
@@ -104,6 +123,11 @@ def check_output(draft: Draft, loss: LossSpec, facts: DataFacts | None, out: Sha
         out = Shape((spec.output_size,))
     elif facts and not _check_steps(draft, sizing, facts, out):
         return
+    final = final_draft(draft.layers)
+    is_doubted = any(item.key == final.key for item in draft.report.diagnostics)
+    if final.spec and final.spec.type in _SOFTMAXES and out.channels == 1 and not is_doubted:
+        message = f"the final `{final.spec.type}` has one input, so its output never changes"
+        draft.report.warn(final.key, final.span(), message, "remove it")
     key = "output_size" if isinstance(spec, LinearSpec) else "type"
     if loss.for_classes and out.step_size != out.channels:
         message = f"the network ends with {out.described()}, but a class loss needs a vector"
@@ -134,8 +158,8 @@ def _check_steps(draft: Draft, sizing: LayerDraft, facts: DataFacts, output: Sha
     elif not output.is_sequence and steps and facts.classes is not None:
         message = f"the network gives one class for a sample, but the data has {steps[0]}"
         advice = (
-            "for a class at each step, give the `rnn` `output: sequence`; "
-            "one-hot targets must be saved as class numbers"
+            "if the targets are one-hot, save `y.argmax(1)` instead; for a class at each step, "
+            "give the `rnn` `output: sequence`"
         )
     else:
         return True

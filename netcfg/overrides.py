@@ -1,15 +1,33 @@
 """Command-line settings, laid over a config's nodes before anything is checked."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from trainnet.netcfg import hints
 from trainnet.netcfg.checking import Report, as_mapping
 from trainnet.netcfg.document import Node, parse
 from trainnet.netcfg.errors import ConfigError, Source, Span
-from trainnet.netcfg.fields import folded
+from trainnet.netcfg.fields import Spec, folded
+from trainnet.netcfg.layers import LAYERS
+from trainnet.netcfg.layers.base import Filler
+from trainnet.netcfg.losses import LOSSES
+from trainnet.netcfg.sections import InputSpec, TopLevel, TrainSpec
+from trainnet.netcfg.solver import SolverSpec
+from trainnet.netcfg.sources import SOURCES, AugmentSpec, SplitSpec
 from trainnet.netcfg.syntax_errors import MAX_DEPTH
 
 MOMENTUM_OPTION = "--momentum"
+_SECTIONS: dict[str, Iterable[type[Spec]]] = {
+    "": [TopLevel],
+    "data": SOURCES.values(),
+    "split": [SplitSpec],
+    "augment": [AugmentSpec],
+    "input": [InputSpec],
+    "filler": [Filler],
+    "loss": LOSSES.values(),
+    "solver": [SolverSpec],
+    "train": [TrainSpec],
+}
 
 
 @dataclass(frozen=True)
@@ -43,7 +61,12 @@ def apply(root: Node, override: Override, report: Report) -> Node:
     try:
         if len(keys) > MAX_DEPTH:
             raise ConfigError(f"the key has more than {MAX_DEPTH} levels, the limit", span=key_span)
+        if not override.value.strip():
+            advice = "to get the default back, write `null`"
+            raise ConfigError(f"`{prefix.strip()}` has no value", help=advice, span=key_span)
         value = replace(parse(source, report.diagnostics, len(prefix)), key_span=key_span)
+        if isinstance(value.value, str) and override.value.startswith(f"{value.text} #"):
+            value = replace(value, value=override.value, text=override.value)  # no comments here
         if override.option == MOMENTUM_OPTION:
             keys, value = _as_first_beta(root, keys, value)
         return _set(root, keys, value, "")
@@ -79,12 +102,17 @@ def _set(node: Node, keys: list[str], value: Node, name: str) -> Node:
     inner = entries.get("layers")
     if name and inner and key not in (*entries, "name", "repeat", "residual"):
         key, rest = "layers", keys  # a sequential's children go by their dotted names
-    if not rest and value.value is None:
+    if not rest and value.value is None and (key in entries or _is_key_of(name, key)):
         entries.pop(key, None)
     else:
         absent = Node(None, value.place, value.place)
         entries[key] = _set(entries.get(key, absent), rest, value, key)
     return replace(node, value=entries)
+
+
+def _is_key_of(section: str, key: str) -> bool:
+    """Any other key stays in the tree, to be reported like a misspelt one in a file."""
+    return any(key in spec.config_keys() for spec in _SECTIONS.get(section, LAYERS.values()))
 
 
 def _find(items: list[Node], key: str, name: str, value: Node) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field, PlainValidator, WithJsonSchema
+from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
 
 from trainnet.netcfg.errors import Diagnostic
 from trainnet.netcfg.fields import (
@@ -36,8 +36,24 @@ Portion = Annotated[
 ]
 
 
+def _label(value: object) -> object:
+    """As the same value in the data is written."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value) if isinstance(value, int | float) else value
+
+
+Label = Annotated[
+    str,
+    Field(min_length=1),
+    BeforeValidator(_label),
+    WithJsonSchema({"type": ["string", "number", "boolean"]}),
+]
+
+
 class SplitSpec(Spec):
-    """Who goes where: fractions, or whole numbers of rows."""
+    """Who goes where: fractions, or whole numbers of rows. When `train` is given, a part that is
+    left out takes no more than is left."""
 
     train: Portion | None = Field(None, description="Default: the rest.")
     validation: Portion = Field(0.15, description="Picks the best epoch.")
@@ -90,9 +106,13 @@ class DataSpec(Spec):
                 "remove it; `train.shuffle` mixes the training windows",
             )
         else:
-            split = self.with_defaults(self.has_test_set).split
+            split = split if split.train else self.with_defaults(self.has_test_set).split
             parts = {"train": split.train, "validation": split.validation, "test": split.test}
-            shares = {key: part for key, part in parts.items() if isinstance(part, float)}
+            shares = {
+                key: part
+                for key, part in parts.items()
+                if isinstance(part, float) and (split.given(key) or not split.train)
+            }
             if sum(shares.values()) > (1 + 1e-9 if "train" in shares else 1 - 1e-9):
                 listed = " + ".join(f"{key} {share:g}" for key, share in shares.items())
                 outcome = "is more than 1" if "train" in shares else "leaves nothing to train on"
@@ -114,10 +134,11 @@ class SampledSpec(DataSpec):
     augment: AugmentSpec | None = Field(None, description="Random changes to training images.")
 
 
-class DigitsSpec(SampledSpec):
-    """MNIST: 60,000 training and 10,000 test images of digits, [1, 28, 28]."""
+class BuiltInSpec(SampledSpec):
+    """60,000 training and 10,000 test images, [1, 28, 28], in 10 classes. MNIST's digits are
+    included; Fashion-MNIST's clothes are fetched on first use."""
 
-    source: Literal["mnist"]
+    source: Literal["mnist", "fashion"]
 
     @property
     def has_test_set(self) -> bool:
@@ -127,7 +148,7 @@ class DigitsSpec(SampledSpec):
 class FileSpec(SampledSpec):
     path: Text = Field(description="Relative to the config file.")
     test_path: Text | None = Field(None, description="A separate test set.")
-    classes: tuple[Text, ...] | None = Field(
+    classes: tuple[Label, ...] | None = Field(
         None, min_length=2, description="The classes, in output order. Default: sorted."
     )
 
@@ -137,6 +158,10 @@ class FileSpec(SampledSpec):
 
     def review(self) -> Iterator[Diagnostic]:
         yield from super().review()
+        for key in PATH_KEYS:
+            if "\0" in (getattr(self, key) or ""):
+                advice = "write a Windows path in single quotes, or with `/`"
+                yield problem(key, f"data `{key}` holds a NUL character", advice)
         if self.classes and len(set(self.classes)) < len(self.classes):
             yield problem("classes", "data `classes` lists a class twice", "list each one once")
 
@@ -146,6 +171,13 @@ class ArraysSpec(FileSpec):
     memory-mapped; or a folder of IDX files. Integer `y` are classes."""
 
     source: Literal["arrays"]
+
+
+class SequencesSpec(FileSpec):
+    """Sequences of any lengths: a UEA or sktime `.ts` file, or a folder of Soli `.h5` files."""
+
+    source: Literal["sequences"]
+    max_length: Count | None = Field(None, description="Keep only the first steps, with a warning.")
 
 
 class WindowedSpec(DataSpec):
@@ -161,11 +193,13 @@ class MackeyGlassSpec(WindowedSpec):
 
     source: Literal["mackey_glass"]
     window: Count = Field(10, description="Steps that the network sees.")
-    length: Count = Field(12000, le=10_000_000, description="Samples to generate.")
+    length: Annotated[Count, Field(le=10_000_000)] = Field(
+        12000, description="Samples to generate."
+    )
     tau: float = Field(17, ge=1, le=1000, description="The delay.")
 
 
-_SPECS: tuple[type[DataSpec], ...] = (DigitsSpec, MackeyGlassSpec, ArraysSpec)
+_SPECS: tuple[type[DataSpec], ...] = (BuiltInSpec, MackeyGlassSpec, ArraysSpec, SequencesSpec)
 SOURCES = {
     name: spec for spec in _SPECS for name in choices(spec.model_fields["source"].annotation)
 }

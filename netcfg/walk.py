@@ -19,12 +19,18 @@ def leaf_drafts(drafts: tuple[LayerDraft, ...]) -> Iterator[LayerDraft]:
         yield from leaf_drafts(draft.children) if draft.children else (draft,)
 
 
-def _channels_last_hint(shape: Shape) -> str | None:
+def _channels_hint(shape: Shape, is_as_saved: bool = False) -> str | None:
+    """For images whose channels seem to come last, or to be left out."""
     dims = shape.dims
     if len(dims) == 3 and dims[2] in (1, 3, 4) and min(dims[:2]) > 4:
-        reordered = shape.with_dims(dims[2], *dims[:2])
-        return f"channels come first: {shape} has {dims[0]} channels; did you mean {reordered}?"
-    return None
+        mend = f"did you mean {shape.with_dims(dims[2], *dims[:2])}?"
+        if is_as_saved:  # another `input.shape` would scramble the pixels
+            mend = "save the images with `numpy.moveaxis(x, -1, -3)`"
+    elif len(dims) == 2 and dims[0] == dims[1] > 4 and is_as_saved and not shape.is_sequence:
+        mend = f"for grey images, write `input: {{shape: {[1, *dims]}}}`"
+    else:
+        return None
+    return f"channels come first: {shape} has {dims[0]} channels; {mend}"
 
 
 class Walk:
@@ -45,10 +51,10 @@ class Walk:
         self.suspect: str | None = None  # a hint that the user's shape has its channels last
 
     def start(
-        self, drafts: tuple[LayerDraft, ...], shape: Shape | None
+        self, drafts: tuple[LayerDraft, ...], shape: Shape | None, is_as_saved: bool
     ) -> tuple[tuple[Layer, ...], Shape | None]:
         """The placed layers and the output. After an error a shape is None, until one is known."""
-        self.suspect = _channels_last_hint(shape) if shape else None
+        self.suspect = _channels_hint(shape, is_as_saved) if shape else None
         return self.chain([(draft.name, draft) for draft in drafts], shape)
 
     def chain(
@@ -88,12 +94,14 @@ class Walk:
                 way = " -> ".join(map(str, self.trail[-12:]))
                 history = f"the shapes on the way here: {way}; " if len(self.trail) > 1 else ""
                 advice = f"{history}{self.suspect or advice}"
+            elif spec.type in _WINDOWED and _channels_hint(shape, True):
+                advice = self.suspect or advice
             message = f"{spec.type} `{name}` {error.message}"
             self.report.error(f"{draft.key}.{error.key}", draft.span(error.key), message, advice)
             return None
         if spec.type == "reshape":
-            self.suspect = _channels_last_hint(layer.output)
-        elif spec.type in _WINDOWED and self.suspect and _channels_last_hint(shape):
+            self.suspect = _channels_hint(layer.output)
+        elif spec.type in _WINDOWED and self.suspect and _channels_hint(shape, True):
             message = f"{spec.type} `{name}` reads {shape} as {shape.channels} channels"
             self.report.warn(draft.key, draft.span(), message, self.suspect)
         return layer

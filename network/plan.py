@@ -72,7 +72,7 @@ def training_plan(config: Config, batch: int, source: SourceLayout) -> Plan:
         width=config.input.dims[-1] if config.augment else 0,
     )
     out = _forward(builder, config, gather)
-    builder.layer = "loss"
+    builder.layer = ".loss"
     x, losses = out.tensor.view(batch, steps, -1), builder.named("losses", rows, batch)
     kind, setting = _loss_kind(config)
     builder.emit(
@@ -89,7 +89,7 @@ def training_plan(config: Config, batch: int, source: SourceLayout) -> Plan:
         )
     )
     builder.emit_backward_pass()
-    builder.layer = "solver"
+    builder.layer = ".solver"
     return _finish(builder, gather, losses, emit_updates(builder, config.solver, controls))
 
 
@@ -99,7 +99,7 @@ def scoring_plan(config: Config, batch: int, source: SourceLayout, averaged: boo
     rows = _feed_rows(batch * config.output.size)
     gather = _gather(builder, config, rows, source)
     out = _forward(builder, config, gather)
-    builder.layer = "output"
+    builder.layer = ".output"
     results = builder.named("results", rows, batch, config.output.size)
     builder.emit(ops.Collect(x=out.tensor, clock=builder.clock, results=results))
     return _finish(builder, gather, results, [])
@@ -136,7 +136,7 @@ def _gather(builder: Builder, config: Config, rows: int, source: SourceLayout) -
 
 
 def _forward(builder: Builder, config: Config, gather: Gather) -> Value:
-    builder.layer = "data"
+    builder.layer = ".data"
     builder.emit(gather)
     order = Order.channels_last(config.input.dims)
     value = Value(gather.x.view(-1), config.input, order, gather.lengths, learns=False)
@@ -162,8 +162,8 @@ def _finish(builder: Builder, gather: Gather, results: Tensor, arenas: list[Bloc
         largest = max(tensor.size for tensor in op.tensors().values())
         if largest > MAX_ELEMENTS:
             raise InputError(
-                f"with a batch of {builder.batch:,}, `{op.layer}` needs a tensor of {largest:,} "
-                f"values, and the limit is {MAX_ELEMENTS:,} (8 GiB of memory)",
+                f"with a batch of {builder.batch:,}, `{op.layer.lstrip('.')}` needs a tensor of "
+                f"{largest:,} values, and the limit is {MAX_ELEMENTS:,} (8 GiB of memory)",
                 help="lower `train.batch_size`, or make the network smaller",
                 key="train.batch_size",
             )

@@ -32,7 +32,7 @@ def imported_by(*arguments):
 
 def test_training_says_what_it_does(cli):
     outcome = cli("train", write_job(), "--out", "my run")
-    for words in ("hidden  linear  [8]", "device     native: CPU", "epoch 8", "samples/s"):
+    for words in ("hidden  linear  [8]", "device     native: CPU", "epoch 8", "/s  best"):
         assert words in outcome.err
     labels = [line.split()[0] for line in outcome.out.splitlines()]
     assert labels == ["trained", "validation", "test", "run", "next"]

@@ -109,7 +109,7 @@ def test_set_reaches_layers_by_name_and_position():
 
 
 def test_set_null_restores_a_default():
-    solver = shipped("conv", "solver.type=adam", "solver.momentum=null", "solver.schedule=").solver
+    solver = shipped("conv", "solver.type=adam", "solver.momentum=null", "solver.schedule=~").solver
     assert (solver.type, solver.momentum, solver.schedule) == ("adam", None, "fixed")
 
 

@@ -63,6 +63,7 @@ def test_juices_file_option_points_to_out(cli, snapshot):
 
 def test_mistakes_on_the_command_line(cli, snapshot):
     settings = ["--set", "layers.pol.stride=2", "--set", "train.epoch=3", "-l", "fast", "-b", "0"]
+    settings += ["--set", "train.shufle=null", "--set", "train.seed="]
     snapshot("command-line", cli("mnist", "conv", *settings, status=2).err)
 
 
@@ -74,6 +75,7 @@ def bomb(levels):
 @pytest.mark.parametrize(
     ("text", "limit"),
     [
+        ("data: {source: mackey_glass, length: 2e9}\nlayers: [linear]", "at most 10,000,000"),
         (SMALL + "#" * (1 << 20), "1 MiB"),
         ("layers: " + "[" * 100_000, "32 levels"),
         ("a: &a " + "[" * 20 + "]" * 20 + "\nb: " + "[" * 20 + "*a" + "]" * 20, "32 levels"),

@@ -292,3 +292,65 @@ def test_mnist_files_are_the_originals():
         "t10k-image": "9fb629c4",
         "t10k-label": "ec29112d",
     }
+
+
+@pytest.mark.parametrize(
+    ("split", "sizes"),
+    [
+        ("train: 0.8, test: 0.2", [160, 0, 40]),
+        ("train: 0.8, validation: 0.2", [160, 40, 0]),
+        ("train: 0.8", [160, 20, 20]),
+        ("train: 0.5", [100, 30, 30]),
+        ("train: 150, test: 40", [150, 10, 40]),
+    ],
+)
+def test_parts_left_out_take_what_is_left(split, sizes):
+    job = read_job(Path(write_job(data=f"split: {{{split}}}")))
+    assert list(job.dataset.sizes.values()) == sizes
+    assert check(draft_of(job.config.to_yaml())).dataset.sizes == job.dataset.sizes
+
+
+@pytest.mark.parametrize(("kind", "listed"), [(bool, "[true, false]"), (float, "[1.0, 0.0]")])
+def test_classes_may_be_listed_as_the_data_has_them(kind, listed):
+    y = (np.arange(200) % 2).astype(kind)
+    _, splits = prepared(write_job(blobs()[0], y, f"classes: {listed}"))
+    assert_array_equal(splits["train"].targets[:2, 0], [1, 0])
+
+
+def test_targets_as_many_as_the_steps_are_not_taken_for_padding(cli):
+    x, y, lengths = np.ones((200, 3, 1)), np.full((200, 3), 0.5), np.arange(200) % 3 + 1
+    y[0, 2] = np.nan
+    write_job(x, y, layers="[{type: rnn, hidden_size: 2}, linear]", lengths=lengths)
+    assert "`y[0, 2]` is nan" in cli("validate", "net.yaml", status=2).err
+
+
+@pytest.mark.parametrize(
+    ("shape", "rest", "words"),
+    [
+        ((8, 8, 3), "", "numpy.moveaxis(x, -1, -3)"),
+        ((8, 8, 3), "input: {shape: [3, 8, 8]}", "it does not swap axes"),
+        ((8, 8), "", "`input: {shape: [1, 8, 8]}`"),
+    ],
+)
+def test_images_without_leading_channels_get_a_hint(shape, rest, words, cli):
+    layers = "[{type: convolution, num_output: 2, filter_shape: 3}, linear]"
+    write_job(np.zeros((200, *shape)), blobs()[1], layers=layers, rest=rest)
+    assert words in cli("validate", "net.yaml").err
+
+
+def test_misnamed_lengths_get_a_warning(cli):
+    write_job(seq_len=np.ones(200))
+    assert "call it `lengths`" in cli("validate", "net.yaml").err
+
+
+@pytest.mark.parametrize(
+    ("path", "words"), [("~nobody9/x", "no file or folder"), ('"a\\0b"', "NUL character")]
+)
+def test_odd_paths_are_plain_errors(path, words, cli):
+    assert words in cli("validate", write_job(), "--set", f"data.path={path}", status=2).err
+
+
+def test_a_path_with_a_hash_is_whole(cli):
+    write_job()
+    Path("data.npz").rename("take #2.npz")
+    cli("validate", "net.yaml", "--set", "data.path=take #2.npz")

@@ -258,3 +258,51 @@ def test_a_plan_larger_than_the_device_is_refused(cli, monkeypatch):
     monkeypatch.setattr(NativeBackend, "free_memory", lambda _: 2048)
     assert "the limit is the 2.0 KiB that is free on CPU" in cli("train", "net.yaml", status=2).err
     assert not Path("runs").exists()
+
+
+def test_a_last_update_that_explodes_is_noticed(cli):
+    write_job(*amounts())
+    options = "--set", "solver=sgd", "--set", "train.max_steps=1", "--out", "run"
+    assert "diverged at step 1" in cli("train", "net.yaml", *options, "-l", "1e6", status=1).err
+    cli("train", "net.yaml", *options)  # the failed run left the folder free
+
+
+def test_an_outlier_in_the_last_batch_is_no_divergence(cli):
+    x, y = amounts()
+    x, y = (x - x.mean(0)) / x.std(0), (y - y.mean()) / y.std()
+    x[139] *= 1e4
+    write_job(x, y, "normalize: none, split: {shuffle: false}", layers="[linear]")
+    assert train(cli, "--set", "train.shuffle=false", "--epochs", 1)["steps"] == 9
+
+
+def test_changed_data_is_named(cli):
+    write_job()
+    train(cli)
+    write_job()
+    assert "warning" not in cli("test", "run").err
+    write_job(*blobs(201))
+    assert "it had 200 rows, and has 201" in cli("test", "run").err
+    write_job(*blobs(seed=1))
+    assert "its values differ" in cli("test", "run").err
+
+
+def test_rnn_test_finds_a_run_wherever_it_was_saved(cli, tmp_path_factory):
+    write_job()
+    for out in ("deep/down/run", tmp_path_factory.mktemp("elsewhere")):
+        result = train(cli, "--seed", len(str(out)), out=out)
+        assert scores(cli("rnn", "test", "--file", "net.yaml", "--json").json) == result["test"]
+
+
+@pytest.mark.parametrize("name", ["best:x", "solver", "num_batches_tracked"])
+def test_no_layer_name_is_special(name, cli):
+    write_job(layers=f"[{{type: linear, name: '{name}'}}]")
+    result = train(cli)
+    assert scores(cli("test", "run", "--json").json) == result["test"]
+    assert len(cli("time", "net.yaml", "--json").json["layers"]) == 4
+
+
+def test_weights_too_large_for_float32_are_refused(cli):
+    write_job(layers="[linear]")
+    tensors = {"0.weight": np.full((3, 4), 1e300), "0.bias": np.zeros(3)}
+    safetensors.numpy.save_file(tensors, "big.safetensors")
+    assert "not finite" in cli("train", "net.yaml", "--weights", "big.safetensors", status=2).err

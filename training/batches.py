@@ -8,7 +8,6 @@ from trainnet.backends import hashing
 from trainnet.backends.interface import Array
 from trainnet.netcfg.config import Config
 from trainnet.netcfg.sources import AugmentSpec
-from trainnet.training.engine import batched
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,13 @@ class Course:
     @property
     def epochs(self) -> int:
         return -(-self.steps // self.steps_per_epoch)
+
+
+def batched(ids: Array, batch: int) -> Array:
+    """[batches, batch], with -1 where the last batch runs out."""
+    order = np.full(len(ids) + -len(ids) % batch, -1, np.int32)
+    order[: len(ids)] = ids
+    return order.reshape(-1, batch)
 
 
 def epoch_order(config: Config, course: Course, ids: Array, epoch: int) -> Array:

@@ -90,10 +90,3 @@ class Engine:
         clock[Clock.FIRST] = batches_before % 2**30
         self.write(plan.gather.clock, clock)
         self.write(plan.gather.order, order)
-
-
-def batched(ids: Array, batch: int) -> Array:
-    """[batches, batch], with -1 where the last batch runs out."""
-    order = np.full(len(ids) + -len(ids) % batch, -1, np.int32)
-    order[: len(ids)] = ids
-    return order.reshape(-1, batch)

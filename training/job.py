@@ -4,14 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from trainnet.backends.cache import home
 from trainnet.backends.native import host
+from trainnet.data import builtin
 from trainnet.data.dataset import Dataset, open_dataset
 from trainnet.data.recording import Recording
+from trainnet.data.samples import require_targets
 from trainnet.netcfg.config import Config, resolve
 from trainnet.netcfg.draft import Draft, read_draft
-from trainnet.netcfg.errors import ConfigError, DataError, InputError, byte_size
+from trainnet.netcfg.errors import ConfigError, DataError, InputError, byte_size, counted
 from trainnet.netcfg.overrides import Override
 from trainnet.network.plan import Plan, SourceLayout, training_plan
+from trainnet.training.batches import Course
 
 LOWER_MEMORY = "lower `train.batch_size`, or make the network smaller"
 
@@ -50,12 +54,27 @@ def read_job(path: Path, overrides: Sequence[Override] = ()) -> Job:
     return check(read_draft(path, overrides))
 
 
+def fetch_missing(config: Config, on_fetch: builtin.OnFetch) -> bool:
+    """Download the config's data set if that is still to do, and say whether it was."""
+    name = config.data.source if config.data else None
+    if name not in builtin.FILES or builtin.is_present(name, home()):
+        return False
+    builtin.fetch(name, home(), on_fetch)
+    return True
+
+
+def runnable_job(path: Path, overrides: Sequence[Override], on_fetch: builtin.OnFetch) -> Job:
+    """Like `read_job`, with the data fetched once the config is known to be right."""
+    job = read_job(path, overrides)
+    return read_job(path, overrides) if fetch_missing(job.config, on_fetch) else job
+
+
 def check(draft: Draft) -> Job:
     """Raises one ConfigError with everything that is wrong. Compiles and downloads nothing."""
     dataset = None
     if draft.data:
         try:
-            dataset = open_dataset(draft.data, draft.loss, host.free_memory())
+            dataset = open_dataset(draft.data, draft.loss, host.free_memory(), home())
             findings, draft = dataset.warnings, replace(draft, data=dataset.spec)
         except DataError as error:
             findings = error.diagnostics
@@ -75,6 +94,9 @@ def _plan(config: Config, dataset: Dataset | None) -> Plan:
         if batch == 1 and (norm := config.lone_norm):
             message = f"batch_norm `{norm.name}` cannot learn from the 1 training sample"
             raise InputError(message, help="use more data, or remove the layer", key="data")
+        for recording in filter(None, (dataset.main, dataset.test)):
+            require_targets(recording, config)
+        _check_warmup(config, Course.of(config, dataset.sizes["train"], batch))
     plan = training_plan(config, batch, source_layout(config, dataset.main if dataset else None))
     if plan.nbytes > host.total_memory():
         raise InputError(
@@ -84,3 +106,13 @@ def _plan(config: Config, dataset: Dataset | None) -> Plan:
             key="train.batch_size",
         )
     return plan
+
+
+def _check_warmup(config: Config, course: Course) -> None:
+    if config.solver.warmup_steps > course.steps:
+        config.draft.report.warn(
+            "solver.warmup_steps",
+            config.draft.place("solver.warmup_steps"),
+            f"the warm-up is longer than the run's {counted(course.steps, 'step')}",
+            "lower it, or the rate never reaches `learning_rate`",
+        )

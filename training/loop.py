@@ -1,6 +1,6 @@
 """The training loop: epochs, validation, the best model, checkpoints and divergence."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from math import inf, isfinite
 from pathlib import Path
 from time import perf_counter
@@ -13,7 +13,7 @@ from trainnet.netcfg.errors import Diagnostic, DivergedError, counted
 from trainnet.network import schedules
 from trainnet.network.solver import state_roles
 from trainnet.training import run_folder, storage
-from trainnet.training.batches import Course
+from trainnet.training.batches import Course, epoch_order
 from trainnet.training.engine import Engine, State
 from trainnet.training.job import Job
 from trainnet.training.model import MODEL_FILE, Model, read_weights
@@ -32,6 +32,8 @@ class Listener:
 
     wants_stop = False
 
+    def fetching(self, place: str) -> None: ...
+
     def warned(self, warning: Diagnostic) -> None: ...
 
     def started(self, course: Course, folder: Path) -> None: ...
@@ -43,7 +45,7 @@ class Listener:
 
 class Interrupted(KeyboardInterrupt):
     def __init__(self, folder: Path, step: int) -> None:
-        super().__init__(f"stopped after {counted(step, 'step')}; the run is saved in {folder}")
+        super().__init__(f"after {counted(step, 'step')}; the run is saved in {folder}")
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ class Trainer:
         config, plan, dataset = job.config, job.plan, job.require_data()
         self.config, self.plan, self.listener = config, plan, listener
         given, notes = read_weights(weights, plan.parameters) if weights else ({}, [])
-        self.scalers = fit_scalers(dataset, config)
+        self.scalers, self.fingerprint = fit_scalers(dataset, config), dataset.fingerprint
         for note in (*notes, *self._constant_inputs()):
             listener.warned(note)
         splits = split_samples(dataset, config, self.scalers)
@@ -117,6 +119,7 @@ class Trainer:
             self._train(course)
         except DivergedError:
             self._save_best()
+            run_folder.discard_if_empty(self.folder)
             raise
         self._save()
         test = None
@@ -144,7 +147,7 @@ class Trainer:
             stretch = self.stepper.run(progress.step, wanted)
             seconds, steps = perf_counter() - began, len(stretch.loss_sums)
             wanted = max(min(int(steps * _LOOK_IN_SECONDS / seconds), 32 * wanted), 1)
-            self._watch(stretch, course)
+            self._watch(stretch)
             progress.step += steps
             progress.train_seconds += seconds
             progress.loss_sum += float(stretch.loss_sums.sum())
@@ -164,7 +167,7 @@ class Trainer:
             if perf_counter() - self._saved_at >= due and not progress.steps_over_limit:
                 self._save()
 
-    def _watch(self, stretch: Stretch, course: Course) -> None:
+    def _watch(self, stretch: Stretch) -> None:
         """Stop when the loss is not finite, or stays far above where it began."""
         progress = self.progress
         losses: Array = stretch.loss_sums / np.maximum(stretch.target_counts, 1)
@@ -179,9 +182,23 @@ class Trainer:
         for offset, loss in enumerate(losses):
             step = progress.step + offset + 1
             progress.steps_over_limit = 0 if is_fine[offset] else progress.steps_over_limit + 1
-            needed = _EXPLODED_STEPS if isfinite(loss) and step < course.steps else 1
+            needed = _EXPLODED_STEPS if isfinite(loss) else 1
             if progress.steps_over_limit >= needed:
                 raise self._diverged(step, f"the loss is {loss:.3g}")
+
+    def _watch_the_end(self, course: Course, scores: Scores | None) -> None:
+        """No step follows the last updates to show what they did. When in doubt, score the batch
+        that the limit came from."""
+        progress, unit = self.progress, loss_unit(self.config.loss, self.scalers)
+        limit = (progress.loss_limit or inf) * unit
+        is_in_doubt = progress.steps_over_limit or course.steps <= _EXPLODED_STEPS
+        if is_in_doubt or (scores and not scores["loss"] <= limit):
+            samples = self.stepper.samples
+            first = epoch_order(self.config, course, samples.ids, 0)[0]
+            samples = replace(samples, ids=first[first >= 0])
+            loss = Scorer(self.engine, self.config, self.scalers, samples, course.batch).score()
+            if not loss["loss"] <= limit:
+                raise self._diverged(progress.step, f"the loss is {loss['loss'] / unit:.3g}")
 
     def _diverged(self, step: int, symptom: str) -> DivergedError:
         rate = self.config.solver.learning_rate or 0
@@ -203,6 +220,12 @@ class Trainer:
     def _end_epoch(self, course: Course, loss: float) -> None:
         progress, solver = self.progress, self.config.solver
         scores = self.scorers["validation"].score() if "validation" in self.scorers else None
+        if progress.step == course.steps:
+            self._watch_the_end(course, scores)
+        if scores and not isfinite(scores["loss"]):
+            message = f"the validation loss of epoch {len(progress.history) + 1} is not finite"
+            advice = "look for extreme values in the data, or lower the learning rate"
+            self.listener.warned(Diagnostic(message, advice, severity="warning"))
         best = progress.best_scores
         is_best = not scores or not best or self._rank(scores) < self._rank(best)
         if is_best:
@@ -229,7 +252,7 @@ class Trainer:
 
     def _model(self, state: State) -> Model:
         origin = Path(self.config.draft.root.span.source.name).resolve()
-        return Model(self.config, self.scalers, state, str(origin))
+        return Model(self.config, self.scalers, state, str(origin), self.fingerprint)
 
     def _save_best(self) -> None:
         if self.best is not None and not self._is_best_saved:
@@ -244,9 +267,9 @@ class Trainer:
         self._save_best()
         tensors = self.engine.state(self.plan.parameters) if self.is_averaged else current.state
         for role in state_roles(self.config.solver):
-            tensors |= {f"{role}:{k}": v for k, v in self.engine.state(self.trained, role).items()}
+            tensors |= {f".{role}.{k}": v for k, v in self.engine.state(self.trained, role).items()}
         if self.progress.best_scores and self.best:
-            tensors |= {f"best:{name}": values for name, values in self.best.items()}
+            tensors |= {f".best.{name}": values for name, values in self.best.items()}
         header = current.header("checkpoint") | {"progress": asdict(self.progress)}
         storage.save(self.folder / run_folder.CHECKPOINT_FILE, tensors, header)
         self._saved_at = perf_counter()

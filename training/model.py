@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from trainnet.data.dataset import Fingerprint
 from trainnet.data.samples import Scalers
 from trainnet.data.scaling import Scaler
 from trainnet.netcfg import hints
@@ -27,6 +28,7 @@ class Model:
     scalers: Scalers
     state: State
     origin: str  # the config file that it was trained from
+    fingerprint: Fingerprint  # of the data that it was trained on
 
     def header(self, kind: str) -> dict[str, Any]:
         assert self.config.facts
@@ -36,6 +38,7 @@ class Model:
             "config": self.config.to_yaml(),
             "origin": self.origin,
             "data": asdict(self.config.facts),
+            "fingerprint": self.fingerprint,
             "scalers": asdict(self.scalers),
         }
 
@@ -53,6 +56,12 @@ def _tuples(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def load_model(path: Path) -> Model:
+    if path.is_dir() and not model_path(path).exists():
+        raise ModelFileError(
+            f"the folder {path} holds no {MODEL_FILE}",
+            help="if it is a run, it stopped before its first save; else give a run folder",
+            file=path,
+        )
     path = model_path(path)
     if path.suffix.lower() in (".yaml", ".yml"):
         raise ModelFileError(
@@ -71,16 +80,15 @@ def load_model(path: Path) -> Model:
     config = resolve(draft, DataFacts(**_tuples(header["data"])))
     inputs, targets = (header["scalers"][key] for key in ("inputs", "targets"))
     scalers = Scalers(Scaler(**_tuples(inputs)), targets and Scaler(**_tuples(targets)))
-    return Model(config, scalers, _weights(tensors), header["origin"])
+    return Model(config, scalers, _weights(tensors), header["origin"], header["fingerprint"])
 
 
 def _weights(tensors: State) -> State:
-    """A checkpoint's other tensors are named `role:name`."""
+    """A checkpoint's other tensors are named `.role.name`, which no layer's can be."""
     return {
         name: values
         for name, values in tensors.items()
-        if not name.startswith(("first:", "second:", "average:", "best:"))
-        and not name.endswith("num_batches_tracked")
+        if not name.startswith(".") and name.rpartition(".")[2] != "num_batches_tracked"
     }
 
 
@@ -109,8 +117,9 @@ def read_weights(path: Path, parameters: tuple[Parameter, ...]) -> tuple[State, 
                 help="change the layer to fit, or give it another `name` so that it starts afresh",
                 file=path,
             )
-        if not np.isfinite(state[name]).all():
-            raise ModelFileError(f"`{name}` in {path} holds values that are not finite", file=path)
+        if not (np.abs(state[name].astype(np.float64)) <= np.finfo(np.float32).max).all():
+            message = f"`{name}` in {path} holds values that are not finite in float32"
+            raise ModelFileError(message, file=path)
     notes = [
         Diagnostic(f"{path} {what}: {_some(names)}", file=str(path), severity="warning")
         for what, names in (

@@ -11,7 +11,8 @@ from trainnet.data.scaling import Scaler
 from trainnet.netcfg.config import Config
 from trainnet.netcfg.losses import CrossEntropySpec, HuberSpec, LossSpec
 from trainnet.network.plan import scoring_plan
-from trainnet.training.engine import Engine, batched
+from trainnet.training.batches import batched
+from trainnet.training.engine import Engine
 from trainnet.training.job import source_layout
 
 Scores = dict[str, float]

@@ -4,31 +4,38 @@ from dataclasses import replace
 from math import prod
 from pathlib import Path
 
+from trainnet.backends.cache import home
 from trainnet.backends.interface import Backend
 from trainnet.backends.native import host
-from trainnet.data.dataset import describe, open_dataset, read_arrays
+from trainnet.data.dataset import Dataset, describe, open_dataset, read_file
 from trainnet.data.recording import Recording
 from trainnet.data.samples import samples_of
+from trainnet.data.sequences import is_sequence_file
 from trainnet.netcfg.checking import Report
 from trainnet.netcfg.config import Config, resolve
 from trainnet.netcfg.draft import read_draft
 from trainnet.netcfg.errors import ConfigError, DataError, InputError, ModelFileError
+from trainnet.netcfg.fields import warning
 from trainnet.netcfg.layers.base import leaves
 from trainnet.netcfg.sections import InputSpec
 from trainnet.training.engine import Engine
+from trainnet.training.job import fetch_missing
+from trainnet.training.loop import Listener
 from trainnet.training.model import MODEL_FILE, Model, load_model
-from trainnet.training.run_folder import RUNS
+from trainnet.training.run_folder import RUNS, known_models
 from trainnet.training.scores import Scorer, Scores
 
 
-def score_model(model: Model, backend: Backend, data: Path | None, batch: int | None) -> Scores:
+def score_model(
+    model: Model, backend: Backend, data: Path | None, batch: int | None, listener: Listener
+) -> Scores:
     ids, memory = None, host.free_memory()
     if data:
-        whole, own_test = read_arrays(str(data), None, memory)
+        max_length = getattr(model.config.data, "max_length", None)
+        whole, own_test = read_file(data, is_sequence_file(data), max_length, memory)
         recording = own_test or whole
     else:
-        assert model.config.data
-        dataset = open_dataset(model.config.data, model.config.loss, memory)
+        dataset = _own_data(model, memory, listener)
         recording, ids = (
             (dataset.test, None) if dataset.test else (dataset.main, dataset.split.test)
         )
@@ -37,6 +44,8 @@ def score_model(model: Model, backend: Backend, data: Path | None, batch: int | 
                 "this model's config has no test split",
                 help="give the samples to score with `--data FILE`",
             )
+    for note in recording.warnings:
+        listener.warned(note)
     config = _fitted(model.config, recording)
     samples = samples_of(recording, config, model.scalers)
     samples = samples if ids is None else replace(samples, ids=ids)
@@ -45,6 +54,24 @@ def score_model(model: Model, backend: Backend, data: Path | None, batch: int | 
     scorer = Scorer(engine, config, model.scalers, samples, batch)
     engine.load(scorer.plan.parameters, model.state)
     return scorer.score()
+
+
+def _own_data(model: Model, memory: int, listener: Listener) -> Dataset:
+    assert model.config.data
+    fetch_missing(model.config, listener.fetching)
+    try:
+        dataset = open_dataset(model.config.data, model.config.loss, memory, home())
+    except DataError as error:
+        advice = "the model's config names this data; score another file with `--data FILE`"
+        error.diagnostics = [replace(item, help=advice) for item in error.diagnostics]
+        raise
+    changes = dataset.changes_since(model.fingerprint)
+    if dataset.test and "test_path" in changes:
+        listener.warned(warning("data.test_path", changes["test_path"]))
+    elif not dataset.test and changes:
+        advice = "its test split is drawn anew, and may hold samples that the model trained on"
+        listener.warned(warning("data.path", changes["path"], advice))
+    return dataset
 
 
 def _fitted(config: Config, recording: Recording) -> Config:
@@ -92,8 +119,7 @@ def newest_run(config_path: Path) -> Path:
         raise ConfigError.of(draft.report.in_file_order())
     if (config_path.parent / MODEL_FILE).is_file() and config_path.name == "config.yaml":
         return config_path.parent
-    files = [*RUNS.glob(f"*/{MODEL_FILE}"), *Path().glob(f"*/{MODEL_FILE}")]
-    for file in sorted(files, key=lambda file: file.stat().st_mtime_ns, reverse=True):
+    for file in known_models():
         try:
             model = load_model(file)
         except InputError:

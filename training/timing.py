@@ -75,14 +75,17 @@ class StepTimer:
         self.train(1)
         self.engine.feed(self.plan, self.stepper.samples.ids[: self.plan.batch])
         kinds = {layer.name: layer.spec.type for layer in leaves(self.config.layers)}
-        kinds = {"data": "data", **kinds, "loss": self.config.loss.type}
-        kinds["solver"] = self.config.solver.type
+        kinds = {".data": "data", **kinds, ".loss": self.config.loss.type}
+        kinds[".solver"] = self.config.solver.type
         times = {(name, backward): 0.0 for name in kinds for backward in (False, True)}
         precision, batches = self.config.train.precision, self.config.solver.accumulate
         for key, ops in groupby(self.plan.ops, lambda op: (op.layer, op.backward)):
             program = self.engine.compile(list(ops), self.stepper.sources, precision)
             times[key] += microseconds(program.run, seconds_each) * batches
-        return [LayerTime(n, kind, times[n, False], times[n, True]) for n, kind in kinds.items()]
+        return [
+            LayerTime(name.lstrip("."), kind, times[name, False], times[name, True])
+            for name, kind in kinds.items()
+        ]
 
 
 def microseconds(run: Callable[[int], None], seconds: float) -> float:

@@ -77,6 +77,8 @@ class RnnSpec(WeightedSpec):
                     "if an `rnn` comes before it, give that one `output: sequence`; else write "
                     f"`input: {{shape: [{shape.size}, 1], sequence: true}}`"
                 )
+            elif len(shape.dims) == 2:
+                advice = "if its first axis is time, add `sequence: true` to `input`"
             else:
                 rows = [shape.size // shape.dims[-1], shape.dims[-1]]
                 advice = (

@@ -1,0 +1,4 @@
+data: mnist
+layers:
+  - linear
+  - sigmoid

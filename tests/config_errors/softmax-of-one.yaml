@@ -1,0 +1,5 @@
+data: {source: mackey_glass, normalize: minmax}
+layers:
+  - flatten
+  - linear
+  - softmax

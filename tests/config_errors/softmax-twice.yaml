@@ -1,0 +1,5 @@
+data: mnist
+layers:
+  - linear
+  - softmax
+  - log_softmax
