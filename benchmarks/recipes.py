@@ -33,7 +33,7 @@ RECIPES = {
         "--set data.test_path={vowels}/JapaneseVowels_TEST.ts",
         0.96,
     ),
-    "soli": ("train {configs}/soli.yaml --set data.path={gestures}", 0.95),
+    "soli": ("train {configs}/soli.yaml --set data.path={gestures} --epochs 16", 0.95),
 }
 
 
@@ -61,7 +61,7 @@ def main():
         if "soli" in names:
             from gestures import write_gestures
 
-            places["gestures"] = write_gestures(Path(scratch, "gestures"), count=400)
+            places["gestures"] = write_gestures(Path(scratch, "gestures"), count=800)
         runs = {}
         for name in names:
             arguments = [word.format(**places) for word in RECIPES[name][0].split()]

@@ -5,5 +5,5 @@ layers:
   - {type: rnn, name: lstm, hidden_size: 64, num_layers: 2}
   - {type: linear, name: out}
 loss: mse
-solver: {type: adam, learning_rate: 0.005, schedule: cosine}
-train: {epochs: 20, batch_size: 32}
+solver: {type: adam, learning_rate: 0.01, schedule: cosine}
+train: {epochs: 25, batch_size: 32}

@@ -29,5 +29,5 @@ layers:
   - {type: linear, output_size: 13}
   - log_softmax
 loss: nll
-solver: {type: adam, learning_rate: 0.001, clip_norm: 1, schedule: one_cycle}
-train: {epochs: 20, batch_size: 16}
+solver: {type: adam, learning_rate: 0.002, clip_norm: 1, schedule: one_cycle}
+train: {epochs: 40, batch_size: 8}

@@ -28,6 +28,7 @@ class Samples:
     targets: Array  # int32 class numbers, or scaled float32
     steps: int  # of the network's output
     values: int  # targets in each step
+    lengths: Array | None = None  # real steps of each sample's output, when they vary
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -38,15 +39,15 @@ class Samples:
 
     def real_steps(self, ids: Array) -> Array:
         """[len(ids), steps]: which of the network's output steps count."""
-        real = self.recording.real_steps(ids) if self.steps > 1 else None
-        return np.ones((len(ids), self.steps), bool) if real is None else real
+        real: Array = np.arange(self.steps) < self._lengths(ids)[:, None]
+        return real
+
+    def _lengths(self, ids: Array) -> Array:
+        return np.full(len(ids), self.steps) if self.lengths is None else self.lengths[ids]
 
     def target_counts(self, ids: Array) -> Array:
         """How many terms each sample adds to the loss."""
-        lengths = self.recording.lengths
-        steps = np.full(len(ids), self.steps) if lengths is None else lengths[ids]
-        counts: Array = np.minimum(steps, self.steps) * self.values
-        return counts
+        return self._lengths(ids) * self.values
 
     def truth(self, ids: Array) -> Array:
         """[len(ids), steps, values]: class numbers, or amounts in their own units."""
@@ -80,9 +81,17 @@ def fit_scalers(dataset: Dataset, config: Config) -> Scalers:
     if config.loss.for_classes:
         return Scalers(inputs, None)
     targets, width = main.targets[rows], _target_width(main, config)
-    if main.has_step_targets and config.output.is_sequence:
-        targets = targets[main.real_steps(rows)]
+    if (lengths := output_lengths(main, config)) is not None:
+        steps = np.arange(config.output.steps or 1)
+        targets = targets.reshape(len(rows), len(steps), -1)[steps < lengths[rows, None]]
     return Scalers(inputs, fit(method, [targets.reshape(-1, width, 1)]))
+
+
+def output_lengths(recording: Recording, config: Config) -> Array | None:
+    if recording.lengths is None or not config.output.is_sequence:
+        return None
+    distinct, places = np.unique(recording.lengths, return_inverse=True)
+    return np.array([config.output_length(length) for length in distinct.tolist()])[places]
 
 
 def _target_width(recording: Recording, config: Config) -> int:
@@ -112,6 +121,7 @@ def samples_of(recording: Recording, config: Config, scalers: Scalers) -> Sample
         targets=targets[windows.first_target :] if windows else targets,
         steps=config.output.steps or 1,
         values=config.output.step_size if scalers.targets else 1,
+        lengths=output_lengths(recording, config),
     )
 
 

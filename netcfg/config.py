@@ -14,6 +14,7 @@ from trainnet.netcfg.fields import Spec
 from trainnet.netcfg.layers.base import Layer, leaves
 from trainnet.netcfg.layers.pointwise import BatchNormSpec
 from trainnet.netcfg.layers.weighted import RnnSpec
+from trainnet.netcfg.layers.windowed import ConvolutionSpec, PoolingSpec
 from trainnet.netcfg.losses import LossSpec
 from trainnet.netcfg.sections import TrainSpec
 from trainnet.netcfg.shapes import Shape
@@ -59,6 +60,14 @@ class Config:
             if is_learning and layer.input.size == layer.input.channels:
                 return layer
         return None
+
+    def output_length(self, length: int) -> int:
+        """The real steps of the output, for an input with this many."""
+        for layer in leaves(self.layers):
+            is_along_time = layer.input.is_vector_sequence and layer.output.is_sequence
+            if is_along_time and isinstance(layer.spec, ConvolutionSpec | PoolingSpec):
+                length = layer.spec.window(layer.input).axes[0].output_for(length)
+        return length if self.output.is_sequence else 1
 
     def to_yaml(self) -> str:
         """Text that resolves to this config from any folder."""

@@ -34,6 +34,7 @@ def test_native_matches_pytorch(seed):
     native.count = seed % 3 + 1
     trial = Trial(case).bind(native)
     assert_same(trial, Twin(trial), case)
+    assert trial.scorer().score() == pytest.approx(trial.scorer(batch=2).score(), rel=1e-4)
     native.check_guards()
 
 

@@ -7,7 +7,11 @@ import pytest
 import yaml
 from numpy.testing import assert_array_equal
 
+from support import backends
+from trainnet.netcfg.overrides import Override
+from trainnet.training.devices import open_backend
 from trainnet.training.job import read_job
+from trainnet.training.loop import Listener, Trainer
 from trainnet.training.shipped import shipped_config
 
 pytestmark = pytest.mark.usefixtures("cli")
@@ -103,12 +107,27 @@ def test_the_soli_config_has_the_workloads_layers():
     assert ours["layers"] == theirs["layers"]
 
 
-def test_the_soli_network_learns_motion(gestures, cli, backend_name):
-    folder = gestures(120, lengths=(5, 7), classes=2)
-    options = "--set", f"data.path={folder}", "--epochs", 25, "--backend", backend_name, "--json"
-    scores = cli("train", shipped_config("soli"), *options).json["test"]
-    assert scores["samples"] == 18
-    assert 0.75 < scores["accuracy"] < 0.98  # chance is a half, and first frames are a guess
+def test_the_soli_network_learns_motion_on_cuda(gestures, cli):
+    backends.guarded("cuda")  # the CPU takes minutes over this; benchmarks/recipes.py runs it
+    options = "--set", f"data.path={gestures(800)}", "--epochs", 16, "--backend", "cuda", "--json"
+    assert cli("train", shipped_config("soli"), *options).json["test"]["accuracy"] > 0.95
+
+
+def test_a_soli_run_is_on_one_device_and_scores_real_frames(gestures, cli, backend_name):
+    folder, backend = gestures(20, lengths=(2, 5)), open_backend(backend_name)
+    settings = Override("data.path", str(folder)), Override("train.epochs", "4")
+    job = read_job(shipped_config("soli"), settings)
+    trainer = Trainer(job, backend, Listener())
+    scores = trainer.run(Path("run")).test
+    losses = [row["train_loss"] for row in trainer.progress.history]
+    assert losses[-1] < losses[0]
+    buffers = trainer.engine.buffers | trainer.stepper.sources
+    for op in job.plan.ops:
+        assert all(buffers[tensor.name].owner is backend for tensor in op.tensors().values())
+    ((ids, outputs),) = trainer.scorers["test"].outputs()
+    main = job.dataset.main
+    hits = [(outputs[n].argmax(1) == main.targets[i])[: main.lengths[i]] for n, i in enumerate(ids)]
+    assert scores["accuracy"] == pytest.approx(np.concatenate(hits).mean())
 
 
 @pytest.mark.parametrize(
