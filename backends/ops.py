@@ -166,19 +166,24 @@ class Gather(Op):
     # w3 row + w4 column + w5), bilinearly, with zeros around the image.
     warps: Tensor | None = None
     width: int = 0  # of an image, for `warps`
+    # int32 [source_stride], for windows: where it is 1, the window's last row stands for `center`.
+    relative: Tensor | None = None
+    source_anchors: Tensor | None = None  # a row of it is taken from each row of a sample's targets
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Loss(Op):
     """Closes a batch: `losses[clock[CURRENT], b]` is sample b's summed loss.
 
-    dx is the gradient of all those sums, times LOSS_SCALE. NaN targets count for nothing.
+    dx is the gradient of all those sums, times LOSS_SCALE. NaN targets and the class -1 count
+    for nothing. With `quantiles`, each target has an output for each, and the mean of their losses.
     """
 
     kind: LossKind
     setting: float = 0.0  # label smoothing, or Huber's delta
     x: Tensor  # [batch, steps, outputs]
-    targets: Tensor  # int32 [batch, steps] for classes, else shaped like x
+    targets: Tensor  # int32 [batch, steps] for classes, else [batch, steps * targets]
+    quantiles: Tensor | None = None
     lengths: Tensor
     controls: Tensor
     clock: Tensor

@@ -43,7 +43,11 @@ void gather(const Op& op, Grid grid) {
         if constexpr (Op::has_warps)
           value = warped<Op>(image, op.warps + (feed_row * Op::BATCH + slot) * 6, position) -
                   op.center[channel];
-        else
+        else if constexpr (Op::has_relative) {
+          const unsigned at = (step * STEP_SIZE + channel * Op::POSITIONS + position) % Op::STRIDE;
+          const auto last = op.source[(sample - 1) * Op::STRIDE + SAMPLE_SIZE + at];
+          value = image[position] - (op.relative[at] ? last : op.center[channel]);
+        } else
           value = image[position] - op.center[channel];
         value *= op.scale[channel];
       }
@@ -53,7 +57,10 @@ void gather(const Op& op, Grid grid) {
       const unsigned at = i - INPUTS;
       if (at < TARGETS) {
         const long long sample = max(op.order[feed_row * Op::BATCH + at / Op::TARGET_SIZE], 0);
-        op.targets[at] = op.source_targets[sample * Op::TARGET_STRIDE + at % Op::TARGET_SIZE];
+        auto target = op.source_targets[sample * Op::TARGET_STRIDE + at % Op::TARGET_SIZE];
+        if constexpr (Op::has_source_anchors)
+          target -= op.source_anchors[sample * Op::TARGET_STRIDE + at % Op::TARGET_STRIDE];
+        op.targets[at] = target;
       } else {
         op.controls[at - TARGETS] = op.schedule[feed_row * Control::COUNT + at - TARGETS];
       }

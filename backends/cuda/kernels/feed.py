@@ -13,6 +13,8 @@ _READ = (
     "schedule",
     "source_targets",
     "warps",
+    "relative",
+    "source_anchors",
 )
 
 

@@ -12,8 +12,8 @@ float cross_entropy_row(const Op& op, unsigned row, float scale) {
   for (int i = lane(); i < Op::OUTPUTS; i += WARP) {
     const float value = log_chance(op.x[first + i]);
     const float wanted = Op::SETTING / Op::OUTPUTS + (i == label ? 1.0f - Op::SETTING : 0.0f);
-    if (wanted > 0.0f) total -= wanted * value;
-    op.dx[first + i] = (expf(value) - wanted) * scale;
+    if (wanted > 0.0f && label >= 0) total -= wanted * value;
+    op.dx[first + i] = label < 0 ? 0.0f : (expf(value) - wanted) * scale;
   }
   return total;
 }
@@ -22,12 +22,18 @@ template <class Op>
 float distance_row(const Op& op, unsigned row, float scale) {
   float total = 0.0f;
   for (unsigned at = row * Op::OUTPUTS + lane(); at < (row + 1) * Op::OUTPUTS; at += WARP) {
-    const float target = op.targets[at], miss = target != target ? 0.0f : op.x[at] - target;
+    const float target = op.targets[at / Op::EACH];
+    const float miss = target != target ? 0.0f : op.x[at] - target;
     const float size = fabsf(miss), delta = Op::SETTING;
     float value = size, slope = sign_of(miss);
     if (Op::IS_MSE) value = miss * miss, slope = 2.0f * miss;
     else if (Op::IS_HUBER && size <= delta) value = 0.5f * miss * miss, slope = miss;
     else if (Op::IS_HUBER) value = delta * (size - 0.5f * delta), slope *= delta;
+    if constexpr (Op::has_quantiles) {
+      const float share = op.quantiles[at % Op::EACH];
+      slope *= (miss > 0.0f ? 1.0f - share : share) / Op::EACH;
+      value = miss * slope;
+    }
     total += value;
     op.dx[at] = slope * scale;
   }

@@ -29,6 +29,7 @@ def gather(op: Gather) -> Parts:
     is_ragged, is_warped, has_controls = bool(op.source_lengths), bool(op.warps), bool(op.controls)
     width = op.width or positions
     height = positions // width
+    is_relative, last_row = bool(op.relative), steps * step_size - stride
 
     def kernel(
         worker: int,
@@ -46,6 +47,8 @@ def gather(op: Gather) -> Parts:
         source_targets: Pointer,
         targets: Pointer,
         warps: Pointer,
+        relative: Pointer,
+        source_anchors: Pointer,
     ) -> None:
         feed_row = clock[NEXT]
         if worker == 0:
@@ -64,6 +67,10 @@ def gather(op: Gather) -> Parts:
                     image = source + (sample * stride + step * step_size + channel * positions)
                     middle, factor = center[channel], scale[channel]
                     for at in range(positions):
+                        if is_relative:
+                            place = (step * step_size + channel * positions + at) % stride
+                            last = source[sample * stride + last_row + place]
+                            middle = last if relative[place] else center[channel]
                         if is_warped:
                             warp = warps + (feed_row * batch + slot) * 6
                             row, column = np.float32(at // width), np.float32(at % width)
@@ -74,10 +81,11 @@ def gather(op: Gather) -> Parts:
                         else:
                             out[at * channels + channel] = (image[at] - middle) * factor
             zero((steps - length) * step_size, x + (slot * steps + length) * step_size)
+            first = max(sample, 0) * target_stride
             for at in range(target_size):
-                targets[slot * target_size + at] = source_targets[
-                    max(sample, 0) * target_stride + at
-                ]
+                targets[slot * target_size + at] = source_targets[first + at]
+                if is_relative:
+                    targets[slot * target_size + at] -= source_anchors[first + at % target_stride]
 
     yield Kernel(kernel)
 
