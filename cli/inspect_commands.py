@@ -48,13 +48,10 @@ def validate(configs: tuple[Path, ...], **given: Any) -> int:
             layers.append(about | sizes)
         if not chosen.as_json:
             summaries.network(job)
-            output.fact(
-                "ok", f"{path}" + (f", with {counted(len(found), 'warning')}" * bool(found))
-            )
-    failures, warnings = (
-        [item.to_json() for item in findings if item.severity == severity]
-        for severity in ("error", "warning")
-    )
+            doubts = sum(item.severity == "warning" for item in found)
+            output.fact("ok", f"{path}" + f", with {counted(doubts, 'warning')}" * bool(doubts))
+    failures = [item.to_json() for item in findings if item.severity == "error"]
+    warnings = [item.to_json() for item in findings if item.severity != "error"]
     if chosen.as_json:
         output.say_json(
             {"ok": not failures, "errors": failures, "warnings": warnings, "layers": layers}
@@ -135,3 +132,6 @@ def schema(as_json: bool) -> None:
     from trainnet.netcfg.schema import json_schema
 
     output.say(json.dumps(json_schema(), indent=None if as_json else 2))
+
+
+COMMANDS = [validate, time, devices, schema]

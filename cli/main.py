@@ -9,7 +9,14 @@ from collections.abc import Sequence
 
 import click
 
-from trainnet.cli import inspect_commands, options, output, score_commands, train_commands
+from trainnet.cli import (
+    inspect_commands,
+    options,
+    output,
+    predict_command,
+    score_commands,
+    train_commands,
+)
 from trainnet.netcfg.errors import Diagnostic, InputError, RunError, TrainnetError
 
 INTERRUPTED = 130
@@ -32,18 +39,9 @@ def rnn() -> None:
 
 rnn.add_command(train_commands.rnn_train)
 rnn.add_command(score_commands.rnn_test)
-for command in (
-    train_commands.mnist,
-    train_commands.fashion,
-    train_commands.load_dataset,
-    train_commands.train,
-    score_commands.test,
-    inspect_commands.validate,
-    inspect_commands.time,
-    inspect_commands.devices,
-    inspect_commands.schema,
-):
-    trainnet.add_command(command)
+for module in (train_commands, score_commands, predict_command, inspect_commands):
+    for command in module.COMMANDS:
+        trainnet.add_command(command)
 
 
 def _explained(error: BaseException) -> tuple[int, list[Diagnostic]]:

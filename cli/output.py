@@ -74,7 +74,7 @@ def _columns(text: str) -> int:
 
 
 def _snippet(span: Span, gutter: int, mark: str, color: str, label: str = "") -> list[str]:
-    line = span.source.lines[span.line - 1].replace("\t", " ")
+    line = span.source.lines[span.line - span.source.first_line].replace("\t", " ")
     start = span.column - 1
     cut = start - 40 if start > _SNIPPET_WIDTH - 20 else 0
     before = ("..." if cut else "") + inert(line[cut:start])
@@ -93,7 +93,7 @@ def _frame(text: str) -> str:
 
 
 def render(diagnostic: Diagnostic) -> str:
-    color = "red" if diagnostic.severity == "error" else "yellow"
+    color = {"error": "red", "warning": "yellow", "note": "cyan"}[diagnostic.severity]
     heading = click.style(f"{diagnostic.severity}:", fg=color, bold=True)
     lines = [f"{heading} {click.style(inert(diagnostic.message), bold=True)}"]
     span, gutter = diagnostic.span, 2
@@ -104,7 +104,7 @@ def render(diagnostic: Diagnostic) -> str:
         if diagnostic.earlier:
             lines += _snippet(diagnostic.earlier, gutter, "-", "blue", " first here")
         lines += _snippet(span, gutter, "^", color)
-    elif diagnostic.file and diagnostic.file not in diagnostic.message:
+    elif diagnostic.file and diagnostic.file not in diagnostic.message and color != "cyan":
         lines.append(f"  {_frame('-->')} {inert(diagnostic.file)}")
     if diagnostic.help:
         label = click.style("help:", bold=True)
@@ -113,5 +113,7 @@ def render(diagnostic: Diagnostic) -> str:
 
 
 def report(diagnostics: Iterable[Diagnostic]) -> None:
-    for number, diagnostic in enumerate(diagnostics):
-        say(("\n" if number else "") + render(diagnostic), err=True)
+    previous = ""
+    for text in map(render, diagnostics):
+        say("\n" * bool(previous and "\n" in previous + text) + text, err=True)
+        previous = text

@@ -39,6 +39,7 @@ def _test(path: Path, data: Path | None, batch: int | None, given: Options) -> N
         output.say_json({"ok": True, **scores})
     else:
         summaries.scores("test", scores)
+        summaries.breakdown(scores)
 
 
 @click.command(epilog="Example: trainnet test runs/my-run --data more.npz")
@@ -64,3 +65,6 @@ def rnn_test(file: Path | None, data: Path | None, batch: int | None, **given: A
     file = file or shipped_config("mackey-glass")
     is_config = file.suffix.lower() in (".yaml", ".yml")
     _test(newest_run(file) if is_config else file, data, batch, Options(**given))
+
+
+COMMANDS = [test]

@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from trainnet.training.job import Job
     from trainnet.training.scores import Scores
 
+_BREAKDOWN_ROWS = 8
+
 
 def network(job: "Job", *, err: bool = False) -> None:
     from trainnet.netcfg.layers.base import leaves
@@ -45,9 +47,40 @@ def scores(label: str, scores: "Scores") -> None:
     samples = counted(int(scores["samples"]), "sample")
     if "accuracy" in scores:
         line = f"accuracy {scores['accuracy']:.2%}, loss {scores['loss']:.4g} on {samples}"
-    else:
-        naive = scores["naive_rmse"]
-        verdict = "" if scores["rmse"] < naive else ": the model is not better"
-        line = f"RMSE {scores['rmse']:.4g}, MAE {scores['mae']:.4g} on {samples}"
-        line += f" (naive RMSE {naive:.4g}{verdict})"
-    output.fact(label, line)
+        output.fact(label, line)
+        return
+    output.fact(label, f"RMSE {_figure(scores['rmse'])}, MAE {_figure(scores['mae'])} on {samples}")
+    naive = {"naive": scores["naive_rmse"], "seasonal naive": scores.get("seasonal_naive_rmse")}
+    listed = ", ".join(f"{name} RMSE {_figure(v)}" for name, v in naive.items() if v is not None)
+    best = min(value for value in naive.values() if value is not None)
+    verdict = "the model is not better"
+    if scores["rmse"] < best:
+        verdict = (
+            f"the model is {1 - scores['rmse'] / best:.{int(scores['rmse'] > 0.9 * best)}%} better"
+        )
+    output.fact("", f"{listed}: {verdict}")
+    if "coverage" in scores:
+        output.fact("", f"{scores['coverage']:.1%} of the true values lie inside the band")
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if 1e4 <= value < 1e12 else f"{value:.4g}"
+
+
+def breakdown(scores: "Scores") -> None:
+    """Scores by target, step and series. `--json` has every row."""
+    for kind in ("target", "step", "series"):
+        parts = list(scores.get(f"by_{kind}", {}).items())
+        if not parts:
+            continue
+        shown, about = parts, ""
+        if len(parts) > _BREAKDOWN_ROWS and kind == "step":
+            last = _BREAKDOWN_ROWS - 1
+            shown = [parts[at * (len(parts) - 1) // last] for at in range(_BREAKDOWN_ROWS)]
+        elif len(parts) > _BREAKDOWN_ROWS:
+            parts.sort(key=lambda part: part[1]["naive_rmse"] / (part[1]["rmse"] or 1e-30))
+            shown, about = parts[:_BREAKDOWN_ROWS], f" (the weakest of {len(parts):,})"
+        keys = {"rmse": "RMSE", "mae": "MAE", "naive_rmse": "naive RMSE"}
+        rows = [(name, *(_figure(part[key]) for key in keys)) for name, part in shown]
+        output.say()
+        output.table((kind + about, *keys.values()), rows, numbers=len(keys))

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,6 +10,9 @@ from trainnet.cli import options, output, summaries
 from trainnet.cli.options import PATH, Options
 from trainnet.netcfg.errors import InputError, counted
 from trainnet.training.shipped import shipped_config
+
+if TYPE_CHECKING:
+    from trainnet.training.job import Job
 
 _RECIPES = click.Choice(["linear", "mlp", "conv", "lenet", "fast", "best"], case_sensitive=False)
 
@@ -42,8 +45,18 @@ def _train(config: Path, given: Options) -> None:
         if scores:
             summaries.scores(label, scores)
     output.fact("run", result.run)
-    data = "" if result.test else " --data FILE"
-    output.fact("next", f"trainnet test {output.quoted(result.run)}{data}")
+    output.fact("next", _next_command(job, result.run, has_test=result.test is not None))
+
+
+def _next_command(job: "Job", run: str, has_test: bool) -> str:
+    from trainnet.netcfg.sources import FileSpec
+
+    spec, run = job.require_data().spec, output.quoted(run)
+    if isinstance(spec, FileSpec) and spec.source in ("series", "table", "images"):
+        path = Path(spec.path)
+        path = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+        return f"trainnet predict {run} {output.quoted(path)}"
+    return f"trainnet test {run}" + " --data FILE" * (not has_test)
 
 
 @click.command(epilog="Example: trainnet train net.yaml --epochs 5 --set solver.schedule=cosine")
@@ -107,3 +120,6 @@ def rnn_train(file: Path | None, **given: Any) -> None:
 
 def _is_an_output(file: Path) -> bool:
     return not file.exists() or file.suffix.lower() in (".juice", ".capnp")
+
+
+COMMANDS = [mnist, fashion, load_dataset, train]

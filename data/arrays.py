@@ -27,24 +27,33 @@ _NAMES = ("x", "y", "lengths")
 _HOW = "save it with `numpy.savez(path, x=inputs, y=targets)`"
 
 
-def read(path: Path, memory: int) -> tuple[Recording, Recording | None]:
+def is_array_file(path: Path) -> bool:
+    if not path.is_dir():
+        return path.suffix.lower() in (".npz", ".npy")
+    return any(file.suffix.lower() == ".npy" for file in path.iterdir()) or bool(idx.find(path))
+
+
+def read(path: Path, memory: int, needs_y: bool = True) -> tuple[Recording, Recording | None]:
     """The samples, and the test set when the files bring one of their own."""
     require_path(path)
+    names = _NAMES if needs_y else ("x", "lengths")
     with _reading(path):
-        if not path.is_dir():
-            return _checked(path, *_read_npz(path, memory), memory), None
-        files = {file.stem: file for file in path.iterdir() if file.suffix.lower() == ".npy"}
+        if path.is_dir():
+            files = {file.stem: file for file in path.iterdir() if file.suffix.lower() == ".npy"}
+        elif path.suffix.lower() == ".npy" and not needs_y:
+            files = {"x": path}
+        else:
+            return checked(str(path), *_read_npz(path, names, memory), memory), None
         if idx_files := None if files else idx.find(path):
             main, test = (idx.read_recording(idx_files, part, memory) for part in ("train", "test"))
             if found := main or test:
-                found.require_finite()
                 return found, main and test
         arrays = {}
-        for name, stored in _named(path, list(files)).items():
+        for name, stored in _named(path, names, list(files)).items():
             with files[stored].open("rb") as file:
                 _promised_bytes(files[stored], name, file, files[stored].stat().st_size)
             arrays[name] = np.load(files[stored], mmap_mode="r", allow_pickle=False)
-        return _checked(path, arrays, list(files), memory), None
+        return checked(str(path), arrays, list(files), memory), None
 
 
 @contextmanager
@@ -62,21 +71,23 @@ def _reading(path: Path) -> Iterator[None]:
         advice = f"if it was cut off, copy it again; else {_HOW}"
         if path.suffix.lower() == ".npy":
             advice = "give the folder that holds `x.npy` and `y.npy`"
+        elif path.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx", ".parquet"):
+            advice = "for a table, write `source: table` or `source: series`"
         message = f"{path} does not hold whole NumPy arrays: {error}"
         raise DataError(message, help=advice, file=path) from error
 
 
-def _named(path: Path, stored: list[str]) -> dict[str, str]:
+def _named(path: Path, names: tuple[str, ...], stored: list[str]) -> dict[str, str]:
     """Our names -> the stored ones, which may be in another letter case."""
     spelled = {name.lower(): name for name in sorted(stored)}
-    if missing := [name for name in _NAMES[:2] if name not in spelled]:
+    if missing := [name for name in names[:-1] if name not in spelled]:
         held = ", ".join(f"`{name}`" for name in stored[:10]) or "no arrays"
         raise DataError(
             f"{path} has no `{'` or `'.join(missing)}`; it holds {held}",
             help="a folder needs `x.npy` and `y.npy`, or IDX files" if path.is_dir() else _HOW,
             file=path,
         )
-    return {name: spelled[name] for name in _NAMES if name in spelled}
+    return {name: spelled[name] for name in names if name in spelled}
 
 
 def _promised_bytes(path: Path, name: str, file: IO[bytes], stored_bytes: int) -> int:
@@ -99,11 +110,15 @@ def _promised_bytes(path: Path, name: str, file: IO[bytes], stored_bytes: int) -
     return promised
 
 
-def _read_npz(path: Path, memory: int) -> tuple[dict[str, Array], list[str]]:
+def _read_npz(
+    path: Path, names: tuple[str, ...], memory: int
+) -> tuple[dict[str, Array], list[str]]:
     """Our arrays, and the names of all that the file holds."""
     with zipfile.ZipFile(path) as archive:
         members = {item.filename.removesuffix(".npy"): item for item in archive.infolist()}
-        wanted = {name: members[stored] for name, stored in _named(path, list(members)).items()}
+        wanted = {
+            name: members[stored] for name, stored in _named(path, names, list(members)).items()
+        }
         total, arrays = 0, {}
         for name, member in wanted.items():
             with archive.open(member) as file:
@@ -115,11 +130,11 @@ def _read_npz(path: Path, memory: int) -> tuple[dict[str, Array], list[str]]:
     return arrays, list(members)
 
 
-def _checked(path: Path, arrays: dict[str, Array], stored: list[str], memory: int) -> Recording:
+def checked(path: str, arrays: dict[str, Array], stored: list[str], memory: int) -> Recording:
     def fail(message: str, advice: str | None = None) -> DataError:
         return DataError(f"in {path}, {message}", help=advice, file=path)
 
-    x, y, lengths = arrays["x"], arrays["y"], arrays.get("lengths")
+    x, lengths = arrays["x"], arrays.get("lengths")
     for name, array in arrays.items():
         if array.ndim == 0 or array.size == 0:
             raise fail(f"`{name}` has the shape {list(array.shape)}, so it holds no samples")
@@ -147,7 +162,7 @@ def _checked(path: Path, arrays: dict[str, Array], stored: list[str], memory: in
         lengths = lengths.astype(np.int32)
     if not (x.dtype.name in KERNEL_DTYPES and x.dtype.isnative and x.flags.c_contiguous):
         dtype = next((name for name in KERNEL_DTYPES if np.can_cast(x.dtype, name)), "float64")
-        require_fit(str(path), x.size * np.dtype(dtype).itemsize, memory)
+        require_fit(path, x.size * np.dtype(dtype).itemsize, memory)
         x = np.ascontiguousarray(x, dtype)
     notes = tuple(
         warning(
@@ -156,6 +171,5 @@ def _checked(path: Path, arrays: dict[str, Array], stored: list[str], memory: in
         for name in stored
         if lengths is None and "len" in name.lower()
     )
-    recording = Recording.of(str(path), x, np.asarray(y), lengths=lengths, warnings=notes)
-    recording.require_finite()
-    return recording
+    y = np.asarray(arrays.get("y", np.zeros(len(x))))
+    return Recording.of(path, x, y, lengths=lengths, warnings=notes)

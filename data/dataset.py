@@ -6,9 +6,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from trainnet.data import arrays, builtin, labels, mackey_glass, sequences
-from trainnet.data.recording import Recording, Windows
-from trainnet.data.splits import Split, settled, split
+import numpy as np
+
+from trainnet.data import builtin, fitting, labels, mackey_glass, sequences, splits
+from trainnet.data.columns import Columns
+from trainnet.data.files import read_file
+from trainnet.data.recording import Recording, Timeline, Windows
+from trainnet.data.splits import Split
 from trainnet.netcfg.errors import DataError, Diagnostic, counted
 from trainnet.netcfg.fields import warning
 from trainnet.netcfg.losses import LossSpec
@@ -30,7 +34,7 @@ class Dataset:
 
     @property
     def sizes(self) -> dict[str, int]:
-        test = self.test.rows if self.test else len(self.split.test)
+        test = len(self.test.sample_ids) if self.test else len(self.split.test)
         split = self.split
         return {"train": len(split.train), "validation": len(split.validation), "test": test}
 
@@ -58,46 +62,46 @@ class Dataset:
         return changes
 
 
-def open_dataset(spec: DataSpec, loss: LossSpec | None, memory: int, home: Path) -> Dataset:
+def open_dataset(
+    spec: DataSpec, loss: LossSpec | None, memory: int, home: Path, columns: Columns | None = None
+) -> Dataset:
     """`loss` is None when the config leaves it to the data. `memory` is the bytes that are free,
-    and `home` the folder of the caches."""
-    main, test = _read(spec, memory, home)
+    and `home` the folder of the caches. `columns` are those of a trained model."""
+    for_classes = bool(getattr(spec, "classes", None) or (loss and loss.for_classes))
+    spec, main, test = _read(spec, columns, for_classes, memory, home)
     if test and spec.split.test:
         raise DataError(
             "data `split.test` must be 0, since this folder has a test set of its own",
             help="remove it",
             key="data.split.test",
         )
-    spec = settled(spec, main.rows, has_test_set=test is not None)
+    moments = splits.moments_of(main)
+    rows = main.rows if moments is None else int(moments.max()) + 1
+    spec = splits.settled(spec, rows, has_test_set=test is not None or spec.has_test_set)
     classes = _classes(spec, main, loss)
     with _blaming("classes"):
         numbers = labels.encode(main, classes) if classes else None
+    # With a class at each step, the first step's stands for the sample.
+    parts = splits.split(main, spec.split, None if numbers is None else numbers[:, 0], moments)
+    if main.columns and not columns:
+        main, parts = fitting.fitted(main, parts, scales=spec.normalize != "none")
+    elif main.columns:
+        main, parts = fitting.as_fitted(main, parts)
+    if isinstance(spec, FileSpec) and spec.test_path:
+        with _blaming("test_path"):
+            _, whole, test = read_file(
+                Path(spec.test_path), spec, main.columns, bool(classes), memory
+            )
+            test = fitting.scaled_by_series(test or whole)
     if test:
-        _require_alike(main, test)
+        main, test = _alike(main, test, memory)
         if classes:
             with _blaming("test_path"):
                 labels.encode(test, classes)
-    # With a class at each step, the first step's stands for the sample.
-    parts = split(main, spec.split, None if numbers is None else numbers[:, 0])
     dataset = Dataset(spec, main, test, describe(main, test, classes), parts)
     dataset.warnings.extend([*main.warnings, *(test.warnings if test else ())])
     dataset.warnings.extend(_doubts(dataset, loss))
     return dataset
-
-
-def read_file(
-    path: Path, as_sequences: bool, max_length: int | None, memory: int
-) -> tuple[Recording, Recording | None]:
-    """The samples, and the test set when the files bring one of their own."""
-    try:
-        if as_sequences:
-            return sequences.read(path, max_length, memory), None
-        if sequences.is_sequence_file(path):
-            message = f"{path} holds sequences, not NumPy arrays"
-            raise DataError(message, help="write `source: sequences`", file=path)
-        return arrays.read(path, memory)
-    except OSError as error:
-        raise DataError(f"cannot read {path}: {error.strerror or error}", file=path) from error
 
 
 @contextmanager
@@ -110,33 +114,23 @@ def _blaming(key: str) -> Iterator[None]:
         raise
 
 
-def _read_key(spec: FileSpec, key: str, memory: int) -> tuple[Recording, Recording | None]:
-    path, max_length = Path(getattr(spec, key)), getattr(spec, "max_length", None)
-    with _blaming(key):
-        return read_file(path, spec.source == "sequences", max_length, memory)
-
-
-def _read(spec: DataSpec, memory: int, home: Path) -> tuple[Recording, Recording | None]:
+def _read(
+    spec: DataSpec, columns: Columns | None, for_classes: bool, memory: int, home: Path
+) -> tuple[DataSpec, Recording, Recording | None]:
     if isinstance(spec, MackeyGlassSpec):
         series = mackey_glass.integrate(spec.length, spec.tau)[:, None]
-        windows = Windows(spec.window, spec.horizon, spec.lead)
-        return Recording.of("the Mackey-Glass series", series, series, windows=windows), None
+        windows, timeline = Windows.of(spec), Timeline(edges=np.array([0, spec.length]))
+        origin = "the Mackey-Glass series"
+        return spec, Recording.of(origin, series, series, windows=windows, timeline=timeline), None
     if not isinstance(spec, FileSpec):
-        return builtin.read(spec.source, home, memory)
-    main, test = _read_key(spec, "path", memory)
-    if spec.test_path:
-        whole, own_test = _read_key(spec, "test_path", memory)
-        test = own_test or whole
-    if test and main.lengths is not None and test.lengths is not None:
-        both, steps = (main, test), max(main.row_shape[0], test.row_shape[0])
-        per_step = all(part.targets.shape[1:2] == part.row_shape[:1] for part in both)
-        main, test = (sequences.lengthened(part, steps, per_step, memory) for part in both)
-    return main, test
+        return spec, *builtin.read(spec.source, home, memory)
+    with _blaming("path"):
+        return read_file(Path(spec.path), spec, columns, for_classes, memory)
 
 
 def _classes(spec: DataSpec, main: Recording, loss: LossSpec | None) -> tuple[str, ...] | None:
     listed: tuple[str, ...] | None = getattr(spec, "classes", None)
-    if listed or main.windows:
+    if listed or (main.windows and main.targets.dtype.kind == "f"):
         return listed
     targets = main.real_targets()
     if loss is None or not isinstance(spec, FileSpec) or targets.dtype.kind in "US":
@@ -168,7 +162,14 @@ def describe(main: Recording, test: Recording | None, classes: tuple[str, ...] |
     )
 
 
-def _require_alike(main: Recording, test: Recording) -> None:
+def _alike(main: Recording, test: Recording, memory: int) -> tuple[Recording, Recording]:
+    """Both, with sequences padded to one length."""
+    if main.lengths is not None and test.lengths is not None:
+        both, steps = (main, test), max(main.row_shape[0], test.row_shape[0])
+        per_step = all(part.targets.shape[1:2] == part.row_shape[:1] for part in both)
+        per_step = main.columns.per_step if main.columns else per_step
+        main, test = (sequences.lengthened(part, steps, per_step, memory) for part in both)
+    require_samples(test)
     for name, ours, theirs in (
         ("samples", main.sample_shape, test.sample_shape),
         ("targets", main.target_shape or (1,), test.target_shape or (1,)),
@@ -183,6 +184,16 @@ def _require_alike(main: Recording, test: Recording) -> None:
     if (main.targets.dtype.kind in "US") != (test.targets.dtype.kind in "US"):
         message = f"only one of {main.origin} and {test.origin} has words as its targets"
         raise DataError(message, key="data.test_path")
+    return main, test
+
+
+def require_samples(recording: Recording) -> None:
+    if recording.windows and not len(recording.sample_ids):
+        raise DataError(
+            f"{recording.origin} has {counted(recording.rows, 'row')}, but a window with its "
+            f"targets needs {recording.windows.span:,} unbroken ones",
+            file=recording.origin,
+        )
 
 
 def _doubts(dataset: Dataset, loss: LossSpec | None) -> list[Diagnostic]:
@@ -194,7 +205,7 @@ def _doubts(dataset: Dataset, loss: LossSpec | None) -> list[Diagnostic]:
     if loss is None and classes and len(classes) > max(main.real_targets().size // 3, labels.FEW):
         message = f"the whole-number targets make {len(classes):,} classes"
         found.append(warning("data", message, "if they are amounts, write `loss: mse`"))
-    if loss is None and not classes and not main.windows:
+    if loss is None and not classes and labels.are_whole(main.real_targets()[:1000]):
         distinct = main.distinct_targets
         if len(distinct) <= labels.FEW and labels.are_whole(distinct):
             message = f"the targets are {len(distinct)} whole numbers, and are trained as amounts"

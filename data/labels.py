@@ -1,5 +1,8 @@
 """Class labels: as written in the data, and as the numbers that a network gives."""
 
+import re
+from collections.abc import Sequence
+
 import numpy as np
 
 from trainnet.data.recording import Array, Recording
@@ -12,6 +15,19 @@ def _written(value: object) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+def as_array(written: Sequence[str]) -> Array:
+    """Whole numbers sort by value, as long as they can be given back as written."""
+    are_numbers = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in written)
+    return np.array(written, np.int64 if are_numbers else np.str_)
+
+
+def positions(names: Sequence[str], among: Sequence[str]) -> list[int]:
+    """Of each name, or else of the same in another letter case; -1 for none."""
+    exact = {name: place for place, name in enumerate(among)}
+    loose = {name.casefold(): place for place, name in enumerate(among)}
+    return [exact.get(name, loose.get(name.casefold(), -1)) for name in names]
 
 
 def are_labels(targets: Array) -> bool:
@@ -29,8 +45,9 @@ def classes_of(recording: Recording) -> tuple[str, ...]:
 
 def encode(recording: Recording, classes: tuple[str, ...]) -> Array:
     """Each target's position in `classes`; at padded steps, any position."""
-    numbers, found = {name: number for number, name in enumerate(classes)}, classes_of(recording)
-    if unknown := [name for name in found if name not in numbers]:
+    found = classes_of(recording)
+    numbers = positions(found, classes)
+    if unknown := [name for name, number in zip(found, numbers, strict=True) if number < 0]:
         known = ", ".join(classes[:12]) + (", ..." if len(classes) > 12 else "")
         raise DataError(
             f"{recording.origin} has the label `{unknown[0]}`, which is not one of the "
@@ -38,7 +55,8 @@ def encode(recording: Recording, classes: tuple[str, ...]) -> Array:
             help="to train on every class, list them all in `data.classes`",
             file=recording.origin,
         )
-    table = np.array([numbers[name] for name in found], np.int32)
-    positions = np.searchsorted(recording.distinct_targets, recording.targets)
-    encoded: Array = table.take(positions, mode="clip").reshape(recording.rows, -1)
+    places = np.searchsorted(recording.distinct_targets, recording.targets)
+    encoded: Array = (
+        np.array(numbers, np.int32).take(places, mode="clip").reshape(recording.rows, -1)
+    )
     return encoded

@@ -1,17 +1,22 @@
 """Samples as a source delivers them: not yet split, scaled or labelled."""
 
 import hashlib
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from trainnet.data.columns import Columns
 from trainnet.netcfg.errors import DataError, Diagnostic, byte_size
+from trainnet.netcfg.sources import WindowedSpec
+
+if TYPE_CHECKING:
+    from trainnet.data.times import Times
 
 Array = NDArray[Any]
 
@@ -27,6 +32,12 @@ class Windows:
     window: int
     horizon: int
     lead: int
+    relative: bool = False
+    season: int | None = None
+
+    @classmethod
+    def of(cls, spec: WindowedSpec) -> "Windows":
+        return cls(spec.window, spec.horizon, spec.lead, spec.relative, spec.season)
 
     @property
     def first_target(self) -> int:
@@ -35,6 +46,23 @@ class Windows:
     @property
     def span(self) -> int:
         return self.first_target + self.horizon
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timeline:
+    """How the rows of a series, or of many, follow each other."""
+
+    edges: Array  # the row where each unbroken stretch begins, then the number of rows
+    times: "Times | None" = None
+    series: Array | None = None  # each row's, as a position in `names`
+    names: tuple[str, ...] = ()
+    # [series, targets], once each series has been scaled: raw = value * spread + center.
+    center: Array | None = None
+    spread: Array | None = None
+
+    def stretch_starts(self, rows: Array) -> Array:
+        starts: Array = self.edges[np.searchsorted(self.edges, rows, "right") - 1]
+        return starts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +76,12 @@ class Recording:
     targets: Array
     lengths: Array | None = None
     windows: Windows | None = None
+    timeline: Timeline | None = None  # with `windows`
+    filled: Array | None = None  # like `targets`: true where a value only stands in for a gap
+    columns: Columns | None = None  # when it was read from a table
+    keys: tuple[str, Sequence[object] | Array] | None = (
+        None  # what tells the samples apart, and its name
+    )
     warnings: tuple[Diagnostic, ...] = ()
 
     @classmethod
@@ -93,6 +127,38 @@ class Recording:
             return None
         return int(self.lengths.min())
 
+    @cached_property
+    def sample_ids(self) -> Array:
+        """In a series, the windows that lie in one stretch and have a real target."""
+        if not (self.windows and self.timeline):
+            return np.arange(self.rows, dtype=np.int32)
+        edges, span = self.timeline.edges, self.windows.span
+        counts = np.maximum(np.diff(edges) - span + 1, 0)
+        skipped = (edges[:-1] - np.cumsum(counts) + counts).astype(np.int32)
+        ids: Array = np.arange(counts.sum(), dtype=np.int32) + np.repeat(skipped, counts)
+        if self.filled is not None and len(ids):
+            ids = ids[self.real_counts()[ids] > 0]
+        return ids
+
+    def real_counts(self) -> Array:
+        """For each window, its targets that were not filled in."""
+        assert self.windows
+        assert self.filled is not None
+        before = np.append(0, np.cumsum((~self.filled).sum(1)))[self.windows.first_target :]
+        counts: Array = before[self.windows.horizon :] - before[: -self.windows.horizon]
+        return counts
+
+    @property
+    def relative_inputs(self) -> tuple[int, ...] | None:
+        """With `relative`, the inputs that are targets too."""
+        if not (self.windows and self.windows.relative):
+            return None
+        return tuple(self.columns.target_inputs) if self.columns else (0,)
+
+    def with_inputs(self, inputs: Array, **changes: Any) -> "Recording":
+        shape, dtype = inputs.shape[1:], inputs.dtype.name
+        return replace(self, load_inputs=lambda: inputs, row_shape=shape, dtype=dtype, **changes)
+
     def samples(self, ids: Array) -> Array:
         """[len(ids), values]."""
         rows = ids[:, None] + np.arange(self.windows.window) if self.windows else ids
@@ -109,11 +175,17 @@ class Recording:
     @property
     def has_step_targets(self) -> bool:
         """The targets run along the inputs' padded steps, so their padding means nothing."""
+        if self.columns and not self.columns.per_step:
+            return False
         return self.shortest is not None and self.targets.shape[1:2] == self.row_shape[:1]
 
     def real_targets(self) -> Array:
         real = self.real_steps(np.arange(self.rows)) if self.has_step_targets else None
-        return self.targets if real is None else self.targets[real]
+        targets = self.targets if real is None else self.targets[real]
+        if self.filled is None:
+            return targets
+        known: Array = targets[~(self.filled if real is None else self.filled[real])]
+        return known
 
     def digest(self) -> str:
         """Of the values, so that saving the same data again changes nothing."""
@@ -123,28 +195,6 @@ class Recording:
                 for ids in chunks(np.arange(self.rows), array[0].size):
                     digest.update(array[ids[0] : ids[-1] + 1].tobytes())
         return digest.hexdigest()[:32]
-
-    def require_finite(self, padded_targets: bool = True) -> None:
-        """Padded steps may hold anything. Without `padded_targets`, checks the targets alone."""
-        arrays = {"x": self.inputs} if padded_targets else {}
-        for name, array in (arrays | {"y": self.targets}).items():
-            if array.dtype.kind != "f":
-                continue
-            is_padded = name == "x" or (padded_targets and self.has_step_targets)
-            for ids in chunks(np.arange(self.rows), array[0].size):
-                part = array[ids[0] : ids[-1] + 1]
-                wrong = ~(np.abs(part) <= np.finfo(np.float32).max)
-                if is_padded and (real := self.real_steps(ids)) is not None:
-                    wrong[~real] = False
-                if wrong.any():
-                    first, *rest = np.argwhere(wrong)[0]
-                    place = ", ".join(map(str, [ids[0] + first, *rest]))
-                    raise DataError(
-                        f"in {self.origin}, `{name}[{place}]` is {part[(first, *rest)]}",
-                        help="every value must be a finite float32: fill or remove that sample; "
-                        "if it is padding, save `lengths` too",
-                        file=self.origin,
-                    )
 
     @cached_property
     def distinct_targets(self) -> Array:

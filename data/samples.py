@@ -6,17 +6,20 @@ from math import prod
 
 import numpy as np
 
-from trainnet.data import labels
+from trainnet.data import gaps, labels
 from trainnet.data.dataset import Dataset
 from trainnet.data.recording import Array, Recording, chunks
 from trainnet.data.scaling import Scaler, fit
+from trainnet.data.splits import covered_rows
 from trainnet.netcfg.config import Config
+from trainnet.netcfg.tables import Gaps
 
 
 @dataclass(frozen=True)
 class Scalers:
     inputs: Scaler
     targets: Scaler | None  # None for classes
+    series_spread: float = 1.0  # the mean of the spreads that each series was scaled by first
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,53 +28,60 @@ class Samples:
 
     recording: Recording
     ids: Array
-    targets: Array  # int32 class numbers, or scaled float32
+    targets: Array  # int32 class numbers, or scaled float32; -1 or NaN where one was filled in
     steps: int  # of the network's output
     values: int  # targets in each step
     lengths: Array | None = None  # real steps of each sample's output, when they vary
+    counts: Array | None = None  # real targets of each sample, when they vary
+    anchors: Array | None = None  # with `relative`, each window's last values, scaled as targets
 
     def __len__(self) -> int:
         return len(self.ids)
 
-    @property
-    def target_stride(self) -> int:
-        return prod(self.targets.shape[1:])
-
-    def real_steps(self, ids: Array) -> Array:
-        """[len(ids), steps]: which of the network's output steps count."""
-        real: Array = np.arange(self.steps) < self._lengths(ids)[:, None]
-        return real
-
-    def _lengths(self, ids: Array) -> Array:
-        return np.full(len(ids), self.steps) if self.lengths is None else self.lengths[ids]
-
     def target_counts(self, ids: Array) -> Array:
         """How many terms each sample adds to the loss."""
-        return self._lengths(ids) * self.values
+        if self.counts is None:
+            return np.full(len(ids), self.steps * self.values)
+        counts: Array = self.counts[ids]
+        return counts
 
-    def truth(self, ids: Array) -> Array:
-        """[len(ids), steps, values]: class numbers, or amounts in their own units."""
+    def _per_target(self, table: Array, ids: Array) -> Array:
         windows = self.recording.windows
         rows = ids[:, None] + windows.first_target + np.arange(windows.horizon) if windows else ids
-        table = self.targets if self.targets.dtype.kind == "i" else self.recording.targets
-        truth: Array = table[rows].reshape(len(ids), self.steps, self.values)
-        return truth
+        picked: Array = table[rows].reshape(len(ids), self.steps, self.values)
+        return picked
 
-    def last_seen(self, ids: Array) -> Array | None:
-        """For a series, each target's value at the end of the window: [len(ids), targets]."""
-        windows = self.recording.windows
-        return self.recording.targets[ids + windows.window - 1] if windows else None
+    def is_real(self, ids: Array) -> Array:
+        """[len(ids), steps, values]: the targets that are neither padding nor filled in."""
+        filled = self.recording.filled
+        real = np.ones((len(ids), self.steps, self.values), bool)
+        if filled is not None:
+            real = ~self._per_target(filled, ids)
+        if self.lengths is not None:
+            real &= (np.arange(self.steps) < self.lengths[ids, None])[..., None]
+        return real
+
+    def truth(self, ids: Array) -> Array:
+        """Like `is_real`: class numbers, or amounts as the recording has them."""
+        if self.targets.dtype.kind != "i":
+            return self._per_target(self.recording.targets, ids)
+        numbers: Array = self.targets[ids].reshape(len(ids), self.steps, 1)
+        return numbers
 
 
 def fit_scalers(dataset: Dataset, config: Config) -> Scalers:
     main, ids, method = dataset.main, dataset.split.train, dataset.spec.normalize
-    channels = config.input.channels
-    # A series is measured by its rows, so that the middle ones do not count once a window.
-    rows = np.arange(ids[-1] + main.windows.span) if main.windows else ids
-    by_rows = main.windows is not None and config.input.step_size == main.row_size
+    channels, windows, rows, input_rows = config.input.channels, main.windows, ids, ids
+    if windows:  # measured by its rows, so that the middle ones do not count once a window
+        rows = input_rows = np.flatnonzero(covered_rows(main, ids, windows.span))
+        if main.columns and main.columns.sees_ahead:  # the last rows look past the training split
+            input_rows = np.flatnonzero(covered_rows(main, ids, windows.window))
+    by_rows = windows is not None and config.input.step_size == main.row_size
 
     def input_parts() -> Iterator[Array]:
-        for part in chunks(rows if by_rows else ids, config.input.size):
+        for part in (
+            chunks(input_rows, main.row_size) if by_rows else chunks(ids, config.input.size)
+        ):
             values = main.inputs[part] if by_rows else main.samples(part)
             if (real := main.real_steps(part)) is not None:
                 values = values.reshape(*real.shape, -1)[real]
@@ -80,11 +90,14 @@ def fit_scalers(dataset: Dataset, config: Config) -> Scalers:
     inputs = Scaler.identity(channels) if method == "none" else fit(method, input_parts())
     if config.loss.for_classes:
         return Scalers(inputs, None)
-    targets, width = main.targets[rows], _target_width(main, config)
+    targets = main.targets[rows]
+    width = prod(targets.shape[1:]) if windows else config.target_size
     if (lengths := output_lengths(main, config)) is not None:
         steps = np.arange(config.output.steps or 1)
         targets = targets.reshape(len(rows), len(steps), -1)[steps < lengths[rows, None]]
-    return Scalers(inputs, fit(method, [targets.reshape(-1, width, 1)]))
+    saved = main.columns.series.values() if main.columns else ()
+    spread = float(np.mean([spreads[-width:] for _, spreads in saved])) if saved else 1.0
+    return Scalers(inputs, fit(method, [targets.reshape(-1, width, 1)]), spread)
 
 
 def output_lengths(recording: Recording, config: Config) -> Array | None:
@@ -94,35 +107,41 @@ def output_lengths(recording: Recording, config: Config) -> Array | None:
     return np.array([config.output_length(length) for length in distinct.tolist()])[places]
 
 
-def _target_width(recording: Recording, config: Config) -> int:
-    """The targets that get a scale each."""
-    return prod(recording.targets.shape[1:]) if recording.windows else config.output.step_size
-
-
 def require_targets(recording: Recording, config: Config) -> None:
     """Targets that happen to be as many as the steps have no padding, unless they are per step."""
     if recording.has_step_targets and not config.output.is_sequence:
-        recording.require_finite(padded_targets=False)
+        gaps.require_none(recording, Gaps(), "y", is_padded=False)
 
 
 def samples_of(recording: Recording, config: Config, scalers: Scalers) -> Samples:
     """Every sample of `recording`."""
     require_targets(recording, config)
+    windows, filled, anchors = recording.windows, recording.filled, None
     if scalers.targets:
         columns = recording.targets.reshape(-1, len(scalers.targets.center))
         with np.errstate(over="ignore", invalid="ignore"):  # padded steps may hold anything
             targets = scalers.targets.apply(columns).astype(np.float32).reshape(recording.rows, -1)
     else:
         targets = labels.encode(recording, config.classes)
-    windows = recording.windows
-    return Samples(
+    if windows and windows.relative:
+        anchors = targets[windows.window - 1 :]
+    if filled is not None:
+        nothing = targets.dtype.type(np.nan if scalers.targets else -1)
+        targets = np.where(filled.reshape(targets.shape), nothing, targets)
+    samples = Samples(
         recording=recording,
-        ids=np.arange(recording.rows - (windows.span - 1 if windows else 0), dtype=np.int32),
+        ids=recording.sample_ids,
         targets=targets[windows.first_target :] if windows else targets,
         steps=config.output.steps or 1,
-        values=config.output.step_size if scalers.targets else 1,
+        values=config.target_size,
         lengths=output_lengths(recording, config),
+        anchors=anchors,
     )
+    if windows:
+        return samples if filled is None else replace(samples, counts=recording.real_counts())
+    if filled is None and samples.lengths is None:
+        return samples
+    return replace(samples, counts=samples.is_real(samples.ids).sum((1, 2)))
 
 
 def split_samples(dataset: Dataset, config: Config, scalers: Scalers) -> dict[str, Samples]:

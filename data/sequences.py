@@ -1,16 +1,15 @@
 """The `sequences` source: samples of different lengths, padded to the longest."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from trainnet.data import soli, ts_file
 from trainnet.data.recording import Array, Recording, require_fit, require_path
-from trainnet.netcfg.errors import DataError, Diagnostic, counted
+from trainnet.netcfg.errors import Diagnostic, counted
 from trainnet.netcfg.fields import warning
 
-_SHORTER = "set `data.max_length`, or use fewer samples"
+SHORTER = "set `data.max_length`, or use fewer samples"
 
 
 def is_sequence_file(path: Path) -> bool:
@@ -23,39 +22,34 @@ def _soli_files(path: Path) -> list[Path]:
     return [f for f in found if f.suffix.lower() in soli.SUFFIXES and not f.name.startswith(".")]
 
 
-def read(path: Path, max_length: int | None, memory: int) -> Recording:
+def read(path: Path, max_length: int | None, allows_gaps: bool, memory: int) -> Recording:
     require_path(path)
     if files := _soli_files(path):
         sequences, step_labels, full_lengths, held = [], [], [], 0
         for file in files:
             frames, labels, length = soli.read(file, max_length, memory)
             held += frames.nbytes
-            require_fit(str(path), held, memory, _SHORTER)
+            require_fit(str(path), held, memory, SHORTER)
             sequences.append(frames)
             step_labels.append(labels)
             full_lengths.append(length)
         targets = _padded(path, step_labels, memory)
-    elif path.suffix.lower() == ".ts":
+    else:
         require_fit(str(path), 4 * path.stat().st_size, memory, "use fewer samples")
-        sequences, targets = ts_file.read(path)
+        sequences, targets = ts_file.read(path, allows_gaps)
         full_lengths = [len(sequence) for sequence in sequences]
         sequences = [sequence[:max_length] for sequence in sequences]
-    else:
-        raise DataError(
-            f"{path} is neither a `.ts` file nor a folder with `.h5` files",
-            help="for NumPy files, write `source: arrays`",
-            file=path,
-        )
     lengths = np.array([len(sequence) for sequence in sequences], np.int32)
-    inputs, notes = _padded(path, sequences, memory), _cut_notes(path, full_lengths, max_length)
-    return Recording.of(str(path), inputs, targets, lengths=lengths, warnings=notes)
+    inputs, notes = _padded(path, sequences, memory), cut_notes(path.name, full_lengths, max_length)
+    keys = ("file", [str(file) for file in files]) if files else None
+    return Recording.of(str(path), inputs, targets, lengths=lengths, keys=keys, warnings=notes)
 
 
-def _cut_notes(path: Path, lengths: list[int], max_length: int | None) -> tuple[Diagnostic, ...]:
+def cut_notes(name: str, lengths: list[int], max_length: int | None) -> tuple[Diagnostic, ...]:
     cut = sum(length > (max_length or length) for length in lengths)
     message = (
         f"`max_length` keeps the first {max_length} steps of {counted(cut, 'longer sequence')} "
-        f"in {path.name}; the longest has {max(lengths):,}"
+        f"in {name}; the longest has {max(lengths):,}"
     )
     return (warning("data.max_length", message),) if cut else ()
 
@@ -63,7 +57,7 @@ def _cut_notes(path: Path, lengths: list[int], max_length: int | None) -> tuple[
 def _padded(path: Path, sequences: list[Array], memory: int) -> Array:
     """Empties `sequences` as it goes, so that the data is not held twice."""
     shape = (len(sequences), max(map(len, sequences)), *sequences[0].shape[1:])
-    require_fit(str(path), int(np.prod(shape)) * sequences[0].itemsize, memory, _SHORTER)
+    require_fit(str(path), int(np.prod(shape)) * sequences[0].itemsize, memory, SHORTER)
     padded = np.zeros(shape, sequences[0].dtype)
     while sequences:
         sequence = sequences.pop()
@@ -76,15 +70,12 @@ def lengthened(recording: Recording, steps: int, step_targets: bool, memory: int
     extra = steps - recording.row_shape[0]
     if not extra:
         return recording
-    require_fit(recording.origin, recording.nbytes * steps // (steps - extra), memory, _SHORTER)
+    require_fit(recording.origin, recording.nbytes * steps // (steps - extra), memory, SHORTER)
 
     def pad(array: Array) -> Array:
         return np.pad(array, [(0, 0), (0, extra), *[(0, 0)] * (array.ndim - 2)])
 
-    inputs = pad(recording.inputs)
-    return replace(
-        recording,
-        load_inputs=lambda: inputs,
-        row_shape=inputs.shape[1:],
-        targets=pad(recording.targets) if step_targets else recording.targets,
-    )
+    targets, filled = recording.targets, recording.filled
+    if step_targets:
+        targets, filled = pad(targets), None if filled is None else pad(filled)
+    return recording.with_inputs(pad(recording.inputs), targets=targets, filled=filled)

@@ -21,24 +21,35 @@ class Split:
     test: Array
 
 
-def split(recording: Recording, spec: SplitSpec, classes: Array | None) -> Split:
+def moments_of(recording: Recording) -> Array | None:
+    """For many series, each row's place among all their times: they share the split's dates.
+    Series without times are taken to end together."""
+    timeline = recording.timeline
+    if not timeline or timeline.series is None:
+        return None
+    if timeline.times is not None:
+        return np.unique(timeline.times.instants, return_inverse=True)[1]
+    sizes = np.bincount(timeline.series)
+    moments: Array = np.arange(recording.rows) - np.cumsum(sizes)[timeline.series] + sizes.max()
+    return moments
+
+
+def split(
+    recording: Recording, spec: SplitSpec, classes: Array | None, moments: Array | None
+) -> Split:
     """`classes` has a class number for each sample, to keep in proportion."""
-    counts = _counts(recording, spec)
-    edges = np.cumsum([0, *counts])
+    rows = recording.rows if moments is None else int(moments.max()) + 1
+    counts = _counts(recording.origin, rows, spec)
+    edges = np.cumsum([0, *counts]).tolist()
     if recording.windows:
-        ids = [
-            _windows(recording, recording.windows, part, int(start), int(stop))
-            for part, start, stop in zip(PARTS, edges, edges[1:], strict=False)
-        ]
+        parts = zip(PARTS, pairwise(edges), strict=True)
+        ids = [_windows(recording, recording.windows, moments, rows, *part) for part in parts]
     else:
-        order = (
-            _shuffled(recording.rows, spec.seed, classes)
-            if spec.shuffle and counts[0] < recording.rows
-            else None
-        )
         ids = [np.arange(start, stop) for start, stop in pairwise(edges)]
-        ids = ids if order is None else [np.sort(order[part]) for part in ids]
-    return Split(*(part.astype(np.int32) for part in ids))
+        if spec.shuffle and counts[0] < rows:
+            order = _shuffled(rows, spec.seed, classes)
+            ids = [np.sort(order[part]) for part in ids]
+    return Split(*(part.astype(np.int32, copy=False) for part in ids))
 
 
 def _count(portion: float | None, rows: int) -> int:
@@ -59,15 +70,14 @@ def settled(spec: DataSpec, rows: int, has_test_set: bool) -> DataSpec:
     return spec.model_copy(update={"split": spec.split.model_copy(update=shares)})
 
 
-def _counts(recording: Recording, spec: SplitSpec) -> tuple[int, int, int]:
-    rows = recording.rows
+def _counts(origin: str, rows: int, spec: SplitSpec) -> tuple[int, int, int]:
     train, validation, test = (_count(getattr(spec, part), rows) for part in PARTS)
     rest = rows - validation - test
     if spec.train is None or (isinstance(spec.train, float) and abs(train - rest) <= 1):
         train = rest  # fractions that sum to 1 may round to a row more or less
     if not 1 <= train <= rest:
         raise DataError(
-            f"{recording.origin} has {counted(rows, 'row')}, but the split needs "
+            f"{origin} has {counted(rows, 'row')}, but the split needs "
             f"{max(train, 1) + validation + test:,}: {max(train, 1):,} to train on, "
             f"{validation:,} for validation and {test:,} for test"
             if spec.train != 0
@@ -78,19 +88,43 @@ def _counts(recording: Recording, spec: SplitSpec) -> tuple[int, int, int]:
     return train, validation, test
 
 
-def _windows(recording: Recording, windows: Windows, part: str, start: int, stop: int) -> Array:
+def _windows(
+    recording: Recording,
+    windows: Windows,
+    moments: Array | None,
+    rows: int,
+    part: str,
+    bounds: tuple[int, int],
+) -> Array:
     """The windows whose targets all lie in these rows. Their inputs may look further back."""
-    ids = np.arange(max(start - windows.first_target, 0), stop - windows.span + 1)
-    if stop > start and not len(ids):
+    (start, stop), ids = bounds, recording.sample_ids
+    first, last = ids, ids
+    if len(ids):
+        first, last = ids + windows.first_target, ids + (windows.span - 1)
+    if moments is not None:
+        first, last = moments[first], moments[last]
+    inside: Array = ids[(first >= start) & (last < stop)]
+    if stop > start and not len(inside):
         needed = windows.span if part == "train" else windows.horizon
+        broken = ", unbroken and in one series," * (stop - start >= needed)
         raise DataError(
-            f"the {part} split has {counted(stop - start, 'row')} of the {recording.rows:,} in "
-            f"{recording.origin}, but needs at least {needed:,} for a window of "
+            f"the {part} split has {counted(stop - start, 'row')} of the {rows:,} in "
+            f"{recording.origin}, but needs at least {needed:,}{broken} for a window of "
             f"{windows.window:,}, a lead of {windows.lead:,} and a horizon of {windows.horizon:,}",
-            help="use more rows, a shorter window or horizon, or another `data.split`",
+            help="use more rows, a shorter window or horizon, or another `data.split`"
+            + "; `missing: fill` leaves fewer breaks than `drop`" * bool(broken),
             key="data.window" if part == "train" else "data.horizon",
         )
-    return ids if stop > start else ids[:0]
+    return inside
+
+
+def covered_rows(recording: Recording, ids: Array, length: int) -> Array:
+    """The rows that `length` rows from each of `ids` reach, as a mask."""
+    marks = np.zeros(recording.rows + 1, np.int32)
+    marks[ids] = 1
+    marks[ids + length] -= 1
+    covered: Array = np.cumsum(marks[:-1], dtype=np.int32) > 0
+    return covered
 
 
 def _shuffled(rows: int, seed: int, classes: Array | None) -> Array:

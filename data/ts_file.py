@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from trainnet.data import labels
 from trainnet.data.recording import Array
 from trainnet.netcfg.errors import DataError, Source, Span, counted
 
@@ -14,7 +15,7 @@ _STAMPED = re.compile(r"\([^(),]*,([^()]*)\)")  # (time, value)
 _MISSING = ("?", "nan", "na", "")
 
 
-def read(path: Path) -> tuple[list[Array], Array]:
+def read(path: Path, allows_gaps: bool) -> tuple[list[Array], Array]:
     """Each sequence as [steps, channels], and the targets."""
     raw = path.read_bytes()
     text = re.sub("\r\n?", "\n", raw.decode(json.detect_encoding(raw), errors="replace"))
@@ -33,7 +34,7 @@ def read(path: Path) -> tuple[list[Array], Array]:
             continue
         *channels, target = _STAMPED.sub(r"\1", line).split(":")
         _require_target(headers, channels, target.strip(), place)
-        sequences.append(_sequence(channels, place))
+        sequences.append(_sequence(channels, place, allows_gaps))
         targets.append(target.strip())
         if len(channels) != (first := sequences[0].shape[1]):
             message = f"this line has {counted(len(channels), 'channel')}, the first {first}"
@@ -41,7 +42,8 @@ def read(path: Path) -> tuple[list[Array], Array]:
     if not sequences:
         problem = "no sequences after `@data`" if "@data" in headers else "no `@data` line"
         raise DataError(f"{path} has {problem}", help="is it a UEA or sktime file?", file=path)
-    return sequences, _targets(targets, _is_set(headers, "@targetlabel"))
+    are_amounts = _is_set(headers, "@targetlabel")
+    return sequences, np.array(targets, np.float64) if are_amounts else labels.as_array(targets)
 
 
 def _is_set(headers: dict[str, list[str]], key: str) -> bool:
@@ -81,12 +83,17 @@ def _is_number(cell: str) -> bool:
         return False
 
 
-def _sequence(channels: list[str], place: Span) -> Array:
+def _sequence(channels: list[str], place: Span, allows_gaps: bool) -> Array:
     columns = []
     for number, channel in enumerate(channels, 1):
         cells = channel.split(",")
         while cells and cells[-1].strip().lower() in _MISSING:
             cells.pop()  # the archive pads short sequences this way
+        gaps = [
+            at for at, cell in enumerate(cells) if allows_gaps and cell.strip().lower() in _MISSING
+        ]
+        for at in gaps:
+            cells[at] = "0"
         try:
             values = np.array(cells, np.float64)
             is_whole = bool((np.abs(values) <= np.finfo(np.float32).max).all())
@@ -96,20 +103,15 @@ def _sequence(channels: list[str], place: Span) -> Array:
             step, cell = next(pair for pair in enumerate(cells, 1) if not _is_number(pair[1]))
             raise DataError(
                 f"step {step} of channel {number} is `{cell.strip()[:40]}`, not a number",
-                help="fill or remove it; only a sequence's end may be missing",
+                help="mend it; for `?` and `NaN`, set `data.missing` to `drop` or `fill`",
                 span=place,
             )
+        values[gaps] = np.nan
         columns.append(values)
     lengths = sorted({len(column) for column in columns})
-    if len(lengths) > 1 or not lengths[0]:
+    if allows_gaps and lengths[0]:
+        columns = [np.pad(c, (0, lengths[-1] - len(c)), constant_values=np.nan) for c in columns]
+    elif len(lengths) > 1 or not lengths[0]:
         message = f"the channels of this line have {' and '.join(map(str, lengths))} steps"
         raise DataError(message, help="each needs the same number, at least 1", span=place)
     return np.stack(columns, axis=1)
-
-
-def _targets(written: list[str], are_amounts: bool) -> Array:
-    if are_amounts:
-        return np.array(written, np.float64)
-    # Whole numbers sort by value, as long as they can be given back as written.
-    are_whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in written)
-    return np.array(written, np.int64 if are_whole else np.str_)

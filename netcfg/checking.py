@@ -189,7 +189,7 @@ def check_section(node: Node, spec: type[S], key: str, label: str, report: Repor
         target = node.at(*str(finding.key).split("."))
         span = target.place if isinstance(target.value, dict) else target.span
         report.add(replace(finding, key=f"{key}.{finding.key}", span=span))
-        valid &= finding.severity == "warning"
+        valid &= finding.severity != "error"
     return checked if valid else None
 
 

@@ -53,6 +53,11 @@ class Config:
         return augment if augment and (augment.shift or augment.rotate or augment.flip) else None
 
     @property
+    def target_size(self) -> int:
+        """Targets in each step of the output."""
+        return 1 if self.loss.for_classes else self.output.step_size // self.loss.outputs_each
+
+    @property
     def lone_norm(self) -> Layer | None:
         """The batch norm, if any, to which one sample gives one value per channel."""
         for layer in leaves(self.layers):
@@ -113,7 +118,7 @@ def resolve(draft: Draft, facts: DataFacts | None) -> Config:
     report = draft.report
     data_failed = draft.has("data") and facts is None
     shape = _input_shape(draft, facts, data_failed)
-    outputs_for = partial(head.outputs_needed, facts) if facts else lambda _: 0
+    outputs_for = partial(head.outputs_needed, facts, draft.loss) if facts else lambda _: 0
     walk = Walk(draft.layers, report, None if data_failed else outputs_for)
     is_as_saved = bool(facts and shape and shape.axes == facts.input_shape)
     layers, output = walk.start(draft.layers, shape, is_as_saved)
@@ -183,7 +188,7 @@ def _input_shape(draft: Draft, facts: DataFacts | None, data_failed: bool) -> Sh
         )
     same_steps = axes[0] == facts.input_shape[0] and len(axes) >= min(len(facts.input_shape), 2)
     if sequence is None:
-        arrays = draft.data is not None and draft.data.source == "arrays"
+        arrays = draft.data is not None and draft.data.source in ("arrays", "table")
         sequence = (facts.sequence and same_steps) or (
             arrays and draft.starts_with_rnn and len(axes) < 3
         )

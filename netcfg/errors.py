@@ -13,6 +13,7 @@ class Source:
     name: str
     text: str = field(default="", repr=False)
     folder: Path = Path()  # relative paths in the text start here
+    first_line: int = 1  # of `text`, when it is only a part of its file
 
     @cached_property
     def lines(self) -> list[str]:
@@ -37,7 +38,7 @@ class Diagnostic:
     span: Span | None = None
     earlier: Span | None = None  # a second place to show, such as a repeated key's first use
     file: str | None = None  # for a fault in a file that has no lines to point at
-    severity: Literal["error", "warning"] = "error"
+    severity: Literal["error", "warning", "note"] = "error"
 
     def to_json(self) -> dict[str, object]:
         span = self.span

@@ -46,6 +46,11 @@ def warning(key: str, message: str, help: str | None = None) -> Diagnostic:
     return Diagnostic(message, help, key, severity="warning")
 
 
+def note(message: str, help: str | None = None) -> Diagnostic:
+    """Something that trainnet decided, and that users should know."""
+    return Diagnostic(message, help, severity="note")
+
+
 class Spec(BaseModel):
     """A checked section of a config. Field docstrings become the schema's descriptions."""
 

@@ -37,12 +37,13 @@ def default_loss(draft: Draft, facts: DataFacts | None) -> LossSpec:
     return DistanceSpec(type="mse")
 
 
-def outputs_needed(facts: DataFacts, output: Shape) -> int:
+def outputs_needed(facts: DataFacts, loss: LossSpec | None, output: Shape) -> int:
     """Values that the network must give for each sample, or for each step of a sequence."""
     if facts.classes is not None:
         return len(facts.classes)
     per_step = output.is_sequence and facts.target_shape[:1] == (output.steps,)
-    return prod(facts.target_shape[1:] if per_step else facts.target_shape)
+    targets = prod(facts.target_shape[1:] if per_step else facts.target_shape)
+    return targets * (loss.outputs_each if loss else 1)
 
 
 def check_loss(draft: Draft, loss: LossSpec, facts: DataFacts | None) -> bool:
@@ -132,12 +133,18 @@ def check_output(draft: Draft, loss: LossSpec, facts: DataFacts | None, out: Sha
     if loss.for_classes and out.step_size != out.channels:
         message = f"the network ends with {out.described()}, but a class loss needs a vector"
         advice = "end it with a `linear`, or with `{type: pooling, mode: average, global: true}`"
-    elif facts and (needed := outputs_needed(facts, out)) != out.step_size:
-        wanted = counted(needed, "class", "classes") if facts.classes else counted(needed, "target")
+    elif facts and (needed := outputs_needed(facts, loss, out)) != out.step_size:
+        wanted = counted(needed // loss.outputs_each, "target")
+        wanted += f", each with {loss.outputs_each} quantiles" * (loss.outputs_each > 1)
+        wanted = counted(needed, "class", "classes") if facts.classes else wanted
         message = f"the network has {counted(out.step_size, 'output')}, but the data has {wanted}"
         advice = f"end it with `{{type: linear, output_size: {needed}}}`"
         if key == "output_size":
             advice = f"write `output_size: {needed}`, or leave it out to follow the data"
+    elif out.step_size % loss.outputs_each:
+        message = f"the network has {counted(out.step_size, 'output')}"
+        message += f", but each target needs {loss.outputs_each}, one for each quantile"
+        advice = f"give it a multiple of {loss.outputs_each}"
     else:
         return
     draft.report.error(f"{sizing.key}.{key}", sizing.span(key), message, advice)

@@ -1,10 +1,12 @@
 """The `loss` section."""
 
-from typing import Literal
+from collections.abc import Iterator
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from trainnet.netcfg.fields import Positive, Share, Spec, choices
+from trainnet.netcfg.errors import Diagnostic
+from trainnet.netcfg.fields import Positive, Share, Spec, choices, problem
 
 
 class LossSpec(Spec):
@@ -13,6 +15,11 @@ class LossSpec(Spec):
     @property
     def for_classes(self) -> bool:
         return self.type in ("cross_entropy", "nll")
+
+    @property
+    def outputs_each(self) -> int:
+        """Outputs for each target that is a number."""
+        return 1
 
 
 class CrossEntropySpec(LossSpec):
@@ -41,5 +48,33 @@ class HuberSpec(LossSpec):
     delta: Positive = Field(1, description="Where the two meet, in normalized units.")
 
 
-_SPECS: tuple[type[LossSpec], ...] = (CrossEntropySpec, NllSpec, DistanceSpec, HuberSpec)
+class QuantileSpec(LossSpec):
+    """For a range rather than a number: the mean pinball loss. Each target gets an output for each
+    quantile, side by side. Without 0.5, the median is interpolated."""
+
+    type: Literal["quantile"]
+    quantiles: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = Field(
+        (0.1, 0.5, 0.9), min_length=1, max_length=99, description="In rising order."
+    )
+
+    @property
+    def outputs_each(self) -> int:
+        return len(self.quantiles)
+
+    def review(self) -> Iterator[Diagnostic]:
+        if list(self.quantiles) != (rising := sorted(set(self.quantiles))):
+            message = "loss `quantiles` must rise, each listed once"
+            yield problem("quantiles", message, f"write `quantiles: {rising}`")
+        elif not rising[0] <= 0.5 <= rising[-1]:
+            message = "loss `quantiles` must reach the median, which is the forecast itself"
+            yield problem("quantiles", message, f"write `quantiles: {sorted([*rising, 0.5])}`")
+
+
+_SPECS: tuple[type[LossSpec], ...] = (
+    CrossEntropySpec,
+    NllSpec,
+    DistanceSpec,
+    HuberSpec,
+    QuantileSpec,
+)
 LOSSES = {name: spec for spec in _SPECS for name in choices(spec.model_fields["type"].annotation)}

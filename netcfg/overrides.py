@@ -13,7 +13,7 @@ from trainnet.netcfg.layers.base import Filler
 from trainnet.netcfg.losses import LOSSES
 from trainnet.netcfg.sections import InputSpec, TopLevel, TrainSpec
 from trainnet.netcfg.solver import SolverSpec
-from trainnet.netcfg.sources import SOURCES, AugmentSpec, SplitSpec
+from trainnet.netcfg.sources import SOURCES, AugmentSpec, ResampleSpec, SplitSpec
 from trainnet.netcfg.syntax_errors import MAX_DEPTH
 
 MOMENTUM_OPTION = "--momentum"
@@ -22,6 +22,7 @@ _SECTIONS: dict[str, Iterable[type[Spec]]] = {
     "data": SOURCES.values(),
     "split": [SplitSpec],
     "augment": [AugmentSpec],
+    "resample": [ResampleSpec],
     "input": [InputSpec],
     "filler": [Filler],
     "loss": LOSSES.values(),

@@ -9,17 +9,23 @@ from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
 from trainnet.netcfg.errors import Diagnostic
 from trainnet.netcfg.fields import (
     MAX_WHOLE,
+    AxisSizes,
     Count,
     Natural,
     Seed,
     Spec,
     Text,
     choices,
+    folded,
     invalid,
     problem,
 )
+from trainnet.netcfg.tables import Gaps, Interval, Names, TableFormat
 
 PATH_KEYS = ("path", "test_path")
+MAX_SIDE = 4096  # of an image, in pixels
+
+Cycle = Literal["minute", "hour", "weekday", "month"]
 
 
 def _portion(value: object) -> object:
@@ -49,6 +55,18 @@ Label = Annotated[
     BeforeValidator(_label),
     WithJsonSchema({"type": ["string", "number", "boolean"]}),
 ]
+
+
+def _color(value: object) -> object:
+    words = {"rgb": True, "color": True, "colour": True, "gray": False, "grey": False}
+    return (
+        words.get(folded(value).removesuffix("scale"), value) if isinstance(value, str) else value
+    )
+
+
+def _cycles(value: object) -> object:
+    items = value if isinstance(value, tuple) else (value,)
+    return tuple(folded(item) if isinstance(item, str) else item for item in items)
 
 
 class SplitSpec(Spec):
@@ -145,7 +163,9 @@ class BuiltInSpec(SampledSpec):
         return True
 
 
-class FileSpec(SampledSpec):
+class FileSpec(SampledSpec, Gaps):
+    """The keys of every source that reads files."""
+
     path: Text = Field(description="Relative to the config file.")
     test_path: Text | None = Field(None, description="A separate test set.")
     classes: tuple[Label, ...] | None = Field(
@@ -173,10 +193,64 @@ class ArraysSpec(FileSpec):
     source: Literal["arrays"]
 
 
-class SequencesSpec(FileSpec):
-    """Sequences of any lengths: a UEA or sktime `.ts` file, or a folder of Soli `.h5` files."""
+class ImagesSpec(FileSpec):
+    """A folder for each class, with pictures in it. `train` and `test` folders may hold those."""
+
+    source: Literal["images"]
+    size: AxisSizes | None = Field(
+        None,
+        description="One number, or `[height, width]`; pictures are stretched to it. "
+        "Default: their own if all agree, else 64.",
+    )
+    color: Annotated[bool, BeforeValidator(_color)] | None = Field(
+        None, description="Three channels, or one. Default: whether any picture is in colour."
+    )
+
+    def review(self) -> Iterator[Diagnostic]:
+        yield from super().review()
+        if self.size and (len(self.size) > 2 or max(self.size) > MAX_SIDE):
+            message = f"data `size` must be one or two numbers, of at most {MAX_SIDE:,}"
+            yield problem("size", message, "the channels follow from `color`")
+
+
+class ColumnsSpec(FileSpec, TableFormat):
+    """The keys of `series`, `table` and `sequences`. Most are needed only where a file leaves
+    something open."""
+
+    target: Names | None = Field(None, description="The column to predict, or a list.")
+    features: Names | None = Field(
+        None, description="The columns that the network sees. Default: every usable one."
+    )
+
+    def review(self) -> Iterator[Diagnostic]:
+        yield from super().review()
+        yield from self.review_format()
+        for key in ("target", "features", "known", "calendar"):
+            names = getattr(self, key, None) or ()
+            if len(set(names)) < len(names):
+                yield problem(key, f"data `{key}` lists a name twice", "list each one once")
+        if self.target == ():
+            yield problem("target", "data `target` must name at least one column")
+        seen = set(self.features or ()) & set(self.target or ())
+        if seen and not self.is_series:
+            message = f"the target `{min(seen)}` is among the `features`, which gives it away"
+            yield problem("features", message, "remove it; to forecast, write `source: series`")
+
+
+class TableSpec(ColumnsSpec):
+    """A table with a row for each sample. Without a header, columns are named `0`, `1`, ..."""
+
+    source: Literal["table"]
+    target: Names = Field(description="The column to predict, or a list.")
+
+
+class SequencesSpec(ColumnsSpec):
+    """Sequences of any lengths: a UEA or sktime `.ts` file, a folder of Soli `.h5` files, or a
+    long table with a row for each step. A `target` that changes within a sequence is per step."""
 
     source: Literal["sequences"]
+    id: Text | None = Field(None, description="In a table, the column that names each sequence.")
+    time: Names | None = Field(None, description="In a table, what orders the steps.")
     max_length: Count | None = Field(None, description="Keep only the first steps, with a warning.")
 
 
@@ -186,6 +260,10 @@ class WindowedSpec(DataSpec):
     window: Count = Field(description="Steps that the network sees.")
     horizon: Count = Field(1, description="Steps that it predicts.")
     lead: Count = Field(1, description="How far ahead the first of them is.")
+    relative: bool = Field(
+        False, description="Take a window's last value from that column's inputs and the target."
+    )
+    season: Count | None = Field(None, description="Its length in steps, for a second naive score.")
 
 
 class MackeyGlassSpec(WindowedSpec):
@@ -199,7 +277,54 @@ class MackeyGlassSpec(WindowedSpec):
     tau: float = Field(17, ge=1, le=1000, description="The delay.")
 
 
-_SPECS: tuple[type[DataSpec], ...] = (BuiltInSpec, MackeyGlassSpec, ArraysSpec, SequencesSpec)
+class ResampleSpec(Spec):
+    """Joins the rows of each period. Days follow the wall clock, and weeks begin on Monday."""
+
+    every: Interval = Field(
+        description="A number and `s`, `min`, `h`, `d`, `w`, `mo`, `q` or `y`, such as `15min`."
+    )
+    how: Literal["mean", "sum", "min", "max", "last"] = Field(
+        "mean", description="For numbers; text takes its last value."
+    )
+
+
+class SeriesSpec(WindowedSpec, ColumnsSpec):
+    """A table with a row for each moment. Outputs are `[horizon, targets]`, flattened."""
+
+    is_series = True
+
+    source: Literal["series"]
+    target: Names = Field(description="The column to predict, or a list.")
+    time: Names | None = Field(
+        None,
+        description="A column, or a list such as `[Date, Time]` or `[year, month, day, hour]`. "
+        "Default: found in the file. `[]` keeps the file's order.",
+    )
+    id: Text | None = Field(None, description="The column that tells many series apart.")
+    resample: ResampleSpec | None = Field(None, description="Joins rows into longer periods.")
+    calendar: Annotated[tuple[Cycle, ...], BeforeValidator(_cycles)] = Field(
+        (), description="Each adds a sine and a cosine, now and `lead + horizon - 1` rows later."
+    )
+    known: Names = Field(
+        (), description="Columns known in advance; also seen `lead + horizon - 1` rows later."
+    )
+
+    def review(self) -> Iterator[Diagnostic]:
+        yield from super().review()
+        if leaked := set(self.known) & set(self.target):
+            message = f"the target `{min(leaked)}` cannot be `known` in advance"
+            yield problem("known", message, "remove it from `known`")
+
+
+_SPECS: tuple[type[DataSpec], ...] = (
+    BuiltInSpec,
+    MackeyGlassSpec,
+    SeriesSpec,
+    TableSpec,
+    SequencesSpec,
+    ImagesSpec,
+    ArraysSpec,
+)
 SOURCES = {
     name: spec for spec in _SPECS for name in choices(spec.model_fields["source"].annotation)
 }

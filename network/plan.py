@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from math import prod
 
+import numpy as np
+
 from trainnet.backends import ops
 from trainnet.backends.ops import Gather, Op, Tensor
 from trainnet.netcfg.config import Config
@@ -10,7 +12,7 @@ from trainnet.netcfg.errors import InputError
 from trainnet.netcfg.geometry import MAX_ELEMENTS, LossKind
 from trainnet.netcfg.layers.base import Layer
 from trainnet.netcfg.layers.pointwise import SoftmaxSpec
-from trainnet.netcfg.losses import CrossEntropySpec, HuberSpec
+from trainnet.netcfg.losses import CrossEntropySpec, HuberSpec, QuantileSpec
 from trainnet.network.builder import Builder, Constant, Value
 from trainnet.network.fusion import fuse_activations
 from trainnet.network.layers import lower
@@ -30,6 +32,7 @@ class SourceLayout:
     stride: int
     target_stride: int
     has_lengths: bool
+    relative: tuple[int, ...] | None = None  # the inputs that windows take their last value from
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,8 +62,7 @@ def training_plan(config: Config, batch: int, source: SourceLayout) -> Plan:
     rows, steps = _feed_rows(batch), config.output.steps or 1
     controls = builder.named("controls", len(ops.Control))
     target_dtype = "int32" if config.loss.for_classes else "float32"
-    target_size = steps if config.loss.for_classes else config.output.size
-    targets = builder.temporary(batch, target_size, dtype=target_dtype)
+    targets = builder.temporary(batch, steps * config.target_size, dtype=target_dtype)
     gather = replace(
         _gather(builder, config, rows, source),
         schedule=builder.named("schedule", rows, len(ops.Control)),
@@ -68,6 +70,7 @@ def training_plan(config: Config, batch: int, source: SourceLayout) -> Plan:
         source_targets=Tensor("source.targets", (), target_dtype),
         target_stride=source.target_stride,
         targets=targets,
+        source_anchors=None if source.relative is None else Tensor("source.anchors", ()),
         warps=builder.named("warps", rows, batch, 6) if config.augment else None,
         width=config.input.dims[-1] if config.augment else 0,
     )
@@ -75,12 +78,14 @@ def training_plan(config: Config, batch: int, source: SourceLayout) -> Plan:
     builder.layer = ".loss"
     x, losses = out.tensor.view(batch, steps, -1), builder.named("losses", rows, batch)
     kind, setting = _loss_kind(config)
+    shares = config.loss.quantiles if isinstance(config.loss, QuantileSpec) else ()
     builder.emit(
         ops.Loss(
             kind=kind,
             setting=setting,
             x=x,
             targets=targets,
+            quantiles=builder.constant(lambda _: np.array(shares), len(shares)) if shares else None,
             lengths=out.lengths,
             controls=controls,
             clock=builder.clock,
@@ -115,6 +120,8 @@ def _loss_kind(config: Config) -> tuple[LossKind, float]:
         return "cross_entropy", loss.label_smoothing if isinstance(loss, CrossEntropySpec) else 0.0
     if isinstance(loss, HuberSpec):
         return "huber", loss.delta
+    if isinstance(loss, QuantileSpec):
+        return "quantile", 0.0
     return "mae" if loss.type == "mae" else "mse", 0.0
 
 
@@ -122,6 +129,10 @@ def _gather(builder: Builder, config: Config, rows: int, source: SourceLayout) -
     shape, batch = config.input, builder.batch
     # Wide numbers may have an offset that float32 would round away.
     center_dtype = "float32" if source.dtype in ("uint8", "int16", "float32") else "float64"
+    relative = None
+    if (places := source.relative) is not None:
+        flags = np.isin(np.arange(source.stride), places)
+        relative = builder.constant(lambda _: flags, source.stride, dtype="int32")
     return Gather(
         clock=builder.clock,
         order=builder.named("order", rows, batch, dtype="int32"),
@@ -132,6 +143,7 @@ def _gather(builder: Builder, config: Config, rows: int, source: SourceLayout) -
         scale=builder.named("scale", shape.channels),
         x=builder.temporary(batch, shape.steps or 1, prod(shape.dims[1:]), shape.channels),
         lengths=builder.temporary(batch, dtype="int32"),
+        relative=relative,
     )
 
 

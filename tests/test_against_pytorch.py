@@ -64,6 +64,6 @@ def test_a_stacked_rnn_loads_into_one_pytorch_module(device):
         torch.nn.Linear(3, 5), torch.nn.LSTM(5, 5, 2, batch_first=True, bidirectional=True)
     )
     network.load_state_dict({name: torch.from_numpy(v) for name, v in trial.state().items()})
-    ((_, outputs),) = trial.scorer().outputs()
+    outputs = trial.outputs()
     _, (h, _) = network(torch.from_numpy(trial.x[-1:]))
     assert_allclose(outputs[-1, 0], torch.cat((h[-2, 0], h[-1, 0])).detach(), atol=1e-5)

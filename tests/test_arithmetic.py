@@ -70,7 +70,7 @@ def test_the_backward_half_has_read_the_whole_sequence(device):
     trial.x[1:3] = trial.x[0]
     trial.x[1, 0] += 1
     trial.x[2, -1] += 1
-    ((_, outputs),) = trial.bind(device).scorer().outputs()
+    outputs = trial.bind(device).outputs()
     assert np.abs(outputs[1:3, 0, 5:] - outputs[0, 0, 5:]).max(1).min() > 1e-4
 
 

@@ -40,7 +40,7 @@ def schema_words(schema):
 
 
 def test_every_command_and_option_is_described():
-    text = (ROOT / "docs" / "commands.md").read_text(encoding="utf-8")
+    text = " ".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
     commands = [*trainnet.commands.values(), *trainnet.commands["rnn"].commands.values()]
     options = {o for command in commands for p in command.params for o in p.opts if o[0] == "-"}
     assert [word for word in (*options, *trainnet.commands) if word not in text] == []

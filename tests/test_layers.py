@@ -29,7 +29,7 @@ def check_outputs(trial):
     is_folded = config.loss.for_classes and "softmax" in config.layers[-1].spec.type
     layers = config.layers[:-1] if is_folded else config.layers
     expected = Reference(trial.start).run(layers, trial.inputs(ids))
-    ((_, found),) = trial.scorer().outputs()
+    found = trial.outputs()
     for ours, theirs in zip(found, expected, strict=True):
         theirs = theirs.reshape(len(theirs), -1)
         assert_allclose(ours[: len(theirs)], theirs, rtol=1e-5, atol=1e-5, equal_nan=False)

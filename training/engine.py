@@ -6,6 +6,7 @@ import numpy as np
 
 from trainnet.backends.interface import Array, Backend, Buffer, Program
 from trainnet.backends.ops import Clock, Op, Tensor
+from trainnet.data.recording import Recording
 from trainnet.data.samples import Samples
 from trainnet.data.scaling import Scaler
 from trainnet.netcfg.geometry import Precision
@@ -59,13 +60,15 @@ class Engine:
     def state(self, parameters: Iterable[Parameter], role: Role = "weight") -> State:
         return {p.name: p.to_outside(self.read(p.tensor(role))) for p in parameters}
 
-    def sources(self, plan: Plan, samples: Samples) -> dict[str, Buffer]:
+    def sources(
+        self, plan: Plan, recording: Recording, samples: Samples | None = None
+    ) -> dict[str, Buffer]:
         """The data set on the device. Splits of one recording share one copy."""
-        gather, recording = plan.gather, samples.recording
-        bound = {}
+        gather, bound = plan.gather, {}
         for tensor, values in (
             (gather.source, recording.inputs),
-            (gather.source_targets, samples.targets),
+            (gather.source_targets, samples.targets if samples else None),
+            (gather.source_anchors, samples.anchors if samples else None),
             (gather.source_lengths, recording.lengths),
         ):
             if tensor and values is not None:

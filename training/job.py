@@ -40,13 +40,14 @@ class Job:
 def source_layout(config: Config, recording: Recording | None) -> SourceLayout:
     """Without a recording, the layout of dense float32 samples."""
     if recording is None:
-        targets = (config.output.steps or 1) if config.loss.for_classes else config.output.size
+        targets = (config.output.steps or 1) * config.target_size
         return SourceLayout("float32", config.input.size, targets, has_lengths=False)
     return SourceLayout(
         recording.dtype,
         recording.row_size,
         recording.targets[0].size,
         has_lengths=recording.shortest is not None,
+        relative=recording.relative_inputs,
     )
 
 

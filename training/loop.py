@@ -84,6 +84,7 @@ class Trainer:
         self.config, self.plan, self.listener = config, plan, listener
         given, notes = read_weights(weights, plan.parameters) if weights else ({}, [])
         self.scalers, self.fingerprint = fit_scalers(dataset, config), dataset.fingerprint
+        self.columns = dataset.main.columns
         for note in (*notes, *self._constant_inputs()):
             listener.warned(note)
         splits = split_samples(dataset, config, self.scalers)
@@ -104,7 +105,10 @@ class Trainer:
         self._saved_at, self._save_seconds, self._is_best_saved = perf_counter(), 0.0, True
 
     def _constant_inputs(self) -> list[Diagnostic]:
-        constant = [str(at) for at, size in enumerate(self.scalers.inputs.deviation) if not size]
+        deviations = self.scalers.inputs.deviation
+        is_named = self.columns and len(self.columns.inputs) == len(deviations)
+        names = self.columns.inputs if self.columns and is_named else range(len(deviations))
+        constant = [str(names[at]) for at, size in enumerate(deviations) if not size]
         if not constant:
             return []
         which = ", ".join(constant[:8]) + (", ..." if len(constant) > 8 else "")
@@ -252,7 +256,8 @@ class Trainer:
 
     def _model(self, state: State) -> Model:
         origin = Path(self.config.draft.root.span.source.name).resolve()
-        return Model(self.config, self.scalers, state, str(origin), self.fingerprint)
+        data = self.fingerprint, self.columns
+        return Model(self.config, self.scalers, state, str(origin), *data, self.plan.batch)
 
     def _save_best(self) -> None:
         if self.best is not None and not self._is_best_saved:

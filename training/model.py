@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from trainnet.data.columns import Columns
 from trainnet.data.dataset import Fingerprint
 from trainnet.data.samples import Scalers
 from trainnet.data.scaling import Scaler
@@ -29,6 +30,8 @@ class Model:
     state: State
     origin: str  # the config file that it was trained from
     fingerprint: Fingerprint  # of the data that it was trained on
+    columns: Columns | None  # when that was a table
+    batch: int  # as it trained, which is less than the config's with few samples
 
     def header(self, kind: str) -> dict[str, Any]:
         assert self.config.facts
@@ -39,6 +42,8 @@ class Model:
             "origin": self.origin,
             "data": asdict(self.config.facts),
             "fingerprint": self.fingerprint,
+            "columns": self.columns and asdict(self.columns),
+            "batch": self.batch,
             "scalers": asdict(self.scalers),
         }
 
@@ -79,8 +84,14 @@ def load_model(path: Path) -> Model:
     draft = parse_draft(Source(f"{path} (its config)", header["config"]))
     config = resolve(draft, DataFacts(**_tuples(header["data"])))
     inputs, targets = (header["scalers"][key] for key in ("inputs", "targets"))
-    scalers = Scalers(Scaler(**_tuples(inputs)), targets and Scaler(**_tuples(targets)))
-    return Model(config, scalers, _weights(tensors), header["origin"], header["fingerprint"])
+    scalers = Scalers(
+        Scaler(**_tuples(inputs)),
+        targets and Scaler(**_tuples(targets)),
+        header["scalers"]["series_spread"],
+    )
+    columns = header["columns"] and Columns.of_json(header["columns"])
+    origin, fingerprint = header["origin"], header["fingerprint"]
+    return Model(config, scalers, _weights(tensors), origin, fingerprint, columns, header["batch"])
 
 
 def _weights(tensors: State) -> State:

@@ -1,7 +1,7 @@
 """Scores of a split: the device gives the outputs, and the host sums them in float64."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -9,20 +9,30 @@ from trainnet.backends.interface import Array
 from trainnet.data.samples import Samples, Scalers
 from trainnet.data.scaling import Scaler
 from trainnet.netcfg.config import Config
-from trainnet.netcfg.losses import CrossEntropySpec, HuberSpec, LossSpec
-from trainnet.network.plan import scoring_plan
-from trainnet.training.batches import batched
+from trainnet.netcfg.losses import CrossEntropySpec, HuberSpec, LossSpec, QuantileSpec
 from trainnet.training.engine import Engine
-from trainnet.training.job import source_layout
+from trainnet.training.forward import Forward, median_weights
 
-Scores = dict[str, float]
+Scores = dict[str, Any]
+
+# Score -> the term that it is the mean of, and the power that the mean is raised to.
+_FROM_TERMS = {
+    "mse": ("squared", 1),
+    "rmse": ("squared", 0.5),
+    "mae": ("absolute", 1),
+    "naive_rmse": ("naive", 0.5),
+    "seasonal_naive_rmse": ("seasonal", 0.5),
+    "mse_standardized": ("standardized", 1),
+    "coverage": ("covered", 1),
+}
 
 
 def loss_unit(loss: LossSpec, scalers: Scalers) -> float:
     """Takes a loss on scaled targets back to the targets' own units."""
     if scalers.targets is None:
         return 1.0
-    return float(np.mean(np.array(scalers.targets.spread) ** (1 if loss.type == "mae" else 2)))
+    spread = np.array(scalers.targets.spread) * scalers.series_spread
+    return float(np.mean(spread ** (1 if loss.type in ("mae", "quantile") else 2)))
 
 
 class Scorer:
@@ -35,78 +45,108 @@ class Scorer:
         batch: int,
         averaged: bool = False,
     ) -> None:
-        self.engine, self.config, self.scalers, self.samples = engine, config, scalers, samples
-        self.plan = scoring_plan(config, batch, source_layout(config, samples.recording), averaged)
-        engine.place(self.plan)
-        self.program = engine.compile(self.plan.ops, engine.sources(self.plan, samples))
-
-    def outputs(self) -> Iterator[tuple[Array, Array]]:
-        """Stretches of sample numbers, with their outputs as [samples, steps, values]."""
-        plan, ids = self.plan, self.samples.ids
-        size = plan.feed_rows * plan.batch
-        for start in range(0, len(ids), size):
-            part = ids[start : start + size]
-            order = batched(part, plan.batch)
-            self.engine.feed(plan, order)
-            self.program.run(len(order))
-            results = self.engine.read(plan.results, len(order))
-            shaped = results.reshape(order.size, self.samples.steps, -1)
-            yield part, shaped[: len(part)].astype(np.float64)
+        self.config, self.scalers, self.samples = config, scalers, samples
+        self.forward = Forward(engine, config, samples.recording, batch, averaged)
 
     def score(self) -> Scores:
-        sums: dict[str, float] = defaultdict(float)
-        count, targets = 0, self.scalers.targets
         with np.errstate(all="ignore"):  # a model that gives NaN scores NaN
-            for ids, outputs in self.outputs():
-                real = self.samples.real_steps(ids)
-                outputs, truth = outputs[real], self.samples.truth(ids)[real]
-                if targets:
-                    terms = self._distances(targets, outputs, truth, self.samples.last_seen(ids))
-                else:
-                    terms = _class_terms(self.config.loss, outputs, truth[:, 0])
-                count += truth.size
-                for name, values in terms.items():
-                    sums[name] += float(values.sum())
-        means = {name: total / count for name, total in sums.items()}
-        if not targets:
-            return {"samples": len(self.samples), **means}
-        return {
-            "samples": len(self.samples),
-            "loss": means["loss"] * loss_unit(self.config.loss, self.scalers),
-            "mse": means["mse"],
-            "rmse": means["mse"] ** 0.5,
-            "mae": means["mae"],
-            "naive_rmse": means["naive"] ** 0.5,
-            "mse_standardized": means["standardized"],
-        }
+            scaler = self.scalers.targets
+            scores = self._of_amounts(scaler) if scaler else self._of_classes()
+        return {"samples": len(self.samples), **scores}
 
-    def _distances(
-        self, scaler: Scaler, outputs: Array, truth: Array, last_seen: Array | None
-    ) -> dict[str, Array]:
-        shape = (len(outputs), -1, len(scaler.center))  # [rows, horizon, targets]
-        truth = truth.reshape(shape).astype(np.float64)
-        miss = scaler.undo(outputs.reshape(shape)) - truth
-        naive = np.array(scaler.mean) if last_seen is None else last_seen[:, None]
+    def _of_classes(self) -> Scores:
+        loss, count, total, hits = self.config.loss, 0, 0.0, 0
+        smoothing = loss.label_smoothing if isinstance(loss, CrossEntropySpec) else 0
+        for ids, outputs in self.forward.outputs(self.samples.ids):
+            real = self.samples.is_real(ids)[..., 0]
+            logits, labels = outputs[real], self.samples.truth(ids)[real][:, 0]
+            shifted = logits - logits.max(1, keepdims=True)
+            log_total = np.log(np.exp(shifted).sum(1))
+            losses = log_total - shifted[np.arange(len(labels)), labels]
+            if smoothing:
+                losses += smoothing * (log_total - shifted.mean(1) - losses)
+            count, total = count + len(labels), total + float(losses.sum())
+            hits += int(((logits.argmax(1) == labels) & np.isfinite(log_total)).sum())
+        return {"loss": total / count, "accuracy": hits / count}
+
+    def _of_amounts(self, scaler: Scaler) -> Scores:
+        recording = self.samples.recording
+        timeline, windows, columns = recording.timeline, recording.windows, recording.columns
+        sums: dict[str, Any] = defaultdict(float)  # [steps or horizon, targets]
+        by_series: dict[str, Any] = defaultdict(float)
+        for ids, outputs in self.forward.outputs(self.samples.ids):
+            terms = self.terms(scaler, ids, outputs)
+            is_real = self.samples.is_real(ids).reshape(terms["loss"].shape)
+            for name, values in (terms | {"count": is_real}).items():
+                values = values if is_real.all() else np.where(is_real, values, 0)
+                sums[name] += values.sum(0)
+                if timeline and timeline.series is not None:
+                    totals = values.sum((1, 2))
+                    by_series[name] += np.bincount(
+                        timeline.series[ids], totals, len(timeline.names)
+                    )
+        loss = sums["loss"].sum() / sums["count"].sum() * loss_unit(self.config.loss, self.scalers)
+        scores = {"loss": float(loss), **_means(sums, ...)}
+        steps, targets = sums["count"].shape
+        if columns and targets > 1:
+            parts = enumerate(columns.targets)
+            scores["by_target"] = {name: _means(sums, np.s_[:, at]) for at, name in parts}
+        if windows and steps > 1:
+            scores["by_step"] = {str(windows.lead + at): _means(sums, at) for at in range(steps)}
+        if timeline and by_series:
+            scored = np.flatnonzero(by_series["count"])
+            scores["by_series"] = {timeline.names[at]: _means(by_series, at) for at in scored}
+        return scores
+
+    def terms(self, scaler: Scaler, ids: Array, outputs: Array) -> dict[str, Array]:
+        """What each target adds to each score: [samples, steps or horizon, targets]."""
+        loss, timeline = self.config.loss, self.samples.recording.timeline
+        amounts = self.forward.amounts(ids, outputs, scaler)
+        truth = self.samples.truth(ids).reshape(amounts.shape[:-1]).astype(np.float64)
+        miss, unit = amounts @ median_weights(loss) - truth, np.ones(1)
+        if timeline and timeline.spread is not None and timeline.series is not None:
+            unit = timeline.spread[timeline.series[ids], None]
+        scaled_misses = (amounts - truth[..., None]) / np.array(scaler.spread)[:, None]
         deviation = np.array(scaler.deviation)
-        return {
-            "loss": _distance(self.config.loss, np.abs(miss) / np.array(scaler.spread)),
-            "mse": miss**2,
-            "mae": np.abs(miss),
-            "naive": (naive - truth) ** 2,
+        terms = {
+            "loss": _distance(loss, scaled_misses).mean(-1),
+            "squared": (miss * unit) ** 2,
+            "absolute": np.abs(miss * unit),
             "standardized": (miss / np.where(deviation > 0, deviation, 1)) ** 2,
         }
+        for name, guesses in self.naive_forecasts(scaler, ids).items():
+            terms[name] = ((guesses - truth) * unit) ** 2
+        if loss.outputs_each > 1:
+            terms["covered"] = (amounts[..., 0] <= truth) & (truth <= amounts[..., -1])
+        return terms
+
+    def naive_forecasts(self, scaler: Scaler, ids: Array) -> dict[str, Array]:
+        """The training mean; for a series, its last value and the value one season back."""
+        recording = self.samples.recording
+        if not ((windows := recording.windows) and recording.timeline):
+            return {"naive": np.array(scaler.mean)}
+        last = ids[:, None] + windows.window - 1
+        forecasts = {"naive": recording.targets[last]}
+        if windows.season:
+            rows = last - -(windows.lead + np.arange(windows.horizon)) % windows.season
+            is_known = rows >= recording.timeline.stretch_starts(ids)[:, None]
+            forecasts["seasonal"] = recording.targets[np.where(is_known, rows, last)]
+        return forecasts
+
+
+def _means(sums: dict[str, Any], part: Any) -> Scores:
+    count = sums["count"][part].sum()
+    return {
+        score: float((sums[term][part].sum() / count) ** power)
+        for score, (term, power) in _FROM_TERMS.items()
+        if term in sums
+    }
 
 
 def _distance(loss: LossSpec, miss: Array) -> Array:
+    size = np.abs(miss)
+    if isinstance(loss, QuantileSpec):
+        return size * np.where(miss > 0, 1 - np.array(loss.quantiles), loss.quantiles)
     if isinstance(loss, HuberSpec):
-        return np.where(miss <= loss.delta, miss**2 / 2, loss.delta * (miss - loss.delta / 2))
-    return miss if loss.type == "mae" else miss**2
-
-
-def _class_terms(loss: LossSpec, logits: Array, labels: Array) -> dict[str, Array]:
-    shifted = logits - logits.max(1, keepdims=True)
-    log_total = np.log(np.exp(shifted).sum(1))
-    losses = log_total - shifted[np.arange(len(labels)), labels]
-    if isinstance(loss, CrossEntropySpec) and loss.label_smoothing:
-        losses += loss.label_smoothing * (log_total - shifted.mean(1) - losses)
-    return {"loss": losses, "accuracy": (logits.argmax(1) == labels) & np.isfinite(log_total)}
+        return np.where(size <= loss.delta, size**2 / 2, loss.delta * (size - loss.delta / 2))
+    return size if loss.type == "mae" else size**2

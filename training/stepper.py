@@ -29,7 +29,7 @@ class Stepper:
         self.engine, self.config, self.plan, self.samples = engine, config, plan, samples
         self.course = Course.of(config, len(samples), plan.batch)
         engine.place(plan)
-        self.sources = engine.sources(plan, samples)
+        self.sources = engine.sources(plan, samples.recording, samples)
         self.program = engine.compile(plan.ops, self.sources, config.train.precision)
         self._epoch, self._order = -1, np.empty(0)
 

@@ -39,7 +39,8 @@ def random_samples(config: Config, batch: int) -> Samples:
     if config.loss.for_classes:
         values, targets = 1, (hashing.draws(1, count * steps) % width).astype(np.int32)
     else:
-        values, targets = width, hashing.uniform(1, count * steps * width).astype(np.float32)
+        values = config.target_size
+        targets = hashing.uniform(1, count * steps * values).astype(np.float32)
     targets = targets.reshape(count, -1)
     recording = Recording.of("noise", inputs.astype(np.float32).reshape(count, -1), targets)
     ids = np.arange(count, dtype=np.int32)

@@ -9,7 +9,17 @@ from trainnet.netcfg.layers.base import Filler, WeightedSpec
 from trainnet.netcfg.losses import LOSSES
 from trainnet.netcfg.sections import InputSpec, TopLevel, TrainSpec
 from trainnet.netcfg.solver import RULE_KEYS, SCHEDULE_KEYS, SolverSpec
-from trainnet.netcfg.sources import SOURCES, AugmentSpec, DataSpec, SplitSpec
+from trainnet.netcfg.sources import (
+    SOURCES,
+    AugmentSpec,
+    ColumnsSpec,
+    DataSpec,
+    FileSpec,
+    ResampleSpec,
+    SplitSpec,
+)
+
+_COMMON = set(ColumnsSpec.model_fields) - {"target"}
 
 
 def _code(value):
@@ -65,7 +75,10 @@ def tables():
         "train": [_table(TrainSpec)],
         "data": [
             _table(DataSpec, ["source"]),
-            *_registry(SOURCES, DataSpec.model_fields),
+            _section("Files", FileSpec, DataSpec.model_fields),
+            _section("Tables", ColumnsSpec, FileSpec.model_fields),
+            *_registry(SOURCES, _COMMON),
+            _section("`resample`", ResampleSpec, prefix="resample."),
             _section("`split`", SplitSpec, prefix="split."),
             _section("`augment`", AugmentSpec, prefix="augment."),
         ],

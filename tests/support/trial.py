@@ -125,6 +125,10 @@ class Trial:
         parameters = [p for p in self.plan.parameters if p.is_trained or role == "weight"]
         return self.engine.state(parameters, role)
 
+    def outputs(self):
+        ((_, outputs),) = self.scorer().forward.outputs(self.samples.ids)
+        return outputs
+
     def scorer(self, batch=None):
         return Scorer(
             self.engine, self.config, self.scalers, self.samples, batch or self.case.batch

@@ -1,0 +1,120 @@
+"""`predict`, and the CSV that it writes."""
+
+import csv
+import io
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from trainnet.cli import options, output
+from trainnet.cli.options import PATH, Options
+from trainnet.netcfg.errors import InputError, counted
+
+if TYPE_CHECKING:
+    from trainnet.training.predicting import Predictions
+
+_FORMULA = re.compile(r"\s*[-+=@]")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+
+
+def _cell(value: object) -> object:
+    """Users' text must not become a formula in a spreadsheet, or a command to a terminal."""
+    if isinstance(value, float):
+        return f"{value:.8g}" if abs(value) < 1e8 else repr(value)
+    if not isinstance(value, str):
+        return value
+    text = value if value.isprintable() else output.inert(value)
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def _lists(predictions: "Predictions") -> dict[str, list[Any]]:
+    import numpy as np
+
+    def plain(cells: Any) -> list[Any]:
+        if isinstance(cells, np.ndarray):
+            return list(cells.tolist())
+        return [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
+
+    return {name: plain(cells) for name, cells in predictions.columns.items()}
+
+
+def _as_csv(predictions: "Predictions") -> str:
+    text, columns = io.StringIO(), _lists(predictions)
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_cell, columns))
+    writer.writerows(zip(*(map(_cell, cells) for cells in columns.values()), strict=True))
+    return text.getvalue()
+
+
+def _save(predictions: "Predictions", path: Path) -> None:
+    import numpy as np
+
+    from trainnet.training.storage import write_atomically
+
+    content = io.BytesIO()
+    if path.suffix.lower() == ".npy":
+        np.save(content, predictions.numbers)
+    else:
+        content.write(_as_csv(predictions).encode())
+    write_atomically(path, content.getvalue())
+
+
+def _require_writable(path: Path, inputs: tuple[Path, ...]) -> None:
+    if path.exists() and any(file.exists() and path.samefile(file) for file in inputs):
+        raise InputError(f"`--output {path}` would overwrite an input", help="choose another name")
+    if path.suffix.lower() not in (".csv", ".txt", ".npy") or path.is_dir():
+        raise InputError(f"`--output` writes a `.csv` or a `.npy` file, not {path}")
+    if not path.parent.is_dir():
+        raise InputError(f"there is no folder {path.parent} for `--output`")
+
+
+@click.command(epilog="Example: trainnet predict runs/my-run sales.csv --steps 14")
+@click.argument("model", type=PATH)
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=PATH)
+@click.option("-o", "--output", "path", type=PATH, metavar="FILE", help="CSV, or .npy for numbers.")
+@click.option("--steps", type=click.IntRange(1), metavar="N", help="How far to forecast a series.")
+@click.option("--all", "every", is_flag=True, help="Predict every window, with the true values.")
+@options.computing
+@options.reporting
+def predict(
+    model: Path,
+    inputs: tuple[Path, ...],
+    path: Path | None,
+    steps: int | None,
+    every: bool,
+    **given: Any,
+) -> None:
+    """Predict classes, numbers or the future of a series, as CSV.
+
+    An INPUT is a table, a picture, a folder of pictures, or a file of arrays or sequences.
+    """
+    from trainnet.cli.progress import Progress
+    from trainnet.training import applying
+    from trainnet.training.model import load_model
+    from trainnet.training.predicting import Predictions
+
+    chosen = Options(**given)
+    if path:
+        _require_writable(path, inputs)
+    loaded, backend = load_model(model), chosen.open_backend()
+    with Progress() as progress:
+        backend.on_compile = progress.compiling
+        parts = [applying.predict(loaded, backend, file, progress, steps, every) for file in inputs]
+    predictions = Predictions.joined(parts, [str(file) for file in inputs])
+    count = len(next(iter(predictions.columns.values())))
+    if path:
+        _save(predictions, path)
+    if chosen.as_json:
+        columns = {} if path else _lists(predictions)
+        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        result = {"output": str(path)} if path else {"predictions": rows}
+        output.say_json({"ok": True, "rows": count, **result})
+    elif path:
+        output.fact("wrote", f"{counted(count, 'row')} to {path}", err=True)
+    else:
+        output.say(_as_csv(predictions).removesuffix("\n"))
+
+
+COMMANDS = [predict]

@@ -1,0 +1,92 @@
+"""Gaps in arrays: refused, dropped or filled. Tables have their own, in `tables/rows.py`."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from trainnet.data.recording import Array, Recording, chunks
+from trainnet.netcfg.errors import DataError, counted
+from trainnet.netcfg.fields import note
+from trainnet.netcfg.tables import Gaps
+
+CHOICES = "set `data.missing` to `drop` or `fill`"
+
+
+def _gaps_in(values: Array, policy: Gaps, real: Array | None) -> Array:
+    """`real` marks the steps that are not padding, which may hold anything."""
+    found = np.zeros(values.shape, bool)
+    if values.dtype.kind == "f":
+        found = ~(np.abs(values) <= np.finfo(np.float32).max)
+    for text in policy.missing_values:
+        with suppress(ValueError):
+            found |= values == (text if values.dtype.kind == "U" else float(text))
+    if real is not None:
+        found[~real] = False
+    return found
+
+
+def require_none(recording: Recording, policy: Gaps, name: str, is_padded: bool) -> None:
+    """`name` is `x` or `y`."""
+    array = recording.inputs if name == "x" else recording.targets
+    if array.dtype.kind != "f" and not policy.missing_values:
+        return
+    for ids in chunks(np.arange(recording.rows), array[0].size):
+        part = array[ids[0] : ids[-1] + 1]
+        found = _gaps_in(part, policy, recording.real_steps(ids) if is_padded else None)
+        if found.any():
+            first, *rest = np.argwhere(found)[0]
+            place = ", ".join(map(str, [ids[0] + first, *rest]))
+            raise DataError(
+                f"in {recording.origin}, `{name}[{place}]` is {part[(first, *rest)]}",
+                help=f"mend it, or {CHOICES}; if it is padding, save `lengths` too",
+                file=recording.origin,
+            )
+
+
+def last_known(is_gap: Array, axis: int = 0) -> Array:
+    """For each place, the latest one up to it that is no gap; -1 when there is none."""
+    places = np.arange(is_gap.shape[axis]).reshape(-1, *[1] * (is_gap.ndim - axis - 1))
+    latest: Array = np.maximum.accumulate(np.where(is_gap, -1, places), axis)
+    return latest
+
+
+def mended(recording: Recording, policy: Gaps) -> Recording:
+    if policy.missing == "error":
+        require_none(recording, policy, "x", is_padded=True)
+        require_none(recording, policy, "y", recording.has_step_targets)
+        return recording
+    count, real = recording.rows, recording.real_steps(np.arange(recording.rows))
+    x, y, lengths = recording.inputs, recording.targets, recording.lengths
+    lacks_x = _gaps_in(x, policy, real)
+    lacks_y = _gaps_in(y, policy, real if recording.has_step_targets else None)
+    if not (lacks_x.any() or lacks_y.any()):
+        return recording
+    if policy.missing == "drop":
+        kept = ~(lacks_x.reshape(count, -1).any(1) | lacks_y.reshape(count, -1).any(1))
+    else:
+        latest = last_known(lacks_x, axis=int(lengths is not None))
+        x = np.take_along_axis(x, np.maximum(latest, 0), int(lengths is not None))
+        y = np.where(lacks_y, y.flat[np.argmin(lacks_y)], y)
+        kept = ~lacks_y.reshape(count, -1).all(1)
+        if lengths is None:
+            kept &= (latest >= 0).reshape(count, -1).all(1)
+        else:
+            leading = (latest < 0).reshape(count, x.shape[1], -1).any(2).sum(1)
+            for sample in np.flatnonzero(leading):
+                for array in (x, y, lacks_y) if y.shape[1:2] == x.shape[1:2] else (x,):
+                    array[sample] = np.roll(array[sample], -leading[sample], 0)
+            lengths = (lengths - leading).astype(np.int32)
+            kept &= lengths > 0
+    if not kept.any():
+        raise DataError(f"every sample of {recording.origin} has gaps", file=recording.origin)
+    message = f"{recording.origin} has {counted(int(lacks_x.sum() + lacks_y.sum()), 'gap')}"
+    message += f"; left out {counted(int((~kept).sum()), 'sample')}" * (not kept.all())
+    name, keys = recording.keys or ("row", range(count))
+    return recording.with_inputs(
+        x[kept],
+        targets=y[kept],
+        lengths=None if lengths is None else lengths[kept],
+        filled=lacks_y[kept] if lacks_y[kept].any() else None,
+        keys=(name, [keys[sample] for sample in np.flatnonzero(kept).tolist()]),
+        warnings=(*recording.warnings, note(message)),
+    )

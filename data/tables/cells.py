@@ -1,0 +1,60 @@
+"""What a cell's text stands for: nothing, a number or a word."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+Decimal = Literal[".", ","]
+
+# In any letter case. The second kind may be a word in a column of words, such as `None`.
+MISSING = frozenset(["", "na", "n/a", "nan", "-nan", "?", "null", "#n/a", "<na>", "nat", "\\n"])
+NOT_A_NUMBER = MISSING | {
+    *("none", "nil", "missing", "n.a.", "-", "--", "\u2013", "\u2014", ".", ".."),
+    *("inf", "+inf", "-inf", "infinity", "-infinity"),
+    *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
+}
+
+_SPACING = str.maketrans("\u2212\xa0\u202f\u2009\u2019", "-   '")
+_CURRENCY = re.compile(r" ?(?:R?\$|[€£¥₹₽₩₺%]) ?")
+_BRACKETED = re.compile(r"\((.*)\)")  # accountants' negative numbers
+_NUMBERS = {
+    decimal: re.compile(
+        rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?P<mark>[{other} '])(?:\d{{2,3}}(?P=mark))*\d{{3}})"
+        rf"(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?",
+        re.ASCII,
+    )
+    for decimal, other in (".,", ",.")
+}
+_LONGEST_NUMBER = 400  # characters
+
+
+def number(cell: str, decimal: Decimal) -> float | None:
+    """Thousands separators, currency signs and `%` are passed over."""
+    if len(cell) > _LONGEST_NUMBER:
+        return None
+    text = _CURRENCY.sub("", cell.translate(_SPACING).strip())
+    if bracketed := _BRACKETED.fullmatch(text):
+        text = f"-{bracketed[1]}"
+    if not (match := _NUMBERS[decimal].fullmatch(text)):
+        return None
+    return float(text.replace(match["mark"] or " ", "").replace(",", "."))
+
+
+def is_number(cell: str) -> bool:
+    return number(cell, ".") is not None or number(cell, ",") is not None
+
+
+def is_blank(cell: str) -> bool:
+    """Where a number should be."""
+    return cell.strip().lower() in NOT_A_NUMBER
+
+
+def decimal_shown(cells: Iterable[str]) -> Decimal | None:
+    """The mark that most of these cells need in order to be numbers. `1,234` needs neither."""
+    lead = sum((number(cell, ".") is not None) - (number(cell, ",") is not None) for cell in cells)
+    return "." if lead > 0 else "," if lead < 0 else None
+
+
+def word_for(value: object) -> str:
+    """A label as people write it: 3.0 is `3`."""
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)

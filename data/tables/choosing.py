@@ -1,0 +1,91 @@
+"""Which columns a config means: its names as the table spells them, with the defaults settled."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from trainnet.data.tables import dates
+from trainnet.data.tables.table import Table
+from trainnet.netcfg.errors import DataError
+from trainnet.netcfg.fields import folded, note
+from trainnet.netcfg.sources import ColumnsSpec
+
+S = TypeVar("S", bound=ColumnsSpec)
+
+MAX_WORDS, MAX_LISTED_WORDS = 100, 2000  # in a feature by default, and in one that is asked for
+_COUNTER = re.compile(r"(no|nr|n|#|row|index|idx|id|unnamed.*|rownames?|\d+)\.?")
+_KEY = re.compile(r"(.*[a-z]I[Dd]|(.*[-_ ])?[Ii][Dd])")
+
+
+def named_columns(spec: ColumnsSpec) -> list[str]:
+    keys = ("target", "features", "time", "known")
+    names = [name for key in keys for name in getattr(spec, key, None) or ()]
+    return [*names, *filter(None, [getattr(spec, "id", None)])]
+
+
+def settled(table: Table, spec: S) -> S:
+    found: dict[str, Any] = {}
+    for key in ("target", "features", "time", "known"):
+        if (names := getattr(spec, key, None)) is not None:
+            found[key] = tuple(dict.fromkeys(table.find(name, f"data.{key}") for name in names))
+    if name := getattr(spec, "id", None):
+        found["id"] = table.find(name, "data.id")
+    targets, keys = found["target"], [*filter(None, [found.get("id")])]
+    if "time" not in found and "time" in spec.config_keys():
+        found["time"] = dates.find_time(table, [*targets, *keys, *found.get("features", ())])
+    for key in ("known",) if spec.is_series else ("features",):
+        if leaked := set(found.get(key, ())) & set(targets):
+            message = f"the target `{min(leaked)}` is listed in `{key}`, which gives it away"
+            raise DataError(message, help="remove it there", key=f"data.{key}")
+    if "features" not in found:
+        taken = {*keys, *found.get("time", ()), *(() if spec.is_series else targets)}
+        candidates = [name for name in table.names if name not in taken]
+        found["features"] = default_features(table, candidates, [*targets, *found.get("known", ())])
+    if not found["features"] and not found.get("known") and not getattr(spec, "calendar", ()):
+        message = f"{table.origin} has no column left for the network to see"
+        raise DataError(message, help="name some in `data.features`", key="data.features")
+    return spec.model_copy(update=found)
+
+
+def default_features(table: Table, names: list[str], wanted: Sequence[str]) -> tuple[str, ...]:
+    reasons = {name: why for name in names if name not in wanted and (why := unusable(table, name))}
+    if len(reasons) == len(names):  # a lone counter is the only thing that there is to see
+        reasons = {name: why for name, why in reasons.items() if why != "row numbers"}
+    if reasons:
+        listed = [f"`{name}` ({why})" for name, why in reasons.items()]
+        more = f" and {len(listed) - 12} more" * (len(listed) > 12)
+        table.notes.append(note(f"left out of the features: {', '.join(listed[:12])}{more}"))
+    return tuple(name for name in names if name not in reasons)
+
+
+def unusable(table: Table, name: str) -> str | None:
+    """Why a column is no feature by default."""
+    kind = table.kind(name)
+    if kind in ("date", "clock"):
+        return "times"
+    if kind == "word":
+        words = table.words(name)
+        share, is_varied = (words.codes < 0).mean(), len(words.names) > MAX_WORDS
+        if is_varied or len(words.names) == len(table) > 10:
+            return f"text with {len(words.names):,} values"
+    else:
+        values = table.numbers(name)
+        share = np.isnan(values).mean()
+        if not share and _numbers_rows(name, values):
+            return "row numbers"
+    return f"{share:.0%} missing" if share > 0.5 else None
+
+
+def _numbers_rows(name: str, values: Any) -> bool:
+    if len(values) < 4 or (values[:100] % 1).any() or len(set(values[:100])) < len(values[:100]):
+        return False
+    steps = np.diff(values)
+    if (steps == 1).all() or (steps == -1).all():
+        return folded(name) not in dates.PARTS
+    is_named = _COUNTER.fullmatch(folded(name)) or _KEY.fullmatch(name)
+    is_ordered = bool((steps > 0).all() or (steps < 0).all())
+    if is_named and name.isdigit():  # a column without a name
+        return is_ordered or np.ptp(values) == len(np.unique(values)) - 1 == len(values) - 1
+    return bool(is_named) and (is_ordered or len(np.unique(values)) == len(values))

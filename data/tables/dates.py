@@ -1,0 +1,232 @@
+"""A table's time columns: which they are, and the times that they hold."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import reduce
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+
+from trainnet.data.recording import Array
+from trainnet.data.tables import cells, stamps
+from trainnet.data.tables.table import Table
+from trainnet.data.times import DAY, NO_TIME, SECOND, Times
+from trainnet.netcfg.errors import DataError
+from trainnet.netcfg.fields import folded, note, warning
+
+PARTS = ("year", "month", "day", "hour", "minute", "second")
+_SHORT_PARTS = {"yr": "year", "mo": "month", "mon": "month", "hr": "hour", "min": "minute"}
+_NAMED = re.compile(r"(date|time|timestamp|datetime|datum|epoch|unix|period|ds|ts)(ms|s|sec|utc)?$")
+_COUNTERS = ("t", "year", "week", "day", "month", "step", "timestep")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
+_EXCEL_EPOCH = 25569  # days before 1970
+_FORMAT = "set `data.time_format`, such as"
+
+
+def find_time(table: Table, taken: Sequence[str]) -> tuple[str, ...]:
+    """The columns that give each row's time, if any do."""
+    names = [name for name in table.names if name not in taken]
+    untyped = [name for name in names if not table.is_typed(name)]
+    dates = [name for name in untyped if table.kind(name) == "date"]
+    dates += [n for n in names if _is_named_time(n) and _encoded_dates(table, n) is not None]
+    clocks = [name for name in untyped if table.kind(name) == "clock"]
+    parts = {_SHORT_PARTS.get(folded(name), folded(name)): name for name in names}
+    if dates:
+        has_clock = stamps.microseconds(stamps.split(table.written(len(table) // 2, dates[0]))[1])
+        hours = [name for name in (parts.get("hour"), parts.get("minute")) if name]
+        extra = clocks[:1] or (hours if "hour" in parts else [])
+        return (dates[0], *extra) if has_clock and not has_clock[0] else (dates[0],)
+    run = [
+        parts[part] for part in PARTS[: next((n for n, p in enumerate(PARTS) if p not in parts), 6)]
+    ]
+    if len(run) > 1:
+        return tuple(run)
+    counters = [name for name in names if _is_named_time(name) or folded(name) in _COUNTERS]
+    for name in (*clocks, *(name for name in counters if table.kind(name) == "number")):
+        # A duration or a weekday may be called `time` or `day` too, but does not run one way.
+        steps = np.diff(read_times(table, (name,), None, None).instants)
+        if max((steps > 0).mean(), (steps < 0).mean()) > 0.8 or _runs_one_way(steps):
+            return (name,)
+    return ()
+
+
+def _runs_one_way(steps: Array) -> bool:
+    moves = steps[steps != 0]
+    return len(moves) > 10 and bool((moves > 0).all() or (moves < 0).all())
+
+
+def _is_named_time(name: str) -> bool:
+    plain = folded(re.sub(r"[\[(].*", "", name))
+    return bool(_NAMED.match(plain)) or plain.endswith(("date", "timestamp", "yyyymm", "yearmonth"))
+
+
+def read_times(
+    table: Table, names: Sequence[str], format: str | None, usual: stamps.Order | None
+) -> Times:
+    """`usual` settles day and month where this file does not. A row without a time has NO_TIME."""
+    first, column = names[0], table.frame[names[0]]
+    if column.dtype.kind == "M":
+        times = _of_datetimes(column)
+    elif format:
+        times, names = _formatted(table, names, format), names[:1]
+    elif table.kind(first) != "number":
+        times = _spelled(table, first, usual)
+    elif (encoded := _encoded_dates(table, first)) is not None:
+        times = Times(encoded)
+    elif len(names) > 1:
+        return _of_parts(table, names)
+    else:
+        return Times.of_numbers(table.numbers(first))
+    for name, unit in zip(names[1:], (3600 * SECOND, 60 * SECOND, SECOND), strict=False):
+        later = table.numbers(name) * unit if table.kind(name) == "number" else _clocks(table, name)
+        times = times.later_by(later)
+    return times
+
+
+def _of_datetimes(column: "pd.Series[pd.Timestamp]") -> Times:
+    def ticks(values: "pd.Series[pd.Timestamp]") -> Array:
+        return values.to_numpy("datetime64[us]").view(np.int64)
+
+    if column.dt.tz is None:
+        return Times(ticks(column))
+    instants = ticks(column.dt.tz_convert(None))
+    return Times(instants, ticks(column.dt.tz_localize(None)) - instants, column.dt.tz)
+
+
+def _formatted(table: Table, names: Sequence[str], format: str) -> Times:
+    columns = []
+    for name in names:
+        codes, distinct = table.distinct(name)
+        columns.append(pd.Series(np.array([*map(cells.word_for, distinct), ""], object)[codes]))
+    joined = reduce(lambda first, second: first + " " + second, columns)
+    try:
+        parsed = pd.to_datetime(joined, format=format, errors="coerce", utc="%z" in format)
+    except (ValueError, re.error) as error:
+        message = f"data `time_format` is not a format: {error}"
+        raise DataError(message, help=f"{_FORMAT} `%d/%m/%Y`", key="data.time_format") from error
+    if parsed.isna().all() and len(names) > 1:  # the format is the date column's alone
+        return _formatted(table, names[:1], format).later_by(_clocks(table, names[1]))
+    if parsed.isna().all():
+        problem = f"holds `{table.written(0, names[0])}`, which does not fit `{format}`"
+        raise table.fault(0, names[0], problem, "mend `data.time_format`, or leave it out")
+    return _of_datetimes(parsed)
+
+
+def _encoded_dates(table: Table, name: str) -> Array | None:
+    """Dates written as numbers: 20240131, 202401, Unix time, or a spreadsheet's day count."""
+    if table.kind(name) != "number" or not np.isfinite(values := table.numbers(name)).any():
+        return None
+    low, high, known = np.nanmin(values), np.nanmax(values), np.nan_to_num(values, nan=0)
+    ticks = None
+    for digits, pattern in ((6, "%Y%m"), (8, "%Y%m%d"), (10, "%Y%m%d%H"), (12, "%Y%m%d%H%M")):
+        if 1600 <= low / 10 ** (digits - 4) <= high / 10 ** (digits - 4) < 2200:
+            parsed = pd.to_datetime(known.astype(np.int64), format=pattern, errors="coerce")
+            if (parsed.isna() == np.isnan(values)).all():
+                ticks = parsed.to_numpy("datetime64[us]").view(np.int64)
+    for unit in (SECOND, 1000, 1, 1e-3):
+        if ticks is None and _is_named_time(name) and 1e14 < low * unit <= high * unit < 4.2e15:
+            ticks = np.rint(known * unit).astype(np.int64)
+    if ticks is None and "dat" in name.lower() and 10_000 < low <= high < 80_000:
+        ticks = np.rint((known - _EXCEL_EPOCH) * 86400).astype(np.int64) * SECOND
+    return None if ticks is None else np.where(np.isnan(values), NO_TIME, ticks)
+
+
+def _of_parts(table: Table, names: Sequence[str]) -> Times:
+    parts = dict(zip(PARTS, map(table.numbers, names), strict=False))
+    if table.kind(names[1]) == "word":
+        words = table.words(names[1])
+        days = [stamps.day_number(f"{word} 1970", "dmy") for word in words.names]
+        parts["month"] = np.array([*days, None], np.float64)[words.codes] // 29.4 + 1
+    if folded(names[1]).startswith(("q", "w")):  # a quarter or a week of the year
+        letter = folded(names[1])[0]
+        texts = [
+            f"{y:.0f}{letter}{n:.0f}" for y, n in zip(parts["year"], parts["month"], strict=True)
+        ]
+        return _of_days(np.array([stamps.day_number(text, "ymd") for text in texts], np.float64))
+    dates = pd.DataFrame(
+        {"day": 1} | {part: parts.pop(part) for part in PARTS[:3] if part in parts}
+    )
+    times = _of_datetimes(pd.to_datetime(dates, errors="coerce"))
+    for values, unit in zip(parts.values(), (3600 * SECOND, 60 * SECOND, SECOND), strict=False):
+        times = times.later_by(values * unit)
+    return times
+
+
+def _of_days(days: Array) -> Times:
+    return Times(np.zeros(len(days), np.int64)).later_by(days * DAY)
+
+
+def _clocks(table: Table, name: str) -> Array:
+    codes, distinct = table.distinct(name)
+    clocks = [stamps.split(str(text))[1] or str(text) for text in distinct]
+    parsed = [clock and (stamps.microseconds(clock) or [None])[0] for clock in clocks]
+    values: Array = np.array([np.nan if p in ("", None) else p for p in (*parsed, None)])[codes]
+    return values
+
+
+def _spelled(table: Table, name: str, usual: stamps.Order | None) -> Times:
+    column = table.frame[name]
+    if table.kind(name) == "clock":
+        clocks = _clocks(table, name)
+        midnights = np.cumsum(np.diff(clocks, prepend=clocks[0]) < -DAY / 2)
+        return Times.of_numbers((clocks + midnights * DAY) / SECOND)
+    if _ISO.fullmatch(table.written(0, name)):
+        with suppress(ValueError):  # at the first other spelling
+            return _of_datetimes(pd.to_datetime(column, format="ISO8601", cache=False))
+    # Few days and few times of day make many stamps, so each is parsed only once.
+    codes, distinct = table.distinct(name)
+    days, times_of_day = zip(*(stamps.split(str(text)) for text in (*distinct, "")), strict=True)
+    day_codes, day_texts = pd.factorize(np.array(days, object))
+    clock_codes, clock_texts = pd.factorize(np.array(times_of_day, object))
+    parsed = [stamps.microseconds(text) or (None, None) for text in clock_texts]
+    since_midnight, offsets = np.array(parsed, np.float64)[clock_codes[codes]].T
+    readings = {}
+    for order in get_args(stamps.Order):
+        numbers = np.array([stamps.day_number(text, order) for text in day_texts], np.float64)
+        readings[order] = _of_days(numbers[day_codes[codes]]).later_by(since_midnight)
+    order = _chosen_order(table, name, readings, usual)
+    wall = readings[order]
+    if np.isnan(offsets).all():
+        return Times(wall.instants, order=order)
+    offsets = np.nan_to_num(offsets)
+    return Times(wall.later_by(-offsets).instants, offsets.astype(np.int64), order=order)
+
+
+def _chosen_order(
+    table: Table, name: str, readings: dict[stamps.Order, Times], usual: stamps.Order | None
+) -> stamps.Order:
+    failures = {order: (times.instants == NO_TIME).sum() for order, times in readings.items()}
+    ticks = {order: times.instants[times.instants != NO_TIME] for order, times in readings.items()}
+    orders = [order for order in readings if failures[order] == min(failures.values())]
+    if usual in orders or not len(ticks[orders[0]]):
+        return usual if usual in orders else orders[0]
+    # Days taken for years would scatter the rows over decades.
+    if "ymd" in orders and all(
+        np.ptp(ticks["ymd"]) < np.ptp(ticks[o]) for o in orders if o != "ymd"
+    ):
+        return "ymd"
+    orders = [order for order in orders if order != "ymd"]
+    if len(orders) == 1 or np.array_equal(ticks["dmy"], ticks["mdy"]):
+        return orders[0]
+    row = int(np.argmax(readings["dmy"].instants != readings["mdy"].instants))
+    example = table.written(row, name)
+    mark = next((character for character in example if not character.isdigit()), "/")
+    year = "%Y" if re.search(r"\d{4}", example) else "%y"
+    clock = " %H:%M" + ":%S" * (example.count(":") > 1) if ":" in example else ""
+    formats = [f"`%{a}{mark}%{b}{mark}{year}{clock}`" for a, b in ("dm", "md")]
+    if mark == ".":  # no country writes the month first with dots
+        return "dmy"
+    ranks = [np.argsort(ticks[order], kind="stable") for order in orders]
+    if not np.array_equal(ranks[0], ranks[1]):
+        problem = f"holds `{example}`, and the rows' order depends on whether the day comes first"
+        raise table.fault(row, name, problem, f"{_FORMAT} {' or '.join(formats)}")
+    # The right reading has the fewer breaks in its rhythm.
+    breaks = {order: Times(np.unique(ticks[order])).skips() for order in orders}
+    order = min(orders, key=lambda order: (breaks[order], np.ptp(ticks[order])))
+    message = f"read `{example}` in `{name}` with the {'day' if order == 'dmy' else 'month'} first"
+    advice = f"if that is wrong, {_FORMAT} {formats[order == 'dmy']}"
+    is_sure = breaks["dmy"] != breaks["mdy"]
+    table.notes.append(note(message) if is_sure else warning("data.time", message, advice))
+    return order

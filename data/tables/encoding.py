@@ -1,0 +1,182 @@
+"""Rows as the numbers that a network sees, and as its targets."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from trainnet.data import labels
+from trainnet.data.columns import Columns, Input
+from trainnet.data.recording import Array, require_fit
+from trainnet.data.tables import choosing, dates
+from trainnet.data.tables.rows import Rows, read_rows
+from trainnet.data.tables.table import Table
+from trainnet.netcfg import hints
+from trainnet.netcfg.errors import DataError
+from trainnet.netcfg.fields import warning
+from trainnet.netcfg.sources import ColumnsSpec
+
+_PRECISE_OFFSET = 1000  # beyond this many times its spread, float32 blurs a column
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a table is read for. `columns` is None while a model is still to be trained."""
+
+    spec: ColumnsSpec  # settled
+    columns: Columns | None
+    for_classes: bool
+    needs_targets: bool
+    memory: int
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return self.spec.target or ()
+
+    @property
+    def seen(self) -> tuple[str, ...]:
+        """The columns that reach the network."""
+        return tuple(dict.fromkeys([*(self.spec.features or ()), *getattr(self.spec, "known", ())]))
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The columns that put rows in order."""
+        id = getattr(self.spec, "id", None)
+        return (*(getattr(self.spec, "time", None) or ()), *([id] if id else []))
+
+
+def rows_of(table: Table, reading: Reading, keys_optional: bool = False) -> Rows:
+    """In order, gaps and all."""
+    spec, columns = reading.spec, reading.columns
+    names = list(
+        dict.fromkeys([*reading.seen, *(reading.targets if reading.needs_targets else ())])
+    )
+    id, time = getattr(spec, "id", None), getattr(spec, "time", None) or ()
+    if keys_optional and not all(map(table.match, time)):
+        time = ()
+    spelled = _spellings(table, reading, [*names, *time, *filter(None, [id])])
+    as_words = {name: _is_words(table, spelled[name], name, reading) for name in names}
+    times = None
+    if time:
+        order = columns.date_order if columns else None
+        times = dates.read_times(table, [spelled[name] for name in time], spec.time_format, order)
+    return read_rows(table, spelled, as_words, id, times)
+
+
+def _spellings(table: Table, reading: Reading, names: list[str]) -> dict[str, str]:
+    columns = reading.columns
+    # Without a header, columns have only their places, and those move when the target is left out.
+    is_by_places = columns and not table.has_header and not columns.has_header
+    if is_by_places and len(table.names) == len(names) and all(map(str.isdigit, names)):
+        return dict(zip(sorted(names, key=int), table.names, strict=True))
+    return {name: table.find(name, None) for name in names}
+
+
+def _is_words(table: Table, spelled: str, name: str, reading: Reading) -> bool:
+    kind, is_target = table.kind(spelled), name in reading.targets
+    if reading.columns:
+        is_word = any(i.kind == "word" and i.column == name for i in reading.columns.inputs)
+        return is_word or (is_target and reading.for_classes)
+    if kind in ("date", "clock"):
+        key = "data.target" if is_target else "data.features"
+        advice = "`data.time` orders a series by it, and `data.calendar` makes features of it"
+        raise DataError(f"the column `{name}` holds times, not amounts", help=advice, key=key)
+    if is_target and reading.for_classes and kind == "number":
+        values = table.numbers(spelled)
+        values = values[~np.isnan(values)]
+        return labels.are_whole(values) or len(np.unique(values)) <= labels.FEW
+    return kind == "word"
+
+
+def inputs_of(rows: Rows, reading: Reading) -> tuple[Input, ...]:
+    """Features, then the calendar; then, some rows later, the known columns and the calendar."""
+    if reading.columns:
+        return reading.columns.inputs
+
+    def of(names: Collection[str], is_later: bool) -> list[Input]:
+        found = []
+        for name in names:
+            words = sorted(rows.words.get(name, ()), key=str.casefold)
+            if len(words) > choosing.MAX_LISTED_WORDS:
+                message = f"`{name}` has {len(words):,} different texts"
+                limit = f", and the limit for a feature is {choosing.MAX_LISTED_WORDS:,}"
+                raise DataError(message + limit, help="leave it out", key="data.features")
+            found += [Input(name, "word", word, is_later) for word in words]
+            found += [] if words else [Input(name, is_later=is_later)]
+        cycles = getattr(reading.spec, "calendar", ())
+        return found + [Input(c, "calendar", p, is_later) for c in cycles for p in ("sin", "cos")]
+
+    return (*of(reading.spec.features or (), False), *of(getattr(reading.spec, "known", ()), True))
+
+
+def encoded(rows: Rows, inputs: tuple[Input, ...], memory: int, later: int = 0) -> Array:
+    """[rows, inputs]. No window reaches the last rows' later inputs, so those may hold anything."""
+    amounts = [rows.values[item.column] for item in inputs if item.kind == "number"]
+    dtype = np.dtype(np.float64 if any(map(_has_large_offset, amounts)) else np.float32)
+    advice = "use fewer rows, or leave text columns out of `data.features`"
+    require_fit(rows.table.origin, len(rows) * len(inputs) * dtype.itemsize, memory, advice)
+    x, cycles = np.zeros((len(rows), len(inputs)), dtype), {}
+    codes = _word_codes(rows, inputs)
+    for place, item in enumerate(inputs):
+        if item.kind == "calendar":
+            assert rows.times is not None
+            if item.column not in cycles:
+                cycles[item.column] = rows.times.cyclic(item.column)
+            column = cycles[item.column][:, int(item.part == "cos")]
+        elif item.kind == "word":
+            column = np.isin(rows.values[item.column], codes[item.column, item.part])
+        else:
+            column = rows.values[item.column]
+        column = column[later:] if item.is_later else column
+        x[: len(column), place] = column
+    return x
+
+
+def _has_large_offset(values: Array) -> bool:
+    low, high = np.fmin.reduce(values[:10_000]), np.fmax.reduce(values[:10_000])
+    return bool(abs(low) > _PRECISE_OFFSET * (high - low) > 0)
+
+
+def _word_codes(rows: Rows, inputs: tuple[Input, ...]) -> dict[tuple[str, str], list[int]]:
+    """For each column and word of the inputs, the codes that stand for it in these rows."""
+    codes: dict[tuple[str, str], list[int]] = {}
+    known: dict[str, list[str]] = {}
+    for item in inputs:
+        if item.kind == "word" and (item.column, item.part) not in codes:
+            codes[item.column, item.part] = []
+            known.setdefault(item.column, []).append(item.part)
+    for column, words in known.items():
+        places, unknown = labels.positions(rows.words[column], words), list[str]()
+        for code, place in enumerate(places):
+            if place >= 0:
+                codes[column, words[place]].append(code)
+            elif len(unknown) < 5 and (rows.values[column] == code).any():
+                unknown.append(rows.words[column][code])
+        if unknown:
+            message = f"training never saw {hints.listing(unknown)} in `{column}`"
+            rows.table.notes.append(warning("data", message, "it counts as none of the known"))
+    return codes
+
+
+def targets_of(rows: Rows, names: tuple[str, ...]) -> tuple[Array, Array | None]:
+    """[rows, targets] of amounts or labels, and which of them were filled in."""
+    words = [name for name in names if name in rows.words]
+    if words and len(names) > 1:
+        message = f"the target `{words[0]}` holds classes, so it cannot be one of several"
+        raise DataError(message, help="train a model for each", key="data.target")
+    targets = np.stack([rows.values[name] for name in names], axis=1)
+    if words:
+        targets = labels.as_array(rows.words[words[0]])[targets.astype(np.intp)]
+    marks = [rows.filled.get(name, np.zeros(len(rows), bool)) for name in names]
+    return targets, np.stack(marks, axis=1) if any(map(np.any, marks)) else None
+
+
+def columns_of(rows: Rows, reading: Reading, inputs: tuple[Input, ...]) -> Columns:
+    longest = rows.series == np.bincount(rows.series).argmax()
+    return reading.columns or Columns(
+        inputs=inputs,
+        targets=reading.targets,
+        has_header=rows.table.has_header,
+        date_order=None if rows.times is None else rows.times.order,
+        rhythm=(0, 0) if rows.times is None else rows.times[longest].rhythm,
+    )

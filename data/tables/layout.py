@@ -1,0 +1,145 @@
+"""Where the table lies in a file: its separator, its header, and the lines above and below it."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from trainnet.data.tables import cells, stamps
+from trainnet.netcfg.fields import folded
+
+Row = list[str]
+
+SPACES = " "  # as a separator, any run of spaces and tabs
+_SEPARATORS = "\t;|,"  # the rarer in plain text, the earlier
+_TITLE_ROWS = 100
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe:?|gesamt:?|average:?|mean:?", re.I)
+
+
+def rows_of(lines: Sequence[str], separator: str) -> list[Row]:
+    if separator == SPACES:
+        lines = [line.replace("\t", " ").strip() for line in lines]
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    return [[cell.strip() for cell in row] for row in rows]
+
+
+def _usual_width(rows: list[Row]) -> tuple[int, float]:
+    """The most common number of cells below any titles, and the share of rows that have it."""
+    widths = [len(row) for row in rows if any(row)]
+    body = widths[len(widths) // 2 :] if len(widths) > 40 else widths
+    counts = Counter(body)
+    width = max(counts, key=lambda width: (counts[width], width), default=0)
+    return width, counts[width] / max(len(body), 1)
+
+
+def find_separator(lines: Sequence[str]) -> str:
+    usual = {mark: _usual_width(rows_of(lines, mark)) for mark in _SEPARATORS}
+    shares = {mark: share for mark, (width, share) in usual.items() if width > 1}
+    first, *rest = [line.strip() for line in lines if line.strip()] or [""]
+    is_comma_decimal = all(cells.number(line, ",") is not None for line in rest)
+    if list(shares) == [","] and "," not in first and is_comma_decimal:
+        return ";"  # one column of numbers with decimal commas
+    for mark, share in shares.items():
+        # Text may hold a `;` in every row, but then the header has none.
+        is_in_text = mark not in first and len(rows_of([first], ",")[0]) == usual[","][0] > 1
+        if share >= max(shares.values()) - 0.2 and not (is_in_text and shares.get(",", 0) >= share):
+            return mark
+    width, share = _usual_width(rows_of(lines, SPACES))
+    last = rest[len(rest) // 2] if rest else first
+    return SPACES if width > 1 and share > 0.5 and not _is_value(last) else ","
+
+
+def _is_value(cell: str) -> bool:
+    is_one_number = cells.is_number(cell) and " " not in cell
+    return is_one_number or stamps.is_date(cell) or stamps.is_clock(cell)
+
+
+def _is_word(cell: str) -> bool:
+    return not (cells.is_blank(cell) or cells.is_number(cell) or _is_value(cell))
+
+
+@dataclass(frozen=True)
+class Layout:
+    header: int | None  # row numbers, from 0
+    start: int
+    valued: frozenset[int]  # the columns that hold numbers or dates
+
+
+def find_layout(rows: list[Row], has_header: bool | None, wanted: Sequence[str]) -> Layout:
+    """`rows` are the first of the file, all equally long. `wanted` are names to expect."""
+    filled = [number for number, row in enumerate(rows) if any(row)]
+    body = [rows[number] for number in filled[len(filled) // 2 :]][:20]
+    columns = [[cell for cell in column if cell] for column in zip(*body, strict=True)]
+    used = [place for place, column in enumerate(columns) if len(column) > len(body) / 4]
+    valued = frozenset(
+        place
+        for place, column in enumerate(columns)
+        if sum(not cells.is_blank(cell) and not _is_word(cell) for cell in column)
+        > sum(map(_is_word, column))
+    )
+
+    def is_full(number: int) -> bool:
+        row = rows[number]
+        least = min(len(used), max(2, 0.6 * len(used)))
+        is_index_blank = len(used) == 2 and not row[used[0]]  # as pandas saves a Series
+        return sum(bool(row[place]) for place in used) + is_index_blank >= least
+
+    def words_in(number: int) -> int:
+        return sum(_is_word(rows[number][place]) for place in valued)
+
+    def is_data(number: int) -> bool:
+        return is_full(number) and not words_in(number)
+
+    top = filled[:_TITLE_ROWS]
+    first_full = next(filter(is_full, top), filled[0])
+    data = next((n for at, n in enumerate(top) if all(map(is_data, filled[at : at + 3]))), None)
+    names = {folded(name) for name in wanted if not name.isdigit()}
+    header = next(
+        (n for n in top if is_full(n) and names & {folded(cell) for cell in rows[n]}), None
+    )
+    if header is None:
+        above = [n for n in top if n < (data or top[-1] + 1) and is_full(n) and words_in(n)]
+        # Rows of data may hold a stray word, and a row of units may follow the names.
+        most = max(map(words_in, above), default=0)
+        named = [n for n in above if words_in(n) >= 0.75 * most] if data != first_full else []
+        header = next((n for n in reversed(named) if not _are_units(rows[n], valued)), None)
+        header = named[0] if header is None and named else header
+    if header is None and (has_header or not valued or _counts_up(rows[first_full])):
+        header = first_full
+    if has_header is False or header is None:
+        return Layout(None, first_full, valued)
+    below = [number for number in filled if number > header]
+    has_units = len(below) > 1 and _are_units(rows[below[0]], valued)
+    return Layout(header, below[0] + 1 if has_units else header + 1, valued)
+
+
+def _are_units(row: Row, valued: frozenset[int]) -> bool:
+    """Such as `°C` or `[m/s]`, and no value."""
+    written = [row[place] for place in valued if row[place]]
+    is_marked = any(re.search(r"^[\[(]|[°%µ€$/]|^-{2,}$", cell) for cell in written)
+    is_short = all(len(cell) <= 10 and (_is_word(cell) or "-" in cell) for cell in written)
+    return len(row) > 1 and is_marked and is_short and not any(map(_is_value, row))
+
+
+def _counts_up(row: Row) -> bool:
+    """The header that pandas writes for columns without names."""
+    written = [cell for cell in row if cell]
+    return len(written) > 2 and written == [str(place) for place in range(len(written))]
+
+
+def is_footer(row: Row, valued: frozenset[int], is_apart: bool, starts_with_dates: bool) -> bool:
+    """For one of a file's last rows, cut to the columns in use. `is_apart`: an empty row, or
+    other footers, lie between it and the data."""
+    written = [cell for cell in row if cell]
+    if _TOTAL.fullmatch(written[0]) and (0 in valued or len(written) > 1):
+        return True
+    has_words_for_values = any(_is_word(row[place]) for place in valued if place < len(row))
+    if len(row) == 1:
+        return has_words_for_values and (is_apart or " " in row[0])
+    if len(written) == 1:
+        return _is_word(written[0]) and bool(valued)
+    is_label_first = 0 in valued and _is_word(row[0])
+    if is_label_first and (is_apart or starts_with_dates) and not re.match(r"\d", row[0]):
+        return True
+    return has_words_for_values and all(map(_is_word, written))

@@ -1,0 +1,198 @@
+"""The cells that a model reads, in the order of series and time, with their gaps mended."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from trainnet.data import gaps
+from trainnet.data.recording import Array
+from trainnet.data.tables import cells
+from trainnet.data.tables.table import Table
+from trainnet.data.times import HOUR, NO_TIME, Times
+from trainnet.netcfg import hints
+from trainnet.netcfg.errors import DataError, counted
+from trainnet.netcfg.fields import note, warning
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rows:
+    table: Table
+    spelled: Mapping[str, str]  # the config's names -> the table's
+    source: Array  # each row's number in the table
+    values: dict[str, Array]  # float64, NaN at a gap; for words, a position in `words`
+    words: dict[str, tuple[str, ...]]
+    series: Array  # rising; all 0 without an `id`
+    names: tuple[str, ...] = ()
+    times: Times | None = None
+    is_lost: Array  # the row has no time or no id
+    follows_gap: Array  # rows before it were dropped
+    filled: dict[str, Array] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def __getitem__(self, rows: Array) -> "Rows":
+        """By a mask or by row numbers."""
+        if rows.dtype == bool and rows.all():
+            return self
+        return replace(
+            self,
+            source=self.source[rows],
+            values={name: column[rows] for name, column in self.values.items()},
+            series=self.series[rows],
+            times=None if self.times is None else self.times[rows],
+            is_lost=self.is_lost[rows],
+            follows_gap=self.follows_gap[rows],
+            filled={name: marks[rows] for name, marks in self.filled.items()},
+        )
+
+    @property
+    def begins_series(self) -> Array:
+        begins: Array = np.diff(self.series, prepend=-1) != 0
+        return begins
+
+    def lacks(self, names: Collection[str]) -> Array:
+        """The rows with a gap in any of these columns."""
+        found = np.zeros(len(self), bool)
+        for name in names:
+            found |= np.isnan(self.values[name])
+        return found
+
+
+def read_rows(
+    table: Table,
+    spelled: Mapping[str, str],
+    as_words: Mapping[str, bool],
+    id: str | None = None,
+    times: Times | None = None,
+) -> Rows:
+    """`as_words` has the columns to read."""
+    values, words = {}, {}
+    for name, is_words in as_words.items():
+        if is_words:
+            found = table.words(spelled[name])
+            values[name], words[name] = np.where(found.codes < 0, np.nan, found.codes), found.names
+        else:
+            values[name] = table.numbers(spelled[name])
+        if table.overlong is not None:
+            values[name] = np.where(table.overlong, np.nan, values[name])
+    nothing = np.zeros(len(table), bool)
+    series, names, is_lost = np.zeros(len(table), np.int32), tuple[str, ...](), nothing
+    if id:
+        keys = table.words(spelled[id], is_key=True)
+        is_lost = keys.codes < 0
+        names = tuple(sorted(keys.names, key=_naturally))
+        ranks = {name: rank for rank, name in enumerate(names)}
+        series = np.array([*map(ranks.__getitem__, keys.names), 0], np.int32)[keys.codes]
+        series = series[np.maximum(gaps.last_known(is_lost), 0)] if is_lost.any() else series
+    if times is not None and (is_timeless := times.instants == NO_TIME).any():
+        # It stays beside its neighbour, so that dropping it breaks the series there.
+        times = times[np.maximum(gaps.last_known(is_timeless), np.argmin(is_timeless))]
+        is_lost = is_lost | is_timeless
+    rows = Rows(
+        table=table,
+        spelled=spelled,
+        source=np.arange(len(table), dtype=np.int32),
+        values=values,
+        words=words,
+        series=series,
+        names=names,
+        times=times,
+        is_lost=is_lost,
+        follows_gap=nothing,
+    )
+    return _in_order(rows)
+
+
+def _naturally(name: str) -> tuple[bool, float, str]:
+    number = cells.number(name, ".")
+    return number is None, number or 0, name
+
+
+def _in_order(rows: Rows) -> Rows:
+    if (np.diff(rows.series) < 0).any():
+        rows = rows[np.argsort(rows.series, kind="stable")]
+    if rows.times is None:
+        return rows
+    steps = np.diff(rows.times.instants)[~rows.begins_series[1:]]
+    back = steps[steps < 0]
+    # When the clocks go back, an hour of local times comes twice, and is in order as it is.
+    is_local = rows.times.are_dates and rows.times.offsets is None
+    changes = rows.times.instants[1:][np.diff(rows.times.instants) < 0]
+    if not len(back) or (is_local and _are_clock_changes(back, changes, rows.series[-1] + 1)):
+        return rows
+    is_reversed = len(back) > (steps > 0).sum()
+    rows = rows[np.arange(len(rows))[::-1]] if is_reversed else rows
+    assert rows.times is not None
+    how = "has its newest row first" if is_reversed else "is not in order of time"
+    rows.table.notes.append(note(f"{rows.table.origin} {how}, so it was sorted"))
+    return rows[np.lexsort((rows.times.instants, rows.series))]
+
+
+def _are_clock_changes(back: Array, arrivals: Array, series: int) -> bool:
+    is_night = arrivals % (24 * HOUR) <= 3 * HOUR
+    days = np.unique(arrivals // (24 * HOUR))
+    is_yearly = (np.diff(days) > 300).all() and len(back) <= len(days) * series
+    return bool((back > -HOUR).all() and is_night.all() and is_yearly)
+
+
+def require_whole(
+    rows: Rows, names: Collection[str], keys: Collection[str], advice: str = ""
+) -> None:
+    """Raise at the first gap in the file. `keys` are the columns of time and id."""
+    is_wrong = rows.lacks(names) | rows.is_lost
+    if not is_wrong.any():
+        return
+    at = np.flatnonzero(is_wrong)[np.argmin(rows.source[is_wrong])]
+    table, row = rows.table, int(rows.source[at])
+    advice = advice or f"mend it, or {gaps.CHOICES}"
+    if table.overlong is not None and table.overlong[row]:
+        problem = "is followed by more cells than the other rows have"
+        raise table.fault(row, table.names[-1], problem, advice)
+    lacking = [name for name in names if np.isnan(rows.values[name][at])]
+    suspects = [rows.spelled[name] for name in (keys if rows.is_lost[at] else lacking)]
+    name = next((name for name in suspects if not table.written(row, name)), suspects[0])
+    text = table.written(row, name)
+    problem = f"has no value: `{text}`" if text else "has no value"
+    if text and rows.is_lost[at]:
+        problem = f"holds `{text}`, which is not a time like the others"
+        advice += "; `data.time_format` settles a spelling"
+    elif text in table.strays(name):
+        problem = f"holds `{text}`, which is not a number"
+    if (count := int(is_wrong.sum())) > 1:
+        advice += f"; {count:,} rows have gaps"
+    raise table.fault(row, name, problem, advice)
+
+
+def mended(rows: Rows, policy: str, targets: Collection[str] = ()) -> Rows:
+    """Without gaps. Which of the `targets` were filled is remembered."""
+    names = [name for name, column in rows.values.items() if np.isnan(column).any()]
+    if not names and not rows.is_lost.any():
+        return rows
+    table, lacking = rows.table, rows.lacks(names)
+    for name in names:
+        if name not in rows.words and (strays := table.strays(rows.spelled[name])):
+            message = f"took {hints.listing(s[:30] for s in strays[:5])} in `{name}` for gaps"
+            table.notes.append(warning("data.missing", message, "the rest of it is numbers"))
+    if policy == "fill":
+        starts = np.flatnonzero(rows.begins_series)
+        start_of = np.repeat(starts, np.diff(starts, append=len(rows)))
+        values, filled = dict(rows.values), dict[str, Array]()
+        for name in names:
+            is_gap = np.isnan(values[name])
+            latest = gaps.last_known(is_gap)
+            values[name] = np.where(latest < start_of, np.nan, values[name][latest])
+            filled |= {name: is_gap} if name in targets else {}
+        rows = replace(rows, values=values, filled=filled)
+    is_dropped = rows.lacks(names) | rows.is_lost
+    if is_dropped.all():
+        empty = [name for name in names if np.isnan(rows.values[name]).all()]
+        cause = f"`{empty[0]}` has no values" if empty else "every row has a gap"
+        advice = "leave columns with many gaps out of `data.features`"
+        raise DataError(f"in {table.origin}, {cause}", help=advice, file=table.origin)
+    counts = {"filled": int((lacking & ~is_dropped).sum()), "dropped": int(is_dropped.sum())}
+    done = " and ".join(f"{verb} {counted(n, 'row')}" for verb, n in counts.items() if n)
+    where = f" in {hints.listing(names[:5])}" + ", ..." * (len(names) > 5) if names else ""
+    table.notes.append(note(f"{done} with gaps{where}"))
+    return replace(rows, follows_gap=np.append(False, is_dropped[:-1]))[~is_dropped]

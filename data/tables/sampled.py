@@ -1,0 +1,88 @@
+"""Tables of separate samples: a row for each, or in a long table, a row for each step."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from trainnet.data import sequences
+from trainnet.data.recording import Array, Recording, require_fit
+from trainnet.data.tables import encoding
+from trainnet.data.tables.encoding import Reading
+from trainnet.data.tables.rows import Rows, mended, require_whole
+from trainnet.data.tables.table import Table
+
+
+def _whole(rows: Rows, reading: Reading) -> Rows:
+    if reading.spec.missing == "error":
+        require_whole(rows, list(rows.values), reading.keys)
+    return mended(rows, reading.spec.missing, reading.targets)
+
+
+def _targets(rows: Rows, reading: Reading) -> tuple[Array, Array | None]:
+    if reading.needs_targets:
+        return encoding.targets_of(rows, reading.targets)
+    return np.zeros((len(rows), 1)), None
+
+
+def read_samples(table: Table, reading: Reading) -> Recording:
+    rows = _whole(encoding.rows_of(table, reading), reading)
+    if len(rows.filled) == len(reading.targets):  # a row without any target teaches nothing
+        rows = rows[~np.logical_and.reduce(list(rows.filled.values()))]
+    inputs = encoding.inputs_of(rows, reading)
+    x, (y, filled) = encoding.encoded(rows, inputs, reading.memory), _targets(rows, reading)
+    return Recording.of(
+        table.origin,
+        x,
+        y,
+        filled=filled,
+        columns=encoding.columns_of(rows, reading, inputs),
+        keys=("row", rows.source),
+        warnings=tuple(table.notes),
+    )
+
+
+def read_sequences(table: Table, reading: Reading) -> Recording:
+    rows = encoding.rows_of(table, reading, keys_optional=reading.columns is not None)
+    targets = reading.targets if reading.needs_targets else ()
+    per_step = reading.columns.per_step if reading.columns else _changes_within(rows, targets)
+    if not per_step:  # one label may be written on one of its sequence's rows only
+        rows = replace(rows, values=rows.values | {n: _spread(rows, n) for n in targets})
+    rows = _whole(rows, reading)
+    starts = np.flatnonzero(rows.begins_series)
+    full_lengths = np.diff(starts, append=len(rows))
+    max_length = getattr(reading.spec, "max_length", None)
+    lengths = np.minimum(full_lengths, max_length or len(rows)).astype(np.int32)
+    inputs, longest = encoding.inputs_of(rows, reading), int(lengths.max())
+    needed = len(starts) * longest * (len(inputs) + 4) * 4
+    require_fit(table.origin, needed, reading.memory, sequences.SHORTER)
+    # Padded steps repeat the last real one.
+    picked = starts[:, None] + np.minimum(np.arange(longest), lengths[:, None] - 1)
+    x, (y, filled) = encoding.encoded(rows, inputs, reading.memory), _targets(rows, reading)
+    of_targets = picked if per_step else starts
+    y, filled = y[of_targets], None if filled is None else filled[of_targets]
+    if per_step and y.dtype.kind != "f":
+        y, filled = y[..., 0], None if filled is None else filled[..., 0]
+    notes = sequences.cut_notes(table.origin, full_lengths.tolist(), max_length)
+    return Recording.of(
+        table.origin,
+        x[picked],
+        y,
+        lengths=lengths,
+        filled=filled,
+        columns=replace(encoding.columns_of(rows, reading, inputs), per_step=per_step),
+        keys=(reading.keys[-1], [rows.names[series] for series in rows.series[starts]]),
+        warnings=(*table.notes, *notes),
+    )
+
+
+def _changes_within(rows: Rows, names: tuple[str, ...]) -> bool:
+    return any(
+        (np.abs(_spread(rows, name) - rows.values[name]) > 0)[~rows.is_lost].any() for name in names
+    )
+
+
+def _spread(rows: Rows, name: str) -> Array:
+    """Each sequence's one value, on all its rows."""
+    starts = np.flatnonzero(rows.begins_series)
+    largest = np.fmax.reduceat(rows.values[name], starts)
+    return np.repeat(largest, np.diff(starts, append=len(rows)))

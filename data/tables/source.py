@@ -1,0 +1,43 @@
+"""The way in to the tables: a spec and a file give a Recording."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from trainnet.data.columns import Columns
+from trainnet.data.recording import Recording
+from trainnet.data.tables import choosing, sampled, series
+from trainnet.data.tables.encoding import Reading
+from trainnet.data.tables.reading import read_table
+from trainnet.data.tables.table import Table
+from trainnet.netcfg.errors import DataError
+from trainnet.netcfg.sources import ColumnsSpec, SequencesSpec, SeriesSpec
+
+
+def open_table(
+    source: Path | pd.DataFrame,
+    spec: ColumnsSpec,
+    columns: Columns | None,
+    for_classes: bool,
+    memory: int,
+    needs_targets: bool = True,
+) -> tuple[Table, Reading]:
+    """`columns` are a trained model's, or None."""
+    if isinstance(spec, SequencesSpec) and not (spec.id and spec.target):
+        raise DataError(
+            f"a table of sequences needs `data.{'target' if spec.id else 'id'}`",
+            help="`id` is the column that names each sequence, and `target` the one to predict",
+        )
+    if columns and spec.header is None and not columns.has_header:
+        spec = spec.model_copy(update={"header": False})
+    table = read_table(source, spec, choosing.named_columns(spec), memory)
+    spec = spec if columns else choosing.settled(table, spec)
+    return table, Reading(spec, columns, for_classes, needs_targets, memory)
+
+
+def recording_of(table: Table, reading: Reading) -> Recording:
+    if isinstance(reading.spec, SeriesSpec):
+        return series.read_series(table, reading).recording
+    if isinstance(reading.spec, SequencesSpec):
+        return sampled.read_sequences(table, reading)
+    return sampled.read_samples(table, reading)

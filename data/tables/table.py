@@ -1,0 +1,192 @@
+"""A table's columns, as numbers or as words, and where each cell was written."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from trainnet.data.recording import Array
+from trainnet.data.tables import cells, stamps
+from trainnet.netcfg import hints
+from trainnet.netcfg.errors import DataError, Diagnostic, Span
+from trainnet.netcfg.fields import folded
+
+Kind = Literal["number", "date", "clock", "word"]
+
+_SAMPLE = 300  # distinct cells that tell a column's kind
+_FEW_WORDS, _MANY_NUMBERS = 10, 20
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+@dataclass(frozen=True)
+class Words:
+    """Row r holds `names[codes[r]]`; the code -1 is a missing cell."""
+
+    codes: Array
+    names: tuple[str, ...]
+
+
+@dataclass
+class Table:
+    origin: str
+    frame: pd.DataFrame  # its index numbers the file's records, for `locate`
+    has_header: bool = True
+    locate: Callable[[int, str], Span | str] = lambda record, name: f"row {record + 1}"
+    decimal: cells.Decimal | None = None  # as the config gives it
+    likely_decimal: cells.Decimal | None = "."  # for `1,234`, when its own column does not tell
+    missing_values: Sequence[str] = ()
+    overlong: Array | None = None  # rows with more cells than the header
+    notes: list[Diagnostic] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [str(name) for name in self.frame.columns]
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        loose = {folded(name): name for name in reversed(self.names)}
+        return loose | {name: name for name in self.names}
+
+    def match(self, wanted: str) -> str | None:
+        """The column of that name, in any letter case and spacing."""
+        return self._spellings.get(wanted) or self._spellings.get(folded(wanted))
+
+    def find(self, wanted: str, key: str | None) -> str:
+        if name := self.match(wanted):
+            return name
+        listed = hints.listing(self.names[:12]) + (", ..." if len(self.names) > 12 else "")
+        advice = f"its columns are {listed}"
+        if guess := hints.closest(wanted, self.names[:1000]):
+            advice = f"did you mean `{guess}`?"
+        elif not self.has_header:
+            advice = f"it has no header, so {advice}; if its first row is one, set `header: true`"
+        elif len(self.names) == 1:
+            advice += "; if that is several, set `data.separator`"
+        elif not wanted.isascii():
+            advice += "; if their letters look wrong, set `data.encoding`"
+        message = f"{self.origin} has no column `{wanted}`"
+        raise DataError(message, help=advice, key=key, file=self.origin)
+
+    def fault(self, row: int, name: str, problem: str, advice: str) -> DataError:
+        """`problem` follows the column's name in a sentence."""
+        place = self.locate(int(self.frame.index[row]), name)
+        if isinstance(place, Span):
+            message = f"on line {place.line}, the column `{name}` {problem}"
+            return DataError(message, help=advice, span=place)
+        message = f"in {self.origin}, {place}, the column `{name}` {problem}"
+        return DataError(message, help=advice, file=self.origin)
+
+    def written(self, row: int, name: str) -> str:
+        value = self.frame[name].iloc[row]
+        return "" if pd.isna(value) else cells.word_for(value).strip()[:60]
+
+    def is_typed(self, name: str) -> bool:
+        """The reader has made numbers of it already."""
+        return self.frame[name].dtype.kind in "iuf"
+
+    def distinct(self, name: str) -> tuple[Array, list[Any]]:
+        """Codes, and the cells that they stand for: stripped text, or numbers."""
+        known: dict[str, tuple[Array, list[Any]]] = vars(self).setdefault("_distinct", {})
+        if name not in known:
+            codes, values = pd.factorize(self.frame[name])
+            known[name] = codes, [_plain(value) for value in values.tolist()]
+        return known[name]
+
+    def kind(self, name: str) -> Kind:
+        known: dict[str, Kind] = vars(self).setdefault("_kinds", {})
+        if name not in known:
+            known[name] = self._kind(name)
+        return known[name]
+
+    def _kind(self, name: str) -> Kind:
+        column = self.frame[name]
+        if self.is_typed(name) or column.dtype.kind == "M":
+            return "number" if self.is_typed(name) else "date"
+        spread = column.iloc[:: max(len(column) // _SAMPLE, 1)].dropna()
+        texts = [str(_plain(cell)) for cell in (spread if len(spread) else column.dropna()[:99])]
+        texts = [t for t in texts if not cells.is_blank(t) and not self._is_listed(t)]
+        numbers = [text for text in texts if cells.is_number(text)]
+        words = set(texts) - set(numbers)
+        is_mostly = len(set(numbers)) > _MANY_NUMBERS and len(words) <= _FEW_WORDS
+        if len(numbers) >= 0.75 * len(texts) or is_mostly:
+            return "number"
+        if sum(map(stamps.is_date, texts)) > len(texts) / 2:
+            return "date"
+        return "clock" if sum(map(stamps.is_clock, texts)) > len(texts) / 2 else "word"
+
+    def _is_listed(self, text: str) -> bool:
+        return any(text.lower() == value.lower() for value in self.missing_values)
+
+    def numbers(self, name: str) -> Array:
+        """float64, with NaN for whatever is no finite number."""
+        if self.is_typed(name):
+            values = self.frame[name].to_numpy(np.float64, na_value=np.nan)
+        else:
+            codes, distinct = self.distinct(name)
+            decimal = self._decimal_of(name)
+            parsed = [cells.number(c, decimal) if isinstance(c, str) else c for c in distinct]
+            values = np.array([*parsed, None], np.float64)[codes]
+        listed = [cells.number(text, ".") for text in self.missing_values]
+        is_wrong = ~(np.abs(values) <= _LARGEST) | np.isin(values, np.array(listed, np.float64))
+        return np.where(is_wrong, np.nan, values) if is_wrong.any() else values
+
+    def _decimal_of(self, name: str) -> cells.Decimal:
+        codes, distinct = self.distinct(name)
+        texts = [cell for cell in distinct if isinstance(cell, str)]
+        marked = [text for text in texts if "," in text or "." in text][:_SAMPLE]
+        decimal = self.decimal or cells.decimal_shown(marked) or self.likely_decimal
+        unsure = [text for text in marked if cells.is_number(text)]
+        if decimal or not unsure:
+            return decimal or "."
+        # Three digits after every mark, beside numbers that have none: those are thousands.
+        if len(unsure) >= _FEW_WORDS and any(text.isdigit() for text in texts):
+            return "." if "," in unsure[0] else ","
+        row = int(np.argmax(codes == distinct.index(unsure[0])))
+        readings = " or ".join(f"{cells.number(unsure[0], mark):g}" for mark in (".", ","))
+        advice = 'say which mark is the decimal one: set `data.decimal` to "." or ","'
+        error = self.fault(row, name, f"holds `{unsure[0]}`, which may be {readings}", advice)
+        raise error
+
+    def strays(self, name: str) -> list[str]:
+        """The words in a column of numbers."""
+        if self.is_typed(name):
+            return []
+        texts = (cell for cell in self.distinct(name)[1] if isinstance(cell, str))
+        decimal = self._decimal_of(name)
+        return [
+            text
+            for text in texts
+            if cells.number(text, decimal) is None
+            and not (cells.is_blank(text) or self._is_listed(text))
+        ]
+
+    def words(self, name: str, is_key: bool = False) -> Words:
+        """In order of appearance. Words of three letters or more match in any letter case.
+        In a column of keys, such as country codes, `NA` is a key and letter case counts."""
+        codes, distinct = self.distinct(name)
+        is_number = self.kind(name) == "number"
+        blank = {""} if is_key else cells.NOT_A_NUMBER if is_number else cells.MISSING
+        counts = np.bincount(codes + 1, minlength=len(distinct) + 1)[1:]
+        texts = [cells.word_for(cell) for cell in distinct]
+        groups: dict[str, list[int]] = {}
+        for code, text in enumerate(texts):
+            if text.lower() not in blank and not self._is_listed(text):
+                is_loose = not is_key and (len(text) > 2 or text.lower() == "no")
+                groups.setdefault(text.casefold() if is_loose else text, []).append(code)
+        renumbered = np.full(len(distinct) + 1, -1, np.int32)
+        for number, members in enumerate(groups.values()):
+            renumbered[members] = number
+        names = tuple(texts[max(members, key=counts.__getitem__)] for members in groups.values())
+        return Words(renumbered[codes], names)
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return value
+    return str(value).strip()

@@ -1,0 +1,243 @@
+"""CSV, TSV and other delimited text."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import IO, Any
+
+import charset_normalizer
+import numpy as np
+import pandas as pd
+
+from trainnet.data.tables import cells, layout, stamps
+from trainnet.data.tables.layout import Layout, Row
+from trainnet.data.tables.table import Table
+from trainnet.netcfg.errors import DataError, Source, Span, counted
+from trainnet.netcfg.fields import note
+from trainnet.netcfg.tables import TableFormat
+
+Opener = Callable[[], IO[bytes]]
+
+MAX_COLUMNS = 20_000
+MAX_LINE = 1 << 20  # characters
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_SAMPLE_LINES, _SAMPLE_CHARACTERS, _FOOTER_ROWS = 200, 1 << 18, 30
+# Numbers that pandas can read as they are, with no doubt about what the mark means.
+_PLAIN = {mark: re.compile(rf"-?(0|[1-9]\d{{0,14}})([{mark}]\d+)?([eE][-+]?\d+)?") for mark in ".,"}
+
+
+def read(origin: str, opener: Opener, format: TableFormat, wanted: Sequence[str]) -> Table:
+    encoding = format.encoding or _encoding(origin, opener)
+    try:
+        return _Reader(origin, opener, encoding, format, wanted).table()
+    except UnicodeError as error:
+        advice = "set `data.encoding`, such as `cp1252`, or save the file as UTF-8"
+        raise DataError(f"{origin} is not {encoding} text", help=advice, file=origin) from error
+    except (csv.Error, pd.errors.ParserError) as error:
+        raise _unparsed(origin, str(error)) from error
+
+
+def _encoding(origin: str, opener: Opener) -> str:
+    with opener() as file:
+        blocks = iter(lambda: file.read(1 << 16) + file.readline(MAX_LINE), b"")
+        telling = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
+    # Among all encodings, a few accents are as often taken for Chinese as for French.
+    found = charset_normalizer.from_bytes(
+        telling[: len(telling) & ~1] if b"\0" in telling else telling,
+        cp_isolation=_ENCODINGS,
+        threshold=1,
+    ).best()
+    if found is None:
+        advice = "if it is text, set `data.encoding`, such as `cp1251`, or save it as UTF-8"
+        raise DataError(f"{origin} is not UTF-8, UTF-16 or Western text", help=advice, file=origin)
+    return found.encoding
+
+
+def _unparsed(origin: str, problem: str) -> DataError:
+    advice = "look for a quote that is never closed"
+    if long := re.search(r"Expected \d+ fields in line (\d+), saw (\d+)", problem):
+        problem = f"line {long[1]} has {long[2]} cells, which is more than the rows above it"
+        advice = "mend or remove it; text that holds the separator needs quotes"
+    return DataError(f"cannot read {origin} as a table: {problem}", help=advice, file=origin)
+
+
+class _Reader:
+    def __init__(
+        self, origin: str, opener: Opener, encoding: str, format: TableFormat, wanted: Sequence[str]
+    ) -> None:
+        self.origin, self.opener, self.encoding, self.format = origin, opener, encoding, format
+        lines = self._first_lines()
+        announced = re.fullmatch(r'"?sep=(.)"?\s*', lines[0]) if lines else None  # Excel's hint
+        lines[: bool(announced)] = ["\n"] * bool(announced)
+        self.separator = format.mark or (announced and announced[1]) or layout.find_separator(lines)
+        rows = layout.rows_of(lines, self.separator)
+        self.width = max(map(len, rows), default=0)
+        if not any(map(any, rows)):
+            raise DataError(f"{origin} is empty", file=origin)
+        if self.width > MAX_COLUMNS:
+            message = f"{origin} has more than {MAX_COLUMNS:,} columns, the limit"
+            raise DataError(message, help="save wide data as NumPy `arrays`", file=origin)
+        self.rows = [row + [""] * (self.width - len(row)) for row in rows]
+        self.layout: Layout = layout.find_layout(self.rows, format.header, wanted)
+        header = self.layout.header
+        self.header_width = self.width if header is None else len(rows[header])
+
+    def _open(self) -> IO[str]:
+        return io.TextIOWrapper(self.opener(), self.encoding)
+
+    def _first_lines(self) -> list[str]:
+        lines, size = list[str](), 0
+        with self._open() as file:
+            while len(lines) < _SAMPLE_LINES and (size < _SAMPLE_CHARACTERS or len(lines) < 10):
+                if not (line := file.readline(MAX_LINE + 1)):
+                    break
+                if len(line) > MAX_LINE or "\0" in line:
+                    problem = "is not text" if "\0" in line else "has a line over 1 MiB, the limit"
+                    advice = "a table is a CSV, TSV, xlsx or Parquet file"
+                    raise DataError(f"{self.origin} {problem}", help=advice, file=self.origin)
+                lines.append(line.lstrip("\ufeff"))
+                size += len(line)
+        return lines
+
+    def _likely_decimal(self, body: list[Row]) -> cells.Decimal | None:
+        marked = (cell for row in body for cell in row if "," in cell or "." in cell)
+        marked_cells = list(islice(marked, 2000))
+        if shown := cells.decimal_shown(marked_cells):
+            return shown
+        has_commas = any("," in cell and cells.is_number(cell) for cell in marked_cells)
+        return "." if self.separator == "," or not (self.separator == ";" or has_commas) else None
+
+    def _frame(self, body: list[Row], decimal: cells.Decimal | None) -> pd.DataFrame:
+        """Every record from the first of the data on, with a spare column for overlong rows."""
+        plain = _PLAIN[decimal or "."] if decimal else re.compile(r"-?(0|[1-9]\d{0,14})")
+        columns = [
+            [c for c in column if not cells.is_blank(c)] for column in zip(*body, strict=True)
+        ]
+        typed = {at for at, some in enumerate(columns) if some and all(map(plain.fullmatch, some))}
+        gaps = [cell for cell in {c for row in body for c in row} if cells.is_blank(cell)]
+        places = range(self.width + 1)
+        options: dict[str, Any] = {
+            "sep": r"\s+" if self.separator == layout.SPACES else self.separator,
+            "decimal": decimal if decimal and decimal != self.separator else ".",
+            "dtype": {place: object for place in places if place not in typed or not decimal},
+            "na_values": {at: ["", "NA", "NaN", *gaps] if at in typed else [""] for at in places},
+        }
+        with self._open() as file, warnings.catch_warnings():
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # a stray word, or a footer
+            self._skip(file, self.layout.start)
+            frame: pd.DataFrame = pd.read_csv(
+                file,
+                header=None,
+                names=list(places),
+                index_col=False,
+                keep_default_na=False,
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                **options,
+            )
+        return frame
+
+    def _records(self, file: IO[str]) -> Any:
+        lines = iter(file.readline, "")
+        return csv.reader((line.lstrip("\ufeff") for line in lines), delimiter=self.separator)
+
+    def _skip(self, file: IO[str], records: int) -> None:
+        if not records and file.read(1) != "\ufeff":
+            file.seek(0)
+        for _ in islice(self._records(file), records):
+            pass
+
+    def table(self) -> Table:
+        start, header = self.layout.start, self.layout.header
+        body = [row for row in self.rows[start:] if any(row)]
+        if not body:
+            raise DataError(f"{self.origin} has a header, but no rows", file=self.origin)
+        likely = self.format.decimal or self._likely_decimal(body)
+        frame = self._frame(body[: max(len(body) - _FOOTER_ROWS, 10)], likely)
+        titles = self.rows[header] if header is not None else [""] * self.width
+        frame, footers = self._without_footer(_without_blank_rows(frame, titles))
+        # A column with no name and hardly any cells is the overflow of ragged rows.
+        counts, titles = frame.count(), [*titles, ""]
+        few = len(frame) // 2 if header is None else len(frame) // 20 + 1
+        last_named = max((at for at, title in enumerate(titles) if title), default=-1)
+        spare = [
+            at
+            for at in range(self.width + 1)
+            if at > last_named and counts[at:].max() <= min(few, len(frame) - 1)
+        ]
+        overlong = frame[spare].notna().any(axis=1).to_numpy() if counts[spare].any() else None
+        self.places = [at for at in range(self.width + 1) if at not in spare]
+        self.places = [at for at in self.places if titles[at] or counts[at]]
+        frame = frame[self.places]
+        frame.columns = pd.Index(unique_names([titles[at] for at in self.places]))
+        self.names = list(frame.columns)
+        table = Table(self.origin, frame, header is not None, self._locate, self.format.decimal)
+        table.likely_decimal, table.overlong = likely, overlong
+        above = sum(map(any, self.rows[:start])) - (header is not None)
+        for count, where in ((above, "above"), (footers, "below")):
+            if count:
+                message = f"passed over {counted(count, 'line')} {where} the data in {self.origin}"
+                table.notes.append(note(message))
+        return table
+
+    def _without_footer(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, int]:
+        tail = frame.iloc[-_FOOTER_ROWS - 1 :]
+        first_row = next(row for row in self.rows[self.layout.start :] if any(row))
+        left = min([*self.layout.valued, next(at for at, cell in enumerate(first_row) if cell)])
+        right = max([*self.layout.valued, *(at for at, cell in enumerate(first_row) if cell)])
+        valued = frozenset(place - left for place in self.layout.valued)
+        has_dates = stamps.is_date(first_row[left]) and not cells.is_number(first_row[left])
+        records, count = tail.index.tolist(), 0
+        rows = tail.to_numpy(object, na_value="")
+        for at in range(len(rows) - 1, 0, -1):
+            row = [str(cell).strip() for cell in rows[at]]
+            row = row[left : right + 1] if any(row[left : right + 1]) else [" ".join(row), ""]
+            is_apart = records[at] - records[max(at - 5, 0)] > min(at, 5)
+            if not layout.is_footer(row, valued, is_apart, has_dates):
+                break
+            count += 1
+        return frame.iloc[: len(frame) - count], count
+
+    def _locate(self, record: int, name: str) -> Span:
+        with self._open() as file:
+            records = self._records(file)
+            for _ in islice(records, self.layout.start + record):
+                pass
+            number, line = records.line_num + 1, file.readline().rstrip("\n")
+        if self.separator == layout.SPACES:
+            fields = list(re.finditer(r'"[^"]*"|\S+', line))
+        else:
+            mark = re.escape(self.separator)
+            fields = list(re.finditer(rf'(?:^|(?<={mark})) *(?:"[^"]*")*[^{mark}]*', line))
+        place = self.places[self.names.index(name)]
+        start, stop = fields[place].span() if place < len(fields) else (len(line), len(line))
+        return Span(Source(self.origin, line, first_line=number), number, start + 1, stop - start)
+
+
+def _without_blank_rows(frame: pd.DataFrame, titles: Row) -> pd.DataFrame:
+    """Also without repeats of the header, which files that were joined together have."""
+    is_blank = np.ones(len(frame), bool)
+    for place in sorted(frame.columns, key=lambda place: frame[place].dtype == object):
+        column = frame[place][is_blank] if not is_blank.all() else frame[place]
+        if column.dtype == object:
+            title = [*titles, ""][int(place)]
+            is_blank[is_blank] = [c != c or str(c).strip() in ("", title) for c in column.tolist()]
+        else:
+            is_blank[is_blank] = column.isna()
+    return frame[~is_blank] if is_blank.any() else frame
+
+
+def unique_names(titles: Sequence[str]) -> list[str]:
+    """A column without a name is called by its position, and a repeated name gets `.1`."""
+    names: dict[str, None] = {}
+    repeats: dict[str, int] = {}
+    for place, title in enumerate(titles):
+        base = name = " ".join(re.sub(r"^# ", "", title).split()) or str(place)
+        while name in names:
+            repeats[base] = repeats.get(base, 0) + 1
+            name = f"{base}.{repeats[base]}"
+        names[name] = None
+    return list(names)
