@@ -8,6 +8,7 @@ import numpy as np
 from jax import lax
 
 SCAN_STEPS = 32
+LARGE_BATCH = 20_000  # input values; on a CPU, a call then costs nothing beside a step
 
 
 def _spatial(layer, x):
@@ -146,6 +147,7 @@ def build(config, device, threads, variant, float32):
         )
     else:
         y = jnp.asarray(random.random((rows, config.output.step_size), np.float32))
+    scan_steps = 2 if device == "cpu" and x.size > LARGE_BATCH else SCAN_STEPS
     unroll = 16 if "unrolled" in variant else 1
 
     def loss(weights, x, y, key):
@@ -161,7 +163,7 @@ def build(config, device, threads, variant, float32):
         return *_update(solver, weights, first, second, gradients, count + 1), count + 1
 
     def scan(state, x, y):
-        return lax.scan(lambda s, _: (step(s, x, y), None), state, length=SCAN_STEPS)[0]
+        return lax.scan(lambda s, _: (step(s, x, y), None), state, length=scan_steps)[0]
 
     weights = [_initial(layer, random) for layer in config.layers]
     first, second = (
@@ -177,5 +179,5 @@ def build(config, device, threads, variant, float32):
             state = call(state, x, y)
         jax.block_until_ready(state)
 
-    run.steps_per_call = SCAN_STEPS if "scan" in variant else 1
+    run.steps_per_call = scan_steps if "scan" in variant else 1
     return run

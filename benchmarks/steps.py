@@ -15,6 +15,18 @@ import time
 from pathlib import Path
 
 WORKLOADS = Path(__file__).with_name("workloads")
+NEIGHBOURS = Path(__file__).with_name("neighbours")
+HOPELESS = 2.5  # a peer this many times slower than another sits out after two rounds
+
+
+def names_in(folder):
+    return sorted(path.stem for path in folder.glob("*.yaml"))
+
+
+def path_of(workload):
+    if workload.endswith(".yaml"):
+        return Path(workload)
+    return (NEIGHBOURS if workload in names_in(NEIGHBOURS) else WORKLOADS) / f"{workload}.yaml"
 
 
 def contenders(config, backend):
@@ -32,8 +44,7 @@ def read_job(workload, options):
     from trainnet.netcfg.overrides import Override
     from trainnet.training import job
 
-    path = Path(workload) if workload.endswith(".yaml") else WORKLOADS / f"{workload}.yaml"
-    return job.read_job(path, [Override("train.precision", options.precision)])
+    return job.read_job(path_of(workload), [Override("train.precision", options.precision)])
 
 
 def serve(pipe, workload, name, options):
@@ -67,6 +78,11 @@ def serve(pipe, workload, name, options):
         pipe.send(seconds / calls / getattr(run, "steps_per_call", 1) * 1e6)
 
 
+def is_hopeless(name, rounds):
+    peers = {peer: min(times) for peer, times in rounds.items() if peer != "trainnet"}
+    return name in peers and peers[name] > HOPELESS * min(peers.values())
+
+
 def measure(workload, options):
     names = contenders(read_job(workload, options).config, options.backend)
     names = [name for name in names if not any(word in name for word in options.skip)]
@@ -83,8 +99,10 @@ def measure(workload, options):
             print(f"{workload}: {name} failed, and is left out")
             del pipes[name]
     rounds = {name: [] for name in pipes}
-    for _ in range(options.rounds):
+    for done in range(options.rounds):
         for name, pipe in pipes.items():
+            if done >= 2 and is_hopeless(name, rounds):
+                continue
             time.sleep(0.03)  # the last contender's threads stop spinning
             pipe.send(True)
             rounds[name].append(pipe.recv())
@@ -108,7 +126,8 @@ def main():
     parser.add_argument("--skip", action="append", default=[], help="contenders with this word")
     parser.add_argument("--json", type=Path, help="also write the figures here")
     options, results = parser.parse_args(), {}
-    for workload in options.workloads or sorted(path.stem for path in WORKLOADS.glob("*.yaml")):
+    extra = names_in(NEIGHBOURS) if options.backend == "native" else []
+    for workload in options.workloads or names_in(WORKLOADS) + extra:
         results[workload] = times = measure(workload, options)
         print(f"{workload}, {options.backend}, us a step")
         for name, micros in times.items():
