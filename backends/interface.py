@@ -75,6 +75,10 @@ class Backend(ABC):
         self.write(buffer, values)
         return buffer
 
+    def fused(self, ops: Sequence[Op]) -> Sequence[Op]:
+        """The ops as this backend runs them, where it merges those of different layers."""
+        return ops
+
     def bytes_to_share(self, values: Array) -> int:
         return values.nbytes
 

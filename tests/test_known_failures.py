@@ -15,7 +15,8 @@ from trainnet.backends.cuda import nvrtc
 from trainnet.backends.interface import Backend
 from trainnet.backends.native import kernels, loader
 from trainnet.backends.native.backend import NativeBackend
-from trainnet.backends.native.kernel import Kernel, share
+from trainnet.backends.native.kernel import ScalarKernel
+from trainnet.backends.native.scalar import share
 from trainnet.netcfg.errors import DeviceError
 from trainnet.netcfg.geometry import Window
 
@@ -102,7 +103,7 @@ def add_for_one_worker_count(op):
         for at in range(start, stop):
             y[at] = x[at] + other[at]
 
-    yield Kernel(kernel)
+    yield ScalarKernel(kernel)
 
 
 def test_a_native_kernel_for_one_worker_count_is_caught(monkeypatch):

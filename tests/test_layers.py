@@ -100,5 +100,5 @@ def test_the_table_covers_every_layer_loss_and_op():
 
 
 def concrete(base):
-    kinds = base.__subclasses__()
+    kinds = [kind for kind in base.__subclasses__() if kind.__module__ == base.__module__]
     return set().union(*map(concrete, kinds)) if kinds else {base}

@@ -80,7 +80,8 @@ class StepTimer:
         kinds[".solver"] = self.config.solver.type
         times = {(name, backward): 0.0 for name in kinds for backward in (False, True)}
         precision, batches = self.config.train.precision, self.config.solver.accumulate
-        for key, ops in groupby(self.plan.ops, lambda op: (op.layer, op.backward)):
+        fused = self.engine.backend.fused(self.plan.ops)
+        for key, ops in groupby(fused, lambda op: (op.layer, op.backward)):
             program = self.engine.compile(list(ops), self.stepper.sources, precision)
             times[key] += microseconds(program.run, seconds_each) * batches
         return [

@@ -4,17 +4,20 @@ import ctypes
 import sys
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from itertools import accumulate
 
 import numpy as np
 
 from trainnet.backends.interface import Array, Backend, Buffer, Program
 from trainnet.backends.native import host
+from trainnet.backends.native.fusion import fuse
 from trainnet.backends.native.loader import ABANDONED, ROW_CELLS, Compiled, loader
 from trainnet.backends.ops import ITEM_BYTES, Op
 from trainnet.netcfg.errors import counted
 from trainnet.netcfg.geometry import Precision
 
 _ALIGNMENT = 64
+_OVERREAD = 128  # bytes past a buffer's end that a kernel may load, and then ignores
 _CYCLES_PER_WORKER = 60_000  # with less to do in a step, a thread costs more than it saves
 _RUNNER = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 7)
 
@@ -34,7 +37,7 @@ class NativeBackend(Backend):
         return host.free_memory()
 
     def allocate(self, size: int, dtype: str = "float32") -> Buffer:
-        memory = np.empty(size * ITEM_BYTES[dtype] + _ALIGNMENT, np.uint8)
+        memory = np.empty(size * ITEM_BYTES[dtype] + _ALIGNMENT + _OVERREAD, np.uint8)
         address = memory.ctypes.data
         return Buffer(self, address + -address % _ALIGNMENT, size, dtype, memory)
 
@@ -51,6 +54,9 @@ class NativeBackend(Backend):
     def _read(self, buffer: Buffer, values: Array) -> None:
         ctypes.memmove(values.ctypes.data, buffer.address, buffer.nbytes)
 
+    def fused(self, ops: Sequence[Op]) -> Sequence[Op]:
+        return fuse(ops)
+
     def workers_for(self, ops: Sequence[Op]) -> int:
         values = sum(tensor.size for op in ops for tensor in op.tensors().values() if op.layer)
         cycles = sum(op.multiplies for op in ops) // 12 + values // 4
@@ -59,6 +65,7 @@ class NativeBackend(Backend):
     def _compile(
         self, ops: Sequence[Op], buffers: Mapping[str, Buffer], precision: Precision
     ) -> Program:
+        ops = self.fused(ops)
         runner, *compiled = self._machine_code([None, *ops])
         workers = self.workers_for(ops)
         scratch = [
@@ -66,21 +73,34 @@ class NativeBackend(Backend):
             for kernels in compiled
         ]
         self.require_memory(
-            4 * sum(size for sizes in scratch for size in sizes.values()),
+            4 * max((sum(sizes.values()) for sizes in scratch), default=0),
             "the kernels' working space",
             "lower `train.batch_size` or `--threads`",
         )
         rows: list[list[int]] = []
         held: list[Buffer] = []
-        for op, kernels, sizes in zip(ops, compiled, scratch, strict=True):
+        for op, kernels, own in zip(ops, compiled, self.place_scratch(scratch), strict=True):
             bound = {field: buffers[tensor.name] for field, tensor in op.tensors().items()}
-            bound |= {name: self.allocate(size) for name, size in sizes.items()}
+            bound |= own
             held += bound.values()
             for entry in kernels.entries:
                 pointers = [bound[name].address if name in bound else 0 for name in entry.pointers]
                 unused = [0] * (ROW_CELLS - 1 - len(pointers))
                 rows.append([loader().address(entry), *pointers, *unused])
         return NativeProgram(loader().address(runner.entries[0]), rows, workers, held)
+
+    def place_scratch(self, scratch: list[dict[str, int]]) -> list[dict[str, Buffer]]:
+        """Every op works in the same memory, which is then often in the cache already."""
+        whole = self.allocate(max((sum(sizes.values()) for sizes in scratch), default=0))
+        return [
+            {
+                name: whole.part(stop - size, size)
+                for (name, size), stop in zip(
+                    sizes.items(), accumulate(sizes.values()), strict=True
+                )
+            }
+            for sizes in scratch
+        ]
 
     def _machine_code(self, ops: list[Op | None]) -> list[Compiled]:
         missing = list({loader().key(op): op for op in ops if not loader().find(op)}.values())

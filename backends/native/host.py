@@ -24,7 +24,8 @@ class Processor:
 
 @cache
 def processor() -> Processor:
-    """Numba's own variables choose another target, which is how narrower vectors get tested."""
+    """Numba's own variables choose another target, which is how narrower vectors get tested.
+    `TRAINNET_TEST_LANES` tests wider ones: LLVM splits them into the registers that there are."""
     from llvmlite import binding as llvm
 
     name = os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name()
@@ -32,6 +33,7 @@ def processor() -> Processor:
     enabled = features.split(",")
     is_x86 = platform.machine().lower() in ("x86_64", "amd64")
     lanes = 16 if "+avx512f" in enabled else 8 if "+avx" in enabled else 4
+    lanes = int(os.environ.get("TRAINNET_TEST_LANES", lanes))
     return Processor(name, features, lanes, 16 if is_x86 and lanes < 16 else 32, is_x86)
 
 

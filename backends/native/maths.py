@@ -5,8 +5,11 @@ import math
 from trainnet.backends.native.vectors import FLOAT, INT, Lanes, where
 from trainnet.backends.ops import Activation
 
-_ROUNDER = 1.5 * 2**23  # adding it leaves the nearest whole number in a float's low bits
-_LN2_HIGH = 0.693359375  # few bits, so that its multiples are exact
+# Adding it leaves the nearest whole number, with an exponent's bias, in a float's low bits.
+_ROUNDER = 1.5 * 2**23 + 127
+_LOG2_E = math.log2(math.e)
+# 2^r from -1/2 to 1/2, fitted for the least relative error.
+_POWER_TERMS = (1.0, 0.693146978, 0.240222421, 0.0555073375, 0.00967151286, 0.00132647271)
 # Abramowitz and Stegun, 7.1.26.
 _ERF_SCALE = 0.3275911
 _ERF_TERMS = (0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429)
@@ -19,23 +22,29 @@ def _polynomial(x: Lanes, terms: tuple[float, ...]) -> Lanes:
     return value
 
 
+def _power_of_two(x: Lanes, scale: float) -> tuple[Lanes, Lanes]:
+    """Two factors of 2^(x * scale): 2^r and 2^n, with n whole and |r| at most a half."""
+    limit = 125 / abs(scale)
+    x = where(x < -limit, -limit, x)
+    x = where(x > limit, limit, x)
+    rounded = x * scale + _ROUNDER
+    rest = x * scale - (rounded - _ROUNDER)
+    return _polynomial(rest, _POWER_TERMS), (rounded.bits_as(INT) << 23).bits_as(FLOAT)
+
+
 def exp(x: Lanes) -> Lanes:
-    """2^n * e^r, with n whole and |r| at most ln(2) / 2."""
-    x = where(x < -87, -87, x)
-    x = where(x > 87, 87, x)
-    rounded = x * math.log2(math.e) + _ROUNDER
-    n = rounded - _ROUNDER
-    r = x - n * _LN2_HIGH - n * (math.log(2) - _LN2_HIGH)
-    power = ((rounded.bits_as(INT) + 127) << 23).bits_as(FLOAT)
-    return _polynomial(r, tuple(1 / math.factorial(k) for k in range(7))) * power
+    fraction, whole = _power_of_two(x, _LOG2_E)
+    return fraction * whole
 
 
 def sigmoid(x: Lanes) -> Lanes:
-    return 1 / (1 + exp(-x))
+    fraction, whole = _power_of_two(x, -_LOG2_E)
+    return 1 / (fraction * whole + 1)
 
 
 def tanh(x: Lanes) -> Lanes:
-    return 1 - 2 / (1 + exp(x * 2))
+    fraction, whole = _power_of_two(x, 2 * _LOG2_E)
+    return 1 - 2 / (fraction * whole + 1)
 
 
 def _normal_cdf(x: Lanes) -> Lanes:

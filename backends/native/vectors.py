@@ -1,19 +1,16 @@
-"""A thin vector type for Numba kernels.
+"""A thin vector type, and the loops and pointers that go with it.
 
-Numba compiles a kernel's loops and indexing. Its innermost work is a plain Python function over
-the classes here: that function runs once, at compile time, and each operator emits LLVM's
-portable vector instructions. Python lists and loops in it unroll into registers.
+A vector kernel is a plain Python function over the classes here. It runs once, at compile time,
+and each operator emits LLVM's portable vector instructions. Python's lists and loops unroll into
+registers; `code.range` and `code.when` are the loops and branches that remain at run time.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from trainnet.backends.native.host import processor
 
@@ -23,10 +20,25 @@ _CONTRACT = ("contract",)  # a multiply and an add may fuse; NaN and order are r
 
 
 class Code:
-    """The function being emitted."""
+    """The function being emitted, as one of a team of workers runs it."""
 
-    def __init__(self, builder: Any) -> None:
-        self.builder = builder
+    def __init__(self, builder: Any, worker: Any, workers: Any) -> None:
+        self.builder, self.worker, self.workers = builder, Index(self, worker), Index(self, workers)
+
+    def share(
+        self, total: int, unit: int = 1, part: "Index | None" = None, parts: "Index | None" = None
+    ) -> tuple["Index", "Index"]:
+        """This worker's stretch of `total` items. It starts at a multiple of `unit`."""
+        units, part, parts = -(-total // unit), part or self.worker, parts or self.workers
+        start, stop = ((part + i) * units // parts * unit for i in (0, 1))
+        return start.at_most(total), stop.at_most(total)
+
+    def blocks(
+        self, start: "Index | int", stop: "Index | int", size: int
+    ) -> Iterator[tuple["Index", "Index"]]:
+        """The (first, count) of each block of at most `size`."""
+        for first in self.range(start, stop, size):
+            yield first, (stop - first).at_most(size)
 
     def index(self, value: "Index | int") -> "Index":
         return value if isinstance(value, Index) else Index(self, LONG(value))
@@ -53,8 +65,10 @@ class Code:
         return self.builder.shuffle_vector(vector, vector, ir.VectorType(INT, count)(picks))
 
     def call(self, name: str, returns: Any, *arguments: Any, **options: Any) -> Any:
-        signature = ir.FunctionType(returns, [argument.type for argument in arguments])
-        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
+        module, types = self.builder.module, [argument.type for argument in arguments]
+        function = module.globals.get(name) or ir.Function(
+            module, ir.FunctionType(returns, types), name
+        )
         return self.builder.call(function, arguments, **options)
 
     def range(self, start: "Index | int", stop: "Index | int", step: int = 1) -> Iterator["Index"]:
@@ -69,19 +83,22 @@ class Code:
         yield Index(self, counter)
         following = Index(self, counter) + step
         counter.add_incoming(following.ir, builder.block)
-        latch = builder.cbranch((following < stop).ir, body, after)
-        module = builder.module
-        loop = module.add_metadata([LONG(len(module.metadata))])  # a node of its own
-        loop.operands = (loop, module.add_metadata(["llvm.loop.unroll.disable"]))
-        latch.set_metadata("llvm.loop", loop)
+        builder.cbranch((following < stop).ir, body, after)
         builder.position_at_end(after)
 
-    def when(self, condition: "Index") -> AbstractContextManager[object]:
+    def when(self, condition: "Index | bool") -> AbstractContextManager[object]:
+        if condition is True:
+            return nullcontext()
+        condition = condition or self.index(1) < 0
         branch: AbstractContextManager[object] = self.builder.if_then(condition.ir)
         return branch
 
     def stack(self, size: int, element: Any = FLOAT) -> "Cursor":
-        return Cursor(self, cgutils.alloca_once(self.builder, element, size=size), element)
+        return Cursor(self, self.slot(element, size), element)
+
+    def slot(self, kind: Any, count: int | None = None) -> Any:
+        with self.builder.goto_entry_block():
+            return self.builder.alloca(kind, count)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,8 +125,17 @@ class Index:
     def __mul__(self, other: "Index | int") -> "Index":
         return self._apply("mul", other)
 
-    def __floordiv__(self, other: int) -> "Index":
+    def __rsub__(self, other: int) -> "Index":
+        return self.code.index(other) - self
+
+    def __floordiv__(self, other: "Index | int") -> "Index":
         return self._apply("udiv", other)
+
+    def __mod__(self, other: "Index | int") -> "Index":
+        return self._apply("urem", other)
+
+    def __or__(self, other: "Index") -> "Index":
+        return self._apply("or_", other)
 
     def __and__(self, other: "Index") -> "Index":
         return self._apply("and_", other)
@@ -121,6 +147,21 @@ class Index:
         return self._compare(">", other)
 
     __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __invert__(self) -> "Index":
+        return Index(self.code, self.code.builder.not_(self.ir))
+
+    def equals(self, other: "Index | int") -> "Index":
+        return self._compare("==", other)
+
+    def is_outside(self, size: int) -> "Index":
+        """Negative, or at least `size`."""
+        return Index(self.code, self.code.builder.icmp_unsigned(">=", self.ir, LONG(size)))
+
+    def unless(self, condition: "Index", other: "Index | int") -> "Index":
+        chosen = self.code.builder.select(condition.ir, self.code.index(other).ir, self.ir)
+        return Index(self.code, chosen)
 
     def at_most(self, other: "Index | int") -> "Index":
         bound = self.code.index(other)
@@ -176,6 +217,12 @@ class Lanes:
     def __lshift__(self, other: int) -> "Lanes":
         return self._apply("shl", self.ir, self._other(other))
 
+    def __rshift__(self, other: int) -> "Lanes":
+        return self._apply("lshr", self.ir, self._other(other))
+
+    def __xor__(self, other: "Lanes | int") -> "Lanes":
+        return self._apply("xor", self.ir, self._other(other))
+
     def __or__(self, other: "Lanes") -> "Lanes":
         return self._apply("or_", self.ir, other.ir)
 
@@ -190,6 +237,11 @@ class Lanes:
 
     __radd__ = __add__
     __rmul__ = __mul__
+
+    def first(self) -> Index:
+        """The first lane's integer, or the outcome of its comparison."""
+        lane = self.code.builder.extract_element(self.ir, INT(0))
+        return Index(self.code, self.code.builder.sext(lane, LONG) if lane.type == INT else lane)
 
     def is_nan(self) -> "Lanes":
         return Lanes(self.code, self.code.builder.fcmp_unordered("uno", self.ir, self.ir))
@@ -220,12 +272,25 @@ def lane_numbers(code: Code) -> Lanes:
     return Lanes(code, ir.VectorType(INT, LANES)(list(range(LANES))))
 
 
+def transposed(rows: Sequence[Lanes]) -> list[Lanes]:
+    """A square of LANES vectors, by swapping the off-diagonal blocks of ever larger squares."""
+    code, vectors = rows[0].code, [row.ir for row in rows]
+    for size in (1 << power for power in range(LANES.bit_length() - 1)):
+        low = [LANES + lane - size if lane & size else lane for lane in range(LANES)]
+        masks = [ir.VectorType(INT, LANES)([lane + by for lane in low]) for by in (0, size)]
+        vectors = [
+            code.builder.shuffle_vector(vectors[i & ~size], vectors[i | size], masks[i & size > 0])
+            for i in range(LANES)
+        ]
+    return [Lanes(code, vector) for vector in vectors]
+
+
 class Variable:
     """Lanes that change inside a run-time loop."""
 
     def __init__(self, first: Lanes) -> None:
         self.code = first.code
-        self.slot = cgutils.alloca_once(first.code.builder, first.ir.type)
+        self.slot = first.code.slot(first.ir.type)
         self.value = first
 
     @property
@@ -239,12 +304,17 @@ class Variable:
 
 @dataclass(frozen=True, eq=False)
 class Cursor:
-    """A pointer. `cursor[offset]` loads or stores exactly `count` values there."""
+    """A pointer. `cursor[offset]` stores exactly `count` values there, and loads at least as many:
+    the other lanes hold anything. Every buffer has room for such a load at its end."""
 
     code: Code
     pointer: Any
     element: Any
     count: int = LANES
+    is_null: bool = False  # the op's field is None
+
+    def __bool__(self) -> bool:
+        return not self.is_null
 
     def _at(self, offset: Index | int, count: int) -> Any:
         address = (self + offset).pointer
@@ -257,7 +327,8 @@ class Cursor:
     def __getitem__(self, offset: Index | int) -> Lanes:
         if self.count == 1:
             return self.one(offset)
-        loaded = self.code.builder.load(self._at(offset, self.count), align=4)
+        count = 1 << (self.count - 1).bit_length()
+        loaded = self.code.builder.load(self._at(offset, count), align=4)
         return Lanes(self.code, self.code.resize(loaded, LANES))
 
     def __setitem__(self, offset: Index | int, value: Lanes | float) -> None:
@@ -272,6 +343,10 @@ class Cursor:
     def narrowed(self, count: int) -> "Cursor":
         return replace(self, count=min(count, LANES))
 
+    def as_integers(self) -> "Cursor":
+        pointer = self.code.builder.bitcast(self.pointer, INT.as_pointer())
+        return replace(self, pointer=pointer, element=INT)
+
     def one(self, offset: Index | int) -> Lanes:
         """The value at `offset`, in every lane."""
         return self.code.splat(self.code.builder.load((self + offset).pointer))
@@ -279,6 +354,10 @@ class Cursor:
     def number(self, offset: Index | int) -> Index:
         builder = self.code.builder
         return Index(self.code, builder.sext(builder.load((self + offset).pointer), LONG))
+
+    def set_number(self, offset: Index | int, value: Index | int) -> None:
+        builder = self.code.builder
+        builder.store(builder.trunc(self.code.index(value).ir, INT), (self + offset).pointer)
 
     def unless(self, condition: Index, other: "Cursor") -> "Cursor":
         chosen = self.code.builder.select(condition.ir, other.pointer, self.pointer)
@@ -289,36 +368,12 @@ class Cursor:
         self.code.call("llvm.prefetch.p0", ir.VoidType(), address, INT(0), INT(3), INT(1))
 
 
-def traced(body: Callable[..., None]) -> Callable[..., None]:
-    """Make `body(code, *arguments)` callable from a kernel.
-
-    Pointers arrive as Cursors, integers as Indexes, and a float as Lanes that all hold it.
-    """
-
-    def emit(context: Any, builder: Any, signature: Any, packed: Any) -> None:
-        code, arguments = Code(builder), list[object]()
-        values = cgutils.unpack_tuple(builder, packed[0])
-        for kind, value in zip(signature.args[0], values, strict=True):
-            if isinstance(kind, types.CPointer):
-                arguments.append(Cursor(code, value, context.get_data_type(kind.dtype)))
-            elif isinstance(kind, types.Float):
-                arguments.append(code.splat(context.cast(builder, value, kind, types.float32)))
-            else:
-                arguments.append(Index(code, context.cast(builder, value, kind, types.int64)))
-        body(code, *arguments)
-
-    def typed(_: Any, *arguments: Any) -> Any:
-        return types.void(types.StarArgTuple.from_types(arguments)), emit
-
-    function: Callable[..., None] = intrinsic(typed)
-    return function
-
-
 def vectors_of(code: Code, count: Index | int) -> Iterator[tuple[Index | int, int]]:
     """The (start, width) of each vector that covers `count` values: a loop, then what is left."""
     whole = count // LANES * LANES
     if isinstance(whole, Index) or whole:
-        for start in code.range(0, whole, LANES):
+        is_short = isinstance(whole, int) and whole == LANES
+        for start in [0] if is_short else code.range(0, whole, LANES):
             yield start, LANES
     if isinstance(count, Index):
         for start in code.range(whole, count):
@@ -327,25 +382,17 @@ def vectors_of(code: Code, count: Index | int) -> Iterator[tuple[Index | int, in
         yield whole, count % LANES
 
 
-def elementwise(body: Callable[..., None], count: int) -> Callable[..., None]:
-    """Like `traced`, without `code`; runs `body` a vector at a time along all its pointers."""
-
-    def sweep(code: Code, *arguments: object) -> None:
-        for start, width in vectors_of(code, count):
-            body(*moved(arguments, start, width))
-
-    return traced(sweep)
+def along(count: Index | int, *cursors: Cursor) -> Iterator[list[Cursor]]:
+    """The cursors at each vector of the next `count` values."""
+    for start, width in vectors_of(cursors[0].code, count):
+        yield [(cursor + start).narrowed(width) for cursor in cursors]
 
 
-def spanwise(body: Callable[..., None]) -> Callable[..., None]:
-    """Like `elementwise`, with a run-time count as the call's first argument."""
-
-    def sweep(code: Code, count: Index, *arguments: object) -> None:
-        for start, width in vectors_of(code, count):
-            body(*moved(arguments, start, width))
-
-    return traced(sweep)
+def zero(count: Index | int, target: Cursor) -> None:
+    for (to,) in along(count, target):
+        to[0] = 0
 
 
-def moved(arguments: tuple[Any, ...], start: Index | int, width: int) -> list[Any]:
-    return [(a + start).narrowed(width) if isinstance(a, Cursor) else a for a in arguments]
+def copy(count: Index | int, source: Cursor, target: Cursor) -> None:
+    for given, to in along(count, source, target):
+        to[0] = given[0]

@@ -57,6 +57,11 @@ class GuardedNative(Guarded, NativeBackend):
     def workers_for(self, ops):
         return self.count or super().workers_for(ops)
 
+    def place_scratch(self, scratch):
+        if self.count is None:
+            return super().place_scratch(scratch)
+        return [{name: self.allocate(size) for name, size in sizes.items()} for sizes in scratch]
+
 
 class GuardedCuda(Guarded, CudaBackend):
     @property

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from trainnet.backends import ops
+from trainnet.backends.native.fusion import PooledConvolutionBackward
 from trainnet.backends.native.kernel import Parts
 from trainnet.backends.native.kernels import (
     activation,
@@ -14,6 +15,7 @@ from trainnet.backends.native.kernels import (
     layout,
     linear,
     loss,
+    pooled_convolution,
     pooling,
     recurrence,
     softmax,
@@ -50,9 +52,6 @@ BUILDERS: dict[type[ops.Op], Callable[[Any], Parts]] = {
 
 
 def build(op: ops.Op) -> Parts:
-    yield from BUILDERS[type(op)](op)
-    # A fused activation is a pass in place, over values that are still in the cache.
-    if isinstance(op, ops.Activated) and op.activation:
-        yield activation.applying(op.activation, op.y.size, x="y")
-    if isinstance(op, ops.Gated) and op.activation:
-        yield activation.reversing(op.activation, op.x.size, saved="x", dy="dx")
+    if isinstance(op, PooledConvolutionBackward):
+        return pooled_convolution.backward(op)
+    return BUILDERS[type(op)](op)

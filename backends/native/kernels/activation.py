@@ -1,38 +1,44 @@
-"""Functions of each value."""
+"""Functions of each value, as ops of their own or as the last touch of another op."""
 
-from trainnet.backends.native.kernel import LINE, Kernel, Parts, Pointer, share
+from trainnet.backends.native.kernel import LINE, Kernel, Parts
 from trainnet.backends.native.maths import activate, activate_backward
-from trainnet.backends.native.vectors import Cursor, spanwise
-from trainnet.backends.ops import Activate, ActivateBackward, Activation
+from trainnet.backends.native.vectors import Code, Cursor, Index, Lanes, along
+from trainnet.backends.ops import Activate, ActivateBackward, Activated, Gated
+
+
+def activated(op: Activated, value: Lanes) -> Lanes:
+    return activate(op.activation, value) if op.activation else value
+
+
+def gated(op: Gated, x: Cursor, dx: Lanes) -> Lanes:
+    return activate_backward(op.activation, x[0], dx) if op.activation else dx
+
+
+def activate_in_place(op: Activated, count: Index | int, y: Cursor) -> None:
+    if op.activation:
+        for (at,) in along(count, y):
+            at[0] = activated(op, at[0])
+
+
+def gate_in_place(op: Gated, count: Index | int, x: Cursor, dx: Cursor) -> None:
+    if op.activation:
+        for saved, at in along(count, x, dx):
+            at[0] = gated(op, saved, at[0])
 
 
 def forward(op: Activate) -> Parts:
-    yield applying(op.activation, op.y.size)
+    def kernel(code: Code, x: Cursor, y: Cursor) -> None:
+        start, stop = code.share(op.y.size, LINE)
+        for given, result in along(stop - start, x + start, y + start):
+            result[0] = activate(op.activation, given[0])
+
+    yield Kernel(kernel)
 
 
 def backward(op: ActivateBackward) -> Parts:
-    yield reversing(op.activation, op.dx.size)
+    def kernel(code: Code, saved: Cursor, dy: Cursor, dx: Cursor) -> None:
+        start, stop = code.share(op.dx.size, LINE)
+        for kept, given, result in along(stop - start, saved + start, dy + start, dx + start):
+            result[0] = activate_backward(op.activation, kept[0], given[0])
 
-
-def applying(activation: Activation, size: int, **bind: str) -> Kernel:
-    @spanwise
-    def apply(x: Cursor, y: Cursor) -> None:
-        y[0] = activate(activation, x[0])
-
-    def kernel(worker: int, workers: int, x: Pointer, y: Pointer) -> None:
-        start, stop = share(size, LINE, worker, workers)
-        apply(stop - start, x + start, y + start)
-
-    return Kernel(kernel, bind)
-
-
-def reversing(activation: Activation, size: int, **bind: str) -> Kernel:
-    @spanwise
-    def apply(saved: Cursor, dy: Cursor, dx: Cursor) -> None:
-        dx[0] = activate_backward(activation, saved[0], dy[0])
-
-    def kernel(worker: int, workers: int, saved: Pointer, dy: Pointer, dx: Pointer) -> None:
-        start, stop = share(size, LINE, worker, workers)
-        apply(stop - start, saved + start, dy + start, dx + start)
-
-    return Kernel(kernel, bind)
+    yield Kernel(kernel)

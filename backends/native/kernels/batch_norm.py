@@ -1,40 +1,46 @@
-"""Batch normalization in three kernels: each worker's sums, the totals, then every row."""
+"""Batch normalization in three kernels: each worker's sums, the totals, then every row.
 
-import math
-from collections.abc import Callable
+The last pass runs backwards, so that it starts with the rows that are still in the cache.
+"""
 
-from trainnet.backends.native.kernel import (
-    LINE,
-    Kernel,
-    Parts,
-    Pointer,
-    Scratch,
-    jitable,
-    round_up,
-    share,
+from collections.abc import Callable, Iterator
+
+from trainnet.backends.native.kernel import Kernel, Parts, Scratch
+from trainnet.backends.native.kernels.activation import activated, gated
+from trainnet.backends.native.kernels.partials import total_of
+from trainnet.backends.native.vectors import (
+    Code,
+    Cursor,
+    Index,
+    Lanes,
+    Variable,
+    along,
+    where,
     zero,
 )
-from trainnet.backends.native.vectors import Cursor, Index, Lanes, Variable, elementwise
 from trainnet.backends.ops import BatchNorm, BatchNormBackward
 
-_CHUNK = 32  # rows that are summed in registers, and are still cached for the next channels
+_CHUNK = 16  # rows that are summed in registers, and are still cached for the next channels
 
 
-def _real_rows(lengths: Pointer, batch: int, steps: int, positions: int) -> int:
-    total = 0
-    for sample in range(batch):
-        total += min(lengths[sample], steps) * positions
-    return total
+def _real_rows(op: BatchNorm | BatchNormBackward, lengths: Cursor) -> Lanes:
+    (batch, steps, positions, _), code = op.x.shape, lengths.code
+    total = Variable(code.lanes(code.index(0)))
+    for sample in code.range(0, batch):
+        total.value += lengths.number(sample).at_most(steps) * positions
+    return total.value.to_float()
 
 
-def _total(partials: Pointer, size: int, workers: int) -> float:
-    total = 0.0
-    for worker in range(workers):
-        total += partials[worker * size]
-    return total
-
-
-real_rows, total_of = jitable(_real_rows), jitable(_total)
+def _own_rows(op: BatchNorm | BatchNormBackward, lengths: Cursor, out: Cursor) -> Iterator[Index]:
+    """The offset of each real row of this worker's samples. The others are zeroed in `out`."""
+    (batch, steps, positions, channels), code = op.x.shape, lengths.code
+    start, stop = code.share(batch)
+    for done in code.range(0, stop - start):
+        sample = stop - 1 - done
+        first, rows = sample * steps * positions, lengths.number(sample).at_most(steps) * positions
+        for row in code.range(first, first + rows):
+            yield row * channels
+        zero((steps * positions - rows) * channels, out + (first + rows) * channels)
 
 
 def _summing(
@@ -44,92 +50,74 @@ def _summing(
 ) -> Parts:
     """Sums `terms(x - origin, other)` for each channel, over each worker's real rows."""
     batch, steps, positions, channels = op.x.shape
-    size = round_up(2 * channels, LINE)
-
-    def add(x: Cursor, other: Cursor, origin: Cursor, sums: Cursor, rows: Index) -> None:
-        first, second, middle = Variable(x.code.lanes(0)), Variable(x.code.lanes(0)), origin[0]
-        for row in x.code.range(0, rows):
-            one, two = terms(x[row * channels] - middle, other[row * channels])
-            first.value += one
-            second.value += two
-        sums[0] += first.value
-        sums[channels] += second.value
-
-    add_rows = elementwise(add, channels)
 
     def kernel(
-        worker: int,
-        workers: int,
-        x: Pointer,
-        other: Pointer,
-        origin: Pointer,
-        lengths: Pointer,
-        partials: Pointer,
+        code: Code, x: Cursor, other: Cursor, origin: Cursor, lengths: Cursor, partials: Cursor
     ) -> None:
-        sums = partials + worker * size
-        zero(size, sums)
-        start, stop = share(batch, 1, worker, workers)
-        for sample in range(start, stop):
-            rows = min(lengths[sample], steps) * positions
-            for row in range(0, rows, _CHUNK):
-                at = (sample * steps * positions + row) * channels
-                add_rows(x + at, other + at, origin, sums, min(_CHUNK, rows - row))
+        zero(2 * channels, partials)
+        for sample in code.range(*code.share(batch)):
+            real = lengths.number(sample).at_most(steps) * positions
+            for top, rows in code.blocks(0, real, _CHUNK):
+                at = (sample * steps * positions + top) * channels
+                for xs, others, middle, sums in along(
+                    channels, x + at, other + at, origin, partials
+                ):
+                    first, second = Variable(code.lanes(0)), Variable(code.lanes(0))
+                    center = middle[0]
+                    for row in code.range(0, rows * channels, channels):
+                        one, two = terms(xs[row] - center, others[row])
+                        first.value += one
+                        second.value += two
+                    sums[0] += first.value
+                    sums[channels] += second.value
 
-    yield Scratch("partials", size, each=True)
+    yield Scratch("partials", 2 * channels, each=True)
     yield Kernel(kernel, bind)
 
 
 def forward(op: BatchNorm) -> Parts:
-    batch, steps, positions, channels = op.x.shape
-    size, epsilon = round_up(2 * channels, LINE), op.epsilon
-    measures, momentum = op.momentum is not None, op.momentum or 0.0
+    channels = op.x.shape[3]
 
     def settle(
-        worker: int,
-        workers: int,
-        x: Pointer,
-        lengths: Pointer,
-        partials: Pointer,
-        running_mean: Pointer,
-        running_variance: Pointer,
-        statistics: Pointer,
+        code: Code,
+        x: Cursor,
+        lengths: Cursor,
+        partials: Cursor,
+        running_mean: Cursor,
+        running_variance: Cursor,
+        statistics: Cursor,
     ) -> None:
-        count = real_rows(lengths, batch, steps, positions)
-        start, stop = share(channels, LINE, worker, workers)
-        for at in range(start, stop):
-            mean, variance = running_mean[at] + 0.0, running_variance[at] + 0.0
-            if measures:
-                offset = total_of(partials + at, size, workers) / count
-                spread = total_of(partials + (channels + at), size, workers) / count - offset**2
-                mean, variance = x[at] + offset, 0.0 if spread < 0 else spread
-                unbiased = variance * count / max(count - 1, 1)
-                running_mean[at] += (mean - running_mean[at]) * momentum
-                running_variance[at] += (unbiased - running_variance[at]) * momentum
-            statistics[at], statistics[channels + at] = mean, 1 / math.sqrt(variance + epsilon)
-
-    def scale(x: Cursor, y: Cursor, statistics: Cursor, weight: Cursor, bias: Cursor) -> None:
-        y[0] = (x[0] - statistics[0]) * (statistics[channels] * weight[0]) + bias[0]
-
-    scale_row = elementwise(scale, channels)
+        with code.when(code.worker.equals(0)):
+            count = _real_rows(op, lengths)
+            for origin, sums, means, variances, used in along(
+                channels, x, partials, running_mean, running_variance, statistics
+            ):
+                mean, variance = means[0], variances[0]
+                if op.momentum is not None:
+                    offset = total_of(sums, 2 * channels) / count
+                    spread = total_of(sums + channels, 2 * channels) / count - offset * offset
+                    mean, variance = origin[0] + offset, where(spread < 0, 0, spread)
+                    unbiased = variance * count / where(count > 1, count - 1, 1)
+                    means[0] += (mean - means[0]) * op.momentum
+                    variances[0] += (unbiased - variances[0]) * op.momentum
+                used[0], used[channels] = mean, 1 / (variance + op.epsilon).sqrt()
 
     def apply(
-        worker: int,
-        workers: int,
-        x: Pointer,
-        y: Pointer,
-        lengths: Pointer,
-        statistics: Pointer,
-        weight: Pointer,
-        bias: Pointer,
+        code: Code,
+        x: Cursor,
+        y: Cursor,
+        lengths: Cursor,
+        statistics: Cursor,
+        weight: Cursor,
+        bias: Cursor,
     ) -> None:
-        start, stop = share(batch, 1, worker, workers)
-        for sample in range(start, stop):
-            first, rows = sample * steps * positions, min(lengths[sample], steps) * positions
-            for row in range(first, first + rows):
-                scale_row(x + row * channels, y + row * channels, statistics, weight, bias)
-            zero((steps * positions - rows) * channels, y + (first + rows) * channels)
+        for at in _own_rows(op, lengths, y):
+            for xs, ys, used, gain, shift in along(
+                channels, x + at, y + at, statistics, weight, bias
+            ):
+                ys[0] = activated(op, (xs[0] - used[0]) * (used[channels] * gain[0]) + shift[0])
 
-    if measures:
+    if op.momentum is not None:
         # Measured from the first row, the squares do not cancel when the mean is large.
         yield from _summing(op, lambda x, _: (x, x * x), other="x", origin="x")
     yield Kernel(settle)
@@ -137,62 +125,38 @@ def forward(op: BatchNorm) -> Parts:
 
 
 def backward(op: BatchNormBackward) -> Parts:
-    batch, steps, positions, channels = op.x.shape
-    size, learns = round_up(2 * channels, LINE), bool(op.dweight)
+    channels = op.x.shape[3]
 
     def settle(
-        worker: int,
-        workers: int,
-        partials: Pointer,
-        statistics: Pointer,
-        dweight: Pointer,
-        dbias: Pointer,
+        code: Code, partials: Cursor, statistics: Cursor, dweight: Cursor, dbias: Cursor
     ) -> None:
-        start, stop = share(channels, LINE, worker, workers)
-        for at in range(start, stop):
-            dbias[at] = total_of(partials + at, size, workers)
-            centered = total_of(partials + (channels + at), size, workers)
-            dweight[at] = centered * statistics[channels + at]
+        with code.when(code.worker.equals(0)):
+            for sums, used, dgain, dshift in along(channels, partials, statistics, dweight, dbias):
+                dshift[0] = total_of(sums, 2 * channels)
+                dgain[0] = total_of(sums + channels, 2 * channels) * used[channels]
 
-    def row_gradient(
+    def apply(
+        code: Code,
         x: Cursor,
         dy: Cursor,
         dx: Cursor,
+        lengths: Cursor,
         statistics: Cursor,
         weight: Cursor,
         dweight: Cursor,
         dbias: Cursor,
-        per_row: Lanes,
     ) -> None:
-        gradient, inverse = dy[0], statistics[channels]
-        if learns:
-            gradient -= (dbias[0] + (x[0] - statistics[0]) * inverse * dweight[0]) * per_row
-        dx[0] = gradient * (inverse * weight[0])
+        per_row = 1 / _real_rows(op, lengths)
+        for at in _own_rows(op, lengths, dx):
+            for xs, dys, dxs, used, gain, dgain, dshift in along(
+                channels, x + at, dy + at, dx + at, statistics, weight, dweight, dbias
+            ):
+                gradient, inverse = dys[0], used[channels]
+                if op.dweight:
+                    gradient -= (dshift[0] + (xs[0] - used[0]) * inverse * dgain[0]) * per_row
+                dxs[0] = gated(op, xs, gradient * (inverse * gain[0]))
 
-    pass_row = elementwise(row_gradient, channels)
-
-    def apply(
-        worker: int,
-        workers: int,
-        x: Pointer,
-        dy: Pointer,
-        dx: Pointer,
-        lengths: Pointer,
-        statistics: Pointer,
-        weight: Pointer,
-        dweight: Pointer,
-        dbias: Pointer,
-    ) -> None:
-        per_row = 1 / real_rows(lengths, batch, steps, positions)
-        start, stop = share(batch, 1, worker, workers)
-        for sample in range(start, stop):
-            first, rows = sample * steps * positions, min(lengths[sample], steps) * positions
-            for row in range(first, first + rows):
-                at = row * channels
-                pass_row(x + at, dy + at, dx + at, statistics, weight, dweight, dbias, per_row)
-            zero((steps * positions - rows) * channels, dx + (first + rows) * channels)
-
-    if learns:
+    if op.dweight:
         yield from _summing(op, lambda x, dy: (dy, dy * x), other="dy", origin="statistics")
         yield Kernel(settle)
     if op.dx:

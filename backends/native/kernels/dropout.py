@@ -1,40 +1,32 @@
 """Dropout. The backward pass draws the same numbers again, so no mask is stored."""
 
-import numpy as np
-
 from trainnet.backends.hashing import LAST_SHIFT, ROUNDS
-from trainnet.backends.native.kernel import Kernel, Parts, Pointer, jitable, share
+from trainnet.backends.native.kernel import Kernel, Parts
+from trainnet.backends.native.vectors import Code, Cursor, Lanes, lane_numbers, vectors_of, where
 from trainnet.backends.ops import Clock, Dropout
 
-FIRST, CURRENT = int(Clock.FIRST), int(Clock.CURRENT)
-(SHIFT_1, MULTIPLIER_1), (SHIFT_2, MULTIPLIER_2) = ROUNDS
+_SIGN = 1 << 31  # flipping it turns an unsigned comparison into a signed one
 
 
-def _mix(value: int) -> np.uint32:
-    # Numba widens every result to 64 bits; each cast brings it back, so the loops vectorize.
-    word = np.uint32(value)
-    word = np.uint32((word ^ word >> SHIFT_1) * MULTIPLIER_1)
-    word = np.uint32((word ^ word >> SHIFT_2) * MULTIPLIER_2)
-    return np.uint32(word ^ word >> LAST_SHIFT)
-
-
-mix = jitable(_mix)
+def _mix(words: Lanes) -> Lanes:
+    for shift, multiplier in ROUNDS:
+        words = (words ^ (words >> shift)) * multiplier
+    return words ^ (words >> LAST_SHIFT)
 
 
 def dropout(op: Dropout) -> Parts:
     rows, positions, channels = op.x.shape
-    threshold, nothing = np.uint32(op.threshold), np.float32(0)
-    scale = np.float32(1 / (1 - op.probability))
 
-    def kernel(
-        worker: int, workers: int, seed: Pointer, clock: Pointer, x: Pointer, y: Pointer
-    ) -> None:
-        key = mix(seed[0] + mix(clock[FIRST] + clock[CURRENT]))
-        start, stop = share(rows * positions, 1, worker, workers)
-        for line in range(start, stop):
-            first_draw, at = line // positions * channels, line * channels
-            for channel in range(channels):
-                is_kept = mix(mix(first_draw + channel) + key) >= threshold
-                y[at + channel] = x[at + channel] * (scale if is_kept else nothing)
+    def kernel(code: Code, seed: Cursor, clock: Cursor, x: Cursor, y: Cursor) -> None:
+        batch = clock.one(int(Clock.FIRST)) + clock.one(int(Clock.CURRENT))
+        key = _mix(seed.one(0) + _mix(batch))
+        for row in code.range(*code.share(rows)):
+            for channel, width in vectors_of(code, channels):
+                draws = _mix(_mix(lane_numbers(code) + (row * channels + channel)) + key)
+                is_dropped = (draws ^ _SIGN) < op.threshold - _SIGN
+                factors = where(is_dropped, 0, 1 / (1 - op.probability))
+                first = row * positions * channels + channel
+                for at in code.range(first, first + positions * channels, channels):
+                    y.narrowed(width)[at] = x.narrowed(width)[at] * factors
 
     yield Kernel(kernel)

@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 
-from trainnet.backends.native.kernel import LINE, Kernel, Parts, Pointer, copy, jitable, share, zero
+from trainnet.backends.native.kernel import LINE, Kernel, Parts, ScalarKernel
+from trainnet.backends.native.scalar import Pointer, jitable, share, zero
+from trainnet.backends.native.vectors import Code, Cursor, copy
 from trainnet.backends.ops import Clock, Collect, Control, Gather
 
 NEXT, CURRENT, CONTROLS = int(Clock.NEXT), int(Clock.CURRENT), len(Control)
@@ -54,7 +56,8 @@ def gather(op: Gather) -> Parts:
         if worker == 0:
             clock[CURRENT] = feed_row
             if has_controls:
-                copy(CONTROLS, schedule + feed_row * CONTROLS, controls)
+                for at in range(CONTROLS):
+                    controls[at] = schedule[feed_row * CONTROLS + at]
         start, stop = share(batch, 1, worker, workers)
         for slot in range(start, stop):
             sample, length = order[feed_row * batch + slot], 0
@@ -87,16 +90,16 @@ def gather(op: Gather) -> Parts:
                 if is_relative:
                     targets[slot * target_size + at] -= source_anchors[first + at % target_stride]
 
-    yield Kernel(kernel)
+    yield ScalarKernel(kernel)
 
 
 def collect(op: Collect) -> Parts:
     size = op.x.size
 
-    def kernel(worker: int, workers: int, x: Pointer, clock: Pointer, results: Pointer) -> None:
-        start, stop = share(size, LINE, worker, workers)
-        copy(stop - start, x + start, results + (clock[CURRENT] * size + start))
-        if worker == 0:
-            clock[NEXT] = clock[CURRENT] + 1
+    def kernel(code: Code, x: Cursor, clock: Cursor, results: Cursor) -> None:
+        start, stop = code.share(size, LINE)
+        copy(stop - start, x + start, results + (clock.number(CURRENT) * size + start))
+        with code.when(code.worker.equals(0)):
+            clock.set_number(NEXT, clock.number(CURRENT) + 1)
 
     yield Kernel(kernel)

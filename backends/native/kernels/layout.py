@@ -1,33 +1,27 @@
 """Ops that move, add or blank values."""
 
-from trainnet.backends.native.kernel import LINE, Kernel, Parts, Pointer, copy, share, zero
-from trainnet.backends.native.vectors import Cursor, spanwise
+from trainnet.backends.native.kernel import LINE, Kernel, Parts
+from trainnet.backends.native.vectors import Code, Cursor, along, copy, zero
 from trainnet.backends.ops import Add, Mask, SlideLengths, Transpose
 
 
 def transpose(op: Transpose) -> Parts:
     rows, a, b = op.x.shape
 
-    def kernel(worker: int, workers: int, x: Pointer, y: Pointer) -> None:
-        start, stop = share(rows * b, 1, worker, workers)
-        for line in range(start, stop):
+    def kernel(code: Code, x: Cursor, y: Cursor) -> None:
+        for line in code.range(*code.share(rows * b)):
             column = x + (line // b * a * b + line % b)
-            for at in range(a):
-                y[line * a + at] = column[at * b]
+            for at in code.range(0, a):
+                y.narrowed(1)[line * a + at] = column.one(at * b)
 
     yield Kernel(kernel)
 
 
 def add(op: Add) -> Parts:
-    size = op.x.size
-
-    @spanwise
-    def apply(x: Cursor, other: Cursor, y: Cursor) -> None:
-        y[0] = x[0] + other[0]
-
-    def kernel(worker: int, workers: int, x: Pointer, other: Pointer, y: Pointer) -> None:
-        start, stop = share(size, LINE, worker, workers)
-        apply(stop - start, x + start, other + start, y + start)
+    def kernel(code: Code, x: Cursor, other: Cursor, y: Cursor) -> None:
+        start, stop = code.share(op.x.size, LINE)
+        for left, right, total in along(stop - start, x + start, other + start, y + start):
+            total[0] = left[0] + right[0]
 
     yield Kernel(kernel)
 
@@ -35,10 +29,9 @@ def add(op: Add) -> Parts:
 def mask(op: Mask) -> Parts:
     batch, steps, features = op.x.shape
 
-    def kernel(worker: int, workers: int, lengths: Pointer, x: Pointer, y: Pointer) -> None:
-        start, stop = share(batch, 1, worker, workers)
-        for sample in range(start, stop):
-            at, real = sample * steps * features, lengths[sample] * features
+    def kernel(code: Code, lengths: Cursor, x: Cursor, y: Cursor) -> None:
+        for sample in code.range(*code.share(batch)):
+            at, real = sample * steps * features, lengths.number(sample) * features
             copy(real, x + at, y + at)
             zero(steps * features - real, y + (at + real))
 
@@ -46,16 +39,16 @@ def mask(op: Mask) -> Parts:
 
 
 def slide_lengths(op: SlideLengths) -> Parts:
-    (axis,), batch = op.window.axes, op.x.size
-    stride, padding, round_up = axis.stride, axis.padding, axis.round_up
-    slack = axis.padded - axis.size - axis.reach + (stride - 1 if round_up else 0)
+    (axis,) = op.window.axes
+    slack = axis.padded - axis.size - axis.reach + (axis.stride - 1 if axis.round_up else 0)
 
-    def kernel(worker: int, workers: int, x: Pointer, y: Pointer) -> None:
-        start, stop = share(batch, LINE, worker, workers)
-        for sample in range(start, stop):
-            count = (x[sample] + slack) // stride + 1
-            if round_up and (count - 1) * stride >= x[sample] + padding:
-                count -= 1
-            y[sample] = count if x[sample] else 0
+    def kernel(code: Code, x: Cursor, y: Cursor) -> None:
+        for sample in code.range(*code.share(op.x.size, LINE)):
+            length = x.number(sample)
+            count = (length + slack + axis.stride).at_least(0) // axis.stride
+            if axis.round_up:
+                starts_outside = (count - 1) * axis.stride > length + axis.padding - 1
+                count = count.unless(starts_outside, count - 1)
+            y.set_number(sample, count.unless(length < 1, 0))
 
     yield Kernel(kernel)

@@ -1,151 +1,257 @@
 """Fully connected layers.
 
-With many rows the weights are packed into panels first. With few, the weights' trip from the
-cache is the cost, so they are read in place, and the backward pass takes the input's gradient,
-their own and their update from one trip.
+With many rows, each direction is a blocked product. With few, the weights' trip from the cache
+is the cost: each worker streams the same weight rows in place, forward and backward, and takes
+the input's gradient, their own and their update from one trip.
 """
 
-from trainnet.backends.native.kernel import Kernel, Parts, Pointer, Scratch, round_up, share, zero
-from trainnet.backends.native.kernels.partials import column_adder, combining, partial_size
-from trainnet.backends.native.kernels.update import stepper
-from trainnet.backends.native.product import Product, dot_products
-from trainnet.backends.native.vectors import LANES, traced
+from collections.abc import Iterator
+
+from trainnet.backends.native.blocked import Blocked
+from trainnet.backends.native.host import processor
+from trainnet.backends.native.kernel import LINE, Kernel, Parts, Scratch, ceil_div, even_block
+from trainnet.backends.native.kernels.activation import (
+    activate_in_place,
+    activated,
+    gate_in_place,
+)
+from trainnet.backends.native.kernels.partials import combining, gradient_partials, total_of
+from trainnet.backends.native.kernels.update import Rule
+from trainnet.backends.native.product import best_tile, multiply_tile
+from trainnet.backends.native.vectors import (
+    LANES,
+    Code,
+    Cursor,
+    Index,
+    Variable,
+    along,
+    lane_numbers,
+    vectors_of,
+    where,
+    zero,
+)
 from trainnet.backends.ops import Linear, LinearBackward
 
-_FEW_ROWS = 48
-_NARROW = 64  # columns; this narrow, a matrix is as good as packed
-_DOT_ROWS = 3  # weight rows in a tile of dot products
+_FEW_ROWS = 24
+_STREAMED_ROWS = 24  # of the weight, between two visits to the sums
+_DOT_ROWS = 3  # of the weight, in a tile of dot products
 
 
-def _multiplying(product: Product, **bind: str) -> Kernel:
-    multiply, rows, depth = product.function, product.rows, product.depth
-    tile_rows, panels = product.tile_rows, product.panels
-    by_rows = rows // tile_rows >= min(panels, 32)
+def _streams(op: Linear | LinearBackward) -> bool:
+    (rows, inputs), outputs = op.x.shape, op.weight.shape[1]
+    return rows <= _FEW_ROWS and outputs >= 64 and inputs >= 2 * rows
 
-    def kernel(
-        worker: int, workers: int, a: Pointer, b: Pointer, c: Pointer, bias: Pointer
-    ) -> None:
-        first_row, stop_row, first_panel, stop_panel = 0, rows, 0, panels
-        if by_rows:
-            first_row, stop_row = share(rows, tile_rows, worker, workers)
-        else:
-            first_panel, stop_panel = share(panels, 1, worker, workers)
-        multiply(a, b, c, bias, first_row, stop_row, first_panel, stop_panel, depth)
 
-    return Kernel(kernel, bind)
+def _pieces(code: Code, total: int, size: int) -> Iterator[tuple[Index, int]]:
+    """The (start, size) of each piece of `total`: a loop, then what is left."""
+    whole = total - total % size
+    if whole:
+        for start in code.range(0, whole, size):
+            yield start, size
+    if total % size:
+        yield code.index(whole), total % size
 
 
 def forward(op: Linear) -> Parts:
+    if _streams(op):
+        yield from _streamed_forward(op)
+        return
+    product = Blocked(rows=op.x.shape[0], depth=op.x.shape[1], columns=op.weight.shape[1])
+
+    def kernel(
+        code: Code, x: Cursor, weight: Cursor, bias: Cursor, y: Cursor, blocks: Cursor
+    ) -> None:
+        def finish(at: Index, count: Index) -> None:
+            activate_in_place(op, count, y + at)
+
+        product(x, weight, y, blocks, bias=bias, finish=finish if op.activation else None)
+
+    yield product.scratch
+    yield Kernel(kernel)
+
+
+def _streamed_forward(op: Linear) -> Parts:
     (rows, inputs), outputs = op.x.shape, op.weight.shape[1]
-    product = Product(
-        a_rows=((rows, inputs),),
-        a_depth=((inputs, 1),),
-        columns=outputs,
-        packed=rows > _FEW_ROWS and outputs > _NARROW,
-        has_bias=bool(op.bias),
-    )
-    if product.packed:
-        yield Scratch("packed", product.packed_size)
-        yield product.packer(transposed=False, source="weight", target="packed")
-    yield _multiplying(product, a="x", b="packed" if product.packed else "weight", c="y")
+    tall, wide = best_tile(rows, outputs)
+    panel, pitch = wide * LANES, ceil_div(outputs, LANES) * LANES
+
+    def multiply(code: Code, x: Cursor, weight: Cursor, partials: Cursor) -> None:
+        zero(rows * pitch, partials)
+        for level, depth in code.blocks(*code.share(inputs), _STREAMED_ROWS):
+            block = weight + level * outputs
+            for column, width in _pieces(code, outputs, panel):
+                # The tiles go down the columns, so they fetch the next block in its own order.
+                ahead = block + (_STREAMED_ROWS * outputs + column * _STREAMED_ROWS)
+
+                def fetch(step: Index, ahead: Cursor = ahead) -> None:
+                    for at in range(0, panel, LINE):
+                        ahead.prefetch(step * panel + at)
+
+                for top, height in _pieces(code, rows, tall):
+                    starts = [x + ((top + i) * inputs + level) for i in range(height)]
+                    steps = ((_STREAMED_ROWS, 1),)
+                    tile = multiply_tile(
+                        starts, steps, depth, block + column, outputs, width, fetch
+                    )
+                    for i, sums in enumerate(tile):
+                        for j, value in enumerate(sums):
+                            partials[(top + i) * pitch + column + j * LANES] += value
+
+    def combine(code: Code, partials: Cursor, bias: Cursor, y: Cursor) -> None:
+        for row in code.range(*code.share(rows)):
+            for own, shift, out in along(outputs, partials + row * pitch, bias, y + row * outputs):
+                total = total_of(own, rows * pitch)
+                out[0] = activated(op, total + shift[0] if op.bias else total)
+
+    yield Scratch("partials", rows * pitch, each=True)
+    yield Kernel(multiply)
+    yield Kernel(combine)
 
 
 def backward(op: LinearBackward) -> Parts:
+    if _streams(op):
+        yield from _streamed_backward(op)
+        return
     (rows, inputs), outputs = op.x.shape, op.weight.shape[1]
-    by_dots = bool(op.dx) and rows <= _FEW_ROWS and outputs >= 8 * LANES
-    if op.dx and not by_dots:
-        product = Product(
-            a_rows=((rows, outputs),), a_depth=((outputs, 1),), columns=inputs, packed=True
-        )
-        yield Scratch("transposed", product.packed_size)
-        yield product.packer(transposed=True, source="weight", target="transposed")
-        yield _multiplying(product, a="dy", b="transposed", c="dx")
-    if op.dweight and rows > _FEW_ROWS and rows >= 2 * inputs:
-        yield from _by_batch_rows(op)
-    elif op.learns or by_dots:
-        yield from _by_weight_rows(op, by_dots)
+    if op.dx:
+        product = Blocked(rows=rows, depth=outputs, columns=inputs, b_is_transposed=True)
+
+        def kernel(
+            code: Code, x: Cursor, dy: Cursor, weight: Cursor, dx: Cursor, blocks: Cursor
+        ) -> None:
+            def finish(at: Index, count: Index) -> None:
+                gate_in_place(op, count, x + at, dx + at)
+
+            product(dy, weight, dx, blocks, finish=finish if op.activation else None)
+
+        yield Scratch("dx_blocks", product.scratch.size, each=True)
+        yield Kernel(kernel, {"blocks": "dx_blocks"})
+    if op.learns:
+        yield from _weight_gradient(op)
 
 
-def _by_batch_rows(op: LinearBackward) -> Parts:
+def _weight_gradient(op: LinearBackward) -> Parts:
     (rows, inputs), outputs = op.x.shape, op.weight.shape[1]
-    chunk, size, has_bias = 128, partial_size(inputs, outputs), bool(op.dbias)
-    product = Product(a_rows=((inputs, 1),), a_depth=((chunk, inputs),), columns=outputs, adds=True)
-    multiply, panels, add_columns = product.function, product.panels, column_adder(outputs)
+    product = Blocked(rows=inputs, depth=rows, columns=outputs, a_is_transposed=True)
+    partial = gradient_partials(inputs, outputs)
 
-    def kernel(worker: int, workers: int, x: Pointer, dy: Pointer, partials: Pointer) -> None:
-        sums = partials + worker * size
-        zero(size, sums)
-        start, stop = share(rows, 1, worker, workers)
-        for row in range(start, stop, chunk):
-            count, block = min(chunk, stop - row), dy + row * outputs
-            multiply(x + row * inputs, block, sums, sums, 0, inputs, 0, panels, count)
-            if has_bias:
-                add_columns(block, count, sums + inputs * outputs)
+    def by_rows(code: Code, x: Cursor, dy: Cursor, partials: Cursor, blocks: Cursor) -> None:
+        start, stop = code.share(rows)
+        with code.when(start.equals(stop)):
+            zero(partial.size, partials)
+        sums = partials + inputs * outputs if op.dbias else None
+        product(x, dy, partials, blocks, depths=(start, stop), b_sums=sums)
 
-    yield Scratch("partials", size, each=True)
-    yield Kernel(kernel)
-    yield combining(inputs, outputs, has_bias)
+    def by_weights(
+        code: Code,
+        x: Cursor,
+        dy: Cursor,
+        dweight: Cursor,
+        dbias: Cursor,
+        blocks: Cursor,
+        controls: Cursor,
+        weight: Cursor,
+        first: Cursor,
+        second: Cursor,
+        average: Cursor,
+    ) -> None:
+        rule = op.update and Rule(op.update, controls, weight, first, second, average)
+
+        def finish(start: Index, count: Index) -> None:
+            assert rule
+            for at, width in vectors_of(code, count):
+                rule.apply(start + at, width, dweight.narrowed(width)[start + at])
+
+        product(x, dy, dweight, blocks, b_sums=dbias, finish=finish if rule else None)
+
+    yield product.scratch
+    if op.update:
+        yield Scratch("dweight", inputs * outputs)
+    if op.dweight and rows >= 4 * max(inputs, 16):
+        yield partial
+        yield Kernel(by_rows)
+        yield combining(inputs, outputs, bool(op.dbias))
+    else:
+        yield Kernel(by_weights)
 
 
-def _by_weight_rows(op: LinearBackward, by_dots: bool) -> Parts:
+def _streamed_backward(op: LinearBackward) -> Parts:
     (rows, inputs), outputs = op.x.shape, op.weight.shape[1]
-    learns, updates, has_bias = op.learns, bool(op.update), bool(op.dbias)
-    product = Product(
-        a_rows=((inputs, 1),),
-        a_depth=((rows, inputs),),
-        columns=outputs,
-        packed=learns and outputs > _NARROW,
-    )
-    multiply, panels, add_columns = product.function, product.panels, column_adder(outputs)
-    # Few rows: a block of weights stays in the first-level cache from its first use to its last.
-    block = round_up(6 if rows <= _FEW_ROWS else 96, product.tile_rows)
-    block_size = round_up(block * outputs, 16)
-    dots = dot_products(rows, outputs, _DOT_ROWS, inputs)
-    step = stepper(op.update) if op.update else traced(lambda *_: None)
+    wide = (processor().registers - 4) // (2 * _DOT_ROWS)
 
     def kernel(
-        worker: int,
-        workers: int,
-        x: Pointer,
-        dy: Pointer,
-        b: Pointer,
-        weight: Pointer,
-        dx: Pointer,
-        dweight: Pointer,
-        dbias: Pointer,
-        fresh: Pointer,
-        controls: Pointer,
-        first: Pointer,
-        second: Pointer,
-        average: Pointer,
+        code: Code,
+        x: Cursor,
+        dy: Cursor,
+        dx: Cursor,
+        dweight: Cursor,
+        dbias: Cursor,
+        controls: Cursor,
+        weight: Cursor,
+        first: Cursor,
+        second: Cursor,
+        average: Cursor,
     ) -> None:
-        start, stop = share(inputs, block if inputs > 16 * block else 1, worker, workers)
-        for row in range(start, stop, block):
-            count, at = min(block, stop - row), row * outputs
-            if by_dots:
-                for part in range(row, row + count, _DOT_ROWS):
-                    dots(dy, weight + part * outputs, dx + part, min(_DOT_ROWS, row + count - part))
-            gradient = fresh + worker * block_size if updates else dweight + at
-            if learns:
-                multiply(x + row, b, gradient, gradient, 0, count, 0, panels, rows)
-            if updates:
-                step(
-                    count * outputs,
-                    controls,
-                    controls,
-                    weight + at,
-                    gradient,
-                    first + at,
-                    second + at,
-                    average + at,
-                )
-        if has_bias and worker == 0:
-            zero(outputs, dbias)
-            add_columns(dy, rows, dbias)
+        rule = op.update and Rule(op.update, controls, weight, first, second, average)
 
-    if updates:
-        yield Scratch("fresh", block_size, each=True)
-    if product.packed:
-        yield Scratch("packed", product.packed_size)
-        yield product.packer(transposed=False, source="dy", target="packed")
-    yield Kernel(kernel, {"b": "packed" if product.packed else "dy"})
+        def visit(top: Index, height: int) -> None:
+            if op.dx:
+                for part in code.range(top, top + height, _DOT_ROWS):
+                    _dot_products(
+                        op, dy, weight + part * outputs, dx + part, min(height, _DOT_ROWS)
+                    )
+            if not op.learns:
+                return
+            starts = [x + (top + i) for i in range(height)]
+            for column, width in _pieces(code, outputs, wide * LANES):
+                tile = multiply_tile(starts, ((rows, inputs),), rows, dy + column, outputs, width)
+                for i, sums in enumerate(tile):
+                    for lane, gradient in zip(range(0, width, LANES), sums, strict=True):
+                        at = (top + i) * outputs + column + lane
+                        if lane % LINE == 0:
+                            weight.prefetch(at + height * outputs)
+                        if rule:
+                            rule.apply(at, width - lane, gradient)
+                        else:
+                            dweight.narrowed(width - lane)[at] = gradient
+
+        height = 2 * _DOT_ROWS
+        start, stop = code.share(inputs, height)
+        whole = stop - (stop - start) % height
+        for top in code.range(start, whole, height):
+            visit(top, height)
+        if inputs % height:
+            for top in code.range(whole, stop):
+                visit(top, 1)
+        for row in code.range(0, rows * inputs, inputs):
+            gate_in_place(op, stop - start, x + (row + start), dx + (row + start))
+        if op.dbias:
+            with code.when(code.worker.equals(0)):
+                for given, sums in along(outputs, dy, dbias):
+                    total = Variable(code.lanes(0))
+                    for row in code.range(0, rows * outputs, outputs):
+                        total.value += given[row]
+                    sums[0] = total.value
+
+    yield Kernel(kernel)
+
+
+def _dot_products(op: LinearBackward, dy: Cursor, weight: Cursor, dx: Cursor, count: int) -> None:
+    """`count` columns of dx, each value the dot product of two rows: nothing is transposed."""
+    (rows, inputs), outputs, code = op.x.shape, op.weight.shape[1], dy.code
+    tall = even_block(rows, (processor().registers - _DOT_ROWS - 1) // _DOT_ROWS)
+    for top, height in _pieces(code, rows, tall):
+        sums = [[Variable(code.lanes(0)) for _ in range(count)] for _ in range(height)]
+        for at, width in vectors_of(code, outputs):
+            weights = [weight[j * outputs + at] for j in range(count)]
+            for i, row_sums in enumerate(sums):
+                value = dy[(top + i) * outputs + at]
+                for total, vector in zip(row_sums, weights, strict=True):
+                    more = total.value + value * vector
+                    is_whole = width == LANES
+                    total.value = (
+                        more if is_whole else where(lane_numbers(code) < width, more, total.value)
+                    )
+        for i, row_sums in enumerate(sums):
+            for j, total in enumerate(row_sums):
+                dx.narrowed(1)[(top + i) * inputs + j] = total.value.total()

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from trainnet.backends.native.kernel import Kernel, Parts, Pointer, jitable, share, zero
+from trainnet.backends.native.kernel import Parts, ScalarKernel
 from trainnet.backends.native.kernels.feed import CURRENT, NEXT
 from trainnet.backends.native.kernels.softmax import log_total
+from trainnet.backends.native.scalar import Pointer, jitable, share, zero
 from trainnet.backends.ops import Control, Loss
 
 LOSS_SCALE = int(Control.LOSS_SCALE)
@@ -93,4 +94,4 @@ def loss(op: Loss) -> Parts:
         if worker == 0:
             clock[NEXT] = clock[CURRENT] + 1
 
-    yield Kernel(kernel)
+    yield ScalarKernel(kernel)

@@ -1,41 +1,32 @@
-"""Weight gradients that each worker sums over its own rows, and that are then added up."""
+"""Sums that each worker takes over its own rows, and that are then added up in a fixed order."""
 
-from collections.abc import Callable
-
-from trainnet.backends.native.kernel import LINE, Kernel, Pointer, add_to, copy, round_up, share
-from trainnet.backends.native.vectors import Cursor, Index, Variable, elementwise
+from trainnet.backends.native.kernel import LINE, Kernel, Scratch, whole_lines
+from trainnet.backends.native.vectors import Code, Cursor, Lanes, Variable, along
 
 
-def partial_size(inputs: int, outputs: int) -> int:
+def gradient_partials(inputs: int, outputs: int) -> Scratch:
     """A worker's sums: the weight's gradient, then a row for the bias's."""
-    return round_up((inputs + 1) * outputs, LINE)
+    return Scratch("partials", (inputs + 1) * outputs, each=True)
 
 
-def column_adder(columns: int) -> Callable[[Pointer, int, Pointer], None]:
-    """`add(matrix, rows, sums)` adds each column's total to `sums`."""
-
-    def add(matrix: Cursor, rows: Index, sums: Cursor) -> None:
-        total = Variable(matrix.code.lanes(0))
-        for row in matrix.code.range(0, rows):
-            total.value += matrix[row * columns]
-        sums[0] += total.value
-
-    return elementwise(add, columns)
+def total_of(own: Cursor, size: int) -> Lanes:
+    """The vector at this place in every worker's scratch of `size`, summed."""
+    code, total = own.code, Variable(own.code.lanes(0))
+    for worker in code.range(0, code.workers):
+        total.value += own[(worker - code.worker) * whole_lines(size)]
+    return total.value
 
 
 def combining(inputs: int, outputs: int, has_bias: bool) -> Kernel:
-    size, weights = partial_size(inputs, outputs), inputs * outputs
+    size, weights = gradient_partials(inputs, outputs).size, inputs * outputs
 
-    def combine(
-        worker: int, workers: int, partials: Pointer, dweight: Pointer, dbias: Pointer
-    ) -> None:
-        start, stop = share(weights, LINE, worker, workers)
-        copy(stop - start, partials + start, dweight + start)
-        for other in range(1, workers):
-            add_to(stop - start, partials + (other * size + start), dweight + start)
-        if has_bias and worker == 0:
-            copy(outputs, partials + weights, dbias)
-            for other in range(1, workers):
-                add_to(outputs, partials + (other * size + weights), dbias)
+    def combine(code: Code, partials: Cursor, dweight: Cursor, dbias: Cursor) -> None:
+        start, stop = code.share(weights, LINE)
+        for own, total in along(stop - start, partials + start, dweight + start):
+            total[0] = total_of(own, size)
+        if has_bias:
+            with code.when(code.worker.equals(0)):
+                for own, total in along(outputs, partials + weights, dbias):
+                    total[0] = total_of(own, size)
 
     return Kernel(combine)

@@ -3,16 +3,17 @@
 from collections.abc import Iterable, Iterator
 from math import inf
 
-from trainnet.backends.native.kernel import Kernel, Parts, Pointer, share, zero
+from trainnet.backends.native.kernel import Kernel, Parts
+from trainnet.backends.native.kernels.activation import activated, gate_in_place, gated
 from trainnet.backends.native.vectors import (
     Code,
     Cursor,
     Index,
     Lanes,
     Variable,
-    traced,
     vectors_of,
     where,
+    zero,
 )
 from trainnet.backends.ops import Pooling, PoolingBackward
 from trainnet.netcfg.geometry import Axis
@@ -70,72 +71,75 @@ def _windows(
                     yield taps, ((i * y.output + j) * x.output + k) * channels, channel, width
 
 
+def _samples(
+    op: Pooling | PoolingBackward, lengths: Cursor
+) -> Iterator[tuple[Index, Index, Index]]:
+    """Each of this worker's samples: its offsets in x and in y, and its length."""
+    code, (samples, positions, channels) = lengths.code, op.x.shape
+    for sample in code.range(*code.share(samples)):
+        length = lengths.number(sample) if op.lengths else code.index(0)
+        yield sample * positions * channels, sample * op.window.output_positions * channels, length
+
+
+def _largest(taps: _Taps, inputs: Cursor) -> tuple[Lanes, Lanes]:
+    """The value and the tap that wins. With no tap, past a sequence's end, they are 0 and -1."""
+    code = inputs.code
+    best, choice = Variable(code.lanes(-inf)), Variable(code.lanes(code.index(-1)))
+    for tap, offset in taps:
+        value = inputs[offset]
+        wins = (value > best.value) | value.is_nan() | (choice.value < 0)
+        best.value = where(wins, value, best.value)
+        choice.value = where(wins, tap, choice.value)
+    return where(choice.value < 0, 0, best.value), choice.value
+
+
 def forward(op: Pooling) -> Parts:
-    samples, is_ragged = op.x.shape[0], bool(op.lengths)
-    x_size, y_size = op.x.size // samples, op.y.size // samples
-
-    @traced
-    def pool(code: Code, x: Cursor, y: Cursor, choices: Cursor, length: Index) -> None:
-        for taps, at, channel, width in _windows(code, op, length):
-            inputs = (x + channel).narrowed(width)
-            if op.mode == "max":
-                best, choice = Variable(code.lanes(-inf)), Variable(code.lanes(code.index(-1)))
-                for tap, offset in taps:
-                    value = inputs[offset]
-                    wins = (value > best.value) | value.is_nan() | (choice.value < 0)
-                    best.value = where(wins, value, best.value)
-                    choice.value = where(wins, tap, choice.value)
-                result = where(choice.value < 0, 0, best.value)  # no tap: past a sequence's end
-                if op.choices:
-                    choices.narrowed(width)[at + channel] = choice.value
-            else:
-                total = Variable(code.lanes(0))
-                for _, offset in taps:
-                    total.value += inputs[offset]
-                result = total.value * taps.share
-            y.narrowed(width)[at + channel] = result
-
-    def kernel(
-        worker: int, workers: int, x: Pointer, y: Pointer, choices: Pointer, lengths: Pointer
-    ) -> None:
-        start, stop = share(samples, 1, worker, workers)
-        for sample in range(start, stop):
-            length = lengths[sample] if is_ragged else 0
-            pool(x + sample * x_size, y + sample * y_size, choices + sample * y_size, int(length))
+    def kernel(code: Code, x: Cursor, y: Cursor, choices: Cursor, lengths: Cursor) -> None:
+        for x_start, y_start, length in _samples(op, lengths):
+            for taps, at, channel, width in _windows(code, op, length):
+                inputs, place = (x + (x_start + channel)).narrowed(width), y_start + at + channel
+                if op.mode == "max":
+                    result, choice = _largest(taps, inputs)
+                    if op.choices:
+                        choices.narrowed(width)[place] = choice
+                else:
+                    total = Variable(code.lanes(0))
+                    for _, offset in taps:
+                        total.value += inputs[offset]
+                    result = total.value * taps.share
+                y.narrowed(width)[place] = activated(op, result)
 
     yield Kernel(kernel)
 
 
 def backward(op: PoolingBackward) -> Parts:
-    samples, is_ragged = op.x.shape[0], bool(op.lengths)
-    x_size, y_size = op.x.size // samples, op.dy.size // samples
+    x_size = op.x.size // op.x.shape[0]
     # Windows that tile the input write each value once, so nothing needs zeroing or adding.
-    tiles = not is_ragged and all(
+    tiles = not op.lengths and all(
         axis.stride == axis.filter and axis.output * axis.stride >= axis.size + axis.padding
         for axis in op.window.axes
     )
 
-    @traced
-    def spread(code: Code, dx: Cursor, dy: Cursor, choices: Cursor, length: Index) -> None:
-        for taps, at, channel, width in _windows(code, op, length):
-            inputs, gradient = (dx + channel).narrowed(width), dy.narrowed(width)[at + channel]
-            choice = choices.narrowed(width)[at + channel] if op.choices else None
-            for tap, offset in taps:
-                part = (
-                    where(choice.compare("==", tap), gradient, 0)
-                    if choice
-                    else gradient * taps.share
-                )
-                inputs[offset] = part if tiles else inputs[offset] + part
-
     def kernel(
-        worker: int, workers: int, dx: Pointer, dy: Pointer, choices: Pointer, lengths: Pointer
+        code: Code, x: Cursor, dx: Cursor, dy: Cursor, choices: Cursor, lengths: Cursor
     ) -> None:
-        start, stop = share(samples, 1, worker, workers)
-        for sample in range(start, stop):
-            length, own = lengths[sample] if is_ragged else 0, dx + sample * x_size
+        for x_start, y_start, length in _samples(op, lengths):
             if not tiles:
-                zero(x_size, own)
-            spread(own, dy + sample * y_size, choices + sample * y_size, int(length))
+                zero(x_size, dx + x_start)
+            for taps, at, channel, width in _windows(code, op, length):
+                inputs, results = ((t + (x_start + channel)).narrowed(width) for t in (x, dx))
+                gradient = dy.narrowed(width)[y_start + at + channel]
+                choice = op.choices and choices.narrowed(width)[y_start + at + channel]
+                for tap, offset in taps:
+                    if choice:
+                        part = where(choice.compare("==", tap), gradient, 0)
+                    else:
+                        part = gradient * taps.share
+                    if tiles:
+                        results[offset] = gated(op, inputs + offset, part)
+                    else:
+                        results[offset] += part
+            if not tiles:
+                gate_in_place(op, x_size, x + x_start, dx + x_start)
 
     yield Kernel(kernel)

@@ -1,213 +1,249 @@
 """Recurrent cells. Each worker takes its share of the batch through every step, with no barrier.
 
-Past a sample's length nothing runs, so its state and its gradient wait at zero for the first
-real step in either direction.
+A step is a few short passes over the samples, not one long one: the processor can then overlap
+the samples' exponentials. Past a sample's length nothing runs, so its state and its gradient
+wait at zero for the first real step in either direction.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from dataclasses import replace
 
-from trainnet.backends.native.kernel import (
-    LINE,
-    Kernel,
-    Parts,
-    Pointer,
-    Scratch,
+from trainnet.backends.native.kernel import Kernel, Parts, Scratch, round_up
+from trainnet.backends.native.maths import activate, activate_backward, sigmoid, tanh
+from trainnet.backends.native.product import Product, best_tile
+from trainnet.backends.native.vectors import (
+    LANES,
+    Code,
+    Cursor,
+    Index,
+    Lanes,
+    along,
     copy,
-    round_up,
-    share,
+    lane_numbers,
+    vectors_of,
+    where,
     zero,
 )
-from trainnet.backends.native.maths import activate, activate_backward, sigmoid, tanh
-from trainnet.backends.native.product import Product
-from trainnet.backends.native.vectors import Cursor, elementwise
-from trainnet.backends.ops import Activation, Recurrence, RecurrenceBackward
+from trainnet.backends.ops import Activation, Recurrence, RecurrenceBackward, Recurrent
 
-_GROUP = 24  # samples whose states stay in the cache from step to step
+_GROUP = 16  # samples whose states stay in the cache from step to step
 
 
-def _cell_forward(op: Recurrence) -> Callable[..., None]:
+class _Sizes:
+    """In scratch, each sample's row is whole vectors, and the samples are whole tiles."""
+
+    def __init__(self, op: Recurrent, columns: int) -> None:
+        (self.batch, self.steps, self.wide), self.width = op.gates.shape, op.weight.shape[0]
+        self.pitch, self.wide_pitch = round_up(self.width, LANES), round_up(self.wide, LANES)
+        group = min(self.batch, _GROUP)
+        self.group = round_up(group, best_tile(group, columns)[0])
+        self.gates = range(0, self.wide, self.width)
+
+    def samples(self, first: Index, count: Index, step: Index) -> Iterator[tuple[Index, Index]]:
+        """Each sample's place in the group, and its row at this step."""
+        for i in first.code.range(0, count):
+            yield i, (first + i) * self.steps + step
+
+
+def _open_gates(op: Recurrence, gates: Cursor, recalled: Cursor) -> None:
+    """The gates that need only their sums, as one run. tanh(x) is 2 sigmoid(2 x) - 1."""
+    code, width = gates.code, op.weight.shape[0]
+    if op.cell == "gru":
+        for sums, other in along(2 * width, gates, recalled):
+            sums[0] = sigmoid(sums[0] + other[0])
+    elif op.cell == "lstm":
+        for at, count in vectors_of(code, 4 * width):
+            gate = (lane_numbers(code) + at) - 2 * width
+            scale = where(gate < 0, 1, where(gate < width, 2, 1))
+            opened = sigmoid((gates.narrowed(count)[at] + recalled[at]) * scale)
+            gates.narrowed(count)[at] = opened * scale + (1 - scale)
+
+
+def _next_state(
+    op: Recurrence, gates: Cursor, recalled: Cursor, h: Lanes, c: Cursor, memory: Cursor
+) -> Lanes:
     width = op.weight.shape[0]
-    offsets = [gate * width for gate in range(op.gate_count)]
+    if op.cell == "lstm":
+        enter, forget, fresh, show = (gates[gate * width] for gate in range(4))
+        memory[0] = old = c[0]
+        c[0] = new = forget * old + enter * fresh
+        return show * tanh(new)
+    if op.cell == "gru":
+        memory[0] = term = recalled[2 * width]
+        gates[2 * width] = fresh = tanh(gates[2 * width] + gates[0] * term)
+        return fresh + gates[width] * (h - fresh)
+    gates[0] = value = activate(Activation(op.cell), gates[0] + recalled[0])
+    return value
 
-    def cell(
-        gates: Cursor, hidden: Cursor, h: Cursor, c: Cursor, previous: Cursor, memory: Cursor
+
+def forward(op: Recurrence) -> Parts:
+    n, directions = _Sizes(op, op.gates.shape[2]), op.y.shape[2]
+    product = Product(
+        a_rows=((n.group, n.pitch),),
+        a_depth=((n.width, 1),),
+        columns=n.wide,
+        c_rows=((n.group, n.wide_pitch),),
+        whole_tiles=True,
+    )
+
+    def kernel(
+        code: Code,
+        lengths: Cursor,
+        packed: Cursor,
+        bias: Cursor,
+        gates: Cursor,
+        previous: Cursor,
+        memory: Cursor,
+        y: Cursor,
+        states: Cursor,
     ) -> None:
-        previous[0] = h[0]
-        sums = [gates[at] + hidden[at] for at in offsets]
-        if op.cell == "lstm":
-            values = [sigmoid(sums[0]), sigmoid(sums[1]), tanh(sums[2]), sigmoid(sums[3])]
-            enter, forget, fresh, show = values
-            memory[0] = old = c[0]
-            c[0] = new = forget * old + enter * fresh
-            h[0] = show * tanh(new)
-        elif op.cell == "gru":
-            reset, keep = sigmoid(sums[0]), sigmoid(sums[1])
-            memory[0] = recalled = hidden[2 * width]
-            fresh = tanh(gates[2 * width] + reset * recalled)
-            values = [reset, keep, fresh]
-            h[0] = fresh + keep * (h[0] - fresh)
-        else:
-            values = [activate(Activation(op.cell), sums[0])]
-            h[0] = values[0]
-        for at, value in zip(offsets, values, strict=True):
-            gates[at] = value
+        h, c, recalled = (states + part * n.group * n.pitch for part in range(3))
 
-    return elementwise(cell, width)
+        def output(row: Index) -> Cursor:
+            return y + (row * directions + op.direction) * n.width
+
+        for first, count in code.blocks(*code.share(n.batch), n.group):
+            zero(2 * n.group * n.pitch, states)
+            for tick in code.range(0, n.steps):
+                step = n.steps - 1 - tick if op.direction else tick
+                product(h, packed, recalled, bias=bias, rows=count)
+                for i, row in n.samples(first, count, step):
+                    _open_gates(op, gates + row * n.wide, recalled + i * n.wide_pitch)
+                for i, row in n.samples(first, count, step):
+                    is_real = step < lengths.number(first + i)
+                    with code.when(is_real):
+                        for at, width in vectors_of(code, n.width):
+                            own, place = i * n.pitch + at, row * n.width + at
+                            previous.narrowed(width)[place] = old = h[own]
+                            h[own] = new = _next_state(
+                                op,
+                                (gates + (row * n.wide + at)).narrowed(width),
+                                recalled + (i * n.wide_pitch + at),
+                                old,
+                                c + own,
+                                (memory + place).narrowed(width),
+                            )
+                            if not op.last:
+                                output(row).narrowed(width)[at] = new
+                    with code.when(~is_real):
+                        zero(n.width, previous + row * n.width)
+                        if not op.last:
+                            zero(n.width, output(row))
+            if op.last:
+                for i in code.range(0, count):
+                    copy(n.width, h + i * n.pitch, output(first + i))
+
+    yield Scratch("packed", product.panels.size)
+    yield Scratch("states", n.group * (2 * n.pitch + n.wide_pitch), each=True)
+    yield product.panels.packer("weight", "packed", transposes=False)
+    yield Kernel(kernel)
 
 
-def _cell_backward(op: RecurrenceBackward) -> Callable[..., None]:
+def _gate_gradients(
+    op: RecurrenceBackward,
+    gates: list[Lanes],
+    dh: Lanes,
+    *,
+    previous: Cursor,
+    memory: Cursor,
+    shown: Cursor,
+    carried: Cursor,
+) -> list[Lanes]:
     """`carried` skips the weights: the gradient of an LSTM's cell, or of a GRU's kept state."""
-    width = op.weight.shape[0]
-    offsets = [gate * width for gate in range(op.gate_count)]
+    if op.cell == "lstm":
+        (enter, forget, fresh, show), cell, squashed = gates, memory[0], shown[0]
+        dc = carried[0] + dh * show * (1 - squashed * squashed)
+        carried[0] = dc * forget
+        return [
+            dc * fresh * enter * (1 - enter),
+            dc * forget * cell * (1 - forget),
+            dc * enter * (1 - fresh * fresh),
+            dh * show * squashed * (1 - show),
+        ]
+    if op.cell == "gru":
+        (reset, keep, fresh), dh = gates, dh + carried[0]
+        carried[0] = dh * keep
+        dfresh = dh * (1 - keep) * (1 - fresh * fresh)
+        dreset = dfresh * memory[0] * reset * (1 - reset)
+        return [dreset, dh * (previous[0] - fresh) * keep * (1 - keep), dfresh]
+    return [activate_backward(Activation(op.cell), gates[0], dh)]
 
-    def cell(
+
+def backward(op: RecurrenceBackward) -> Parts:
+    n, directions = _Sizes(op, op.weight.shape[0]), op.dy.shape[2]
+    product = Product(
+        a_rows=((n.group, n.wide_pitch + LANES),),
+        a_depth=((n.wide, 1),),
+        columns=n.pitch,
+        whole_tiles=True,
+    )
+    panels, sums_pitch = replace(product.panels, columns=n.width), n.wide_pitch + LANES
+    size = n.group * (3 * n.pitch + sums_pitch) + n.pitch
+
+    def kernel(
+        code: Code,
+        lengths: Cursor,
+        transposed: Cursor,
         gates: Cursor,
         previous: Cursor,
         memory: Cursor,
         dy: Cursor,
-        dh: Cursor,
-        carried: Cursor,
         dgates: Cursor,
         dhidden: Cursor,
+        states: Cursor,
     ) -> None:
-        values, gradient = [gates[at] for at in offsets], dh[0] + dy[0]
-        if op.cell == "lstm":
-            enter, forget, fresh, show = values
-            shown = tanh(forget * memory[0] + enter * fresh)
-            dc = carried[0] + gradient * show * (1 - shown * shown)
-            carried[0] = dc * forget
-            results = [
-                dc * fresh * enter * (1 - enter),
-                dc * memory[0] * forget * (1 - forget),
-                dc * enter * (1 - fresh * fresh),
-                gradient * shown * show * (1 - show),
-            ]
-        elif op.cell == "gru":
-            reset, keep, fresh = values
-            gradient += carried[0]
-            carried[0] = gradient * keep
-            dfresh = gradient * (1 - keep) * (1 - fresh * fresh)
-            dreset = dfresh * memory[0] * reset * (1 - reset)
-            dkeep = gradient * (previous[0] - fresh) * keep * (1 - keep)
-            results = [dreset, dkeep, dfresh]
-            for at, value in zip(offsets, [dreset, dkeep, dfresh * reset], strict=True):
-                dhidden[at] = value
-        else:
-            results = [activate_backward(Activation(op.cell), values[0], gradient)]
-        for at, value in zip(offsets, results, strict=True):
-            dgates[at] = value
+        dh, carried, shown, dsums = (states + part * n.group * n.pitch for part in range(4))
+        nothing = dsums + n.group * sums_pitch
 
-    return elementwise(cell, width)
+        def cell(i: Index, row: Index, incoming: Cursor) -> None:
+            for at, width in vectors_of(code, n.width):
+                own, place, gate = i * n.pitch + at, row * n.width + at, row * n.wide + at
+                values = [gates[gate + offset] for offset in n.gates]
+                results = _gate_gradients(
+                    op,
+                    values,
+                    dh[own] + incoming[at],
+                    previous=previous + place,
+                    memory=memory + place,
+                    shown=shown + own,
+                    carried=carried + own,
+                )
+                for offset, result in zip(n.gates, results, strict=True):
+                    dgates.narrowed(width)[gate + offset] = result
+                    if op.dhidden:
+                        result = result * values[0] if offset == n.gates[2] else result
+                        dhidden.narrowed(width)[gate + offset] = result
+                    dsums.narrowed(width)[i * sums_pitch + at + offset] = result
 
+        for first, count in code.blocks(*code.share(n.batch), n.group):
+            zero(size, states)
+            for tick in code.range(0, n.steps):
+                step = tick if op.direction else n.steps - 1 - tick
+                if op.cell == "lstm":
+                    for i, row in n.samples(first, count, step):
+                        for at in code.range(0, n.width, LANES):
+                            enter, forget, fresh = (
+                                gates[row * n.wide + at + g] for g in n.gates[:3]
+                            )
+                            new = forget * memory[row * n.width + at] + enter * fresh
+                            shown[i * n.pitch + at] = tanh(new)
+                for i, row in n.samples(first, count, step):
+                    length = lengths.number(first + i)
+                    with code.when(step < length):
+                        source = first + i if op.last else row
+                        incoming = dy + (source * directions + op.direction) * n.width
+                        if op.last:
+                            is_last = step.equals(0 if op.direction else length - 1)
+                            incoming = nothing.unless(is_last, incoming)
+                        cell(i, row, incoming)
+                    with code.when(~(step < length)):
+                        zero(n.wide, dsums + i * sums_pitch)
+                        for out in (dgates, dhidden)[: 1 + bool(op.dhidden)]:
+                            zero(n.wide, out + row * n.wide)
+                with code.when(tick < n.steps - 1):
+                    product(dsums, transposed, dh, rows=count)
 
-def forward(op: Recurrence) -> Parts:
-    (batch, steps, wide), width = op.gates.shape, op.weight.shape[0]
-    group, directions = min(batch, _GROUP), op.y.shape[2]
-    direction, last, size = op.direction, op.last, round_up(group * (wide + 2 * width), LINE)
-    product = Product(
-        a_rows=((group, width),), a_depth=((width, 1),), columns=wide, packed=True, has_bias=True
-    )
-    multiply, panels, cell = product.function, product.panels, _cell_forward(op)
-
-    def kernel(
-        worker: int,
-        workers: int,
-        lengths: Pointer,
-        packed: Pointer,
-        bias: Pointer,
-        gates: Pointer,
-        previous: Pointer,
-        memory: Pointer,
-        y: Pointer,
-        states: Pointer,
-    ) -> None:
-        h = states + worker * size
-        c, hidden = h + group * width, h + 2 * group * width
-        start, stop = share(batch, 1, worker, workers)
-        for first in range(start, stop, group):
-            count = min(group, stop - first)
-            zero(2 * group * width, h)
-            for tick in range(steps):
-                step = steps - 1 - tick if direction else tick
-                multiply(h, packed, hidden, bias, 0, count, 0, panels, width)
-                for i in range(count):
-                    row, own = (first + i) * steps + step, h + i * width
-                    at, out = row * width, y + (row * directions + direction) * width
-                    if step < lengths[first + i]:
-                        sums = hidden + i * wide
-                        cell(
-                            gates + row * wide, sums, own, c + i * width, previous + at, memory + at
-                        )
-                        if not last:
-                            copy(width, own, out)
-                    else:
-                        zero(width, previous + at)
-                        if not last:
-                            zero(width, out)
-            if last:
-                for i in range(count):
-                    copy(width, h + i * width, y + ((first + i) * directions + direction) * width)
-
-    yield Scratch("packed", product.packed_size)
+    yield Scratch("transposed", panels.size)
     yield Scratch("states", size, each=True)
-    yield product.packer(transposed=False, source="weight", target="packed")
+    yield panels.packer("weight", "transposed", transposes=True)
     yield Kernel(kernel)
-
-
-def backward(op: RecurrenceBackward) -> Parts:
-    (batch, steps, wide), width = op.gates.shape, op.weight.shape[0]
-    group, directions = min(batch, _GROUP), op.dy.shape[2]
-    direction, last, size = op.direction, op.last, round_up((2 * group + 1) * width, LINE)
-    product = Product(
-        a_rows=((group, steps * wide),), a_depth=((wide, 1),), columns=width, packed=True
-    )
-    multiply, panels, cell = product.function, product.panels, _cell_backward(op)
-
-    def kernel(
-        worker: int,
-        workers: int,
-        lengths: Pointer,
-        transposed: Pointer,
-        gates: Pointer,
-        previous: Pointer,
-        memory: Pointer,
-        dy: Pointer,
-        dgates: Pointer,
-        dhidden: Pointer,
-        states: Pointer,
-    ) -> None:
-        dh = states + worker * size
-        carried, nothing = dh + group * width, dh + 2 * group * width
-        start, stop = share(batch, 1, worker, workers)
-        for first in range(start, stop, group):
-            count = min(group, stop - first)
-            zero(size, dh)
-            for tick in range(steps):
-                step = tick if direction else steps - 1 - tick
-                for i in range(count):
-                    row, length = (first + i) * steps + step, lengths[first + i]
-                    at, gate = row * width, row * wide
-                    if step >= length:
-                        zero(wide, dgates + gate)
-                        zero(wide, dhidden + gate)
-                        continue
-                    incoming = dy + ((first + i if last else row) * directions + direction) * width
-                    if last and step != (0 if direction else length - 1):
-                        incoming = nothing
-                    cell(
-                        gates + gate,
-                        previous + at,
-                        memory + at,
-                        incoming,
-                        dh + i * width,
-                        carried + i * width,
-                        dgates + gate,
-                        dhidden + gate,
-                    )
-                a = dhidden + (first * steps + step) * wide
-                multiply(a, transposed, dh, dh, 0, count, 0, panels, wide)
-
-    yield Scratch("transposed", product.packed_size)
-    yield Scratch("states", size, each=True)
-    yield product.packer(transposed=True, source="weight", target="transposed")
-    yield Kernel(kernel, {} if op.dhidden else {"dhidden": "dgates"})

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from trainnet.backends.native.kernel import Kernel, Parts, Pointer, jitable, share
+from trainnet.backends.native.kernel import Parts, ScalarKernel
+from trainnet.backends.native.scalar import Pointer, jitable, share
 from trainnet.backends.ops import Softmax, SoftmaxBackward
 
 
@@ -33,7 +34,7 @@ def forward(op: Softmax) -> Parts:
                 log_chance = x[at] - peak - log_sum
                 y[at] = log_chance if is_log else math.exp(log_chance)
 
-    yield Kernel(kernel)
+    yield ScalarKernel(kernel)
 
 
 def backward(op: SoftmaxBackward) -> Parts:
@@ -48,4 +49,4 @@ def backward(op: SoftmaxBackward) -> Parts:
             for at in range(first, first + channels):
                 dx[at] = dy[at] - math.exp(y[at]) * total if is_log else y[at] * (dy[at] - total)
 
-    yield Kernel(kernel)
+    yield ScalarKernel(kernel)

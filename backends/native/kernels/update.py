@@ -1,28 +1,10 @@
 """The solvers' rules, gradient accumulation and clipping."""
 
 import math
-from collections.abc import Callable
 
-from trainnet.backends.native.kernel import (
-    LINE,
-    Kernel,
-    Parts,
-    Pointer,
-    Scratch,
-    add_to,
-    copy,
-    share,
-)
-from trainnet.backends.native.vectors import (
-    Code,
-    Cursor,
-    Index,
-    Lanes,
-    moved,
-    traced,
-    vectors_of,
-    where,
-)
+from trainnet.backends.native.kernel import LINE, Kernel, Parts, ScalarKernel, Scratch
+from trainnet.backends.native.scalar import Pointer, share
+from trainnet.backends.native.vectors import Code, Cursor, Index, Lanes, along, vectors_of, where
 from trainnet.backends.ops import Accumulate, ClipFactor, Control, Update
 
 APPLIES, CONTINUES, CLIP_NORM = int(Control.APPLIES), int(Control.CONTINUES), int(Control.CLIP_NORM)
@@ -52,70 +34,61 @@ def _direction(op: Update, n: list[Lanes], gradient: Lanes, first: Cursor, secon
     return gradient + velocity * momentum if op.rule == "nesterov" else velocity
 
 
-def stepper(op: Update) -> Callable[..., None]:
-    """`step(count, controls, factor, weight, dweight, first, second, average)`."""
+class Rule:
+    """An update, for whichever kernel has the gradient."""
 
-    def step(code: Code, count: Index, controls: Cursor, factor: Cursor, *tensors: Cursor) -> None:
-        n = [controls.one(control) for control in Control]
-        scale = factor.one(0) if op.factor else None
-        for start, width in vectors_of(code, count):
-            weight, dweight, first, second, average = moved(tensors, start, width)
-            value, gradient = weight[0], dweight[0] * scale if scale else dweight[0]
-            if op.penalized:
-                l1, decay = n[Control.L1], n[Control.WEIGHT_DECAY]
-                gradient += where(value > 0, l1, where(value < 0, -l1, 0))
-                if op.rule == "adamw":
-                    value -= value * (decay * n[Control.RATE])
-                else:
-                    gradient += value * decay
-            value -= n[Control.RATE] * _direction(op, n, gradient, first, second)
-            weight[0] = value
-            if op.average:
-                average[0] += (value - average[0]) * n[Control.AVERAGE_SHARE]
+    def __init__(self, op: Update, controls: Cursor, *tensors: Cursor) -> None:
+        """`tensors` are the weight, `first`, `second` and `average`."""
+        self.op, self.tensors = op, tensors
+        self.controls = [controls.one(int(control)) for control in Control]
 
-    return traced(step)
+    def apply(self, at: Index, width: int, gradient: Lanes) -> None:
+        op, n = self.op, self.controls
+        weight, first, second, average = ((t + at).narrowed(width) for t in self.tensors)
+        value = weight[0]
+        if op.penalized:
+            l1, decay = n[Control.L1], n[Control.WEIGHT_DECAY]
+            gradient += where(value > 0, l1, where(value < 0, -l1, 0))
+            if op.rule == "adamw":
+                value -= value * (decay * n[Control.RATE])
+            else:
+                gradient += value * decay
+        value -= n[Control.RATE] * _direction(op, n, gradient, first, second)
+        weight[0] = value
+        if op.average:
+            average[0] += (value - average[0]) * n[Control.AVERAGE_SHARE]
 
 
 def update(op: Update) -> Parts:
-    size, is_conditional, step = op.weight.size, op.conditional, stepper(op)
-
     def kernel(
-        worker: int,
-        workers: int,
-        controls: Pointer,
-        factor: Pointer,
-        weight: Pointer,
-        dweight: Pointer,
-        first: Pointer,
-        second: Pointer,
-        average: Pointer,
+        code: Code,
+        controls: Cursor,
+        factor: Cursor,
+        weight: Cursor,
+        dweight: Cursor,
+        first: Cursor,
+        second: Cursor,
+        average: Cursor,
     ) -> None:
-        if is_conditional and controls[APPLIES] == 0:
-            return
-        at, stop = share(size, LINE, worker, workers)
-        step(
-            stop - at,
-            controls,
-            factor,
-            weight + at,
-            dweight + at,
-            first + at,
-            second + at,
-            average + at,
+        rule, scale = (
+            Rule(op, controls, weight, first, second, average),
+            op.factor and factor.one(0),
         )
+        start, stop = code.share(op.weight.size, LINE)
+        with code.when(not op.conditional or (controls.one(APPLIES) > 0).first()):
+            for at, width in vectors_of(code, stop - start):
+                gradient = dweight.narrowed(width)[start + at]
+                rule.apply(start + at, width, gradient * scale if scale else gradient)
 
     yield Kernel(kernel)
 
 
 def accumulate(op: Accumulate) -> Parts:
-    size = op.x.size
-
-    def kernel(worker: int, workers: int, controls: Pointer, x: Pointer, total: Pointer) -> None:
-        start, stop = share(size, LINE, worker, workers)
-        if controls[CONTINUES] != 0:
-            add_to(stop - start, x + start, total + start)
-        else:
-            copy(stop - start, x + start, total + start)
+    def kernel(code: Code, controls: Cursor, x: Cursor, total: Cursor) -> None:
+        start, stop = code.share(op.x.size, LINE)
+        continues = controls.one(CONTINUES) > 0
+        for given, sums in along(stop - start, x + start, total + start):
+            sums[0] = given[0] + where(continues, sums[0], 0)
 
     yield Kernel(kernel)
 
@@ -144,5 +117,5 @@ def clip_factor(op: ClipFactor) -> Parts:
             ratio = controls[CLIP_NORM] / (math.sqrt(total) + 1e-6)
             factor[0] = 1.0 if ratio > 1 else ratio
 
-    yield Kernel(measure)
-    yield Kernel(combine)
+    yield ScalarKernel(measure)
+    yield ScalarKernel(combine)

@@ -1,0 +1,141 @@
+"""The product of two dense matrices of any size.
+
+A worker packs a block of B that fills a part of its second-level cache, and takes all its rows
+through it. Nothing packed is shared, so there is no barrier and no trip to memory and back.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from trainnet.backends.native.kernel import LINE, Scratch, ceil_div, even_block, round_up
+from trainnet.backends.native.product import ROW_BLOCK, Product, best_tile
+from trainnet.backends.native.vectors import LANES, Code, Cursor, Index
+
+_DEPTH_BLOCK = 256
+_B_FLOATS = 48 * 1024
+_COLUMNS_EACH = 128  # with fewer for each worker, they divide the rows as well
+
+Span = tuple[Index, Index]  # start and stop
+
+
+@dataclass(frozen=True, kw_only=True)
+class Blocked:
+    """C [rows, columns] = A [rows, depth] @ B [depth, columns]; either may lie transposed."""
+
+    rows: int
+    depth: int
+    columns: int
+    a_is_transposed: bool = False
+    b_is_transposed: bool = False
+
+    @property
+    def _a_stride(self) -> int:
+        """Of a transposed A's copy: an odd number of lines, so that it spreads over the cache."""
+        return (ceil_div(self._row_block, LINE) | 1) * LINE
+
+    @property
+    def _row_block(self) -> int:
+        return round_up(min(self.rows, ROW_BLOCK), best_tile(self.rows, self.columns)[0])
+
+    @cached_property
+    def _product(self) -> Product:
+        depth = even_block(self.depth, _DEPTH_BLOCK)
+        return Product(
+            a_rows=((self.rows, 1 if self.a_is_transposed else self.depth),),
+            a_depth=((depth, self._a_stride if self.a_is_transposed else 1),),
+            columns=self.columns,
+        )
+
+    @property
+    def _column_block(self) -> int:
+        panels = self._product.panels
+        return min(max(_B_FLOATS // (panels.depth * panels.width), 1), panels.count) * panels.width
+
+    @property
+    def scratch(self) -> Scratch:
+        a_size = self._a_stride * self.a_is_transposed
+        return Scratch("blocks", self._product.depth * (self._column_block + a_size), each=True)
+
+    def _shares(self, code: Code) -> tuple[Span, Span]:
+        """This worker's rows and columns: a cell of a grid that has one for every worker."""
+        tall, wide = self._product.tile_rows, self._product.panels.width
+        # Workers that divide the rows each pack all of B; those that divide columns read all of A.
+        most = max(self.columns // min(_COLUMNS_EACH, max(self.rows // 4, wide)), 1)
+        if self.rows >= 8 * self.columns:
+            most = 1
+        best = code.stack(1).as_integers()
+        for count in code.range(1, code.workers.at_most(most) + 1):
+            with code.when((code.workers % count).equals(0)):
+                best.set_number(0, count)
+        across = best.number(0)
+        return (
+            code.share(self.rows, tall, code.worker // across, code.workers // across),
+            code.share(self.columns, wide, code.worker % across, across),
+        )
+
+    def __call__(
+        self,
+        a: Cursor,
+        b: Cursor,
+        c: Cursor,
+        blocks: Cursor,
+        *,
+        bias: Cursor | None = None,
+        depths: Span | None = None,
+        b_sums: Cursor | None = None,
+        finish: Callable[[Index, Index], None] | None = None,
+    ) -> None:
+        """A share of C; or with `depths`, all of C over that share of the depth.
+
+        `b_sums` gets B's column totals. `finish(offset, count)` is called on each stretch of C
+        when it is complete, and still in the cache.
+        """
+        code, product, panels = a.code, self._product, self._product.panels
+        origin = code.index(0)
+        whole = (origin, code.index(self.rows)), (origin, code.index(self.columns))
+        rows, columns = whole if depths else self._shares(code)
+        start, stop = depths or (origin, code.index(self.depth))
+        is_split = bool(depths) or product.depth < self.depth
+        for left, width in code.blocks(*columns, self._column_block):
+            packed = blocks + left * -panels.depth  # as if the panels before this block were there
+            span = left // panels.width, (left + width + panels.width - 1) // panels.width
+            for level, depth in code.blocks(start, stop, product.depth):
+                if self.b_is_transposed:
+                    source = b + (left * self.depth + level)
+                    panels.pack_transposed(source, self.depth, blocks, depth, width)
+                else:
+                    source = b + (level * self.columns + left)
+                    panels.pack(source, self.columns, blocks, depth, width)
+                if b_sums:
+                    with code.when(rows[0].equals(0) & (rows[1] > 0)):
+                        panels.sum_columns(blocks, depth, width, b_sums + left, level > start)
+                for top, count, a_part in self._row_blocks(a, blocks, rows, level, depth):
+                    product(
+                        a_part,
+                        packed,
+                        c + top * self.columns,
+                        bias=bias,
+                        adds=is_split and level > start,
+                        rows=count,
+                        depth=depth if is_split else None,
+                        panels=span,
+                    )
+                    if finish:
+                        with code.when((level + depth).equals(stop)):
+                            for row in code.range(top, top + count):
+                                finish(row * self.columns + left, width)
+
+    def _row_blocks(
+        self, a: Cursor, blocks: Cursor, rows: Span, level: Index, depth: Index
+    ) -> Iterator[tuple[Index, Index, Cursor]]:
+        code, copied = a.code, blocks + self._product.depth * self._column_block
+        for top, count in code.blocks(*rows, self._row_block):
+            if not self.a_is_transposed:
+                yield top, count, a + (top * self.depth + level)
+                continue
+            for step in code.range(0, depth):
+                source = a + ((level + step) * self.rows + top)
+                for at in code.range(0, count, LANES):
+                    copied[step * self._a_stride + at] = source[at]
+            yield top, count, copied

@@ -1,0 +1,93 @@
+"""A matrix as panels of a few vectors' width, so that a product reads it in one unbroken stream."""
+
+from dataclasses import dataclass
+
+from trainnet.backends.native.kernel import Kernel, ceil_div
+from trainnet.backends.native.vectors import (
+    LANES,
+    Code,
+    Cursor,
+    Index,
+    Variable,
+    copy,
+    lane_numbers,
+    transposed,
+    where,
+)
+
+_ROWS_AT_ONCE = 8  # of the source: few enough for the prefetcher to follow
+
+
+@dataclass(frozen=True)
+class Panels:
+    """[depth, columns] as [count, depth, width]. The last vector is filled up with zeros."""
+
+    depth: int
+    columns: int
+    width: int
+
+    @property
+    def count(self) -> int:
+        return ceil_div(self.columns, self.width)
+
+    @property
+    def size(self) -> int:
+        return self.count * self.depth * self.width
+
+    def vector(self, target: Cursor, column: Index) -> Cursor:
+        return target + (column // self.width * (self.depth * self.width) + column % self.width)
+
+    def pack(
+        self, source: Cursor, stride: int, target: Cursor, depth: Index | int, columns: Index | int
+    ) -> None:
+        """From `depth` rows of `columns`."""
+        code = source.code
+        for top, rows in code.blocks(0, depth, _ROWS_AT_ONCE):
+            for column in code.range(0, columns, LANES):
+                is_real, to = lane_numbers(code) < columns - column, self.vector(target, column)
+                for level in code.range(top, top + rows):
+                    to[level * self.width] = where(is_real, source[level * stride + column], 0)
+
+    def pack_transposed(
+        self, source: Cursor, stride: int, target: Cursor, depth: Index | int, columns: Index | int
+    ) -> None:
+        """From `columns` rows of `depth`."""
+        code = source.code
+        spare = code.stack(LANES)
+        for column, count in code.blocks(0, columns, LANES):
+            rows = [source + (column + i).at_most(columns - 1) * stride for i in range(LANES)]
+            is_real, to = lane_numbers(code) < count, self.vector(target, column)
+            for top in code.range(0, depth, LANES):
+                for i, vector in enumerate(transposed([row[top] for row in rows])):
+                    level = (to + (top + i) * self.width).unless(top + i > depth - 1, spare)
+                    level[0] = where(is_real, vector, 0)
+
+    def sum_columns(
+        self, packed: Cursor, depth: Index, columns: Index | int, sums: Cursor, adds: Index | bool
+    ) -> None:
+        code = packed.code
+        totals = code.stack(LANES)
+        for column, count in code.blocks(0, columns, LANES):
+            vector, total = self.vector(packed, column), Variable(code.lanes(0))
+            for level in code.range(0, depth):
+                total.value += vector[level * self.width]
+            totals[0] = total.value
+            with code.when(adds):
+                totals[0] += sums[column]
+            copy(count, totals, sums + column)
+
+    def packer(self, source: str, target: str, *, transposes: bool, matrices: int = 1) -> Kernel:
+        """A kernel that packs dense matrices, which follow each other on both sides."""
+
+        def pack(code: Code, source: Cursor, target: Cursor) -> None:
+            for item in code.range(*code.share(matrices * self.count)):
+                first = item % self.count * self.width
+                matrix = source + item // self.count * (self.depth * self.columns)
+                panel, columns = target + item * self.depth * self.width, self.columns - first
+                sizes = self.depth, columns.at_most(self.width)
+                if transposes:
+                    self.pack_transposed(matrix + first * self.depth, self.depth, panel, *sizes)
+                else:
+                    self.pack(matrix + first, self.columns, panel, *sizes)
+
+        return Kernel(pack, {"source": source, "target": target})
