@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import click
 
 from trainnet.cli import (
+    init_command,
     inspect_commands,
     options,
     output,
@@ -39,7 +40,7 @@ def rnn() -> None:
 
 rnn.add_command(train_commands.rnn_train)
 rnn.add_command(score_commands.rnn_test)
-for module in (train_commands, score_commands, predict_command, inspect_commands):
+for module in (init_command, train_commands, score_commands, predict_command, inspect_commands):
     for command in module.COMMANDS:
         trainnet.add_command(command)
 

@@ -34,8 +34,8 @@ def read_series(table: Table, reading: Reading, latest_only: bool = False) -> Se
         advice = "name their column in `data.time`, and if need be set `data.time_format`"
         raise DataError(message, help=advice, key=f"data.{needs_dates}")
     _require_fitting_classes(rows, spec)
-    is_future = _is_future(rows, spec)
-    history, future = rows[~is_future], rows[is_future]
+    is_ahead = is_future(rows, spec)
+    history, future = rows[~is_ahead], rows[is_ahead]
     if len(future) and not latest_only:
         table.notes.append(
             note(f"{counted(len(future), 'row')} at the end, without a target, wait for `predict`")
@@ -59,7 +59,7 @@ def _require_fitting_classes(rows: Rows, spec: SeriesSpec) -> None:
         raise DataError(message, help="remove it; `lead` looks further ahead", key=f"data.{key}")
 
 
-def _is_future(rows: Rows, spec: SeriesSpec) -> Array:
+def is_future(rows: Rows, spec: SeriesSpec) -> Array:
     """After a series' last target: all rows when columns are `known`, else the blank ones."""
     names = spec.target if spec.known else rows.values
     is_blank: Array = np.logical_and.reduce([np.isnan(rows.values[name]) for name in names])
@@ -69,9 +69,9 @@ def _is_future(rows: Rows, spec: SeriesSpec) -> Array:
         message = f"in {rows.table.origin}, the target `{spec.target[0]}` has no numbers"
         raise DataError(message, file=rows.table.origin)
     next_known = len(rows) - 1 - gaps.last_known(is_blank[::-1])[::-1]
-    is_future: Array = np.append(rows.series, -1)[next_known] != rows.series
-    is_future &= ~rows.is_lost
-    return is_future
+    is_after: Array = np.append(rows.series, -1)[next_known] != rows.series
+    is_after &= ~rows.is_lost
+    return is_after
 
 
 def _count_odd_times(rows: Rows, spec: SeriesSpec) -> None:

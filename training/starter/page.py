@@ -1,0 +1,58 @@
+"""A config as `init` writes it: short lines with their reasons, and what to tell the user."""
+
+import json
+import re
+from dataclasses import dataclass, field
+
+from trainnet.netcfg.errors import Diagnostic
+
+_BARE = re.compile(r"[A-Za-z_./][\w./-]*", re.ASCII)
+_NOT_TEXT = re.compile(r"true|false|null|\.(inf|nan|\d.*)", re.I)
+
+
+def _printable(text: str) -> str:
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def written(value: object) -> str:
+    """As YAML on one line."""
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{key}: {written(item)}' for key, item in value.items())}}}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(written, value))}]"
+    if isinstance(value, str) and _BARE.fullmatch(value) and not _NOT_TEXT.fullmatch(value):
+        return value
+    return _printable(json.dumps(value, ensure_ascii=False))
+
+
+def one_or_list(names: tuple[str, ...]) -> object:
+    return names[0] if len(names) == 1 else names
+
+
+@dataclass
+class Page:
+    title: str = ""
+    data: dict[str, tuple[object, str]] = field(default_factory=dict)  # key -> value and comment
+    ideas: list[str] = field(default_factory=list)  # lines of `data` that are commented out
+    layers: list[tuple[object, str]] = field(default_factory=list)
+    sections: dict[str, tuple[object, str]] = field(default_factory=dict)
+    facts: list[tuple[str, str]] = field(default_factory=list)
+    notes: list[Diagnostic] = field(default_factory=list)
+
+    def choose(self, key: str, value: object, reason: str = "") -> None:
+        """Set a key of `data`, and say so when there is a reason to give."""
+        self.data[key] = value, reason
+        if reason:
+            self.facts.append((key, f"{written(value)}: {reason}"))
+
+    def text(self) -> str:
+        def line(start: str, value: object, comment: str) -> str:
+            return f"{start} {written(value)}" + f"  # {_printable(comment)}" * bool(comment)
+
+        lines = [f"# {_printable(self.title)}", "data:"]
+        lines += [line(f"  {key}:", *entry) for key, entry in self.data.items()]
+        lines += [f"  # {_printable(idea)}" for idea in self.ideas]
+        rest = {key: line(f"{key}:", *entry) for key, entry in self.sections.items()}
+        lines += [rest.pop("input")] if "input" in rest else []
+        lines += ["layers:", *(line("  -", *layer) for layer in self.layers), *rest.values()]
+        return "\n".join(lines) + "\n"
