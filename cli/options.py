@@ -92,9 +92,15 @@ def tuning(juice_spellings: bool = False) -> Callable[[F], F]:
     )
 
 
+def logging(function: F) -> F:
+    about = "Also write TensorBoard's events, in the run folder."
+    return click.option("--tensorboard", is_flag=True, help=about)(function)
+
+
 def training(juice_spellings: bool = False) -> Callable[[F], F]:
     return _all(
         tuning(juice_spellings),
+        logging,
         click.option("--weights", type=PATH, metavar="FILE", help="Start from these tensors."),
         click.option("--out", type=PATH, metavar="DIR", help="Default: a new folder under runs/."),
         computing,
@@ -117,6 +123,7 @@ class Options:
     settings: tuple[str, ...] = ()
     weights: Path | None = None
     out: Path | None = None
+    tensorboard: bool = False
 
     def overrides(self) -> "list[Override]":
         from trainnet.netcfg.overrides import Override

@@ -25,6 +25,8 @@ class Progress(Listener):
     def __init__(self) -> None:
         self._bar: tqdm[NoReturn] | None = None
         self._has_announced = False
+        self._first_step = 0
+        self.folder: Path | None = None  # once training has begun
         self._handlers: dict[signal.Signals, object] = {}
 
     def __enter__(self) -> "Progress":
@@ -34,10 +36,11 @@ class Progress(Listener):
         self._close()
         self._restore_signals()
 
-    def _open(self, total: int, description: str) -> None:
+    def _open(self, total: int, description: str, done: int = 0) -> None:
         self._close()
         self._bar = tqdm(
             total=total,
+            initial=done,
             desc=description,
             bar_format=_BAR,
             leave=False,
@@ -67,11 +70,16 @@ class Progress(Listener):
     def warned(self, warning: Diagnostic) -> None:
         output.report([warning])
 
+    def resumed(self, step: int) -> None:
+        self._first_step = step
+
     def started(self, course: Course, folder: Path) -> None:
         self._course, self._samples, self._began = course, 0, perf_counter()
         length = f"{counted(course.epochs, 'epoch')}, {counted(course.steps, 'step')}"
-        output.fact("training", length, err=True)
-        self._open(course.steps, f"epoch 1/{course.epochs}")
+        self.folder, done = folder, self._first_step
+        output.fact("training", length + f"; resuming after step {done:,}" * bool(done), err=True)
+        epoch = done // course.steps_per_epoch + 1
+        self._open(course.steps, f"epoch {epoch}/{course.epochs}", done)
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 self._handlers[number] = signal.signal(number, self._ask_to_stop)
@@ -96,8 +104,11 @@ class Progress(Listener):
             self._bar.update(step - self._bar.n)
 
     def epoch_ended(self, row: dict[str, float], is_best: bool) -> None:
+        if self.folder is None:  # a finished run is only scored again
+            return
         epoch, epochs = int(row["epoch"]), self._course.epochs
-        if epoch % min(-(-epochs // _LINES), 25) and epoch not in (1, epochs):
+        first = self._first_step // self._course.steps_per_epoch + 1
+        if epoch % min(-(-epochs // _LINES), 25) and epoch not in (first, epochs):
             return
         parts = [f"loss {row['train_loss']:<8.3g}"]
         if "validation_loss" in row:

@@ -1,5 +1,8 @@
 """The commands that train."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,13 +15,15 @@ from trainnet.netcfg.errors import InputError, counted
 from trainnet.training.shipped import shipped_config
 
 if TYPE_CHECKING:
+    from trainnet.backends.interface import Backend
+    from trainnet.cli.progress import Progress
     from trainnet.training.job import Job
+    from trainnet.training.loop import Result
 
 _RECIPES = click.Choice(["linear", "mlp", "conv", "lenet", "fast", "best"], case_sensitive=False)
 
 
 def _train(config: Path, given: Options) -> None:
-    from trainnet.cli.progress import Progress
     from trainnet.training import run_folder
     from trainnet.training.job import runnable_job
     from trainnet.training.loop import Trainer
@@ -28,12 +33,54 @@ def _train(config: Path, given: Options) -> None:
     if given.out:
         run_folder.require_free(given.out)
     output.report(job.config.warnings)
+    with _training(job, given) as (backend, progress):
+        result = Trainer(job, backend, progress, given.weights).run(given.out, given.tensorboard)
+    _sum_up(job, result, given)
+
+
+@contextmanager
+def _training(job: "Job", given: Options) -> Iterator[tuple["Backend", "Progress"]]:
+    """Whatever cuts the run short says how to go on."""
+    from trainnet.cli.progress import Progress
+    from trainnet.training.logbook import require_tensorboard
+    from trainnet.training.storage import WriteError
+
+    if given.tensorboard:
+        require_tensorboard()
     backend = given.open_backend()
     summaries.network(job, err=True)
     output.fact("device", f"{backend.name}: {backend.describe()}", err=True)
     with Progress() as progress:
         backend.on_compile = progress.compiling
-        result = Trainer(job, backend, progress, given.weights).run(given.out)
+        try:
+            yield backend, progress
+        except KeyboardInterrupt as stop:
+            if not progress.folder:
+                raise
+            when = str(stop) or "without saving"
+            command = _resume_command(progress.folder, given)
+            raise KeyboardInterrupt(f"{when}. To go on: {command}") from stop
+        except WriteError as error:
+            if progress.folder:
+                then = f", then go on with `{_resume_command(progress.folder, given)}`"
+                error.diagnostics = [replace(d, help=f"{d.help}{then}") for d in error.diagnostics]
+            raise
+
+
+def _resume_command(folder: Path, given: Options) -> str:
+    """With the options that the bits depend on."""
+    is_default = given.backend == os.environ.get("TRAINNET_BACKEND", "native") == "native"
+    kept = {
+        "backend": None if is_default else given.backend,
+        "device": given.device,
+        "threads": given.threads,
+    }
+    name = f"./{folder}" if str(folder).startswith("-") else folder
+    flags = [f" --{option} {value}" for option, value in kept.items() if value]
+    return f"trainnet resume {output.quoted(name)}{''.join(flags)}"
+
+
+def _sum_up(job: "Job", result: "Result", given: Options) -> None:
     if given.as_json:
         output.say_json({"ok": True, **asdict(result)})
         return
@@ -65,6 +112,39 @@ def _next_command(job: "Job", run: str, has_test: bool) -> str:
 def train(config: Path, **given: Any) -> None:
     """Train the network that a config describes."""
     _train(config, Options(**given))
+
+
+@click.command(epilog="Example: trainnet resume runs/my-run --epochs 20")
+@click.argument("run", type=PATH)
+@click.option("--epochs", metavar="N", help="The new total; the schedule stretches to it.")
+@click.option("--data", type=PATH, metavar="PATH", help="Where the data has moved to.")
+@click.option("-l", "--learning-rate", metavar="RATE", help="A new rate for the schedule to scale.")
+@click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Change a limit, such as train.patience=20. Repeatable.",
+)
+@options.logging
+@options.computing
+@options.reporting
+def resume(run: Path, data: Path | None, **given: Any) -> None:
+    """Continue a run from its checkpoint."""
+    from trainnet.cli.progress import Progress
+    from trainnet.training import run_folder
+    from trainnet.training.loop import Trainer
+    from trainnet.training.resuming import reopen
+
+    chosen, folder = Options(**given), run_folder.folder_of(run)
+    if run_folder.event_files(folder):
+        chosen = replace(chosen, tensorboard=True)
+    with run_folder.held(folder):
+        job, checkpoint = reopen(folder, chosen.overrides(), data, Progress())
+        with _training(job, chosen) as (backend, progress):
+            trainer = Trainer(job, backend, progress, checkpoint=checkpoint)
+            result = trainer.run_in(folder, chosen.tensorboard)
+    _sum_up(job, result, chosen)
 
 
 @click.command(epilog="Example: trainnet mnist conv --batch-size 10")
@@ -122,4 +202,4 @@ def _is_an_output(file: Path) -> bool:
     return not file.exists() or file.suffix.lower() in (".juice", ".capnp")
 
 
-COMMANDS = [mnist, fashion, load_dataset, train]
+COMMANDS = [mnist, fashion, load_dataset, train, resume]

@@ -240,7 +240,7 @@ def test_diverging_later_keeps_the_last_good_model(cli):
 
 def test_a_full_disk_leaves_the_earlier_files_whole(cli, monkeypatch):
     write_job()
-    syncs = iter(range(2))
+    syncs = iter(range(3))  # the config, and one save
 
     def fill_up(_):
         if next(syncs, None) is None:

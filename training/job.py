@@ -7,6 +7,7 @@ from pathlib import Path
 from trainnet.backends.cache import home
 from trainnet.backends.native import host
 from trainnet.data import builtin
+from trainnet.data.columns import Columns
 from trainnet.data.dataset import Dataset, open_dataset
 from trainnet.data.recording import Recording
 from trainnet.data.samples import require_targets
@@ -75,12 +76,22 @@ def check(draft: Draft) -> Job:
     dataset = None
     if draft.data:
         try:
-            dataset = open_dataset(draft.data, draft.loss, host.free_memory(), home())
+            dataset = open_data(draft)
             findings, draft = dataset.warnings, replace(draft, data=dataset.spec)
         except DataError as error:
             findings = error.diagnostics
         for finding in findings:
             draft.report.add(draft.located(finding))
+    return planned(draft, dataset)
+
+
+def open_data(draft: Draft, columns: Columns | None = None) -> Dataset:
+    assert draft.data
+    return open_dataset(draft.data, draft.loss, host.free_memory(), home(), columns)
+
+
+def planned(draft: Draft, dataset: Dataset | None) -> Job:
+    """The job, on data that is open already."""
     config = resolve(draft, dataset.facts if dataset else None)
     try:
         return Job(config, dataset, _plan(config, dataset))

@@ -47,8 +47,8 @@ class Model:
             "scalers": asdict(self.scalers),
         }
 
-    def save(self, path: Path) -> None:
-        storage.save(path, self.state, self.header("model"))
+    def to_bytes(self) -> bytes:
+        return storage.sealed(self.state, self.header("model"))
 
 
 def model_path(path: Path) -> Path:
@@ -64,7 +64,7 @@ def load_model(path: Path) -> Model:
     if path.is_dir() and not model_path(path).exists():
         raise ModelFileError(
             f"the folder {path} holds no {MODEL_FILE}",
-            help="if it is a run, it stopped before its first save; else give a run folder",
+            help="if it is a run, it stopped before its first save: `trainnet resume` it",
             file=path,
         )
     path = model_path(path)
@@ -81,6 +81,10 @@ def load_model(path: Path) -> Model:
             help=f"start from them with `trainnet train CONFIG --weights {path}`",
             file=path,
         )
+    return model_of(path, tensors, header)
+
+
+def model_of(path: Path, tensors: State, header: dict[str, Any]) -> Model:
     draft = parse_draft(Source(f"{path} (its config)", header["config"]))
     config = resolve(draft, DataFacts(**_tuples(header["data"])))
     inputs, targets = (header["scalers"][key] for key in ("inputs", "targets"))

@@ -1,0 +1,69 @@
+"""The checkpoint file: all that a run needs to go on as if it had never stopped."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from trainnet.netcfg.errors import ModelFileError
+from trainnet.network.parameters import Role
+from trainnet.network.solver import state_roles
+from trainnet.training import storage
+from trainnet.training.engine import State
+from trainnet.training.model import VERSIONS, Model, model_of
+from trainnet.training.scores import Scores
+
+CHECKPOINT_FILE = "checkpoint.safetensors"
+
+Row = dict[str, float]  # of metrics.csv
+
+
+@dataclass
+class Progress:
+    """Order, dropout and augmentation follow from `step`, so no generator has a state to keep."""
+
+    step: int = 0
+    train_seconds: float = 0.0
+    loss_sum: float = 0.0  # of the epoch so far
+    target_count: float = 0.0
+    loss_limit: float | None = None
+    steps_over_limit: int = 0
+    best_epoch: int = 0
+    best_scores: Scores | None = None
+    history: list[Row] = field(default_factory=list)
+
+    def copy(self) -> "Progress":
+        return replace(self, history=list(self.history))
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    model: Model  # with the latest weights, never their average
+    progress: Progress
+    solver: dict[Role, State]
+    best: State | None  # the best epoch's, when validation picks one
+
+    def to_bytes(self) -> bytes:
+        tensors = dict(self.model.state)
+        for role, state in (*self.solver.items(), ("best", self.best or {})):
+            tensors |= {f".{role}.{name}": values for name, values in state.items()}
+        header = self.model.header("checkpoint") | {"progress": vars(self.progress)}
+        return storage.sealed(tensors, header)
+
+
+def load_checkpoint(path: Path) -> Checkpoint:
+    tensors, header = storage.load(path, VERSIONS)
+    if header is None or header["format"] != "checkpoint":
+        raise ModelFileError(
+            f"{path} holds weights, but is no checkpoint",
+            help=f"start a new run from them with `trainnet train CONFIG --weights {path}`",
+            file=path,
+        )
+
+    def kept_as(role: str) -> State:
+        prefix = f".{role}."
+        return {
+            name.removeprefix(prefix): v for name, v in tensors.items() if name.startswith(prefix)
+        }
+
+    model = model_of(path, tensors, header)
+    solver = {role: kept_as(role) for role in state_roles(model.config.solver)}
+    return Checkpoint(model, Progress(**header["progress"]), solver, kept_as("best") or None)

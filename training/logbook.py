@@ -1,0 +1,97 @@
+"""Each epoch's row, in `metrics.csv` and, when asked for, in TensorBoard's events."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from time import time, time_ns
+
+from trainnet.netcfg.errors import InputError, RunError
+from trainnet.training import storage
+from trainnet.training.checkpoint import Row
+from trainnet.training.run_folder import EVENTS_FILE, METRICS_FILE, event_files
+
+_AXES = ("epoch", "step", "seconds")
+
+
+def require_tensorboard() -> None:
+    if not find_spec("tensorboardX"):
+        raise RunError(
+            "`--tensorboard` needs tensorboardX, which is not installed",
+            help="pip install tensorboardX",
+        )
+
+
+class Logbook:
+    """Starts over from `history`, since a killed run has rows that its checkpoint lacks."""
+
+    def __init__(self, folder: Path, history: Sequence[Row], tensorboard: bool) -> None:
+        self.metrics, self.events = folder / METRICS_FILE, None
+        if history:
+            storage.write_atomically(self.metrics, _as_csv(history, has_titles=True))
+        else:
+            self.metrics.unlink(missing_ok=True)
+        if tensorboard:
+            stale = event_files(folder)
+            self.events = folder / EVENTS_FILE.format(time_ns())  # a live reader wants a new name
+            storage.write_atomically(self.events, _as_events(history, is_first=True))
+            for file in stale:
+                file.unlink()
+
+    def add(self, row: Row) -> None:
+        storage.append(self.metrics, _as_csv([row], has_titles=row["epoch"] == 1))
+        if self.events:
+            storage.append(self.events, _as_events([row], is_first=False))
+
+
+def _as_csv(rows: Sequence[Row], has_titles: bool) -> bytes:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, rows[0], lineterminator="\n")
+    if has_titles:
+        writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue().encode()
+
+
+def read_metrics(folder: Path) -> list[Row]:
+    path = folder / METRICS_FILE
+    with suppress(FileNotFoundError):
+        try:
+            with path.open(encoding="utf-8-sig", newline="") as file:
+                return [{k: float(cell) for k, cell in row.items()} for row in csv.DictReader(file)]
+        except (ValueError, TypeError, csv.Error) as error:
+            advice = "`trainnet resume` writes it again, from the checkpoint"
+            raise InputError(f"{path} is damaged", help=advice, file=path) from error
+    return []
+
+
+def _as_events(rows: Sequence[Row], is_first: bool) -> bytes:
+    """tensorboardX's own writer has a thread, in which a full disk would go unreported."""
+    from tensorboardX.proto.event_pb2 import Event
+    from tensorboardX.proto.summary_pb2 import Summary
+
+    events = [Event(wall_time=time(), file_version="brain.Event:2")] if is_first else []
+    for row in rows:
+        values = [
+            Summary.Value(tag=_tag(name), simple_value=value)
+            for name, value in row.items()
+            if name not in _AXES
+        ]
+        moment = time() - rows[-1]["seconds"] + row["seconds"]
+        events.append(Event(wall_time=moment, step=int(row["step"]), summary=Summary(value=values)))
+    return _as_records(event.SerializeToString() for event in events)
+
+
+def _tag(name: str) -> str:
+    """`loss/train` and `loss/validation` share a pane."""
+    split, _, score = name.partition("_")
+    return f"{score}/{split}" if split in ("train", "validation") else name
+
+
+def _as_records(messages: Iterable[bytes]) -> bytes:
+    from tensorboardX.record_writer import masked_crc32c
+
+    parts = (part for message in messages for part in (len(message).to_bytes(8, "little"), message))
+    return b"".join(part + masked_crc32c(part).to_bytes(4, "little") for part in parts)

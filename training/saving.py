@@ -1,0 +1,51 @@
+"""Writes a run's config, model and checkpoint, and knows when the next save is due."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from time import perf_counter
+
+from trainnet.training import storage
+from trainnet.training.checkpoint import CHECKPOINT_FILE, Checkpoint
+from trainnet.training.model import MODEL_FILE, Model
+from trainnet.training.run_folder import CONFIG_FILE
+
+_SAVE_SHARE = 0.02  # of the time, at most, goes to saving at the ends of epochs
+
+
+class Saver:
+    def __init__(self, folder: Path, interval: float) -> None:
+        self.folder, self.interval = folder, interval
+        self._saved_at, self._save_seconds = perf_counter(), 0.0
+        self._saved_model: Model | None = None
+
+    def is_due(self, has_epoch_ended: bool) -> bool:
+        wait = self._save_seconds / _SAVE_SHARE if has_epoch_ended else self.interval
+        return perf_counter() - self._saved_at >= min(wait, self.interval)
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        """Around a save, with the reading from the device that it needs."""
+        began = perf_counter()
+        yield
+        self._saved_at = perf_counter()
+        self._save_seconds = self._saved_at - began
+
+    def save(
+        self,
+        checkpoint: Checkpoint | None = None,
+        model: Model | None = None,
+        config: str | None = None,
+    ) -> None:
+        """The checkpoint takes its place first, since the other two can be made again from it."""
+
+        def files() -> Iterator[tuple[Path, bytes]]:
+            if checkpoint:
+                yield self.folder / CHECKPOINT_FILE, checkpoint.to_bytes()
+            if model and model is not self._saved_model:
+                yield self.folder / MODEL_FILE, model.to_bytes()
+            if config:
+                yield self.folder / CONFIG_FILE, config.encode()
+
+        storage.write_together(files())
+        self._saved_model = model or self._saved_model
