@@ -1,3 +1,55 @@
 """Train convolutional and recurrent networks from a YAML file. Only `__all__` is public."""
 
-__all__: list[str] = []
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from trainnet._model import Model, load
+    from trainnet._pooling import Pooling
+    from trainnet._runs import train, validate
+    from trainnet.netcfg.errors import (
+        ConfigError,
+        DataError,
+        DeviceError,
+        DivergedError,
+        InputError,
+        ModelFileError,
+        RunError,
+        TrainnetError,
+    )
+
+__all__ = [
+    "ConfigError",
+    "DataError",
+    "DeviceError",
+    "DivergedError",
+    "InputError",
+    "Model",
+    "ModelFileError",
+    "Pooling",
+    "RunError",
+    "TrainnetError",
+    "load",
+    "train",
+    "validate",
+]
+
+_HOMES = {
+    "Model": "_model",
+    "load": "_model",
+    "Pooling": "_pooling",
+    "train": "_runs",
+    "validate": "_runs",
+}
+
+if not TYPE_CHECKING:  # so that a type checker still finds a misspelt name
+
+    def __getattr__(name: str) -> object:
+        """A name's module loads on first use, since every command imports this package."""
+        if name not in __all__:
+            raise AttributeError(f"module 'trainnet' has no attribute {name!r}")
+        return getattr(import_module(f"trainnet.{_HOMES.get(name, 'netcfg.errors')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

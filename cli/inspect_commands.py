@@ -42,10 +42,7 @@ def validate(configs: tuple[Path, ...], **given: Any) -> int:
             errors = counted(sum(item.severity == "error" for item in found), "error")
             output.say(f"\n{output.inert(str(path))}: {errors}", err=True)
             continue
-        for layer in leaves(job.config.layers):
-            about = {"file": str(path), "name": layer.name, "type": layer.spec.type}
-            sizes = {"output_shape": layer.output.axes, "parameters": layer.parameter_count}
-            layers.append(about | sizes)
+        layers += [{"file": str(path), **layer.to_json()} for layer in leaves(job.config.layers)]
         if not chosen.as_json:
             summaries.network(job)
             doubts = sum(item.severity == "warning" for item in found)

@@ -7,23 +7,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from trainnet.netcfg.geometry import MAX_THREADS
+
 if TYPE_CHECKING:
     from trainnet.backends.interface import Backend
     from trainnet.netcfg.overrides import Override
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
-MAX_THREADS = 1024
-
-# Parameter -> the config key that it sets. Values stay text, and are checked with the config.
-_KEYS = {
-    "batch_size": "train.batch_size",
-    "learning_rate": "solver.learning_rate",
-    "momentum": "solver.momentum",
-    "epochs": "train.epochs",
-    "seed": "train.seed",
-    "precision": "train.precision",
-}
 
 
 def _all(*decorators: Callable[[F], F]) -> Callable[[F], F]:
@@ -126,14 +117,9 @@ class Options:
     tensorboard: bool = False
 
     def overrides(self) -> "list[Override]":
-        from trainnet.netcfg.overrides import Override
+        from trainnet.netcfg.overrides import Override, of_options
 
-        named = (
-            Override(key, value, f"--{name.replace('_', '-')}")
-            for name, key in _KEYS.items()
-            if (value := getattr(self, name)) is not None
-        )
-        return [*map(Override.of_setting, self.settings), *named]
+        return [*map(Override.of_setting, self.settings), *of_options(vars(self))]
 
     def open_backend(self) -> "Backend":
         from trainnet.training.devices import open_backend

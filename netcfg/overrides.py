@@ -1,6 +1,6 @@
 """Command-line settings, laid over a config's nodes before anything is checked."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from trainnet.netcfg import hints
@@ -17,6 +17,15 @@ from trainnet.netcfg.sources import SOURCES, AugmentSpec, ResampleSpec, SplitSpe
 from trainnet.netcfg.syntax_errors import MAX_DEPTH
 
 MOMENTUM_OPTION = "--momentum"
+# Option -> the config key that it sets. Values stay text, and are checked with the config.
+_OPTION_KEYS = {
+    "batch_size": "train.batch_size",
+    "learning_rate": "solver.learning_rate",
+    "momentum": "solver.momentum",
+    "epochs": "train.epochs",
+    "seed": "train.seed",
+    "precision": "train.precision",
+}
 _SECTIONS: dict[str, Iterable[type[Spec]]] = {
     "": [TopLevel],
     "data": SOURCES.values(),
@@ -48,6 +57,15 @@ class Override:
                 help="for example `--set solver.learning_rate=1e-3`",
             )
         return cls(key.strip(), value)
+
+
+def of_options(values: Mapping[str, str | None]) -> list[Override]:
+    """For those of `batch_size`, `epochs` and the like that have a value."""
+    return [
+        Override(key, value, f"--{name.replace('_', '-')}")
+        for name, key in _OPTION_KEYS.items()
+        if (value := values.get(name)) is not None
+    ]
 
 
 def apply(root: Node, override: Override, report: Report) -> Node:

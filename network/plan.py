@@ -152,17 +152,17 @@ def _forward(builder: Builder, config: Config, gather: Gather) -> Value:
     builder.emit(gather)
     order = Order.channels_last(config.input.dims)
     value = Value(gather.x.view(-1), config.input, order, gather.lengths, learns=False)
-    layers = _without_final_softmax(config.layers) if config.loss.for_classes else config.layers
+    layers = without_final_softmax(config.layers) if config.loss.for_classes else config.layers
     out = lower(builder, layers, value)
     return builder.arranged(out, Order.plain(out.shape.step_size))
 
 
-def _without_final_softmax(layers: tuple[Layer, ...]) -> tuple[Layer, ...]:
+def without_final_softmax(layers: tuple[Layer, ...]) -> tuple[Layer, ...]:
     *first, last = layers
     if isinstance(last.spec, SoftmaxSpec):
         return tuple(first)
     if last.children and not getattr(last.spec, "residual", False):
-        return (*first, replace(last, children=_without_final_softmax(last.children)))
+        return (*first, replace(last, children=without_final_softmax(last.children)))
     return layers
 
 

@@ -76,6 +76,10 @@ class Layer:
     def parameter_count(self) -> int:
         return sum(prod(shape) for shape in self.parameter_shapes.values())
 
+    def to_json(self) -> dict[str, object]:
+        sizes = {"output_shape": self.output.axes, "parameters": self.parameter_count}
+        return {"name": self.name, "type": self.spec.type, **sizes}
+
 
 def leaves(layers: tuple[Layer, ...]) -> Iterator[Layer]:
     for layer in layers:

@@ -1,0 +1,142 @@
+"""A trained model, applied to arrays in memory. They are laid out as its ONNX graph takes them."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from trainnet.backends.interface import Array, Backend
+from trainnet.backends.native import host
+from trainnet.data import arrays, gaps
+from trainnet.data.columns import Columns
+from trainnet.data.recording import Recording
+from trainnet.netcfg.errors import DataError, InputError, counted
+from trainnet.netcfg.sources import WindowedSpec
+from trainnet.netcfg.tables import Gaps
+from trainnet.training import applying
+from trainnet.training.loop import Listener
+from trainnet.training.model import Model
+from trainnet.training.predicting import predict_samples
+from trainnet.training.windows import WindowLayout, predict_windows
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Scorable: TypeAlias = "Path | pd.DataFrame | Recording"
+
+_USE_A_TABLE = "give a DataFrame with the columns that the model was trained on"
+
+
+def predict(
+    model: Model,
+    backend: Backend,
+    given: dict[str, Array],
+    listener: Listener,
+    steps: int | None,
+    every_window: bool,
+) -> Array:
+    """`given` has `x`, and may have `lengths` and `series`."""
+    names = given.pop("series", None)
+    if names is not None and not (model.columns and model.columns.series):
+        raise InputError("`series` is for a model that scales many series", help="leave it out")
+    if not isinstance(model.config.data, WindowedSpec):
+        if steps:
+            raise InputError("`steps` is for a model of a series", help="leave it out")
+        return predict_samples(model, backend, _whole(model, given)).numbers
+    layout = WindowLayout.of(model)
+    if (x := _windows(model, layout, given)) is None:
+        history = _history(layout, given["x"])
+        return applying.predict(model, backend, history, listener, steps, every_window).numbers
+    if steps or every_window:
+        raise InputError("`steps` and `all` go with a history, not with windows", help=_USE_A_TABLE)
+    if names is None:
+        return predict_windows(model, backend, x, None)
+    if len(names) not in (1, len(x)):
+        message = f"`x` has {counted(len(x), 'window')}, but `series` has {len(names):,} names"
+        raise DataError(message, help="give one name for each window, or one for all")
+    return predict_windows(model, backend, x, np.broadcast_to(names, len(x)).tolist())
+
+
+def to_score(model: Model, given: dict[str, Array], listener: Listener) -> Scorable:
+    if isinstance(model.config.data, WindowedSpec):
+        layout = WindowLayout.of(model)
+        if (x := _windows(model, layout, given)) is None and "y" not in given:
+            return _history(layout, given["x"])
+        if x is None:
+            raise DataError("a history holds its own targets", help="leave out `y`")
+        return _with_futures(layout, x, _targets(given))
+    recording = applying.new_data(model).of_arrays(given | {"y": _targets(given)})
+    for finding in recording.warnings:
+        listener.warned(finding)
+    return recording
+
+
+def with_targets(frame: "pd.DataFrame", y: Array, columns: Columns) -> "pd.DataFrame":
+    shape = (len(frame), len(columns.targets))
+    if y.shape[:1] != shape[:1] or y.size != shape[0] * shape[1]:
+        raise DataError(f"`y` is {list(y.shape)}, but for this table it must be {list(shape)}")
+    return frame.assign(**dict(zip(columns.targets, y.reshape(shape).T, strict=True)))
+
+
+def _targets(given: dict[str, Array]) -> Array:
+    if "y" not in given:
+        raise DataError("scores need the true values", help="call `test(x, y)`")
+    return given["y"]
+
+
+def _whole(model: Model, given: dict[str, Array]) -> Recording:
+    """No sample is dropped or filled in, so that row i of the result is sample i's."""
+    recording = arrays.checked("the arrays", given, [], host.free_memory())
+    marks = Gaps(missing_values=applying.new_data(model).policy.missing_values)
+    try:
+        gaps.require_none(recording, marks, "x", is_padded=True)
+    except DataError as error:
+        advice = "mend it, or leave that sample out; if it is padding, give `lengths` too"
+        raise DataError(error.diagnostics[0].message, help=advice) from None
+    return recording
+
+
+def _windows(model: Model, layout: WindowLayout, given: dict[str, Array]) -> Array | None:
+    """[batch, window, inputs]; None when `x` is one history, [rows, inputs]."""
+    x, window, width = given["x"], layout.spec.window, len(layout.columns.inputs)
+    if "lengths" in given:
+        raise InputError("the windows of a series have one length", help="leave out `lengths`")
+    if x.shape[1:] == (window, width) or (width == 1 and x.shape[1:] == (window,)):
+        checked = _whole(model, {"x": x}).inputs.reshape(-1, window, width)
+        return checked if checked.dtype.kind == "f" else checked.astype(np.float64)
+    if x.shape[1:] == (width,) or (width == 1 and x.ndim == 1):
+        return None
+    raise DataError(
+        f"`x` is {list(x.shape)}, but the model takes windows [batch, {window}, {width}] or a "
+        f"history [rows, {width}]",
+        help=f"the last axis holds {', '.join(map(str, layout.columns.inputs[:12]))}",
+    )
+
+
+def _history(layout: WindowLayout, x: Array) -> "pd.DataFrame":
+    import pandas as pd
+
+    inputs = layout.columns.inputs
+    is_plain = all(item.kind == "number" and not item.is_later for item in inputs)
+    if not is_plain or layout.target_places is None or getattr(layout.spec, "id", None):
+        raise DataError(
+            "an array does not hold all that this model needs of a history",
+            help=f"{_USE_A_TABLE}, or windows [batch, {layout.spec.window}, {len(inputs)}]",
+        )
+    return pd.DataFrame(x.reshape(len(x), len(inputs)), columns=[item.column for item in inputs])
+
+
+def _with_futures(layout: WindowLayout, x: Array, y: Array) -> Recording:
+    """Each window, then the rows up to its last target."""
+    spec, (count, window, _) = layout.spec, x.shape
+    if layout.columns.series or not layout.has_amounts:
+        raise DataError("this model is not scored on single windows", help=_USE_A_TABLE)
+    past = layout.past_targets(x, is_needed=True)  # the naive forecasts repeat them
+    outputs = spec.horizon * past.shape[2]
+    if y.shape[:1] != (count,) or y.size != count * outputs or y.dtype.kind not in "biuf":
+        raise DataError(f"`y` is {list(y.shape)}, but must be [{count}, {outputs}] numbers")
+    gaps.require_none(Recording.of("the arrays", x, y), Gaps(), "y", is_padded=False)
+    rows = np.minimum(np.arange(window + spec.lead - 1 + spec.horizon), window - 1)
+    targets = past[:, rows].astype(np.float64)
+    targets[:, -spec.horizon :] = y.reshape(count, spec.horizon, -1)
+    return layout.end_to_end(x[:, rows], targets)

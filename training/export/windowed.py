@@ -1,0 +1,119 @@
+"""Convolution and pooling: over each image, or along time on a sequence of vectors."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from trainnet.backends.interface import Array
+from trainnet.netcfg.geometry import Axis, Window
+from trainnet.netcfg.layers.base import Layer
+from trainnet.netcfg.layers.windowed import ConvolutionSpec, PoolingSpec
+from trainnet.training.export.graph import Graph, Value
+
+Nodes = Callable[[str], str]  # adds nodes for an input [rows, channels, ...]; gives their output
+
+
+def on_each_step(graph: Graph, layer: Layer, value: Value, nodes: Nodes) -> Value:
+    if not layer.input.is_sequence:
+        return Value(nodes(value.name))
+    y = nodes(graph.reshape(value.name, -1, *layer.input.dims))
+    batch_and_steps = graph.op("Shape", value.name, end=2)
+    shape = graph.op("Concat", batch_and_steps, graph.whole(layer.output.dims), axis=0)
+    return replace(value, name=graph.op("Reshape", y, shape))
+
+
+def _end_padding(axis: Axis) -> int:
+    """Rounding up is rounding down with more padding, short of a window that holds nothing else.
+    Runtimes differ over `ceil_mode`, and agree on this."""
+    if not axis.round_up:
+        return axis.padding_after
+    return min(axis.padding_after + axis.stride - 1, axis.filter - 1)
+
+
+def _attributes(window: Window) -> dict[str, list[int]]:
+    return {
+        "kernel_shape": list(window.filter),
+        "strides": [axis.stride for axis in window.axes],
+        "pads": [*(axis.padding for axis in window.axes), *map(_end_padding, window.axes)],
+    }
+
+
+def _slid(
+    graph: Graph, layer: Layer, window: Window, value: Value, nodes: Nodes, filler: float = 0.0
+) -> Value:
+    """A filter that passes a sequence's end reads `filler` there."""
+    if not layer.input.is_vector_sequence:
+        return on_each_step(graph, layer, value, nodes)
+    x = graph.op("Transpose", graph.masked(value, filler), perm=[0, 2, 1])
+    y, (time,) = graph.op("Transpose", nodes(x), perm=[0, 2, 1]), window.axes
+    if value.lengths is None:
+        return Value(y)
+    slack = time.padding + _end_padding(time) - time.reach + time.stride
+    spanned = graph.op("Add", value.lengths, graph.whole(slack))
+    return Value(y, graph.op("Div", spanned, graph.whole(time.stride)))
+
+
+def convolution(graph: Graph, layer: Layer, spec: ConvolutionSpec, value: Value) -> Value:
+    window = spec.window(layer.input)
+    tensors = [graph.weight(name) for name in layer.parameter_shapes]
+    attributes = _attributes(window) | {"dilations": [axis.dilation for axis in window.axes]}
+    return _slid(graph, layer, window, value, lambda x: graph.op("Conv", x, *tensors, **attributes))
+
+
+def pooling(graph: Graph, layer: Layer, spec: PoolingSpec, value: Value) -> Value:
+    window, is_along_time = spec.window(layer.input), layer.input.is_vector_sequence
+    if spec.is_global and is_along_time:
+        return Value(_over_all_steps(graph, spec, value))
+    attributes = _attributes(window)
+    if spec.mode == "max":
+        return _slid(
+            graph, layer, window, value, lambda x: graph.op("MaxPool", x, **attributes), -np.inf
+        )
+    with_padding = spec.mode == "average_include_padding"
+    is_ragged = is_along_time and value.lengths is not None
+
+    def mean(x: str) -> str:
+        y = graph.op(
+            "AveragePool", x, count_include_pad=int(with_padding or is_ragged), **attributes
+        )
+        if with_padding and not is_ragged:
+            counted = reduce(np.multiply.outer, map(_taps_within_padding, window.axes))
+            if counted.min() < window.taps:
+                return graph.op("Mul", y, graph.constant(window.taps / counted))
+        return y
+
+    out = _slid(graph, layer, window, value, mean)
+    if is_along_time and value.lengths:
+        factors = _ragged_factors(graph, window.axes[0], with_padding, out.name, value.lengths)
+        return replace(out, name=graph.op("Mul", out.name, factors))
+    return out
+
+
+def _taps_within_padding(axis: Axis) -> Array:
+    """For each window. What rounding up adds at the end is never counted."""
+    taps: Array = np.minimum(axis.padded - axis.stride * np.arange(axis.output), axis.filter)
+    return taps
+
+
+def _ragged_factors(graph: Graph, time: Axis, with_padding: bool, y: str, lengths: str) -> str:
+    """[batch, steps of y, 1]: turns a mean over the whole filter into one over the counted taps."""
+    numbers = graph.reshape(graph.step_numbers(y), 1, -1, 1)
+    starts = graph.op("Mul", numbers, graph.whole(time.stride))  # from the padding's first step
+    ends = graph.whole(time.padding + time.padding_after * with_padding)
+    ends = graph.op("Add", graph.reshape(lengths, -1, 1, 1), ends)
+    stops = graph.op("Min", graph.op("Add", starts, graph.whole(time.filter)), ends)
+    if not with_padding:
+        starts = graph.op("Max", starts, graph.whole(time.padding))
+    counted = graph.op("Max", graph.op("Sub", stops, starts), graph.whole(1))
+    return graph.op("Div", graph.constant(time.filter), graph.cast(counted, np.float32))
+
+
+def _over_all_steps(graph: Graph, spec: PoolingSpec, value: Value) -> str:
+    if spec.mode == "max":
+        return graph.op("ReduceMax", graph.masked(value, -np.inf), axes=[1], keepdims=0)
+    if value.lengths is None:
+        return graph.op("ReduceMean", value.name, axes=[1], keepdims=0)
+    total = graph.op("ReduceSum", graph.masked(value), graph.whole([1]), keepdims=0)
+    return graph.op("Div", total, graph.cast(graph.reshape(value.lengths, -1, 1), np.float32))
