@@ -13,7 +13,9 @@ def sales(stores=50, days=730, ahead=0, seed=0):
     sizes = np.geomspace(10, 10_000, stores)[:, None]
     dates = pd.date_range("2022-01-03", periods=days + ahead)
     promo = random.random((stores, len(dates))) < 0.15
-    units = sizes * (WEEK[dates.weekday] + PROMO_LIFT * promo + random.normal(0, NOISE, promo.shape))
+    units = sizes * (
+        WEEK[dates.day_of_week] + PROMO_LIFT * promo + random.normal(0, NOISE, promo.shape)
+    )
     units[:, days:] = np.nan
     table = pd.DataFrame(
         {

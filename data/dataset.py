@@ -205,7 +205,12 @@ def _doubts(dataset: Dataset, loss: LossSpec | None) -> list[Diagnostic]:
     if loss is None and classes and len(classes) > max(main.real_targets().size // 3, labels.FEW):
         message = f"the whole-number targets make {len(classes):,} classes"
         found.append(warning("data", message, "if they are amounts, write `loss: mse`"))
-    if loss is None and not classes and labels.are_whole(main.real_targets()[:1000]):
+    if (
+        loss is None
+        and not classes
+        and not main.windows
+        and labels.are_whole(main.real_targets()[:1000])
+    ):
         distinct = main.distinct_targets
         if len(distinct) <= labels.FEW and labels.are_whole(distinct):
             message = f"the targets are {len(distinct)} whole numbers, and are trained as amounts"

@@ -29,6 +29,11 @@ class Span:
     column: int
     width: int = 1
 
+    @property
+    def text(self) -> str:
+        line = self.source.lines[self.line - self.source.first_line]
+        return line[self.column - 1 : self.column - 1 + self.width]
+
 
 @dataclass(frozen=True)
 class Diagnostic:

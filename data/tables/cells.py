@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from typing import Literal
+from unicodedata import normalize
 
 Decimal = Literal[".", ","]
 
@@ -14,9 +15,9 @@ NOT_A_NUMBER = MISSING | {
     *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
 }
 
-_SPACING = str.maketrans("\u2212\xa0\u202f\u2009\u2019", "-   '")
+_LOOKALIKES = str.maketrans("\u2212\u2013\u2019", "--'")
 _CURRENCY = re.compile(r" ?(?:R?\$|[€£¥₹₽₩₺%]) ?")
-_BRACKETED = re.compile(r"\((.*)\)")  # accountants' negative numbers
+_NEGATIVE = re.compile(r"\((.+)\)|(.+)-")  # as accountants write it
 _NUMBERS = {
     decimal: re.compile(
         rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?P<mark>[{other} '])(?:\d{{2,3}}(?P=mark))*\d{{3}})"
@@ -32,9 +33,10 @@ def number(cell: str, decimal: Decimal) -> float | None:
     """Thousands separators, currency signs and `%` are passed over."""
     if len(cell) > _LONGEST_NUMBER:
         return None
-    text = _CURRENCY.sub("", cell.translate(_SPACING).strip())
-    if bracketed := _BRACKETED.fullmatch(text):
-        text = f"-{bracketed[1]}"
+    text = cell if cell.isascii() else normalize("NFKC", cell).translate(_LOOKALIKES)
+    text = _CURRENCY.sub("", text.strip())
+    if negative := _NEGATIVE.fullmatch(text):
+        text = f"-{negative[1] or negative[2]}"
     if not (match := _NUMBERS[decimal].fullmatch(text)):
         return None
     return float(text.replace(match["mark"] or " ", "").replace(",", "."))

@@ -34,7 +34,9 @@ def settled(table: Table, spec: S) -> S:
         found["id"] = table.find(name, "data.id")
     targets, keys = found["target"], [*filter(None, [found.get("id")])]
     if "time" not in found and "time" in spec.config_keys():
-        found["time"] = dates.find_time(table, [*targets, *keys, *found.get("features", ())])
+        found["time"] = dates.find_time(
+            table, [*targets, *keys, *found.get("features", ())], found.get("id")
+        )
     for key in ("known",) if spec.is_series else ("features",):
         if leaked := set(found.get(key, ())) & set(targets):
             message = f"the target `{min(leaked)}` is listed in `{key}`, which gives it away"

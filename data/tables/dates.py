@@ -25,12 +25,17 @@ _EXCEL_EPOCH = 25569  # days before 1970
 _FORMAT = "set `data.time_format`, such as"
 
 
-def find_time(table: Table, taken: Sequence[str]) -> tuple[str, ...]:
+def find_time(table: Table, taken: Sequence[str], id: str | None = None) -> tuple[str, ...]:
     """The columns that give each row's time, if any do."""
     names = [name for name in table.names if name not in taken]
     untyped = [name for name in names if not table.is_typed(name)]
     dates = [name for name in untyped if table.kind(name) == "date"]
-    dates += [n for n in names if _is_named_time(n) and _encoded_dates(table, n) is not None]
+    dates += [
+        n
+        for n in names
+        if (_is_named_time(n) or folded(n) in ("day", "week", "month"))
+        and _encoded_dates(table, n) is not None
+    ]
     clocks = [name for name in untyped if table.kind(name) == "clock"]
     parts = {_SHORT_PARTS.get(folded(name), folded(name)): name for name in names}
     if dates:
@@ -43,18 +48,21 @@ def find_time(table: Table, taken: Sequence[str]) -> tuple[str, ...]:
     ]
     if len(run) > 1:
         return tuple(run)
-    counters = [name for name in names if _is_named_time(name) or folded(name) in _COUNTERS]
-    for name in (*clocks, *(name for name in counters if table.kind(name) == "number")):
+    series = table.distinct(id)[0] if id else np.zeros(len(table), np.int64)
+    order = np.argsort(series, kind="stable")
+    for name in (*clocks, *counters(table, taken)):
         # A duration or a weekday may be called `time` or `day` too, but does not run one way.
-        steps = np.diff(read_times(table, (name,), None, None).instants)
-        if max((steps > 0).mean(), (steps < 0).mean()) > 0.8 or _runs_one_way(steps):
+        ticks = read_times(table, (name,), None, None).instants[order]
+        moves = np.diff(ticks)[(np.diff(series[order]) == 0) & (ticks[1:] != ticks[:-1])]
+        if len(moves) > 3 and min((moves > 0).sum(), (moves < 0).sum()) <= len(moves) // 100:
             return (name,)
     return ()
 
 
-def _runs_one_way(steps: Array) -> bool:
-    moves = steps[steps != 0]
-    return len(moves) > 10 and bool((moves > 0).all() or (moves < 0).all())
+def counters(table: Table, taken: Sequence[str]) -> list[str]:
+    """Columns of numbers that are named like times."""
+    names = (name for name in table.names if _is_named_time(name) or folded(name) in _COUNTERS)
+    return [name for name in names if name not in taken and table.kind(name) == "number"]
 
 
 def _is_named_time(name: str) -> bool:
@@ -122,13 +130,17 @@ def _encoded_dates(table: Table, name: str) -> Array | None:
     ticks = None
     for digits, pattern in ((6, "%Y%m"), (8, "%Y%m%d"), (10, "%Y%m%d%H"), (12, "%Y%m%d%H%M")):
         if 1600 <= low / 10 ** (digits - 4) <= high / 10 ** (digits - 4) < 2200:
-            parsed = pd.to_datetime(known.astype(np.int64), format=pattern, errors="coerce")
+            parsed = pd.to_datetime(
+                known.astype(np.int64).astype(str), format=pattern, errors="coerce"
+            )
             if (parsed.isna() == np.isnan(values)).all():
                 ticks = parsed.to_numpy("datetime64[us]").view(np.int64)
     for unit in (SECOND, 1000, 1, 1e-3):
         if ticks is None and _is_named_time(name) and 1e14 < low * unit <= high * unit < 4.2e15:
             ticks = np.rint(known * unit).astype(np.int64)
-    if ticks is None and "dat" in name.lower() and 10_000 < low <= high < 80_000:
+    # Seconds of a recording may lie in the same range, but not in 24ths.
+    is_days = re.search("dat|day|week|month|period", name, re.I) or (known * 1000 % 1 > 0.01).any()
+    if ticks is None and is_days and 20_000 < low <= high < 80_000:
         ticks = np.rint((known - _EXCEL_EPOCH) * 86400).astype(np.int64) * SECOND
     return None if ticks is None else np.where(np.isnan(values), NO_TIME, ticks)
 

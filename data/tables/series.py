@@ -38,7 +38,7 @@ def read_series(table: Table, reading: Reading, latest_only: bool = False) -> Se
     history, future = rows[~is_ahead], rows[is_ahead]
     if len(future) and not latest_only:
         table.notes.append(
-            note(f"{counted(len(future), 'row')} at the end, without a target, wait for `predict`")
+            note(f"left for `predict`: {counted(len(future), 'last row')} without a target")
         )
     is_strict = spec.missing == "error" and not latest_only
     if is_strict:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -84,7 +85,10 @@ class Table:
 
     def written(self, row: int, name: str) -> str:
         value = self.frame[name].iloc[row]
-        return "" if pd.isna(value) else cells.word_for(value).strip()[:60]
+        if not pd.isna(value):
+            return cells.word_for(value).strip()[:60]
+        place = self.locate(int(self.frame.index[row]), name)  # the reader kept only the gap
+        return place.text.strip(' "')[:60] if isinstance(place, Span) else ""
 
     def is_typed(self, name: str) -> bool:
         """The reader has made numbers of it already."""
@@ -168,7 +172,7 @@ class Table:
 
     def words(self, name: str, is_key: bool = False) -> Words:
         """In order of appearance. Words of three letters or more match in any letter case.
-        In a column of keys, such as country codes, `NA` is a key and letter case counts."""
+        In a column of keys, `NA` is a key too, and letter case counts beside digits."""
         codes, distinct = self.distinct(name)
         is_number = self.kind(name) == "number"
         blank = {""} if is_key else cells.NOT_A_NUMBER if is_number else cells.MISSING
@@ -177,8 +181,10 @@ class Table:
         groups: dict[str, list[int]] = {}
         for code, text in enumerate(texts):
             if text.lower() not in blank and not self._is_listed(text):
-                is_loose = not is_key and (len(text) > 2 or text.lower() == "no")
-                groups.setdefault(text.casefold() if is_loose else text, []).append(code)
+                is_loose = len(text) > 2 or text.lower() == "no"
+                is_loose &= not (is_key and any(map(str.isdigit, text)))
+                key = normalize("NFKC", text).casefold() if is_loose else text
+                groups.setdefault(key, []).append(code)
         renumbered = np.full(len(distinct) + 1, -1, np.int32)
         for number, members in enumerate(groups.values()):
             renumbered[members] = number
@@ -189,4 +195,4 @@ class Table:
 def _plain(value: object) -> object:
     if isinstance(value, int | float) and not isinstance(value, bool):
         return value
-    return str(value).strip()
+    return normalize("NFC", str(value).strip())

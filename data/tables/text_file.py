@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import IO, Any
+from unicodedata import normalize
 
 import charset_normalizer
 import numpy as np
@@ -23,7 +24,7 @@ Opener = Callable[[], IO[bytes]]
 
 MAX_COLUMNS = 20_000
 MAX_LINE = 1 << 20  # characters
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_NARROW, _WIDE = ["utf_8", "cp1252"], ["utf_16", "utf_16_le", "utf_16_be", "utf_8"]
 _SAMPLE_LINES, _SAMPLE_CHARACTERS, _FOOTER_ROWS = 200, 1 << 18, 30
 # Numbers that pandas can read as they are, with no doubt about what the mark means.
 _PLAIN = {mark: re.compile(rf"-?(0|[1-9]\d{{0,14}})([{mark}]\d+)?([eE][-+]?\d+)?") for mark in ".,"}
@@ -44,16 +45,15 @@ def _encoding(origin: str, opener: Opener) -> str:
     with opener() as file:
         blocks = iter(lambda: file.read(1 << 16) + file.readline(MAX_LINE), b"")
         telling = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
-    # Among all encodings, a few accents are as often taken for Chinese as for French.
-    found = charset_normalizer.from_bytes(
-        telling[: len(telling) & ~1] if b"\0" in telling else telling,
-        cp_isolation=_ENCODINGS,
-        threshold=1,
-    ).best()
-    if found is None:
+    # Left to rank all encodings, the library takes a few accents for Chinese as often as not.
+    likely = _WIDE if b"\0" in telling else _NARROW
+    sample = telling[: len(telling) & ~1] if likely is _WIDE else telling
+    fitting = charset_normalizer.from_bytes(sample, cp_isolation=likely, threshold=1)
+    names = [name for match in fitting for name in match.could_be_from_charset]
+    if not names:
         advice = "if it is text, set `data.encoding`, such as `cp1251`, or save it as UTF-8"
         raise DataError(f"{origin} is not UTF-8, UTF-16 or Western text", help=advice, file=origin)
-    return found.encoding
+    return "utf_8" if "utf_8" in names and likely is _NARROW else names[0]
 
 
 def _unparsed(origin: str, problem: str) -> DataError:
@@ -95,9 +95,16 @@ class _Reader:
                 if not (line := file.readline(MAX_LINE + 1)):
                     break
                 if len(line) > MAX_LINE or "\0" in line:
-                    problem = "is not text" if "\0" in line else "has a line over 1 MiB, the limit"
+                    problem = "is over 1 MiB, the limit"
+                    problem = (
+                        "holds a NUL character, so it is not text" if "\0" in line else problem
+                    )
                     advice = "a table is a CSV, TSV, xlsx or Parquet file"
-                    raise DataError(f"{self.origin} {problem}", help=advice, file=self.origin)
+                    raise DataError(
+                        f"line {len(lines) + 1} of {self.origin} {problem}",
+                        help=advice,
+                        file=self.origin,
+                    )
                 lines.append(line.lstrip("\ufeff"))
                 size += len(line)
         return lines
@@ -235,7 +242,7 @@ def unique_names(titles: Sequence[str]) -> list[str]:
     names: dict[str, None] = {}
     repeats: dict[str, int] = {}
     for place, title in enumerate(titles):
-        base = name = " ".join(re.sub(r"^# ", "", title).split()) or str(place)
+        base = name = " ".join(normalize("NFC", title).removeprefix("# ").split()) or str(place)
         while name in names:
             repeats[base] = repeats.get(base, 0) + 1
             name = f"{base}.{repeats[base]}"

@@ -19,7 +19,7 @@ def _train(page: Page, samples: int, rate: float, steps: int, decay: float = 0.0
     epochs = min(max(round(steps / per_epoch, -1), 10), 1000)
     average = 0.998 if per_epoch > 1000 else 0.99 if per_epoch > 20 else 0.9
     solver = {"type": "adamw", "learning_rate": rate, "weight_decay": decay, "average": average}
-    page.sections["solver"] = solver, "`average` steadies the weights"
+    page.sections["solver"] = solver, ""
     train = {"epochs": int(epochs), "batch_size": batch, "patience": max(int(epochs) // 6, 4)}
     page.sections["train"] = train, "stops early, and keeps the best epoch"
 

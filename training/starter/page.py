@@ -25,6 +25,24 @@ def written(value: object) -> str:
     return _printable(json.dumps(value, ensure_ascii=False))
 
 
+def _line(start: str, value: object, comment: str) -> str:
+    """A layer that holds layers gets a line for each."""
+    if isinstance(value, dict) and "layers" in value:
+        keys = [f"{key}: {written(item)}" for key, item in value.items() if key != "layers"]
+        inner = [f"  - {written(layer)}" for layer in value["layers"]]
+        return f"{start} " + "\n    ".join([*keys, "layers:", *inner])
+    return f"{start} {written(value)}" + f"  # {_printable(comment)}" * bool(comment)
+
+
+def _line(start: str, value: object, comment: str) -> str:
+    """A layer that holds layers gets a line for each."""
+    if isinstance(value, dict) and "layers" in value:
+        keys = [f"{key}: {written(item)}" for key, item in value.items() if key != "layers"]
+        inner = [f"  - {written(layer)}" for layer in value["layers"]]
+        return f"{start} " + "\n    ".join([*keys, "layers:", *inner])
+    return f"{start} {written(value)}" + f"  # {_printable(comment)}" * bool(comment)
+
+
 def one_or_list(names: tuple[str, ...]) -> object:
     return names[0] if len(names) == 1 else names
 
@@ -46,13 +64,11 @@ class Page:
             self.facts.append((key, f"{written(value)}: {reason}"))
 
     def text(self) -> str:
-        def line(start: str, value: object, comment: str) -> str:
-            return f"{start} {written(value)}" + f"  # {_printable(comment)}" * bool(comment)
-
         lines = [f"# {_printable(self.title)}", "data:"]
-        lines += [line(f"  {key}:", *entry) for key, entry in self.data.items()]
+        lines += [_line(f"  {key}:", *entry) for key, entry in self.data.items()]
         lines += [f"  # {_printable(idea)}" for idea in self.ideas]
-        rest = {key: line(f"{key}:", *entry) for key, entry in self.sections.items()}
+        rest = {key: _line(f"{key}:", *entry) for key, entry in self.sections.items()}
         lines += [rest.pop("input")] if "input" in rest else []
-        lines += ["layers:", *(line("  -", *layer) for layer in self.layers), *rest.values()]
+        lines += ["layers:", *(_line("  -", *layer) for layer in self.layers)]
+        lines += [rest[key] for key in ("loss", "solver", "train") if key in rest]
         return "\n".join(lines) + "\n"

@@ -69,8 +69,8 @@ def start_series(
     patterns, rows = patterns_of(recording), _usual_length(recording)
     season = given.get("season") or patterns.season
     window = given.get("window") or _window(rows, season, spec.horizon)
-    page.choose("window", window, f"the network sees the last {length(window)}")
-    page.choose("horizon", spec.horizon, f"and predicts the next {length(spec.horizon)}")
+    page.choose("window", window, f"the network sees {length(window)}")
+    page.choose("horizon", spec.horizon, f"it predicts {length(spec.horizon)}")
     if season:
         page.choose("season", season, f"it repeats after {length(season)}")
     if patterns.drifts:

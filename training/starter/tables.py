@@ -35,11 +35,17 @@ def start_table(
     targets = tuple(table.find(name, None) for name in named)
     id = table.find(wish.id, None) if wish.id else None
     time = tuple(table.find(name, None) for name in wish.time or ())
-    time = time if "time" in given else dates.find_time(table, (*targets, *filter(None, [id])))
+    time = time if "time" in given else dates.find_time(table, (*targets, *filter(None, [id])), id)
     times = dates.read_times(table, time, wish.time_format, None) if time else None
     if not id and times is not None:
         id = roles.series_id(table, times, (*time, *targets))
-    guessed = "" if targets else "a guess; `--target` picks another column"
+    elif not id and "time" not in given and (steps := dates.counters(table, targets)[:1]):
+        # Steps that start again with each series are times only within one.
+        id = roles.series_id(table, dates.read_times(table, steps, None, None), (*steps, *targets))
+        time = dates.find_time(table, (*targets, id), id) if id else ()
+        times, id = (dates.read_times(table, time, None, None), id) if time else (None, None)
+    is_open = not targets and len(table.names) - len(time) - bool(id) > 1
+    guessed = "a guess; `--target` picks another column" * is_open
     targets = targets or (roles.guess_target(table, (*time, *filter(None, [id]))),)
     kind, id = _task(table, given, targets, time, times, id)
     page.data = {"source": (kind, ""), **page.data}
