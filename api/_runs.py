@@ -13,6 +13,7 @@ from trainnet.netcfg.layers.base import leaves
 from trainnet.netcfg.overrides import Override, of_options
 from trainnet.training import run_folder
 from trainnet.training.job import check, fetch_missing
+from trainnet.training.logbook import require_tensorboard
 from trainnet.training.loop import Trainer
 
 ConfigLike = PathLike | Mapping[str, Any]
@@ -44,6 +45,7 @@ def train(
     momentum: float | None = None,
     seed: int | None = None,
     precision: str | None = None,
+    tensorboard: bool = False,
     backend: str | None = None,
     device: int | None = None,
     threads: int | None = None,
@@ -71,8 +73,12 @@ def train(
             run_folder.require_free(folder)
         for finding in job.config.warnings:
             warn(finding)
+        if tensorboard:
+            require_tensorboard()
         start = None if weights is None else as_path(weights, "`weights`")
-        result = Trainer(job, chosen_backend(backend, device, threads), listener, start).run(folder)
+        trainer = Trainer(job, chosen_backend(backend, device, threads), listener, start)
+        with listener.saving_on_interrupt():
+            result = trainer.run(folder, tensorboard)
     return Fields({"ok": True, **asdict(result)})
 
 

@@ -56,9 +56,13 @@ def predicted(cli, *arguments):
     return np.load("numbers.npy")
 
 
+def model_of(trial):
+    return Model(trial.config, trial.scalers, trial.start, "", {}, None, trial.case.batch)
+
+
 def assert_agrees(case):
     trial = Trial(case, data="mnist")
-    saved = Model(trial.config, trial.scalers, trial.start, "", {}, None, case.batch)
+    saved = model_of(trial)
     session, x = session_of(to_onnx(saved)), trial.x
     expected = trainnet.Model(saved, NativeBackend(1)).predict(x, trial.lengths)
     inputs = {"x": x} | ({"lengths": trial.lengths.astype(np.int64)} if case.shortest else {})
@@ -226,7 +230,7 @@ def test_model_files_are_pytorch_state_dicts(seed, tmp_path):
 
     case, file = draw(seed), tmp_path / "model.safetensors"
     trial = Trial(replace(case, layers=case.layers.replace("skip_input", "linear_input")))
-    Model(trial.config, trial.scalers, trial.start, "", {}, None, case.batch).save(file)
+    file.write_bytes(model_of(trial).to_bytes())
     (net := tree(trial.config.layers)).load_state_dict(load_file(file))
     save_file(net.state_dict(), tmp_path / "torch.safetensors")
     state, notes = read_weights(tmp_path / "torch.safetensors", trial.plan.parameters)

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -56,6 +57,23 @@ def test_training_gives_the_commands_result(cli, backend_name, caplog):
     assert model.test().accuracy == result.test.accuracy
     with pytest.raises(trainnet.InputError, match="already holds a run"):
         trainnet.train("net.yaml", out="mine")
+
+
+def test_ctrl_c_saves_the_run(cli, caplog, monkeypatch):
+    def interrupt(record):
+        if record.getMessage().startswith("epoch 2,"):
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(logging.getLogger("trainnet"), "filters", [interrupt])
+    caplog.set_level(logging.INFO, "trainnet")
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt, match="the run is saved in run"):
+            trainnet.train(write_job(), out="run", tensorboard=True)
+    finally:
+        assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+    assert any(Path("run").rglob("events.out.tfevents.*"))
+    assert "resuming after step" in cli("resume", "run").err
 
 
 def test_validate_and_errors_are_the_commands(cli):
