@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,11 +11,14 @@ import click
 
 from trainnet.cli import options, output
 from trainnet.cli.options import PATH, Options
+from trainnet.cli.report_command import report
 from trainnet.netcfg.errors import InputError, counted
 
 if TYPE_CHECKING:
+    from trainnet.training.model import Model
     from trainnet.training.predicting import Predictions
 
+_SUFFIXES = {"--output": (".csv", ".txt", ".npy"), "--plot": (".png", ".svg", ".pdf")}
 _FORMULA = re.compile(r"\s*[-+=@]")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
@@ -61,13 +65,42 @@ def _save(predictions: "Predictions", path: Path) -> None:
     write_atomically(path, content.getvalue())
 
 
-def _require_writable(path: Path, inputs: tuple[Path, ...]) -> None:
+def _plot(parts: list["Predictions"], inputs: tuple[Path, ...], path: Path) -> None:
+    from trainnet.cli import charts
+    from trainnet.training.storage import write_atomically
+    from trainnet.training.traces import MAX_PANELS
+
+    outlooks = [(file, p.outlook) for file, p in zip(inputs, parts, strict=True) if p.outlook]
+    traces = [
+        replace(trace, title=f"{file.name}, {trace.title}") if len(inputs) > 1 else trace
+        for file, outlook in outlooks[:MAX_PANELS]
+        for trace in outlook.traces()
+    ][:MAX_PANELS]
+    write_atomically(path, charts.forecasts(traces, path.suffix.lower()[1:]))
+    total = sum(outlook.panels for _, outlook in outlooks)
+    cut = f", with the first {len(traces)} of {total:,} series and targets" * (total > len(traces))
+    output.fact("drew", f"{path}{cut}", err=True)
+
+
+def _require_writable(option: str, path: Path, inputs: tuple[Path, ...]) -> None:
     if path.exists() and any(file.exists() and path.samefile(file) for file in inputs):
-        raise InputError(f"`--output {path}` would overwrite an input", help="choose another name")
-    if path.suffix.lower() not in (".csv", ".txt", ".npy") or path.is_dir():
-        raise InputError(f"`--output` writes a `.csv` or a `.npy` file, not {path}")
+        raise InputError(f"`{option} {path}` would overwrite an input", help="choose another name")
+    suffixes = _SUFFIXES[option]
+    if path.suffix.lower() not in suffixes or path.is_dir():
+        kinds = f"`{'`, `'.join(suffixes[:-1])}` or `{suffixes[-1]}`"
+        advice = f"for example `{option} forecast{suffixes[0]}`"
+        raise InputError(f"`{option}` writes a {kinds} file, not {path}", help=advice)
     if not path.parent.is_dir():
-        raise InputError(f"there is no folder {path.parent} for `--output`")
+        raise InputError(f"there is no folder {path.parent} for `{option}`", help="make it first")
+
+
+def _require_forecaster(model: "Model") -> None:
+    data = model.config.data
+    if not (data and data.is_series) or model.config.loss.for_classes:
+        raise InputError(
+            "`--plot` draws a series' numbers, and this model does not forecast any",
+            help="leave it out; `trainnet report RUN` shows any model's results",
+        )
 
 
 @click.command(epilog="Example: trainnet predict runs/my-run sales.csv --steps 14")
@@ -76,6 +109,9 @@ def _require_writable(path: Path, inputs: tuple[Path, ...]) -> None:
 @click.option("-o", "--output", "path", type=PATH, metavar="FILE", help="CSV, or .npy for numbers.")
 @click.option("--steps", type=click.IntRange(1), metavar="N", help="How far to forecast a series.")
 @click.option("--all", "every", is_flag=True, help="Predict every window, with the true values.")
+@click.option(
+    "--plot", type=PATH, metavar="FILE", help="Draw history and forecast, as .png or .svg."
+)
 @options.computing
 @options.reporting
 def predict(
@@ -84,6 +120,7 @@ def predict(
     path: Path | None,
     steps: int | None,
     every: bool,
+    plot: Path | None,
     **given: Any,
 ) -> None:
     """Predict classes, numbers or the future of a series, as CSV.
@@ -97,8 +134,11 @@ def predict(
 
     chosen = Options(**given)
     if path:
-        _require_writable(path, inputs)
+        _require_writable("--output", path, inputs)
     loaded, backend = load_model(model), chosen.open_backend()
+    if plot:
+        _require_forecaster(loaded)
+        _require_writable("--plot", plot, inputs)
     with Progress() as progress:
         backend.on_compile = progress.compiling
         parts = [applying.predict(loaded, backend, file, progress, steps, every) for file in inputs]
@@ -106,6 +146,8 @@ def predict(
     count = len(next(iter(predictions.columns.values())))
     if path:
         _save(predictions, path)
+    if plot:
+        _plot(parts, inputs, plot)
     if chosen.as_json:
         columns = {} if path else _lists(predictions)
         rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
@@ -117,4 +159,4 @@ def predict(
         output.say(_as_csv(predictions).removesuffix("\n"))
 
 
-COMMANDS = [predict]
+COMMANDS = [predict, report]

@@ -1,28 +1,37 @@
 """Networks and scores, put into words."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from trainnet.cli import output
 from trainnet.netcfg.errors import byte_size, counted
 
 if TYPE_CHECKING:
+    from trainnet.netcfg.config import Config
     from trainnet.training.job import Job
     from trainnet.training.scores import Scores
 
+LAYER_TITLES = ("layer", "type", "output", "parameters")
 _BREAKDOWN_ROWS = 8
+
+
+def layer_rows(config: "Config") -> list[tuple[str, ...]]:
+    from trainnet.netcfg.layers.base import leaves
+
+    kind = "sequence" if config.input.is_sequence else ""
+    rows: list[tuple[str, ...]] = [("input", kind, str(config.input), "")]
+    for layer in leaves(config.layers):
+        count = f"{layer.parameter_count:,}" if layer.parameter_count else ""
+        frozen = " (frozen)" if getattr(layer.spec, "frozen", False) else ""
+        rows.append((layer.name, layer.spec.type + frozen, str(layer.output), count))
+    return rows
 
 
 def network(job: "Job", *, err: bool = False) -> None:
     from trainnet.netcfg.layers.base import leaves
 
     config, layers = job.config, list(leaves(job.config.layers))
-    kind = "sequence" if config.input.is_sequence else ""
-    rows = [("input", kind, str(config.input), "")]
-    for layer in layers:
-        count = f"{layer.parameter_count:,}" if layer.parameter_count else ""
-        frozen = " (frozen)" if getattr(layer.spec, "frozen", False) else ""
-        rows.append((layer.name, layer.spec.type + frozen, str(layer.output), count))
-    output.table(("layer", "type", "output", "parameters"), rows, numbers=1, err=err)
+    output.table(LAYER_TITLES, layer_rows(config), numbers=1, err=err)
     output.say(err=err)
     total = counted(sum(layer.parameter_count for layer in layers), "parameter")
     memory = f"{byte_size(job.plan.nbytes)} to train in batches of {job.plan.batch:,}"
@@ -44,26 +53,30 @@ def fetching(place: str) -> None:
 
 
 def scores(label: str, scores: "Scores") -> None:
+    for number, line in enumerate(score_lines(scores)):
+        output.fact("" if number else label, line)
+
+
+def score_lines(scores: "Scores") -> Iterator[str]:
     samples = counted(int(scores["samples"]), "sample")
     if "accuracy" in scores:
-        line = f"accuracy {scores['accuracy']:.2%}, loss {scores['loss']:.4g} on {samples}"
-        output.fact(label, line)
+        yield f"accuracy {scores['accuracy']:.2%}, loss {scores['loss']:.4g} on {samples}"
         return
-    output.fact(label, f"RMSE {_figure(scores['rmse'])}, MAE {_figure(scores['mae'])} on {samples}")
+    yield f"RMSE {figure(scores['rmse'])}, MAE {figure(scores['mae'])} on {samples}"
     naive = {"naive": scores["naive_rmse"], "seasonal naive": scores.get("seasonal_naive_rmse")}
-    listed = ", ".join(f"{name} RMSE {_figure(v)}" for name, v in naive.items() if v is not None)
+    listed = ", ".join(f"{name} RMSE {figure(v)}" for name, v in naive.items() if v is not None)
     best = min(value for value in naive.values() if value is not None)
     verdict = "the model is not better"
     if scores["rmse"] < best:
         verdict = (
             f"the model is {1 - scores['rmse'] / best:.{int(scores['rmse'] > 0.9 * best)}%} better"
         )
-    output.fact("", f"{listed}: {verdict}")
+    yield f"{listed}: {verdict}"
     if "coverage" in scores:
-        output.fact("", f"{scores['coverage']:.1%} of the true values lie inside the band")
+        yield f"{scores['coverage']:.1%} of the true values lie inside the band"
 
 
-def _figure(value: float) -> str:
+def figure(value: float) -> str:
     return f"{value:,.0f}" if 1e4 <= value < 1e12 else f"{value:.4g}"
 
 
@@ -81,6 +94,6 @@ def breakdown(scores: "Scores") -> None:
             parts.sort(key=lambda part: part[1]["naive_rmse"] / (part[1]["rmse"] or 1e-30))
             shown, about = parts[:_BREAKDOWN_ROWS], f" (the weakest of {len(parts):,})"
         keys = {"rmse": "RMSE", "mae": "MAE", "naive_rmse": "naive RMSE"}
-        rows = [(name, *(_figure(part[key]) for key in keys)) for name, part in shown]
+        rows = [(name, *(figure(part[key]) for key in keys)) for name, part in shown]
         output.say()
         output.table((kind + about, *keys.values()), rows, numbers=len(keys))

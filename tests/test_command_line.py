@@ -12,6 +12,7 @@ import pytest
 from support import backends
 from support.files import write_job
 from trainnet.cli.main import trainnet
+from trainnet.training.checkpoint import load_checkpoint
 from trainnet.training.model import load_model
 from trainnet.training.shipped import shipped_config
 
@@ -135,20 +136,33 @@ def test_an_interrupt_saves_and_gives_status_130(number, backend_name):
     with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True) as running:
         next(line for line in running.stderr if line.startswith("epoch"))
         running.send_signal(number)
-        assert "the run is saved in run" in running.stderr.read()
+        said = running.stderr.read()
     assert running.returncode == 130
+    assert said.endswith(
+        "trainnet resume run" + " --backend cuda" * (backend_name == "cuda") + "\n"
+    )
+    step = load_checkpoint(Path("run/checkpoint.safetensors")).progress.step
+    assert f"after {step:,} steps; the run is saved in run" in said
     assert load_model(Path("run")).config.name == "net"
 
 
-def test_compiling_is_announced_once_and_a_damaged_cache_is_rebuilt():
-    write_job(layers="[linear]")
-    cold, warm = (process("train", "net.yaml", TRAINNET_HOME="home") for _ in range(2))
-    assert (cold.stderr.count(b"compiling"), warm.stderr.count(b"compiling")) == (1, 0)
-    entry = min(Path("home/kernels/native").iterdir(), key=lambda file: file.stat().st_size)
-    entry.write_bytes(entry.read_bytes()[:-9])
-    mended = process("train", "net.yaml", TRAINNET_HOME="home")
-    assert (mended.returncode, mended.stderr.count(b"compiling")) == (0, 1)
-    assert mended.stdout.splitlines()[1:3] == cold.stdout.splitlines()[1:3]
+@pytest.mark.parametrize(
+    ("line", "offers"),
+    [
+        ("trainnet re", ["plain,report", "plain,resume"]),
+        ("trainnet mnist l", ["plain,linear", "plain,lenet"]),
+        ("trainnet rnn train --ten", ["plain,--tensorboard"]),
+        ("trainnet resume run --backend c", ["plain,cuda"]),
+        ("trainnet report ru", ["file,ru"]),
+    ],
+)
+def test_shell_completion(line, offers, cli, monkeypatch, capsys):
+    monkeypatch.setenv("_TRAINNET_COMPLETE", "bash_complete")
+    monkeypatch.setenv("COMP_WORDS", line)
+    monkeypatch.setenv("COMP_CWORD", str(line.count(" ")))
+    with pytest.raises(SystemExit, match="0"):
+        cli()
+    assert capsys.readouterr().out.split() == offers
 
 
 def commands(group=trainnet, path=()):

@@ -8,30 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
+from kills import assert_same_run
 from numpy.testing import assert_allclose
 
 from support.files import blobs, write_job
-from support.runs import assert_same_run, write_sales
+from support.jobs import write_pictures, write_sales
 from trainnet.cli.progress import Progress
 from trainnet.training.model import load_model
 from trainnet.training.stepper import Stepper
-
-# 52 training images: 7 batches, so an epoch is 4 steps and its last is short.
-EVERYTHING = """
-data:
-  source: arrays
-  path: data.npz
-  split: {validation: 30, test: 18}
-  augment: {shift: 1, rotate: 10, flip: true}
-layers:
-  - {type: convolution, num_output: 4, filter_shape: 3}
-  - batch_norm
-  - {type: dropout, probability: 0.3}
-  - linear
-solver: {type: adam, learning_rate: 0.05, schedule: cosine, warmup_steps: 3, average: 0.5,
-         accumulate: 2}
-train: {epochs: 30, batch_size: 8, patience: 2}
-"""
 
 
 @pytest.fixture
@@ -62,9 +46,8 @@ def outcome(result):
 
 
 def test_a_stop_at_any_step_changes_no_bit(cli, stopped, backend_name):
-    random, on = np.random.default_rng(0), ("--backend", backend_name)
-    np.savez("data.npz", x=random.random((100, 1, 5, 5), np.float32), y=np.arange(100) % 3)
-    Path("net.yaml").write_text(EVERYTHING)
+    write_pictures()
+    on = "--backend", backend_name
     whole = train(cli, "whole", *on)
     assert 3 <= whole["epochs"] < 30  # it stops early
     stopped(1, "train", "net.yaml", "--out", "run", *on)
@@ -138,11 +121,12 @@ def test_a_moved_run_finds_its_moved_data(cli, stopped):
     assert "warning" not in cli("test", "né #1/my run").err
 
 
-def test_many_series_resume(cli, stopped):
+def test_a_recurrent_network_on_many_series_resumes(cli, stopped, backend_name):
     write_sales()
-    whole = train(cli, "whole")
-    stopped(whole["steps"] // 2 + 1, "train", "net.yaml", "--out", "run")
-    assert outcome(cli("resume", "run", "--json").json) == outcome(whole)
+    on = "--backend", backend_name
+    whole = train(cli, "whole", *on)
+    stopped(whole["steps"] // 2 + 1, "train", "net.yaml", "--out", "run", *on)
+    assert outcome(cli("resume", "run", "--json", *on).json) == outcome(whole)
     assert_same_run("run", "whole")
 
 

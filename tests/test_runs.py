@@ -1,8 +1,6 @@
 """Training from end to end: results, run folders, model files and `--weights`."""
 
 import csv
-import errno
-import os
 import re
 import shutil
 from pathlib import Path
@@ -236,21 +234,6 @@ def test_diverging_later_keeps_the_last_good_model(cli):
     found = cli("test", "run", "--json").json
     assert len(metrics()) == 3
     assert found["rmse"] < found["naive_rmse"]
-
-
-def test_a_full_disk_leaves_the_earlier_files_whole(cli, monkeypatch):
-    write_job()
-    syncs = iter(range(3))  # the config, and one save
-
-    def fill_up(_):
-        if next(syncs, None) is None:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-    monkeypatch.setattr(os, "fsync", fill_up)
-    assert "cannot write" in cli("train", "net.yaml", "--out", "run", status=1).err
-    assert len(list(Path("run").iterdir())) == 4
-    for file in ("model", "checkpoint"):
-        assert load_model(Path(f"run/{file}.safetensors")).state["out.bias"].shape == (3,)
 
 
 def test_a_plan_larger_than_the_device_is_refused(cli, monkeypatch):

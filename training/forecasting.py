@@ -16,6 +16,7 @@ from trainnet.netcfg.sources import SeriesSpec
 from trainnet.training.forward import median_weights
 from trainnet.training.model import Model
 from trainnet.training.predicting import Column, Predictions, laid_out, results_of
+from trainnet.training.traces import Outlook
 from trainnet.training.windows import forecast_windows
 
 MAX_FORECAST_ROWS = 10_000_000
@@ -59,7 +60,8 @@ class Forecaster:
             numbers, self.history.series[rows], steps, None if times is None else stamps, origin
         )
         flat = numbers.reshape(len(ids), -1)
-        return Predictions(flat, columns | laid_out({**truth}, own=columns))
+        outlook = Outlook(recording, self.model.config.loss, ids + spec.window - 1, numbers, False)
+        return Predictions(flat, columns | laid_out({**truth}, own=columns), outlook)
 
     def _run(self, x: Array, levels: Array, scales: tuple[Array, Array] | None) -> Array:
         return forecast_windows(self.model, self.backend, x, levels, scales, self.columns)
@@ -95,7 +97,9 @@ class Forecaster:
         times = None if stamps is None else [stamps[row] for row in picked]
         steps_column = np.tile(step_numbers, len(last_rows))
         columns = self._columns(numbers, rows.series[picked], steps_column, times)
-        return Predictions(numbers.reshape(len(picked), -1), columns)
+        when = None if rows.times is None else rows.times[picked]
+        outlook = Outlook(self.recording, self.model.config.loss, last_rows, numbers, True, when)
+        return Predictions(numbers.reshape(len(picked), -1), columns, outlook)
 
     def _require_feedback(self, steps: int) -> None:
         spec = self.spec

@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
+from math import isfinite, nan
 from pathlib import Path
 from time import time, time_ns
 
@@ -57,14 +58,14 @@ def _as_csv(rows: Sequence[Row], has_titles: bool) -> bytes:
 
 def read_metrics(folder: Path) -> list[Row]:
     path = folder / METRICS_FILE
-    with suppress(FileNotFoundError):
-        try:
-            with path.open(encoding="utf-8-sig", newline="") as file:
-                return [{k: float(cell) for k, cell in row.items()} for row in csv.DictReader(file)]
-        except (ValueError, TypeError, csv.Error) as error:
-            advice = "`trainnet resume` writes it again, from the checkpoint"
-            raise InputError(f"{path} is damaged", help=advice, file=path) from error
-    return []
+    if not path.exists():
+        return []
+    with suppress(ValueError, TypeError, csv.Error), path.open(encoding="utf-8-sig") as file:
+        rows = [{name: float(cell) for name, cell in row.items()} for row in csv.DictReader(file)]
+        if all(isfinite(row.get(name, nan)) for row in rows for name in (*_AXES, "learning_rate")):
+            return rows
+    advice = "`trainnet resume` writes it again, from the checkpoint"
+    raise InputError(f"{path} is damaged", help=advice, file=path)
 
 
 def _as_events(rows: Sequence[Row], is_first: bool) -> bytes:

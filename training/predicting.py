@@ -18,6 +18,7 @@ from trainnet.netcfg.sections import InputSpec
 from trainnet.training.engine import Engine
 from trainnet.training.forward import Forward, median_weights, probabilities, quantiles_of
 from trainnet.training.model import Model
+from trainnet.training.traces import Outlook
 
 Column = Sequence[object] | Array
 
@@ -28,6 +29,7 @@ class Predictions:
 
     numbers: Array
     columns: dict[str, Column] = field(default_factory=dict)
+    outlook: Outlook | None = None  # of a series, to plot
 
     @classmethod
     def joined(cls, parts: list["Predictions"], files: list[str]) -> "Predictions":

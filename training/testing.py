@@ -33,7 +33,7 @@ def samples_to_score(
     """Every sample of `data`, or else the config's test split; and the config that fits them."""
     ids = None
     if data is None:
-        dataset = _own_data(model, host.free_memory(), listener)
+        dataset = own_data(model, host.free_memory(), listener)
         recording, ids = (
             (dataset.test, None) if dataset.test else (dataset.main, dataset.split.test)
         )
@@ -71,7 +71,7 @@ def score_model(
     return scorer_for(model, backend, *samples_to_score(model, data, listener), batch).score()
 
 
-def _own_data(model: Model, memory: int, listener: Listener) -> Dataset:
+def own_data(model: Model, memory: int, listener: Listener) -> Dataset:
     assert model.config.data
     fetch_missing(model.config, listener.fetching)
     try:

@@ -1,34 +1,42 @@
-"""Run folders compared, and a small table of many series to train on."""
+"""Two small jobs that between them use most of what a run's files must hold."""
 
 from pathlib import Path
 
 import numpy as np
-import safetensors.numpy
 
+# All that a checkpoint must restore.
+# 52 training images: 7 batches, so an epoch is 4 steps and its last is short.
+PICTURES = """
+data:
+  source: arrays
+  path: data.npz
+  split: {validation: 30, test: 18}
+  augment: {shift: 1, rotate: 10, flip: true}
+layers:
+  - {type: convolution, num_output: 4, filter_shape: 3}
+  - batch_norm
+  - {type: dropout, probability: 0.3}
+  - linear
+solver: {type: adam, learning_rate: 0.05, schedule: cosine, warmup_steps: 3, average: 0.5,
+         accumulate: 2}
+train: {epochs: 30, batch_size: 8, patience: 2}
+"""
 SALES = """
 data: {source: series, path: sales.csv, id: store, time: day, target: units, known: [promo],
        window: 7, horizon: 3, season: 7}
-layers: [flatten, linear]
+layers: [{type: rnn, hidden_size: 4}, linear]
 loss: {type: quantile, quantiles: [0.1, 0.5, 0.9]}
 solver: {type: adam, learning_rate: 0.02}
 train: {epochs: 4, batch_size: 16}
 """
 
 
-def contents(run):
-    """All that an unbroken run and a resumed one must share, bit for bit."""
-    found = {"files": sorted(file.name for file in Path(run).iterdir())}
-    for file in ("model", "checkpoint"):
-        tensors = safetensors.numpy.load_file(Path(run, f"{file}.safetensors"))
-        found |= {f"{file}: {name}": values.tobytes() for name, values in tensors.items()}
-    rows = Path(run, "metrics.csv").read_text().splitlines()
-    return found | {"metrics": [row.rpartition(",")[0] for row in rows]}  # without the seconds
-
-
-def assert_same_run(ours, theirs):
-    ours, theirs = contents(ours), contents(theirs)
-    differing = [key for key in ours | theirs if ours.get(key) != theirs.get(key)]
-    assert not differing, differing
+def write_pictures():
+    """`net.yaml`, on noise in `data.npz`."""
+    x, y = np.random.RandomState(0).randint(0, 256, (100, 1, 5, 5), np.uint8), np.arange(100) % 3
+    np.savez("data.npz", x=x, y=y)
+    Path("net.yaml").write_text(PICTURES)
+    return x, y
 
 
 def write_sales(stores=("north", "south", "west"), days=100):
@@ -42,4 +50,3 @@ def write_sales(stores=("north", "south", "west"), days=100):
             lines.append(f"{store},{np.datetime64('2024-01-01') + day},{promo},{sold}")
     Path("sales.csv").write_text("\n".join(lines) + "\n", encoding="utf-8")
     Path("net.yaml").write_text(SALES)
-    return "net.yaml"
