@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from trainnet.training.checkpoint import load_checkpoint
+from trainnet.training.checkpoint import Progress, load_checkpoint
 from trainnet.training.model import load_model
 
 CONFIG = """
@@ -58,37 +58,67 @@ def assert_files_open(run):
         load_checkpoint(run / "checkpoint.safetensors")
 
 
-def attempt(config, run, options, seconds=None):
-    """Trains or resumes, and is killed that long after it has named its device, which comes before
-    any write. Gives whether it was killed, and how long it went on."""
+def start(config, run, options):
     fresh = ["train", config, "--out", run, "--set", "train.checkpoint_seconds=1e-6"]
     arguments = ["resume", run] if (run / "config.yaml").exists() else fresh
     command = [sys.executable, "-m", "trainnet", *map(str, (*arguments, *options))]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
-        next((line for line in process.stderr if line.startswith(b"device")), None)
-        began = time.perf_counter()
-        try:
-            said = process.communicate(timeout=seconds)[1]
-        except subprocess.TimeoutExpired:
-            process.kill()
-            return True, seconds
+    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+
+
+def wait_for_training(process):
+    for line in process.stderr:
+        assert not line.startswith(b"error"), line
+        if line.startswith(b"training"):
+            return
+
+
+def wait_for_a_save(run, process):
+    while process.poll() is None and not any(run.glob(f".*.{process.pid}.partial")):
+        time.sleep(1e-4)
+
+
+def finish(process):
+    said = process.communicate()[1]
     assert process.returncode == 0, said
-    return False, time.perf_counter() - began
+
+
+def kill_at_random(process, run, chance, seconds):
+    """As it writes its first file, at any moment of training, or in a later save."""
+    where = chance.choice(["first write", "anywhere", "anywhere", "save", "save"])
+    if where != "first write":
+        wait_for_training(process)
+        time.sleep(chance.uniform(0, seconds))
+    if where != "anywhere":
+        wait_for_a_save(run, process)
+        time.sleep(chance.uniform(0, 0.002))
+    process.kill()
+
+
+def progress_of(run):
+    file = run / "checkpoint.safetensors"
+    return load_checkpoint(file).progress if file.exists() else Progress()
 
 
 def survive(config, kills, options=(), seed=0):
-    """In the working folder, with warm kernels. Counts what the kills hit."""
+    """In the working folder. Counts what the kills hit."""
     chance, hits, whole = random.Random(seed), Counter(), Path("unbroken")
-    seconds = attempt(config, whole, options)[1]
+    finish(start(config, whole, options))
+    end = progress_of(whole)
     while hits["kills"] < kills:
-        run, is_killed = Path(f"run-{hits['runs']}"), True
-        while is_killed:
-            wait = chance.uniform(0, seconds / 2) if hits["kills"] < kills else None
-            is_killed = attempt(config, run, options, wait)[0]
+        run, status = Path(f"run-{hits['runs']}"), None
+        while status != 0:
+            is_doomed = hits["kills"] < kills and progress_of(run).step < end.step
+            with start(config, run, options) as process:
+                if is_doomed:
+                    kill_at_random(process, run, chance, end.train_seconds / 2)
+                said = process.communicate()[1]
+            status = process.returncode
+            assert b"error" not in said, said
+            assert status == 0 or is_doomed, status
             assert_files_open(run)
-            hits["kills"] += is_killed
-            hits["inside a save"] += any(run.glob(".*.partial"))
-            hits["before the first save"] += not (run / "checkpoint.safetensors").exists()
+            hits["kills"] += status != 0
+            hits["inside a save"] += any(run.glob(f".*.{process.pid}.partial"))
+            hits["before the first checkpoint"] += progress_of(run).step == 0
         assert_same_run(run, whole)
         hits["runs"] += 1
     return hits
@@ -101,15 +131,15 @@ def main():
     parser.add_argument("--backend", default="native")
     parser.add_argument("--threads", default="1")
     given = parser.parse_args()
-    options, start = ("--backend", given.backend, "--threads", given.threads), Path.cwd()
+    options, outside = ("--backend", given.backend, "--threads", given.threads), Path.cwd()
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         x = np.random.default_rng(0).random((600, 1, 10, 10), np.float32)
         np.savez("data.npz", x=x, y=x[:, 0, :4].sum(-1).argmax(-1))
         Path("net.yaml").write_text(CONFIG)
-        attempt("net.yaml", Path("warm-up"), (*options, "--epochs", 1))
+        finish(start("net.yaml", Path("warm-up"), (*options, "--epochs", 1)))
         hits = survive("net.yaml", given.kills, options, given.seed)
-        os.chdir(start)
+        os.chdir(outside)
     print(", ".join(f"{what}: {count}" for what, count in hits.items()))
     print("After each kill the files opened, and each run ended with the unbroken run's bits.")
 

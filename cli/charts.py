@@ -135,7 +135,7 @@ def by_epoch(axes: Axes, title: str, epochs: Array, lines: Mapping[str, Array], 
         )
         axes.plot(epochs, values, color=color, marker=marker, label=label)
     if kept:
-        axes.axvline(kept, color=_GREY, linewidth=0.8, linestyle=":", label="kept epoch")
+        axes.axvline(kept, color=_INK, linewidth=1, linestyle=":", label="kept epoch")
     finite = np.concatenate([values[np.isfinite(values)] for values in lines.values()])
     if title == "Accuracy":
         axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))

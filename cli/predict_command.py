@@ -152,7 +152,8 @@ def predict(
         columns = {} if path else _lists(predictions)
         rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
         result = {"output": str(path)} if path else {"predictions": rows}
-        output.say_json({"ok": True, "rows": count, **result})
+        drawn = {"plot": str(plot)} if plot else {}
+        output.say_json({"ok": True, "rows": count, **result, **drawn})
     elif path:
         output.fact("wrote", f"{counted(count, 'row')} to {path}", err=True)
     else:

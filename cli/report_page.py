@@ -37,7 +37,7 @@ def _sections(model: Model, history: Sequence[Row], review: Review | str) -> Ite
     if history:
         last = history[-1]
         length = f"{counted(int(last['epoch']), 'epoch')}, {counted(int(last['step']), 'step')}"
-        facts += [f"{length} in {summaries.figure(round(last['seconds'], 2))} s"]
+        facts += [f"{length} in {summaries.figure(last['seconds'])} s"]
     yield tag("h1", config.name)
     yield tag("p", "; ".join(facts + [f"kept epoch {kept}"] * bool(kept)), class_="aside")
     if isinstance(review, str):

@@ -82,7 +82,7 @@ def training_plan(config: Config, batch: int, source: SourceLayout) -> Plan:
     builder.emit(
         ops.Loss(
             kind=kind,
-            setting=setting,
+            setting=float(setting),  # a saved config's 0.0 must find the kernel of a default 0
             x=x,
             targets=targets,
             quantiles=builder.constant(lambda _: np.array(shares), len(shares)) if shares else None,

@@ -94,6 +94,12 @@ def test_the_remaining_steps_follow_the_new_schedule(cli, stopped):
     assert ours[1] != theirs[1]
 
 
+def test_resuming_compiles_nothing(cli, stopped):
+    write_job(layers="[linear]", rest="loss: cross_entropy")
+    stopped(13, "train", "net.yaml", "--out", "run")
+    assert "compiling" not in cli("resume", "run").err
+
+
 def test_a_run_resumes_on_the_other_backend(cli, stopped, backend_name):
     write_job()
     exact = "--precision", "float32", "--epochs", 3

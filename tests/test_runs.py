@@ -234,6 +234,7 @@ def test_diverging_later_keeps_the_last_good_model(cli):
     found = cli("test", "run", "--json").json
     assert len(metrics()) == 3
     assert found["rmse"] < found["naive_rmse"]
+    assert cli("resume", "run", "-l", "1e-9", "--json").json["epochs"] == len(metrics()) == 8
 
 
 def test_a_plan_larger_than_the_device_is_refused(cli, monkeypatch):
