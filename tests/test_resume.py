@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 from support.files import blobs, write_job
 from support.jobs import write_pictures, write_sales
 from trainnet.cli.progress import Progress
+from trainnet.training import checkpoint
 from trainnet.training.model import load_model
 from trainnet.training.stepper import Stepper
 
@@ -162,6 +163,16 @@ def test_rows_after_the_checkpoint_are_not_doubled(cli, stopped):
     assert_same_run("run", "whole")
 
 
+def test_a_checkpoint_need_not_list_every_epoch(cli, stopped, monkeypatch):
+    write_job()
+    train(cli, "whole")
+    monkeypatch.setattr(checkpoint, "_KEPT_ROWS", 2)
+    stopped(50, "train", "net.yaml", "--out", "run")
+    assert cli("resume", "run", "--json").json["epochs"] == 8
+    assert_same_run("run", "whole")
+    assert len(checkpoint.load_checkpoint(Path("run/checkpoint.safetensors")).progress.history) == 2
+
+
 def test_a_run_that_never_saved_starts_again_from_its_own_weights(cli, monkeypatch):
     write_job(layers="[linear]")
     tensors = {"0.weight": np.ones((3, 4), np.float32), "0.bias": np.zeros(3, np.float32)}
@@ -192,14 +203,14 @@ def test_what_cannot_be_resumed_says_why(cli):
         (["run", "--set", "train.batch_size=4"], "cannot change within a run"),
     ):
         assert words in cli("resume", *arguments, status=2).err
-    config, checkpoint = Path("run/config.yaml"), Path("run/checkpoint.safetensors")
+    config, saved = Path("run/config.yaml"), Path("run/checkpoint.safetensors")
     config.write_text(config.read_text().replace("epochs: 8", "epochs: 9"))
     assert "differs from the checkpoint's config" in cli("resume", "run").err
-    checkpoint.write_bytes(checkpoint.read_bytes()[:-1])
+    saved.write_bytes(saved.read_bytes()[:-1])
     assert "--weights run" in cli("resume", "run", status=2).err
-    shutil.copy("run/model.safetensors", checkpoint)
+    shutil.copy("run/model.safetensors", saved)
     assert "is no checkpoint" in cli("resume", "run", status=2).err
-    checkpoint.unlink()
+    saved.unlink()
     assert "has a model, but no checkpoint" in cli("resume", "run", status=2).err
 
 

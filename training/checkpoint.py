@@ -12,6 +12,7 @@ from trainnet.training.model import VERSIONS, Model, model_of
 from trainnet.training.scores import Scores
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
+_KEPT_ROWS = 10_000  # safetensors refuses a header of over 100 MB
 
 Row = dict[str, float]  # of metrics.csv
 
@@ -28,7 +29,16 @@ class Progress:
     steps_over_limit: int = 0
     best_epoch: int = 0
     best_scores: Scores | None = None
-    history: list[Row] = field(default_factory=list)
+    history: list[Row] = field(default_factory=list)  # the latest epochs
+
+    @property
+    def epochs(self) -> int:
+        return int(self.history[-1]["epoch"]) if self.history else 0
+
+    def close_epoch(self, row: Row) -> None:
+        self.history.append(row)
+        del self.history[:-_KEPT_ROWS]
+        self.loss_sum = self.target_count = 0.0
 
     def copy(self) -> "Progress":
         return replace(self, history=list(self.history))

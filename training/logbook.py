@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
+from itertools import islice
 from math import isfinite, nan
 from pathlib import Path
 from time import time, time_ns
@@ -15,6 +16,7 @@ from trainnet.training.checkpoint import Row
 from trainnet.training.run_folder import EVENTS_FILE, METRICS_FILE, event_files
 
 _AXES = ("epoch", "step", "seconds")
+_TYPES: dict[str, type[float]] = {"epoch": int, "step": int}
 
 
 def require_tensorboard() -> None:
@@ -30,6 +32,8 @@ class Logbook:
 
     def __init__(self, folder: Path, history: Sequence[Row], tensorboard: bool) -> None:
         self.metrics, self.events = folder / METRICS_FILE, None
+        if history and history[0]["epoch"] > 1:  # too long a run for its checkpoint to list
+            history = [*read_metrics(folder, int(history[0]["epoch"]) - 1), *history]
         if history:
             storage.write_atomically(self.metrics, _as_csv(history, has_titles=True))
         else:
@@ -56,15 +60,18 @@ def _as_csv(rows: Sequence[Row], has_titles: bool) -> bytes:
     return text.getvalue().encode()
 
 
-def read_metrics(folder: Path) -> list[Row]:
+def read_metrics(folder: Path, most: int | None = None) -> list[Row]:
     path = folder / METRICS_FILE
     if not path.exists():
         return []
     with suppress(ValueError, TypeError, csv.Error), path.open(encoding="utf-8-sig") as file:
-        rows = [{name: float(cell) for name, cell in row.items()} for row in csv.DictReader(file)]
+        lines = islice(csv.DictReader(file), most)
+        rows = [
+            {name: _TYPES.get(name, float)(cell) for name, cell in line.items()} for line in lines
+        ]
         if all(isfinite(row.get(name, nan)) for row in rows for name in (*_AXES, "learning_rate")):
             return rows
-    advice = "`trainnet resume` writes it again, from the checkpoint"
+    advice = "remove it; `trainnet resume` then writes it again, from the checkpoint"
     raise InputError(f"{path} is damaged", help=advice, file=path)
 
 

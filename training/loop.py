@@ -145,7 +145,7 @@ class Trainer:
         return Result(
             run=str(folder),
             backend=self.engine.backend.name,
-            epochs=len(progress.history),
+            epochs=progress.epochs,
             steps=progress.step,
             train_seconds=progress.train_seconds,
             validation=progress.best_scores,
@@ -160,7 +160,7 @@ class Trainer:
     @property
     def _is_over(self) -> bool:
         progress, patience = self.progress, self.config.train.patience or inf
-        is_stale = len(progress.history) - progress.best_epoch >= patience
+        is_stale = progress.epochs - progress.best_epoch >= patience
         return progress.step == self.course.steps or (is_stale and self._is_between_epochs)
 
     def _nothing_left(self) -> Diagnostic:
@@ -207,7 +207,7 @@ class Trainer:
         return self.progress.loss_sum / max(self.progress.target_count, 1) * unit
 
     def _end_epoch(self) -> None:
-        progress, epoch = self.progress, len(self.progress.history) + 1
+        progress, epoch = self.progress, self.progress.epochs + 1
         scores = self.scorers["validation"].score() if "validation" in self.scorers else None
         if progress.step == self.course.steps:
             self.watch.check_end(scores)
@@ -229,8 +229,7 @@ class Trainer:
             **{f"validation_{k}": v for k, v in (scores or {}).items() if k in _TRACKED},
             "seconds": round(progress.train_seconds, 6),
         }
-        progress.history.append(row)
-        progress.loss_sum = progress.target_count = 0.0
+        progress.close_epoch(row)
         self.logbook.add(row)
         self.listener.epoch_ended(row, is_best and scores is not None)
 
