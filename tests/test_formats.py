@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 from safetensors import safe_open
 
+from trainnet.training.logbook import read_metrics
 from trainnet.training.model import VERSIONS
 
 FORMATS = Path(__file__).parent / "formats"
@@ -31,10 +32,14 @@ def test_an_old_run_scores_predicts_and_resumes(kept, cli, backend_name):
     assert scores["loss"] == pytest.approx(expected["loss"], rel=1e-4)
     rows = cli("predict", run, data, *on).json["predictions"]
     for row, then in zip(rows[:3], expected["predictions"], strict=True):
-        assert row == pytest.approx(then, rel=1e-4)
+        assert row == {
+            key: pytest.approx(cell, rel=1e-4) if isinstance(cell, float) else cell
+            for key, cell in then.items()
+        }
     result = cli("resume", run, "--data", data, "--precision", "float32", *on).json
     assert (result["steps"], result["best_epoch"]) == (expected["steps"], expected["best_epoch"])
-    assert_allclose(result["validation"]["loss"], expected["validation_loss"], rtol=1e-2)
+    losses = [row["train_loss"] for row in read_metrics(Path(run))]
+    assert_allclose(losses, expected["train_losses"], rtol=2e-3)
 
 
 @each_run
