@@ -96,7 +96,13 @@ def history_scales(recording: Recording, last_rows: Array) -> tuple[Array, Array
     assert recording.timeline
     series = recording.timeline.series
     assert series is not None
-    own = [recording.inputs[:, place] for place in recording.columns.own_scale]
+    # A column that is seen twice gets one scale, from its present values.
+    inputs = recording.columns.inputs
+    now = {item: place for place, item in enumerate(inputs)}
+    places = [
+        now.get(replace(inputs[at], is_later=False), at) for at in recording.columns.own_scale
+    ]
+    own = [recording.inputs[:, place] for place in places]
     own += list(recording.targets.T) if recording.targets.dtype.kind == "f" else []
     center, spread = np.zeros((2, len(last_rows), len(own)))
     starts = np.searchsorted(series, series[last_rows])

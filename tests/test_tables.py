@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from support.tables import daily, dataset_of, said, write_config
+from trainnet.data.tables import pieces
 
 pytestmark = pytest.mark.usefixtures("cli")
 TABLE = daily()
@@ -95,10 +96,12 @@ def test_init_makes_the_same_choices_for_each(way, cli):
     assert found.lower() == expected.lower()
 
 
-def test_a_long_file_whose_oddities_come_late():
-    table = daily(30_000, start="1900-01-01").assign(sky="rain")
+@pytest.mark.parametrize("piece", [1 << 23, 9000])
+def test_a_long_file_whose_oddities_come_late(piece, monkeypatch):
+    monkeypatch.setattr(pieces, "_PIECE_BYTES", piece)
+    table = daily(30_000, start="1900-01-01").assign(sky="rain\nall day")
     table.loc[29_000, "sky"] = "überall"
-    rows = saved(table, sep=";", decimal=",").splitlines()
+    rows = saved(table, sep=";", decimal=",", lineterminator="\r\n").split("\r\n")
     rows[29_500] = rows[29_500].replace(";1", ";1.", 1).replace(";2", ";2.", 1)
     found = dataset_of(
         lines(*rows, "Summe;1,5;;").encode("cp1252"), "split: {validation: 0, test: 0}"
@@ -136,6 +139,15 @@ def test_months(spelling):
     months = pd.date_range("1962-01-01", periods=120, freq="MS")
     times = dataset_of(TABLE.assign(date=months.strftime(spelling))).main.timeline.times
     assert times.written() == list(months.strftime("%Y-%m-%d"))
+
+
+@pytest.mark.parametrize("spelling", ["{}", "Q{}", "q0{}"])
+def test_years_and_quarters(spelling):
+    quarters = pd.date_range("1962-01-01", periods=120, freq="QS")
+    table = TABLE[["units"]].assign(
+        year=quarters.year, quarter=quarters.quarter.map(spelling.format)
+    )
+    assert dataset_of(table).main.timeline.times.written() == list(quarters.strftime("%Y-%m-%d"))
 
 
 def test_date_and_time_in_separate_columns():

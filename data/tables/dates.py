@@ -46,8 +46,9 @@ def find_time(table: Table, taken: Sequence[str], id: str | None = None) -> tupl
     run = [
         parts[part] for part in PARTS[: next((n for n, p in enumerate(PARTS) if p not in parts), 6)]
     ]
-    if len(run) > 1:
-        return tuple(run)
+    within = [parts[part] for part in ("quarter", "qtr", "week", "period") if part in parts]
+    if len(run) > 1 or (run and within):
+        return (*run, *within[: len(run) == 1])
     series = table.distinct(id)[0] if id else np.zeros(len(table), np.int64)
     order = np.argsort(series, kind="stable")
     for name in (*clocks, *counters(table, taken)):
@@ -147,16 +148,21 @@ def _encoded_dates(table: Table, name: str) -> Array | None:
 
 def _of_parts(table: Table, names: Sequence[str]) -> Times:
     parts = dict(zip(PARTS, map(table.numbers, names), strict=False))
-    if table.kind(names[1]) == "word":
-        words = table.words(names[1])
-        days = [stamps.day_number(f"{word} 1970", "dmy") for word in words.names]
-        parts["month"] = np.array([*days, None], np.float64)[words.codes] // 29.4 + 1
-    if folded(names[1]).startswith(("q", "w")):  # a quarter or a week of the year
-        letter = folded(names[1])[0]
-        texts = [
-            f"{y:.0f}{letter}{n:.0f}" for y, n in zip(parts["year"], parts["month"], strict=True)
+    letter = folded(names[1])[:1]
+    if table.kind(names[1]) == "word" or letter in ("q", "w", "p"):  # such as `Jan`, or `Q1`
+        words, years = table.words(names[1]), np.nan_to_num(parts["year"]).astype(np.int64)
+        if letter not in ("q", "w"):
+            letter = "q" if len(words.names) <= 4 else "m" if len(words.names) <= 12 else "w"
+        periods = [letter * word.isdigit() + word for word in words.names] + [""]
+        pairs, codes = np.unique(np.stack([years, words.codes], 1), axis=0, return_inverse=True)
+        days = [
+            stamps.day_number(f"{year} {periods[code]}", "ymd") for year, code in pairs.tolist()
         ]
-        return _of_days(np.array([stamps.day_number(text, "ymd") for text in texts], np.float64))
+        starts = _of_days(np.array(days, np.float64)[codes.ravel()])
+        if len(names) == 2:
+            return starts
+        months = starts.instants.view("datetime64[us]").astype("datetime64[M]").view(np.int64)
+        parts["month"] = np.where(starts.instants == NO_TIME, np.nan, months % 12 + 1)
     dates = pd.DataFrame(
         {"day": 1} | {part: parts.pop(part) for part in PARTS[:3] if part in parts}
     )
@@ -186,6 +192,8 @@ def _spelled(table: Table, name: str, usual: stamps.Order | None) -> Times:
         return Times.of_numbers((clocks + midnights * DAY) / SECOND)
     if _ISO.fullmatch(table.written(0, name)):
         with suppress(ValueError):  # at the first other spelling
+            if getattr(column.dtype, "storage", None) == "pyarrow":  # several times faster
+                column = column.astype("timestamp[us][pyarrow]").astype("datetime64[us]")
             return _of_datetimes(pd.to_datetime(column, format="ISO8601", cache=False))
     # Few days and few times of day make many stamps, so each is parsed only once.
     codes, distinct = table.distinct(name)

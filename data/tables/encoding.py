@@ -127,8 +127,8 @@ def encoded(rows: Rows, inputs: tuple[Input, ...], memory: int, later: int = 0) 
             column = np.isin(rows.values[item.column], codes[item.column, item.part])
         else:
             column = rows.values[item.column]
-        column = column[later:] if item.is_later else column
-        x[: len(column), place] = column
+        shift = min(later, len(rows) - 1) * item.is_later
+        x[: len(rows) - shift, place] = column[shift:]
     return x
 
 

@@ -123,9 +123,10 @@ def _are_units(row: Row, valued: frozenset[int]) -> bool:
 
 
 def _counts_up(row: Row) -> bool:
-    """The header that pandas writes for columns without names."""
-    written = [cell for cell in row if cell]
-    return len(written) > 2 and written == [str(place) for place in range(len(written))]
+    """Names that are numbers: years, or what pandas writes for columns without names."""
+    numbers = [int(cell) for cell in row if re.fullmatch(r"[0-9]{1,5}", cell)]
+    is_most = len(numbers) > max(2, len(row) / 2) and (numbers[0] == 0 or len(numbers) > 5)
+    return is_most and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
 
 
 def is_footer(row: Row, valued: frozenset[int], is_apart: bool, starts_with_dates: bool) -> bool:

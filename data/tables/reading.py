@@ -65,7 +65,7 @@ def _read_file(path: Path, format: TableFormat, wanted: Sequence[str], memory: i
     if start == b"PK\x03\x04":
         return _read_workbook(path, format, wanted, memory)
     require_fit(str(path), 2 * path.stat().st_size, memory, _FEWER)
-    return text_file.read(str(path), lambda: path.open("rb"), format, wanted)
+    return text_file.read(str(path), path, format, wanted)
 
 
 def _extra(module: str, extra: str) -> Any:
@@ -120,7 +120,7 @@ def _read_workbook(path: Path, format: TableFormat, wanted: Sequence[str], memor
     title = _chosen_sheet(path, sheets, wanted)
     content = sheets[title].encode()
     as_saved = format.model_copy(update={"separator": ",", "encoding": "utf-8", "decimal": None})
-    table = text_file.read(str(path), lambda: io.BytesIO(content), as_saved, wanted)
+    table = text_file.read(str(path), content, as_saved, wanted)
     if len(sheets) > 1:
         table.notes.append(note(f"read the sheet `{title}` of {path}; `data.sheet` picks another"))
 

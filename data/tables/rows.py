@@ -49,8 +49,7 @@ class Rows:
 
     @property
     def begins_series(self) -> Array:
-        begins: Array = np.diff(self.series, prepend=-1) != 0
-        return begins
+        return np.append(True, self.series[1:] != self.series[:-1])[: len(self)]
 
     def lacks(self, names: Collection[str]) -> Array:
         """The rows with a gap in any of these columns."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trainnet.data import gaps
+from trainnet.data.columns import Input
 from trainnet.data.recording import Array, Recording, Timeline, Windows, require_fit
 from trainnet.data.tables import encoding
 from trainnet.data.tables.encoding import Reading
@@ -157,6 +158,7 @@ def _require_every_period(rows: Rows, spec: ResampleSpec, is_strict: bool) -> No
 def _recording(rows: Rows, reading: Reading, spec: SeriesSpec) -> Recording:
     inputs = encoding.inputs_of(rows, reading)
     x = encoding.encoded(rows, inputs, reading.memory, spec.lead + spec.horizon - 1)
+    _hold_last_known(x, rows, inputs, spec.lead + spec.horizon - 1)
     y, filled = encoding.targets_of(rows, spec.target)
     timeline = Timeline(
         edges=np.flatnonzero(np.append(rows.begins_series | rows.follows_gap, True)),
@@ -174,3 +176,13 @@ def _recording(rows: Rows, reading: Reading, spec: SeriesSpec) -> Recording:
         columns=encoding.columns_of(rows, reading, inputs),
         warnings=tuple(rows.table.notes),
     )
+
+
+def _hold_last_known(x: Array, rows: Rows, inputs: tuple[Input, ...], later: int) -> None:
+    """A series' last rows have no later ones. They keep its last value, for the scales' sake."""
+    amounts = [at for at, item in enumerate(inputs) if item.is_later and item.kind == "number"]
+    if amounts:
+        ends = np.searchsorted(rows.series, rows.series, "right") - 1
+        last = np.flatnonzero(np.arange(len(rows)) + later > ends)
+        for place in amounts:
+            x[last, place] = rows.values[inputs[place].column][ends[last]]

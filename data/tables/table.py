@@ -17,7 +17,7 @@ from trainnet.netcfg.fields import folded
 
 Kind = Literal["number", "date", "clock", "word"]
 
-_SAMPLE = 300  # distinct cells that tell a column's kind
+_SAMPLE = 300  # cells that tell a column's kind
 _FEW_WORDS, _MANY_NUMBERS = 10, 20
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -112,7 +112,8 @@ class Table:
         column = self.frame[name]
         if self.is_typed(name) or column.dtype.kind == "M":
             return "number" if self.is_typed(name) else "date"
-        spread = column.iloc[:: max(len(column) // _SAMPLE, 1)].dropna()
+        starts = range(0, len(column), max(len(column) // 10, _SAMPLE // 10))
+        spread = pd.concat([column.iloc[at : at + _SAMPLE // 10] for at in starts]).dropna()
         texts = [str(_plain(cell)) for cell in (spread if len(spread) else column.dropna()[:99])]
         texts = [t for t in texts if not cells.is_blank(t) and not self._is_listed(t)]
         numbers = [text for text in texts if cells.is_number(text)]
@@ -136,9 +137,10 @@ class Table:
             decimal = self._decimal_of(name)
             parsed = [cells.number(c, decimal) if isinstance(c, str) else c for c in distinct]
             values = np.array([*parsed, None], np.float64)[codes]
-        listed = [cells.number(text, ".") for text in self.missing_values]
-        is_wrong = ~(np.abs(values) <= _LARGEST) | np.isin(values, np.array(listed, np.float64))
-        return np.where(is_wrong, np.nan, values) if is_wrong.any() else values
+        listed = [n for text in self.missing_values if (n := cells.number(text, ".")) is not None]
+        if listed or not -_LARGEST <= values.min() <= values.max() <= _LARGEST:
+            return np.where((np.abs(values) > _LARGEST) | np.isin(values, listed), np.nan, values)
+        return values
 
     def _decimal_of(self, name: str) -> cells.Decimal:
         codes, distinct = self.distinct(name)

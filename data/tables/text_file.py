@@ -4,8 +4,9 @@ import csv
 import io
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import islice
+from pathlib import Path
 from typing import IO, Any
 from unicodedata import normalize
 
@@ -13,27 +14,26 @@ import charset_normalizer
 import numpy as np
 import pandas as pd
 
-from trainnet.data.tables import cells, layout, stamps
+from trainnet.data.tables import cells, layout, pieces, stamps
 from trainnet.data.tables.layout import Layout, Row
 from trainnet.data.tables.table import Table
 from trainnet.netcfg.errors import DataError, Source, Span, counted
 from trainnet.netcfg.fields import note
 from trainnet.netcfg.tables import TableFormat
 
-Opener = Callable[[], IO[bytes]]
-
 MAX_COLUMNS = 20_000
 MAX_LINE = 1 << 20  # characters
 _NARROW, _WIDE = ["utf_8", "cp1252"], ["utf_16", "utf_16_le", "utf_16_be", "utf_8"]
+_BLOCK_BYTES = 1 << 17
 _SAMPLE_LINES, _SAMPLE_CHARACTERS, _FOOTER_ROWS = 200, 1 << 18, 30
 # Numbers that pandas can read as they are, with no doubt about what the mark means.
 _PLAIN = {mark: re.compile(rf"-?(0|[1-9]\d{{0,14}})([{mark}]\d+)?([eE][-+]?\d+)?") for mark in ".,"}
 
 
-def read(origin: str, opener: Opener, format: TableFormat, wanted: Sequence[str]) -> Table:
-    encoding = format.encoding or _encoding(origin, opener)
+def read(origin: str, content: Path | bytes, format: TableFormat, wanted: Sequence[str]) -> Table:
+    encoding = format.encoding or _encoding(origin, content)
     try:
-        return _Reader(origin, opener, encoding, format, wanted).table()
+        return _Reader(origin, content, encoding, format, wanted).table()
     except UnicodeError as error:
         advice = "set `data.encoding`, such as `cp1252`, or save the file as UTF-8"
         raise DataError(f"{origin} is not {encoding} text", help=advice, file=origin) from error
@@ -41,10 +41,23 @@ def read(origin: str, opener: Opener, format: TableFormat, wanted: Sequence[str]
         raise _unparsed(origin, str(error)) from error
 
 
-def _encoding(origin: str, opener: Opener) -> str:
-    with opener() as file:
-        blocks = iter(lambda: file.read(1 << 16) + file.readline(MAX_LINE), b"")
-        telling = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
+def _bytes_of(content: Path | bytes) -> IO[bytes]:
+    return content.open("rb") if isinstance(content, Path) else io.BytesIO(content)
+
+
+def _telling_lines(content: Path | bytes) -> bytes:
+    """The first that are not plain ASCII, which may come late in a long file."""
+    block = bytearray(_BLOCK_BYTES)
+    with _bytes_of(content) as file:
+        while count := file.readinto(block):  # type: ignore[attr-defined]
+            is_first = file.tell() == count
+            if not block.isascii() or (is_first and b"\0" in block[:count]):
+                return bytes(block[:count]) + file.readline(MAX_LINE)
+    return b""
+
+
+def _encoding(origin: str, content: Path | bytes) -> str:
+    telling = _telling_lines(content)
     # Left to rank all encodings, the library takes a few accents for Chinese as often as not.
     likely = _WIDE if b"\0" in telling else _NARROW
     sample = telling[: len(telling) & ~1] if likely is _WIDE else telling
@@ -66,14 +79,20 @@ def _unparsed(origin: str, problem: str) -> DataError:
 
 class _Reader:
     def __init__(
-        self, origin: str, opener: Opener, encoding: str, format: TableFormat, wanted: Sequence[str]
+        self,
+        origin: str,
+        content: Path | bytes,
+        encoding: str,
+        format: TableFormat,
+        wanted: Sequence[str],
     ) -> None:
-        self.origin, self.opener, self.encoding, self.format = origin, opener, encoding, format
+        self.origin, self.content, self.encoding, self.format = origin, content, encoding, format
         lines = self._first_lines()
         announced = re.fullmatch(r'"?sep=(.)"?\s*', lines[0]) if lines else None  # Excel's hint
         lines[: bool(announced)] = ["\n"] * bool(announced)
         self.separator = format.mark or (announced and announced[1]) or layout.find_separator(lines)
         rows = layout.rows_of(lines, self.separator)
+        self.is_padded = any(f"{self.separator} " in line or line[:1] == " " for line in lines)
         self.width = max(map(len, rows), default=0)
         if not any(map(any, rows)):
             raise DataError(f"{origin} is empty", file=origin)
@@ -86,7 +105,7 @@ class _Reader:
         self.header_width = self.width if header is None else len(rows[header])
 
     def _open(self) -> IO[str]:
-        return io.TextIOWrapper(self.opener(), self.encoding)
+        return io.TextIOWrapper(_bytes_of(self.content), self.encoding)
 
     def _first_lines(self) -> list[str]:
         lines, size = list[str](), 0
@@ -119,43 +138,47 @@ class _Reader:
 
     def _frame(self, body: list[Row], decimal: cells.Decimal | None) -> pd.DataFrame:
         """Every record from the first of the data on, with a spare column for overlong rows."""
-        plain = _PLAIN[decimal or "."] if decimal else re.compile(r"-?(0|[1-9]\d{0,14})")
         columns = [
             [c for c in column if not cells.is_blank(c)] for column in zip(*body, strict=True)
         ]
-        typed = {at for at, some in enumerate(columns) if some and all(map(plain.fullmatch, some))}
+        typed = {
+            at
+            for at, some in enumerate(columns)
+            if decimal and some and all(map(_PLAIN[decimal].fullmatch, some))
+        }
         gaps = [cell for cell in {c for row in body for c in row} if cells.is_blank(cell)]
         places = range(self.width + 1)
+        # Any other column that pandas might make numbers or truth values of must stay as written.
+        # Saying so of plain text too would halve its speed.
+        as_written = [
+            at
+            for at, some in enumerate(columns)
+            if at not in typed and (not some or any(map(_may_be_converted, some)))
+        ]
         options: dict[str, Any] = {
             "sep": r"\s+" if self.separator == layout.SPACES else self.separator,
             "decimal": decimal if decimal and decimal != self.separator else ".",
-            "dtype": {place: object for place in places if place not in typed or not decimal},
+            "dtype": dict.fromkeys(as_written, object) or None,
             "na_values": {at: ["", "NA", "NaN", *gaps] if at in typed else [""] for at in places},
         }
-        with self._open() as file, warnings.catch_warnings():
+        with _bytes_of(self.content) as file, warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # a stray word, or a footer
-            self._skip(file, self.layout.start)
-            frame: pd.DataFrame = pd.read_csv(
+            return pieces.read_csv(
                 file,
+                self.encoding,
+                self.layout.start,
                 header=None,
                 names=list(places),
                 index_col=False,
                 keep_default_na=False,
                 skip_blank_lines=False,
-                skipinitialspace=True,
+                skipinitialspace=self.is_padded,
                 **options,
             )
-        return frame
 
     def _records(self, file: IO[str]) -> Any:
         lines = iter(file.readline, "")
         return csv.reader((line.lstrip("\ufeff") for line in lines), delimiter=self.separator)
-
-    def _skip(self, file: IO[str], records: int) -> None:
-        if not records and file.read(1) != "\ufeff":
-            file.seek(0)
-        for _ in islice(self._records(file), records):
-            pass
 
     def table(self) -> Table:
         start, header = self.layout.start, self.layout.header
@@ -224,12 +247,16 @@ class _Reader:
         return Span(Source(self.origin, line, first_line=number), number, start + 1, stop - start)
 
 
+def _may_be_converted(cell: str) -> bool:
+    return cells.is_number(cell) or cell.lower() in ("true", "false")
+
+
 def _without_blank_rows(frame: pd.DataFrame, titles: Row) -> pd.DataFrame:
     """Also without repeats of the header, which files that were joined together have."""
     is_blank = np.ones(len(frame), bool)
-    for place in sorted(frame.columns, key=lambda place: frame[place].dtype == object):
+    for place in sorted(frame.columns, key=lambda place: frame[place].dtype.kind not in "if"):
         column = frame[place][is_blank] if not is_blank.all() else frame[place]
-        if column.dtype == object:
+        if column.dtype.kind not in "if":
             title = [*titles, ""][int(place)]
             is_blank[is_blank] = [c != c or str(c).strip() in ("", title) for c in column.tolist()]
         else:

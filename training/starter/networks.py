@@ -5,7 +5,10 @@ from math import log2
 from trainnet.training.starter.page import Page
 
 _FEW_WINDOWS, _MANY_SAMPLES = 1000, 10_000
-_LAST = {"type": "linear", "name": "out"}, "its size follows the data"
+_LAST: tuple[dict[str, object], str] = (
+    {"type": "linear", "name": "out"},
+    "its size follows the data",
+)
 
 
 def _power_of_two(value: float, least: int, most: int) -> int:
@@ -20,7 +23,8 @@ def _train(page: Page, samples: int, rate: float, steps: int, decay: float = 0.0
     average = 0.998 if per_epoch > 1000 else 0.99 if per_epoch > 20 else 0.9
     solver = {"type": "adamw", "learning_rate": rate, "weight_decay": decay, "average": average}
     page.sections["solver"] = solver, ""
-    train = {"epochs": int(epochs), "batch_size": batch, "patience": max(int(epochs) // 6, 4)}
+    patience = max(int(epochs) // (6 if per_epoch > 20 else 3), 4)
+    train = {"epochs": int(epochs), "batch_size": batch, "patience": patience}
     page.sections["train"] = train, "stops early, and keeps the best epoch"
 
 
@@ -28,16 +32,20 @@ def _dense(width: int, name: str) -> tuple[dict[str, object], str]:
     return {"type": "linear", "name": name, "output_size": width}, ""
 
 
-def for_series(page: Page, windows: int, horizon: int) -> None:
-    if windows < _FEW_WINDOWS or (horizon > 1 and windows < 200 * horizon):
-        page.layers = [("flatten", ""), _LAST]
+def for_series(page: Page, windows: int, horizon: int, features: int) -> None:
+    # From zero, the first forecast is the naive one, and stopping early keeps the weights small.
+    last = _LAST[0] | {"filler": {"type": "constant", "value": 0}}, ""
+    # An LSTM shares its weights between steps, so many features need fewer windows there.
+    least = _FEW_WINDOWS / 4 if features > 2 and horizon == 1 else _FEW_WINDOWS
+    if windows < max(least, 200 * horizon):
+        page.layers = [("flatten", ""), last]
         page.facts.append(("network", f"linear, as {windows:,} windows are few for more"))
-        _train(page, windows, 0.003, 20_000)
+        _train(page, windows, 0.002, 20_000)
     elif horizon > 1:
         width = 64 if windows < _MANY_SAMPLES else 128
         inner = [_dense(width, "in")[0], "relu", _dense(width, "back")[0]]
         block = {"type": "sequential", "name": "block", "residual": True, "layers": inner}
-        page.layers = [("flatten", ""), _dense(width, "hidden"), (block, ""), _LAST]
+        page.layers = [("flatten", ""), _dense(width, "hidden"), (block, ""), last]
         page.facts.append(("network", f"a residual network of {width}, on {windows:,} windows"))
         _train(page, windows, 0.001, 20_000, decay=0.1)
     else:

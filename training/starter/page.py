@@ -34,15 +34,6 @@ def _line(start: str, value: object, comment: str) -> str:
     return f"{start} {written(value)}" + f"  # {_printable(comment)}" * bool(comment)
 
 
-def _line(start: str, value: object, comment: str) -> str:
-    """A layer that holds layers gets a line for each."""
-    if isinstance(value, dict) and "layers" in value:
-        keys = [f"{key}: {written(item)}" for key, item in value.items() if key != "layers"]
-        inner = [f"  - {written(layer)}" for layer in value["layers"]]
-        return f"{start} " + "\n    ".join([*keys, "layers:", *inner])
-    return f"{start} {written(value)}" + f"  # {_printable(comment)}" * bool(comment)
-
-
 def one_or_list(names: tuple[str, ...]) -> object:
     return names[0] if len(names) == 1 else names
 

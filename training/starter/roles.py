@@ -13,7 +13,7 @@ from trainnet.data.times import Times
 from trainnet.netcfg.errors import DataError
 from trainnet.netcfg.fields import folded
 
-_TARGETS = ("target", "label", "class", "y", "outcome")
+_TARGETS = ("target", "label", "class", "y", "outcome", "close")
 _ID = re.compile(r".*id|seq(uence)?|series|sample|recording|trial|run|case|instance|unit|group")
 _SENTINEL = re.compile(
     r"-9{2,}(\.9+)?|9{3,}(\.9+)?|-200|-?3276[78]|65535|-?1e\+[23]\d|-?(888+|777+)"
@@ -29,9 +29,13 @@ def has_classes(table: Table, name: str) -> bool:
     return 1 < len(distinct) <= min(labels.FEW, len(values) / 3) and labels.are_whole(distinct)
 
 
+def _varies(table: Table, name: str) -> bool:
+    return choosing.unusable(table, name) is None and table.frame[name].nunique() > 1
+
+
 def guess_target(table: Table, taken: tuple[str, ...]) -> str:
     names = [name for name in table.names if name not in taken]
-    usable = (name for name in reversed(names) if choosing.unusable(table, name) is None)
+    usable = (name for name in reversed(names) if _varies(table, name))
     if named := [name for name in names if folded(name) in _TARGETS]:
         return named[0]
     if not (last := next(usable, None)):

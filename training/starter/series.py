@@ -83,7 +83,7 @@ def start_series(
     count = len(recording.timeline.edges) - 1 if recording.timeline else 1
     windows = max(recording.rows * 7 // 10 - count * (window + spec.horizon - 1), 1)
     page.title = f"Forecasts {hints.listing(spec.target)} {length(spec.horizon)} ahead."
-    networks.for_series(page, windows, spec.horizon)
+    networks.for_series(page, windows, spec.horizon, len(reading.seen))
     has_classes = recording.targets.dtype.kind != "f"
     page.sections.setdefault("loss", ("cross_entropy" if has_classes else "mse", ""))
 

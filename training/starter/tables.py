@@ -66,7 +66,8 @@ def start_table(
     chosen = {
         key: getattr(wish, key) for key in (*given, "window") if key in spec_class.model_fields
     }
-    spec = spec_class.model_construct(**chosen | keys | {"source": kind, "path": str(path)})
+    keys = chosen | keys | {"source": kind, "path": str(path)}
+    spec = spec_class.model_construct(**keys)
     spec = choosing.settled(table, spec)
     if isinstance(spec, SeriesSpec):
         series.start_series(page, table, spec, given, memory)
