@@ -16,7 +16,6 @@ from trainnet.backends.ops import ITEM_BYTES, Op
 from trainnet.netcfg.errors import counted
 from trainnet.netcfg.geometry import Precision
 
-_ALIGNMENT = 64
 _OVERREAD = 128  # bytes past a buffer's end that a kernel may load, and then ignores
 _CYCLES_PER_WORKER = 60_000  # with less to do in a step, a thread costs more than it saves
 _RUNNER = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 7)
@@ -37,9 +36,8 @@ class NativeBackend(Backend):
         return host.free_memory()
 
     def allocate(self, size: int, dtype: str = "float32") -> Buffer:
-        memory = np.empty(size * ITEM_BYTES[dtype] + _ALIGNMENT + _OVERREAD, np.uint8)
-        address = memory.ctypes.data
-        return Buffer(self, address + -address % _ALIGNMENT, size, dtype, memory)
+        memory, address = host.allocate(size * ITEM_BYTES[dtype] + _OVERREAD)
+        return Buffer(self, address, size, dtype, memory)
 
     def share(self, values: Array) -> Buffer:
         values = np.ascontiguousarray(values)
@@ -72,16 +70,22 @@ class NativeBackend(Backend):
             {name: size * (workers if each else 1) for name, size, each in kernels.scratch}
             for kernels in compiled
         ]
+        kept = {
+            tensor.name: sizes.pop(field)
+            for op, sizes in zip(ops, scratch, strict=True)
+            for field, tensor in op.tensors().items()
+            if field in sizes
+        }
         self.require_memory(
-            4 * max((sum(sizes.values()) for sizes in scratch), default=0),
+            4 * (_largest_sum(scratch) + sum(kept.values())),
             "the kernels' working space",
             "lower `train.batch_size` or `--threads`",
         )
+        buffers = {**buffers, **{name: self.allocate(size) for name, size in kept.items()}}
         rows: list[list[int]] = []
         held: list[Buffer] = []
         for op, kernels, own in zip(ops, compiled, self.place_scratch(scratch), strict=True):
-            bound = {field: buffers[tensor.name] for field, tensor in op.tensors().items()}
-            bound |= own
+            bound = {field: buffers[tensor.name] for field, tensor in op.tensors().items()} | own
             held += bound.values()
             for entry in kernels.entries:
                 pointers = [bound[name].address if name in bound else 0 for name in entry.pointers]
@@ -91,7 +95,7 @@ class NativeBackend(Backend):
 
     def place_scratch(self, scratch: list[dict[str, int]]) -> list[dict[str, Buffer]]:
         """Every op works in the same memory, which is then often in the cache already."""
-        whole = self.allocate(max((sum(sizes.values()) for sizes in scratch), default=0))
+        whole = self.allocate(_largest_sum(scratch))
         return [
             {
                 name: whole.part(stop - size, size)
@@ -109,6 +113,10 @@ class NativeBackend(Backend):
             loader().get(op)
         self.report_compiling(len(missing), len(missing))
         return [loader().get(op) for op in ops]
+
+
+def _largest_sum(scratch: list[dict[str, int]]) -> int:
+    return max((sum(sizes.values()) for sizes in scratch), default=0)
 
 
 class NativeProgram(Program):

@@ -10,7 +10,7 @@ from functools import cached_property
 
 from trainnet.backends.native.kernel import LINE, Scratch, ceil_div, even_block, round_up
 from trainnet.backends.native.product import ROW_BLOCK, Product, best_tile
-from trainnet.backends.native.vectors import LANES, Code, Cursor, Index
+from trainnet.backends.native.vectors import LANES, Code, Cursor, Index, zero
 
 _DEPTH_BLOCK = 256
 _B_FLOATS = 48 * 1024
@@ -30,9 +30,17 @@ class Blocked:
     b_is_transposed: bool = False
 
     @property
+    def _copies_a(self) -> bool:
+        return self.a_is_transposed and self.rows > ROW_BLOCK
+
+    @property
+    def _packs_b(self) -> bool:
+        return self.b_is_transposed or self.columns > best_tile(self.rows, self.columns)[1] * LANES
+
+    @property
     def _a_stride(self) -> int:
-        """Of a transposed A's copy: an odd number of lines, so that it spreads over the cache."""
-        return (ceil_div(self._row_block, LINE) | 1) * LINE
+        """Of a transposed A. Its copy's is an odd number of lines, to spread it over the cache."""
+        return (ceil_div(self._row_block, LINE) | 1) * LINE if self._copies_a else self.rows
 
     @property
     def _row_block(self) -> int:
@@ -45,6 +53,7 @@ class Blocked:
             a_rows=((self.rows, 1 if self.a_is_transposed else self.depth),),
             a_depth=((depth, self._a_stride if self.a_is_transposed else 1),),
             columns=self.columns,
+            b_stride=None if self._packs_b else self.columns,
         )
 
     @property
@@ -54,7 +63,7 @@ class Blocked:
 
     @property
     def scratch(self) -> Scratch:
-        a_size = self._a_stride * self.a_is_transposed
+        a_size = self._a_stride * self._copies_a
         return Scratch("blocks", self._product.depth * (self._column_block + a_size), each=True)
 
     def _shares(self, code: Code) -> tuple[Span, Span]:
@@ -98,18 +107,16 @@ class Blocked:
         start, stop = depths or (origin, code.index(self.depth))
         is_split = bool(depths) or product.depth < self.depth
         for left, width in code.blocks(*columns, self._column_block):
-            packed = blocks + left * -panels.depth  # as if the panels before this block were there
             span = left // panels.width, (left + width + panels.width - 1) // panels.width
+            sums_b = rows[0].equals(0) & (rows[1] > 0)
+            if b_sums:
+                with code.when(sums_b):
+                    zero(width, b_sums + left)
             for level, depth in code.blocks(start, stop, product.depth):
-                if self.b_is_transposed:
-                    source = b + (left * self.depth + level)
-                    panels.pack_transposed(source, self.depth, blocks, depth, width)
-                else:
-                    source = b + (level * self.columns + left)
-                    panels.pack(source, self.columns, blocks, depth, width)
+                packed = self._b_block(b, blocks, level, depth, left, width)
                 if b_sums:
-                    with code.when(rows[0].equals(0) & (rows[1] > 0)):
-                        panels.sum_columns(blocks, depth, width, b_sums + left, level > start)
+                    with code.when(sums_b):
+                        product.b_layout.sum_columns(packed, depth, span, b_sums)
                 for top, count, a_part in self._row_blocks(a, blocks, rows, level, depth):
                     product(
                         a_part,
@@ -126,13 +133,29 @@ class Blocked:
                             for row in code.range(top, top + count):
                                 finish(row * self.columns + left, width)
 
+    def _b_block(
+        self, b: Cursor, blocks: Cursor, level: Index, depth: Index, left: Index, width: Index
+    ) -> Cursor:
+        """Where a block's panels would start, if those to its left were there too."""
+        panels = self._product.panels
+        if not self._packs_b:
+            return b + level * self.columns
+        if self.b_is_transposed:
+            panels.pack_transposed(
+                b + (left * self.depth + level), self.depth, blocks, depth, width
+            )
+        else:
+            panels.pack(b + (level * self.columns + left), self.columns, blocks, depth, width)
+        return blocks + left * -panels.depth
+
     def _row_blocks(
         self, a: Cursor, blocks: Cursor, rows: Span, level: Index, depth: Index
     ) -> Iterator[tuple[Index, Index, Cursor]]:
         code, copied = a.code, blocks + self._product.depth * self._column_block
         for top, count in code.blocks(*rows, self._row_block):
-            if not self.a_is_transposed:
-                yield top, count, a + (top * self.depth + level)
+            if not self._copies_a:
+                at = level * self.rows + top if self.a_is_transposed else top * self.depth + level
+                yield top, count, a + at
                 continue
             for step in code.range(0, depth):
                 source = a + ((level + step) * self.rows + top)

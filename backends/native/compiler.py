@@ -64,9 +64,9 @@ def _machine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    reloc = "static" if processor().is_x86 else "default"
+    # Constants lie next to the code; see the loader.
     return target.create_target_machine(
-        processor().name, processor().features, opt=2, reloc=reloc, jit=True
+        processor().name, processor().features, opt=2, reloc="pic", codemodel="small", jit=True
     )
 
 

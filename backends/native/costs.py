@@ -1,10 +1,10 @@
-"""Which way a convolution runs: rough cycles for one sample in one direction, from shapes alone."""
+"""Which way an op runs, from its shapes alone. Cycles are rough, for a sample and a direction."""
 
 from math import inf, prod
 
 from trainnet.backends.native.host import processor
 from trainnet.backends.native.kernel import ceil_div
-from trainnet.backends.ops import Convolution, ConvolutionBackward
+from trainnet.backends.ops import Convolution, ConvolutionBackward, Recurrent
 from trainnet.netcfg.geometry import Window
 
 WINOGRAD_TILE = 6  # inputs along each side; they give 7 - filter outputs
@@ -48,3 +48,10 @@ def suits_sparsity(op: ConvolutionBackward, pooling: Window) -> bool:
     vectors = op.weight.shape[0] // run * _vectors(run)
     cycles = pooling.output_positions * op.weight.shape[1] * (vectors * _SPARSE_MULTIPLY + 2)
     return vectors <= _SPARSE_VECTORS and cycles < min(_direct(op), _winograd(op))
+
+
+def suits_samples_as_lanes(op: Recurrent, inputs: int) -> bool:
+    """Whether the samples fill vectors about as well as the units, and a step fits in registers."""
+    batch, width = op.gates.shape[0], op.weight.shape[0]
+    fits = inputs + width + 4 <= processor().registers
+    return fits and width * _vectors(batch) <= 1.5 * batch * _vectors(width)

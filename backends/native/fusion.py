@@ -1,11 +1,25 @@
 """Neighbouring ops that one native kernel does better than two."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from trainnet.backends.native import costs
-from trainnet.backends.ops import ConvolutionBackward, Op, PoolingBackward, Tensor
+from trainnet.backends.ops import (
+    ConvolutionBackward,
+    Linear,
+    LinearBackward,
+    Op,
+    PoolingBackward,
+    Recurrence,
+    RecurrenceBackward,
+    Tensor,
+)
+
+
+def _tensors(prefix: str, op: Op) -> dict[str, Tensor]:
+    return {f"{prefix}_{name}": tensor for name, tensor in op.tensors().items()}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -17,8 +31,7 @@ class PooledConvolutionBackward(Op):
     convolution: ConvolutionBackward
 
     def tensors(self) -> dict[str, Tensor]:
-        pooled = {f"pool_{name}": tensor for name, tensor in self.pooling.tensors().items()}
-        return pooled | self.convolution.tensors()
+        return _tensors("pool", self.pooling) | self.convolution.tensors()
 
     @property
     def multiplies(self) -> int:
@@ -26,11 +39,54 @@ class PooledConvolutionBackward(Op):
         return self.convolution.multiplies * window.output_positions // window.input_positions
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NarrowRecurrence(Op):
+    """One direction of a recurrent layer of few units, with its input's projection."""
+
+    projection: Linear
+    recurrence: Recurrence
+
+    def tensors(self) -> dict[str, Tensor]:
+        return _tensors("input", self.projection) | self.recurrence.tensors()
+
+    @property
+    def multiplies(self) -> int:
+        return self.projection.multiplies + self.recurrence.multiplies
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NarrowRecurrenceBackward(Op):
+    """Its backward pass, with the gradients of both weights and both biases."""
+
+    projection: LinearBackward
+    recurrence: RecurrenceBackward
+    state: LinearBackward
+
+    def tensors(self) -> dict[str, Tensor]:
+        sides = _tensors("input", self.projection) | _tensors("state", self.state)
+        return sides | self.recurrence.tensors()
+
+    @property
+    def multiplies(self) -> int:
+        return self.projection.multiplies + self.recurrence.multiplies + self.state.multiplies
+
+
+Merger = tuple[Op, list[Op]]  # a fused op, and those that it stands for: it runs at the first
+
+
 def fuse(ops: Sequence[Op]) -> list[Op]:
+    replacements: dict[Op, Op | None] = {}
+    for fused, (first, *others) in (*_pooled_convolutions(ops), *_narrow_recurrences(ops)):
+        replacements[first] = replace(
+            fused, layer=[first, *others][-1].layer, backward=first.backward
+        )
+        replacements |= dict.fromkeys(others)
+    return [kept for op in ops if (kept := replacements.get(op, op))]
+
+
+def _pooled_convolutions(ops: Sequence[Op]) -> Iterator[Merger]:
     uses = Counter(tensor.name for op in ops for tensor in op.tensors().values())
-    fused: list[Op] = []
-    for op in ops:
-        before = fused[-1] if fused else None
+    for before, op in pairwise(ops):
         if (
             isinstance(before, PoolingBackward)
             and isinstance(op, ConvolutionBackward)
@@ -40,9 +96,32 @@ def fuse(ops: Sequence[Op]) -> list[Op]:
             and not before.lengths
             and costs.suits_sparsity(op, before.window)
         ):
-            fused[-1] = PooledConvolutionBackward(
-                pooling=before, convolution=op, layer=op.layer, backward=True
-            )
-        else:
-            fused.append(op)
-    return fused
+            yield PooledConvolutionBackward(pooling=before, convolution=op), [before, op]
+
+
+def _narrow_recurrences(ops: Sequence[Op]) -> Iterator[Merger]:
+    """Both passes or neither, because they lay out what they share in a way of their own."""
+    backs = {op.gates.name: op for op in ops if isinstance(op, RecurrenceBackward)}
+    # Without dx, such an op writes nothing that the ops in between could be using.
+    learners = {
+        (op.x.name, op.dy.name): op
+        for op in ops
+        if isinstance(op, LinearBackward) and op.dweight and op.dbias and not op.dx
+    }
+    for before, op in pairwise(ops):
+        if not (
+            isinstance(before, Linear)
+            and isinstance(op, Recurrence)
+            and before.y.name == op.gates.name
+            and before.bias
+            and costs.suits_samples_as_lanes(op, before.x.shape[1])
+        ):
+            continue
+        if back := backs.get(op.gates.name):
+            projection = learners.get((before.x.name, back.dgates.name))
+            state = learners.get((op.previous.name, (back.dhidden or back.dgates).name))
+            if not projection or not state:
+                continue
+            fused = NarrowRecurrenceBackward(projection=projection, recurrence=back, state=state)
+            yield fused, [back, state, projection]
+        yield NarrowRecurrence(projection=before, recurrence=op), [before, op]

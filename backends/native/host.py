@@ -1,16 +1,20 @@
 """What this machine offers: vector width, cores and memory, within a container's limits."""
 
 import math
+import mmap
 import os
 import platform
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from itertools import cycle
 from pathlib import Path
 
 import psutil
 
 _CGROUP = Path("/sys/fs/cgroup")
+_LINE_BYTES, _HUGE_PAGE = 64, 2 << 20
+_OFFSETS = cycle(range(0, 1 << 16, 83 * _LINE_BYTES))
 
 
 @dataclass(frozen=True)
@@ -66,3 +70,23 @@ def total_memory() -> int:
 def free_memory() -> int:
     unused = total_memory() - psutil.Process().memory_info().rss
     return int(min(psutil.virtual_memory().available, unused))
+
+
+def allocate(size: int) -> tuple[object, int]:
+    """What keeps `size` bytes alive, and their address, which starts a cache line.
+
+    Large ones ask Linux for huge pages: a step sweeps more memory than small pages' translations
+    cover. Each starts at another offset, or all would compete for the same cache sets.
+    """
+    import numpy as np
+
+    if size < _HUGE_PAGE // 2 or not hasattr(mmap, "MADV_HUGEPAGE"):
+        small = np.empty(size + _LINE_BYTES, np.uint8)
+        return small, small.ctypes.data + -small.ctypes.data % _LINE_BYTES
+    offset = next(_OFFSETS)
+    pages = (offset + size + _HUGE_PAGE // 2) // _HUGE_PAGE
+    memory = mmap.mmap(-1, offset + size + 2 * _HUGE_PAGE, mmap.MAP_PRIVATE)
+    address = np.frombuffer(memory, np.uint8).ctypes.data
+    with suppress(OSError):
+        memory.madvise(mmap.MADV_HUGEPAGE, -address % _HUGE_PAGE, pages * _HUGE_PAGE)
+    return memory, address + -address % _HUGE_PAGE + offset

@@ -15,7 +15,10 @@ LINE = 16  # float32 values in a cache line, which two workers should not both w
 @dataclass(frozen=True)
 class Scratch:
     """Float32 memory that lasts for one op. With `each`, every worker has its own: a kernel is
-    given that one, and the next worker's lies `whole_lines(size)` further on."""
+    given that one, and the next worker's lies `whole_lines(size)` further on.
+
+    Scratch that is named after one of the op's tensors takes its place, and lasts as long.
+    """
 
     name: str
     size: int

@@ -62,7 +62,8 @@ class Loader:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         machine = llvm.Target.from_default_triple().create_target_machine(jit=True)
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+        # llvmlite's memory manager keeps an object's sections within reach of each other.
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine, use_lmm=True)
         self._known: dict[str, Compiled] = {}
         self._addresses: dict[str, int] = {}
         self._lock = Lock()

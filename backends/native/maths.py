@@ -27,8 +27,8 @@ def _power_of_two(x: Lanes, scale: float) -> tuple[Lanes, Lanes]:
     limit = 125 / abs(scale)
     x = where(x < -limit, -limit, x)
     x = where(x > limit, limit, x)
-    rounded = x * scale + _ROUNDER
-    rest = x * scale - (rounded - _ROUNDER)
+    rounded = x.times_plus(scale, _ROUNDER)
+    rest = x.times_plus(scale, _ROUNDER - rounded)
     return _polynomial(rest, _POWER_TERMS), (rounded.bits_as(INT) << 23).bits_as(FLOAT)
 
 

@@ -1,5 +1,6 @@
 """A matrix as panels of a few vectors' width, so that a product reads it in one unbroken stream."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainnet.backends.native.kernel import Kernel, ceil_div
@@ -9,7 +10,6 @@ from trainnet.backends.native.vectors import (
     Cursor,
     Index,
     Variable,
-    copy,
     lane_numbers,
     transposed,
     where,
@@ -63,18 +63,29 @@ class Panels:
                     level[0] = where(is_real, vector, 0)
 
     def sum_columns(
-        self, packed: Cursor, depth: Index, columns: Index | int, sums: Cursor, adds: Index | bool
+        self, packed: Cursor, depth: Index, span: tuple[Index, Index] | None, sums: Cursor
     ) -> None:
+        """Adds each column's total to `sums`, for a `span` of panels or for all."""
         code = packed.code
-        totals = code.stack(LANES)
-        for column, count in code.blocks(0, columns, LANES):
-            vector, total = self.vector(packed, column), Variable(code.lanes(0))
+        for number, width in self.each(code, span):
+            panel, lanes = packed + number * (self.depth * self.width), range(0, width, LANES)
+            totals = [Variable(code.lanes(0)) for _ in lanes]
             for level in code.range(0, depth):
-                total.value += vector[level * self.width]
-            totals[0] = total.value
-            with code.when(adds):
-                totals[0] += sums[column]
-            copy(count, totals, sums + column)
+                for at, total in zip(lanes, totals, strict=True):
+                    total.value += panel[level * self.width + at]
+            for at, total in zip(lanes, totals, strict=True):
+                sums.narrowed(width - at)[number * self.width + at] += total.value
+
+    def each(self, code: Code, span: tuple[Index, Index] | None) -> Iterator[tuple[Index, int]]:
+        """The number of each panel from a first one to a stop, and its columns."""
+        whole, rest = divmod(self.columns, self.width)
+        first, stop = span or (code.index(0), code.index(self.count))
+        if whole:
+            for number in code.range(first, stop.at_most(whole)):
+                yield number, self.width
+        if rest:
+            with code.when((stop > whole) & (first < stop)):
+                yield code.index(whole), rest
 
     def packer(self, source: str, target: str, *, transposes: bool, matrices: int = 1) -> Kernel:
         """A kernel that packs dense matrices, which follow each other on both sides."""

@@ -144,6 +144,11 @@ class Product:
     def panels(self) -> Panels:
         return Panels(self.depth, self.columns, best_tile(self.rows, self.columns)[1] * LANES)
 
+    @property
+    def b_layout(self) -> Panels:
+        """B as it is given. With `b_stride`, it has the columns of one panel at most."""
+        return Panels(self.depth, self.columns, self.b_stride) if self.b_stride else self.panels
+
     def __call__(
         self,
         a: Cursor,
@@ -190,18 +195,12 @@ class Product:
                         base = first_base.unless(is_later, target)
                     _store(row_sums, target, width, base)
 
-        whole_panels, last_width = divmod(self.columns, panel)
-        first_panel, stop_panel = panels or (code.index(0), code.index(self.panels.count))
         block = round_up(min(ROW_BLOCK, self.rows), self.tile_rows)
         for first, count in code.blocks(0, rows or self.rows, block):
             offsets = self._offsets(first, count, block)
             for level, steps in code.blocks(0, outer, depth_block) if is_split else [(0, outer)]:
-                if whole_panels:
-                    for number in code.range(first_panel, stop_panel.at_most(whole_panels)):
-                        tiles(number, panel, level, steps)
-                if last_width:
-                    with code.when((stop_panel > whole_panels) & (first_panel < stop_panel)):
-                        tiles(code.index(whole_panels), last_width, level, steps)
+                for number, width in self.panels.each(code, panels):
+                    tiles(number, width, level, steps)
 
     def _rows_from(self, row: Index) -> list[Index]:
         return [row + i for i in range(self.tile_rows)]

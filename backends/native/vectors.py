@@ -8,7 +8,7 @@ registers; `code.range` and `code.when` are the loops and branches that remain a
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 from llvmlite import ir
 
@@ -232,7 +232,7 @@ class Lanes:
     def __lt__(self, other: "Lanes | Index | float") -> "Lanes":
         return self.compare("<", other)
 
-    def __gt__(self, other: "Lanes | float") -> "Lanes":
+    def __gt__(self, other: "Lanes | Index | float") -> "Lanes":
         return self.compare(">", other)
 
     __radd__ = __add__
@@ -251,6 +251,13 @@ class Lanes:
 
     def to_float(self) -> "Lanes":
         return Lanes(self.code, self.code.builder.sitofp(self.ir, ir.VectorType(FLOAT, LANES)))
+
+    def times_plus(self, factor: float, term: "Lanes | float") -> "Lanes":
+        """With one rounding where the processor can, even if the product has other uses."""
+        arguments = self.ir, self._other(factor), self._other(term)
+        return Lanes(
+            self.code, self.code.call(f"llvm.fmuladd.v{LANES}f32", self.ir.type, *arguments)
+        )
 
     def sqrt(self) -> "Lanes":
         return Lanes(self.code, self.code.call(f"llvm.sqrt.v{LANES}f32", self.ir.type, self.ir))
@@ -372,8 +379,8 @@ def vectors_of(code: Code, count: Index | int) -> Iterator[tuple[Index | int, in
     """The (start, width) of each vector that covers `count` values: a loop, then what is left."""
     whole = count // LANES * LANES
     if isinstance(whole, Index) or whole:
-        is_short = isinstance(whole, int) and whole == LANES
-        for start in [0] if is_short else code.range(0, whole, LANES):
+        is_short = isinstance(whole, int) and whole <= 2 * LANES
+        for start in range(0, cast(int, whole), LANES) if is_short else code.range(0, whole, LANES):
             yield start, LANES
     if isinstance(count, Index):
         for start in code.range(whole, count):

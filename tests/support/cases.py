@@ -111,6 +111,10 @@ CASES = [
         ragged(f"rnn-{cell}-{way}-{mode}-{depth}", [6, 3], linear(5), rnn(cell, 5, direction_mode=way, input_mode=mode, num_layers=depth, dropout_probability=0.3 * (depth - 1)))
         for cell, way, mode, depth in product(("lstm", "gru", "tanh", "relu"), ("unidirectional", BOTH), ("linear_input", "skip_input"), (1, 2))
     ),
+    *(
+        ragged(f"rnn-narrow-{cell}-{output}", [6, 2], rnn(cell, 3, direction_mode=BOTH, output=output), batch=37)
+        for cell, output in (("lstm", "last"), ("gru", "sequence"), ("tanh", "sequence"))
+    ),
     case("rnn-every-step", [7, 3], rnn("gru", 19, direction_mode=BOTH, output="sequence"), sequence=True, batch=53),
     ragged("rnn-frozen", [6, 3], linear(5), rnn("lstm", 5, frozen=True)),
     ragged("rnn-wide-lstm", [4, 3], rnn("lstm", 100, direction_mode=BOTH), batch=3),

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from trainnet.backends import ops
-from trainnet.backends.native.fusion import PooledConvolutionBackward
+from trainnet.backends.native import fusion
 from trainnet.backends.native.kernel import Parts
 from trainnet.backends.native.kernels import (
     activation,
@@ -15,6 +15,7 @@ from trainnet.backends.native.kernels import (
     layout,
     linear,
     loss,
+    narrow_recurrence,
     pooled_convolution,
     pooling,
     recurrence,
@@ -51,7 +52,12 @@ BUILDERS: dict[type[ops.Op], Callable[[Any], Parts]] = {
 }
 
 
+FUSED_BUILDERS: dict[type[ops.Op], Callable[[Any], Parts]] = {
+    fusion.PooledConvolutionBackward: pooled_convolution.backward,
+    fusion.NarrowRecurrence: narrow_recurrence.forward,
+    fusion.NarrowRecurrenceBackward: narrow_recurrence.backward,
+}
+
+
 def build(op: ops.Op) -> Parts:
-    if isinstance(op, PooledConvolutionBackward):
-        return pooled_convolution.backward(op)
-    return BUILDERS[type(op)](op)
+    return (BUILDERS | FUSED_BUILDERS)[type(op)](op)

@@ -9,7 +9,6 @@ from trainnet.backends.native.kernel import Kernel, Parts, Scratch, ceil_div
 from trainnet.backends.native.kernels import winograd
 from trainnet.backends.native.kernels.activation import activate_in_place, gate_in_place
 from trainnet.backends.native.kernels.partials import combining, gradient_partials
-from trainnet.backends.native.packing import Panels
 from trainnet.backends.native.product import Product, best_tile, extent, offset_of
 from trainnet.backends.native.vectors import LANES, Code, Cursor, zero
 from trainnet.backends.native.windows import Windows
@@ -99,7 +98,7 @@ def _weight_gradient(op: ConvolutionBackward, windows: Windows) -> Parts:
         columns=outputs,
         b_stride=None if packs else outputs,
     )
-    panels = product.panels if packs else Panels(product.depth, outputs, outputs)
+    panels = product.b_layout
     partial = gradient_partials(inputs, outputs)
 
     def kernel(
@@ -115,7 +114,7 @@ def _weight_gradient(op: ConvolutionBackward, windows: Windows) -> Parts:
                 b = packed
             product(a, b, partials, adds=True, depth=rows)
             if op.dbias:
-                panels.sum_columns(b, rows, outputs, partials + inputs * outputs, adds=True)
+                panels.sum_columns(b, rows, None, partials + inputs * outputs)
 
     if packs:
         yield Scratch("packed", panels.size, each=True)

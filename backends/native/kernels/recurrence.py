@@ -8,15 +8,15 @@ wait at zero for the first real step in either direction.
 from collections.abc import Iterator
 from dataclasses import replace
 
-from trainnet.backends.native.kernel import Kernel, Parts, Scratch, round_up
-from trainnet.backends.native.maths import activate, activate_backward, sigmoid, tanh
+from trainnet.backends.native.kernel import LINE, Kernel, Parts, Scratch, round_up
+from trainnet.backends.native.kernels.cells import gate_gradients, next_state
+from trainnet.backends.native.maths import sigmoid, tanh
 from trainnet.backends.native.product import Product, best_tile
 from trainnet.backends.native.vectors import (
     LANES,
     Code,
     Cursor,
     Index,
-    Lanes,
     along,
     copy,
     lane_numbers,
@@ -24,9 +24,10 @@ from trainnet.backends.native.vectors import (
     where,
     zero,
 )
-from trainnet.backends.ops import Activation, Recurrence, RecurrenceBackward, Recurrent
+from trainnet.backends.ops import Recurrence, RecurrenceBackward, Recurrent
 
 _GROUP = 16  # samples whose states stay in the cache from step to step
+_CACHED_FLOATS = 32 * 1024
 
 
 class _Sizes:
@@ -44,6 +45,14 @@ class _Sizes:
         for i in first.code.range(0, count):
             yield i, (first + i) * self.steps + step
 
+    def fetch(self, row: Index, gates: Cursor, *states: Cursor) -> None:
+        """The next step's row: samples lie too far apart for the processor to guess it."""
+        if self.batch * self.steps * self.wide > _CACHED_FLOATS:
+            for size, tensors in ((self.wide, [gates]), (self.width, states)):
+                for at in row.code.range(row * size, (row + 1) * size, LINE):
+                    for tensor in filter(None, tensors):
+                        tensor.prefetch(at)
+
 
 def _open_gates(op: Recurrence, gates: Cursor, recalled: Cursor) -> None:
     """The gates that need only their sums, as one run. tanh(x) is 2 sigmoid(2 x) - 1."""
@@ -57,23 +66,6 @@ def _open_gates(op: Recurrence, gates: Cursor, recalled: Cursor) -> None:
             scale = where(gate < 0, 1, where(gate < width, 2, 1))
             opened = sigmoid((gates.narrowed(count)[at] + recalled[at]) * scale)
             gates.narrowed(count)[at] = opened * scale + (1 - scale)
-
-
-def _next_state(
-    op: Recurrence, gates: Cursor, recalled: Cursor, h: Lanes, c: Cursor, memory: Cursor
-) -> Lanes:
-    width = op.weight.shape[0]
-    if op.cell == "lstm":
-        enter, forget, fresh, show = (gates[gate * width] for gate in range(4))
-        memory[0] = old = c[0]
-        c[0] = new = forget * old + enter * fresh
-        return show * tanh(new)
-    if op.cell == "gru":
-        memory[0] = term = recalled[2 * width]
-        gates[2 * width] = fresh = tanh(gates[2 * width] + gates[0] * term)
-        return fresh + gates[width] * (h - fresh)
-    gates[0] = value = activate(Activation(op.cell), gates[0] + recalled[0])
-    return value
 
 
 def forward(op: Recurrence) -> Parts:
@@ -108,6 +100,7 @@ def forward(op: Recurrence) -> Parts:
                 step = n.steps - 1 - tick if op.direction else tick
                 product(h, packed, recalled, bias=bias, rows=count)
                 for i, row in n.samples(first, count, step):
+                    n.fetch(row - 1 if op.direction else row + 1, gates, previous, memory)
                     _open_gates(op, gates + row * n.wide, recalled + i * n.wide_pitch)
                 for i, row in n.samples(first, count, step):
                     is_real = step < lengths.number(first + i)
@@ -115,16 +108,14 @@ def forward(op: Recurrence) -> Parts:
                         for at, width in vectors_of(code, n.width):
                             own, place = i * n.pitch + at, row * n.width + at
                             previous.narrowed(width)[place] = old = h[own]
-                            h[own] = new = _next_state(
-                                op,
-                                (gates + (row * n.wide + at)).narrowed(width),
-                                recalled + (i * n.wide_pitch + at),
-                                old,
-                                c + own,
-                                (memory + place).narrowed(width),
-                            )
+                            opened = (gates + (row * n.wide + at)).narrowed(width)
+                            sums = recalled + (i * n.wide_pitch + at)
+                            state = next_state(op.cell, opened, sums, n.width, old, c[own])
+                            h[own], c[own] = state.h, state.c
+                            if memory:
+                                memory.narrowed(width)[place] = state.memory
                             if not op.last:
-                                output(row).narrowed(width)[at] = new
+                                output(row).narrowed(width)[at] = state.h
                     with code.when(~is_real):
                         zero(n.width, previous + row * n.width)
                         if not op.last:
@@ -139,45 +130,16 @@ def forward(op: Recurrence) -> Parts:
     yield Kernel(kernel)
 
 
-def _gate_gradients(
-    op: RecurrenceBackward,
-    gates: list[Lanes],
-    dh: Lanes,
-    *,
-    previous: Cursor,
-    memory: Cursor,
-    shown: Cursor,
-    carried: Cursor,
-) -> list[Lanes]:
-    """`carried` skips the weights: the gradient of an LSTM's cell, or of a GRU's kept state."""
-    if op.cell == "lstm":
-        (enter, forget, fresh, show), cell, squashed = gates, memory[0], shown[0]
-        dc = carried[0] + dh * show * (1 - squashed * squashed)
-        carried[0] = dc * forget
-        return [
-            dc * fresh * enter * (1 - enter),
-            dc * forget * cell * (1 - forget),
-            dc * enter * (1 - fresh * fresh),
-            dh * show * squashed * (1 - show),
-        ]
-    if op.cell == "gru":
-        (reset, keep, fresh), dh = gates, dh + carried[0]
-        carried[0] = dh * keep
-        dfresh = dh * (1 - keep) * (1 - fresh * fresh)
-        dreset = dfresh * memory[0] * reset * (1 - reset)
-        return [dreset, dh * (previous[0] - fresh) * keep * (1 - keep), dfresh]
-    return [activate_backward(Activation(op.cell), gates[0], dh)]
-
-
 def backward(op: RecurrenceBackward) -> Parts:
     n, directions = _Sizes(op, op.weight.shape[0]), op.dy.shape[2]
+    sums_pitch = n.wide_pitch + LINE  # or wide rows would share their cache sets
     product = Product(
-        a_rows=((n.group, n.wide_pitch + LANES),),
+        a_rows=((n.group, sums_pitch),),
         a_depth=((n.wide, 1),),
         columns=n.pitch,
         whole_tiles=True,
     )
-    panels, sums_pitch = replace(product.panels, columns=n.width), n.wide_pitch + LANES
+    panels = replace(product.panels, columns=n.width)
     size = n.group * (3 * n.pitch + sums_pitch) + n.pitch
 
     def kernel(
@@ -198,22 +160,20 @@ def backward(op: RecurrenceBackward) -> Parts:
         def cell(i: Index, row: Index, incoming: Cursor) -> None:
             for at, width in vectors_of(code, n.width):
                 own, place, gate = i * n.pitch + at, row * n.width + at, row * n.wide + at
-                values = [gates[gate + offset] for offset in n.gates]
-                results = _gate_gradients(
-                    op,
-                    values,
+                given, recalled, carried[own] = gate_gradients(
+                    op.cell,
+                    [gates[gate + offset] for offset in n.gates],
                     dh[own] + incoming[at],
-                    previous=previous + place,
-                    memory=memory + place,
-                    shown=shown + own,
-                    carried=carried + own,
+                    previous=previous[place],
+                    memory=(memory or previous)[place],
+                    shown=shown[own],
+                    carried=carried[own],
                 )
-                for offset, result in zip(n.gates, results, strict=True):
-                    dgates.narrowed(width)[gate + offset] = result
-                    if op.dhidden:
-                        result = result * values[0] if offset == n.gates[2] else result
-                        dhidden.narrowed(width)[gate + offset] = result
-                    dsums.narrowed(width)[i * sums_pitch + at + offset] = result
+                for offset, for_input, for_state in zip(n.gates, given, recalled, strict=True):
+                    dgates.narrowed(width)[gate + offset] = for_input
+                    dsums.narrowed(width)[i * sums_pitch + at + offset] = for_state
+                    if dhidden:
+                        dhidden.narrowed(width)[gate + offset] = for_state
 
         for first, count in code.blocks(*code.share(n.batch), n.group):
             zero(size, states)
@@ -229,6 +189,7 @@ def backward(op: RecurrenceBackward) -> Parts:
                             shown[i * n.pitch + at] = tanh(new)
                 for i, row in n.samples(first, count, step):
                     length = lengths.number(first + i)
+                    n.fetch(row + 1 if op.direction else row - 1, gates, memory)
                     with code.when(step < length):
                         source = first + i if op.last else row
                         incoming = dy + (source * directions + op.direction) * n.width
@@ -238,7 +199,7 @@ def backward(op: RecurrenceBackward) -> Parts:
                         cell(i, row, incoming)
                     with code.when(~(step < length)):
                         zero(n.wide, dsums + i * sums_pitch)
-                        for out in (dgates, dhidden)[: 1 + bool(op.dhidden)]:
+                        for out in filter(None, (dgates, dhidden)):
                             zero(n.wide, out + row * n.wide)
                 with code.when(tick < n.steps - 1):
                     product(dsums, transposed, dh, rows=count)
