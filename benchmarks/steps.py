@@ -16,7 +16,7 @@ from pathlib import Path
 
 WORKLOADS = Path(__file__).with_name("workloads")
 NEIGHBOURS = Path(__file__).with_name("neighbours")
-HOPELESS = 2.5  # a peer this many times slower than another sits out after two rounds
+HOPELESS = 3  # a peer that has never come within this factor of another sits out
 
 
 def names_in(folder):
@@ -37,7 +37,8 @@ def contenders(config, backend):
     jax = ["jit", "scan"]
     if has_rnn:
         jax += [f"{variant} unrolled" for variant in jax]
-    return ["trainnet", *(f"torch {name}" for name in torch), *(f"jax {name}" for name in jax)]
+    peers = [*(f"torch {name}" for name in torch), *(f"jax {name}" for name in jax)]
+    return ["trainnet", *peers, *["floor multiplies", "floor memory"] * (backend == "native")]
 
 
 def read_job(workload, options):
@@ -59,6 +60,8 @@ def serve(pipe, workload, name, options):
         from trainnet.training.timing import StepTimer
 
         run = StepTimer(job, open_backend(options.backend, threads=options.threads)).train
+    elif name.startswith("floor"):
+        run = __import__("floors").build(job.plan, options.threads, name)
     else:
         peer = __import__(f"peer_{name.split()[0]}")
         device = "cuda" if options.backend == "cuda" else "cpu"
@@ -79,7 +82,11 @@ def serve(pipe, workload, name, options):
 
 
 def is_hopeless(name, rounds):
-    peers = {peer: min(times) for peer, times in rounds.items() if peer != "trainnet"}
+    peers = {
+        peer: min(times)
+        for peer, times in rounds.items()
+        if times and peer.startswith(("torch", "jax"))
+    }
     return name in peers and peers[name] > HOPELESS * min(peers.values())
 
 
@@ -101,7 +108,7 @@ def measure(workload, options):
     rounds = {name: [] for name in pipes}
     for done in range(options.rounds):
         for name, pipe in pipes.items():
-            if done >= 2 and is_hopeless(name, rounds):
+            if done and is_hopeless(name, rounds):
                 continue
             time.sleep(0.03)  # the last contender's threads stop spinning
             pipe.send(True)

@@ -1,0 +1,72 @@
+"""The least that a step could take on this processor, measured beside the real thing.
+
+There are two floors, and the higher one counts. `multiplies` runs as many multiply-adds as the
+step's products need after Winograd and pooling's sparsity, on registers alone. `memory` reads and
+writes each byte of the step's tensors once.
+"""
+
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from trainnet.backends import ops
+from trainnet.backends.native import costs, fusion, kernels
+from trainnet.backends.native.backend import NativeBackend
+from trainnet.backends.native.kernel import Kernel, ceil_div
+from trainnet.backends.native.vectors import LANES, Variable
+
+CHAINS = 12  # independent sums, enough to hide a multiply's latency
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Multiply(ops.Op):
+    count: int
+    x: ops.Tensor
+
+    @property
+    def multiplies(self):
+        return self.count
+
+
+def multiply(op):
+    def kernel(code, x):
+        factor, sums = x[0], [Variable(x[chain]) for chain in range(CHAINS)]
+        for _ in code.range(*code.share(op.count // (CHAINS * LANES))):
+            for total in sums:
+                total.value = total.value * factor + factor
+        x[0] = sum((total.value for total in sums), factor)
+
+    yield Kernel(kernel)
+
+
+def needed_multiplies(op):
+    if isinstance(op, ops.Convolution | ops.ConvolutionBackward) and costs.suits_winograd(op):
+        side, axes = costs.WINOGRAD_TILE, op.window.axes
+        tiles = prod(ceil_div(axis.output, side + 1 - axis.filter) for axis in axes)
+        return op.multiplies * tiles * side**2 // (op.window.output_positions * op.window.taps)
+    return op.multiplies
+
+
+class EveryThread(NativeBackend):
+    def workers_for(self, ops):
+        return self.threads
+
+
+def build(plan, threads, variant):
+    """`run(steps)`, on as many threads as trainnet would use."""
+    backend = EveryThread(NativeBackend(threads).workers_for(plan.ops))
+    if "multiplies" in variant:
+        kernels.FUSED_BUILDERS[Multiply] = multiply
+        x = ops.Tensor("x", (CHAINS + LANES,))
+        op = Multiply(count=sum(map(needed_multiplies, fusion.fuse(plan.ops))), x=x)
+    else:
+        host_side = {
+            tensor.name for tensor in (plan.gather.order, plan.gather.schedule, plan.results)
+        }
+        blocks = [block for block in plan.blocks if block.members[0][0].name not in host_side]
+        x = ops.Tensor("x", (sum(block.size for block in blocks),))
+        op = ops.Activate(activation=ops.Activation("relu"), x=x, y=x)
+    buffer = backend.allocate(x.size)
+    backend.write(buffer, np.zeros(x.size))
+    return backend.compile([op], {"x": buffer}).run
