@@ -94,12 +94,12 @@ def seconds_on_a_terminal(config, settings):
         running = subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=theirs)
         os.close(theirs)
         ends = []
-        with open(ours, "rb", buffering=0) as terminal, suppress(OSError):  # raised at its end
+        with os.fdopen(ours, "rb", buffering=0) as terminal, suppress(OSError):  # raised at its end
             while shown := terminal.read(1 << 16):
-                ends += [time.perf_counter()] * len(re.findall(rb"validation [^\r\n]*\r\n", shown))
+                ends += [time.perf_counter()] * len(re.findall(rb"epoch \d+ +loss", shown))
         result = json.loads(running.communicate()[0])
     epochs = result["epochs"]
-    return (ends[epochs - 1] - ends[0]) / (result["steps"] * (epochs - 1) / epochs)
+    return (ends[-1] - ends[0]) / (result["steps"] * (epochs - 1) / epochs)
 
 
 def real():

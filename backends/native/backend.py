@@ -11,13 +11,13 @@ import numpy as np
 from trainnet.backends.interface import Array, Backend, Buffer, Program
 from trainnet.backends.native import host
 from trainnet.backends.native.fusion import fuse
-from trainnet.backends.native.loader import ABANDONED, ROW_CELLS, Compiled, loader
+from trainnet.backends.native.loader import ABANDONED, GIVE_WAY, ROW_CELLS, Compiled, loader
 from trainnet.backends.ops import ITEM_BYTES, Op
 from trainnet.netcfg.errors import counted
 from trainnet.netcfg.geometry import Precision
 
 _OVERREAD = 128  # bytes past a buffer's end that a kernel may load, and then ignores
-_CYCLES_PER_WORKER = 60_000  # with less to do in a step, a thread costs more than it saves
+_CYCLES_PER_WORKER = 100_000  # with less to do in a step, a thread costs more than it saves
 _RUNNER = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 7)
 
 
@@ -83,15 +83,17 @@ class NativeBackend(Backend):
         )
         buffers = {**buffers, **{name: self.allocate(size) for name, size in kept.items()}}
         rows: list[list[int]] = []
+        team = self.allocate(GIVE_WAY + 1, "int64")
         held: list[Buffer] = []
         for op, kernels, own in zip(ops, compiled, self.place_scratch(scratch), strict=True):
-            bound = {field: buffers[tensor.name] for field, tensor in op.tensors().items()} | own
+            bound = {field: buffers[tensor.name] for field, tensor in op.tensors().items()}
+            bound |= own | {"team": team}
             held += bound.values()
             for entry in kernels.entries:
                 pointers = [bound[name].address if name in bound else 0 for name in entry.pointers]
                 unused = [0] * (ROW_CELLS - 1 - len(pointers))
                 rows.append([loader().address(entry), *pointers, *unused])
-        return NativeProgram(loader().address(runner.entries[0]), rows, workers, held)
+        return NativeProgram(loader().address(runner.entries[0]), rows, workers, team, held)
 
     def place_scratch(self, scratch: list[dict[str, int]]) -> list[dict[str, Buffer]]:
         """Every op works in the same memory, which is then often in the cache already."""
@@ -121,37 +123,35 @@ def _largest_sum(scratch: list[dict[str, int]]) -> int:
 
 class NativeProgram(Program):
     def __init__(
-        self, runner: int, rows: list[list[int]], workers: int, held: list[Buffer]
+        self, runner: int, rows: list[list[int]], workers: int, team: Buffer, held: list[Buffer]
     ) -> None:
         self.workers = workers
         self._runner = _RUNNER(runner)
         self._table = np.array(rows, np.int64).reshape(len(rows), ROW_CELLS)
-        self._held = held
-        self._team = ThreadPoolExecutor(max(workers - 1, 1))  # starts threads only on demand
+        self._held = [team, *held]
+        self._team = np.ctypeslib.as_array((ctypes.c_int64 * team.size).from_address(team.address))
+        self._threads = ThreadPoolExecutor(max(workers - 1, 1))  # starts them only on demand
         if sys.platform == "win32":
             give_way = ctypes.windll.kernel32.SwitchToThread
         else:
             give_way = ctypes.CDLL(None).sched_yield
-        self._give_way = ctypes.cast(give_way, ctypes.c_void_p).value or 0
+        self._team[GIVE_WAY] = ctypes.cast(give_way, ctypes.c_void_p).value or 0
 
     def run(self, times: int = 1) -> None:
-        # The job, the runner's unused result, and the barrier's count on a cache line of its own.
-        cells = np.zeros(32, np.int64)
-        cells[:3] = len(self._table), times, self._give_way
-        job = cells.ctypes.data
-        result, counter = job + 4 * 8, job + 16 * 8
+        job = np.array([len(self._table), times], np.int64)
+        pointers = self._table.ctypes.data, job.ctypes.data, self._team.ctypes.data
+        self._team[0] = 0
 
         def work(worker: int) -> None:
-            table = self._table.ctypes.data
-            self._runner(result, result, worker, self.workers, table, job, counter)
+            self._runner(0, 0, worker, self.workers, *pointers)
 
         started = []
         try:
             for worker in range(1, self.workers):
-                started.append(self._team.submit(work, worker))
+                started.append(self._threads.submit(work, worker))
             work(0)
         except BaseException:
-            cells[16] = ABANDONED  # or the others would wait for this thread forever
+            self._team[0] = ABANDONED  # or the others would wait for this thread forever
             raise
         finally:
             wait(started)

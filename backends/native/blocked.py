@@ -13,6 +13,7 @@ from trainnet.backends.native.product import ROW_BLOCK, Product, best_tile
 from trainnet.backends.native.vectors import LANES, Code, Cursor, Index, zero
 
 _DEPTH_BLOCK = 256
+_FETCH_AHEAD = 16  # rows of a transposed A
 _B_FLOATS = 48 * 1024
 _COLUMNS_EACH = 128  # with fewer for each worker, they divide the rows as well
 
@@ -160,5 +161,6 @@ class Blocked:
             for step in code.range(0, depth):
                 source = a + ((level + step) * self.rows + top)
                 for at in code.range(0, count, LANES):
+                    source.prefetch(at + _FETCH_AHEAD * self.rows)
                     copied[step * self._a_stride + at] = source[at]
             yield top, count, copied

@@ -38,6 +38,7 @@ def compile_op(op: Op, key: str) -> Compiled:
     scratch = [part for part in parts if isinstance(part, Scratch)]
     memory = {name: _Memory(tensor.dtype) for name, tensor in op.tensors().items()}
     memory |= {part.name: _Memory(stride=whole_lines(part.size) * part.each) for part in scratch}
+    memory["team"] = _Memory("int64")
     entries = []
     for number, kernel in enumerate(part for part in parts if isinstance(part, Kernel)):
         is_scalar = isinstance(kernel, ScalarKernel)

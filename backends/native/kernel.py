@@ -2,8 +2,8 @@
 
 An op's builder is a generator that yields its scratch memory and its kernels, in order, with a
 barrier after each kernel. A kernel is a closure over the op's shapes. Its pointers are named
-after the op's fields or the scratch, and are null for a field that is None. It must be right for
-any number of workers.
+after the op's fields or the scratch, and are null for a field that is None; `team` is for
+`barrier`. It must be right for any number of workers.
 """
 
 from collections.abc import Callable, Iterator

@@ -19,6 +19,7 @@ from trainnet.netcfg import geometry
 
 ROW_CELLS = 16  # in a program's table: a kernel's address, then its pointers
 ABANDONED = 1 << 62  # a barrier count that tells every thread to stop
+GIVE_WAY = 8  # among a team's cells, a cache line after that count
 
 
 @dataclass(frozen=True)

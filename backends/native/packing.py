@@ -46,6 +46,7 @@ class Panels:
             for column in code.range(0, columns, LANES):
                 is_real, to = lane_numbers(code) < columns - column, self.vector(target, column)
                 for level in code.range(top, top + rows):
+                    source.prefetch((level + _ROWS_AT_ONCE) * stride + column)
                     to[level * self.width] = where(is_real, source[level * stride + column], 0)
 
     def pack_transposed(

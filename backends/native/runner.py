@@ -5,11 +5,11 @@ from contextlib import contextmanager
 
 from llvmlite import ir
 
+from trainnet.backends.native.barrier import is_abandoned, wait_for_all
 from trainnet.backends.native.host import processor
-from trainnet.backends.native.loader import ABANDONED, ROW_CELLS
-from trainnet.backends.native.vectors import INT, LONG, Code, Cursor, Index
+from trainnet.backends.native.loader import ROW_CELLS
+from trainnet.backends.native.vectors import INT, LONG, Code, Cursor
 
-_SPINS = 200  # a few microseconds; after that a waiting thread gives its core away
 _FLUSH_DENORMALS = 0x8040  # in x86's MXCSR; a denormal costs a hundred cycles there
 _BYTES = ir.IntType(8).as_pointer()
 
@@ -25,27 +25,6 @@ def _call(code: Code, row: Cursor) -> None:
     builder.call(builder.inttoptr(address, signature.as_pointer()), arguments)
 
 
-def _wait(code: Code, counter: Cursor, arrivals: Index, give_way: Index) -> Index:
-    """Arrive, and wait for the count to reach `arrivals`. Returns the count."""
-    builder = code.builder
-    builder.atomic_rmw("add", counter.pointer, LONG(1), "acq_rel")
-    leave = builder.append_basic_block("leave")
-    for spins in code.range(0, ABANDONED):
-        with code.when(_count(counter) > arrivals - 1):
-            builder.branch(leave)
-        if processor().is_x86:
-            code.call("llvm.x86.sse2.pause", ir.VoidType())
-        with code.when(spins > _SPINS):
-            builder.call(builder.inttoptr(give_way.ir, ir.FunctionType(INT, []).as_pointer()), [])
-    builder.branch(leave)
-    builder.position_at_end(leave)
-    return _count(counter)
-
-
-def _count(counter: Cursor) -> Index:
-    return Index(counter.code, counter.code.builder.load_atomic(counter.pointer, "acquire", 8))
-
-
 @contextmanager
 def _denormals_flushed(code: Code) -> Iterator[None]:
     if not processor().is_x86:
@@ -59,17 +38,16 @@ def _denormals_flushed(code: Code) -> Iterator[None]:
     code.call("llvm.x86.sse.ldmxcsr", ir.VoidType(), builder.bitcast(old, _BYTES))
 
 
-def run(code: Code, table: Cursor, job: Cursor, counter: Cursor) -> None:
-    """`job` holds the table's rows, the times to run it, and the address of `sched_yield`."""
-    rows, times, give_way = (job.number(cell) for cell in range(3))
+def run(code: Code, table: Cursor, job: Cursor, team: Cursor) -> None:
+    """`job` holds the table's rows, and the times to run it."""
+    rows, times = job.number(0), job.number(1)
     finish = code.builder.append_basic_block("finish")
     with _denormals_flushed(code):
-        for time in code.range(0, times):
+        for _ in code.range(0, times):
             for row in code.range(0, rows):
                 _call(code, table + row * ROW_CELLS)
-                with code.when(code.workers > 1):
-                    count = _wait(code, counter, (time * rows + row + 1) * code.workers, give_way)
-                    with code.when(count > ABANDONED - 1):
-                        code.builder.branch(finish)
+                wait_for_all(team)
+                with code.when(is_abandoned(team)):
+                    code.builder.branch(finish)
         code.builder.branch(finish)
         code.builder.position_at_end(finish)

@@ -119,6 +119,7 @@ CASES = [
     ragged("rnn-frozen", [6, 3], linear(5), rnn("lstm", 5, frozen=True)),
     ragged("rnn-wide-lstm", [4, 3], rnn("lstm", 100, direction_mode=BOTH), batch=3),
     ragged("rnn-wide-gru", [3, 2], rnn("gru", 131, output="sequence"), linear(2), batch=3),
+    ragged("rnn-divided-gru", [3, 2], rnn("gru", 297), batch=35),
     ragged("rnn-wide-tanh", [3, 2], rnn("tanh", 200), batch=3),
 ]
 # fmt: on

@@ -1,4 +1,5 @@
 """Recurrent cells. Each worker takes its share of the batch through every step, with no barrier.
+A weight too large for one worker's cache is divided instead, and the workers meet at each step.
 
 A step is a few short passes over the samples, not one long one: the processor can then overlap
 the samples' exponentials. Past a sample's length nothing runs, so its state and its gradient
@@ -6,8 +7,10 @@ wait at zero for the first real step in either direction.
 """
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
+from trainnet.backends.native.barrier import wait_for_all
 from trainnet.backends.native.kernel import LINE, Kernel, Parts, Scratch, round_up
 from trainnet.backends.native.kernels.cells import gate_gradients, next_state
 from trainnet.backends.native.maths import sigmoid, tanh
@@ -27,7 +30,8 @@ from trainnet.backends.native.vectors import (
 from trainnet.backends.ops import Recurrence, RecurrenceBackward, Recurrent
 
 _GROUP = 16  # samples whose states stay in the cache from step to step
-_CACHED_FLOATS = 32 * 1024
+_CACHED_FLOATS = 32 * 1024  # of gates
+_DIVIDED_FLOATS = 256 * 1024  # of a weight
 
 
 class _Sizes:
@@ -36,13 +40,37 @@ class _Sizes:
     def __init__(self, op: Recurrent, columns: int) -> None:
         (self.batch, self.steps, self.wide), self.width = op.gates.shape, op.weight.shape[0]
         self.pitch, self.wide_pitch = round_up(self.width, LANES), round_up(self.wide, LANES)
-        group = min(self.batch, _GROUP)
+        self.is_divided = op.weight.size >= _DIVIDED_FLOATS
+        group = min(self.batch, _GROUP * (2 if self.is_divided else 1))
         self.group = round_up(group, best_tile(group, columns)[0])
         self.gates = range(0, self.wide, self.width)
 
+    def groups(self, team: Cursor, states: Cursor, size: int) -> Iterator[tuple[Index, Index]]:
+        """The first sample and the count of each group that this worker has a part in."""
+        code = team.code
+        start, stop = (0, self.batch) if self.is_divided else code.share(self.batch)
+        for first, count in code.blocks(start, stop, self.group):
+            with code.when(not self.is_divided or code.worker.equals(0)):
+                zero(size, states)
+            if self.is_divided:
+                wait_for_all(team)
+            yield first, count
+            if self.is_divided:
+                wait_for_all(team)
+
+    @contextmanager
+    def own_panels(self, team: Cursor, product: Product) -> Iterator[tuple[Index, Index] | None]:
+        if not self.is_divided:
+            yield None
+            return
+        wait_for_all(team)
+        yield team.code.share(product.panels.count)
+        wait_for_all(team)
+
     def samples(self, first: Index, count: Index, step: Index) -> Iterator[tuple[Index, Index]]:
         """Each sample's place in the group, and its row at this step."""
-        for i in first.code.range(0, count):
+        start, stop = first.code.share(self.group) if self.is_divided else (0, count)
+        for i in first.code.range(start, count.at_most(stop)):
             yield i, (first + i) * self.steps + step
 
     def fetch(self, row: Index, gates: Cursor, *states: Cursor) -> None:
@@ -88,17 +116,18 @@ def forward(op: Recurrence) -> Parts:
         memory: Cursor,
         y: Cursor,
         states: Cursor,
+        team: Cursor,
     ) -> None:
         h, c, recalled = (states + part * n.group * n.pitch for part in range(3))
 
         def output(row: Index) -> Cursor:
             return y + (row * directions + op.direction) * n.width
 
-        for first, count in code.blocks(*code.share(n.batch), n.group):
-            zero(2 * n.group * n.pitch, states)
+        for first, count in n.groups(team, states, 2 * n.group * n.pitch):
             for tick in code.range(0, n.steps):
                 step = n.steps - 1 - tick if op.direction else tick
-                product(h, packed, recalled, bias=bias, rows=count)
+                with n.own_panels(team, product) as span:
+                    product(h, packed, recalled, bias=bias, rows=count, panels=span)
                 for i, row in n.samples(first, count, step):
                     n.fetch(row - 1 if op.direction else row + 1, gates, previous, memory)
                     _open_gates(op, gates + row * n.wide, recalled + i * n.wide_pitch)
@@ -121,11 +150,11 @@ def forward(op: Recurrence) -> Parts:
                         if not op.last:
                             zero(n.width, output(row))
             if op.last:
-                for i in code.range(0, count):
+                for i, _ in n.samples(first, count, code.index(0)):
                     copy(n.width, h + i * n.pitch, output(first + i))
 
     yield Scratch("packed", product.panels.size)
-    yield Scratch("states", n.group * (2 * n.pitch + n.wide_pitch), each=True)
+    yield Scratch("states", n.group * (2 * n.pitch + n.wide_pitch), each=not n.is_divided)
     yield product.panels.packer("weight", "packed", transposes=False)
     yield Kernel(kernel)
 
@@ -153,6 +182,7 @@ def backward(op: RecurrenceBackward) -> Parts:
         dgates: Cursor,
         dhidden: Cursor,
         states: Cursor,
+        team: Cursor,
     ) -> None:
         dh, carried, shown, dsums = (states + part * n.group * n.pitch for part in range(4))
         nothing = dsums + n.group * sums_pitch
@@ -175,8 +205,7 @@ def backward(op: RecurrenceBackward) -> Parts:
                     if dhidden:
                         dhidden.narrowed(width)[gate + offset] = for_state
 
-        for first, count in code.blocks(*code.share(n.batch), n.group):
-            zero(size, states)
+        for first, count in n.groups(team, states, size):
             for tick in code.range(0, n.steps):
                 step = tick if op.direction else n.steps - 1 - tick
                 if op.cell == "lstm":
@@ -201,10 +230,10 @@ def backward(op: RecurrenceBackward) -> Parts:
                         zero(n.wide, dsums + i * sums_pitch)
                         for out in filter(None, (dgates, dhidden)):
                             zero(n.wide, out + row * n.wide)
-                with code.when(tick < n.steps - 1):
-                    product(dsums, transposed, dh, rows=count)
+                with code.when(tick < n.steps - 1), n.own_panels(team, product) as span:
+                    product(dsums, transposed, dh, rows=count, panels=span)
 
     yield Scratch("transposed", panels.size)
-    yield Scratch("states", size, each=True)
+    yield Scratch("states", size, each=not n.is_divided)
     yield panels.packer("weight", "transposed", transposes=True)
     yield Kernel(kernel)

@@ -52,6 +52,11 @@ class _Images:
     def pitch(self) -> int:
         return round_up(self.channels, LANES)
 
+    @property
+    def tile_row_size(self) -> int:
+        """From a pixel to the same one in the tile below, which is worth fetching early."""
+        return self.steps[0] * self.sizes[1] * self.channels
+
     def pixel(self, tile: Index, i: Index | int, j: Index | int) -> tuple[Index, Index]:
         """The offset of a tile's pixel, and whether it lies outside the image."""
         (height, width), (down, across) = self.sizes, self.grid
@@ -116,6 +121,8 @@ class _Workbench:
             column = [(source + at).unless(is_outside, self.zeros) for at, is_outside in pixels]
             for channel in code.range(0, images.channels, LANES):
                 values = [pixel[channel] for pixel in column]
+                for pixel in column[-images.steps[0] :]:
+                    pixel.prefetch(channel + images.tile_row_size)
                 for i, value in enumerate(maths.to_points(matrices[0], values)):
                     self._cell(i, j)[channel] = value
                 if totals:
@@ -143,6 +150,7 @@ class _Workbench:
                 values = maths.from_points(across, [self._cell(row, j)[at] for j in range(SIDE)])
                 for value, target, offset in zip(values, targets, offsets, strict=True):
                     target.narrowed(width)[at] = finish(value, offset, at, width)
+                    target.prefetch(at + images.tile_row_size)
 
 
 def _point(tile: Cursor, stride: int, point: Index, channel: Index) -> Cursor:
@@ -226,7 +234,12 @@ def forward(op: Convolution) -> Parts:
 
 def backward(op: ConvolutionBackward) -> Parts:
     def finish(x: Cursor) -> Finish:
-        return lambda dx, at, channel, width: gated(op, (x + (at + channel)).narrowed(width), dx)
+        def gate(dx: Lanes, at: Index, channel: Index | int, width: int) -> Lanes:
+            if op.activation:
+                x.prefetch(at + channel + inputs.tile_row_size)
+            return gated(op, (x + (at + channel)).narrowed(width), dx)
+
+        return gate
 
     inputs, outputs = _forward_sides(op)
     if op.dweight:
