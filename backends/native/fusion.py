@@ -7,10 +7,12 @@ from itertools import pairwise
 
 from trainnet.backends.native import costs
 from trainnet.backends.ops import (
+    Convolution,
     ConvolutionBackward,
     Linear,
     LinearBackward,
     Op,
+    Pooling,
     PoolingBackward,
     Recurrence,
     RecurrenceBackward,
@@ -20,6 +22,21 @@ from trainnet.backends.ops import (
 
 def _tensors(prefix: str, op: Op) -> dict[str, Tensor]:
     return {f"{prefix}_{name}": tensor for name, tensor in op.tensors().items()}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PooledConvolution(Op):
+    """A convolution whose outputs are pooled while they are in the cache, and never stored."""
+
+    convolution: Convolution
+    pooling: Pooling
+
+    def tensors(self) -> dict[str, Tensor]:
+        return _tensors("pool", self.pooling) | self.convolution.tensors()
+
+    @property
+    def multiplies(self) -> int:
+        return self.convolution.multiplies
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -75,16 +92,34 @@ Merger = tuple[Op, list[Op]]  # a fused op, and those that it stands for: it run
 
 
 def fuse(ops: Sequence[Op]) -> list[Op]:
+    """A plan may give an input of one op and an output of the next the same memory, if they have
+    the same size. So a merged kernel is done reading a sample before it writes that sample."""
     replacements: dict[Op, Op | None] = {}
-    for fused, (first, *others) in (*_pooled_convolutions(ops), *_narrow_recurrences(ops)):
-        replacements[first] = replace(
-            fused, layer=[first, *others][-1].layer, backward=first.backward
-        )
+    mergers = *_pooled_convolutions(ops), *_pooled_gradients(ops), *_narrow_recurrences(ops)
+    for fused, (first, *others) in mergers:
+        replacements[first] = replace(fused, backward=first.backward)
         replacements |= dict.fromkeys(others)
     return [kept for op in ops if (kept := replacements.get(op, op))]
 
 
 def _pooled_convolutions(ops: Sequence[Op]) -> Iterator[Merger]:
+    uses = Counter(tensor.name for op in ops for tensor in op.tensors().values())
+    # Only for an activation does the pass back read what was pooled.
+    uses.subtract(op.x.name for op in ops if isinstance(op, PoolingBackward) and not op.activation)
+    for before, op in pairwise(ops):
+        if (
+            isinstance(before, Convolution)
+            and isinstance(op, Pooling)
+            and before.y == op.x
+            and uses[op.x.name] == 2
+            and not op.lengths
+            and not costs.suits_winograd(before)
+        ):
+            fused = PooledConvolution(convolution=before, pooling=op, layer=before.layer)
+            yield fused, [before, op]
+
+
+def _pooled_gradients(ops: Sequence[Op]) -> Iterator[Merger]:
     uses = Counter(tensor.name for op in ops for tensor in op.tensors().values())
     for before, op in pairwise(ops):
         if (
@@ -96,7 +131,8 @@ def _pooled_convolutions(ops: Sequence[Op]) -> Iterator[Merger]:
             and not before.lengths
             and costs.suits_sparsity(op, before.window)
         ):
-            yield PooledConvolutionBackward(pooling=before, convolution=op), [before, op]
+            fused = PooledConvolutionBackward(pooling=before, convolution=op, layer=op.layer)
+            yield fused, [before, op]
 
 
 def _narrow_recurrences(ops: Sequence[Op]) -> Iterator[Merger]:
@@ -122,6 +158,8 @@ def _narrow_recurrences(ops: Sequence[Op]) -> Iterator[Merger]:
             state = learners.get((op.previous.name, (back.dhidden or back.dgates).name))
             if not projection or not state:
                 continue
-            fused = NarrowRecurrenceBackward(projection=projection, recurrence=back, state=state)
+            fused = NarrowRecurrenceBackward(
+                projection=projection, recurrence=back, state=state, layer=op.layer
+            )
             yield fused, [back, state, projection]
-        yield NarrowRecurrence(projection=before, recurrence=op), [before, op]
+        yield NarrowRecurrence(projection=before, recurrence=op, layer=op.layer), [before, op]

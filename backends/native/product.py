@@ -100,11 +100,9 @@ def multiply_tile(
 
 
 def _walk(code: Code, axes: Axes, steps: Index | int) -> Iterator[tuple[Index, Index]]:
-    """The (offset in A, level of depth) of each step. A short innermost axis is unrolled."""
+    """The (offset in A, level of depth) of each step. Two at a time: with more, LLVM spills."""
     stride, inner = axes[0][1], axes[1:]
-    if not inner and isinstance(steps, int) and steps <= 5:
-        yield from ((code.index(step * stride), code.index(step)) for step in range(steps))
-    elif not inner:
+    if not inner:
         for step in code.range(0, steps - 1, 2):
             yield step * stride, step
             yield (step + 1) * stride, step + 1

@@ -58,11 +58,13 @@ class Code:
         )
 
     def resize(self, vector: Any, count: int) -> Any:
-        """Cut a vector short, or fill it up with its last lane."""
+        """Cut a vector short, or fill it up with zeros."""
         if vector.type.count == count:
             return vector
-        picks = [min(lane, vector.type.count - 1) for lane in range(count)]
-        return self.builder.shuffle_vector(vector, vector, ir.VectorType(INT, count)(picks))
+        picks = [min(lane, vector.type.count) for lane in range(count)]
+        return self.builder.shuffle_vector(
+            vector, vector.type(None), ir.VectorType(INT, count)(picks)
+        )
 
     def call(self, name: str, returns: Any, *arguments: Any, **options: Any) -> Any:
         module, types = self.builder.module, [argument.type for argument in arguments]

@@ -53,6 +53,7 @@ BUILDERS: dict[type[ops.Op], Callable[[Any], Parts]] = {
 
 
 FUSED_BUILDERS: dict[type[ops.Op], Callable[[Any], Parts]] = {
+    fusion.PooledConvolution: convolution.pooled_forward,
     fusion.PooledConvolutionBackward: pooled_convolution.backward,
     fusion.NarrowRecurrence: narrow_recurrence.forward,
     fusion.NarrowRecurrenceBackward: narrow_recurrence.backward,

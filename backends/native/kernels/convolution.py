@@ -5,14 +5,16 @@ scratch, which stays in the cache.
 """
 
 from trainnet.backends.native import costs
+from trainnet.backends.native.fusion import PooledConvolution
 from trainnet.backends.native.kernel import Kernel, Parts, Scratch, ceil_div
 from trainnet.backends.native.kernels import winograd
 from trainnet.backends.native.kernels.activation import activate_in_place, gate_in_place
 from trainnet.backends.native.kernels.partials import combining, gradient_partials
+from trainnet.backends.native.kernels.pooling import pool_sample
 from trainnet.backends.native.product import Product, best_tile, extent, offset_of
 from trainnet.backends.native.vectors import LANES, Code, Cursor, zero
 from trainnet.backends.native.windows import Windows
-from trainnet.backends.ops import Convolution, ConvolutionBackward
+from trainnet.backends.ops import Convolution, ConvolutionBackward, Pooling
 
 _GROUP_POSITIONS = 192  # output positions that make one product worth its start
 
@@ -22,24 +24,46 @@ def _windows(op: Convolution | ConvolutionBackward) -> Windows:
 
 
 def forward(op: Convolution) -> Parts:
-    if costs.suits_winograd(op):
-        yield from winograd.forward(op)
-        return
+    return winograd.forward(op) if costs.suits_winograd(op) else _direct(op, None)
+
+
+def pooled_forward(op: PooledConvolution) -> Parts:
+    return _direct(op.convolution, op.pooling)
+
+
+def _direct(op: Convolution, pooling: Pooling | None) -> Parts:
     windows, (samples, positions, outputs) = _windows(op), op.y.shape
     product = Product(a_rows=windows.places, a_depth=windows.taps, columns=outputs)
 
     def kernel(
-        code: Code, x: Cursor, packed: Cursor, bias: Cursor, y: Cursor, padded: Cursor
+        code: Code,
+        x: Cursor,
+        packed: Cursor,
+        bias: Cursor,
+        y: Cursor,
+        padded: Cursor,
+        unpooled: Cursor,
+        pool_y: Cursor,
+        pool_choices: Cursor,
     ) -> None:
         windows.clear_padding(padded)
         for sample, count in code.blocks(*code.share(samples), windows.group):
             a = windows.with_padding(x + sample * windows.x_size, padded, count)
-            out = y + sample * positions * outputs
+            out = unpooled or y + sample * positions * outputs
             product(a, packed, out, bias=bias, rows=count * positions)
             activate_in_place(op, count * positions * outputs, out)
+            if pooling:
+                for i in code.range(0, count):
+                    given, at = (
+                        out + i * positions * outputs,
+                        (sample + i) * (pooling.y.size // samples),
+                    )
+                    pool_sample(pooling, given, pool_y + at, pool_choices + at, code.index(0))
 
     if windows.is_padded:
         yield windows.scratch
+    if pooling:
+        yield Scratch("unpooled", windows.group * positions * outputs, each=True)
     yield Scratch("packed", product.panels.size)
     yield product.panels.packer("weight", "packed", transposes=False)
     yield Kernel(kernel)

@@ -27,6 +27,7 @@ from trainnet.backends.native.vectors import (
     zero,
 )
 from trainnet.backends.native.windows import Windows
+from trainnet.backends.ops import PoolingBackward
 
 _GROUP_FLOATS = 6 * 1024  # of x, which stay in the first-level cache while the channels go by
 
@@ -35,12 +36,12 @@ Tap = TypeVar("Tap", Index, Lanes)
 
 class _Shapes:
     def __init__(self, op: PooledConvolutionBackward) -> None:
-        self.pooling, convolution = op.pooling, op.convolution
+        self.pooling: PoolingBackward = op.pooling
         self.samples, self.pooled, self.outputs = op.pooling.dy.shape
         self.pitch, self.taps = round_up(self.outputs, LANES), op.pooling.window.taps
-        sample_floats = Windows(convolution, 1).padded_size + 2 * self.pooled * self.pitch
+        sample_floats = Windows(op.convolution, 1).padded_size + 2 * self.pooled * self.pitch
         self.windows = Windows(
-            convolution, min(max(_GROUP_FLOATS // sample_floats, 1), self.samples)
+            op.convolution, min(max(_GROUP_FLOATS // sample_floats, 1), self.samples)
         )
         runs, self.run = self.windows.runs
         self.runs, self.run_vectors = extent(runs), ceil_div(self.run, LANES)
@@ -56,8 +57,7 @@ class _Shapes:
 
     def place(self, pooled: Index, tap: Tap, strides: list[int]) -> Tap:
         """A pooling window's tap, as an offset by the `strides` of the convolution's positions."""
-        axes = self.pooling.window.zyx
-        pairs = [*zip(axes, strides, strict=True)]
+        pairs = [*zip(self.pooling.window.zyx, strides, strict=True)]
         corners = tuple((axis.output, axis.stride * stride) for axis, stride in pairs)
         taps = tuple((axis.filter, stride) for axis, stride in pairs)
         padding = sum(axis.padding * stride for axis, stride in pairs)

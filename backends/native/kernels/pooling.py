@@ -93,21 +93,26 @@ def _largest(taps: _Taps, inputs: Cursor) -> tuple[Lanes, Lanes]:
     return where(choice.value < 0, 0, best.value), choice.value
 
 
+def pool_sample(op: Pooling, x: Cursor, y: Cursor, choices: Cursor, length: Index) -> None:
+    code = x.code
+    for taps, at, channel, width in _windows(code, op, length):
+        inputs = (x + channel).narrowed(width)
+        if op.mode == "max":
+            result, choice = _largest(taps, inputs)
+            if choices:
+                choices.narrowed(width)[at + channel] = choice
+        else:
+            total = Variable(code.lanes(0))
+            for _, offset in taps:
+                total.value += inputs[offset]
+            result = total.value * taps.share
+        y.narrowed(width)[at + channel] = activated(op, result)
+
+
 def forward(op: Pooling) -> Parts:
     def kernel(code: Code, x: Cursor, y: Cursor, choices: Cursor, lengths: Cursor) -> None:
         for x_start, y_start, length in _samples(op, lengths):
-            for taps, at, channel, width in _windows(code, op, length):
-                inputs, place = (x + (x_start + channel)).narrowed(width), y_start + at + channel
-                if op.mode == "max":
-                    result, choice = _largest(taps, inputs)
-                    if op.choices:
-                        choices.narrowed(width)[place] = choice
-                else:
-                    total = Variable(code.lanes(0))
-                    for _, offset in taps:
-                        total.value += inputs[offset]
-                    result = total.value * taps.share
-                y.narrowed(width)[place] = activated(op, result)
+            pool_sample(op, x + x_start, y + y_start, choices + y_start, length)
 
     yield Kernel(kernel)
 
