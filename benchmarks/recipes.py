@@ -33,7 +33,7 @@ RECIPES = {
         "--set data.test_path={vowels}/JapaneseVowels_TEST.ts",
         0.96,
     ),
-    "soli": ("train {configs}/soli.yaml --set data.path={gestures} --epochs 16", 0.95),
+    "soli": ("train {configs}/soli.yaml --set data.path={gestures}", 0.95),
 }
 
 

@@ -143,6 +143,7 @@ def scaled_by_series(recording: Recording) -> Recording:
     center[present], spread[present] = scales_at(
         recording, starts + np.minimum(sizes, windows.window) - 1
     )
+    recording = replace(recording, unscaled_digest=recording.digest())
     inputs, targets, own = recording.inputs, recording.targets, len(columns.own_scale)
     for at, place in enumerate(columns.own_scale):
         raw = inputs[:, place]

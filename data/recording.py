@@ -82,6 +82,7 @@ class Recording:
     keys: tuple[str, Sequence[object] | Array] | None = (
         None  # what tells the samples apart, and its name
     )
+    unscaled_digest: str | None = None  # once each series has been scaled
     warnings: tuple[Diagnostic, ...] = ()
 
     @classmethod
@@ -188,12 +189,23 @@ class Recording:
         return known
 
     def digest(self) -> str:
-        """Of the values, so that saving the same data again changes nothing."""
+        """Of the values as float32, so that neither saving the same data again nor another
+        machine's last bits change it. The calendar, being worked out, has no part in it."""
+        if self.unscaled_digest:
+            return self.unscaled_digest
         digest = hashlib.sha256()
+        inputs = self.columns.inputs if self.columns else ()
+        read = [place for place, item in enumerate(inputs) if item.kind != "calendar"]
         for array in (self.inputs, self.targets, self.lengths):
-            if array is not None:
-                for ids in chunks(np.arange(self.rows), array[0].size):
-                    digest.update(array[ids[0] : ids[-1] + 1].tobytes())
+            if array is None:
+                continue
+            for ids in chunks(np.arange(self.rows), array[0].size):
+                part = array[ids[0] : ids[-1] + 1]
+                part = part[..., read] if inputs and array is self.inputs else part
+                with np.errstate(over="ignore"):  # padded steps may hold anything
+                    digest.update(
+                        (part.astype("<f4") if part.dtype.kind == "f" else part).tobytes()
+                    )
         return digest.hexdigest()[:32]
 
     @cached_property

@@ -7,28 +7,32 @@ from dataclasses import replace
 import pytest
 
 from support.cases import CASES
-from support.trial import Trial
+from support.trial import Trial, draft_of
 from trainnet.backends.cuda import nvrtc
 from trainnet.backends.cuda.kernel import Target
 from trainnet.backends.cuda.kernels import BUILDERS
 from trainnet.backends.cuda.stages import Bound, Stage
 from trainnet.backends.interface import Buffer
 from trainnet.network.plan import scoring_plan
-from trainnet.training.job import source_layout
+from trainnet.training.job import check, source_layout
 
 EVERY_SOLVER_OP = "{type: adamw, accumulate: 2, clip_norm: 1, average: 0.9}"
+RELATIVE_QUANTILES = """
+    data: {source: mackey_glass, relative: true}
+    layers: [flatten, linear]
+    loss: quantile
+"""
 
 
 def every_kernel(target):
     """One use of each device function, for each cell, mode or loss that it has."""
     trials = [Trial(case) for case in CASES]
-    trials.append(
-        Trial(
-            replace(CASES[5], solver=EVERY_SOLVER_OP), data="{source: mnist, augment: {shift: 1}}"
-        )
-    )
+    on_images = next(case for case in CASES if len(case.shape) == 3 and not case.sequence)
+    augmented = "{source: mnist, augment: {shift: 1}}"
+    trials.append(Trial(replace(on_images, solver=EVERY_SOLVER_OP), data=augmented))
     first = trials[0]
     plans = [scoring_plan(first.config, 2, source_layout(first.config, first.recording))]
+    plans.append(check(draft_of(RELATIVE_QUANTILES)).plan)
     found = {}
     for plan in plans + [trial.plan for trial in trials]:
         for op in plan.ops:
@@ -36,7 +40,7 @@ def every_kernel(target):
                 chosen = (name for name, value in kernel.constants.items() if value is True)
                 present = (
                     name
-                    for name in ("weight", "warps")
+                    for name in ("weight", "warps", "relative")
                     if {**kernel.reads, **kernel.writes}.get(name)
                 )
                 found.setdefault((kernel.function, *chosen, *present), kernel)

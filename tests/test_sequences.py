@@ -109,7 +109,7 @@ def test_the_soli_config_has_the_workloads_layers():
 
 def test_the_soli_network_learns_motion_on_cuda(gestures, cli):
     backends.guarded("cuda")  # the CPU takes minutes over this; benchmarks/recipes.py runs it
-    options = "--set", f"data.path={gestures(800)}", "--epochs", 16, "--backend", "cuda", "--json"
+    options = "--set", f"data.path={gestures(800)}", "--backend", "cuda", "--json"
     assert cli("train", shipped_config("soli"), *options).json["test"]["accuracy"] > 0.95
 
 

@@ -1,5 +1,6 @@
 """The cells that a model reads, in the order of series and time, with their gaps mended."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -7,7 +8,6 @@ import numpy as np
 
 from trainnet.data import gaps
 from trainnet.data.recording import Array
-from trainnet.data.tables import cells
 from trainnet.data.tables.table import Table
 from trainnet.data.times import HOUR, NO_TIME, Times
 from trainnet.netcfg import hints
@@ -104,9 +104,10 @@ def read_rows(
     return _in_order(rows)
 
 
-def _naturally(name: str) -> tuple[bool, float, str]:
-    number = cells.number(name, ".")
-    return number is None, number or 0, name
+def _naturally(name: str) -> list[tuple[int, str]]:
+    """`s2` comes before `s10`."""
+    runs = re.findall("[0-9]+|[^0-9]+", name)
+    return [(len(run.lstrip("0")) if run[0] in "0123456789" else -1, run) for run in runs]
 
 
 def _in_order(rows: Rows) -> Rows:

@@ -47,6 +47,8 @@ def write_sales(stores=("north", "south", "west"), days=100):
             promo = int(random.rand() < 0.2)
             units = 10 ** (1 + number % 3) * (3 + np.sin(day * 2 * np.pi / 7) + promo)
             sold = f"{units * (1 + 0.05 * random.randn()):.1f}" if day < days else ""
-            lines.append(f"{store},{np.datetime64('2024-01-01') + day},{promo},{sold}")
+            lines.append(
+                f"{store},{np.datetime64('2024-01-01') + np.timedelta64(day, 'D')},{promo},{sold}"
+            )
     Path("sales.csv").write_text("\n".join(lines) + "\n", encoding="utf-8")
     Path("net.yaml").write_text(SALES)
