@@ -16,9 +16,11 @@ from trainnet.cli import (
     output,
     predict_command,
     score_commands,
+    sweep_command,
     train_commands,
 )
 from trainnet.netcfg.errors import Diagnostic, InputError, RunError, TrainnetError
+from trainnet.training.ranks import launcher
 
 INTERRUPTED = 130
 
@@ -40,7 +42,14 @@ def rnn() -> None:
 
 rnn.add_command(train_commands.rnn_train)
 rnn.add_command(score_commands.rnn_test)
-for module in (init_command, train_commands, score_commands, predict_command, inspect_commands):
+for module in (
+    init_command,
+    train_commands,
+    sweep_command,
+    score_commands,
+    predict_command,
+    inspect_commands,
+):
     for command in module.COMMANDS:
         trainnet.add_command(command)
 
@@ -85,7 +94,7 @@ def run(arguments: Sequence[str]) -> int:
             output.fact("stopped", diagnostics[0].message, err=True)
         else:
             output.report(diagnostics)
-        if as_json:
+        if as_json and not launcher.place().rank:  # ranks share one stdout
             errors = [item.to_json() for item in diagnostics if item.severity == "error"]
             output.say_json({"ok": False, "errors": errors})
         return status

@@ -20,6 +20,7 @@ from trainnet.netcfg.overrides import Override
 from trainnet.netcfg.sections import InputSpec, TopLevel, TrainSpec
 from trainnet.netcfg.solver import SolverSpec
 from trainnet.netcfg.sources import PATH_KEYS, SOURCES, DataSpec
+from trainnet.netcfg.sweep import Dimension, Values, check_sweep
 
 MAX_LAYERS = 1000
 _SHAPELESS_KEYS = ("split", "normalize", "augment")
@@ -58,6 +59,7 @@ class Draft:
     loss: LossSpec | None
     solver: SolverSpec | None
     train: TrainSpec | None
+    sweep: tuple[Dimension, ...] = ()
 
     def has(self, section: str) -> bool:
         return section in self.root.items and self.root.items[section].value is not None
@@ -92,6 +94,33 @@ def parse_draft(source: Source, overrides: Sequence[Override] = ()) -> Draft:
     _require_mapping(root)
     for override in overrides:
         root = overriding.apply(root, override, report)
+    draft = _checked(root, report)
+    return _with_sweep(draft) if draft.has("sweep") else draft
+
+
+def with_values(draft: Draft, values: Values) -> Draft:
+    """One trial's draft: the config with these values, and without its `sweep`."""
+    report = Report()
+    root = replace(draft.root, value={k: v for k, v in draft.root.items.items() if k != "sweep"})
+    for key in sorted(values, key=lambda key: key.count(".")):  # a section before its own keys
+        root = overriding.with_value(root, key, values[key], report)
+    return _checked(root, report)
+
+
+def _with_sweep(draft: Draft) -> Draft:
+    known = {(error.message, error.span) for error in draft.report.errors}
+
+    def errors_with(values: Values) -> list[Diagnostic]:
+        try:
+            errors = with_values(draft, values).report.errors
+        except ConfigError as error:
+            errors = error.diagnostics
+        return [error for error in errors if (error.message, error.span) not in known]
+
+    return replace(draft, sweep=check_sweep(draft.root.items["sweep"], errors_with, draft.report))
+
+
+def _checked(root: Node, report: Report) -> Draft:
     top = check_section(root, TopLevel, "", "", report)
     given = {key: node for key, node in root.items.items() if node.value is not None}
     blank = Node({}, root.span)
@@ -111,7 +140,7 @@ def parse_draft(source: Source, overrides: Sequence[Override] = ()) -> Draft:
     return Draft(
         root=root,
         report=report,
-        name=(top and top.name) or _storable(Path(source.name).stem),
+        name=(top and top.name) or _storable(Path(root.span.source.name).stem),
         data=data and _with_absolute_paths(data, given["data"], report),
         input=check_section(given.get("input", blank), InputSpec, "input", "input", report),
         layers=layers,

@@ -70,7 +70,6 @@ def of_options(values: Mapping[str, str | None]) -> list[Override]:
 
 def apply(root: Node, override: Override, report: Report) -> Node:
     """A new tree with the override in it. `null` removes a key, so that its default returns."""
-    keys = override.key.split(".")
     prefix = f"--set {override.key}=" if override.option == "--set" else f"{override.option} "
     source = Source("command line", prefix + " ".join(override.value.splitlines()))
     if override.option == "--set":
@@ -78,8 +77,7 @@ def apply(root: Node, override: Override, report: Report) -> Node:
     else:
         key_span = Span(source, 1, 1, len(override.option))
     try:
-        if len(keys) > MAX_DEPTH:
-            raise ConfigError(f"the key has more than {MAX_DEPTH} levels, the limit", span=key_span)
+        keys = _levels(override.key, key_span)
         if not override.value.strip():
             advice = "to get the default back, write `null`"
             raise ConfigError(f"`{prefix.strip()}` has no value", help=advice, span=key_span)
@@ -93,6 +91,23 @@ def apply(root: Node, override: Override, report: Report) -> Node:
         for diagnostic in error.diagnostics:
             report.add(replace(diagnostic, key=override.key))
         return root
+
+
+def with_value(root: Node, key: str, value: Node, report: Report) -> Node:
+    """Like `apply`, for a value that was written elsewhere in the config."""
+    try:
+        return _set(root, _levels(key, value.place), value, "")
+    except ConfigError as error:
+        for diagnostic in error.diagnostics:
+            report.add(replace(diagnostic, key=key))
+        return root
+
+
+def _levels(key: str, span: Span) -> list[str]:
+    keys = key.split(".")
+    if len(keys) > MAX_DEPTH:
+        raise ConfigError(f"the key has more than {MAX_DEPTH} levels, the limit", span=span)
+    return keys
 
 
 def _as_first_beta(root: Node, keys: list[str], value: Node) -> tuple[list[str], Node]:

@@ -10,6 +10,7 @@ from trainnet.netcfg.losses import LOSSES
 from trainnet.netcfg.sections import InputSpec, TopLevel, TrainSpec
 from trainnet.netcfg.solver import SolverSpec
 from trainnet.netcfg.sources import SOURCES
+from trainnet.netcfg.sweep import RangeSpec
 
 Json = dict[str, Any]
 
@@ -35,6 +36,9 @@ def json_schema() -> Json:
     for option in definitions["layer"]["anyOf"][1:]:
         if "layers" in option["properties"]:
             option["properties"]["layers"] |= layers
+    sweep = {"$ref": "#/$defs/sweep"}
+    swept = {"anyOf": [{"type": "array", "minItems": 1}, section(RangeSpec), sweep]}
+    definitions["sweep"] = {"type": "object", "minProperties": 1, "additionalProperties": swept}
     top = section(TopLevel)
     for key, schema in {
         "data": selected(SOURCES, "source"),
@@ -43,6 +47,7 @@ def json_schema() -> Json:
         "loss": selected(LOSSES, "type"),
         "solver": with_bare_word(SolverSpec),
         "train": section(TrainSpec),
+        "sweep": sweep,
     }.items():
         top["properties"][key] = {"description": top["properties"][key]["description"], **schema}
     definitions["Filler"] = with_bare_word(Filler)

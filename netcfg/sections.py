@@ -54,3 +54,6 @@ class TopLevel(Spec):
     loss: Any = Field(None, description="Default: `cross_entropy` for classes, else `mse`.")
     solver: Any = Field(None, description="How gradients change the weights.")
     train: Any = Field(None, description="How long to train, and in what batches.")
+    sweep: Any = Field(
+        None, description="The keys that `trainnet sweep` searches, and their values."
+    )

@@ -18,6 +18,7 @@ from trainnet.netcfg.sources import (
     ResampleSpec,
     SplitSpec,
 )
+from trainnet.netcfg.sweep import RangeSpec
 
 _COMMON = set(ColumnsSpec.model_fields) - {"target"}
 
@@ -73,6 +74,7 @@ def tables():
             _own_keys("schedule", SCHEDULE_KEYS),
         ],
         "train": [_table(TrainSpec)],
+        "sweep": [_table(RangeSpec)],
         "data": [
             _table(DataSpec, ["source"]),
             _section("Files", FileSpec, DataSpec.model_fields),

@@ -1,0 +1,110 @@
+"""One sweep on Mackey-Glass, by `trainnet sweep` and by an Optuna and PyTorch script.
+
+Both have the same network, data, ranges, sampler and pruning rule, and are timed as whole
+processes. trainnet runs with an empty kernel cache, and then with a full one.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from time import perf_counter
+
+from trainnet.training.shipped import shipped_config
+
+CONFIG = shipped_config("mackey-glass")
+SWEEP = (
+    "sweep={solver.learning_rate: {low: 1e-4, high: 1e-1, log: true}, "
+    "layers.lstm.hidden_size: [16, 32, 64]}"
+)
+
+
+def torch_sweep(trials, epochs):
+    import optuna
+    import torch
+
+    from trainnet.training.job import read_job
+    from trainnet.training.sweep.search import is_compared
+
+    torch.set_num_threads(1)  # a second thread only slows steps this small
+    torch.set_flush_denormal(True)
+    job = read_job(CONFIG)
+    series = torch.tensor(job.dataset.main.inputs, dtype=torch.float32).flatten()
+    mean, deviation = series.mean(), series.std()
+    windows = ((series - mean) / deviation).unfold(0, 11, 1)[..., None]
+    split, batch = job.dataset.split, job.config.train.batch_size
+    train, validation = (
+        windows[torch.tensor(ids).long()] for ids in (split.train, split.validation)
+    )
+
+    def objective(trial):
+        rate = trial.suggest_float("rate", 1e-4, 1e-1, log=True)
+        hidden = trial.suggest_categorical("hidden", [16, 32, 64])
+        torch.manual_seed(0)
+        lstm = torch.nn.LSTM(1, hidden, batch_first=True, bidirectional=True)
+        head = torch.nn.Linear(2 * hidden, 1)
+        solver = torch.optim.Adam([*lstm.parameters(), *head.parameters()], rate, fused=True)
+        steps = epochs * -(-len(train) // batch)
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(solver, steps)
+
+        def loss(rows):
+            last = lstm(rows[:, :-1])[1][0]
+            return torch.nn.functional.mse_loss(head(torch.cat([*last], 1)), rows[:, -1])
+
+        best = float("inf")
+        for epoch in range(1, epochs + 1):
+            for rows in train[torch.randperm(len(train))].split(batch):
+                solver.zero_grad()
+                loss(rows).backward()
+                solver.step()
+                schedule.step()
+            with torch.no_grad():
+                best = min(best, float(loss(validation) * deviation**2))
+            if is_compared(epoch, epochs):
+                trial.report(best, epoch)
+                if trial.should_prune():
+                    raise optuna.TrialPruned
+        return best
+
+    sampler = optuna.samplers.TPESampler(seed=0)
+    study = optuna.create_study(sampler=sampler, pruner=optuna.pruners.MedianPruner())
+    study.optimize(objective, trials)
+    states = Counter(trial.state.name.lower() for trial in study.trials)
+    print(json.dumps({"states": states, "best": {"value": study.best_value}}))
+
+
+def timed(name, *arguments, home):
+    began, before = perf_counter(), os.times().children_user
+    environment = os.environ | {"TRAINNET_HOME": home}
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, env=environment, capture_output=True, check=True)
+    seconds, result = perf_counter() - began, json.loads(done.stdout)
+    busy = os.times().children_user - before
+    found = f"best validation MSE {result['best']['value']:.2g}, {result['states']}"
+    print(f"{name:<16}{seconds:6.1f} s ({busy:.1f} s of CPU)  {found}", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=50)
+    parser.add_argument("--epochs", type=int, default=10)
+    parser.add_argument("--only", choices=["trainnet", "pytorch"])
+    parser.add_argument("--as-peer", action="store_true", help=argparse.SUPPRESS)
+    given = parser.parse_args()
+    if given.as_peer:
+        torch_sweep(given.trials, given.epochs)
+        return
+    size = "--trials", given.trials, "--epochs", given.epochs
+    with tempfile.TemporaryDirectory() as home:
+        for cache in ("cold", "warm") * (given.only != "pytorch"):
+            command = "-m", "trainnet", "sweep", CONFIG, "--set", SWEEP, *size, "--json"
+            timed(f"trainnet, {cache}", *command, "--out", f"{home}/{cache}", home=home)
+        if given.only != "trainnet":
+            timed("PyTorch", __file__, "--as-peer", *size, home=home)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Several processes that a launcher started, and training that they share."""

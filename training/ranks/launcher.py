@@ -1,0 +1,42 @@
+"""Where `mpiexec` or `srun` put this process, as far as the environment tells. Loads no MPI."""
+
+import os
+from dataclasses import dataclass
+
+# Each launcher's variables for the job's size, the rank, and the same two on this host.
+# Slurm's come last, since `mpiexec` inherits them. SLURM_NTASKS is no sign of a launcher: a batch
+# script has it too.
+_VARIABLES = (
+    (
+        "OMPI_COMM_WORLD_SIZE",
+        "OMPI_COMM_WORLD_RANK",
+        "OMPI_COMM_WORLD_LOCAL_SIZE",
+        "OMPI_COMM_WORLD_LOCAL_RANK",
+    ),
+    ("PMI_SIZE", "PMI_RANK", "MPI_LOCALNRANKS", "MPI_LOCALRANKID"),
+    ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "SLURM_NTASKS_PER_NODE", "SLURM_LOCALID"),
+)
+
+
+@dataclass(frozen=True)
+class Place:
+    size: int = 1
+    rank: int = 0
+    local_size: int = 1
+    local_rank: int = 0
+    variable: str = ""  # that gave the size
+
+
+def _number(*names: str, default: int) -> int:
+    texts = (os.environ.get(name, "") for name in names)
+    return next((int(text) for text in texts if text.isdecimal()), default)
+
+
+def place() -> Place:
+    for size_name, rank_name, local_size_name, local_rank_name in _VARIABLES:
+        if size := _number(size_name, default=0):
+            rank, hosts = _number(rank_name, default=0), _number("SLURM_STEP_NUM_NODES", default=1)
+            local_size = _number(local_size_name, default=-(-size // max(hosts, 1)))
+            local_rank = _number(local_rank_name, "SLURM_LOCALID", default=rank)
+            return Place(size, rank, max(local_size, 1), local_rank, size_name)
+    return Place()

@@ -1,0 +1,1 @@
+"""Searching a config's `sweep` section with Optuna."""
