@@ -67,7 +67,7 @@ def _wishes(overrides: Sequence[Override]) -> tuple[SeriesSpec, dict[str, Any]]:
 def start(data: Path, output: Path, overrides: Sequence[Override]) -> tuple[Page, Job]:
     """A config for `data`, to be saved as `output`. It has been checked against the data."""
     wish, given = _wishes(overrides)
-    page, memory = Page(), host.free_memory()
+    page, memory, data = Page(), host.free_memory(), data.resolve()
     if loss := given.pop("loss", None):
         page.sections["loss"] = loss, ""
     page.data["path"] = _seen_from(output, data), ""
