@@ -122,6 +122,7 @@ class Options:
         return [*map(Override.of_setting, self.settings), *of_options(vars(self))]
 
     def open_backend(self) -> "Backend":
-        from trainnet.training.devices import open_backend
+        from trainnet.training.devices import open_share
+        from trainnet.training.ranks import launcher
 
-        return open_backend(self.backend, self.device, self.threads)
+        return open_share(self.backend, self.device, self.threads, launcher.place())

@@ -70,6 +70,10 @@ class Progress(Listener):
     def warned(self, warning: Diagnostic) -> None:
         output.report([warning])
 
+    def shared(self, ranks: int, rows: int, route: str) -> None:
+        each = f"up to {counted(rows, 'sample')} of a batch each"
+        output.fact("ranks", f"{ranks}, with {each}; gradients go through {route}", err=True)
+
     def resumed(self, step: int) -> None:
         self._first_step = step
 

@@ -46,15 +46,13 @@ def sweep(config: Path, trials: int, storage: str | None, **given: Any) -> None:
         raise RunError("`trainnet sweep` needs Optuna, which is not installed", help=advice)
 
     from trainnet.cli import sweep_views
-    from trainnet.training.devices import open_share
     from trainnet.training.sweep.folder import locked
     from trainnet.training.sweep.search import Search
     from trainnet.training.sweep.space import Space
 
     if not place.rank:
         output.report(job.config.warnings)
-    backend = open_share(chosen.backend, chosen.device, chosen.threads, place)
-    search = Search(Space(job, chosen.weights), backend, chosen.out, storage)
+    search = Search(Space(job, chosen.weights), chosen.open_backend(), chosen.out, storage)
     with sweep_views.following(search, trials, is_first=not place.rank) as view:
         search.run(trials, view.trial_ended, view.waiting)
     if place.rank:

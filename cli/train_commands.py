@@ -1,7 +1,7 @@
 """The commands that train."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -19,11 +19,35 @@ if TYPE_CHECKING:
     from trainnet.cli.progress import Progress
     from trainnet.training.job import Job
     from trainnet.training.loop import Result
+    from trainnet.training.ranks.roles import Leader
 
 _RECIPES = click.Choice(["linear", "mlp", "conv", "lenet", "fast", "best"], case_sensitive=False)
 
 
+def _on_ranks(given: Options, work: Callable[["Leader | None"], None]) -> None:
+    """Under a launcher, the first rank does `work`, and the others help with its steps."""
+    from trainnet.training.ranks import launcher
+
+    place = launcher.place()
+    if place.size == 1:
+        work(None)
+        return
+    from trainnet.training.ranks import roles
+    from trainnet.training.ranks.team import Team
+
+    team = Team(place)
+    if team.rank:
+        roles.follow(team, given.open_backend)
+    else:
+        with roles.leading(team) as leader:
+            work(leader)
+
+
 def _train(config: Path, given: Options) -> None:
+    _on_ranks(given, lambda leader: _start(config, given, leader))
+
+
+def _start(config: Path, given: Options, leader: "Leader | None") -> None:
     from trainnet.training import run_folder
     from trainnet.training.job import runnable_job
     from trainnet.training.loop import Trainer
@@ -34,7 +58,8 @@ def _train(config: Path, given: Options) -> None:
         run_folder.require_free(given.out)
     output.report(job.config.warnings)
     with _training(job, given) as (backend, progress):
-        result = Trainer(job, backend, progress, given.weights).run(given.out, given.tensorboard)
+        trainer = Trainer(job, backend, progress, given.weights, leader=leader)
+        result = trainer.run(given.out, given.tensorboard)
     _sum_up(job, result, given)
 
 
@@ -131,18 +156,23 @@ def train(config: Path, **given: Any) -> None:
 @options.reporting
 def resume(run: Path, data: Path | None, **given: Any) -> None:
     """Continue a run from its checkpoint."""
+    chosen = Options(**given)
+    _on_ranks(chosen, lambda leader: _resume(run, data, chosen, leader))
+
+
+def _resume(run: Path, data: Path | None, chosen: Options, leader: "Leader | None") -> None:
     from trainnet.cli.progress import Progress
     from trainnet.training import run_folder
     from trainnet.training.loop import Trainer
     from trainnet.training.resuming import reopen
 
-    chosen, folder = Options(**given), run_folder.folder_of(run)
+    folder = run_folder.folder_of(run)
     if run_folder.event_files(folder):
         chosen = replace(chosen, tensorboard=True)
     with run_folder.held(folder):
         job, checkpoint = reopen(folder, chosen.overrides(), data, Progress())
         with _training(job, chosen) as (backend, progress):
-            trainer = Trainer(job, backend, progress, checkpoint=checkpoint)
+            trainer = Trainer(job, backend, progress, checkpoint=checkpoint, leader=leader)
             result = trainer.run_in(folder, chosen.tensorboard)
     _sum_up(job, result, chosen)
 

@@ -40,6 +40,13 @@ def arena(name: str, tensors: Sequence[Tensor]) -> tuple[Tensor, Block]:
     return whole, Block(((whole, 0), *members), is_zeroed=True)
 
 
+def tail(whole: Tensor, part: Tensor) -> Block:
+    """`part` is the end of `whole`."""
+    before = whole.size - part.size
+    padding = -before % _ALIGNMENT
+    return Block(((whole, padding), (part, padding + before)), is_zeroed=True)
+
+
 def place(plan: Sequence[Op], placed: Iterable[str], temporary_prefix: str) -> list[Block]:
     """Blocks for every tensor not yet placed. Temporaries that never meet share a block."""
     last_use = {t.name: index for index, op in enumerate(plan) for t in op.tensors().values()}

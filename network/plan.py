@@ -18,6 +18,7 @@ from trainnet.network.fusion import fuse_activations
 from trainnet.network.layers import lower
 from trainnet.network.memory import Block, place
 from trainnet.network.parameters import Order, Parameter
+from trainnet.network.shares import Share, with_whole_batch_draws
 from trainnet.network.solver import emit_updates
 
 _FEED_VALUES = 1 << 20  # what the host hands over, or takes back, at one time
@@ -43,6 +44,11 @@ class Plan:
     constants: dict[Tensor, Constant]
     gather: Gather
     results: Tensor  # [feed rows, batch] losses, or [feed rows, batch, ...] outputs
+    update: tuple[Op, ...] = ()  # with several ranks: what runs once `gradient` is their sum
+
+    @property
+    def gradient(self) -> Tensor | None:
+        return next((op.dweight for op in self.update if isinstance(op, ops.Update)), None)
 
     @property
     def feed_rows(self) -> int:
@@ -57,7 +63,9 @@ class Plan:
         return sum(block.nbytes for block in self.blocks)
 
 
-def training_plan(config: Config, batch: int, source: SourceLayout) -> Plan:
+def training_plan(
+    config: Config, batch: int, source: SourceLayout, share: Share | None = None
+) -> Plan:
     builder = Builder(scope="training", batch=batch, training=True)
     rows, steps = _feed_rows(batch), config.output.steps or 1
     controls = builder.named("controls", len(ops.Control))
@@ -95,7 +103,12 @@ def training_plan(config: Config, batch: int, source: SourceLayout) -> Plan:
     )
     builder.emit_backward_pass()
     builder.layer = ".solver"
-    return _finish(builder, gather, losses, emit_updates(builder, config.solver, controls))
+    arenas = emit_updates(builder, config.solver, controls, is_shared=share is not None)
+    plan = _finish(builder, gather, losses, arenas, share)
+    if share is None:
+        return plan
+    update = tuple(op for op in plan.ops if isinstance(op, ops.ClipFactor | ops.Update))
+    return replace(plan, ops=tuple(op for op in plan.ops if op not in update), update=update)
 
 
 def scoring_plan(config: Config, batch: int, source: SourceLayout, averaged: bool = False) -> Plan:
@@ -166,8 +179,17 @@ def without_final_softmax(layers: tuple[Layer, ...]) -> tuple[Layer, ...]:
     return layers
 
 
-def _finish(builder: Builder, gather: Gather, results: Tensor, arenas: list[Block]) -> Plan:
+def _finish(
+    builder: Builder,
+    gather: Gather,
+    results: Tensor,
+    arenas: list[Block],
+    share: Share | None = None,
+) -> Plan:
     fused = fuse_activations(builder.ops)
+    if share:
+        fused, widened = with_whole_batch_draws(fused, share)
+        arenas = [*arenas, *widened]
     placed = [tensor.name for block in arenas for tensor, _ in block.members]
     placed += [tensor.name for tensor in gather.tensors().values() if not tensor.shape]
     for op in fused:

@@ -21,7 +21,10 @@ def state_roles(solver: SolverSpec) -> list[Role]:
     return [role for role, is_kept in kept.items() if is_kept]
 
 
-def emit_updates(builder: Builder, solver: SolverSpec, controls: Tensor) -> list[Block]:
+def emit_updates(
+    builder: Builder, solver: SolverSpec, controls: Tensor, is_shared: bool = False
+) -> list[Block]:
+    """A gradient that ranks share must be stored, to be summed before any update."""
     roles, accumulates = state_roles(solver), solver.accumulate > 1
     factor = builder.temporary(1) if solver.clip_norm else None
 
@@ -46,7 +49,7 @@ def emit_updates(builder: Builder, solver: SolverSpec, controls: Tensor) -> list
         parameter = trained.pop(gradient.name, None)
         return update(parameter.tensor, None) if parameter else None
 
-    if not accumulates and not factor:
+    if not (accumulates or factor or is_shared):
         builder.ops = fuse_updates(builder.ops, own_update)
     if not trained:
         return blocks

@@ -56,7 +56,7 @@ def read_job(path: Path, overrides: Sequence[Override] = ()) -> Job:
     return check(read_draft(path, overrides))
 
 
-def fetch_missing(config: Config, on_fetch: builtin.OnFetch) -> bool:
+def fetch_missing(config: Config | Draft, on_fetch: builtin.OnFetch) -> bool:
     """Download the config's data set if that is still to do, and say whether it was."""
     name = config.data.source if config.data else None
     if name not in builtin.FILES or builtin.is_present(name, home()):

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from math import inf, isfinite
 from pathlib import Path
 from time import perf_counter
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -25,6 +26,9 @@ from trainnet.training.saving import Saver
 from trainnet.training.scores import Scorer, Scores, loss_unit
 from trainnet.training.stepper import Stepper
 
+if TYPE_CHECKING:
+    from trainnet.training.ranks.roles import Leader
+
 _LOOK_IN_SECONDS = 0.1
 _TRACKED = ("loss", "accuracy", "rmse")  # the validation scores in metrics.csv
 
@@ -37,6 +41,8 @@ class Listener:
     def fetching(self, place: str) -> None: ...
 
     def warned(self, warning: Diagnostic) -> None: ...
+
+    def shared(self, ranks: int, rows: int, route: str) -> None: ...
 
     def resumed(self, step: int) -> None:
         """Comes before `started`."""
@@ -73,6 +79,7 @@ class Trainer:
         listener: Listener,
         weights: Path | None = None,
         checkpoint: Checkpoint | None = None,
+        leader: "Leader | None" = None,
     ) -> None:
         """Loads the data and compiles. Writes nothing yet."""
         config, plan, dataset = job.config, job.plan, job.require_data()
@@ -91,7 +98,10 @@ class Trainer:
             listener.warned(finding)
         splits = split_samples(dataset, config, scalers)
         self.engine = Engine(backend, scalers.inputs, config.train.seed)
-        self.stepper = Stepper(self.engine, config, plan, splits.pop("train"))
+        if leader:
+            self.stepper = leader.stepper(self.engine, self.blank, splits.pop("train"), listener)
+        else:
+            self.stepper = Stepper(self.engine, config, plan, splits.pop("train"))
         self.course = self.stepper.course
         self.trained = [parameter for parameter in plan.parameters if parameter.is_trained]
         self.is_averaged = config.solver.average is not None

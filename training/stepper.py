@@ -25,9 +25,12 @@ class Stretch:
 
 
 class Stepper:
-    def __init__(self, engine: Engine, config: Config, plan: Plan, samples: Samples) -> None:
+    def __init__(
+        self, engine: Engine, config: Config, plan: Plan, samples: Samples, batch: int | None = None
+    ) -> None:
+        """`batch` is given when the plan trains only a part of each."""
         self.engine, self.config, self.plan, self.samples = engine, config, plan, samples
-        self.course = Course.of(config, len(samples), plan.batch)
+        self.course = Course.of(config, len(samples), batch or plan.batch)
         engine.place(plan)
         self.sources = engine.sources(plan, samples.recording, samples)
         self.program = engine.compile(plan.ops, self.sources, config.train.precision)
@@ -54,20 +57,33 @@ class Stepper:
         losses = np.empty(len(order))
         for start in range(0, len(order), self.plan.feed_rows):
             rows = slice(start, start + self.plan.feed_rows)
-            losses[rows] = self._run_feed(order[rows], table[rows], first_batch + start)
+            drawn = self._warps(first_batch + start, len(order[rows]))
+            losses[rows] = self._run_feed(order[rows], table[rows], drawn, first_batch + start)
         return Stretch(np.bincount(step_of, losses), step_counts, int(is_real.sum()))
 
-    def _run_feed(self, order: Array, table: Array, first_batch: int) -> Array:
-        engine, plan, config = self.engine, self.plan, self.config
-        engine.feed(plan, order, self._epoch * self.course.batches_per_epoch + first_batch)
-        assert plan.gather.schedule
-        engine.write(plan.gather.schedule, table)
-        if config.augment and plan.gather.warps:
-            key = hashing.key_of(config.train.seed, "augment", self._epoch)
-            start = first_batch * plan.batch
-            drawn = warps(config.augment, config.input.dims, key, start, order.size)
-            engine.write(plan.gather.warps, drawn)
+    def _warps(self, first_batch: int, batches: int) -> Array | None:
+        config, batch = self.config, self.course.batch
+        if not config.augment:
+            return None
+        key = hashing.key_of(config.train.seed, "augment", self._epoch)
+        drawn = warps(config.augment, config.input.dims, key, first_batch * batch, batches * batch)
+        return drawn.reshape(batches, batch, -1)
+
+    def _run_feed(self, order: Array, table: Array, warps: Array | None, first: int) -> Array:
+        """Each batch's summed loss. `first` counts batches within the epoch."""
+        self._feed(order, table, warps, first)
         self.program.run(len(order))
+        return self._losses(len(order))
+
+    def _feed(self, order: Array, table: Array, warps: Array | None, first: int) -> None:
+        engine, gather = self.engine, self.plan.gather
+        engine.feed(self.plan, order, self._epoch * self.course.batches_per_epoch + first)
+        assert gather.schedule
+        engine.write(gather.schedule, table)
+        if gather.warps and warps is not None:
+            engine.write(gather.warps, warps)
+
+    def _losses(self, batches: int) -> Array:
         with np.errstate(invalid="ignore"):
-            sums: Array = engine.read(plan.results, len(order)).sum(1, dtype=np.float64)
+            sums: Array = self.engine.read(self.plan.results, batches).sum(1, dtype=np.float64)
         return sums

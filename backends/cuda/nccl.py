@@ -1,0 +1,62 @@
+"""Sums a buffer across GPUs, through NCCL."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
+
+from trainnet.backends.cuda import nvrtc
+from trainnet.backends.interface import Buffer
+from trainnet.netcfg.errors import DeviceError
+
+
+def _library() -> Any:
+    return import_module("cupy.cuda.nccl")
+
+
+def is_available() -> bool:
+    try:
+        return bool(_library().get_version())
+    except (ImportError, AttributeError, OSError, RuntimeError):
+        return False
+
+
+def bus_of(device: int) -> str:
+    """Tells a host's GPUs apart, whatever CUDA_VISIBLE_DEVICES makes of their numbers."""
+    return str(nvrtc.import_cupy().cuda.Device(device).pci_bus_id)
+
+
+def new_token() -> object:
+    """One rank makes it, and all join with it."""
+    return _library().get_unique_id()
+
+
+class Ring:
+    def __init__(self, device: int, token: object, rank: int, ranks: int) -> None:
+        cuda, self._nccl = nvrtc.import_cupy().cuda, _library()
+        self._device = cuda.Device(device)
+        with self._in_use():
+            self._stream = cuda.Stream(non_blocking=True)
+            self._communicator = self._nccl.NcclCommunicator(ranks, token, rank)
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        try:
+            with self._device:
+                yield
+        except self._nccl.NcclError as error:
+            advice = "run again with NCCL_DEBUG=WARN to see why"
+            raise DeviceError(f"NCCL failed: {error}", help=advice) from error
+
+    def sum(self, buffer: Buffer, wait: Callable[[Callable[[], bool]], None]) -> None:
+        """In place, between two programs. `wait` polls, so that it can give up on a lost rank."""
+        nccl, address = self._nccl, buffer.address
+        with self._in_use():
+            self._communicator.allReduce(
+                address, address, buffer.size, nccl.NCCL_FLOAT32, nccl.NCCL_SUM, self._stream.ptr
+            )
+            try:
+                wait(lambda: bool(self._stream.done))
+            except BaseException:
+                self._communicator.abort()  # or freeing memory would wait for its kernel forever
+                raise

@@ -1,0 +1,76 @@
+"""One rank's part of each step: its rows, the sum of all gradients, and the whole update."""
+
+import numpy as np
+
+from trainnet.backends.interface import Array
+from trainnet.backends.ops import Control
+from trainnet.data.samples import Samples
+from trainnet.netcfg.config import Config
+from trainnet.netcfg.errors import InputError
+from trainnet.network.plan import training_plan
+from trainnet.network.shares import Share
+from trainnet.network.solver import state_roles
+from trainnet.training.engine import Engine
+from trainnet.training.job import source_layout
+from trainnet.training.ranks.summing import Route
+from trainnet.training.ranks.team import Team
+from trainnet.training.stepper import Stepper, Stretch
+
+
+class RankStepper(Stepper):
+    """Every rank makes the same calls. Each gets the losses of the whole batch."""
+
+    route: Route  # set once every rank is ready
+
+    def __init__(
+        self, team: Team, engine: Engine, config: Config, batch: int, samples: Samples
+    ) -> None:
+        if batch // team.size < 2 and (norm := config.lone_norm):
+            raise InputError(
+                f"a batch of {batch} leaves some of {team.size} ranks under 2 samples, and "
+                f"batch_norm `{norm.name}` cannot learn from one value per channel",
+                help="use fewer ranks, or a larger `train.batch_size`",
+                key="train.batch_size",
+            )
+        self.team, self.share = team, Share.of(batch, team.rank, team.size)
+        layout = source_layout(config, samples.recording)
+        plan = training_plan(config, self.share.rows, layout, self.share)
+        super().__init__(engine, config, plan, samples, batch)
+        self.update = (
+            engine.compile(plan.update, {}, config.train.precision) if plan.update else None
+        )
+
+    def run(self, first_step: int, steps: int) -> Stretch:
+        if first_step // self.course.steps_per_epoch != self._epoch:
+            self._copy_the_first_rank()
+        return super().run(first_step, steps)
+
+    def _copy_the_first_rank(self) -> None:
+        """At the start, and each epoch: unlike processors may round an update differently."""
+        roles = state_roles(self.config.solver)
+        for parameter in self.plan.parameters:
+            kept = map(parameter.tensor, roles if parameter.is_trained else ())
+            for tensor in (parameter.tensor(), *kept):
+                self.team.spread(values := self.engine.read(tensor))
+                self.engine.write(tensor, values)
+
+    def _own(self, whole: Array, filler: int) -> Array:
+        share = self.share
+        own = np.full((len(whole), share.rows, *whole.shape[2:]), filler, whole.dtype)
+        own[:, : share.count] = whole[:, share.first : share.first + share.count]
+        return own
+
+    def _run_feed(self, order: Array, table: Array, warps: Array | None, first: int) -> Array:
+        own, table, gradient = self._own(order, -1), table.copy(), self.plan.gradient
+        # Batch norm divides by its rows. So a rank without any takes one, at no weight.
+        is_idle = own[:, 0] < 0
+        own[is_idle, 0], table[is_idle, Control.LOSS_SCALE] = order[is_idle, 0], 0
+        self._feed(own, table, None if warps is None else self._own(warps, 0), first)
+        for ends_a_step in table[:, Control.APPLIES].tolist():
+            self.program.run()
+            if ends_a_step and gradient and self.update:
+                self.route.sum(self.engine.buffers[gradient.name])
+                self.update.run()
+        losses = np.where(is_idle, 0, self._losses(len(order)))
+        self.team.sum(losses)
+        return losses

@@ -1,0 +1,58 @@
+"""How the ranks add up their gradients: through NCCL, or through MPI."""
+
+import ctypes
+import socket
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from trainnet.backends.interface import Array, Backend, Buffer
+from trainnet.training.ranks.team import Team
+
+
+@dataclass(frozen=True)
+class Route:
+    description: str
+    sum: Callable[[Buffer], None]  # in place
+
+
+def choose_route(team: Team, backend: Backend) -> Route:
+    """Every rank calls this, and all choose alike."""
+    gpus = team.exchange(_gpu_of(backend))
+    if not any(gpus):
+        return Route("MPI", lambda buffer: team.sum(_in_place(buffer)))
+
+    def through_the_host(buffer: Buffer) -> None:
+        team.sum(values := backend.read(buffer))
+        backend.write(buffer, values)
+
+    if None in gpus or len(set(gpus)) < len(gpus):  # NCCL refuses two ranks on one GPU
+        return Route("MPI, as not every rank has a GPU of its own", through_the_host)
+    from trainnet.backends.cuda import nccl
+
+    if not all(team.exchange(nccl.is_available())):
+        missing = "MPI, as NCCL is missing (pip install nvidia-nccl-cu12, or -cu13)"
+        return Route(missing, through_the_host)
+    token = team.exchange(None if team.rank else nccl.new_token())[0]
+    ring = nccl.Ring(_device_of(backend), token, team.rank, team.size)
+    return Route("NCCL", lambda buffer: ring.sum(buffer, team.wait))
+
+
+def _in_place(buffer: Buffer) -> Array:
+    return np.ctypeslib.as_array((ctypes.c_float * buffer.size).from_address(buffer.address))
+
+
+def _device_of(backend: Backend) -> int:
+    from trainnet.backends.cuda.backend import CudaBackend
+
+    assert isinstance(backend, CudaBackend)
+    return backend.gpu.index
+
+
+def _gpu_of(backend: Backend) -> tuple[str, str] | None:
+    if backend.name != "cuda":
+        return None
+    from trainnet.backends.cuda import nccl
+
+    return socket.gethostname(), nccl.bus_of(_device_of(backend))
