@@ -12,6 +12,7 @@ import click
 from trainnet.cli import options, output
 from trainnet.cli.options import PATH, Options
 from trainnet.cli.report_command import report
+from trainnet.cli.score_commands import reading_keys
 from trainnet.netcfg.errors import InputError, counted
 
 if TYPE_CHECKING:
@@ -112,6 +113,7 @@ def _require_forecaster(model: "Model") -> None:
 @click.option(
     "--plot", type=PATH, metavar="FILE", help="Draw history and forecast, as .png or .svg."
 )
+@reading_keys
 @options.computing
 @options.reporting
 def predict(
@@ -129,13 +131,13 @@ def predict(
     """
     from trainnet.cli.progress import Progress
     from trainnet.training import applying
-    from trainnet.training.model import load_model
+    from trainnet.training.model import load_model, reading_as
     from trainnet.training.predicting import Predictions
 
     chosen = Options(**given)
     if path:
         _require_writable("--output", path, inputs)
-    loaded, backend = load_model(model), chosen.open_backend()
+    loaded, backend = reading_as(load_model(model), chosen.settings), chosen.open_backend()
     if plot:
         _require_forecaster(loaded)
         _require_writable("--plot", plot, inputs)

@@ -12,9 +12,16 @@ from trainnet.netcfg.errors import InputError
 from trainnet.training.shipped import shipped_config
 
 
+def reading_keys(function: F) -> F:
+    about = "Say how to read the file, such as data.decimal=. or data.missing=fill."
+    return click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help=about)(
+        function
+    )
+
+
 def _scoring(function: F) -> F:
     about = "Score every sample of this file, not the test split."
-    function = options.computing(options.reporting(function))
+    function = reading_keys(options.computing(options.reporting(function)))
     function = click.option(
         "-b",
         "--batch-size",
@@ -28,10 +35,10 @@ def _scoring(function: F) -> F:
 
 def _test(path: Path, data: Path | None, batch: int | None, given: Options) -> None:
     from trainnet.cli.progress import Progress
-    from trainnet.training.model import load_model
+    from trainnet.training.model import load_model, reading_as
     from trainnet.training.testing import score_model
 
-    model, backend = load_model(path), given.open_backend()
+    model, backend = reading_as(load_model(path), given.settings), given.open_backend()
     output.fact("model", f"{model.config.name}, from {path}", err=True)
     output.fact("device", f"{backend.name}: {backend.describe()}", err=True)
     with Progress() as progress:

@@ -25,6 +25,8 @@ class Columns:
     per_step: bool = False  # a long table's targets change within a sequence
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     rhythm: tuple[int, int] = (0, 0)  # a usual step, in months or else microseconds
+    weekdays: tuple[int, ...] = ()  # that its times keep to, from Monday's 0
+    decimal: Literal[".", ","] | None = None
     own_scale: tuple[int, ...] = ()  # the inputs that each series scales for itself
     # For each series: the centers, then the spreads, of those inputs and of the targets.
     series: dict[str, list[list[float]]] = field(default_factory=dict)

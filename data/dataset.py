@@ -191,7 +191,7 @@ def require_samples(recording: Recording) -> None:
     if recording.windows and not len(recording.sample_ids):
         raise DataError(
             f"{recording.origin} has {counted(recording.rows, 'row')}, but a window with its "
-            f"targets needs {recording.windows.span:,} unbroken ones",
+            f"targets needs {recording.windows.span:,}, unbroken and in one series",
             file=recording.origin,
         )
 

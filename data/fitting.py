@@ -11,6 +11,8 @@ from trainnet.netcfg import hints
 from trainnet.netcfg.errors import Diagnostic
 from trainnet.netcfg.fields import warning
 
+_GROWTH = 1.25
+
 
 def fitted(recording: Recording, split: Split, scales: bool) -> tuple[Recording, Split]:
     """The recording's `columns` are then all that a model needs to read other tables."""
@@ -33,7 +35,7 @@ def fitted(recording: Recording, split: Split, scales: bool) -> tuple[Recording,
     center, spread = history_scales(replace(recording, columns=columns), last_rows)
     pairs = zip(timeline.series[last_rows], center.tolist(), spread.tolist(), strict=True)
     columns = replace(columns, series={timeline.names[at]: [*pair] for at, *pair in pairs})
-    return scaled_by_series(replace(recording, columns=columns)), split
+    return scaled_by_series(replace(recording, columns=columns), is_split=True), split
 
 
 def as_fitted(recording: Recording, split: Split) -> tuple[Recording, Split]:
@@ -41,7 +43,7 @@ def as_fitted(recording: Recording, split: Split) -> tuple[Recording, Split]:
     timeline = recording.timeline
     if timeline and timeline.series is not None:
         split = _of_trained_series(timeline.series, len(timeline.names), split)[0]
-    return scaled_by_series(recording), split
+    return scaled_by_series(recording, is_split=True), split
 
 
 def _of_trained_series(series: Array, count: int, split: Split) -> tuple[Split, Array]:
@@ -129,27 +131,74 @@ def scales_at(recording: Recording, last_rows: Array) -> tuple[Array, Array]:
     places = places[timeline.series[last_rows]]
     center, spread = saved[places, 0], saved[places, 1]
     if (is_new := places < 0).any():
-        center[is_new], spread[is_new] = history_scales(recording, last_rows[is_new])
+        assert recording.windows
+        starts = np.searchsorted(timeline.series, timeline.series[last_rows[is_new]])
+        seen = _rows_that_scale(last_rows[is_new] - starts + 1, recording.windows.window)
+        center[is_new], spread[is_new] = history_scales(recording, starts + seen - 1)
     return center, spread
 
 
-def scaled_by_series(recording: Recording) -> Recording:
-    """A new series is scaled by its first window here, which lies before each of its forecasts."""
+def _rows_that_scale(history: Array, window: int) -> Array:
+    """A new series' scale is brought up to date whenever its history has grown by a quarter. So it
+    never sees past a forecast's origin, and long stretches of forecasts share one."""
+    counts = np.unique(np.ceil(window * _GROWTH ** np.arange(100)).clip(max=2**40).astype(np.int64))
+    return np.minimum(counts[np.maximum(np.searchsorted(counts, history, "right") - 1, 0)], history)
+
+
+def scaled_by_series(recording: Recording, is_split: bool = False) -> Recording:
+    """With `is_split`, only the series that training saw are in use, and rows stay in place."""
     columns, timeline, windows = recording.columns, recording.timeline, recording.windows
     if not (columns and columns.series and timeline and windows) or timeline.series is None:
         return recording
-    present, starts, sizes = np.unique(timeline.series, return_index=True, return_counts=True)
-    center, spread = np.ones((2, len(timeline.names), len(next(iter(columns.series.values()))[0])))
-    center[present], spread[present] = scales_at(
-        recording, starts + np.minimum(sizes, windows.window) - 1
-    )
-    recording = replace(recording, unscaled_digest=recording.digest())
+    digest, ids = recording.digest(), recording.sample_ids
+    is_known = min(labels.positions(timeline.names, list(columns.series))) >= 0
+    if is_known or is_split or not len(ids):
+        last_rows = np.flatnonzero(np.append(np.diff(timeline.series) > 0, True))
+        parts = np.searchsorted(timeline.series[last_rows], timeline.series).astype(np.int32)
+        center, spread = scales_at(recording, last_rows)
+    else:
+        firsts, lasts = _runs_of_one_scale(recording, ids)
+        center, spread = scales_at(recording, firsts + windows.window - 1)
+        recording, parts = _runs_apart(recording, firsts, lasts + windows.span)
+    assert recording.timeline
     inputs, targets, own = recording.inputs, recording.targets, len(columns.own_scale)
     for at, place in enumerate(columns.own_scale):
-        raw = inputs[:, place]
-        inputs[:, place] = (raw - center[timeline.series, at]) / spread[timeline.series, at]
+        inputs[:, place] = (inputs[:, place] - center[parts, at]) / spread[parts, at]
+    timeline = recording.timeline
     if targets.dtype.kind == "f":
         center, spread = center[:, own:], spread[:, own:]
-        targets = (targets - center[timeline.series]) / spread[timeline.series]
-        timeline = replace(timeline, center=center, spread=spread)
-    return recording.with_inputs(inputs, targets=targets, timeline=timeline)
+        targets = (targets - center[parts]) / spread[parts]
+        timeline = replace(timeline, scales=parts, center=center, spread=spread)
+    return recording.with_inputs(inputs, targets=targets, timeline=timeline, unscaled_digest=digest)
+
+
+def _runs_of_one_scale(recording: Recording, ids: Array) -> tuple[Array, Array]:
+    """The first and last window of each run that lies in one stretch and has one scale."""
+    columns, timeline, windows = recording.columns, recording.timeline, recording.windows
+    assert columns
+    assert timeline
+    assert windows
+    assert timeline.series is not None
+    series = timeline.series[ids]
+    is_new = np.array(labels.positions(timeline.names, list(columns.series)))[series] < 0
+    history = ids + windows.window - np.searchsorted(timeline.series, series)
+    seen = _rows_that_scale(history, windows.window) * is_new
+    breaks = np.flatnonzero(np.diff(seen) | np.diff(timeline.stretch_starts(ids)))
+    return ids[np.append(0, breaks + 1)], ids[np.append(breaks, -1)]
+
+
+def _runs_apart(recording: Recording, starts: Array, stops: Array) -> tuple[Recording, Array]:
+    """A copy of each run's rows, since neighbours overlap; and each row's run."""
+    timeline, sizes = recording.timeline, stops - starts
+    assert timeline
+    assert timeline.series is not None
+    edges = np.append(0, np.cumsum(sizes))
+    rows = np.arange(edges[-1]) + np.repeat(starts - edges[:-1], sizes)
+    times = None if timeline.times is None else timeline.times[rows]
+    apart = recording.with_inputs(
+        recording.inputs[rows],
+        targets=recording.targets[rows],
+        filled=None if recording.filled is None else recording.filled[rows],
+        timeline=replace(timeline, edges=edges, series=timeline.series[rows], times=times),
+    )
+    return apart, np.repeat(np.arange(len(sizes)), sizes)

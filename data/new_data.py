@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from trainnet.data.tables.encoding import Reading
     from trainnet.data.tables.table import Table
 
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
 _LABEL_NAMES = ("label", "class", "target", "y", "digit")
 
 
@@ -56,7 +57,13 @@ class NewData:
                 return test or whole
             from trainnet.data import pictures
 
-            if source.is_dir() or source.suffix.lower() in pictures.SUFFIXES:
+            is_image_model = self.config.data and self.config.data.source in (
+                "mnist",
+                "fashion",
+                "images",
+            )
+            is_picture = is_image_model and source.suffix.lower() not in _TABLE_SUFFIXES
+            if source.is_dir() or is_picture or source.suffix.lower() in pictures.SUFFIXES:
                 return self._from_pictures(source, needs_targets)
             return self._from_table(source, needs_targets)
 
@@ -64,13 +71,14 @@ class NewData:
         self, source: "Path | pd.DataFrame", needs_targets: bool
     ) -> "tuple[Table, Reading]":
         from trainnet.data.tables.encoding import Reading
+        from trainnet.data.tables.layout import Expected
         from trainnet.data.tables.reading import read_table
         from trainnet.data.tables.source import open_table
 
         spec, for_classes = self.config.data, self.config.loss.for_classes
         if isinstance(spec, ColumnsSpec) and self.columns:
             return open_table(source, spec, self.columns, for_classes, self.memory, needs_targets)
-        table = read_table(source, TableFormat(), (), self.memory)
+        table = read_table(source, TableFormat(), Expected(), self.memory)
         spec = self._spec_by_places(table, needs_targets)
         columns = Columns(inputs=tuple(map(Input, spec.features or ())), targets=spec.target or ())
         return table, Reading(spec, columns, for_classes, needs_targets, self.memory)
@@ -134,7 +142,7 @@ class NewData:
         if needs_targets:
             folder, test = pictures.own_split(path)
             recording = pictures.read_classes(test or folder, shape, self.memory, fit)
-        elif found := pictures.files_in(path):
+        elif found := pictures.files_in(path) if path.is_dir() else [path]:
             recording = pictures.read_files(str(path), found, shape, self.memory, fit)
         else:
             raise DataError(f"the folder {path} holds no pictures or arrays", file=path)

@@ -1,5 +1,6 @@
 """Pictures, as bytes in a network's shape: the `images` source, and the files of `predict`."""
 
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -103,12 +104,17 @@ def read_files(
 def own_split(path: Path) -> tuple[Path, Path | None]:
     """The folders of the training and test classes, when the data comes with both."""
     require_path(path)
-    inside = {folder.name.lower(): folder for folder in _shown(path)} if path.is_dir() else {}
-    train = inside.get("train") or inside.get("training")
-    if not train or not train.is_dir() or not any(item.is_dir() for item in _shown(train)):
-        return path, None
-    names = ("test", "testing", "val", "valid", "validation")
-    return train, next((inside[name] for name in names if name in inside), None)
+    folders = [item for item in _shown(path) if item.is_dir()] if path.is_dir() else []
+
+    def named(words: str) -> Path | None:
+        """The folder of that name, such as `test` or `seg_test`, if it has classes in it."""
+        found = (f for f in folders if re.fullmatch(f"(.*[-_ ])?({words})([-_ ].*)?", f.name, re.I))
+        return next((f for f in found if any(item.is_dir() for item in _shown(f))), None)
+
+    train = named("train|training")
+    return (
+        (train, named("test|testing") or named("val|valid|validation")) if train else (path, None)
+    )
 
 
 def by_class(path: Path) -> dict[str, list[Path]]:

@@ -56,7 +56,8 @@ class Timeline:
     times: "Times | None" = None
     series: Array | None = None  # each row's, as a position in `names`
     names: tuple[str, ...] = ()
-    # [series, targets], once each series has been scaled: raw = value * spread + center.
+    # Once each series has been scaled, raw = value * spread[scales[row]] + center[scales[row]].
+    scales: Array | None = None
     center: Array | None = None
     spread: Array | None = None
 

@@ -33,6 +33,12 @@ def _weekdays(wall: Array) -> Array:
     return np.asarray((wall - _MONDAY) // DAY % 7)
 
 
+def _days_of_month(wall: Array) -> Array:
+    """From 0; a month's last day is -1."""
+    days = (wall - _month_starts(_months(wall))) // DAY
+    return np.where(_months(wall + DAY) > _months(wall), -1, days)
+
+
 def _usual(steps: Array) -> int:
     """The most common step; the middle one when they jitter."""
     values, counts = np.unique(steps[steps > 0], return_counts=True)
@@ -67,6 +73,12 @@ class Times:
         offsets = None if self.offsets is None else self.offsets[rows]
         return replace(self, instants=self.instants[rows], offsets=offsets)
 
+    def joined(self, later: "Times") -> "Times":
+        offsets = (
+            None if self.offsets is None else np.append(self.offsets, later.wall - later.instants)
+        )
+        return replace(self, instants=np.append(self.instants, later.instants), offsets=offsets)
+
     def __len__(self) -> int:
         return len(self.instants)
 
@@ -97,15 +109,36 @@ class Times:
         ticks = _months(self.wall) if months else self.wall if self._counts_days else self.instants
         return int(((np.diff(ticks) > 1.5 * (months or step)) & where).sum())
 
-    def following(self, count: int, rhythm: tuple[int, int] | None = None) -> "Times":
+    @cached_property
+    def weekdays(self) -> tuple[int, ...]:
+        """Those that the times keep to; none when they are too few to tell."""
+        days = np.unique(self.wall[-_RECENT:] // DAY)
+        months, step = self.rhythm
+        if (
+            not self.are_dates
+            or months
+            or step >= WEEK
+            or np.ptp(days) < (9 if step <= DAY else 21)
+        ):
+            return ()
+        visits = np.bincount(_weekdays(days * DAY), minlength=7)
+        return tuple(np.flatnonzero(visits > visits.max() / 5).tolist())  # others are exceptions
+
+    def following(
+        self, count: int, rhythm: tuple[int, int] = (0, 0), weekdays: tuple[int, ...] = ()
+    ) -> "Times":
         """The next times, on the weekdays, hours and days of the month that these keep to.
-        `rhythm` stands in when these are too few to show their own."""
-        months, step = self.rhythm if any(self.rhythm) else rhythm or (0, DAY)
+        `rhythm` and `weekdays` stand in when these are too few to show their own."""
+        months, step = next(filter(any, (self.rhythm, rhythm, (0, DAY))))
+        if step == rhythm[1] or (self.are_dates and DAY < max(step, rhythm[1]) < WEEK):
+            weekdays = self.weekdays or weekdays
+        else:
+            weekdays = self.weekdays
         ahead = np.arange(1, count + 1)
         offset = 0 if self.offsets is None else int(self.offsets[-1])
         if not self.are_dates:
             return replace(self, instants=self.instants[-1] + step * ahead)
-        wall = self._in_months(months * ahead) if months else self._in_steps(step, count)
+        wall = self._in_months(months * ahead) if months else self._in_steps(step, count, weekdays)
         if self.offsets is None:
             return replace(self, instants=wall)
         offsets = np.full(count, offset)
@@ -140,13 +173,13 @@ class Times:
         last, first, *_ = edges(future)
         return np.asarray(np.minimum(first + day_of_month, last) * DAY + clock)
 
-    def _in_steps(self, step: int, count: int) -> Array:
+    def _in_steps(self, step: int, count: int, weekdays: tuple[int, ...]) -> Array:
         seen = self.wall[-_RECENT:]
         span, clocks = np.ptp(seen), seen % DAY
-        is_open = np.ones(7, bool)
-        if step <= DAY and span >= 9 * DAY:  # a weekday that came only by exception is closed
-            visits = np.bincount(_weekdays(np.unique(seen // DAY) * DAY), minlength=7)
-            is_open = visits > visits.max() / 5
+        dates = {int(date) for date in _days_of_month(seen)} if 9 * DAY < step < 20 * DAY else set()
+        dates = dates if len(dates) <= 3 and len(seen) > 8 else set()  # such as the 1st and 15th
+        weekdays = weekdays if 0 < len(weekdays) < 7 else ()
+        step = DAY if dates or (weekdays and step > DAY) else step
         has_hours = step < DAY and span >= 2 * DAY and np.ptp(clocks) < DAY - 2 * step
         found: list[int] = []
         tick = int(self.wall[-1])
@@ -154,7 +187,8 @@ class Times:
             tick += step
             if has_hours and not clocks.min() <= tick % DAY <= clocks.max():
                 tick += (int(clocks.min()) - tick) % DAY
-            if is_open[(tick - _MONDAY) // DAY % 7]:
+            is_open = not weekdays or (tick - _MONDAY) // DAY % 7 in weekdays
+            if is_open and (not dates or _days_of_month(np.array([tick]))[0] in dates):
                 found.append(tick)
         return np.array(found, np.int64)
 

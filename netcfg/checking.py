@@ -200,6 +200,8 @@ class _Explainer:
 
     def explain(self, errors: list[ErrorDetails]) -> None:
         for error in sorted(errors, key=lambda error: error["type"] != "extra_forbidden"):
+            if error["type"] == "too_short" and len(error["input"]) >= error["ctx"]["min_length"]:
+                continue  # only its wrong items are missing
             words = [part for part in error["loc"] if isinstance(part, str)]
             owner = self.spec
             for word in words[:-1]:

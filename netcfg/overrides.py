@@ -1,5 +1,6 @@
 """Command-line settings, laid over a config's nodes before anything is checked."""
 
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
@@ -81,6 +82,8 @@ def apply(root: Node, override: Override, report: Report) -> Node:
         if not override.value.strip():
             advice = "to get the default back, write `null`"
             raise ConfigError(f"`{prefix.strip()}` has no value", help=advice, span=key_span)
+        if override.value in (",", "|", "-", "?", "\t") or override.value.startswith("%"):
+            source = replace(source, text=prefix + json.dumps(override.value))  # YAML needs quotes
         value = replace(parse(source, report.diagnostics, len(prefix)), key_span=key_span)
         if isinstance(value.value, str) and override.value.startswith(f"{value.text} #"):
             value = replace(value, value=override.value, text=override.value)  # no comments here

@@ -286,6 +286,9 @@ class ResampleSpec(Spec):
     how: Literal["mean", "sum", "min", "max", "last"] = Field(
         "mean", description="For numbers; text takes its last value."
     )
+    empty: Literal["gap", "zero"] = Field(
+        "gap", description="What a period without rows is. `zero` suits sums of sales or events."
+    )
 
 
 class SeriesSpec(WindowedSpec, ColumnsSpec):

@@ -10,6 +10,7 @@ from sales import sales
 
 from support.tables import LINEAR, daily, dataset_of, predicted, said, write_config
 from trainnet.data.times import Times
+from trainnet.training.job import read_job
 from trainnet.training.model import load_model
 
 pytestmark = pytest.mark.usefixtures("cli")
@@ -162,6 +163,10 @@ def test_known_promotions_are_used_and_the_band_covers(cli, backend_name):
     newcomer = table[table.store == "S05"].assign(store="new", units=table.units * 1000)
     expected = predict(cli, table).query("store == 'S05'").units * 1000
     assert_allclose(predict(cli, newcomer).units, expected, rtol=0.03)
+    every = predict(cli, newcomer, "--all")
+    scored = cli("test", "run", "--data", "new.csv", "--json").json
+    assert scored["rmse"] == pytest.approx(rmse(every.units - every.units_true), rel=1e-4)
+    assert set(predict(cli, table[:-3]).store) == set(table.store) - {"S11"}
     table.dropna().to_csv("new.csv", index=False)
     assert "needs `promo` for the next 3 steps" in cli("predict", "run", "new.csv", status=2).err
     blind = write_config(table.dropna(), STORES.replace("known: [promo], ", ""))
@@ -196,7 +201,24 @@ def ticks(stamps):
     return pd.DatetimeIndex(stamps).as_unit("us").asi8
 
 
-@pytest.mark.parametrize("freq", ["D", "B", "W-SUN", "MS", "ME", "BME", "QE", "YS", "15min", "bh"])
+@pytest.mark.parametrize(
+    "freq",
+    [
+        "D",
+        "B",
+        "W-SUN",
+        "MS",
+        "ME",
+        "BME",
+        "QE",
+        "YS",
+        "15min",
+        "bh",
+        "SMS",
+        "SME",
+        pd.offsets.CustomBusinessDay(weekmask="Mon Wed Fri"),
+    ],
+)
 def test_future_times_follow_the_calendar(freq):
     stamps = pd.date_range("2015-01-30 09:00", periods=130, freq=freq)
     for known in (100, 101, 117):
@@ -278,3 +300,35 @@ def test_a_mackey_glass_model_reads_any_one_column(cli):
     found = predict(cli, pd.DataFrame({"level": series[:500]}), "--steps", 5)
     assert_allclose(found.level, series[500:], atol=0.05)
     assert cli("test", "run", "--data", "new.csv", "--json").json["samples"] == 490
+
+
+@pytest.mark.parametrize(("how", "first"), [("mean", "2023-04-12"), ("sum", "2023-04-11")])
+def test_a_period_that_is_half_over(how, first, cli):
+    stamps = pd.date_range("2023-01-01", periods=4 * 104, freq="6h")
+    table = pd.DataFrame({"time": stamps, "units": np.arange(416) % 9 + 0.5, "promo": 0.0})
+    table.loc[402:, "units"] = np.nan
+    train(cli, table, f"resample: {{every: 1d, how: {how}}}, known: [promo]", LINEAR, "--epochs", 1)
+    assert list(predict(cli).time) == [first]
+
+
+def test_days_without_a_sale_count_as_zero(cli):
+    days = np.sort(np.random.default_rng(0).integers(0, 300, 400)).astype("datetime64[D]")
+    pd.DataFrame({"date": days, "units": np.arange(400) % 3 + 1}).to_csv("sold.csv")
+    cli("init", "sold.csv", "--every", "1d", "--set", "data.resample.how=sum")
+    assert read_job(Path("net.yaml")).dataset.main.targets.sum() == (np.arange(400) % 3 + 1).sum()
+
+
+def test_a_short_file_is_read_as_training_taught(cli):
+    table = daily()[["units"]].assign(date=pd.bdate_range("2023-01-02", periods=120))
+    table = table.assign(units=(table.units - 600).round())
+    text = table.assign(units=table.units.map("{:,.0f}".format).str.replace(",", "."))
+    keys = "separator: ';', time_format: '%d|%m|%Y'"
+    train(cli, text.to_csv(sep=";", index=False, date_format="%d|%m|%Y"), keys)
+    expected = predict(cli)
+    assert list(expected.date) == ["2023-06-19"]  # a Monday
+    assert predict(cli, table[-7:]).equals(expected)
+    text[-7:].assign(units="1.200").to_csv("new.csv", sep=";", index=False)
+    for options, value in (((), 1200), (("--set", "data.decimal=."), 1.2)):
+        found = predicted(cli("predict", "run", "new.csv", *options))
+        table[-7:].assign(units=value).to_csv("plain.csv", index=False)
+        assert found.equals(predicted(cli("predict", "run", "plain.csv")))

@@ -1,5 +1,6 @@
 """`init`, `predict` and `test --data` on separate samples: table rows, arrays and pictures."""
 
+import shutil
 import struct
 import zlib
 from pathlib import Path
@@ -216,6 +217,19 @@ def clear(pixels):
     return picture
 
 
+def scan(pixels):
+    """With a speck, and a dark edge."""
+    page = np.pad(255 - np.kron(pixels, np.ones((8, 8), np.uint8)), 88, constant_values=255)
+    page[20:24, 370:374] = page[:, :2] = 0
+    return Image.fromarray(page)
+
+
+def plot(pixels):
+    """White on black, on a white page."""
+    panel = np.kron(pixels, np.ones((12, 12), np.uint8))
+    return Image.fromarray(np.pad(panel, [(50, 60), (140, 120)], constant_values=255))
+
+
 def test_pictures_of_digits(digits, cli):
     cli("mnist", "linear", "--epochs", 1, "--out", "run")
     np.save("x.npy", digits[0])
@@ -226,6 +240,8 @@ def test_pictures_of_digits(digits, cli):
         "tif": lambda pixels: Image.fromarray(pixels.astype(np.uint16) * 257),
         "JPG": photo,
         "webp": clear,
+        "gif": scan,
+        "pgm": plot,
     }.items():
         Path(end).mkdir()
         for number, pixels in enumerate(digits[0]):
@@ -233,8 +249,8 @@ def test_pictures_of_digits(digits, cli):
         outcome = cli("predict", "run", end)
         found = predicted(outcome)
         assert found.file[3] == str(Path(end, f"03.{end}"))
-        assert (found.label == expected).mean() >= (0.9 if end in ("JPG", "webp") else 1)
-        assert ("inverted" in outcome.err) == (end not in ("png", "tif"))
+        assert (found.label == expected).mean() >= (1 if end in ("png", "bmp", "tif") else 0.9)
+        assert ("inverted" in outcome.err) == (end not in ("png", "tif", "pgm"))
     pen = Image.new("RGB", (1000, 1000), "white")
     ImageDraw.Draw(pen).ellipse((300, 200, 680, 800), outline="black", width=5)
     pen.save("pen.png")
@@ -275,6 +291,10 @@ def test_train_and_test_folders(cli):
     for part in ("train", "test"):
         write_pictures(f"pictures/{part}")
     assert read_job(Path("net.yaml")).dataset.sizes == {"train": 34, "validation": 6, "test": 40}
+    shutil.rmtree("pictures/test/green")
+    Path("pictures/test/red").rename("pictures/seg_test")  # no classes in it, so no labels
+    Path("pictures/train").rename("pictures/seg_train")
+    assert read_job(Path("net.yaml")).dataset.sizes == {"train": 28, "validation": 6, "test": 6}
 
 
 def png_claiming(side):
@@ -310,3 +330,11 @@ def test_bad_pictures_are_named(content, words, cli):
     error = cli("validate", "net.yaml", status=2).err
     assert words in error
     assert "bad.png" in error
+
+
+def test_init_finds_series_that_have_no_times_and_refuses_two_ids(cli):
+    table, _ = sales(stores=4, days=200)
+    config, _ = choices(cli, table.drop(columns="date"), "--horizon", 7)
+    assert (config.data.id, config.data.season) == ("store", 7)
+    pd.concat([table.assign(item=item) for item in "ab"]).to_csv("two.csv", index=False)
+    assert "no one column" in cli("init", "two.csv", "--horizon", 7, "-o", "two.yaml", status=2).err

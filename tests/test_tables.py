@@ -116,7 +116,14 @@ def test_a_long_file_whose_oddities_come_late(piece, monkeypatch):
         *("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d.%m.%y", "%m/%d/%y", "%y-%m-%d", "%Y/%m/%d"),
         *("%Y%m%d", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%d %B %Y", "%A, %B %d, %Y", "%d%b%Y"),
         *("%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S.%f", "%Y-%m-%dT%H:%M:%SZ", "%m/%d/%Y %I:%M %p"),
-        *("%d/%m/%Y %H.%M.%S", "%Y年%m月%d日"),
+        *(
+            "%d/%m/%Y %H.%M.%S",
+            "%Y年%m月%d日",
+            "%Y-%m-%d %H:%M:%S EST",
+            "%a %b %d %H:%M:%S %Y",
+            "%Y-%m-%d %H",
+            "%Y-%m-%d %H:%M:%S +0000 UTC",
+        ),
     ],
 )
 def test_dates_in_any_spelling(spelling):
@@ -133,7 +140,7 @@ def test_dates_as_numbers(origin, unit):
 
 
 @pytest.mark.parametrize(
-    "spelling", ["%Y-%m", "%b-%y", "%B %Y", "%m/%Y", "%YM%m", "%d/%m/%Y", "%Y%m"]
+    "spelling", ["%Y-%m", "%b-%y", "%B %Y", "%m/%Y", "%YM%m", "%d/%m/%Y", "%Y%m", "%m.%Y", "%Y.%m"]
 )
 def test_months(spelling):
     months = pd.date_range("1962-01-01", periods=120, freq="MS")
@@ -340,3 +347,60 @@ def test_a_long_table_of_sequences(per_step):
     assert_allclose(found.inputs[found.real_steps(np.arange(60))][:, 0], table.level, rtol=1e-6)
     expected = table.kind if per_step else table.kind[table.t == 0]
     assert_array_equal(found.real_targets().ravel(), expected)
+
+
+@pytest.mark.parametrize("separator", [";", "\t", "|"])
+def test_points_between_hundreds_are_thousands(separator):
+    whole = TABLE[["date"]].assign(units=(TABLE.units - 600).round().astype(int))
+    text = saved(whole.assign(units=whole.units.map(lambda v: german(v)[:-3])), sep=separator)
+    assert_array_equal(dataset_of(text).main.targets[:, 0], whole.units)
+
+
+def test_one_bare_number_does_not_make_thousands(cli):
+    cells = ["0", *(f"{1 + value % 9:.3f}" for value in TABLE.units[1:])]
+    config = write_config(saved(TABLE[["date"]].assign(units=cells), sep=";"))
+    assert "set `data.decimal`" in cli("validate", config, status=2).err
+
+
+def test_headers_as_r_and_numpy_write_them():
+    numbers = TABLE[["temp", "units"]]
+    np.savetxt("numpy.txt", numbers, header="temp units")
+    numbers.set_axis(range(1, 121)).to_csv("r.txt", sep="\t", index_label=False)
+    for path in ("numpy.txt", "r.txt"):
+        found = dataset_of(None, "", "table", path=path)
+        assert found.spec.features == ("temp",)
+        assert_allclose(found.main.targets[:, 0], TABLE.units)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (
+            lines("date,units", *(f"{d},{v - 600:,.0f}" for d, v in TABLE.to_numpy()[:, :2])),
+            "more cells",
+        ),
+        (saved(TABLE[["units"]].mask(TABLE[["units"]] == TABLE.units[9])), "on line 11"),
+        (CLEAN.replace(",sun", ',"sun', 2), "is not closed until"),
+        (saved(TABLE.assign(date=TABLE.date.str.replace("-", "~"))), "set `data.time_format`"),
+        (lines("sky,units", *(f"sun,{value}" for value in TABLE.units), "rain,"), "on line 122"),
+    ],
+    ids=["unquoted thousands", "a lone gap", "stray quotes", "an odd date", "a last gap"],
+)
+def test_rows_never_vanish_quietly(text, words, cli):
+    assert words in cli("validate", write_config(text), status=2).err
+
+
+def test_totals_are_footers_only_when_they_are_no_data():
+    shops = TABLE[["sky", "units"]]
+    for last in ("average,3.5", "Total,3.5\nTotal,4.5"):
+        assert dataset_of(saved(shops) + last, "", "table").main.rows == 121 + last.count("\n")
+    for last in (f"Total,{shops.units.sum():.2f}", f",{shops.units.sum():.2f}", "\nSource: a till"):
+        assert dataset_of(saved(shops) + last, "", "table").main.rows == 120
+    sums = f"\n{TABLE.temp.sum():.1f},{TABLE.units.sum():.2f}"
+    assert dataset_of(saved(TABLE[["temp", "units"]]) + sums, "", "table").main.rows == 120
+
+
+def test_ids_that_only_look_alike_stay_apart():
+    for ids in (("1.1", "1.10"), ("ABC", "abc")):
+        table = pd.concat([TABLE.assign(store=name) for name in ids])
+        assert sorted(dataset_of(table, "id: store").main.timeline.names) == list(ids)

@@ -12,6 +12,7 @@ from trainnet.data.tables.series import Series
 from trainnet.data.times import Times
 from trainnet.netcfg import hints
 from trainnet.netcfg.errors import DataError, InputError, counted
+from trainnet.netcfg.fields import warning
 from trainnet.netcfg.sources import SeriesSpec
 from trainnet.training.forward import median_weights
 from trainnet.training.model import Model
@@ -76,6 +77,7 @@ class Forecaster:
                 f"a forecast can have {MAX_FORECAST_ROWS:,} rows at most", help="lower `--steps`"
             )
         ahead = spec.lead - 1 + max(steps, spec.horizon)
+        last_rows = self._with_future(last_rows, ahead)
         rows = self._extended(last_rows, ahead)
         later = spec.lead + spec.horizon - 1
         x = encoding.encoded(rows, self.columns.inputs, self.reading.memory, later)
@@ -152,7 +154,6 @@ class Forecaster:
         rows = history[(last_rows[:, None] + np.minimum(offsets, 0)).ravel()]
         is_ahead = np.tile(offsets > 0, len(last_rows))
         if self.spec.known:
-            self._require_future(series, stops - starts, ahead)
             given = future[(starts[:, None] + np.arange(ahead)).ravel()]
             advice = "a `known` column needs its value in each row of the future"
             require_whole(given, self.spec.known, self.reading.keys, advice)
@@ -177,19 +178,26 @@ class Forecaster:
         listed = self.series.future.times
         if listed is not None and stop - start >= ahead:
             return listed[start : start + ahead]
-        return past.following(ahead, self.columns.rhythm)
+        return past.following(ahead, self.columns.rhythm, self.columns.weekdays)
 
-    def _require_future(self, series: Array, counts: Array, ahead: int) -> None:
-        if counts.min() < ahead:
-            history, known = self.history, hints.listing(self.spec.known)
-            whose = f" for `{history.names[series[counts.argmin()]]}`" if history.names else ""
-            given = counted(int(counts.min()), "row")
+    def _with_future(self, last_rows: Array, ahead: int) -> Array:
+        """Those whose series has the `known` rows that its forecast needs."""
+        history, series = self.history, self.history.series[last_rows]
+        counts = np.bincount(self.series.future.series, minlength=series[-1] + 1)[series]
+        if not self.spec.known or counts.min() >= ahead:
+            return last_rows
+        need = f"{hints.listing(self.spec.known)} for the next {counted(ahead, 'step')}"
+        advice = f"add those rows at the end, with `{self.spec.target[0]}` left blank"
+        if counts.max() < ahead:
+            given = f"{history.table.origin} has {counted(int(counts.max()), 'row')} of the future"
             raise DataError(
-                f"the forecast needs {known} for the next {counted(ahead, 'step')}, and "
-                f"{history.table.origin} has {given} of the future{whose}",
-                help=f"add those rows at the end, with `{self.spec.target[0]}` left blank",
-                file=history.table.origin,
+                f"the forecast needs {need}, and {given}", help=advice, file=history.table.origin
             )
+        names = [history.names[at] for at in series[counts < ahead]]
+        message = f"skipped {len(names):,} series without {need}: {hints.listing(names[:20])}"
+        history.table.notes.append(warning("data.known", message, advice))
+        kept: Array = last_rows[counts >= ahead]
+        return kept
 
     def _columns(
         self,

@@ -1,6 +1,7 @@
 """The model file: tensors, with all that is needed to use them."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,10 @@ from trainnet.data.scaling import Scaler
 from trainnet.netcfg import hints
 from trainnet.netcfg.config import Config, resolve
 from trainnet.netcfg.draft import parse_draft
-from trainnet.netcfg.errors import Diagnostic, ModelFileError, Source
+from trainnet.netcfg.errors import ConfigError, Diagnostic, ModelFileError, Source
+from trainnet.netcfg.overrides import Override
 from trainnet.netcfg.sources import DataFacts
+from trainnet.netcfg.tables import TableFormat
 from trainnet.network.parameters import Parameter
 from trainnet.training import storage
 from trainnet.training.engine import State
@@ -82,6 +85,19 @@ def load_model(path: Path) -> Model:
             file=path,
         )
     return model_of(path, tensors, header)
+
+
+def reading_as(model: Model, settings: Sequence[str]) -> Model:
+    """With other keys for reading a file, from `--set`."""
+    overrides = list(map(Override.of_setting, settings))
+    allowed = [f"data.{key}" for key in TableFormat.config_keys()]
+    if wrong := [item.key for item in overrides if item.key not in allowed]:
+        advice = f"these say how to read the file: {hints.listing(allowed)}"
+        raise ConfigError(f"`{wrong[0]}` cannot change once a model is trained", help=advice)
+    if not overrides:
+        return model
+    draft = parse_draft(model.config.draft.root.span.source, overrides)
+    return replace(model, config=resolve(draft, model.config.facts))
 
 
 def model_of(path: Path, tensors: State, header: dict[str, Any]) -> Model:

@@ -104,8 +104,8 @@ class Scorer:
         amounts = self.forward.amounts(ids, outputs, scaler)
         truth = self.samples.truth(ids).reshape(amounts.shape[:-1]).astype(np.float64)
         miss, unit = amounts @ median_weights(loss) - truth, np.ones(1)
-        if timeline and timeline.spread is not None and timeline.series is not None:
-            unit = timeline.spread[timeline.series[ids], None]
+        if timeline and timeline.spread is not None and timeline.scales is not None:
+            unit = timeline.spread[timeline.scales[ids], None]
         scaled_misses = (amounts - truth[..., None]) / np.array(scaler.spread)[:, None]
         deviation = np.array(scaler.deviation)
         terms = {

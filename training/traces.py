@@ -67,10 +67,10 @@ def _first_row(recording: Recording, row: int) -> int:
 def in_own_units(recording: Recording, row: int, target: int, values: Array) -> Array:
     """Undoes the scaling that this row's series had for itself."""
     timeline = recording.timeline
-    if not timeline or timeline.series is None or timeline.center is None:
+    if not timeline or timeline.scales is None or timeline.center is None:
         return values
     assert timeline.spread is not None
-    place = timeline.series[row], target
+    place = timeline.scales[row], target
     raw: Array = values * timeline.spread[place] + timeline.center[place]
     return raw
 

@@ -16,7 +16,9 @@ NOT_A_NUMBER = MISSING | {
 }
 
 _LOOKALIKES = str.maketrans("\u2212\u2013\u2019", "--'")
-_CURRENCY = re.compile(r" ?(?:R?\$|[€£¥₹₽₩₺%]) ?")
+_CURRENCY = re.compile(
+    r" ?(?:R?\$|[€£¥₹₽₩₺%]|EUR|USD|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN) ?"
+)
 _NEGATIVE = re.compile(r"\((.+)\)|(.+)-")  # as accountants write it
 _NUMBERS = {
     decimal: re.compile(
@@ -55,6 +57,16 @@ def decimal_shown(cells: Iterable[str]) -> Decimal | None:
     """The mark that most of these cells need in order to be numbers. `1,234` needs neither."""
     lead = sum((number(cell, ".") is not None) - (number(cell, ",") is not None) for cell in cells)
     return "." if lead > 0 else "," if lead < 0 else None
+
+
+def look_like_thousands(cells: Iterable[str]) -> bool:
+    """Three digits after every mark, beside hundreds that have none, as in 962 and 1.013."""
+    numbers = [cell for cell in cells if is_number(cell)]
+    bare = sorted(abs(float(cell)) for cell in numbers if cell.removeprefix("-").isdigit())
+    marked = [cell for cell in numbers if "." in cell or "," in cell]
+    if not marked or not bare or decimal_shown(marked):
+        return False
+    return 100 <= bare[len(bare) // 2] <= bare[-1] < 1000
 
 
 def word_for(value: object) -> str:

@@ -9,6 +9,7 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
+from trainnet.data.columns import Columns
 from trainnet.data.recording import Array
 from trainnet.data.tables import cells, stamps
 from trainnet.data.tables.table import Table
@@ -19,7 +20,7 @@ from trainnet.netcfg.fields import folded, note, warning
 PARTS = ("year", "month", "day", "hour", "minute", "second")
 _SHORT_PARTS = {"yr": "year", "mo": "month", "mon": "month", "hr": "hour", "min": "minute"}
 _NAMED = re.compile(r"(date|time|timestamp|datetime|datum|epoch|unix|period|ds|ts)(ms|s|sec|utc)?$")
-_COUNTERS = ("t", "year", "week", "day", "month", "step", "timestep")
+_COUNTERS = ("t", "year", "week", "day", "month", "step", "timestep", "frame")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
 _EXCEL_EPOCH = 25569  # days before 1970
 _FORMAT = "set `data.time_format`, such as"
@@ -51,9 +52,17 @@ def find_time(table: Table, taken: Sequence[str], id: str | None = None) -> tupl
         return (*run, *within[: len(run) == 1])
     series = table.distinct(id)[0] if id else np.zeros(len(table), np.int64)
     order = np.argsort(series, kind="stable")
+    for name in (n for n in untyped if _is_named_time(n) and table.kind(n) == "word"):
+        words = table.words(name).names  # in a spelling of its own, which `time_format` can give
+        if len(words) > len(table) / 2 and all(
+            len(re.findall("[0-9]+", w)) > 1 for w in words[:20]
+        ):
+            return (name,)
     for name in (*clocks, *counters(table, taken)):
         # A duration or a weekday may be called `time` or `day` too, but does not run one way.
-        ticks = read_times(table, (name,), None, None).instants[order]
+        ticks = _read_times(table, (name,), None, None).instants[order]
+        if id and not pd.DataFrame({"id": series[order], "time": ticks}).duplicated().any():
+            return (name,)
         moves = np.diff(ticks)[(np.diff(series[order]) == 0) & (ticks[1:] != ticks[:-1])]
         if len(moves) > 3 and min((moves > 0).sum(), (moves < 0).sum()) <= len(moves) // 100:
             return (name,)
@@ -72,14 +81,32 @@ def _is_named_time(name: str) -> bool:
 
 
 def read_times(
-    table: Table, names: Sequence[str], format: str | None, usual: stamps.Order | None
+    table: Table, names: Sequence[str], format: str | None, usual: Columns | None
 ) -> Times:
-    """`usual` settles day and month where this file does not. A row without a time has NO_TIME."""
+    """`usual` are a trained model's, and settle day and month where this file does not.
+    A row without a time has NO_TIME."""
+    times = _read_times(table, names, format, usual)
+    if (is_timeless := times.instants == NO_TIME).mean() > 0.5:
+        row = int(np.argmax(is_timeless))
+        problem = f"holds `{table.written(row, names[0])}`, which trainnet cannot read as a time"
+        advice = f"{_FORMAT} `%d/%m/%Y %H:%M`; `data.time: []` keeps the file's order"
+        if format:
+            problem = problem.replace("trainnet cannot read as a time", f"does not fit `{format}`")
+            advice = "mend `data.time_format`, or leave it out"
+        raise table.fault(row, names[0], problem, advice)
+    return times
+
+
+def _read_times(
+    table: Table, names: Sequence[str], format: str | None, usual: Columns | None
+) -> Times:
     first, column = names[0], table.frame[names[0]]
     if column.dtype.kind == "M":
         times = _of_datetimes(column)
     elif format:
-        times, names = _formatted(table, names, format), names[:1]
+        times = _formatted(table, names, format)
+        is_moot = usual and (times.instants == NO_TIME).all()  # it was meant for training's file
+        return _read_times(table, names, None, usual) if is_moot else times
     elif table.kind(first) != "number":
         times = _spelled(table, first, usual)
     elif (encoded := _encoded_dates(table, first)) is not None:
@@ -117,14 +144,11 @@ def _formatted(table: Table, names: Sequence[str], format: str) -> Times:
         raise DataError(message, help=f"{_FORMAT} `%d/%m/%Y`", key="data.time_format") from error
     if parsed.isna().all() and len(names) > 1:  # the format is the date column's alone
         return _formatted(table, names[:1], format).later_by(_clocks(table, names[1]))
-    if parsed.isna().all():
-        problem = f"holds `{table.written(0, names[0])}`, which does not fit `{format}`"
-        raise table.fault(0, names[0], problem, "mend `data.time_format`, or leave it out")
     return _of_datetimes(parsed)
 
 
 def _encoded_dates(table: Table, name: str) -> Array | None:
-    """Dates written as numbers: 20240131, 202401, Unix time, or a spreadsheet's day count."""
+    """Dates as numbers: 20240131, 202401, 01.2024, Unix time, or a spreadsheet's day count."""
     if table.kind(name) != "number" or not np.isfinite(values := table.numbers(name)).any():
         return None
     low, high, known = np.nanmin(values), np.nanmax(values), np.nan_to_num(values, nan=0)
@@ -136,6 +160,13 @@ def _encoded_dates(table: Table, name: str) -> Array | None:
             )
             if (parsed.isna() == np.isnan(values)).all():
                 ticks = parsed.to_numpy("datetime64[us]").view(np.int64)
+    whole = np.floor(known)
+    for year, month in ((whole, (known - whole) * 100), ((known - whole) * 10_000, whole)):
+        months = ((np.rint(year) - 1970) * 12 + np.rint(month) - 1).astype(np.int64)
+        is_exact = np.abs(year - np.rint(year)) + np.abs(month - np.rint(month)) < 1e-6
+        fits = is_exact & (np.abs(year - 1900) < 300) & (np.abs(month - 6.5) < 6)
+        if ticks is None and (fits == ~np.isnan(values)).all() and np.ptp(month[fits]) > 0:
+            ticks = months.view("datetime64[M]").astype("datetime64[us]").view(np.int64)
     for unit in (SECOND, 1000, 1, 1e-3):
         if ticks is None and _is_named_time(name) and 1e14 < low * unit <= high * unit < 4.2e15:
             ticks = np.rint(known * unit).astype(np.int64)
@@ -184,7 +215,7 @@ def _clocks(table: Table, name: str) -> Array:
     return values
 
 
-def _spelled(table: Table, name: str, usual: stamps.Order | None) -> Times:
+def _spelled(table: Table, name: str, usual: Columns | None) -> Times:
     column = table.frame[name]
     if table.kind(name) == "clock":
         clocks = _clocks(table, name)
@@ -215,13 +246,17 @@ def _spelled(table: Table, name: str, usual: stamps.Order | None) -> Times:
 
 
 def _chosen_order(
-    table: Table, name: str, readings: dict[stamps.Order, Times], usual: stamps.Order | None
+    table: Table, name: str, readings: dict[stamps.Order, Times], usual: Columns | None
 ) -> stamps.Order:
     failures = {order: (times.instants == NO_TIME).sum() for order, times in readings.items()}
     ticks = {order: times.instants[times.instants != NO_TIME] for order, times in readings.items()}
     orders = [order for order in readings if failures[order] == min(failures.values())]
-    if usual in orders or not len(ticks[orders[0]]):
-        return usual if usual in orders else orders[0]
+    if usual and usual.date_order in orders:
+        return usual.date_order
+    if not len(ticks[orders[0]]):
+        return orders[0]
+    if usual and len(fitting := [o for o in orders if Times(ticks[o]).rhythm == usual.rhythm]) == 1:
+        return fitting[0]
     # Days taken for years would scatter the rows over decades.
     if "ymd" in orders and all(
         np.ptp(ticks["ymd"]) < np.ptp(ticks[o]) for o in orders if o != "ymd"

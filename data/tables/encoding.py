@@ -58,8 +58,7 @@ def rows_of(table: Table, reading: Reading, keys_optional: bool = False) -> Rows
     as_words = {name: _is_words(table, spelled[name], name, reading) for name in names}
     times = None
     if time:
-        order = columns.date_order if columns else None
-        times = dates.read_times(table, [spelled[name] for name in time], spec.time_format, order)
+        times = dates.read_times(table, [spelled[name] for name in time], spec.time_format, columns)
     return read_rows(table, spelled, as_words, id, times)
 
 
@@ -179,4 +178,6 @@ def columns_of(rows: Rows, reading: Reading, inputs: tuple[Input, ...]) -> Colum
         has_header=rows.table.has_header,
         date_order=None if rows.times is None else rows.times.order,
         rhythm=(0, 0) if rows.times is None else rows.times[longest].rhythm,
+        weekdays=() if rows.times is None else rows.times[longest].weekdays,
+        decimal=rows.table.likely_decimal,
     )

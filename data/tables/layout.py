@@ -14,12 +14,22 @@ Row = list[str]
 SPACES = " "  # as a separator, any run of spaces and tabs
 _SEPARATORS = "\t;|,"  # the rarer in plain text, the earlier
 _TITLE_ROWS = 100
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe:?|gesamt:?|average:?|mean:?", re.I)
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What is known of a table before it is read."""
+
+    names: Sequence[str] = ()
+    id: str | None = None
+    # It is for a trained model, whose format keys were meant for another file, and are only hints.
+    is_later: bool = False
+    decimal: cells.Decimal | None = None  # as training's file had it
 
 
 def rows_of(lines: Sequence[str], separator: str) -> list[Row]:
     if separator == SPACES:
-        lines = [line.replace("\t", " ").strip() for line in lines]
+        lines = [line.replace("\t", " ").strip().removeprefix("# ") for line in lines]
     rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     return [[cell.strip() for cell in row] for row in rows]
 
@@ -55,7 +65,7 @@ def _is_value(cell: str) -> bool:
     return is_one_number or stamps.is_date(cell) or stamps.is_clock(cell)
 
 
-def _is_word(cell: str) -> bool:
+def is_word(cell: str) -> bool:
     return not (cells.is_blank(cell) or cells.is_number(cell) or _is_value(cell))
 
 
@@ -75,8 +85,8 @@ def find_layout(rows: list[Row], has_header: bool | None, wanted: Sequence[str])
     valued = frozenset(
         place
         for place, column in enumerate(columns)
-        if sum(not cells.is_blank(cell) and not _is_word(cell) for cell in column)
-        > sum(map(_is_word, column))
+        if sum(not cells.is_blank(cell) and not is_word(cell) for cell in column)
+        > sum(map(is_word, column))
     )
 
     def is_full(number: int) -> bool:
@@ -86,7 +96,7 @@ def find_layout(rows: list[Row], has_header: bool | None, wanted: Sequence[str])
         return sum(bool(row[place]) for place in used) + is_index_blank >= least
 
     def words_in(number: int) -> int:
-        return sum(_is_word(rows[number][place]) for place in valued)
+        return sum(is_word(rows[number][place]) for place in valued)
 
     def is_data(number: int) -> bool:
         return is_full(number) and not words_in(number)
@@ -118,7 +128,7 @@ def _are_units(row: Row, valued: frozenset[int]) -> bool:
     """Such as `°C` or `[m/s]`, and no value."""
     written = [row[place] for place in valued if row[place]]
     is_marked = any(re.search(r"^[\[(]|[°%µ€$/]|^-{2,}$", cell) for cell in written)
-    is_short = all(len(cell) <= 10 and (_is_word(cell) or "-" in cell) for cell in written)
+    is_short = all(len(cell) <= 10 and (is_word(cell) or "-" in cell) for cell in written)
     return len(row) > 1 and is_marked and is_short and not any(map(_is_value, row))
 
 
@@ -129,18 +139,10 @@ def _counts_up(row: Row) -> bool:
     return is_most and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
 
 
-def is_footer(row: Row, valued: frozenset[int], is_apart: bool, starts_with_dates: bool) -> bool:
-    """For one of a file's last rows, cut to the columns in use. `is_apart`: an empty row, or
-    other footers, lie between it and the data."""
-    written = [cell for cell in row if cell]
-    if _TOTAL.fullmatch(written[0]) and (0 in valued or len(written) > 1):
-        return True
-    has_words_for_values = any(_is_word(row[place]) for place in valued if place < len(row))
-    if len(row) == 1:
-        return has_words_for_values and (is_apart or " " in row[0])
-    if len(written) == 1:
-        return _is_word(written[0]) and bool(valued)
-    is_label_first = 0 in valued and _is_word(row[0])
-    if is_label_first and (is_apart or starts_with_dates) and not re.match(r"\d", row[0]):
-        return True
-    return has_words_for_values and all(map(_is_word, written))
+def has_row_names(header: Row, body: list[Row]) -> bool:
+    """R writes no name over its first column, so that each row is one cell longer."""
+    if any(len(row) != len(header) + 1 or not row[-1] for row in body):
+        return False
+    firsts = [row[0] for row in body]
+    is_named_date = re.search("date|time|day|month", header[0], re.I) and stamps.is_date(firsts[0])
+    return len(set(firsts)) == len(firsts) and not is_named_date and "." not in firsts[0]

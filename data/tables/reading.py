@@ -14,6 +14,7 @@ import pandas as pd
 
 from trainnet.data.recording import require_fit, require_path
 from trainnet.data.tables import text_file
+from trainnet.data.tables.layout import Expected
 from trainnet.data.tables.table import Table
 from trainnet.netcfg import hints
 from trainnet.netcfg.errors import DataError, Span
@@ -25,7 +26,7 @@ _MAX_CELLS = 50_000_000  # of a sheet, counted to its last row and column
 _OTHER_FILES = {
     b"\xd0\xcf\x11\xe0": ("an old or locked Excel file", "save it as xlsx or CSV, unlocked"),
     b"\x1f\x8b": ("a gzip archive", "unpack it first"),
-    b"\x93NUM": ("a NumPy array", "write `source: arrays`"),
+    b"\x93NUM": ("a NumPy array", "save it as CSV; to train on arrays, write `source: arrays`"),
     b"%PDF": ("a PDF", "save the table as CSV or xlsx"),
     b"<!do": ("a web page", "download the file itself, not the page that shows it"),
     b"<htm": ("a web page", "download the file itself, not the page that shows it"),
@@ -33,14 +34,13 @@ _OTHER_FILES = {
 
 
 def read_table(
-    source: Path | pd.DataFrame, format: TableFormat, wanted: Sequence[str], memory: int
+    source: Path | pd.DataFrame, format: TableFormat, expected: Expected, memory: int
 ) -> Table:
-    """`wanted` are columns to expect, which help to find the header and the sheet."""
     if isinstance(source, pd.DataFrame):
         table = _of_frame("the DataFrame", source)
     else:
         try:
-            table = _read_file(source, format, wanted, memory)
+            table = _read_file(source, format, expected, memory)
         except OSError as error:
             message = f"cannot read {source}: {error.strerror or error}"
             raise DataError(message, file=source) from error
@@ -50,7 +50,7 @@ def read_table(
     return table
 
 
-def _read_file(path: Path, format: TableFormat, wanted: Sequence[str], memory: int) -> Table:
+def _read_file(path: Path, format: TableFormat, expected: Expected, memory: int) -> Table:
     require_path(path)
     if path.is_dir():
         advice = "for a folder of pictures, write `source: images`"
@@ -63,9 +63,9 @@ def _read_file(path: Path, format: TableFormat, wanted: Sequence[str], memory: i
     if start == b"PAR1":
         return _read_parquet(path, memory)
     if start == b"PK\x03\x04":
-        return _read_workbook(path, format, wanted, memory)
+        return _read_workbook(path, format, expected, memory)
     require_fit(str(path), 2 * path.stat().st_size, memory, _FEWER)
-    return text_file.read(str(path), path, format, wanted)
+    return text_file.read(str(path), path, format, expected)
 
 
 def _extra(module: str, extra: str) -> Any:
@@ -103,7 +103,7 @@ def _read_parquet(path: Path, memory: int) -> Table:
         raise DataError(f"{path} is not a whole Parquet file: {error}", file=path) from error
 
 
-def _read_workbook(path: Path, format: TableFormat, wanted: Sequence[str], memory: int) -> Table:
+def _read_workbook(path: Path, format: TableFormat, expected: Expected, memory: int) -> Table:
     """A sheet is read as the CSV that it would be saved as, so that one set of rules finds its
     titles, header and footer."""
     openpyxl = _extra("openpyxl", "xlsx")
@@ -113,14 +113,16 @@ def _read_workbook(path: Path, format: TableFormat, wanted: Sequence[str], memor
         require_fit(str(path), 4 * unpacked, memory, _FEWER)
         with path.open("rb") as file:
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            sheets = {s.title: _as_csv(path, s) for s in _candidates(path, book, format.sheet)}
+            sheets = {
+                s.title: _as_csv(path, s) for s in _candidates(path, book, format.sheet, expected)
+            }
     except (zipfile.BadZipFile, KeyError, ValueError, TypeError, SyntaxError, OSError) as error:
         advice = "NumPy's `.npz` needs `source: arrays`; unpack any other archive first"
         raise DataError(f"{path} is not a whole xlsx file", help=advice, file=path) from error
-    title = _chosen_sheet(path, sheets, wanted)
+    title = _chosen_sheet(path, sheets, expected.names)
     content = sheets[title].encode()
     as_saved = format.model_copy(update={"separator": ",", "encoding": "utf-8", "decimal": None})
-    table = text_file.read(str(path), content, as_saved, wanted)
+    table = text_file.read(str(path), content, as_saved, expected)
     if len(sheets) > 1:
         table.notes.append(note(f"read the sheet `{title}` of {path}; `data.sheet` picks another"))
 
@@ -132,13 +134,15 @@ def _read_workbook(path: Path, format: TableFormat, wanted: Sequence[str], memor
     return replace(table, locate=locate)
 
 
-def _candidates(path: Path, book: Any, sheet: str | None) -> list[Any]:
+def _candidates(path: Path, book: Any, sheet: str | None, expected: Expected) -> list[Any]:
     sheets = list(book.worksheets)
     if sheet is None:
         return [each for each in sheets if each.sheet_state == "visible"]
     named = [each for each in sheets if folded(each.title) == folded(sheet)]
     if not named and sheet.isdigit():
         named = sheets[int(sheet) :][:1]
+    if not named and expected.is_later:
+        return _candidates(path, book, None, expected)
     if not named:
         advice = f"its sheets are {hints.listing(each.title for each in sheets)}"
         raise DataError(f"{path} has no sheet `{sheet}`", help=advice, key="data.sheet")
@@ -152,15 +156,15 @@ def _as_csv(path: Path, sheet: Any) -> str:
         return "" if value is None else " ".join(str(value).splitlines())
 
     sheet.reset_dimensions()  # some programs write wrong ones
-    text, cells = io.StringIO(), 0
-    writer = csv.writer(text, lineterminator="\n")
+    lines, width = list[tuple[str, int]](), 1
     for row in sheet.iter_rows(values_only=True):
-        cells += len(row) + 1
-        if cells > _MAX_CELLS:
+        width, text = max(width, len(row)), io.StringIO()
+        if width * len(lines) > _MAX_CELLS:
             message = f"a sheet of {path} spans more than {_MAX_CELLS:,} cells, the limit"
             raise DataError(message, help="save it as CSV", file=path)
-        writer.writerow(map(written, row))
-    return text.getvalue()
+        csv.writer(text, lineterminator="").writerow(map(written, row or [None]))
+        lines.append((text.getvalue(), len(row) or 1))
+    return "".join(f"{line}{',' * (width - count)}\n" for line, count in lines)
 
 
 def _chosen_sheet(path: Path, sheets: dict[str, str], wanted: Sequence[str]) -> str:

@@ -47,6 +47,19 @@ class Rows:
             filled={name: marks[rows] for name, marks in self.filled.items()},
         )
 
+    def joined(self, later: "Rows") -> "Rows":
+        """Both, with each series' rows together. Neither has been mended."""
+        assert self.times is not None
+        assert later.times is not None
+        arrays = ("source", "series", "is_lost", "follows_gap")
+        both = replace(
+            self,
+            values={k: np.append(column, later.values[k]) for k, column in self.values.items()},
+            times=self.times.joined(later.times),
+            **{name: np.append(getattr(self, name), getattr(later, name)) for name in arrays},  # type: ignore[arg-type]
+        )
+        return both[np.argsort(both.series, kind="stable")]
+
     @property
     def begins_series(self) -> Array:
         return np.append(True, self.series[1:] != self.series[:-1])[: len(self)]

@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from trainnet.data import gaps
+from trainnet.data import fitting, gaps
 from trainnet.data.columns import Input
 from trainnet.data.recording import Array, Recording, Timeline, Windows, require_fit
 from trainnet.data.tables import encoding
 from trainnet.data.tables.encoding import Reading
 from trainnet.data.tables.rows import Rows, mended, require_whole
 from trainnet.data.tables.table import Table
+from trainnet.data.times import NO_TIME
 from trainnet.netcfg.errors import DataError, counted
 from trainnet.netcfg.fields import note, warning
 from trainnet.netcfg.sources import ResampleSpec, SeriesSpec
@@ -45,11 +46,17 @@ def read_series(table: Table, reading: Reading, latest_only: bool = False) -> Se
     if is_strict:
         require_whole(history, list(history.values), reading.keys)
     if spec.resample:
-        history, future = (_resampled(part, spec.resample, reading) for part in (history, future))
+        history, future = _apart_by_periods(history, future, spec.resample, spec.target)
+        history = _resampled(history, spec.resample, reading)
+        future = _resampled(future, spec.resample, reading, is_history=False)
         _require_every_period(history, spec.resample, is_strict)
     else:
         _count_odd_times(history, spec)
     whole = mended(history, "fill" if spec.missing == "fill" else "drop", spec.target)
+    if reading.columns and not latest_only:
+        sizes, span = np.bincount(whole.series, minlength=len(whole.names)), Windows.of(spec).span
+        short = [name for name, size in zip(whole.names, sizes, strict=False) if size < span]
+        table.notes.extend(fitting.skipped(short, span))
     return Series(_recording(whole, reading, spec), whole, future, history)
 
 
@@ -91,8 +98,26 @@ def _count_odd_times(rows: Rows, spec: SeriesSpec) -> None:
         notes.append(warning("data.time", message, advice))
 
 
-def _resampled(rows: Rows, spec: ResampleSpec, reading: Reading) -> Rows:
-    """A row for every period from a series' first to its last. An empty one is a gap."""
+def _apart_by_periods(
+    history: Rows, future: Rows, spec: ResampleSpec, targets: tuple[str, ...]
+) -> tuple[Rows, Rows]:
+    """A period with rows of both is the history's last. Its sum, though, is not yet known."""
+    if not len(future) or history.times is None or future.times is None:
+        return history, future
+    past, ahead = history.times.periods(spec.every)[0], future.times.periods(spec.every)[0]
+    last = np.full(max(history.series[-1], future.series[-1]) + 1, NO_TIME)
+    last[history.series] = past  # the last row of each series wins
+    is_shared = ahead == last[future.series]
+    if spec.how != "sum" or not is_shared.any():
+        return history, future[~is_shared]
+    is_open = np.isin(history.series, future.series[is_shared]) & (past == last[history.series])
+    begun = history[is_open]
+    begun = replace(begun, values=begun.values | {n: np.full(len(begun), np.nan) for n in targets})
+    return history[~is_open], begun.joined(future)
+
+
+def _resampled(rows: Rows, spec: ResampleSpec, reading: Reading, is_history: bool = True) -> Rows:
+    """A row for every period from a series' first to its last."""
     rows = rows[~rows.is_lost]
     if not len(rows):
         return rows
@@ -111,14 +136,16 @@ def _resampled(rows: Rows, spec: ResampleSpec, reading: Reading) -> Rows:
     firsts, places = np.flatnonzero(np.diff(slots, prepend=-1)), np.arange(counts.sum())
     values = {}
     for name, column in rows.values.items():
-        values[name] = np.full(len(places), np.nan)
+        is_zero = spec.empty == "zero" and name not in rows.words
+        values[name] = np.full(len(places), 0.0 if is_zero else np.nan)
         values[name][slots[firsts]] = _joined(
             column, firsts, "last" if name in rows.words else spec.how
         )
     near = firsts[np.searchsorted(slots[firsts], places, "right") - 1]
     assert rows.times is not None
     times = rows.times.starts_of(places - np.repeat(shifts, counts), period, near)
-    _warn_of_short_ends(rows, np.diff(firsts, append=len(rows)), spec)
+    if is_history:
+        _warn_of_short_ends(rows, np.diff(firsts, append=len(rows)), spec)
     return replace(rows[near], values=values, times=times)
 
 
@@ -150,7 +177,7 @@ def _require_every_period(rows: Rows, spec: ResampleSpec, is_strict: bool) -> No
         raise DataError(
             f"{rows.table.origin} has no rows in {counted(int(is_empty.sum()), 'period')} of "
             f"{spec.every}; the first is {rows.times[is_empty].written()[0]}",
-            help=f"{gaps.CHOICES}, or resample to a longer period",
+            help=f"if nothing happened then, set `data.resample.empty: zero`; else {gaps.CHOICES}",
             key="data.resample",
         )
 

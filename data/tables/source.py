@@ -8,6 +8,7 @@ from trainnet.data.columns import Columns
 from trainnet.data.recording import Recording
 from trainnet.data.tables import choosing, sampled, series
 from trainnet.data.tables.encoding import Reading
+from trainnet.data.tables.layout import Expected
 from trainnet.data.tables.reading import read_table
 from trainnet.data.tables.table import Table
 from trainnet.netcfg.errors import DataError
@@ -30,7 +31,9 @@ def open_table(
         )
     if columns and spec.header is None and not columns.has_header:
         spec = spec.model_copy(update={"header": False})
-    table = read_table(source, spec, choosing.named_columns(spec), memory)
+    names, id = choosing.named_columns(spec), getattr(spec, "id", None)
+    expected = Expected(names, id, columns is not None, columns.decimal if columns else None)
+    table = read_table(source, spec, expected, memory)
     spec = spec if columns else choosing.settled(table, spec)
     return table, Reading(spec, columns, for_classes, needs_targets, memory)
 

@@ -17,11 +17,12 @@ _DATE = re.compile(r"(\d+|[a-z]+)[-/., 年]*(\d+|[a-z]+)?[-/., 月]*(\d+|[a-z]+)
 # Where the time of day starts: after a date, or at the start of a cell that has no date.
 CLOCK = re.compile(
     r"(?:^|(?<=[\sT_]))\d\d?(?::\d\d|h\d\d|\s?[AaPp]\.?[Mm]\b)"
-    r"|(?<=\d\s)\d\d?\.\d\d(?:\.\d\d)?$|(?<=\dT)\d{4}"
+    r"|(?<=\d\s)\d\d?\.\d\d(?:\.\d\d)?$|(?<=\dT)\d{4}|(?<=\d{4}-\d\d-\d\d[ T])\d\d$"
 )
 _CLOCK_PARTS = re.compile(
     r"(\d\d?)(?:[:.h]?(\d\d)(?:[:.]?(\d\d)(?:[.,](\d+))?)?)?\s*(?:([ap])\.?m\.?)?\s*"
-    r"(z|utc|gmt)?\s*(?:([-+])(\d\d?):?(\d\d)?)?",
+    r"(z|utc|gmt)?\s*(?:([-+])(\d\d?):?(\d\d)?)?"
+    r"\s*(?:\(?(?:utc|[a-z]{1,4}[tz])\)?)?",  # a zone's name alone leaves the time local
     re.ASCII,
 )
 
@@ -31,7 +32,10 @@ def split(stamp: str) -> tuple[str, str]:
     clock = CLOCK.search(stamp[:_LONGEST])
     if not clock:
         return stamp, ""
-    return stamp[: clock.start()].rstrip("T_ ,"), stamp[clock.start() :]
+    day, rest = stamp[: clock.start()].rstrip("T_ ,"), stamp[clock.start() :]
+    if rest[-5:-4] == " " and rest[-4:].isdigit():  # as in `Wed Jan 1 00:00:00 2020`
+        return day + rest[-5:], rest[:-5]
+    return day, rest
 
 
 def microseconds(clock: str) -> tuple[int, int | None] | None:

@@ -150,9 +150,9 @@ class Table:
         unsure = [text for text in marked if cells.is_number(text)]
         if decimal or not unsure:
             return decimal or "."
-        # Three digits after every mark, beside numbers that have none: those are thousands.
-        if len(unsure) >= _FEW_WORDS and any(text.isdigit() for text in texts):
-            return "." if "," in unsure[0] else ","
+        if cells.look_like_thousands(texts[: 10 * _SAMPLE]):
+            self.likely_decimal = "." if "," in unsure[0] else ","
+            return self.likely_decimal
         row = int(np.argmax(codes == distinct.index(unsure[0])))
         readings = " or ".join(f"{cells.number(unsure[0], mark):g}" for mark in (".", ","))
         advice = 'say which mark is the decimal one: set `data.decimal` to "." or ","'
@@ -174,7 +174,7 @@ class Table:
 
     def words(self, name: str, is_key: bool = False) -> Words:
         """In order of appearance. Words of three letters or more match in any letter case.
-        In a column of keys, `NA` is a key too, and letter case counts beside digits."""
+        In a column of keys, `NA` is a key too."""
         codes, distinct = self.distinct(name)
         is_number = self.kind(name) == "number"
         blank = {""} if is_key else cells.NOT_A_NUMBER if is_number else cells.MISSING
@@ -184,9 +184,15 @@ class Table:
         for code, text in enumerate(texts):
             if text.lower() not in blank and not self._is_listed(text):
                 is_loose = len(text) > 2 or text.lower() == "no"
-                is_loose &= not (is_key and any(map(str.isdigit, text)))
                 key = normalize("NFKC", text).casefold() if is_loose else text
                 groups.setdefault(key, []).append(code)
+        if is_key:  # two spellings that both have many rows are two keys
+            for key, members in list(groups.items()):
+                most = counts[members].max()
+                if len({texts[code] for code in members if counts[code] > most / 5}) > 1:
+                    del groups[key]
+                    for code in members:
+                        groups.setdefault(f"={texts[code]}", []).append(code)
         renumbered = np.full(len(distinct) + 1, -1, np.int32)
         for number, members in enumerate(groups.values()):
             renumbered[members] = number

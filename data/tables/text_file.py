@@ -14,26 +14,27 @@ import charset_normalizer
 import numpy as np
 import pandas as pd
 
-from trainnet.data.tables import cells, layout, pieces, stamps
-from trainnet.data.tables.layout import Layout, Row
+from trainnet.data.recording import Array
+from trainnet.data.tables import cells, layout, pieces, trimming
+from trainnet.data.tables.layout import Expected, Layout, Row
 from trainnet.data.tables.table import Table
 from trainnet.netcfg.errors import DataError, Source, Span, counted
-from trainnet.netcfg.fields import note
+from trainnet.netcfg.fields import folded, note
 from trainnet.netcfg.tables import TableFormat
 
 MAX_COLUMNS = 20_000
 MAX_LINE = 1 << 20  # characters
 _NARROW, _WIDE = ["utf_8", "cp1252"], ["utf_16", "utf_16_le", "utf_16_be", "utf_8"]
 _BLOCK_BYTES = 1 << 17
-_SAMPLE_LINES, _SAMPLE_CHARACTERS, _FOOTER_ROWS = 200, 1 << 18, 30
+_SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 1 << 18
 # Numbers that pandas can read as they are, with no doubt about what the mark means.
 _PLAIN = {mark: re.compile(rf"-?(0|[1-9]\d{{0,14}})([{mark}]\d+)?([eE][-+]?\d+)?") for mark in ".,"}
 
 
-def read(origin: str, content: Path | bytes, format: TableFormat, wanted: Sequence[str]) -> Table:
-    encoding = format.encoding or _encoding(origin, content)
+def read(origin: str, content: Path | bytes, format: TableFormat, expected: Expected) -> Table:
+    encoding = _encoding(origin, content, format.encoding, expected.is_later)
     try:
-        return _Reader(origin, content, encoding, format, wanted).table()
+        return _Reader(origin, content, encoding, format, expected).table()
     except UnicodeError as error:
         advice = "set `data.encoding`, such as `cp1252`, or save the file as UTF-8"
         raise DataError(f"{origin} is not {encoding} text", help=advice, file=origin) from error
@@ -56,13 +57,17 @@ def _telling_lines(content: Path | bytes) -> bytes:
     return b""
 
 
-def _encoding(origin: str, content: Path | bytes) -> str:
+def _encoding(origin: str, content: Path | bytes, given: str | None, is_hint: bool) -> str:
+    if given and not is_hint:
+        return given
     telling = _telling_lines(content)
     # Left to rank all encodings, the library takes a few accents for Chinese as often as not.
     likely = _WIDE if b"\0" in telling else _NARROW
     sample = telling[: len(telling) & ~1] if likely is _WIDE else telling
     fitting = charset_normalizer.from_bytes(sample, cp_isolation=likely, threshold=1)
     names = [name for match in fitting for name in match.could_be_from_charset]
+    if given and "utf_8" not in names and likely is _NARROW:
+        return given
     if not names:
         advice = "if it is text, set `data.encoding`, such as `cp1251`, or save it as UTF-8"
         raise DataError(f"{origin} is not UTF-8, UTF-16 or Western text", help=advice, file=origin)
@@ -84,13 +89,16 @@ class _Reader:
         content: Path | bytes,
         encoding: str,
         format: TableFormat,
-        wanted: Sequence[str],
+        expected: Expected,
     ) -> None:
         self.origin, self.content, self.encoding, self.format = origin, content, encoding, format
         lines = self._first_lines()
         announced = re.fullmatch(r'"?sep=(.)"?\s*', lines[0]) if lines else None  # Excel's hint
         lines[: bool(announced)] = ["\n"] * bool(announced)
-        self.separator = format.mark or (announced and announced[1]) or layout.find_separator(lines)
+        is_moot = expected.is_later and not any(str(format.mark) in line for line in lines)
+        mark = None if is_moot else format.mark
+        self.separator = mark or (announced and announced[1]) or layout.find_separator(lines)
+        self.expected = expected
         rows = layout.rows_of(lines, self.separator)
         self.is_padded = any(f"{self.separator} " in line or line[:1] == " " for line in lines)
         self.width = max(map(len, rows), default=0)
@@ -100,9 +108,12 @@ class _Reader:
             message = f"{origin} has more than {MAX_COLUMNS:,} columns, the limit"
             raise DataError(message, help="save wide data as NumPy `arrays`", file=origin)
         self.rows = [row + [""] * (self.width - len(row)) for row in rows]
-        self.layout: Layout = layout.find_layout(self.rows, format.header, wanted)
+        self.layout: Layout = layout.find_layout(self.rows, format.header, expected.names)
         header = self.layout.header
-        self.header_width = self.width if header is None else len(rows[header])
+        self.titles = [] if header is None else rows[header]
+        body = [row for row in rows[self.layout.start :] if any(row)][:20]
+        if self.titles and body and layout.has_row_names(self.titles, body):
+            self.titles = ["", *self.titles]
 
     def _open(self) -> IO[str]:
         return io.TextIOWrapper(_bytes_of(self.content), self.encoding)
@@ -129,12 +140,22 @@ class _Reader:
         return lines
 
     def _likely_decimal(self, body: list[Row]) -> cells.Decimal | None:
-        marked = (cell for row in body for cell in row if "," in cell or "." in cell)
-        marked_cells = list(islice(marked, 2000))
-        if shown := cells.decimal_shown(marked_cells):
+        """None leaves it to each column."""
+        if self.format.decimal and not self.expected.is_later:
+            return self.format.decimal
+        marked = list(islice((c for row in body for c in row if "," in c or "." in c), 2000))
+        if shown := cells.decimal_shown(marked):
             return shown
-        has_commas = any("," in cell and cells.is_number(cell) for cell in marked_cells)
-        return "." if self.separator == "," or not (self.separator == ";" or has_commas) else None
+        if self.separator == ",":
+            return "."
+        if known := self.format.decimal or self.expected.decimal:
+            return known
+        has_commas = any("," in cell and cells.is_number(cell) for cell in marked)
+        columns = zip(*body, strict=True)
+        is_open = (
+            self.separator == ";" or has_commas or any(map(cells.look_like_thousands, columns))
+        )
+        return None if is_open else "."
 
     def _frame(self, body: list[Row], decimal: cells.Decimal | None) -> pd.DataFrame:
         """Every record from the first of the data on, with a spare column for overlong rows."""
@@ -146,6 +167,12 @@ class _Reader:
             for at, some in enumerate(columns)
             if decimal and some and all(map(_PLAIN[decimal].fullmatch, some))
         }
+        ids = [
+            at
+            for at, title in enumerate(self.titles)
+            if folded(title) == folded(self.expected.id or "?")
+        ]
+        typed -= {at for at in ids if not all(map(str.isdigit, columns[at]))}  # 1.1 is not 1.10
         gaps = [cell for cell in {c for row in body for c in row} if cells.is_blank(cell)]
         places = range(self.width + 1)
         # Any other column that pandas might make numbers or truth values of must stay as written.
@@ -185,27 +212,26 @@ class _Reader:
         body = [row for row in self.rows[start:] if any(row)]
         if not body:
             raise DataError(f"{self.origin} has a header, but no rows", file=self.origin)
-        likely = self.format.decimal or self._likely_decimal(body)
-        frame = self._frame(body[: max(len(body) - _FOOTER_ROWS, 10)], likely)
-        titles = self.rows[header] if header is not None else [""] * self.width
-        frame, footers = self._without_footer(_without_blank_rows(frame, titles))
-        # A column with no name and hardly any cells is the overflow of ragged rows.
-        counts, titles = frame.count(), [*titles, ""]
-        few = len(frame) // 2 if header is None else len(frame) // 20 + 1
-        last_named = max((at for at, title in enumerate(titles) if title), default=-1)
-        spare = [
-            at
-            for at in range(self.width + 1)
-            if at > last_named and counts[at:].max() <= min(few, len(frame) - 1)
-        ]
+        likely = self._likely_decimal(body)
+        frame = self._frame(body[: max(len(body) - trimming.FOOTER_ROWS, 10)], likely)
+        titles = self.titles + [""] * (self.width + 1 - len(self.titles))
+        self._require_closed_quotes(frame)
+        is_blank = self._but_for_gaps(trimming.blank_rows(frame, titles))
+        frame = frame[~is_blank] if is_blank.any() else frame
+        footers = trimming.count_footers(frame, body[0], self.layout.valued) if len(frame) else 0
+        frame = frame.iloc[: len(frame) - footers]
+        # Cells past the header, or past most rows, are the overflow of ragged rows.
+        counts, width = frame.count(), len(self.titles)
+        width = width or int(max(np.flatnonzero(counts > len(frame) / 2), default=0)) + 1
+        spare = list(range(width, self.width + 1))
         overlong = frame[spare].notna().any(axis=1).to_numpy() if counts[spare].any() else None
-        self.places = [at for at in range(self.width + 1) if at not in spare]
-        self.places = [at for at in self.places if titles[at] or counts[at]]
+        self.places = [at for at in range(width) if titles[at] or counts[at]]
         frame = frame[self.places]
         frame.columns = pd.Index(unique_names([titles[at] for at in self.places]))
         self.names = list(frame.columns)
-        table = Table(self.origin, frame, header is not None, self._locate, self.format.decimal)
-        table.likely_decimal, table.overlong = likely, overlong
+        given = None if self.expected.is_later else self.format.decimal
+        table = Table(self.origin, frame, header is not None, self._locate, given, likely)
+        table.overlong = overlong
         above = sum(map(any, self.rows[:start])) - (header is not None)
         for count, where in ((above, "above"), (footers, "below")):
             if count:
@@ -213,25 +239,29 @@ class _Reader:
                 table.notes.append(note(message))
         return table
 
-    def _without_footer(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, int]:
-        tail = frame.iloc[-_FOOTER_ROWS - 1 :]
-        first_row = next(row for row in self.rows[self.layout.start :] if any(row))
-        left = min([*self.layout.valued, next(at for at, cell in enumerate(first_row) if cell)])
-        right = max([*self.layout.valued, *(at for at, cell in enumerate(first_row) if cell)])
-        valued = frozenset(place - left for place in self.layout.valued)
-        has_dates = stamps.is_date(first_row[left]) and not cells.is_number(first_row[left])
-        records, count = tail.index.tolist(), 0
-        rows = tail.to_numpy(object, na_value="")
-        for at in range(len(rows) - 1, 0, -1):
-            row = [str(cell).strip() for cell in rows[at]]
-            row = row[left : right + 1] if any(row[left : right + 1]) else [" ".join(row), ""]
-            is_apart = records[at] - records[max(at - 5, 0)] > min(at, 5)
-            if not layout.is_footer(row, valued, is_apart, has_dates):
-                break
-            count += 1
-        return frame.iloc[: len(frame) - count], count
+    def _but_for_gaps(self, is_blank: Array) -> Array:
+        """In a file of one column, `""` between values is a gap, and no empty row."""
+        filled = np.flatnonzero(~is_blank)
+        if self.width == 1 and len(filled) and len(filled) <= filled[-1] - filled[0]:
+            with self._open() as file:
+                records = islice(self._records(file), self.layout.start, None)
+                gaps = [at for at, record in enumerate(records) if record == [""]]
+            is_blank[[at for at in gaps if filled[0] < at < filled[-1]]] = False
+        return is_blank
+
+    def _require_closed_quotes(self, frame: pd.DataFrame) -> None:
+        if found := trimming.swallowing_cell(frame, self.separator, self.width):
+            record, place, lines = found
+            span = self._span(record, place)
+            message = f"a quote on line {span.line} is not closed until {lines - 1} lines later"
+            raise DataError(
+                message, help='close it, or remove it; write a quote in text as ""', span=span
+            )
 
     def _locate(self, record: int, name: str) -> Span:
+        return self._span(record, self.places[self.names.index(name)])
+
+    def _span(self, record: int, place: int) -> Span:
         with self._open() as file:
             records = self._records(file)
             for _ in islice(records, self.layout.start + record):
@@ -242,26 +272,12 @@ class _Reader:
         else:
             mark = re.escape(self.separator)
             fields = list(re.finditer(rf'(?:^|(?<={mark})) *(?:"[^"]*")*[^{mark}]*', line))
-        place = self.places[self.names.index(name)]
         start, stop = fields[place].span() if place < len(fields) else (len(line), len(line))
         return Span(Source(self.origin, line, first_line=number), number, start + 1, stop - start)
 
 
 def _may_be_converted(cell: str) -> bool:
     return cells.is_number(cell) or cell.lower() in ("true", "false")
-
-
-def _without_blank_rows(frame: pd.DataFrame, titles: Row) -> pd.DataFrame:
-    """Also without repeats of the header, which files that were joined together have."""
-    is_blank = np.ones(len(frame), bool)
-    for place in sorted(frame.columns, key=lambda place: frame[place].dtype.kind not in "if"):
-        column = frame[place][is_blank] if not is_blank.all() else frame[place]
-        if column.dtype.kind not in "if":
-            title = [*titles, ""][int(place)]
-            is_blank[is_blank] = [c != c or str(c).strip() in ("", title) for c in column.tolist()]
-        else:
-            is_blank[is_blank] = column.isna()
-    return frame[~is_blank] if is_blank.any() else frame
 
 
 def unique_names(titles: Sequence[str]) -> list[str]:

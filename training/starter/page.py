@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from trainnet.netcfg.errors import Diagnostic
@@ -32,6 +33,10 @@ def _line(start: str, value: object, comment: str) -> str:
         inner = [f"  - {written(layer)}" for layer in value["layers"]]
         return f"{start} " + "\n    ".join([*keys, "layers:", *inner])
     return f"{start} {written(value)}" + f"  # {_printable(comment)}" * bool(comment)
+
+
+def shown_classes(names: Sequence[str]) -> str:
+    return ", ".join(names[:10]) + ", ..." * (len(names) > 10)
 
 
 def one_or_list(names: tuple[str, ...]) -> object:

@@ -66,9 +66,19 @@ def _season(histories: list[tuple[Array, Times | None]]) -> int | None:
         return bool(echo[lag] > chance or level[lag] - level[lag // 2] > max(0.3, chance))
 
     seasons = [lag for lag in _seasons(times) if 1 < lag <= _LONGEST_SEASON]
-    if not seasons and echo[2:_LONGEST_SEASON].max() > max(0.3, chance):
-        peaks = np.flatnonzero((echo[2:-1] > echo[1:-2]) & (echo[2:-1] >= echo[3:])) + 2
-        seasons = [int(lag) for lag in peaks if echo[lag] > 0.8 * echo[peaks].max()][:1]
+    if not seasons:  # the first lag at which either rises again to about its highest
+        peaks = [
+            lag
+            for lag in range(2, _LONGEST_SEASON)
+            if level[lag - 1] < level[lag] >= level[lag + 1]
+        ]
+        peaks = [lag for lag in peaks if level[lag] - level[lag // 2] > max(0.3, chance)]
+        peaks = peaks or [
+            lag
+            for lag in range(5, _LONGEST_SEASON)
+            if echo[lag] > max(0.4, chance) > echo[lag // 2]
+        ]
+        seasons = [lag for lag in peaks if level[lag] > 0.8 * level[peaks].max()][:1]
     return next(filter(stands_out, seasons), None)
 
 

@@ -14,7 +14,9 @@ from trainnet.netcfg.errors import DataError
 from trainnet.netcfg.fields import folded
 
 _TARGETS = ("target", "label", "class", "y", "outcome", "close")
-_ID = re.compile(r".*id|seq(uence)?|series|sample|recording|trial|run|case|instance|unit|group")
+_ID = re.compile(
+    r".*id|seq(uence)?|series|sample|recording|trial|run|case|instance|unit|group|subject|user|participant|patient|session|gesture|device"
+)
 _SENTINEL = re.compile(
     r"-9{2,}(\.9+)?|9{3,}(\.9+)?|-200|-?3276[78]|65535|-?1e\+[23]\d|-?(888+|777+)"
 )
@@ -33,6 +35,11 @@ def _varies(table: Table, name: str) -> bool:
     return choosing.unusable(table, name) is None and table.frame[name].nunique() > 1
 
 
+def _looks_like_labels(table: Table, name: str) -> bool:
+    """Unlike a corner pixel, which is nearly always the same."""
+    return has_classes(table, name) and table.frame[name].value_counts(normalize=True).max() < 0.8
+
+
 def guess_target(table: Table, taken: tuple[str, ...]) -> str:
     names = [name for name in table.names if name not in taken]
     usable = (name for name in reversed(names) if _varies(table, name))
@@ -41,8 +48,12 @@ def guess_target(table: Table, taken: tuple[str, ...]) -> str:
     if not (last := next(usable, None)):
         message = f"{table.origin} has no column that could be predicted"
         raise DataError(message, help="name one with `--target`", file=table.origin)
-    if not table.has_header and has_classes(table, names[0]) and not has_classes(table, last):
-        return names[0]
+    if not table.has_header and has_classes(table, names[0]):
+        is_label_first = image_shape(table, tuple(names[1:])) and not _looks_like_labels(
+            table, names[-1]
+        )
+        if is_label_first or not has_classes(table, last):
+            return names[0]
     if taken and table.kind(last) != "number":
         return next((name for name in usable if table.kind(name) == "number"), last)
     return last
@@ -80,6 +91,18 @@ def sequence_id(table: Table, taken: tuple[str, ...]) -> str | None:
             codes = _codes(table, name)
             if codes is not None and np.count_nonzero(np.diff(codes)) == codes.max() >= 9:
                 return name
+    return None
+
+
+def run_id(table: Table, taken: tuple[str, ...]) -> str | None:
+    """Without times, series lie one after another: a column of names whose rows come in runs."""
+    for name in [name for name in table.names if name not in taken][:50]:
+        is_key = (
+            table.kind(name) == "word" or _ID.fullmatch(folded(name)) or folded(name) == "store"
+        )
+        codes = _codes(table, name) if is_key else None
+        if codes is not None and np.count_nonzero(np.diff(codes)) == codes.max():
+            return name
     return None
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from trainnet.data.recording import Recording
 from trainnet.data.tables import encoding
 from trainnet.data.tables.encoding import Reading
+from trainnet.data.tables.rows import Rows
 from trainnet.data.tables.series import is_future, read_series
 from trainnet.data.tables.table import Table
 from trainnet.data.times import duration
@@ -43,6 +44,15 @@ def _known_columns(table: Table, reading: Reading, spec: SeriesSpec) -> tuple[st
     return tuple(filled) if is_planned else ()
 
 
+def _are_events(periods: Rows, spec: SeriesSpec, given: dict[str, Any]) -> bool:
+    """Sums over rows that come at random, such as sales. A steady sensor's empty day is a gap."""
+    if not spec.resample or spec.resample.how != "sum" or "empty" in given["resample"]:
+        return False
+    is_empty = periods.lacks(spec.target)
+    outages = np.count_nonzero(is_empty[1:] & ~is_empty[:-1])
+    return bool(outages > len(periods) / 50)
+
+
 def start_series(
     page: Page, table: Table, spec: SeriesSpec, given: dict[str, Any], memory: int
 ) -> None:
@@ -56,6 +66,13 @@ def start_series(
     ]:
         page.ideas.append(f"known: {written(planned)}  # if you know them in advance")
     series = read_series(table, reading)
+    if _are_events(series.unmended, spec, given):
+        assert spec.resample
+        resample = spec.resample.model_copy(update={"empty": "zero"})
+        reading = replace(reading, spec=(spec := spec.model_copy(update={"resample": resample})))
+        table.notes[:] = [item for item in table.notes if "with gaps" not in item.message]
+        series = read_series(table, reading)
+        page.choose("resample", resample.model_dump(), "a period without rows counts as 0")
     recording, raw = series.recording, series.unmended
     if gap_share(table, reading) or raw.lacks(list(raw.values)).any():
         page.choose("missing", "fill", "gaps take the last value, and are not scored")

@@ -18,7 +18,7 @@ from trainnet.netcfg.tables import Gaps
 from trainnet.training import storage
 from trainnet.training.job import Job, check
 from trainnet.training.starter import networks
-from trainnet.training.starter.page import Page, written
+from trainnet.training.starter.page import Page, shown_classes, written
 
 _LARGEST_SIDE = 64  # of pictures; more is slow on a CPU, and needs more data
 _ANY_TABLE = "data: {source: series, path: x, target: ' ', window: 1}\nlayers: [relu]"
@@ -81,7 +81,7 @@ def start(data: Path, output: Path, overrides: Sequence[Override]) -> tuple[Page
 
             start_table(page, data, wish, given, memory)
     for key, value in given.items():
-        if key not in ("target", "time", "id", "source") or key not in page.data:
+        if key not in ("target", "time", "id", "source", "resample") or key not in page.data:
             was, comment = page.data.get(key, (value, ""))
             page.data[key] = value, comment if was == value else ""
             page.facts = [fact for fact in page.facts if fact[0] != key or was == value]
@@ -117,6 +117,7 @@ def _start_pictures(page: Page, path: Path) -> None:
     size = tuple(max(round(side * min(_LARGEST_SIDE / max(spec.size), 1)), 1) for side in spec.size)
     page.title = f"Tells which of {len(classes):,} classes a picture shows."
     page.data = {"source": ("images", ""), **page.data}
+    page.facts.append(("classes", shown_classes(list(classes))))
     page.choose("size", size[0] if size[0] == size[1] else size, "pictures are stretched to it")
     page.choose("color", spec.color, "three channels" if spec.color else "one channel")
     samples = sum(map(len, classes.values())) * 7 // 10

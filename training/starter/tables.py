@@ -5,18 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from trainnet.data import labels
 from trainnet.data.tables import choosing, dates, source
 from trainnet.data.tables.cells import word_for
 from trainnet.data.tables.encoding import Reading
+from trainnet.data.tables.layout import Expected
 from trainnet.data.tables.reading import read_table
 from trainnet.data.tables.table import Table
 from trainnet.data.times import NO_TIME, Times
 from trainnet.netcfg import hints
-from trainnet.netcfg.errors import counted
+from trainnet.netcfg.errors import DataError, counted
 from trainnet.netcfg.fields import note, warning
 from trainnet.netcfg.sources import ColumnsSpec, SequencesSpec, SeriesSpec, TableSpec
 from trainnet.training.starter import networks, roles, series
-from trainnet.training.starter.page import Page, one_or_list
+from trainnet.training.starter.page import Page, one_or_list, shown_classes
 
 _SPECS: dict[str, type[ColumnsSpec]] = {
     "series": SeriesSpec,
@@ -31,7 +33,7 @@ def start_table(
 ) -> None:
     """`wish` holds the `given` keys, checked; its other keys mean nothing."""
     named = wish.target if "target" in given else ()
-    table = read_table(path, wish, named, memory)
+    table = read_table(path, wish, Expected(named, wish.id), memory)
     targets = tuple(table.find(name, None) for name in named)
     id = table.find(wish.id, None) if wish.id else None
     time = tuple(table.find(name, None) for name in wish.time or ())
@@ -48,6 +50,8 @@ def start_table(
     guessed = "a guess; `--target` picks another column" * is_open
     targets = targets or (roles.guess_target(table, (*time, *filter(None, [id]))),)
     kind, id = _task(table, given, targets, time, times, id)
+    if kind == "series" and not id and times is not None and "resample" not in given:
+        _require_one_series(table, times)
     page.data = {"source": (kind, ""), **page.data}
     page.choose("target", one_or_list(targets), guessed)
     keys: dict[str, Any] = {"target": targets, "missing": "fill"}
@@ -85,6 +89,8 @@ def _task(
     id: str | None,
 ) -> tuple[str, str | None]:
     asked = given.get("source") or ("series" if set(given) & set(_SERIES_KEYS) else None)
+    if asked == "series" and not id and times is None:
+        id = roles.run_id(table, targets)
     if asked in ("series", "table"):
         return asked, id
     is_words = table.kind(targets[0]) == "word"
@@ -101,6 +107,18 @@ def _task(
     is_regular = Times(ticks, are_dates=times.are_dates).skips() < 0.25 * len(ticks)
     is_series = id or (len(ticks) > 0.75 * len(table) and (is_ordered or is_regular))
     return "series" if is_series else "table", id or (run if is_series else None)
+
+
+def _require_one_series(table: Table, times: Times) -> None:
+    moments = len(np.unique(times.instants))
+    if moments < len(table) / 1.5:
+        raise DataError(
+            f"{table.origin} has {len(table):,} rows but only {moments:,} different times, and no "
+            "one column tells them apart",
+            help="for many series, join the columns that name one (such as store and item) into "
+            "one; to add up each day's rows, give `--every 1d --set data.resample.how=sum`",
+            file=table.origin,
+        )
 
 
 def _sentinels(page: Page, table: Table, names: list[str], given: dict[str, Any]) -> None:
@@ -138,6 +156,7 @@ def _start_samples(page: Page, table: Table, spec: ColumnsSpec, memory: int) -> 
     recording = source.recording_of(table, reading)
     samples, what = recording.rows * 7 // 10, hints.listing(targets)
     if has_classes:
+        page.facts.append(("classes", shown_classes(labels.classes_of(recording))))
         what = f"which of {len(recording.distinct_targets):,} classes {what} is"
         page.sections["loss"] = (
             "cross_entropy",
