@@ -16,7 +16,9 @@ from pathlib import Path
 
 WORKLOADS = Path(__file__).with_name("workloads")
 NEIGHBOURS = Path(__file__).with_name("neighbours")
-HOPELESS = 3  # a peer that has never come within this factor of another sits out
+# A peer that has never come within this factor of another sits out: after three rounds, or after
+# one if each of its steps takes seconds.
+HOPELESS = 3
 
 
 def names_in(folder):
@@ -87,7 +89,8 @@ def is_hopeless(name, rounds):
         for peer, times in rounds.items()
         if times and peer.startswith(("torch", "jax"))
     }
-    return name in peers and peers[name] > HOPELESS * min(peers.values())
+    had_chance = name in peers and (len(rounds[name]) >= 3 or peers[name] > 2e6)
+    return had_chance and peers[name] > HOPELESS * min(peers.values())
 
 
 def measure(workload, options):
@@ -106,9 +109,9 @@ def measure(workload, options):
             print(f"{workload}: {name} failed, and is left out")
             del pipes[name]
     rounds = {name: [] for name in pipes}
-    for done in range(options.rounds):
+    for _ in range(options.rounds):
         for name, pipe in pipes.items():
-            if done and is_hopeless(name, rounds):
+            if is_hopeless(name, rounds):
                 continue
             time.sleep(0.03)  # the last contender's threads stop spinning
             pipe.send(True)

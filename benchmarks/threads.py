@@ -3,6 +3,7 @@
     python benchmarks/threads.py
 
 The counts take turns, and each one's median is reported, with its speed-up over one thread.
+Beside it is the speed-up of bare multiplies, which is all that the cores themselves give.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import multiprocessing
 import statistics
 import time
 
+import floors
 from steps import WORKLOADS, names_in, path_of
 
 from trainnet.backends.native.backend import NativeBackend
@@ -22,29 +24,34 @@ def compile_kernels(workload):
     StepTimer(read_job(path_of(workload), []), NativeBackend(1))
 
 
-def seconds_a_step(timer, steps):
+def seconds_a_step(run, steps):
     began = time.perf_counter()
-    timer.train(steps)
+    run(steps)
     return (time.perf_counter() - began) / steps
 
 
 def measure(workload, options):
-    job, timers, steps = read_job(path_of(workload), []), {}, {}
+    job, runs, used = read_job(path_of(workload), []), {}, {}
     for threads in options.threads:
-        timers[threads] = timer = StepTimer(job, NativeBackend(threads))
-        timer.train(1)
-        steps[threads] = max(int(options.seconds / seconds_a_step(timer, 1)), 1)
+        timer = StepTimer(job, NativeBackend(threads))
+        used[threads], runs["step", threads] = timer.stepper.program.workers, timer.train
+        runs["floor", threads] = floors.build(job.plan, threads, "multiplies")
+    steps = {}
+    for key, run in runs.items():
+        run(1)
+        steps[key] = max(int(options.seconds / seconds_a_step(run, 2)), 1)
     rounds = [
-        {threads: seconds_a_step(timer, steps[threads]) for threads, timer in timers.items()}
+        {key: seconds_a_step(run, steps[key]) for key, run in runs.items()}
         for _ in range(options.rounds)
     ]
-    medians = {threads: statistics.median(r[threads] for r in rounds) for threads in timers}
-    for threads, seconds in medians.items():
-        used, gain = timers[threads].stepper.program.workers, medians[options.threads[0]] / seconds
-        print(
-            f"{workload:14}{threads:4} ({used:2} used){seconds * 1e6:12,.1f}{gain:7.2f}x",
-            flush=True,
+    medians = {key: statistics.median(times[key] for times in rounds) for key in runs}
+    for threads in options.threads:
+        ours, bare = (
+            medians[kind, options.threads[0]] / medians[kind, threads] for kind in ("step", "floor")
         )
+        micros = medians["step", threads] * 1e6
+        line = f"{workload:14}{threads:4} ({used[threads]:2} used){micros:12,.1f}{ours:7.2f}x"
+        print(f"{line}   bare multiplies {bare:5.2f}x", flush=True)
 
 
 def main():
