@@ -1,0 +1,72 @@
+"""The native backend's own ways: the case table reaches each, and they hold on other processors."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import backends
+from support.cases import CASES, case, conv, linear, pool, rnn
+from support.trial import Trial
+from trainnet.backends import ops
+from trainnet.backends.native import costs, fusion
+from trainnet.backends.native.kernels import FUSED_BUILDERS
+
+BY_NAME = {item.name: item for item in CASES}
+SPECIAL = [
+    "linear-streamed",
+    "linear-blocked",
+    "conv-winograd",
+    "conv-pooled",
+    "conv-pool-linear",
+    "rnn-narrow-gru-sequence",
+    "rnn-divided-gru",
+]
+
+
+def merged_kinds(item):
+    return {type(op) for op in fusion.fuse(Trial(item).plan.ops)} & set(FUSED_BUILDERS)
+
+
+def test_the_table_reaches_every_merged_op_and_winograd():
+    assert set().union(*map(merged_kinds, CASES)) == set(FUSED_BUILDERS)
+    for name in ("conv-winograd", "conv-winograd-uneven"):
+        backward = [
+            op for op in Trial(BY_NAME[name]).plan.ops if type(op) is ops.ConvolutionBackward
+        ]
+        assert any(costs.suits_winograd(op) and op.dx for op in backward)
+
+
+def test_a_tensor_that_another_op_reads_is_not_merged_away():
+    skipped = f"{{type: sequential, residual: true, layers: [{conv(8, 1)}]}}"
+    assert not merged_kinds(case("residual", [8, 8, 8], conv(8, 1), skipped, pool("max", 4)))
+    deeper = case("deeper", [4, 2], linear(2), rnn("lstm", 3), sequence=True, batch=32)
+    assert not merged_kinds(deeper)
+
+
+@pytest.mark.parametrize("name", SPECIAL)
+def test_a_repeated_run_gives_the_same_bits(name):
+    def weights():
+        backend = backends.guarded("native")
+        backend.count = 3
+        trial = Trial(BY_NAME[name]).bind(backend)
+        trial.train(range(4))
+        return {key: values.tobytes() for key, values in trial.state().items()}
+
+    assert weights() == weights()
+
+
+@pytest.mark.parametrize("lanes", [4, 16])
+def test_other_vector_widths(lanes):
+    """The width is fixed when the kernels are imported, so this needs a process of its own."""
+    test = f"{Path(__file__).with_name('test_layers.py')}::"
+    test += "test_outputs_and_gradients_for_any_number_of_workers"
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", *(f"{test}[native-{name}]" for name in SPECIAL)],
+        env=os.environ | {"TRAINNET_TEST_LANES": str(lanes)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout
