@@ -96,7 +96,7 @@ def seconds_on_a_terminal(config, settings):
         ends = []
         with os.fdopen(ours, "rb", buffering=0) as terminal, suppress(OSError):  # raised at its end
             while shown := terminal.read(1 << 16):
-                ends += [time.perf_counter()] * len(re.findall(rb"epoch \d+ +loss", shown))
+                ends += [time.perf_counter()] * len(re.findall(rb"loss \S+ +validation \d", shown))
         result = json.loads(running.communicate()[0])
     epochs = result["epochs"]
     return (ends[-1] - ends[0]) / (result["steps"] * (epochs - 1) / epochs)
