@@ -1,7 +1,7 @@
 """One sweep on Mackey-Glass, by `trainnet sweep` and by an Optuna and PyTorch script.
 
 Both have the same network, data, ranges, sampler and pruning rule, and are timed as whole
-processes. trainnet runs with an empty kernel cache, and then with a full one.
+processes on one thread. trainnet runs with an empty kernel cache, and then with a full one.
 """
 
 import argparse
@@ -77,12 +77,12 @@ def torch_sweep(trials, epochs):
 
 
 def timed(name, *arguments, home):
-    began, before = perf_counter(), os.times().children_user
+    began, before = perf_counter(), sum(os.times()[2:4])
     environment = os.environ | {"TRAINNET_HOME": home}
     command = [sys.executable, *map(str, arguments)]
     done = subprocess.run(command, env=environment, capture_output=True, check=True)
     seconds, result = perf_counter() - began, json.loads(done.stdout)
-    busy = os.times().children_user - before
+    busy = sum(os.times()[2:4]) - before
     found = f"best validation MSE {result['best']['value']:.2g}, {result['states']}"
     print(f"{name:<16}{seconds:6.1f} s ({busy:.1f} s of CPU)  {found}", flush=True)
 
@@ -101,6 +101,7 @@ def main():
     with tempfile.TemporaryDirectory() as home:
         for cache in ("cold", "warm") * (given.only != "pytorch"):
             command = "-m", "trainnet", "sweep", CONFIG, "--set", SWEEP, *size, "--json"
+            command += "--threads", 1
             timed(f"trainnet, {cache}", *command, "--out", f"{home}/{cache}", home=home)
         if given.only != "trainnet":
             timed("PyTorch", __file__, "--as-peer", *size, home=home)
