@@ -47,20 +47,22 @@ def sweep(config: Path, trials: int, storage: str | None, **given: Any) -> None:
 
     from trainnet.cli import sweep_views
     from trainnet.training.sweep.folder import locked
+    from trainnet.training.sweep.ledger import storage_failures
     from trainnet.training.sweep.search import Search
     from trainnet.training.sweep.space import Space
 
     if not place.rank:
         output.report(job.config.warnings)
-    search = Search(Space(job, chosen.weights), chosen.open_backend(), chosen.out, storage)
-    with sweep_views.following(search, trials, is_first=not place.rank) as view:
-        search.run(trials, view.trial_ended, view.waiting)
-    if place.rank:
-        return
-    with locked(search.folder):
-        sweep_views.write_table(search)
-        winner = search.winner()
-    sweep_views.sum_up(search, winner, chosen.as_json)
+    with storage_failures():
+        search = Search(Space(job, chosen.weights), chosen.open_backend(), chosen.out, storage)
+        with sweep_views.following(search, trials, is_first=not place.rank) as view:
+            search.run(trials, view.trial_ended, view.waiting)
+        if place.rank:
+            return
+        with locked(search.folder):
+            sweep_views.write_table(search)
+            winner = search.winner()
+        sweep_views.sum_up(search, winner, chosen.as_json)
 
 
 def _require_sweep(job: "Job", chosen: Options) -> None:

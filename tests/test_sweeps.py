@@ -2,9 +2,11 @@
 
 import csv
 import json
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import jsonschema
@@ -100,6 +102,16 @@ def test_the_same_command_goes_on(storage, cli):
     assert {(row["trial"], row["seconds"]) for row in before} < kept
     assert Path(first["best"]["run"], "model.safetensors").exists()
     assert Path(more["folder"], "journal.log").exists() != bool(storage)
+
+
+def test_a_database_that_breaks_is_no_bug(cli, monkeypatch):
+    def spoil(*_):
+        with closing(sqlite3.connect("s.db")) as database:
+            database.execute("drop table trials")
+
+    monkeypatch.setattr("trainnet.cli.sweep_views.View.trial_ended", spoil)
+    outcome = cli("sweep", swept(RATE), "--storage", "sqlite:///s.db", status=1)
+    assert "the `--storage` failed: no such table" in outcome.err
 
 
 def test_a_host_with_a_disk_of_its_own_trains_the_winner_again(cli):

@@ -1,19 +1,22 @@
 """The ranks of a job, and what they do all at once. The only module that touches MPI."""
 
 import os
+import pickle
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from math import inf
 from time import monotonic, sleep
 from typing import Any
+
+import numpy as np
 
 from trainnet.backends.interface import Array
 from trainnet.netcfg.errors import Diagnostic, InputError, RunError, TrainnetError
 from trainnet.training.ranks.launcher import Place
 
 _TIMEOUT_VARIABLE, _TIMEOUT = "TRAINNET_RANK_TIMEOUT", 300.0
+_PATIENCE = 12  # times the timeout, where a rank may be busy with more than a step
 _EAGER_SECONDS, _NAP_SECONDS = 0.05, 0.001
 _give_way: Callable[[], None] = getattr(os, "sched_yield", lambda: sleep(0))
 
@@ -89,9 +92,16 @@ class Team:
 
     def exchange(self, item: object, is_patient: bool = False) -> list[Any]:
         """Every rank's item. Be patient where some may be loading, compiling or scoring."""
-        self.wait(self._world.Ibarrier().Test, inf if is_patient else None)
-        items: list[Any] = self._world.allgather(item)
-        return items
+        # mpi4py's `allgather` does the same, but it would wait forever.
+        own, sizes = pickle.dumps(item), np.empty(self.size, np.int64)
+        size, timeout = (
+            np.array([len(own)], np.int64),
+            self.timeout * (_PATIENCE if is_patient else 1),
+        )
+        self.wait(self._world.Iallgather(size, sizes).Test, timeout)
+        joined = np.empty(sizes.sum(), np.uint8)
+        self.wait(self._world.Iallgatherv(own, [joined, sizes.tolist(), self._mpi.BYTE]).Test)
+        return [pickle.loads(part.tobytes()) for part in np.split(joined, sizes.cumsum()[:-1])]
 
     @contextmanager
     def in_step(self) -> Iterator[None]:

@@ -12,13 +12,13 @@ from typing import Any, Literal
 
 import optuna
 import psutil
-from optuna.exceptions import UpdateFinishedTrialError
+from optuna.exceptions import StorageInternalError, UpdateFinishedTrialError
 from optuna.storages import BaseStorage, JournalStorage, RDBStorage
 from optuna.storages.journal import JournalFileBackend
 from optuna.trial import FrozenTrial, Trial, TrialState
 
 from trainnet.backends import hashing
-from trainnet.netcfg.errors import InputError
+from trainnet.netcfg.errors import InputError, RunError
 from trainnet.training.sweep.folder import ANOTHER, JOURNAL_FILE, JournalLock, locked
 
 Outcome = Literal["complete", "pruned", "diverged", "invalid"]
@@ -135,6 +135,25 @@ def _journal(path: Path) -> BaseStorage:
         raise InputError(f"{path} is damaged", help=ANOTHER, file=path) from error
 
 
+@contextmanager
+def storage_failures() -> Iterator[None]:
+    """A database that goes away in the middle of a sweep is no bug of trainnet's."""
+    try:
+        yield
+    except Exception as error:
+        # By name, since importing SQLAlchemy would slow every sweep that has no database.
+        is_sql = type(error).__module__.startswith("sqlalchemy")
+        if not is_sql and not isinstance(error, StorageInternalError):
+            raise
+        cause = error if is_sql else error.__cause__ or error
+        advice = "the ended trials are kept; once it works again, give the same command"
+        raise RunError(f"the `--storage` failed: {_reason(cause)}", help=advice) from error
+
+
+def _reason(error: BaseException) -> str:
+    return str(getattr(error, "orig", error)).partition("\n")[0]
+
+
 def _database(url: str) -> BaseStorage:
     from sqlalchemy.exc import SQLAlchemyError
 
@@ -146,6 +165,6 @@ def _database(url: str) -> BaseStorage:
         raise InputError(message, help=advice) from error
     except (SQLAlchemyError, ValueError, RuntimeError) as error:
         # The URL itself may hold a password, so it is never repeated.
-        reason = str(getattr(error, "orig", error)).splitlines()[0].replace(url, "...")
+        reason = _reason(error).replace(url, "...")
         advice = "give a database URL, such as `sqlite:///sweep.db` or `postgresql://host/name`"
         raise InputError(f"cannot open the `--storage`: {reason}", help=advice) from error
