@@ -9,7 +9,7 @@ scratch=$(mktemp -d)
 unshare --net --uts sleep 600 >/dev/null 2>&1 &
 second=$!
 trap 'kill $second; rm -rf "$scratch"' EXIT
-until [[ $(readlink /proc/$second/ns/net) != $(readlink /proc/$$/ns/net) ]]; do sleep 0.01; done
+until [[ $(</proc/$second/comm) == sleep ]]; do sleep 0.01; done # its namespaces exist by then
 
 ip link add wire type veth peer name wire netns $second
 set_up() { echo "hostname 10.9.0.$1; ip addr add 10.9.0.$1/24 dev wire; ip link set wire up; ip link set lo up"; }
