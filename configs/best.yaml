@@ -1,6 +1,6 @@
 # Five unpadded convolutions with batch norm, after An et al. 2020. Meant for a GPU.
 name: mnist-best
-data: {source: mnist, split: {validation: 0}, augment: {shift: 3, rotate: 15}}
+data: {source: mnist, split: {validation: 0}, augment: {shift: 4, rotate: 20}}
 layers:
   - {type: convolution, num_output: 32, filter_shape: 5, bias: false}
   - batch_norm
@@ -21,4 +21,4 @@ layers:
   - batch_norm
 loss: {type: cross_entropy, label_smoothing: 0.1}
 solver: {type: adamw, learning_rate: 0.003, weight_decay: 0.05, schedule: one_cycle}
-train: {epochs: 40, batch_size: 128}
+train: {epochs: 56, batch_size: 128}

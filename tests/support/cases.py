@@ -100,6 +100,7 @@ CASES = [
     case("softmax-folded", [6], linear(40), "softmax", loss="{type: cross_entropy, label_smoothing: 0.2}"),
     case("reshapes", [24], linear(24), reshape(2, 3, 4), conv(3, 2), reshape(2, -1), conv(2, 3), "flatten", linear(2), loss="mae"),
     case("batch-norm", [3, 4, 5], conv(10, 2), "{type: batch_norm, momentum: 0.3}", "relu", linear(5), "{type: batch_norm, epsilon: 0.01}", loss="{type: huber, delta: 0.7}", batch=7),
+    ragged("quantiles", [4, 3], linear(39), loss="{type: quantile, quantiles: [0.2, 0.5, 0.7]}"),
     case("frozen", [2, 5], conv(3, 1), conv(4, 2, frozen=True), "{type: batch_norm, frozen: true}", linear(3, frozen=True)),
     case("dropout", [2, 4, 3], conv(6, 1), "{type: dropout, spatial: true, seed: 4}", "flatten", DROP, linear(3)),
     case("residual", [4, 5], block(block(conv(4, 3, padding=1), "tanh", residual=True), repeat=2), linear(2)),

@@ -186,6 +186,9 @@ def mean_loss(config, outputs, targets):
         smoothing = getattr(loss, "label_smoothing", 0)
         wanted = np.eye(x.shape[1])[truth.ravel()] * (1 - smoothing) + smoothing / x.shape[1]
         return -(wanted * logs).sum(1).mean()
+    if loss.type == "quantile":
+        under = truth.reshape(-1, 1) - x.reshape(-1, len(loss.quantiles))
+        return np.maximum(under * loss.quantiles, under * (np.array(loss.quantiles) - 1)).mean()
     miss = np.abs(x - truth.reshape(x.shape))
     if loss.type == "huber":
         return np.where(miss < loss.delta, miss**2 / 2, loss.delta * (miss - loss.delta / 2)).mean()

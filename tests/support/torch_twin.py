@@ -89,6 +89,10 @@ class Twin:
             return functional.cross_entropy(
                 x.flatten(1), truth, label_smoothing=loss.label_smoothing
             )
+        if loss.type == "quantile":
+            shares = torch.tensor(loss.quantiles, dtype=x.dtype)
+            under = truth.reshape(-1, 1) - x.reshape(-1, len(shares))
+            return torch.maximum(under * shares, under * (shares - 1)).mean()
         if loss.type == "huber":
             return functional.huber_loss(x, truth.double(), delta=loss.delta)
         return (functional.l1_loss if loss.type == "mae" else functional.mse_loss)(

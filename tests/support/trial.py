@@ -46,7 +46,8 @@ class Trial:
         if classes:
             self.y = random.integers(len(classes), size=(count, *output.axes[: output.is_sequence]))
         else:
-            self.y = random.standard_normal((count, *output.axes), np.float32)
+            axes = (*output.axes[:-1], output.axes[-1] // bare.loss.outputs_each)
+            self.y = random.standard_normal((count, *axes), np.float32)
         self.lengths = None
         if case.shortest:
             self.lengths = random.integers(case.shortest, case.shape[0] + 1, count, np.int32)
