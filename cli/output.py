@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import shlex
 import subprocess
 import unicodedata
@@ -14,6 +15,8 @@ import click
 from trainnet.netcfg.errors import Diagnostic, Span
 
 _SNIPPET_WIDTH = 120
+_FORMULA = re.compile(r"\s*[-+=@]")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 def inert(text: str) -> str:
@@ -22,6 +25,16 @@ def inert(text: str) -> str:
         char if char.isprintable() or char == "\xa0" else char.encode("unicode_escape").decode()
         for char in text
     )
+
+
+def cell(value: object) -> object:
+    """Users' text must not become a formula in a spreadsheet, or a command to a terminal."""
+    if isinstance(value, float):
+        return f"{value:.8g}" if abs(value) < 1e8 else repr(value)
+    if not isinstance(value, str):
+        return value
+    text = value if value.isprintable() else inert(value)
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
 def quoted(argument: object) -> str:

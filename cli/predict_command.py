@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,18 +19,6 @@ if TYPE_CHECKING:
     from trainnet.training.predicting import Predictions
 
 _SUFFIXES = {"--output": (".csv", ".txt", ".npy"), "--plot": (".png", ".svg", ".pdf")}
-_FORMULA = re.compile(r"\s*[-+=@]")
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-
-
-def _cell(value: object) -> object:
-    """Users' text must not become a formula in a spreadsheet, or a command to a terminal."""
-    if isinstance(value, float):
-        return f"{value:.8g}" if abs(value) < 1e8 else repr(value)
-    if not isinstance(value, str):
-        return value
-    text = value if value.isprintable() else output.inert(value)
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
 def _lists(predictions: "Predictions") -> dict[str, list[Any]]:
@@ -48,8 +35,8 @@ def _lists(predictions: "Predictions") -> dict[str, list[Any]]:
 def _as_csv(predictions: "Predictions") -> str:
     text, columns = io.StringIO(), _lists(predictions)
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_cell, columns))
-    writer.writerows(zip(*(map(_cell, cells) for cells in columns.values()), strict=True))
+    writer.writerow(map(output.cell, columns))
+    writer.writerows(zip(*(map(output.cell, cells) for cells in columns.values()), strict=True))
     return text.getvalue()
 
 

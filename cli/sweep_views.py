@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from dataclasses import asdict
 
 from trainnet.cli import output, summaries
-from trainnet.cli.predict_command import _cell
 from trainnet.cli.progress import Progress
 from trainnet.netcfg.errors import counted
 from trainnet.training import storage
@@ -98,7 +97,9 @@ def write_table(search: Search) -> None:
     ]
     titles: list[object] = ["rank", "trial", "state", score, *keys, "epochs", "seconds", "note"]
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in (titles, *rows))
+    csv.writer(text, lineterminator="\n").writerows(
+        map(output.cell, row) for row in (titles, *rows)
+    )
     storage.write_atomically(search.folder / TABLE_FILE, text.getvalue().encode())
 
 

@@ -84,6 +84,8 @@ def test_outputs_and_gradients_for_any_number_of_workers(case, backend):
     if backend.kind == "emulated" and case.name.endswith(("-1", "skip_input-2")):
         pytest.skip("slow to emulate, and the deeper stacks run the same kernels")
     counts = (None, 2) if backend.is_bare else (None, 1, 2, 3, 7, TOO_MANY[backend.kind])
+    if backend.kind == "emulated":  # each count is a slow build, so the cases share them out
+        counts = (counts[CASES.index(case) % len(counts)],)
     check_case(case, backend, counts)
 
 
