@@ -2,7 +2,8 @@
 
     python benchmarks/tables.py
 
-Needs a POSIX system, and about 1 GB of disk. Each figure comes from a process of its own.
+Needs a POSIX system, and about 1 GB of disk. Each figure comes from a process of its own, and a
+loading time is the median of three.
 """
 
 import argparse
@@ -17,6 +18,7 @@ import numpy as np
 import pandas as pd
 
 NETWORK = "layers: [flatten, linear]\nsolver: adam\ntrain: {epochs: 1, batch_size: 256}\n"
+OUR_MODULES = "pathlib, trainnet.data.tables.source, trainnet.training.job as job"
 TIMED = (
     "import pandas, {module}; from timeit import timeit; print(timeit(lambda: {call}, number=1))"
 )
@@ -72,17 +74,16 @@ def main():
     script = str(Path(__file__).resolve())
     calls = {
         "pathlib": "pandas.read_csv('data.csv')",
-        "pathlib, trainnet.training.job as job": "job.read_job(pathlib.Path('net.yaml'))",
+        OUR_MODULES: "job.read_job(pathlib.Path('net.yaml'))",
     }
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         for kind in ("long_series", "many_series"):
             for rows in (options.rows // 10, options.rows):
                 measure(script, "--write", kind, str(rows))
-                theirs, ours = (
-                    float(measure("-c", TIMED.format(module=module, call=call))[0])
-                    for module, call in calls.items()
-                )
+                scripts = [TIMED.format(module=module, call=call) for module, call in calls.items()]
+                turns = [[float(measure("-c", text)[0]) for text in scripts] for _ in range(3)]
+                theirs, ours = np.median(turns, axis=0)
                 _, seconds, peak = measure("-m", "trainnet", "train", "net.yaml")
                 print(
                     f"{kind:12}{rows:10,} rows: read_csv {theirs:5.2f} s, load {ours:5.2f} s "

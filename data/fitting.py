@@ -17,6 +17,9 @@ _GROWTH = 1.25
 def fitted(recording: Recording, split: Split, scales: bool) -> tuple[Recording, Split]:
     """The recording's `columns` are then all that a model needs to read other tables."""
     assert recording.columns
+    has_many = recording.timeline and recording.timeline.series is not None
+    if not has_many and all(item.kind != "word" for item in recording.columns.inputs):
+        return recording, split
     span = recording.windows.span if recording.windows else 1
     is_training = covered_rows(recording, split.train, span)
     recording = _without_unseen_words(recording, is_training)

@@ -98,12 +98,13 @@ def _windows(
 ) -> Array:
     """The windows whose targets all lie in these rows. Their inputs may look further back."""
     (start, stop), ids = bounds, recording.sample_ids
-    first, last = ids, ids
-    if len(ids):
-        first, last = ids + windows.first_target, ids + (windows.span - 1)
-    if moments is not None:
-        first, last = moments[first], moments[last]
-    inside: Array = ids[(first >= start) & (last < stop)]
+    inside = ids
+    if moments is None:
+        limits = [start - windows.first_target, stop - windows.span + 1]
+        inside = ids[slice(*np.searchsorted(ids, np.clip(limits, 0, None).astype(np.int32)))]
+    elif len(ids):
+        first, last = moments[ids + windows.first_target], moments[ids + (windows.span - 1)]
+        inside = ids[(first >= start) & (last < stop)]
     if stop > start and not len(inside):
         needed = windows.span if part == "train" else windows.horizon
         broken = ", unbroken and in one series," * (stop - start >= needed)

@@ -98,6 +98,7 @@ def test_init_makes_the_same_choices_for_each(way, cli):
 
 @pytest.mark.parametrize("piece", [1 << 23, 9000])
 def test_a_long_file_whose_oddities_come_late(piece, monkeypatch):
+    monkeypatch.setattr(pieces, "_LONG_BYTES", piece)
     monkeypatch.setattr(pieces, "_PIECE_BYTES", piece)
     table = daily(30_000, start="1900-01-01").assign(sky="rain\nall day")
     table.loc[29_000, "sky"] = "überall"
@@ -252,6 +253,13 @@ def test_a_gap_is_pointed_at_and_can_be_dropped(row, column, words, cli):
     found = dataset_of(None, "missing_values: [-200], missing: drop").main
     assert (found.rows, found.row_shape) == (119, (5,))
     assert set(found.sample_ids) == {*range(40 - 7), *range(40, 119 - 7)}  # none spans the gap
+
+
+def test_a_late_row_that_is_too_long(cli):
+    rows = saved(daily(900)).splitlines()
+    for extra, words in ((",x", "on line 801"), (",x,y", "line 801 has 6 cells")):
+        text = lines(*rows[:800], rows[800] + extra, *rows[801:])
+        assert words in cli("validate", write_config(text), status=2).err
 
 
 def test_fill_carries_values_forward_and_drops_leading_gaps():

@@ -74,7 +74,7 @@ def unusable(table: Table, name: str) -> str | None:
             return f"text with {len(words.names):,} values"
     else:
         values = table.numbers(name)
-        share = np.isnan(values).mean()
+        share = np.count_nonzero(np.isnan(values)) / len(values)
         if not share and _numbers_rows(name, values):
             return "row numbers"
     return f"{share:.0%} missing" if share > 0.5 else None

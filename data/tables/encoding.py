@@ -16,6 +16,7 @@ from trainnet.netcfg.errors import DataError
 from trainnet.netcfg.fields import warning
 from trainnet.netcfg.sources import ColumnsSpec
 
+_BLOCK_ROWS = 8192
 _PRECISE_OFFSET = 1000  # beyond this many times its spread, float32 blurs a column
 
 
@@ -116,7 +117,8 @@ def encoded(rows: Rows, inputs: tuple[Input, ...], memory: int, later: int = 0) 
     require_fit(rows.table.origin, len(rows) * len(inputs) * dtype.itemsize, memory, advice)
     x, cycles = np.zeros((len(rows), len(inputs)), dtype), {}
     codes = _word_codes(rows, inputs)
-    for place, item in enumerate(inputs):
+    sources = []
+    for item in inputs:
         if item.kind == "calendar":
             assert rows.times is not None
             if item.column not in cycles:
@@ -126,8 +128,11 @@ def encoded(rows: Rows, inputs: tuple[Input, ...], memory: int, later: int = 0) 
             column = np.isin(rows.values[item.column], codes[item.column, item.part])
         else:
             column = rows.values[item.column]
-        shift = min(later, len(rows) - 1) * item.is_later
-        x[: len(rows) - shift, place] = column[shift:]
+        sources.append(column[min(later, len(rows) - 1) * item.is_later :])
+    for start in range(0, len(rows), _BLOCK_ROWS):  # a block stays in the cache while it fills
+        for place, column in enumerate(sources):
+            part = column[start : start + _BLOCK_ROWS]
+            x[start : start + len(part), place] = part
     return x
 
 
@@ -171,13 +176,17 @@ def targets_of(rows: Rows, names: tuple[str, ...]) -> tuple[Array, Array | None]
 
 
 def columns_of(rows: Rows, reading: Reading, inputs: tuple[Input, ...]) -> Columns:
-    longest = rows.series == np.bincount(rows.series).argmax()
-    return reading.columns or Columns(
+    if reading.columns:
+        return reading.columns
+    edges = np.flatnonzero(np.append(rows.begins_series, True))
+    start, stop = edges[np.diff(edges).argmax() :][:2]
+    times = None if rows.times is None else rows.times[start:stop]  # of the longest series
+    return Columns(
         inputs=inputs,
         targets=reading.targets,
         has_header=rows.table.has_header,
-        date_order=None if rows.times is None else rows.times.order,
-        rhythm=(0, 0) if rows.times is None else rows.times[longest].rhythm,
-        weekdays=() if rows.times is None else rows.times[longest].weekdays,
+        date_order=None if times is None else times.order,
+        rhythm=(0, 0) if times is None else times.rhythm,
+        weekdays=() if times is None else times.weekdays,
         decimal=rows.table.likely_decimal,
     )

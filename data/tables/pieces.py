@@ -1,5 +1,4 @@
-"""`pandas.read_csv` on a long file, in pieces. On its own it either uses one core, or holds the
-whole file and two copies of the table at once."""
+"""`pandas.read_csv`, in pieces for a very long file, which pandas would map whole."""
 
 import codecs
 import io
@@ -7,11 +6,12 @@ import os
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import IO, Any
 
 import pandas as pd
 
-_PIECE_BYTES = 1 << 23
+_LONG_BYTES, _PIECE_BYTES = 1 << 29, 1 << 23
 _MOST_THREADS = 8
 
 
@@ -25,29 +25,32 @@ def _pieces(file: IO[bytes]) -> Iterator[bytes]:
         yield b"".join(lines)
 
 
-def read_csv(file: IO[bytes], encoding: str, skip: int, **options: Any) -> pd.DataFrame:
+def read_csv(content: Path | bytes, encoding: str, skip: int, **options: Any) -> pd.DataFrame:
     """`skip` records are passed over."""
 
-    def parsed(content: IO[bytes], skip: int) -> pd.DataFrame:
-        frame: pd.DataFrame = pd.read_csv(content, encoding=encoding, skiprows=skip, **options)
+    def parsed(content: Path | bytes, skip: int) -> pd.DataFrame:
+        source = content.resolve() if isinstance(content, Path) else io.BytesIO(content)
+        keys = {"encoding": encoding, "skiprows": skip, "compression": None, **options}
+        try:
+            frame: pd.DataFrame = pd.read_csv(source, **keys)
+        except pd.errors.ParserWarning as warning:
+            raise pd.errors.ParserError(warning) from warning
         return frame
 
     encoding = codecs.lookup(encoding).name
-    is_long = file.seek(0, os.SEEK_END) > 4 * _PIECE_BYTES
-    file.seek(0)
-    if not is_long or encoding.startswith(("utf-16", "utf-32")):
-        return parsed(file, skip)
+    is_wide = encoding.startswith(("utf-16", "utf-32"))
+    if not isinstance(content, Path) or content.stat().st_size <= _LONG_BYTES or is_wide:
+        return parsed(content, skip)
     threads, frames = min(os.cpu_count() or 1, _MOST_THREADS), []
     pending: deque[Future[pd.DataFrame]] = deque()
     try:
-        with ThreadPoolExecutor(threads) as team:
+        with content.open("rb") as file, ThreadPoolExecutor(threads) as team:
             for number, piece in enumerate(_pieces(file)):
-                pending.append(team.submit(parsed, io.BytesIO(piece), 0 if number else skip))
+                pending.append(team.submit(parsed, piece, 0 if number else skip))
                 frames += [pending.popleft().result()] if len(pending) > threads else []
             frames += [future.result() for future in pending]
     except pd.errors.ParserError:  # only the whole file can tell on which line
-        file.seek(0)
-        return parsed(file, skip)
+        return parsed(content, skip)
     pending.clear()
     columns = {
         name: pd.concat([frame.pop(name) for frame in frames], ignore_index=True)

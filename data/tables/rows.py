@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -64,11 +65,15 @@ class Rows:
     def begins_series(self) -> Array:
         return np.append(True, self.series[1:] != self.series[:-1])[: len(self)]
 
+    @cached_property
+    def with_gaps(self) -> list[str]:
+        return [name for name, column in self.values.items() if np.isnan(column.min(initial=0))]
+
     def lacks(self, names: Collection[str]) -> Array:
         """The rows with a gap in any of these columns."""
         found = np.zeros(len(self), bool)
         for name in names:
-            found |= np.isnan(self.values[name])
+            found |= np.isnan(self.values[name]) if name in self.with_gaps else False
         return found
 
 
@@ -124,9 +129,9 @@ def _naturally(name: str) -> list[tuple[int, str]]:
 
 
 def _in_order(rows: Rows) -> Rows:
-    if (np.diff(rows.series) < 0).any():
+    if (rows.series[1:] < rows.series[:-1]).any():
         rows = rows[np.argsort(rows.series, kind="stable")]
-    if rows.times is None:
+    if rows.times is None or (rows.times.instants[1:] >= rows.times.instants[:-1]).all():
         return rows
     steps = np.diff(rows.times.instants)[~rows.begins_series[1:]]
     back = steps[steps < 0]
@@ -180,7 +185,7 @@ def require_whole(
 
 def mended(rows: Rows, policy: str, targets: Collection[str] = ()) -> Rows:
     """Without gaps. Which of the `targets` were filled is remembered."""
-    names = [name for name, column in rows.values.items() if np.isnan(column).any()]
+    names = rows.with_gaps
     if not names and not rows.is_lost.any():
         return rows
     table, lacking = rows.table, rows.lacks(names)

@@ -69,6 +69,8 @@ def _require_fitting_classes(rows: Rows, spec: SeriesSpec) -> None:
 
 def is_future(rows: Rows, spec: SeriesSpec) -> Array:
     """After a series' last target: all rows when columns are `known`, else the blank ones."""
+    if not np.isnan(rows.values[spec.target[0]].min()):
+        return np.zeros(len(rows), bool)
     names = spec.target if spec.known else rows.values
     is_blank: Array = np.logical_and.reduce([np.isnan(rows.values[name]) for name in names])
     if not is_blank.any():

@@ -130,8 +130,14 @@ class Table:
 
     def numbers(self, name: str) -> Array:
         """float64, with NaN for whatever is no finite number."""
+        known: dict[object, Array] = vars(self).setdefault("_numbers", {})
+        if (key := (name, *self.missing_values)) not in known:
+            known[key] = self._numbers_of(name)
+        return known[key]
+
+    def _numbers_of(self, name: str) -> Array:
         if self.is_typed(name):
-            values = self.frame[name].to_numpy(np.float64, na_value=np.nan)
+            values = np.asarray(self.frame[name].astype(np.float64))
         else:
             codes, distinct = self.distinct(name)
             decimal = self._decimal_of(name)

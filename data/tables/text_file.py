@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from trainnet.data.recording import Array
-from trainnet.data.tables import cells, layout, pieces, trimming
+from trainnet.data.tables import cells, layout, pieces, stamps, trimming
 from trainnet.data.tables.layout import Expected, Layout, Row
 from trainnet.data.tables.table import Table
 from trainnet.netcfg.errors import DataError, Source, Span, counted
@@ -157,8 +157,8 @@ class _Reader:
         )
         return None if is_open else "."
 
-    def _frame(self, body: list[Row], decimal: cells.Decimal | None) -> pd.DataFrame:
-        """Every record from the first of the data on, with a spare column for overlong rows."""
+    def _frame(self, body: list[Row], decimal: cells.Decimal | None, width: int) -> pd.DataFrame:
+        """Every record from the first of the data on."""
         columns = [
             [c for c in column if not cells.is_blank(c)] for column in zip(*body, strict=True)
         ]
@@ -174,7 +174,7 @@ class _Reader:
         ]
         typed -= {at for at in ids if not all(map(str.isdigit, columns[at]))}  # 1.1 is not 1.10
         gaps = [cell for cell in {c for row in body for c in row} if cells.is_blank(cell)]
-        places = range(self.width + 1)
+        places = range(width)
         # Any other column that pandas might make numbers or truth values of must stay as written.
         # Saying so of plain text too would halve its speed.
         as_written = [
@@ -188,10 +188,11 @@ class _Reader:
             "dtype": dict.fromkeys(as_written, object) or None,
             "na_values": {at: ["", "NA", "NaN", *gaps] if at in typed else [""] for at in places},
         }
-        with _bytes_of(self.content) as file, warnings.catch_warnings():
+        with warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # a stray word, or a footer
+            warnings.simplefilter("error", pd.errors.ParserWarning)  # it would cut a row short
             return pieces.read_csv(
-                file,
+                self.content,
                 self.encoding,
                 self.layout.start,
                 header=None,
@@ -213,9 +214,17 @@ class _Reader:
         if not body:
             raise DataError(f"{self.origin} has a header, but no rows", file=self.origin)
         likely = self._likely_decimal(body)
-        frame = self._frame(body[: max(len(body) - trimming.FOOTER_ROWS, 10)], likely)
+        sample = body[: max(len(body) - trimming.FOOTER_ROWS, 10)]
+        try:
+            frame = self._frame(sample, likely, self.width)
+        except (
+            pd.errors.ParserError
+        ):  # a later row is longer, so it needs a column to overflow into
+            frame = self._frame(sample, likely, self.width + 1)
         titles = self.titles + [""] * (self.width + 1 - len(self.titles))
-        self._require_closed_quotes(frame)
+        # A date that has swallowed rows is no date, and is pointed at as such.
+        dated = [at for at, cell in enumerate(body[0]) if stamps.is_date(cell)]
+        self._require_closed_quotes(frame.drop(columns=dated))
         is_blank = self._but_for_gaps(trimming.blank_rows(frame, titles))
         frame = frame[~is_blank] if is_blank.any() else frame
         footers = trimming.count_footers(frame, body[0], self.layout.valued) if len(frame) else 0
@@ -223,7 +232,7 @@ class _Reader:
         # Cells past the header, or past most rows, are the overflow of ragged rows.
         counts, width = frame.count(), len(self.titles)
         width = width or int(max(np.flatnonzero(counts > len(frame) / 2), default=0)) + 1
-        spare = list(range(width, self.width + 1))
+        spare = list(range(width, frame.shape[1]))
         overlong = frame[spare].notna().any(axis=1).to_numpy() if counts[spare].any() else None
         self.places = [at for at in range(width) if titles[at] or counts[at]]
         frame = frame[self.places]
