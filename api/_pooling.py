@@ -17,11 +17,12 @@ from trainnet.backends import ops
 from trainnet.backends.cuda.nvrtc import import_cupy
 from trainnet.backends.interface import Backend, Buffer
 from trainnet.backends.ops import Tensor
-from trainnet.netcfg.checking import Report, check_section
+from trainnet.netcfg.checking import check_section
 from trainnet.netcfg.document import parse
 from trainnet.netcfg.errors import ConfigError, DataError, InputError, Source, counted
 from trainnet.netcfg.geometry import MAX_ELEMENTS, PoolingMode, Window
 from trainnet.netcfg.layers.windowed import PoolingSpec
+from trainnet.netcfg.report import Report
 from trainnet.netcfg.shapes import Shape, ShapeError
 from trainnet.training.devices import open_backend
 

@@ -89,7 +89,7 @@ def validate(config: ConfigLike, *, set: Mapping[str, Any] | None = None) -> Fie
     """
     with explained():
         checked = check(_draft(config, set)).config
-    file = checked.draft.root.span.source.name
+    file = checked.draft.source.name
     warnings = [item.to_json() for item in checked.warnings]
     return Fields(
         {

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from trainnet.backends.interface import Array
-from trainnet.cli.output import inert
+from trainnet.netcfg.errors import inert
 from trainnet.training.traces import Trace
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.

@@ -9,7 +9,7 @@ import click
 
 from trainnet.cli import options, output, summaries
 from trainnet.cli.options import PATH, Options
-from trainnet.netcfg.errors import Diagnostic, InputError, byte_size, counted
+from trainnet.netcfg.errors import Diagnostic, InputError, byte_size, counted, inert
 
 
 @click.command(epilog="Example: trainnet validate net.yaml")
@@ -40,7 +40,7 @@ def validate(configs: tuple[Path, ...], **given: Any) -> int:
         output.report(found)
         if job is None:
             errors = counted(sum(item.severity == "error" for item in found), "error")
-            output.say(f"\n{output.inert(str(path))}: {errors}", err=True)
+            output.say(f"\n{inert(str(path))}: {errors}", err=True)
             continue
         layers += [{"file": str(path), **layer.to_json()} for layer in leaves(job.config.layers)]
         if not chosen.as_json:

@@ -12,19 +12,11 @@ from typing import Any
 
 import click
 
-from trainnet.netcfg.errors import Diagnostic, Span
+from trainnet.netcfg.errors import Diagnostic, Span, inert
 
 _SNIPPET_WIDTH = 120
 _FORMULA = re.compile(r"\s*[-+=@]")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-
-
-def inert(text: str) -> str:
-    """Users' text, with whatever a terminal would act on spelled out."""
-    return "".join(
-        char if char.isprintable() or char == "\xa0" else char.encode("unicode_escape").decode()
-        for char in text
-    )
 
 
 def cell(value: object) -> object:

@@ -72,7 +72,7 @@ def _require_sweep(job: "Job", chosen: Options) -> None:
             "the config has no `sweep` section",
             help="add one, such as `sweep: {solver.learning_rate: [0.001, 0.01, 0.1]}`",
             key="sweep",
-            file=draft.root.span.source.name,
+            file=draft.source.name,
         )
     swept = {dimension.key: dimension for dimension in draft.sweep}
     for override in chosen.overrides():

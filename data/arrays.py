@@ -19,6 +19,7 @@ from trainnet.data.recording import (
     require_fit,
     require_path,
 )
+from trainnet.netcfg import hints
 from trainnet.netcfg.errors import DataError
 from trainnet.netcfg.fields import warning
 from trainnet.netcfg.geometry import MAX_ELEMENTS
@@ -81,7 +82,7 @@ def _named(path: Path, names: tuple[str, ...], stored: list[str]) -> dict[str, s
     """Our names -> the stored ones, which may be in another letter case."""
     spelled = {name.lower(): name for name in sorted(stored)}
     if missing := [name for name in names[:-1] if name not in spelled]:
-        held = ", ".join(f"`{name}`" for name in stored[:10]) or "no arrays"
+        held = hints.listing(stored, 10) or "no arrays"
         raise DataError(
             f"{path} has no `{'` or `'.join(missing)}`; it holds {held}",
             help="a folder needs `x.npy` and `y.npy`, or IDX files" if path.is_dir() else _HOW,

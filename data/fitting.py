@@ -55,7 +55,7 @@ def _of_trained_series(series: Array, count: int, split: Split) -> tuple[Split, 
 
 
 def skipped(names: list[str], needed: int, kind: str = "") -> list[Diagnostic]:
-    listed = hints.listing(names[:20]) + f" and {len(names) - 20:,} more" * (len(names) > 20)
+    listed = hints.listing(names, 20)
     message = f"skipped {len(names):,} series with fewer than {needed:,} {kind}rows: {listed}"
     return [warning("data.id", message, "a shorter window would keep them")] if names else []
 
@@ -148,12 +148,15 @@ def _rows_that_scale(history: Array, window: int) -> Array:
     return np.minimum(counts[np.maximum(np.searchsorted(counts, history, "right") - 1, 0)], history)
 
 
-def scaled_by_series(recording: Recording, is_split: bool = False) -> Recording:
-    """With `is_split`, only the series that training saw are in use, and rows stay in place."""
+def scaled_by_series(
+    recording: Recording, is_split: bool = False, keeps_digest: bool = True
+) -> Recording:
+    """With `is_split`, only the series that training saw are in use, and rows stay in place.
+    The inputs are overwritten, so a digest that is needed later must be taken now."""
     columns, timeline, windows = recording.columns, recording.timeline, recording.windows
     if not (columns and columns.series and timeline and windows) or timeline.series is None:
         return recording
-    digest, ids = recording.digest(), recording.sample_ids
+    digest, ids = recording.digest() if keeps_digest else None, recording.sample_ids
     is_known = min(labels.positions(timeline.names, list(columns.series))) >= 0
     if is_known or is_split or not len(ids):
         last_rows = np.flatnonzero(np.append(np.diff(timeline.series) > 0, True))

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from trainnet.data.recording import Array, Recording, chunks
+from trainnet.data.recording import LARGEST, Array, Recording, chunks
 from trainnet.netcfg.errors import DataError, counted
 from trainnet.netcfg.fields import note
 from trainnet.netcfg.tables import Gaps
@@ -16,7 +16,7 @@ def _gaps_in(values: Array, policy: Gaps, real: Array | None) -> Array:
     """`real` marks the steps that are not padding, which may hold anything."""
     found = np.zeros(values.shape, bool)
     if values.dtype.kind == "f":
-        found = ~(np.abs(values) <= np.finfo(np.float32).max)
+        found = ~(np.abs(values) <= LARGEST)
     for text in policy.missing_values:
         with suppress(ValueError):
             found |= values == (text if values.dtype.kind == "U" else float(text))

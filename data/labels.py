@@ -6,15 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from trainnet.data.recording import Array, Recording
+from trainnet.netcfg import hints
 from trainnet.netcfg.errors import DataError
+from trainnet.netcfg.fields import word_for
 
 FEW = 20  # distinct numbers that may well be classes
-
-
-def _written(value: object) -> str:
-    if isinstance(value, bytes):
-        return value.decode(errors="replace")
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 
 def as_array(written: Sequence[str]) -> Array:
@@ -40,7 +36,7 @@ def are_whole(targets: Array) -> bool:
 
 def classes_of(recording: Recording) -> tuple[str, ...]:
     """Sorted: numbers by value, words by letter."""
-    return tuple(map(_written, recording.distinct_targets.tolist()))
+    return tuple(map(word_for, recording.distinct_targets.tolist()))
 
 
 def encode(recording: Recording, classes: tuple[str, ...]) -> Array:
@@ -48,10 +44,9 @@ def encode(recording: Recording, classes: tuple[str, ...]) -> Array:
     found = classes_of(recording)
     numbers = positions(found, classes)
     if unknown := [name for name, number in zip(found, numbers, strict=True) if number < 0]:
-        known = ", ".join(classes[:12]) + (", ..." if len(classes) > 12 else "")
         raise DataError(
             f"{recording.origin} has the label `{unknown[0]}`, which is not one of the "
-            f"{len(classes)} classes: {known}",
+            f"{len(classes)} classes: {hints.some(classes, 12)}",
             help="to train on every class, list them all in `data.classes`",
             file=recording.origin,
         )

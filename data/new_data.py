@@ -12,6 +12,7 @@ from trainnet.data.columns import Columns, Input
 from trainnet.data.dataset import require_samples
 from trainnet.data.recording import Array, Recording
 from trainnet.data.scaling import Scaler
+from trainnet.netcfg import hints
 from trainnet.netcfg.config import Config
 from trainnet.netcfg.errors import DataError, Diagnostic, counted
 from trainnet.netcfg.fields import note, warning
@@ -88,7 +89,7 @@ class NewData:
 
         recording = recording_of(*self.open_table(source, needs_targets))
         require_samples(recording)
-        return fitting.scaled_by_series(recording)
+        return fitting.scaled_by_series(recording, keeps_digest=False)
 
     def _spec_by_places(self, table: "Table", needs_targets: bool) -> ColumnsSpec:
         """For a model that has no column names: the numbers, in the order that they come in."""
@@ -148,8 +149,8 @@ class NewData:
             raise DataError(f"the folder {path} holds no pictures or arrays", file=path)
         notes: list[Diagnostic] = []
         if sketcher and (inverted := sketcher.inverted):
-            more = f" and {len(inverted) - 1:,} more" * (len(inverted) > 1)
-            notes.append(note(f"inverted {inverted[0]}{more}: the model knows light ink on black"))
+            first = hints.some(map(str, inverted), 1)
+            notes.append(note(f"inverted {first}: the model knows light ink on black"))
         elif not sketcher:
             recording, notes = self._in_training_units(recording, source != "images")
         return replace(recording, warnings=(*recording.warnings, *notes))

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 Array = NDArray[Any]
 
+LARGEST = float(np.finfo(np.float32).max)  # anything beyond it is no usable number
 KERNEL_DTYPES = ("uint8", "int16", "int32", "int64", "float32", "float64")  # read as they are
 _CHUNK_VALUES = 1 << 20
 _MAP = "use fewer samples, or a folder of `.npy` files, which are memory-mapped"
@@ -80,9 +81,7 @@ class Recording:
     timeline: Timeline | None = None  # with `windows`
     filled: Array | None = None  # like `targets`: true where a value only stands in for a gap
     columns: Columns | None = None  # when it was read from a table
-    keys: tuple[str, Sequence[object] | Array] | None = (
-        None  # what tells the samples apart, and its name
-    )
+    keys: tuple[str, Sequence[object] | Array] | None = None  # a name, and each sample's own
     unscaled_digest: str | None = None  # once each series has been scaled
     warnings: tuple[Diagnostic, ...] = ()
 

@@ -27,10 +27,6 @@ class Scaler:
         scaled: Array = (values - np.array(self.center)) / np.array(self.spread)
         return scaled
 
-    def undo(self, values: Array) -> Array:
-        raw: Array = values * np.array(self.spread) + np.array(self.center)
-        return raw
-
 
 def fit(method: str, parts: Iterable[Array]) -> Scaler:
     """Each of `parts` is [rows, channels, positions]."""

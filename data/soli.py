@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from trainnet.data.recording import Array, require_fit
+from trainnet.data.recording import LARGEST, Array, require_fit
 from trainnet.netcfg.errors import DataError
 
 SUFFIXES = (".h5", ".hdf5")
@@ -40,7 +40,7 @@ def read(path: Path, max_length: int | None, memory: int) -> tuple[Array, Array,
         raise DataError(
             f"{path} is not a whole HDF5 file: {error}", help="copy it again", file=path
         ) from error
-    if not (np.abs(x) <= np.finfo(np.float32).max).all():
+    if not (np.abs(x) <= LARGEST).all():
         raise _wrong(path, "a frame holds a value that is not finite")
     if not (np.isfinite(labels) & (labels == np.round(labels))).all():
         raise _wrong(path, "a label is not a whole number")

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from trainnet.data import labels
-from trainnet.data.recording import Array
+from trainnet.data.recording import LARGEST, Array
 from trainnet.netcfg.errors import DataError, Source, Span, counted
 
 _STAMPED = re.compile(r"\([^(),]*,([^()]*)\)")  # (time, value)
@@ -78,7 +78,7 @@ def _require_target(
 
 def _is_number(cell: str) -> bool:
     try:
-        return abs(float(cell)) <= float(np.finfo(np.float32).max)
+        return abs(float(cell)) <= LARGEST
     except ValueError:
         return False
 
@@ -96,7 +96,7 @@ def _sequence(channels: list[str], place: Span, allows_gaps: bool) -> Array:
             cells[at] = "0"
         try:
             values = np.array(cells, np.float64)
-            is_whole = bool((np.abs(values) <= np.finfo(np.float32).max).all())
+            is_whole = bool((np.abs(values) <= LARGEST).all())
         except ValueError:
             is_whole = False
         if not is_whole:

@@ -10,16 +10,16 @@ from pydantic_core import ErrorDetails
 
 from trainnet.netcfg import hints
 from trainnet.netcfg.document import Node
-from trainnet.netcfg.errors import ConfigError, Diagnostic, Span
-from trainnet.netcfg.fields import Spec, choices, folded
+from trainnet.netcfg.errors import Span
+from trainnet.netcfg.fields import Spec, as_tuple, choices, folded
 from trainnet.netcfg.layers import LAYERS
 from trainnet.netcfg.losses import LOSSES
+from trainnet.netcfg.report import Report
 from trainnet.netcfg.sections import InputSpec, TrainSpec
 from trainnet.netcfg.solver import SolverSpec
 from trainnet.netcfg.sources import SOURCES
 
 S = TypeVar("S", bound=Spec)
-MAX_ERRORS = 100
 _NO_VALUE = "give it a value, or remove the key to take its default"
 
 _REQUIREMENTS = {
@@ -66,43 +66,6 @@ def _number(value: object) -> str:
 def _nested_spec(annotation: Any) -> type[Spec] | None:
     candidates = (annotation, *get_args(annotation))
     return next((c for c in candidates if isinstance(c, type) and issubclass(c, Spec)), None)
-
-
-class Report:
-    """Collects every problem of one config."""
-
-    def __init__(self) -> None:
-        self.diagnostics: list[Diagnostic] = []
-
-    def add(self, diagnostic: Diagnostic) -> None:
-        # An aliased or repeated layer would say the same thing again.
-        if any(
-            (diagnostic.message, diagnostic.span) == (other.message, other.span)
-            for other in self.diagnostics
-        ):
-            return
-        if diagnostic.severity == "error" or len(self.diagnostics) < MAX_ERRORS:
-            self.diagnostics.append(diagnostic)
-        if len(self.errors) > MAX_ERRORS:
-            limit = Diagnostic(f"there are more errors; the report stops at {MAX_ERRORS}")
-            raise ConfigError.of([*self.errors[:MAX_ERRORS], limit])
-
-    def error(self, key: str | None, span: Span, message: str, help: str | None = None) -> None:
-        self.add(Diagnostic(message, help, key, span))
-
-    def warn(self, key: str, span: Span, message: str, help: str | None = None) -> None:
-        self.add(Diagnostic(message, help, key, span, severity="warning"))
-
-    @property
-    def errors(self) -> list[Diagnostic]:
-        return [item for item in self.diagnostics if item.severity == "error"]
-
-    def in_file_order(self) -> list[Diagnostic]:
-        def place(item: Diagnostic) -> tuple[str, int, int]:
-            span = item.span
-            return (span.source.name, span.line, span.column) if span else ("~", 0, 0)
-
-        return sorted(self.diagnostics, key=place)
 
 
 def as_mapping(node: Node, selector: str) -> Node:
@@ -292,7 +255,7 @@ class _Explainer:
 
     def value_advice(self, key: str, node: Node, kind: str) -> str | None:
         text, padding = node.text.lower(), self.node.items.get("padding")
-        if key == "stride" and padding and _is_zero(node.plain()) and _is_positive(padding.plain()):
+        if key == "stride" and padding and 0 in as_tuple(node.plain()) and _is_positive(padding):
             return (
                 f"`padding` is {shown(padding)}; if the two are swapped, "
                 f"write `stride: {shown(padding)}` and `padding: {shown(node)}`"
@@ -314,10 +277,5 @@ class _Explainer:
         return None
 
 
-def _is_zero(value: object) -> bool:
-    return 0 in (value if isinstance(value, tuple) else (value,))
-
-
-def _is_positive(value: object) -> bool:
-    items = value if isinstance(value, tuple) else (value,)
-    return all(type(item) is int and item > 0 for item in items)
+def _is_positive(node: Node) -> bool:
+    return all(type(item) is int and item > 0 for item in as_tuple(node.plain()))

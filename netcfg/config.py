@@ -143,8 +143,7 @@ def resolve(draft: Draft, facts: DataFacts | None) -> Config:
         draft=draft,
     )
     _check_trainable(config)
-    if report.errors:
-        raise ConfigError.of(report.in_file_order())
+    report.require_no_errors()
     return config
 
 

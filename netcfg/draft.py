@@ -7,7 +7,7 @@ from pathlib import Path
 
 from trainnet.netcfg import hints
 from trainnet.netcfg import overrides as overriding
-from trainnet.netcfg.checking import Report, as_mapping, check_section, check_selected, shown
+from trainnet.netcfg.checking import as_mapping, check_section, check_selected, shown
 from trainnet.netcfg.document import Node, parse, read_source
 from trainnet.netcfg.errors import ConfigError, Diagnostic, Source, Span
 from trainnet.netcfg.fields import folded
@@ -17,6 +17,7 @@ from trainnet.netcfg.layers.structure import SequentialSpec
 from trainnet.netcfg.layers.weighted import RnnSpec
 from trainnet.netcfg.losses import LOSSES, LossSpec
 from trainnet.netcfg.overrides import Override
+from trainnet.netcfg.report import Report
 from trainnet.netcfg.sections import InputSpec, TopLevel, TrainSpec
 from trainnet.netcfg.solver import SolverSpec
 from trainnet.netcfg.sources import PATH_KEYS, SOURCES, DataSpec
@@ -61,6 +62,10 @@ class Draft:
     train: TrainSpec | None
     sweep: tuple[Dimension, ...] = ()
 
+    @property
+    def source(self) -> Source:
+        return self.root.span.source
+
     def has(self, section: str) -> bool:
         return section in self.root.items and self.root.items[section].value is not None
 
@@ -71,7 +76,7 @@ class Draft:
     def located(self, diagnostic: Diagnostic) -> Diagnostic:
         """Point a finding about a key, made elsewhere, at that key's line."""
         if diagnostic.span or not diagnostic.key or not self.has(diagnostic.key.split(".")[0]):
-            return replace(diagnostic, file=diagnostic.file or self.root.span.source.name)
+            return replace(diagnostic, file=diagnostic.file or self.source.name)
         return replace(diagnostic, span=self.place(diagnostic.key))
 
     @property

@@ -110,6 +110,14 @@ class DivergedError(RunError):
     pass
 
 
+def inert(text: str) -> str:
+    """Users' text, with whatever a terminal would act on spelled out."""
+    return "".join(
+        char if char.isprintable() or char == "\xa0" else char.encode("unicode_escape").decode()
+        for char in text
+    )
+
+
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 

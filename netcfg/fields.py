@@ -26,6 +26,18 @@ def folded(word: str) -> str:
     return re.sub(r"[-_ ]", "", word).lower()
 
 
+def word_for(value: object) -> str:
+    """A label as people write it: 3.0 is `3`."""
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+def as_tuple(value: object) -> tuple[object, ...]:
+    """A lone value stands for a list of one."""
+    return value if isinstance(value, tuple) else (value,)
+
+
 def choices(annotation: Any) -> list[str]:
     """Every word that a type annotation allows."""
     if get_origin(annotation) is Literal:
@@ -90,7 +102,7 @@ def _per_axis(least: int, *words: str) -> tuple[PlainValidator, WithJsonSchema]:
     def check(value: object) -> object:
         if isinstance(value, str) and folded(value) in words:
             return folded(value)
-        items = [_whole(item) for item in (value if isinstance(value, tuple) else (value,))]
+        items = [_whole(item) for item in as_tuple(value)]
         numbers = [item for item in items if type(item) is int]
         if len(numbers) != len(items):
             others = "".join(f", or `{word}`" for word in words)

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from trainnet.netcfg import hints
-from trainnet.netcfg.checking import Report, as_mapping
+from trainnet.netcfg.checking import as_mapping
 from trainnet.netcfg.document import Node, parse
 from trainnet.netcfg.errors import ConfigError, Source, Span
 from trainnet.netcfg.fields import Spec, folded
 from trainnet.netcfg.layers import LAYERS
 from trainnet.netcfg.layers.base import Filler
 from trainnet.netcfg.losses import LOSSES
+from trainnet.netcfg.report import Report
 from trainnet.netcfg.sections import InputSpec, TopLevel, TrainSpec
 from trainnet.netcfg.solver import SolverSpec
 from trainnet.netcfg.sources import SOURCES, AugmentSpec, ResampleSpec, SplitSpec
@@ -164,6 +165,6 @@ def _find(items: list[Node], key: str, name: str, value: Node) -> int:
     guess = hints.closest(key, names)
     raise ConfigError(
         f"`{name}` has nothing named `{key}`",
-        help=f"did you mean `{guess}`?" if guess else f"it has {hints.listing(names[:30])}",
+        help=f"did you mean `{guess}`?" if guess else f"it has {hints.listing(names, 30)}",
         span=value.place,
     )

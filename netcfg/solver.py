@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from trainnet.netcfg import hints
 from trainnet.netcfg.errors import Diagnostic
 from trainnet.netcfg.fields import (
     Count,
@@ -86,7 +87,7 @@ class SolverSpec(Spec):
             users = [name for name, keys in table.items() if key in keys]
             given = getattr(self, key) is not None
             if given and users and chosen not in users and key != "weight_decay":
-                advice = f"remove it; it applies to {', '.join(f'`{name}`' for name in users)}"
+                advice = f"remove it; it applies to {hints.listing(users)}"
                 if key == "momentum" and "betas" in table[chosen]:
                     advice = f"write `betas: [{self.momentum}, 0.999]`"
                 message = f"solver `{key}` does not apply to `{selector}: {chosen}`"

@@ -15,10 +15,12 @@ from trainnet.netcfg.fields import (
     Seed,
     Spec,
     Text,
+    as_tuple,
     choices,
     folded,
     invalid,
     problem,
+    word_for,
 )
 from trainnet.netcfg.tables import Gaps, Interval, Names, TableFormat
 
@@ -44,9 +46,7 @@ Portion = Annotated[
 
 def _label(value: object) -> object:
     """As the same value in the data is written."""
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return str(value) if isinstance(value, int | float) else value
+    return word_for(value) if isinstance(value, int | float) else value
 
 
 Label = Annotated[
@@ -65,8 +65,7 @@ def _color(value: object) -> object:
 
 
 def _cycles(value: object) -> object:
-    items = value if isinstance(value, tuple) else (value,)
-    return tuple(folded(item) if isinstance(item, str) else item for item in items)
+    return tuple(folded(item) if isinstance(item, str) else item for item in as_tuple(value))
 
 
 class SplitSpec(Spec):

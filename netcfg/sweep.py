@@ -7,10 +7,11 @@ from itertools import islice
 
 from pydantic import Field
 
-from trainnet.netcfg.checking import Report, check_section, shown
+from trainnet.netcfg.checking import check_section, shown
 from trainnet.netcfg.document import Node, Scalar
 from trainnet.netcfg.errors import Diagnostic
 from trainnet.netcfg.fields import Number, Positive, Spec, problem
+from trainnet.netcfg.report import Report
 
 MAX_KEYS, MAX_CHOICES = 50, 100
 _MAX_COMPANIONS = 20  # tried before a value counts as wrong; each try checks the whole config

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
 
 from trainnet.netcfg.errors import Diagnostic
-from trainnet.netcfg.fields import Spec, Text, folded, invalid, problem
+from trainnet.netcfg.fields import Spec, Text, as_tuple, folded, invalid, problem
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
 _SEPARATORS |= dict.fromkeys(["space", "spaces", "whitespace"], " ")
@@ -23,10 +23,6 @@ _UNITS = {
 }
 
 
-def _listed(value: object) -> object:
-    return value if isinstance(value, tuple) else (value,)
-
-
 def _interval(value: object) -> str:
     match = re.fullmatch(r"([1-9][0-9]{0,4})?([a-z]+)", folded(str(value)))
     for unit, words in _UNITS.items():
@@ -38,7 +34,7 @@ def _interval(value: object) -> str:
 _ONE = {"type": ["string", "number"]}
 Names = Annotated[
     tuple[Text, ...],
-    BeforeValidator(_listed),
+    BeforeValidator(as_tuple),
     WithJsonSchema({"anyOf": [_ONE, {"type": "array", "items": _ONE}]}),
 ]
 Interval = Annotated[str, PlainValidator(_interval), WithJsonSchema({"type": "string"})]

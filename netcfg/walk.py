@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator
 from math import prod
 
-from trainnet.netcfg.checking import Report
 from trainnet.netcfg.draft import LayerDraft
 from trainnet.netcfg.geometry import MAX_ELEMENTS
 from trainnet.netcfg.layers.base import Layer
 from trainnet.netcfg.layers.structure import SequentialSpec
 from trainnet.netcfg.layers.weighted import LinearSpec
+from trainnet.netcfg.report import Report
 from trainnet.netcfg.shapes import Shape, ShapeError
 
 _WINDOWED = ("convolution", "pooling")

@@ -64,7 +64,7 @@ def test_series_windows_look_back_but_their_targets_stay_in_their_split():
         truth = part.truth(part.ids)
         assert_array_equal([truth[0, 0, 0], truth[-1, 0, 1]], series[[first, last]])
         assert_array_equal(part.recording.samples(part.ids[:1])[0], series[first - 9 : first - 2])
-        assert_allclose(scalers.targets.undo(part.targets[part.ids[0]]), series[first], rtol=1e-6)
+        assert_allclose(part.targets[part.ids[0]], scalers.targets.apply(series[first]), rtol=1e-6)
     assert_allclose(scalers.inputs.center, series[:70].mean())
 
 

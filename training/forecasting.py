@@ -109,7 +109,7 @@ class Forecaster:
         if steps <= spec.horizon:
             return
         if others:
-            cause = f"the future of {hints.listing(others[:5])} is not known"
+            cause = f"the future of {hints.listing(others, 5)} is not known"
         elif spec.lead > 1 or self.model.config.loss.for_classes:
             cause = f"its `lead` is {spec.lead}" if spec.lead > 1 else "it predicts classes"
         else:
@@ -125,11 +125,10 @@ class Forecaster:
         history, window, table = self.history, self.spec.window, self.history.table
         raw = self.series.unmended
         if self.spec.missing != "fill":  # a dropped row must not quietly move the origin back
-            ends = np.flatnonzero(np.append(raw.begins_series[1:], True))
-            recent = raw[np.arange(len(raw)) > ends[np.cumsum(raw.begins_series) - 1] - window]
+            recent = raw[np.arange(len(raw)) > np.repeat(raw.last_rows, raw.extents[1]) - window]
             advice = f"a forecast needs the last {counted(window, 'row')} whole: mend it"
             require_whole(recent, list(raw.values), self.reading.keys, advice)
-        ends = np.flatnonzero(np.append(history.begins_series[1:], True))
+        ends = history.last_rows
         assert self.recording.timeline
         sizes = ends + 1 - self.recording.timeline.stretch_starts(ends)
         if sizes.max() < window:
@@ -194,7 +193,7 @@ class Forecaster:
                 f"the forecast needs {need}, and {given}", help=advice, file=history.table.origin
             )
         names = [history.names[at] for at in series[counts < ahead]]
-        message = f"skipped {len(names):,} series without {need}: {hints.listing(names[:20])}"
+        message = f"skipped {len(names):,} series without {need}: {hints.listing(names, 20)}"
         history.table.notes.append(warning("data.known", message, advice))
         kept: Array = last_rows[counts >= ahead]
         return kept

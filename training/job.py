@@ -33,7 +33,7 @@ class Job:
                 "a config needs `data` to train",
                 help="add it, such as `data: mnist`; `validate` and `time` work without",
                 key="data",
-                file=self.config.draft.root.span.source.name,
+                file=self.config.draft.source.name,
             )
         return self.dataset
 

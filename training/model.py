@@ -9,6 +9,7 @@ import numpy as np
 
 from trainnet.data.columns import Columns
 from trainnet.data.dataset import Fingerprint
+from trainnet.data.recording import LARGEST
 from trainnet.data.samples import Scalers
 from trainnet.data.scaling import Scaler
 from trainnet.netcfg import hints
@@ -96,7 +97,7 @@ def reading_as(model: Model, settings: Sequence[str]) -> Model:
         raise ConfigError(f"`{wrong[0]}` cannot change once a model is trained", help=advice)
     if not overrides:
         return model
-    draft = parse_draft(model.config.draft.root.span.source, overrides)
+    draft = parse_draft(model.config.draft.source, overrides)
     return replace(model, config=resolve(draft, model.config.facts))
 
 
@@ -148,7 +149,7 @@ def read_weights(path: Path, parameters: tuple[Parameter, ...]) -> tuple[State, 
                 help="change the layer to fit, or give it another `name` so that it starts afresh",
                 file=path,
             )
-        if not (np.abs(state[name].astype(np.float64)) <= np.finfo(np.float32).max).all():
+        if not (np.abs(state[name].astype(np.float64)) <= LARGEST).all():
             message = f"`{name}` in {path} holds values that are not finite in float32"
             raise ModelFileError(message, file=path)
     notes = [
@@ -167,4 +168,4 @@ def _layer(tensor_name: str) -> str:
 
 
 def _some(names: list[str]) -> str:
-    return (hints.listing(names[:8]) or "none") + (", ..." if len(names) > 8 else "")
+    return hints.listing(names, 8) or "none"

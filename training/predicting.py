@@ -10,10 +10,10 @@ from trainnet.backends.interface import Array, Backend
 from trainnet.data.dataset import describe
 from trainnet.data.recording import Recording
 from trainnet.data.samples import output_lengths
-from trainnet.netcfg.checking import Report
 from trainnet.netcfg.config import Config, resolve
 from trainnet.netcfg.errors import ConfigError, DataError
 from trainnet.netcfg.layers.base import leaves
+from trainnet.netcfg.report import Report
 from trainnet.netcfg.sections import InputSpec
 from trainnet.training.engine import Engine
 from trainnet.training.forward import Forward, median_weights, probabilities, quantiles_of

@@ -12,7 +12,6 @@ from trainnet.netcfg import hints
 from trainnet.netcfg.document import read_source
 from trainnet.netcfg.draft import Draft, parse_draft, read_draft
 from trainnet.netcfg.errors import (
-    ConfigError,
     DataError,
     InputError,
     ModelFileError,
@@ -49,14 +48,13 @@ def reopen(
     """Hold the folder first. A run that was killed before its first save has no checkpoint."""
     checkpoint = _checkpoint_in(folder)
     if checkpoint:
-        source = checkpoint.model.config.draft.root.span.source
+        source = checkpoint.model.config.draft.source
         source = replace(source, name=str(folder / CONFIG_FILE))
         _warn_of_edits(folder, source, listener)
     else:
         source = read_source(folder / CONFIG_FILE)
     draft = parse_draft(source, _changes(parse_draft(source), overrides, data))
-    if draft.report.errors:
-        raise ConfigError.of(draft.report.in_file_order())
+    draft.report.require_no_errors()
     _require_files(draft)
     if not checkpoint:
         job = check(draft)

@@ -12,7 +12,7 @@ from trainnet.data.recording import Recording
 from trainnet.data.samples import Samples, samples_of
 from trainnet.netcfg.config import Config
 from trainnet.netcfg.draft import read_draft
-from trainnet.netcfg.errors import ConfigError, DataError, InputError, ModelFileError
+from trainnet.netcfg.errors import DataError, InputError, ModelFileError
 from trainnet.netcfg.fields import warning
 from trainnet.training.applying import new_data
 from trainnet.training.engine import Engine
@@ -92,8 +92,7 @@ def own_data(model: Model, memory: int, listener: Listener) -> Dataset:
 def newest_run(config_path: Path) -> Path:
     """The latest model, in `runs` or beside it, trained from this file or from a copy of it."""
     draft = read_draft(config_path)
-    if draft.report.errors:
-        raise ConfigError.of(draft.report.in_file_order())
+    draft.report.require_no_errors()
     if (config_path.parent / MODEL_FILE).is_file() and config_path.name == "config.yaml":
         return config_path.parent
     for file in known_models():

@@ -67,8 +67,3 @@ def look_like_thousands(cells: Iterable[str]) -> bool:
     if not marked or not bare or decimal_shown(marked):
         return False
     return 100 <= bare[len(bare) // 2] <= bare[-1] < 1000
-
-
-def word_for(value: object) -> str:
-    """A label as people write it: 3.0 is `3`."""
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)

@@ -8,6 +8,7 @@ import numpy as np
 
 from trainnet.data.tables import dates
 from trainnet.data.tables.table import Table
+from trainnet.netcfg import hints
 from trainnet.netcfg.errors import DataError
 from trainnet.netcfg.fields import folded, note
 from trainnet.netcfg.sources import ColumnsSpec
@@ -57,8 +58,7 @@ def default_features(table: Table, names: list[str], wanted: Sequence[str]) -> t
         reasons = {name: why for name, why in reasons.items() if why != "row numbers"}
     if reasons:
         listed = [f"`{name}` ({why})" for name, why in reasons.items()]
-        more = f" and {len(listed) - 12} more" * (len(listed) > 12)
-        table.notes.append(note(f"left out of the features: {', '.join(listed[:12])}{more}"))
+        table.notes.append(note(f"left out of the features: {hints.some(listed, 12)}"))
     return tuple(name for name in names if name not in reasons)
 
 

@@ -11,11 +11,11 @@ import pandas as pd
 
 from trainnet.data.columns import Columns
 from trainnet.data.recording import Array
-from trainnet.data.tables import cells, stamps
+from trainnet.data.tables import stamps
 from trainnet.data.tables.table import Table
 from trainnet.data.times import DAY, NO_TIME, SECOND, Times
 from trainnet.netcfg.errors import DataError
-from trainnet.netcfg.fields import folded, note, warning
+from trainnet.netcfg.fields import folded, note, warning, word_for
 
 PARTS = ("year", "month", "day", "hour", "minute", "second")
 _SHORT_PARTS = {"yr": "year", "mo": "month", "mon": "month", "hr": "hour", "min": "minute"}
@@ -135,7 +135,7 @@ def _formatted(table: Table, names: Sequence[str], format: str) -> Times:
     columns = []
     for name in names:
         codes, distinct = table.distinct(name)
-        columns.append(pd.Series(np.array([*map(cells.word_for, distinct), ""], object)[codes]))
+        columns.append(pd.Series(np.array([*map(word_for, distinct), ""], object)[codes]))
     joined = reduce(lambda first, second: first + " " + second, columns)
     try:
         parsed = pd.to_datetime(joined, format=format, errors="coerce", utc="%z" in format)

@@ -178,9 +178,9 @@ def targets_of(rows: Rows, names: tuple[str, ...]) -> tuple[Array, Array | None]
 def columns_of(rows: Rows, reading: Reading, inputs: tuple[Input, ...]) -> Columns:
     if reading.columns:
         return reading.columns
-    edges = np.flatnonzero(np.append(rows.begins_series, True))
-    start, stop = edges[np.diff(edges).argmax() :][:2]
-    times = None if rows.times is None else rows.times[start:stop]  # of the longest series
+    starts, sizes = rows.extents
+    start = starts[sizes.argmax()]  # of the longest series
+    times = None if rows.times is None else rows.times[start : start + sizes.max()]
     return Columns(
         inputs=inputs,
         targets=reading.targets,

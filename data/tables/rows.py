@@ -65,6 +65,18 @@ class Rows:
     def begins_series(self) -> Array:
         return np.append(True, self.series[1:] != self.series[:-1])[: len(self)]
 
+    @property
+    def extents(self) -> tuple[Array, Array]:
+        """Each series' first row, and its number of rows."""
+        starts = np.flatnonzero(self.begins_series)
+        return starts, np.diff(starts, append=len(self))
+
+    @property
+    def last_rows(self) -> Array:
+        """Of each series."""
+        starts, sizes = self.extents
+        return np.asarray(starts + sizes - 1)
+
     @cached_property
     def with_gaps(self) -> list[str]:
         return [name for name, column in self.values.items() if np.isnan(column.min(initial=0))]
@@ -191,11 +203,10 @@ def mended(rows: Rows, policy: str, targets: Collection[str] = ()) -> Rows:
     table, lacking = rows.table, rows.lacks(names)
     for name in names:
         if name not in rows.words and (strays := table.strays(rows.spelled[name])):
-            message = f"took {hints.listing(s[:30] for s in strays[:5])} in `{name}` for gaps"
+            message = f"took {hints.listing((s[:30] for s in strays), 5)} in `{name}` for gaps"
             table.notes.append(warning("data.missing", message, "the rest of it is numbers"))
     if policy == "fill":
-        starts = np.flatnonzero(rows.begins_series)
-        start_of = np.repeat(starts, np.diff(starts, append=len(rows)))
+        start_of = np.repeat(*rows.extents)
         values, filled = dict(rows.values), dict[str, Array]()
         for name in names:
             is_gap = np.isnan(values[name])
@@ -211,6 +222,6 @@ def mended(rows: Rows, policy: str, targets: Collection[str] = ()) -> Rows:
         raise DataError(f"in {table.origin}, {cause}", help=advice, file=table.origin)
     counts = {"filled": int((lacking & ~is_dropped).sum()), "dropped": int(is_dropped.sum())}
     done = " and ".join(f"{verb} {counted(n, 'row')}" for verb, n in counts.items() if n)
-    where = f" in {hints.listing(names[:5])}" + ", ..." * (len(names) > 5) if names else ""
+    where = f" in {hints.listing(names, 5)}" if names else ""
     table.notes.append(note(f"{done} with gaps{where}"))
     return replace(rows, follows_gap=np.append(False, is_dropped[:-1]))[~is_dropped]

@@ -48,8 +48,7 @@ def read_sequences(table: Table, reading: Reading) -> Recording:
     if not per_step:  # one label may be written on one of its sequence's rows only
         rows = replace(rows, values=rows.values | {n: _spread(rows, n) for n in targets})
     rows = _whole(rows, reading)
-    starts = np.flatnonzero(rows.begins_series)
-    full_lengths = np.diff(starts, append=len(rows))
+    starts, full_lengths = rows.extents
     max_length = getattr(reading.spec, "max_length", None)
     lengths = np.minimum(full_lengths, max_length or len(rows)).astype(np.int32)
     inputs, longest = encoding.inputs_of(rows, reading), int(lengths.max())
@@ -83,6 +82,5 @@ def _changes_within(rows: Rows, names: tuple[str, ...]) -> bool:
 
 def _spread(rows: Rows, name: str) -> Array:
     """Each sequence's one value, on all its rows."""
-    starts = np.flatnonzero(rows.begins_series)
-    largest = np.fmax.reduceat(rows.values[name], starts)
-    return np.repeat(largest, np.diff(starts, append=len(rows)))
+    starts, sizes = rows.extents
+    return np.repeat(np.fmax.reduceat(rows.values[name], starts), sizes)

@@ -128,9 +128,8 @@ def _resampled(rows: Rows, spec: ResampleSpec, reading: Reading, is_history: boo
     if (np.diff(periods)[~rows.begins_series[1:]] < 0).any():  # the clocks went back
         order = np.lexsort((periods, rows.series))
         rows, periods = rows[order], periods[order]
-    starts = np.flatnonzero(rows.begins_series)
-    sizes = np.diff(starts, append=len(rows))
-    counts = periods[starts + sizes - 1] - periods[starts] + 1
+    starts, sizes = rows.extents
+    counts = periods[rows.last_rows] - periods[starts] + 1
     needed = float(counts.sum(dtype=np.float64)) * 16 * (len(rows.values) + 4)
     require_fit(rows.table.origin, int(needed), reading.memory, "resample to a longer period")
     shifts = np.cumsum(counts) - counts - periods[starts]
@@ -211,7 +210,7 @@ def _hold_last_known(x: Array, rows: Rows, inputs: tuple[Input, ...], later: int
     """A series' last rows have no later ones. They keep its last value, for the scales' sake."""
     amounts = [at for at, item in enumerate(inputs) if item.is_later and item.kind == "number"]
     if amounts:
-        ends = np.searchsorted(rows.series, rows.series, "right") - 1
+        ends = np.repeat(rows.last_rows, rows.extents[1])
         last = np.flatnonzero(np.arange(len(rows)) + later > ends)
         for place in amounts:
             x[last, place] = rows.values[inputs[place].column][ends[last]]

@@ -3,23 +3,23 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar, cast
 from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
-from trainnet.data.recording import Array
+from trainnet.data.recording import LARGEST, Array
 from trainnet.data.tables import cells, stamps
 from trainnet.netcfg import hints
 from trainnet.netcfg.errors import DataError, Diagnostic, Span
-from trainnet.netcfg.fields import folded
+from trainnet.netcfg.fields import folded, word_for
 
+T = TypeVar("T")
 Kind = Literal["number", "date", "clock", "word"]
 
 _SAMPLE = 300  # cells that tell a column's kind
 _FEW_WORDS, _MANY_NUMBERS = 10, 20
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,18 @@ class Words:
 
     codes: Array
     names: tuple[str, ...]
+
+
+def _remembered(method: Callable[["Table", str], T]) -> Callable[["Table", str], T]:
+    """Like `functools.cache`, which would keep every table alive."""
+
+    def recall(table: "Table", name: str) -> T:
+        key = method, name, *table.missing_values
+        if key not in table.known:
+            table.known[key] = method(table, name)
+        return cast(T, table.known[key])
+
+    return recall
 
 
 @dataclass
@@ -41,6 +53,7 @@ class Table:
     missing_values: Sequence[str] = ()
     overlong: Array | None = None  # rows with more cells than the header
     notes: list[Diagnostic] = field(default_factory=list)
+    known: dict[object, object] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -61,8 +74,7 @@ class Table:
     def find(self, wanted: str, key: str | None) -> str:
         if name := self.match(wanted):
             return name
-        listed = hints.listing(self.names[:12]) + (", ..." if len(self.names) > 12 else "")
-        advice = f"its columns are {listed}"
+        advice = f"its columns are {hints.listing(self.names, 12)}"
         if guess := hints.closest(wanted, self.names[:1000]):
             advice = f"did you mean `{guess}`?"
         elif not self.has_header:
@@ -86,7 +98,7 @@ class Table:
     def written(self, row: int, name: str) -> str:
         value = self.frame[name].iloc[row]
         if not pd.isna(value):
-            return cells.word_for(value).strip()[:60]
+            return word_for(value).strip()[:60]
         place = self.locate(int(self.frame.index[row]), name)  # the reader kept only the gap
         return place.text.strip(' "')[:60] if isinstance(place, Span) else ""
 
@@ -94,21 +106,14 @@ class Table:
         """The reader has made numbers of it already."""
         return self.frame[name].dtype.kind in "iuf"
 
+    @_remembered
     def distinct(self, name: str) -> tuple[Array, list[Any]]:
         """Codes, and the cells that they stand for: stripped text, or numbers."""
-        known: dict[str, tuple[Array, list[Any]]] = vars(self).setdefault("_distinct", {})
-        if name not in known:
-            codes, values = pd.factorize(self.frame[name])
-            known[name] = codes, [_plain(value) for value in values.tolist()]
-        return known[name]
+        codes, values = pd.factorize(self.frame[name])
+        return codes, [_plain(value) for value in values.tolist()]
 
+    @_remembered
     def kind(self, name: str) -> Kind:
-        known: dict[str, Kind] = vars(self).setdefault("_kinds", {})
-        if name not in known:
-            known[name] = self._kind(name)
-        return known[name]
-
-    def _kind(self, name: str) -> Kind:
         column = self.frame[name]
         if self.is_typed(name) or column.dtype.kind == "M":
             return "number" if self.is_typed(name) else "date"
@@ -128,14 +133,9 @@ class Table:
     def _is_listed(self, text: str) -> bool:
         return any(text.lower() == value.lower() for value in self.missing_values)
 
+    @_remembered
     def numbers(self, name: str) -> Array:
         """float64, with NaN for whatever is no finite number."""
-        known: dict[object, Array] = vars(self).setdefault("_numbers", {})
-        if (key := (name, *self.missing_values)) not in known:
-            known[key] = self._numbers_of(name)
-        return known[key]
-
-    def _numbers_of(self, name: str) -> Array:
         if self.is_typed(name):
             values = np.asarray(self.frame[name].astype(np.float64))
         else:
@@ -144,8 +144,8 @@ class Table:
             parsed = [cells.number(c, decimal) if isinstance(c, str) else c for c in distinct]
             values = np.array([*parsed, None], np.float64)[codes]
         listed = [n for text in self.missing_values if (n := cells.number(text, ".")) is not None]
-        if listed or not -_LARGEST <= values.min() <= values.max() <= _LARGEST:
-            return np.where((np.abs(values) > _LARGEST) | np.isin(values, listed), np.nan, values)
+        if listed or not -LARGEST <= values.min() <= values.max() <= LARGEST:
+            return np.where((np.abs(values) > LARGEST) | np.isin(values, listed), np.nan, values)
         return values
 
     def _decimal_of(self, name: str) -> cells.Decimal:
@@ -162,8 +162,7 @@ class Table:
         row = int(np.argmax(codes == distinct.index(unsure[0])))
         readings = " or ".join(f"{cells.number(unsure[0], mark):g}" for mark in (".", ","))
         advice = 'say which mark is the decimal one: set `data.decimal` to "." or ","'
-        error = self.fault(row, name, f"holds `{unsure[0]}`, which may be {readings}", advice)
-        raise error
+        raise self.fault(row, name, f"holds `{unsure[0]}`, which may be {readings}", advice)
 
     def strays(self, name: str) -> list[str]:
         """The words in a column of numbers."""
@@ -185,7 +184,7 @@ class Table:
         is_number = self.kind(name) == "number"
         blank = {""} if is_key else cells.NOT_A_NUMBER if is_number else cells.MISSING
         counts = np.bincount(codes + 1, minlength=len(distinct) + 1)[1:]
-        texts = [cells.word_for(cell) for cell in distinct]
+        texts = [word_for(cell) for cell in distinct]
         groups: dict[str, list[int]] = {}
         for code, text in enumerate(texts):
             if text.lower() not in blank and not self._is_listed(text):

@@ -217,9 +217,7 @@ class _Reader:
         sample = body[: max(len(body) - trimming.FOOTER_ROWS, 10)]
         try:
             frame = self._frame(sample, likely, self.width)
-        except (
-            pd.errors.ParserError
-        ):  # a later row is longer, so it needs a column to overflow into
+        except pd.errors.ParserError:  # a later row is longer, and needs a column to overflow into
             frame = self._frame(sample, likely, self.width + 1)
         titles = self.titles + [""] * (self.width + 1 - len(self.titles))
         # A date that has swallowed rows is no date, and is pointed at as such.

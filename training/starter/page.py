@@ -2,17 +2,12 @@
 
 import json
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from trainnet.netcfg.errors import Diagnostic
+from trainnet.netcfg.errors import Diagnostic, inert
 
 _BARE = re.compile(r"[A-Za-z_./][\w./-]*", re.ASCII)
 _NOT_TEXT = re.compile(r"true|false|null|\.(inf|nan|\d.*)", re.I)
-
-
-def _printable(text: str) -> str:
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def written(value: object) -> str:
@@ -23,7 +18,7 @@ def written(value: object) -> str:
         return f"[{', '.join(map(written, value))}]"
     if isinstance(value, str) and _BARE.fullmatch(value) and not _NOT_TEXT.fullmatch(value):
         return value
-    return _printable(json.dumps(value, ensure_ascii=False))
+    return inert(json.dumps(value, ensure_ascii=False))
 
 
 def _line(start: str, value: object, comment: str) -> str:
@@ -32,11 +27,7 @@ def _line(start: str, value: object, comment: str) -> str:
         keys = [f"{key}: {written(item)}" for key, item in value.items() if key != "layers"]
         inner = [f"  - {written(layer)}" for layer in value["layers"]]
         return f"{start} " + "\n    ".join([*keys, "layers:", *inner])
-    return f"{start} {written(value)}" + f"  # {_printable(comment)}" * bool(comment)
-
-
-def shown_classes(names: Sequence[str]) -> str:
-    return ", ".join(names[:10]) + ", ..." * (len(names) > 10)
+    return f"{start} {written(value)}" + f"  # {inert(comment)}" * bool(comment)
 
 
 def one_or_list(names: tuple[str, ...]) -> object:
@@ -60,9 +51,9 @@ class Page:
             self.facts.append((key, f"{written(value)}: {reason}"))
 
     def text(self) -> str:
-        lines = [f"# {_printable(self.title)}", "data:"]
+        lines = [f"# {inert(self.title)}", "data:"]
         lines += [_line(f"  {key}:", *entry) for key, entry in self.data.items()]
-        lines += [f"  # {_printable(idea)}" for idea in self.ideas]
+        lines += [f"  # {inert(idea)}" for idea in self.ideas]
         rest = {key: _line(f"{key}:", *entry) for key, entry in self.sections.items()}
         lines += [rest.pop("input")] if "input" in rest else []
         lines += ["layers:", *(_line("  -", *layer) for layer in self.layers)]

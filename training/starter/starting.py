@@ -10,6 +10,7 @@ from typing import Any
 from trainnet.backends.native import host
 from trainnet.data import arrays, files, labels, sequences
 from trainnet.data.recording import Recording
+from trainnet.netcfg import hints
 from trainnet.netcfg.draft import parse_draft
 from trainnet.netcfg.errors import ConfigError, InputError, Source
 from trainnet.netcfg.overrides import Override
@@ -18,7 +19,7 @@ from trainnet.netcfg.tables import Gaps
 from trainnet.training import storage
 from trainnet.training.job import Job, check
 from trainnet.training.starter import networks
-from trainnet.training.starter.page import Page, shown_classes, written
+from trainnet.training.starter.page import Page, written
 
 _LARGEST_SIDE = 64  # of pictures; more is slow on a CPU, and needs more data
 _ANY_TABLE = "data: {source: series, path: x, target: ' ', window: 1}\nlayers: [relu]"
@@ -51,13 +52,11 @@ def _wishes(overrides: Sequence[Override]) -> tuple[SeriesSpec, dict[str, Any]]:
     chosen = [item.value.strip().lower() for item in overrides if item.key == "data.source"]
     rest = [item for item in overrides if item.key != "data.source"]
     draft = parse_draft(Source("command line", _ANY_TABLE), rest)
-    if draft.report.errors:
-        raise ConfigError.of(draft.report.in_file_order())
+    draft.report.require_no_errors()
     assert isinstance(draft.data, SeriesSpec)
     if chosen and chosen[-1] not in ("series", "table", "sequences"):
         raise InputError("`init` can be told `data.source` is `series`, `table` or `sequences`")
     plain = draft.root.items["data"].plain()
-    keys = [item.key.split(".")[1] for item in rest if item.key.startswith("data.")]
     keys = [item.key.split(".")[1] for item in rest if item.key.startswith("data.")]
     given = {key: plain[key] for key in keys if key in plain}
     given |= {"loss": draft.root.items["loss"].plain()} if draft.has("loss") else {}
@@ -117,7 +116,7 @@ def _start_pictures(page: Page, path: Path) -> None:
     size = tuple(max(round(side * min(_LARGEST_SIDE / max(spec.size), 1)), 1) for side in spec.size)
     page.title = f"Tells which of {len(classes):,} classes a picture shows."
     page.data = {"source": ("images", ""), **page.data}
-    page.facts.append(("classes", shown_classes(list(classes))))
+    page.facts.append(("classes", hints.some(classes, 10)))
     page.choose("size", size[0] if size[0] == size[1] else size, "pictures are stretched to it")
     page.choose("color", spec.color, "three channels" if spec.color else "one channel")
     samples = sum(map(len, classes.values())) * 7 // 10

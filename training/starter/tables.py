@@ -7,7 +7,6 @@ import numpy as np
 
 from trainnet.data import labels
 from trainnet.data.tables import choosing, dates, source
-from trainnet.data.tables.cells import word_for
 from trainnet.data.tables.encoding import Reading
 from trainnet.data.tables.layout import Expected
 from trainnet.data.tables.reading import read_table
@@ -15,10 +14,10 @@ from trainnet.data.tables.table import Table
 from trainnet.data.times import NO_TIME, Times
 from trainnet.netcfg import hints
 from trainnet.netcfg.errors import DataError, counted
-from trainnet.netcfg.fields import note, warning
+from trainnet.netcfg.fields import note, warning, word_for
 from trainnet.netcfg.sources import ColumnsSpec, SequencesSpec, SeriesSpec, TableSpec
 from trainnet.training.starter import networks, roles, series
-from trainnet.training.starter.page import Page, one_or_list, shown_classes
+from trainnet.training.starter.page import Page, one_or_list
 
 _SPECS: dict[str, type[ColumnsSpec]] = {
     "series": SeriesSpec,
@@ -128,7 +127,7 @@ def _sentinels(page: Page, table: Table, names: list[str], given: dict[str, Any]
         is_sure = "missing_values" not in given and not any(
             (table.numbers(name) == value).any() for name in others
         )
-        shown, where = word_for(value), hints.listing(list(counts)[:4])
+        shown, where = word_for(value), hints.listing(counts, 4)
         cells = counted(sum(counts.values()), "cell")
         message = f"{shown} looks like a stand-in for a gap, in {cells} of {where}"
         advice = "it is listed in `missing_values`; remove it there if it is a real value"
@@ -156,7 +155,7 @@ def _start_samples(page: Page, table: Table, spec: ColumnsSpec, memory: int) -> 
     recording = source.recording_of(table, reading)
     samples, what = recording.rows * 7 // 10, hints.listing(targets)
     if has_classes:
-        page.facts.append(("classes", shown_classes(labels.classes_of(recording))))
+        page.facts.append(("classes", hints.some(labels.classes_of(recording), 10)))
         what = f"which of {len(recording.distinct_targets):,} classes {what} is"
         page.sections["loss"] = (
             "cross_entropy",

@@ -50,7 +50,7 @@ class Space:
     def job(self, params: Params) -> Job:
         """Raises InputError when these values do not go together."""
         draft = with_values(self.draft, {d.key: d.value(params[d.key]) for d in self.dimensions})
-        if draft.report.errors:
+        if draft.report.errors:  # without the warnings, as the first is the trial's note
             raise ConfigError.of(draft.report.errors)
         dataset = self._dataset(draft) if draft.data else None
         job = planned(replace(draft, data=dataset.spec if dataset else None), dataset)
