@@ -81,7 +81,7 @@ class Model:
             arrays.pop("y", None)
             if series is not None:
                 arrays["series"] = on_host("series", series).astype(str).reshape(-1)
-            numbers = array_inputs.predict(saved, backend, arrays, Logged(), steps, all)
+            numbers = array_inputs.predict(saved, backend, arrays, Logged(), steps, all).numbers
             return numbers if gpu is None else on_gpu(numbers, gpu)
 
     def test(self, x: Any = None, y: Any = None, lengths: Any = None) -> Fields:
@@ -96,7 +96,7 @@ class Model:
                 shared_gpu({"x": x, "y": y})
                 data = array_inputs.with_targets(_as_frame(x), on_host("y", y), saved.columns)
             else:
-                data = array_inputs.to_score(saved, _arrays(x, y=y, lengths=lengths)[0], listener)
+                data = array_inputs.to_score(saved, _arrays(x, y=y, lengths=lengths)[0])
             return Fields({"ok": True, **score_model(saved, self._backend, data, None, listener)})
 
 

@@ -12,7 +12,7 @@ from trainnet.netcfg.errors import InputError, Source
 from trainnet.netcfg.layers.base import leaves
 from trainnet.netcfg.overrides import Override, of_options
 from trainnet.training import run_folder
-from trainnet.training.job import check, fetch_missing
+from trainnet.training.job import check, runnable_job
 from trainnet.training.logbook import require_tensorboard
 from trainnet.training.loop import Trainer
 
@@ -64,9 +64,8 @@ def train(
         "precision": precision,
     }
     with explained():
-        listener, job = Logged(), check(_draft(config, set, **options))
-        if fetch_missing(job.config, listener.fetching):
-            job = check(_draft(config, set, **options))
+        listener = Logged()
+        job = runnable_job(_draft(config, set, **options), listener.fetching)
         job.require_data()
         folder = None if out is None else as_path(out, "`out`")
         if folder:

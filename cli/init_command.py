@@ -38,7 +38,7 @@ def _quantile_loss(listed: str) -> str:
     metavar="[LIST]",
     help=f"Predict a range too. Default: {_QUANTILES}.",
 )
-@click.option("--set", "settings", multiple=True, metavar="data.KEY=VALUE", help="Settle a key.")
+@options.setting("Settle a key of `data`. Repeatable.", "data.KEY=VALUE")
 @click.option(
     "--from",
     "shipped",
@@ -46,7 +46,15 @@ def _quantile_loss(listed: str) -> str:
     metavar="NAME",
     help=f"Copy a shipped config: {', '.join(shipped_names())}.",
 )
-@click.option("-o", "--output", "path", type=PATH, default="net.yaml", show_default=True)
+@click.option(
+    "-o",
+    "--output",
+    "path",
+    type=PATH,
+    metavar="FILE",
+    default="net.yaml",
+    help="Default: net.yaml.",
+)
 @options.reporting
 def init(
     data: Path | None,
@@ -107,6 +115,3 @@ def init(
         ("next", f"trainnet train {output.quoted(path)}"),
     ):
         output.fact(label, fact)
-
-
-COMMANDS = [init]

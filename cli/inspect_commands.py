@@ -14,7 +14,7 @@ from trainnet.netcfg.errors import Diagnostic, InputError, byte_size, counted, i
 
 @click.command(epilog="Example: trainnet validate net.yaml")
 @click.argument("configs", metavar="CONFIG...", nargs=-1, required=True, type=PATH)
-@options.setting
+@options.setting()
 @options.reporting
 def validate(configs: tuple[Path, ...], **given: Any) -> int:
     """Report every mistake in a config, or show its layers.
@@ -67,11 +67,10 @@ def time(config: Path, **given: Any) -> None:
     Uses random data when the config has no `data`.
     """
     from trainnet.cli.progress import Progress
-    from trainnet.training.job import runnable_job
     from trainnet.training.timing import StepTimer, microseconds
 
     chosen = Options(**given)
-    job = runnable_job(config, chosen.overrides(), summaries.fetching)
+    job = chosen.job(config)
     backend = chosen.open_backend()
     output.report(job.config.warnings)
     output.fact("device", f"{backend.name}: {backend.describe()}", err=True)
@@ -129,6 +128,3 @@ def schema(as_json: bool) -> None:
     from trainnet.netcfg.schema import json_schema
 
     output.say(json.dumps(json_schema(), indent=None if as_json else 2))
-
-
-COMMANDS = [validate, time, devices, schema]

@@ -10,11 +10,13 @@ from collections.abc import Sequence
 import click
 
 from trainnet.cli import (
+    export_command,
     init_command,
     inspect_commands,
     options,
     output,
     predict_command,
+    report_command,
     score_commands,
     sweep_command,
     train_commands,
@@ -42,16 +44,24 @@ def rnn() -> None:
 
 rnn.add_command(train_commands.rnn_train)
 rnn.add_command(score_commands.rnn_test)
-for module in (
-    init_command,
-    train_commands,
-    sweep_command,
-    score_commands,
-    predict_command,
-    inspect_commands,
+for command in (
+    init_command.init,
+    inspect_commands.validate,
+    train_commands.train,
+    train_commands.resume,
+    score_commands.test,
+    predict_command.predict,
+    report_command.report,
+    export_command.export,
+    sweep_command.sweep,
+    train_commands.mnist,
+    train_commands.fashion,
+    train_commands.load_dataset,
+    inspect_commands.time,
+    inspect_commands.devices,
+    inspect_commands.schema,
 ):
-    for command in module.COMMANDS:
-        trainnet.add_command(command)
+    trainnet.add_command(command)
 
 
 def _explained(error: BaseException) -> tuple[int, list[Diagnostic]]:

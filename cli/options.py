@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from trainnet.cli import summaries
 from trainnet.netcfg.geometry import MAX_THREADS
 
 if TYPE_CHECKING:
     from trainnet.backends.interface import Backend
     from trainnet.netcfg.overrides import Override
+    from trainnet.training.job import Job
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
@@ -54,7 +56,7 @@ def computing(function: F) -> F:
             "--threads",
             type=click.IntRange(1, MAX_THREADS),
             metavar="N",
-            help="CPU threads. Default: one for each core.",
+            help="The most CPU threads. Default: one for each core.",
         ),
         click.option(
             "--precision",
@@ -64,9 +66,15 @@ def computing(function: F) -> F:
     )(function)
 
 
-def setting(function: F) -> F:
-    about = "Change a config key, such as layers.pool.stride=2. Repeatable."
-    return click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help=about)(
+def setting(
+    about: str = "Change a config key, such as layers.pool.stride=2. Repeatable.",
+    metavar: str = "KEY=VALUE",
+) -> Callable[[F], F]:
+    return click.option("--set", "settings", multiple=True, metavar=metavar, help=about)
+
+
+def reading(function: F) -> F:
+    return setting("Say how to read the file, such as data.decimal=, or data.missing=fill.")(
         function
     )
 
@@ -79,7 +87,7 @@ def tuning(juice_spellings: bool = False) -> Callable[[F], F]:
         click.option("-m", "--momentum", metavar="M", help="Momentum, or Adam's first beta."),
         click.option("--epochs", metavar="N", help="Passes over the data."),
         click.option("--seed", metavar="N", help="Decides first weights, order and dropout."),
-        setting,
+        setting(),
     )
 
 
@@ -120,6 +128,12 @@ class Options:
         from trainnet.netcfg.overrides import Override, of_options
 
         return [*map(Override.of_setting, self.settings), *of_options(vars(self))]
+
+    def job(self, config: Path) -> "Job":
+        from trainnet.netcfg.draft import read_draft
+        from trainnet.training.job import runnable_job
+
+        return runnable_job(read_draft(config, self.overrides()), summaries.fetching)
 
     def open_backend(self) -> "Backend":
         from trainnet.training.devices import open_share

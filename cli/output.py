@@ -1,5 +1,7 @@
 """What reaches the terminal: results on stdout, everything else on stderr."""
 
+import csv
+import io
 import json
 import math
 import os
@@ -8,6 +10,7 @@ import shlex
 import subprocess
 import unicodedata
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 import click
@@ -19,7 +22,7 @@ _FORMULA = re.compile(r"\s*[-+=@]")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
-def cell(value: object) -> object:
+def _cell(value: object) -> object:
     """Users' text must not become a formula in a spreadsheet, or a command to a terminal."""
     if isinstance(value, float):
         return f"{value:.8g}" if abs(value) < 1e8 else repr(value)
@@ -27,6 +30,14 @@ def cell(value: object) -> object:
         return value
     text = value if value.isprintable() else inert(value)
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def as_csv(titles: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        map(_cell, row) for row in chain([titles], rows)
+    )
+    return text.getvalue()
 
 
 def quoted(argument: object) -> str:

@@ -1,6 +1,5 @@
 """`predict`, and the CSV that it writes."""
 
-import csv
 import io
 from dataclasses import replace
 from pathlib import Path
@@ -9,16 +8,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from trainnet.cli import options, output
+from trainnet.cli.destinations import require_writable
 from trainnet.cli.options import PATH, Options
-from trainnet.cli.report_command import report
-from trainnet.cli.score_commands import reading_keys
 from trainnet.netcfg.errors import InputError, counted
 
 if TYPE_CHECKING:
     from trainnet.training.model import Model
     from trainnet.training.predicting import Predictions
-
-_SUFFIXES = {"--output": (".csv", ".txt", ".npy"), "--plot": (".png", ".svg", ".pdf")}
 
 
 def _lists(predictions: "Predictions") -> dict[str, list[Any]]:
@@ -33,11 +29,8 @@ def _lists(predictions: "Predictions") -> dict[str, list[Any]]:
 
 
 def _as_csv(predictions: "Predictions") -> str:
-    text, columns = io.StringIO(), _lists(predictions)
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(output.cell, columns))
-    writer.writerows(zip(*(map(output.cell, cells) for cells in columns.values()), strict=True))
-    return text.getvalue()
+    columns = _lists(predictions)
+    return output.as_csv(list(columns), zip(*columns.values(), strict=True))
 
 
 def _save(predictions: "Predictions", path: Path) -> None:
@@ -59,6 +52,9 @@ def _plot(parts: list["Predictions"], inputs: tuple[Path, ...], path: Path) -> N
     from trainnet.training.traces import MAX_PANELS
 
     outlooks = [(file, p.outlook) for file, p in zip(inputs, parts, strict=True) if p.outlook]
+    if not outlooks:
+        advice = "give the series itself, as a table or as [rows, inputs]"
+        raise InputError("`--plot` draws a history, not separate windows", help=advice)
     traces = [
         replace(trace, title=f"{file.name}, {trace.title}") if len(inputs) > 1 else trace
         for file, outlook in outlooks[:MAX_PANELS]
@@ -68,18 +64,6 @@ def _plot(parts: list["Predictions"], inputs: tuple[Path, ...], path: Path) -> N
     total = sum(outlook.panels for _, outlook in outlooks)
     cut = f", with the first {len(traces)} of {total:,} series and targets" * (total > len(traces))
     output.fact("drew", f"{path}{cut}", err=True)
-
-
-def _require_writable(option: str, path: Path, inputs: tuple[Path, ...]) -> None:
-    if path.exists() and any(file.exists() and path.samefile(file) for file in inputs):
-        raise InputError(f"`{option} {path}` would overwrite an input", help="choose another name")
-    suffixes = _SUFFIXES[option]
-    if path.suffix.lower() not in suffixes or path.is_dir():
-        kinds = f"`{'`, `'.join(suffixes[:-1])}` or `{suffixes[-1]}`"
-        advice = f"for example `{option} forecast{suffixes[0]}`"
-        raise InputError(f"`{option}` writes a {kinds} file, not {path}", help=advice)
-    if not path.parent.is_dir():
-        raise InputError(f"there is no folder {path.parent} for `{option}`", help="make it first")
 
 
 def _require_forecaster(model: "Model") -> None:
@@ -98,9 +82,9 @@ def _require_forecaster(model: "Model") -> None:
 @click.option("--steps", type=click.IntRange(1), metavar="N", help="How far to forecast a series.")
 @click.option("--all", "every", is_flag=True, help="Predict every window, with the true values.")
 @click.option(
-    "--plot", type=PATH, metavar="FILE", help="Draw history and forecast, as .png or .svg."
+    "--plot", type=PATH, metavar="FILE", help="Draw history and forecast, as .png, .svg or .pdf."
 )
-@reading_keys
+@options.reading
 @options.computing
 @options.reporting
 def predict(
@@ -112,7 +96,7 @@ def predict(
     plot: Path | None,
     **given: Any,
 ) -> None:
-    """Predict classes, numbers or the future of a series, as CSV.
+    """Predict classes, numbers or a series' future, as CSV.
 
     An INPUT is a table, a picture, a folder of pictures, or a file of arrays or sequences.
     """
@@ -123,20 +107,20 @@ def predict(
 
     chosen = Options(**given)
     if path:
-        _require_writable("--output", path, inputs)
+        require_writable("--output", path, (".csv", ".txt", ".npy"), inputs)
     loaded, backend = reading_as(load_model(model), chosen.settings), chosen.open_backend()
     if plot:
         _require_forecaster(loaded)
-        _require_writable("--plot", plot, inputs)
+        require_writable("--plot", plot, (".png", ".svg", ".pdf"), inputs)
     with Progress() as progress:
         backend.on_compile = progress.compiling
         parts = [applying.predict(loaded, backend, file, progress, steps, every) for file in inputs]
     predictions = Predictions.joined(parts, [str(file) for file in inputs])
     count = len(next(iter(predictions.columns.values())))
-    if path:
-        _save(predictions, path)
     if plot:
         _plot(parts, inputs, plot)
+    if path:
+        _save(predictions, path)
     if chosen.as_json:
         columns = {} if path else _lists(predictions)
         rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
@@ -147,6 +131,3 @@ def predict(
         output.fact("wrote", f"{counted(count, 'row')} to {path}", err=True)
     else:
         output.say(_as_csv(predictions).removesuffix("\n"))
-
-
-COMMANDS = [predict, report]

@@ -22,7 +22,7 @@ REPORT_FILE = "report.html"
 @options.computing
 @options.reporting
 def report(run: Path, data: Path | None, **given: Any) -> None:
-    """Write report.html in a run: its curves, scores and mistakes."""
+    """Write a run's curves, scores and mistakes as report.html."""
     from trainnet.cli.progress import Progress
     from trainnet.training import run_folder, storage
     from trainnet.training.logbook import read_metrics

@@ -1,6 +1,5 @@
-"""The commands that score or export a saved model."""
+"""The commands that score a saved model."""
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -8,20 +7,12 @@ import click
 
 from trainnet.cli import options, output, summaries
 from trainnet.cli.options import PATH, F, Options
-from trainnet.netcfg.errors import InputError
 from trainnet.training.shipped import shipped_config
-
-
-def reading_keys(function: F) -> F:
-    about = "Say how to read the file, such as data.decimal=. or data.missing=fill."
-    return click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help=about)(
-        function
-    )
 
 
 def _scoring(function: F) -> F:
     about = "Score every sample of this file, not the test split."
-    function = reading_keys(options.computing(options.reporting(function)))
+    function = options.reading(options.computing(options.reporting(function)))
     function = click.option(
         "-b",
         "--batch-size",
@@ -69,51 +60,8 @@ def test(model: Path, data: Path | None, batch: int | None, **given: Any) -> Non
 @_scoring
 def rnn_test(file: Path | None, data: Path | None, batch: int | None, **given: Any) -> None:
     """Score a recurrent model."""
-    from trainnet.training.testing import newest_run
+    from trainnet.training.newest import newest_run
 
     file = file or shipped_config("mackey-glass")
     is_config = file.suffix.lower() in (".yaml", ".yml")
     _test(newest_run(file) if is_config else file, data, batch, Options(**given))
-
-
-def _require_exportable(path: Path, model: Path) -> None:
-    if path.suffix.lower() != ".onnx" or path.is_dir():
-        advice = "for example `--output model.onnx`"
-        raise InputError(f"`--output` writes an `.onnx` file, not {path}", help=advice)
-    if path.exists() and model.exists() and path.samefile(model):
-        raise InputError(f"`--output {path}` would overwrite the model", help="choose another name")
-    if not path.parent.is_dir():
-        raise InputError(f"there is no folder {path.parent} for `--output`", help="make it first")
-    if not find_spec("onnx"):
-        advice = 'in trainnet\'s folder, run `pip install ".[onnx]"`'
-        raise InputError("`export` needs onnx, which is not installed", help=advice)
-
-
-@click.command(epilog="Example: trainnet export runs/my-run --output model.onnx")
-@click.argument("model", type=PATH)
-@click.option(
-    "-o", "--output", "path", type=PATH, metavar="FILE", required=True, help="The .onnx file."
-)
-@options.reporting
-def export(model: Path, path: Path, as_json: bool) -> None:
-    """Write a model as ONNX, with its scaling and labels inside."""
-    _require_exportable(path, model)
-    from trainnet.training.export.graph import signature
-    from trainnet.training.export.model import to_onnx
-    from trainnet.training.model import load_model
-    from trainnet.training.storage import write_atomically
-
-    exported = to_onnx(load_model(model))
-    write_atomically(path, exported.SerializeToString())
-    inputs, outputs = signature(exported.graph.input), signature(exported.graph.output)
-    if as_json:
-        output.say_json({"ok": True, "output": str(path), "inputs": inputs, "outputs": outputs})
-        return
-    output.fact("wrote", str(path))
-    for label, tensors in (("input", inputs), ("output", outputs)):
-        for item in tensors:
-            shape = ", ".join(map(str, item["shape"]))
-            output.fact(label, f"{item['name']}: {item['type']} [{shape}]")
-
-
-COMMANDS = [test, export]

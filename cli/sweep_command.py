@@ -1,14 +1,14 @@
 """The command that searches a config's `sweep` section."""
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from trainnet.cli import options, output, summaries
+from trainnet.cli import options, output
 from trainnet.cli.options import PATH, Options
-from trainnet.netcfg.errors import ConfigError, InputError, RunError
+from trainnet.netcfg.errors import ConfigError, InputError
+from trainnet.netcfg.extras import require_extra
 
 if TYPE_CHECKING:
     from trainnet.training.job import Job
@@ -31,23 +31,20 @@ if TYPE_CHECKING:
 @options.computing
 @options.reporting
 def sweep(config: Path, trials: int, storage: str | None, **given: Any) -> None:
-    """Search a config's `sweep` section for the best validation score.
+    """Search a config's `sweep` section for the best values.
 
     The same command again goes on where it stopped, or shares the work if it is still running.
     """
-    from trainnet.training.job import runnable_job
     from trainnet.training.ranks import launcher
 
     chosen, place = Options(**given), launcher.place()
-    job = runnable_job(config, chosen.overrides(), summaries.fetching)
+    job = chosen.job(config)
     _require_sweep(job, chosen)
-    if not find_spec("optuna"):
-        advice = 'pip install ".[sweep]" in trainnet\'s folder, or pip install optuna'
-        raise RunError("`trainnet sweep` needs Optuna, which is not installed", help=advice)
+    require_extra("sweep", "`sweep`")
 
     from trainnet.cli import sweep_views
-    from trainnet.training.sweep.folder import locked
     from trainnet.training.sweep.ledger import storage_failures
+    from trainnet.training.sweep.locks import locked
     from trainnet.training.sweep.search import Search
     from trainnet.training.sweep.space import Space
 
@@ -83,6 +80,3 @@ def _require_sweep(job: "Job", chosen: Options) -> None:
                 key=f"sweep.{override.key}",
                 span=swept[override.key].node.place,
             )
-
-
-COMMANDS = [sweep]

@@ -1,7 +1,5 @@
 """A sweep put into words: a line for each trial, the ranked table and the result."""
 
-import csv
-import io
 import json
 import signal
 import threading
@@ -95,12 +93,8 @@ def write_table(search: Search) -> None:
         ]
         for rank, record in enumerate(search.records(), 1)
     ]
-    titles: list[object] = ["rank", "trial", "state", score, *keys, "epochs", "seconds", "note"]
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        map(output.cell, row) for row in (titles, *rows)
-    )
-    storage.write_atomically(search.folder / TABLE_FILE, text.getvalue().encode())
+    titles = ["rank", "trial", "state", score, *keys, "epochs", "seconds", "note"]
+    storage.write_atomically(search.folder / TABLE_FILE, output.as_csv(titles, rows).encode())
 
 
 def sum_up(search: Search, winner: Winner, as_json: bool) -> None:

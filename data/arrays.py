@@ -31,30 +31,40 @@ _HOW = "save it with `numpy.savez(path, x=inputs, y=targets)`"
 def is_array_file(path: Path) -> bool:
     if not path.is_dir():
         return path.suffix.lower() in (".npz", ".npy")
-    return any(file.suffix.lower() == ".npy" for file in path.iterdir()) or bool(idx.find(path))
+    return bool(_npy_files(path) or idx.find(path))
 
 
 def read(path: Path, memory: int, needs_y: bool = True) -> tuple[Recording, Recording | None]:
     """The samples, and the test set when the files bring one of their own."""
     require_path(path)
+    if idx_files := idx.find(path) if path.is_dir() and not _npy_files(path) else None:
+        main, test = (idx.read_recording(idx_files, part, memory) for part in ("train", "test"))
+        if found := main or test:
+            return found, main and test
     names = _NAMES if needs_y else ("x", "lengths")
+    return checked(str(path), *load(path, names, memory), memory), None
+
+
+def _npy_files(folder: Path) -> dict[str, Path]:
+    return {file.stem: file for file in folder.iterdir() if file.suffix.lower() == ".npy"}
+
+
+def load(path: Path, names: tuple[str, ...], memory: int) -> tuple[dict[str, Array], list[str]]:
+    """The arrays of these names, of which the last may be absent; and the names of all that are
+    stored. A lone .npy file is `x`."""
     with _reading(path):
         if path.is_dir():
-            files = {file.stem: file for file in path.iterdir() if file.suffix.lower() == ".npy"}
-        elif path.suffix.lower() == ".npy" and not needs_y:
+            files = _npy_files(path)
+        elif path.suffix.lower() == ".npy" and names[:-1] == ("x",):
             files = {"x": path}
         else:
-            return checked(str(path), *_read_npz(path, names, memory), memory), None
-        if idx_files := None if files else idx.find(path):
-            main, test = (idx.read_recording(idx_files, part, memory) for part in ("train", "test"))
-            if found := main or test:
-                return found, main and test
+            return _read_npz(path, names, memory)
         arrays = {}
         for name, stored in _named(path, names, list(files)).items():
             with files[stored].open("rb") as file:
                 _promised_bytes(files[stored], name, file, files[stored].stat().st_size)
             arrays[name] = np.load(files[stored], mmap_mode="r", allow_pickle=False)
-        return checked(str(path), arrays, list(files), memory), None
+        return arrays, list(files)
 
 
 @contextmanager
@@ -114,7 +124,6 @@ def _promised_bytes(path: Path, name: str, file: IO[bytes], stored_bytes: int) -
 def _read_npz(
     path: Path, names: tuple[str, ...], memory: int
 ) -> tuple[dict[str, Array], list[str]]:
-    """Our arrays, and the names of all that the file holds."""
     with zipfile.ZipFile(path) as archive:
         members = {item.filename.removesuffix(".npy"): item for item in archive.infolist()}
         wanted = {

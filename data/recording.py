@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 Array = NDArray[Any]
 
 LARGEST = float(np.finfo(np.float32).max)  # anything beyond it is no usable number
+ORIGIN = "trainnet.origin"  # in the `attrs` of a DataFrame that stands for a file
 KERNEL_DTYPES = ("uint8", "int16", "int32", "int64", "float32", "float64")  # read as they are
 _CHUNK_VALUES = 1 << 20
 _MAP = "use fewer samples, or a folder of `.npy` files, which are memory-mapped"

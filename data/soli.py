@@ -8,6 +8,7 @@ import numpy as np
 
 from trainnet.data.recording import LARGEST, Array, require_fit
 from trainnet.netcfg.errors import DataError
+from trainnet.netcfg.extras import require_extra
 
 SUFFIXES = (".h5", ".hdf5")
 FRAME = (4, 32, 32)
@@ -16,13 +17,9 @@ _CHANNELS = [f"ch{number}" for number in range(FRAME[0])]
 
 def read(path: Path, max_length: int | None, memory: int) -> tuple[Array, Array, int]:
     """The frames that are kept, their labels, and how many frames the file has."""
-    try:
-        import h5py
-    except ImportError as error:
-        raise DataError(
-            "reading `.h5` files needs h5py, which is not installed",
-            help='in trainnet\'s folder, run `pip install ".[h5]"`',
-        ) from error
+    require_extra("h5", "reading `.h5` files", DataError)
+    import h5py
+
     try:
         with h5py.File(path, "r") as file:
             *channels, label = (_dataset(h5py, file, name, path) for name in (*_CHANNELS, "label"))

@@ -174,3 +174,8 @@ def commands(group=trainnet, path=()):
 @pytest.mark.parametrize("path", list(commands()), ids=" ".join)
 def test_every_help_has_an_example(path, cli):
     assert f"Example: trainnet {' '.join(path)}" in cli(*path, "--help").out
+
+
+def test_no_summary_of_a_command_is_cut_off(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    assert "...\n" not in cli("--help").out.partition("Commands:")[2]

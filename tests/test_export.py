@@ -100,14 +100,14 @@ def test_wrong_arguments_write_nothing(cli, monkeypatch):
     cli("train", write_job(), "--out", "run")
     Path("saved.onnx").write_bytes(before := Path("run/model.safetensors").read_bytes())
     for model, output, expected in (
-        ("run", "run/model.safetensors", "writes an `.onnx` file"),
-        ("saved.onnx", "saved.onnx", "would overwrite the model"),
+        ("run", "run/model.safetensors", "ends in `.onnx`"),
+        ("saved.onnx", "saved.onnx", "would overwrite an input"),
         ("run", "nowhere/model.onnx", "no folder nowhere"),
         ("net.yaml", "model.onnx", "is a config"),
     ):
         assert expected in cli("export", model, "--output", output, status=2).err
     monkeypatch.setitem(sys.modules, "onnx", None)
-    assert ".[onnx]" in cli("export", "run", "--output", "model.onnx", status=2).err
+    assert ".[onnx]" in cli("export", "run", "--output", "model.onnx", status=1).err
     assert Path("run/model.safetensors").read_bytes() == Path("saved.onnx").read_bytes() == before
     assert not Path("model.onnx").exists()
 

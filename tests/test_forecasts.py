@@ -302,6 +302,28 @@ def test_a_mackey_glass_model_reads_any_one_column(cli):
     assert cli("test", "run", "--data", "new.csv", "--json").json["samples"] == 490
 
 
+def test_a_series_model_reads_a_history_or_windows_from_numpy_files(cli):
+    table = daily()
+    train(cli, table, f"{ALONE}, horizon: 2")
+    windows = np.lib.stride_tricks.sliding_window_view(table.units, 9)
+    np.save("history.npy", table.units)
+    np.savez("windows.npz", x=windows[:, :7], y=windows[:, 7:])
+    found = predicted(cli("predict", "run", "history.npy", "--steps", 3))
+    assert_allclose(found.units, predict(cli, None, "--steps", 3).units)
+    found, expected = predicted(cli("predict", "run", "windows.npz")), predict(cli, None, "--all")
+    assert_allclose(found.units, expected.units)
+    assert found[["row", "step"]][:3].to_numpy().tolist() == [[0, 1], [0, 2], [1, 1]]
+    for file in ("history.npy", "windows.npz"):
+        scores = cli("test", "run", "--data", file, "--json").json
+        assert scores["rmse"] == pytest.approx(rmse(expected.units - expected.units_true), 1e-4)
+    np.save("short.npy", table.units[:3])
+    assert "short.npy has 3" in cli("predict", "run", "short.npy", status=2).err
+    assert (
+        "not separate windows"
+        in cli("predict", "run", "windows.npz", "--plot", "p.png", status=2).err
+    )
+
+
 @pytest.mark.parametrize(("how", "first"), [("mean", "2023-04-12"), ("sum", "2023-04-11")])
 def test_a_period_that_is_half_over(how, first, cli):
     stamps = pd.date_range("2023-01-01", periods=4 * 104, freq="6h")

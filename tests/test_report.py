@@ -167,5 +167,5 @@ def test_a_plot_draws_what_predict_prints(cli, drawn):
     assert Image.open("plot.png").format == "PNG"
     cli("predict", "run", "sales.csv", "--all", "--plot", "plot.svg")
     assert {f"{SHOWN}: 1 step ahead", "10% to 90%"} <= words_in(Path("plot.svg").read_bytes())
-    for path, words in (("plot.doc", "writes a `.png`"), ("no/plot.png", "there is no folder")):
+    for path, words in (("plot.doc", "ends in `.png`"), ("no/plot.png", "there is no folder")):
         assert words in cli("predict", "run", "sales.csv", "--plot", path, status=2).err

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -147,6 +148,19 @@ def test_a_silent_host_s_trial_is_made_up(cli, monkeypatch):
     monkeypatch.setattr(ledger, "SILENT_SECONDS", 0.3)
     assert "waiting" in cli("sweep", "net.yaml", "--trials", 2).err
     assert sorted(row["trial"] for row in table(folder)) == ["0", "2"]
+
+
+def test_a_process_that_was_taken_for_dead_goes_on(cli, monkeypatch):
+    from trainnet.training.sweep import ledger, search
+
+    def lose_the_first(referee, course, run):
+        referee.course = course
+        if run.name == "trial-0":
+            ledger.Ledger(run.parent, None, run.parent.name, False, 0).give_up(0)
+            shutil.rmtree(run)
+
+    monkeypatch.setattr(search._Referee, "started", lose_the_first)
+    assert cli("sweep", swept(RATE), "--trials", 1, "--json").json["best"]["trial"] == 1
 
 
 def test_ctrl_c_gives_up_only_the_running_trial(cli, monkeypatch):

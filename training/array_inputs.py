@@ -1,4 +1,4 @@
-"""A trained model, applied to arrays in memory. They are laid out as its ONNX graph takes them."""
+"""A trained model, applied to arrays, which are laid out as its ONNX graph takes them."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -7,24 +7,34 @@ import numpy as np
 
 from trainnet.backends.interface import Array, Backend
 from trainnet.backends.native import host
-from trainnet.data import arrays, gaps
+from trainnet.data import arrays, files, gaps
 from trainnet.data.columns import Columns
-from trainnet.data.recording import Recording
+from trainnet.data.recording import ORIGIN, Recording
+from trainnet.netcfg import hints
 from trainnet.netcfg.errors import DataError, InputError, counted
 from trainnet.netcfg.sources import WindowedSpec
 from trainnet.netcfg.tables import Gaps
-from trainnet.training import applying
 from trainnet.training.loop import Listener
 from trainnet.training.model import Model
-from trainnet.training.predicting import predict_samples
+from trainnet.training.predicting import Predictions, predict_samples
 from trainnet.training.windows import WindowLayout, predict_windows
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Scorable: TypeAlias = "Path | pd.DataFrame | Recording"
+_IN_MEMORY = "the arrays"
+_USE_A_TABLE = "give a DataFrame or a CSV file with the columns that the model was trained on"
 
-_USE_A_TABLE = "give a DataFrame with the columns that the model was trained on"
+
+def of_series_file(model: Model, source: object) -> dict[str, Array] | None:
+    """`x` and any `y`, when a model of a series is given NumPy's files. Only the model can tell
+    whether they are windows or a history."""
+    if not (isinstance(model.config.data, WindowedSpec) and isinstance(source, Path)):
+        return None
+    with files.reading(source):
+        is_arrays = arrays.is_array_file(source)
+        return arrays.load(source, ("x", "y"), host.free_memory())[0] if is_arrays else None
 
 
 def predict(
@@ -34,7 +44,8 @@ def predict(
     listener: Listener,
     steps: int | None,
     every_window: bool,
-) -> Array:
+    origin: str = _IN_MEMORY,
+) -> Predictions:
     """`given` has `x`, and may have `lengths` and `series`."""
     names = given.pop("series", None)
     if names is not None and not (model.columns and model.columns.series):
@@ -42,11 +53,13 @@ def predict(
     if not isinstance(model.config.data, WindowedSpec):
         if steps:
             raise InputError("`steps` is for a model of a series", help="leave it out")
-        return predict_samples(model, backend, _whole(model, given)).numbers
+        return predict_samples(model, backend, _whole(model, given, origin))
     layout = WindowLayout.of(model)
-    if (x := _windows(model, layout, given)) is None:
-        history = _history(layout, given["x"])
-        return applying.predict(model, backend, history, listener, steps, every_window).numbers
+    if (x := _windows(model, layout, given, origin)) is None:
+        from trainnet.training.forecasting import forecast
+
+        history = _history(layout, given["x"], origin)
+        return forecast(model, backend, history, listener, steps, every_window)
     if steps or every_window:
         raise InputError("`steps` and `all` go with a history, not with windows", help=_USE_A_TABLE)
     if names is None:
@@ -57,18 +70,15 @@ def predict(
     return predict_windows(model, backend, x, np.broadcast_to(names, len(x)).tolist())
 
 
-def to_score(model: Model, given: dict[str, Array], listener: Listener) -> Scorable:
-    if isinstance(model.config.data, WindowedSpec):
-        layout = WindowLayout.of(model)
-        if (x := _windows(model, layout, given)) is None and "y" not in given:
-            return _history(layout, given["x"])
-        if x is None:
-            raise DataError("a history holds its own targets", help="leave out `y`")
-        return _with_futures(layout, x, _targets(given))
-    recording = applying.new_data(model).of_arrays(given | {"y": _targets(given)})
-    for finding in recording.warnings:
-        listener.warned(finding)
-    return recording
+def to_score(model: Model, given: dict[str, Array], origin: str = _IN_MEMORY) -> Scorable:
+    if not isinstance(model.config.data, WindowedSpec):
+        return model.new_data.of_arrays(given | {"y": _targets(given)})
+    layout = WindowLayout.of(model)
+    if (x := _windows(model, layout, given, origin)) is not None:
+        return _with_futures(layout, x, _targets(given), origin)
+    if "y" in given:
+        raise DataError("a history holds its own targets", help="leave out `y`")
+    return _history(layout, given["x"], origin)
 
 
 def with_targets(frame: "pd.DataFrame", y: Array, columns: Columns) -> "pd.DataFrame":
@@ -80,14 +90,14 @@ def with_targets(frame: "pd.DataFrame", y: Array, columns: Columns) -> "pd.DataF
 
 def _targets(given: dict[str, Array]) -> Array:
     if "y" not in given:
-        raise DataError("scores need the true values", help="call `test(x, y)`")
+        raise DataError("scores need the true values", help="give `y` beside `x`")
     return given["y"]
 
 
-def _whole(model: Model, given: dict[str, Array]) -> Recording:
+def _whole(model: Model, given: dict[str, Array], origin: str) -> Recording:
     """No sample is dropped or filled in, so that row i of the result is sample i's."""
-    recording = arrays.checked("the arrays", given, [], host.free_memory())
-    marks = Gaps(missing_values=applying.new_data(model).policy.missing_values)
+    recording = arrays.checked(origin, given, [], host.free_memory())
+    marks = Gaps(missing_values=model.new_data.policy.missing_values)
     try:
         gaps.require_none(recording, marks, "x", is_padded=True)
     except DataError as error:
@@ -96,24 +106,26 @@ def _whole(model: Model, given: dict[str, Array]) -> Recording:
     return recording
 
 
-def _windows(model: Model, layout: WindowLayout, given: dict[str, Array]) -> Array | None:
+def _windows(
+    model: Model, layout: WindowLayout, given: dict[str, Array], origin: str
+) -> Array | None:
     """[batch, window, inputs]; None when `x` is one history, [rows, inputs]."""
     x, window, width = given["x"], layout.spec.window, len(layout.columns.inputs)
     if "lengths" in given:
         raise InputError("the windows of a series have one length", help="leave out `lengths`")
     if x.shape[1:] == (window, width) or (width == 1 and x.shape[1:] == (window,)):
-        checked = _whole(model, {"x": x}).inputs.reshape(-1, window, width)
+        checked = _whole(model, {"x": x}, origin).inputs.reshape(-1, window, width)
         return checked if checked.dtype.kind == "f" else checked.astype(np.float64)
     if x.shape[1:] == (width,) or (width == 1 and x.ndim == 1):
         return None
     raise DataError(
         f"`x` is {list(x.shape)}, but the model takes windows [batch, {window}, {width}] or a "
         f"history [rows, {width}]",
-        help=f"the last axis holds {', '.join(map(str, layout.columns.inputs[:12]))}",
+        help=f"the last axis holds {hints.some(map(str, layout.columns.inputs), 12)}",
     )
 
 
-def _history(layout: WindowLayout, x: Array) -> "pd.DataFrame":
+def _history(layout: WindowLayout, x: Array, origin: str) -> "pd.DataFrame":
     import pandas as pd
 
     inputs = layout.columns.inputs
@@ -123,10 +135,12 @@ def _history(layout: WindowLayout, x: Array) -> "pd.DataFrame":
             "an array does not hold all that this model needs of a history",
             help=f"{_USE_A_TABLE}, or windows [batch, {layout.spec.window}, {len(inputs)}]",
         )
-    return pd.DataFrame(x.reshape(len(x), len(inputs)), columns=[item.column for item in inputs])
+    frame = pd.DataFrame(x.reshape(len(x), len(inputs)), columns=[item.column for item in inputs])
+    frame.attrs[ORIGIN] = origin
+    return frame
 
 
-def _with_futures(layout: WindowLayout, x: Array, y: Array) -> Recording:
+def _with_futures(layout: WindowLayout, x: Array, y: Array, origin: str) -> Recording:
     """Each window, then the rows up to its last target."""
     spec, (count, window, _) = layout.spec, x.shape
     if layout.columns.series or not layout.has_amounts:
@@ -135,7 +149,7 @@ def _with_futures(layout: WindowLayout, x: Array, y: Array) -> Recording:
     outputs = spec.horizon * past.shape[2]
     if y.shape[:1] != (count,) or y.size != count * outputs or y.dtype.kind not in "biuf":
         raise DataError(f"`y` is {list(y.shape)}, but must be [{count}, {outputs}] numbers")
-    gaps.require_none(Recording.of("the arrays", x, y), Gaps(), "y", is_padded=False)
+    gaps.require_none(Recording.of(origin, x, y), Gaps(), "y", is_padded=False)
     rows = np.minimum(np.arange(window + spec.lead - 1 + spec.horizon), window - 1)
     targets = past[:, rows].astype(np.float64)
     targets[:, -spec.horizon :] = y.reshape(count, spec.horizon, -1)

@@ -1,26 +1,52 @@
 """Forecasts of a series model: past the end of a file, or from each of its windows."""
 
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 
 from trainnet.backends.interface import Array, Backend
 from trainnet.data import fitting
+from trainnet.data.dataset import require_samples
 from trainnet.data.recording import chunks
 from trainnet.data.tables import encoding
 from trainnet.data.tables.encoding import Reading
 from trainnet.data.tables.rows import Rows, require_whole
-from trainnet.data.tables.series import Series
+from trainnet.data.tables.series import Series, read_series
 from trainnet.data.times import Times
 from trainnet.netcfg import hints
 from trainnet.netcfg.errors import DataError, InputError, counted
 from trainnet.netcfg.fields import warning
 from trainnet.netcfg.sources import SeriesSpec
 from trainnet.training.forward import median_weights
+from trainnet.training.loop import Listener
 from trainnet.training.model import Model
 from trainnet.training.predicting import Column, Predictions, laid_out, results_of
 from trainnet.training.traces import Outlook
 from trainnet.training.windows import forecast_windows
 
 MAX_FORECAST_ROWS = 10_000_000
+
+
+def forecast(
+    model: Model,
+    backend: Backend,
+    source: Path | pd.DataFrame,
+    listener: Listener,
+    steps: int | None,
+    every_window: bool,
+) -> Predictions:
+    if steps and every_window:
+        raise InputError("`--all` predicts the model's horizon, so it takes no `--steps`")
+    table, reading = model.new_data.open_table(source, needs_targets=True)
+    series = read_series(table, reading, latest_only=not every_window)
+    forecaster = Forecaster(model, backend, series, reading)
+    if every_window:
+        require_samples(series.recording)
+    predictions = forecaster.every_window() if every_window else forecaster.past_the_end(steps)
+    for finding in dict.fromkeys(table.notes):
+        listener.warned(finding)
+    return predictions
 
 
 class Forecaster:
@@ -46,7 +72,7 @@ class Forecaster:
         numbers = np.concatenate(parts)
         origins = np.repeat(ids + spec.window - 1, spec.horizon)
         steps = np.tile(spec.lead + np.arange(spec.horizon), len(ids))
-        rows, truth = origins + steps, {}
+        rows, truth = origins + steps, dict[str, Column]()
         for at, name in enumerate(spec.target):
             values = recording.targets[rows, at].astype(object)
             if recording.filled is not None:
@@ -62,7 +88,7 @@ class Forecaster:
         )
         flat = numbers.reshape(len(ids), -1)
         outlook = Outlook(recording, self.model.config.loss, ids + spec.window - 1, numbers, False)
-        return Predictions(flat, columns | laid_out({**truth}, own=columns), outlook)
+        return Predictions(flat, columns | laid_out(truth, own=columns), outlook)
 
     def _run(self, x: Array, levels: Array, scales: tuple[Array, Array] | None) -> Array:
         return forecast_windows(self.model, self.backend, x, levels, scales, self.columns)

@@ -65,10 +65,10 @@ def fetch_missing(config: Config | Draft, on_fetch: builtin.OnFetch) -> bool:
     return True
 
 
-def runnable_job(path: Path, overrides: Sequence[Override], on_fetch: builtin.OnFetch) -> Job:
-    """Like `read_job`, with the data fetched once the config is known to be right."""
-    job = read_job(path, overrides)
-    return read_job(path, overrides) if fetch_missing(job.config, on_fetch) else job
+def runnable_job(draft: Draft, on_fetch: builtin.OnFetch) -> Job:
+    """Like `check`, with the data fetched once the config is known to be right."""
+    job = check(draft)
+    return check(draft) if fetch_missing(job.config, on_fetch) else job
 
 
 def check(draft: Draft) -> Job:

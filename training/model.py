@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from trainnet.backends.native import host
 from trainnet.data.columns import Columns
 from trainnet.data.dataset import Fingerprint
+from trainnet.data.new_data import NewData
 from trainnet.data.recording import LARGEST
 from trainnet.data.samples import Scalers
 from trainnet.data.scaling import Scaler
@@ -36,6 +38,10 @@ class Model:
     fingerprint: Fingerprint  # of the data that it was trained on
     columns: Columns | None  # when that was a table
     batch: int  # as it trained, which is less than the config's with few samples
+
+    @property
+    def new_data(self) -> NewData:
+        return NewData(self.config, self.columns, self.scalers.inputs, host.free_memory())
 
     def header(self, kind: str) -> dict[str, Any]:
         assert self.config.facts

@@ -23,7 +23,7 @@ from trainnet.netcfg.overrides import Override
 from trainnet.netcfg.sources import FileSpec
 from trainnet.training.batches import Course
 from trainnet.training.checkpoint import CHECKPOINT_FILE, Checkpoint, load_checkpoint
-from trainnet.training.job import Job, check, fetch_missing, open_data, planned
+from trainnet.training.job import Job, fetch_missing, open_data, planned, runnable_job
 from trainnet.training.loop import Listener
 from trainnet.training.model import MODEL_FILE
 from trainnet.training.run_folder import CONFIG_FILE
@@ -57,8 +57,7 @@ def reopen(
     draft.report.require_no_errors()
     _require_files(draft)
     if not checkpoint:
-        job = check(draft)
-        return check(draft) if fetch_missing(job.config, listener.fetching) else job, None
+        return runnable_job(draft, listener.fetching), None
     fetch_missing(checkpoint.model.config, listener.fetching)
     dataset = open_data(draft, checkpoint.model.columns)
     _require_same_data(folder, dataset, checkpoint, listener)

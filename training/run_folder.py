@@ -110,13 +110,12 @@ def _out_list() -> Path:
     return home() / "runs" / digest(ascii(str(Path.cwd())))
 
 
-def known_models() -> list[Path]:
-    """Those of the runs in or started from the working folder, newest first."""
+def known_folders() -> set[Path]:
+    """Where a run that lies in, or was started from, the working folder may be."""
     folders = {*RUNS.glob("*"), *Path().glob("*")}
     with suppress(OSError):
         folders |= {Path(os.fsdecode(name)) for name in _out_list().read_bytes().split(b"\0")}
-    files = [folder / MODEL_FILE for folder in folders if os.path.isfile(folder / MODEL_FILE)]  # noqa: PTH113
-    return sorted(files, key=lambda file: file.stat().st_mtime_ns, reverse=True)
+    return folders
 
 
 def event_files(folder: Path) -> list[Path]:

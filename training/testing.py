@@ -1,8 +1,6 @@
 """Scores a saved model: on its config's test split, or on every sample of a file."""
 
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from trainnet.backends.cache import home
 from trainnet.backends.interface import Backend
@@ -11,24 +9,20 @@ from trainnet.data.dataset import Dataset, open_dataset
 from trainnet.data.recording import Recording
 from trainnet.data.samples import Samples, samples_of
 from trainnet.netcfg.config import Config
-from trainnet.netcfg.draft import read_draft
-from trainnet.netcfg.errors import DataError, InputError, ModelFileError
+from trainnet.netcfg.errors import DataError, InputError
 from trainnet.netcfg.fields import warning
-from trainnet.training.applying import new_data
+from trainnet.training import array_inputs
+from trainnet.training.array_inputs import Scorable
 from trainnet.training.engine import Engine
 from trainnet.training.job import fetch_missing
 from trainnet.training.loop import Listener
-from trainnet.training.model import MODEL_FILE, Model, load_model
+from trainnet.training.model import Model
 from trainnet.training.predicting import fitted_config
-from trainnet.training.run_folder import RUNS, known_models
 from trainnet.training.scores import Scorer, Scores
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def samples_to_score(
-    model: Model, data: "Path | pd.DataFrame | Recording | None", listener: Listener
+    model: Model, data: "Scorable | None", listener: Listener
 ) -> tuple[Config, Samples]:
     """Every sample of `data`, or else the config's test split; and the config that fits them."""
     ids = None
@@ -43,7 +37,9 @@ def samples_to_score(
                 help="give the samples to score with `--data FILE`",
             )
     else:
-        recording = data if isinstance(data, Recording) else new_data(model).read(data, True)
+        if given := array_inputs.of_series_file(model, data):
+            data = array_inputs.to_score(model, given, str(data))
+        recording = data if isinstance(data, Recording) else model.new_data.read(data, True)
         for note in recording.warnings:
             listener.warned(note)
     config = fitted_config(model.config, recording)
@@ -64,7 +60,7 @@ def scorer_for(
 def score_model(
     model: Model,
     backend: Backend,
-    data: "Path | pd.DataFrame | Recording | None",
+    data: "Scorable | None",
     batch: int | None,
     listener: Listener,
 ) -> Scores:
@@ -87,26 +83,3 @@ def own_data(model: Model, memory: int, listener: Listener) -> Dataset:
         advice = "its test split is drawn anew, and may hold samples that the model trained on"
         listener.warned(warning("data.path", changes["path"], advice))
     return dataset
-
-
-def newest_run(config_path: Path) -> Path:
-    """The latest model, in `runs` or beside it, trained from this file or from a copy of it."""
-    draft = read_draft(config_path)
-    draft.report.require_no_errors()
-    if (config_path.parent / MODEL_FILE).is_file() and config_path.name == "config.yaml":
-        return config_path.parent
-    for file in known_models():
-        try:
-            model = load_model(file)
-        except InputError:
-            continue
-        origin = Path(model.origin)
-        if origin == config_path.resolve() or (
-            model.config.name == draft.name
-            and (not origin.is_file() or origin.read_bytes() == config_path.read_bytes())
-        ):
-            return file.parent
-    raise ModelFileError(
-        f"there is no run of `{draft.name}` under {RUNS.resolve()}",
-        help="train it first, or give a run folder or model file with `--file`",
-    )

@@ -12,7 +12,7 @@ from trainnet.data.recording import Recording, Timeline, Windows
 from trainnet.netcfg.errors import DataError
 from trainnet.netcfg.sources import WindowedSpec
 from trainnet.training.model import Model
-from trainnet.training.predicting import run_model
+from trainnet.training.predicting import Predictions, laid_out, results_of, run_model
 
 
 @dataclass(frozen=True)
@@ -66,9 +66,11 @@ class WindowLayout:
         )
 
 
-def predict_windows(model: Model, backend: Backend, x: Array, names: Sequence[str] | None) -> Array:
-    """[batch, outputs], as the ONNX graph gives them. `names` has each window's series; one that
-    is not given, or that training never saw, is scaled from the window."""
+def predict_windows(
+    model: Model, backend: Backend, x: Array, names: Sequence[str] | None
+) -> Predictions:
+    """The numbers are [batch, outputs], as the ONNX graph gives them. `names` has each window's
+    series; one that is not given, or that training never saw, is scaled from the window."""
     layout, scales = WindowLayout.of(model), None
     past, (count, window, _) = layout.past_targets(x, layout.needs_past_targets), x.shape
     if saved := layout.columns.series:
@@ -80,7 +82,10 @@ def predict_windows(model: Model, backend: Backend, x: Array, names: Sequence[st
         both = np.where(places[:, None, None] < 0, own[..., : fitted.shape[2]], fitted)
         scales = both[:, 0], both[:, 1]
     numbers = forecast_windows(model, backend, x, past[:, -1], scales, model.columns)
-    return numbers.reshape(count, -1)
+    rows, steps = np.indices(numbers.shape[:2]).reshape(2, -1)
+    results = results_of(model, numbers.reshape(-1, *numbers.shape[2:]), layout.columns.targets)
+    columns = laid_out({"row": rows, "step": layout.spec.lead + steps}, own=results)
+    return Predictions(numbers.reshape(count, -1), columns)
 
 
 def forecast_windows(

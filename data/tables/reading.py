@@ -6,18 +6,18 @@ import zipfile
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from trainnet.data.recording import require_fit, require_path
+from trainnet.data.recording import ORIGIN, require_fit, require_path
 from trainnet.data.tables import text_file
 from trainnet.data.tables.layout import Expected
 from trainnet.data.tables.table import Table
 from trainnet.netcfg import hints
 from trainnet.netcfg.errors import DataError, Span
+from trainnet.netcfg.extras import require_extra
 from trainnet.netcfg.fields import folded, note
 from trainnet.netcfg.tables import TableFormat
 
@@ -37,7 +37,7 @@ def read_table(
     source: Path | pd.DataFrame, format: TableFormat, expected: Expected, memory: int
 ) -> Table:
     if isinstance(source, pd.DataFrame):
-        table = _of_frame("the DataFrame", source)
+        table = _of_frame(source.attrs.get(ORIGIN, "the DataFrame"), source)
     else:
         try:
             table = _read_file(source, format, expected, memory)
@@ -68,15 +68,6 @@ def _read_file(path: Path, format: TableFormat, expected: Expected, memory: int)
     return text_file.read(str(path), path, format, expected)
 
 
-def _extra(module: str, extra: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError as error:
-        message = f"reading {extra} files needs {module.split('.')[0]}, which is not installed"
-        advice = f'in trainnet\'s folder, run `pip install ".[{extra}]"`'
-        raise DataError(message, help=advice) from error
-
-
 def _of_frame(origin: str, frame: pd.DataFrame) -> Table:
     keeps_index = any(frame.index.names) or frame.index.dtype.kind not in "iu"
     frame = frame.reset_index(drop=not keeps_index, allow_duplicates=True)
@@ -91,7 +82,9 @@ def _of_frame(origin: str, frame: pd.DataFrame) -> Table:
 
 
 def _read_parquet(path: Path, memory: int) -> Table:
-    parquet = _extra("pyarrow.parquet", "parquet")
+    require_extra("parquet", "reading Parquet files", DataError)
+    from pyarrow import parquet
+
     try:
         about = parquet.read_metadata(path)
         unpacked = sum(about.row_group(at).total_byte_size for at in range(about.num_row_groups))
@@ -106,7 +99,9 @@ def _read_parquet(path: Path, memory: int) -> Table:
 def _read_workbook(path: Path, format: TableFormat, expected: Expected, memory: int) -> Table:
     """A sheet is read as the CSV that it would be saved as, so that one set of rules finds its
     titles, header and footer."""
-    openpyxl = _extra("openpyxl", "xlsx")
+    require_extra("xlsx", "reading xlsx files", DataError)
+    import openpyxl
+
     try:
         with zipfile.ZipFile(path) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())

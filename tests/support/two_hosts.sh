@@ -12,7 +12,11 @@ trap 'kill $second; rm -rf "$scratch"' EXIT
 until [[ $(</proc/$second/comm) == sleep ]]; do sleep 0.01; done # its namespaces exist by then
 
 ip link add wire type veth peer name wire netns $second
-set_up() { echo "hostname 10.9.0.$1; ip addr add 10.9.0.$1/24 dev wire; ip link set wire up; ip link set lo up"; }
+# Without an IPv6 address, which is listed for a second or two before it can be bound.
+set_up() {
+  echo "hostname 10.9.0.$1; ip link set lo up; ip link set wire addrgenmode none"
+  echo "ip addr add 10.9.0.$1/24 dev wire; ip link set wire up"
+}
 sh -ec "$(set_up 1)"
 nsenter -t $second --net --uts sh -ec "$(set_up 2)"
 # The kernel takes up to a second to see a carrier, and MPI skips a wire without one.

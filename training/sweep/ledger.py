@@ -19,7 +19,8 @@ from optuna.trial import FrozenTrial, Trial, TrialState
 
 from trainnet.backends import hashing
 from trainnet.netcfg.errors import InputError, RunError
-from trainnet.training.sweep.folder import ANOTHER, JOURNAL_FILE, JournalLock, locked
+from trainnet.training.sweep.folder import ANOTHER, JOURNAL_FILE
+from trainnet.training.sweep.locks import JournalLock, locked
 
 Outcome = Literal["complete", "pruned", "diverged", "invalid"]
 BEAT_SECONDS, SILENT_SECONDS = 5.0, 60.0
@@ -74,10 +75,12 @@ class Ledger:
         heart.start()
         try:
             yield
-        except UpdateFinishedTrialError:
-            pass  # this process was silent for so long that another gave the trial up
-        except BaseException:
+        except BaseException as error:
             with suppress(Exception):
+                # After a long silence, another process has given the trial up, and removed its run.
+                is_lost = all(other.number != trial.number for other in self.trials())
+                if is_lost and isinstance(error, Exception):
+                    return
                 self.give_up(trial.number)
             raise
         finally:
