@@ -214,6 +214,8 @@ class Update(Op):
     factor: Tensor | None = None  # [1], multiplies the gradient
     penalized: bool = False  # apply WEIGHT_DECAY and L1
     conditional: bool = False  # do nothing unless APPLIES
+    # The same step for each parameter within these tensors, if none has to wait for the others.
+    pieces: tuple["Update", ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -29,7 +29,8 @@ def build(config, device, threads, variant, float32):
         return loss_of(network(x), y)
 
     if "compiled" in variant:
-        loss = torch.compile(loss)
+        torch._dynamo.config.recompile_limit = 64  # each network of a process is one more
+        loss = torch.compile(loss, dynamic=False)
 
     def step():
         optimizer.zero_grad()

@@ -2,20 +2,24 @@
 
     python benchmarks/steps.py --backend native seed-conv seed-bilstm
 
-Each contender has a process of its own, so that no thread pool or allocator meets another. They
-take turns, round after round, and each one's median is reported.
+On a CPU each contender has a process of its own, so that no thread pool or allocator meets another.
+On a GPU each framework has a few, which compile all networks side by side before any is timed.
+The contenders take turns, round after round, and each one's median is reported.
 """
 
 import argparse
 import json
 import multiprocessing
 import os
+import re
 import statistics
 import time
+from collections import defaultdict
 from pathlib import Path
 
 WORKLOADS = Path(__file__).with_name("workloads")
 NEIGHBOURS = Path(__file__).with_name("neighbours")
+WIDTHS = [f"{cell}-{width}" for cell in ("lstm", "gru") for width in (32, 64, 128, 256, 512)]
 # A peer that has never come within this factor of another sits out: after three rounds, or after
 # one if each of its steps takes seconds.
 HOPELESS = 3
@@ -43,44 +47,56 @@ def contenders(config, backend):
     return ["trainnet", *peers, *["floor multiplies", "floor memory"] * (backend == "native")]
 
 
-def read_job(workload, options):
+def read_job(workload, precision="auto"):
     from trainnet.netcfg.overrides import Override
     from trainnet.training import job
 
-    return job.read_job(path_of(workload), [Override("train.precision", options.precision)])
+    path, settings = path_of(workload), {"train.precision": precision}
+    if re.fullmatch(r"(lstm|gru)-\d+", workload):
+        path, (cell, width) = WORKLOADS.with_name("recurrent.yaml"), workload.split("-")
+        settings |= {"layers.rnn.rnn_type": cell, "layers.rnn.hidden_size": width}
+    return job.read_job(path, [Override(*item) for item in settings.items()])
 
 
-def serve(pipe, workload, name, options):
-    """Builds one contender, then times a round whenever it is asked to."""
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-    os.environ["JAX_PLATFORMS"] = "cuda" if options.backend == "cuda" else "cpu"
-    if hasattr(os, "sched_setaffinity"):  # JAX sizes its pool by this alone
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
-    job = read_job(workload, options)
+def build(workload, name, options):
+    job = read_job(workload, options.precision)
     if name == "trainnet":
         from trainnet.training.devices import open_backend
         from trainnet.training.timing import StepTimer
 
-        run = StepTimer(job, open_backend(options.backend, threads=options.threads)).train
-    elif name.startswith("floor"):
-        run = __import__("floors").build(job.plan, options.threads, name)
-    else:
-        peer = __import__(f"peer_{name.split()[0]}")
-        device = "cuda" if options.backend == "cuda" else "cpu"
-        run = peer.build(job.config, device, options.threads, name, options.precision == "float32")
+        return StepTimer(job, open_backend(options.backend, threads=options.threads)).train
+    if name.startswith("floor"):
+        return __import__("floors").build(job.plan, options.threads, name)
+    peer = __import__(f"peer_{name.split()[0]}")
+    device = "cuda" if options.backend == "cuda" else "cpu"
+    return peer.build(job.config, device, options.threads, name, options.precision == "float32")
 
-    def timed(calls):
-        began = time.perf_counter()
-        run(calls)
-        return time.perf_counter() - began
 
-    timed(1)
-    pipe.send("ready")
-    calls = 1
-    while pipe.recv():
-        while (seconds := timed(calls)) < options.seconds / 2:
-            calls *= 2
-        pipe.send(seconds / calls / getattr(run, "steps_per_call", 1) * 1e6)
+def seconds_for(run, calls):
+    began = time.perf_counter()
+    run(calls)
+    return time.perf_counter() - began
+
+
+def serve(pipe, entries, options):
+    """Builds each (workload, contender), then times a round of one whenever it is asked to."""
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    os.environ["JAX_PLATFORMS"] = "cuda" if options.backend == "cuda" else "cpu"
+    if hasattr(os, "sched_setaffinity"):  # JAX sizes its pool by this alone
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
+    runs, calls = {}, dict.fromkeys(entries, 1)
+    for entry in entries:
+        try:
+            run = build(*entry, options)
+            run(1)
+            runs[entry] = run
+        except Exception as error:
+            print(*entry, "is left out:", repr(error)[:200], flush=True)
+    pipe.send(list(runs))
+    while entry := pipe.recv():
+        while (seconds := seconds_for(runs[entry], calls[entry])) < options.seconds / 2:
+            calls[entry] *= 2
+        pipe.send(seconds / calls[entry] / getattr(runs[entry], "steps_per_call", 1) * 1e6)
 
 
 def is_hopeless(name, rounds):
@@ -93,34 +109,51 @@ def is_hopeless(name, rounds):
     return had_chance and peers[name] > HOPELESS * min(peers.values())
 
 
-def measure(workload, options):
-    names = contenders(read_job(workload, options).config, options.backend)
-    names = [name for name in names if not any(word in name for word in options.skip)]
-    context, pipes, processes = multiprocessing.get_context("spawn"), {}, []
-    for name in names:
-        pipes[name], theirs = context.Pipe()
-        processes.append(context.Process(target=serve, args=(theirs, workload, name, options)))
-        processes[-1].start()
-        theirs.close()
-    for name in names:
-        try:
-            pipes[name].recv()
-        except EOFError:
-            print(f"{workload}: {name} failed, and is left out")
-            del pipes[name]
+def shared_out(entries, options):
+    """The entries of each process."""
+    if options.backend == "native":
+        return [[entry] for entry in entries]
+    frameworks, count = defaultdict(list), max(options.threads // 2, 1)
+    for entry in sorted(entries, key=lambda entry: entry[1]):
+        frameworks[entry[1].split()[0]].append(entry)
+    return [own[first::count] for own in frameworks.values() for first in range(len(own))[:count]]
+
+
+def take_turns(workload, pipes, options):
     rounds = {name: [] for name in pipes}
     for _ in range(options.rounds):
         for name, pipe in pipes.items():
-            if is_hopeless(name, rounds):
-                continue
-            time.sleep(0.03)  # the last contender's threads stop spinning
-            pipe.send(True)
-            rounds[name].append(pipe.recv())
-    for pipe in pipes.values():
-        pipe.send(False)
-    for process in processes:
-        process.join()
+            if not is_hopeless(name, rounds):
+                time.sleep(options.seconds / 10)  # the last contender's threads stop spinning
+                pipe.send((workload, name))
+                rounds[name].append(pipe.recv())
     return {name: statistics.median(times) for name, times in rounds.items()}
+
+
+def measure(workloads, options):
+    """Yields each workload, and its contenders' microseconds."""
+    entries = [
+        (workload, name)
+        for workload in workloads
+        for name in contenders(read_job(workload).config, options.backend)
+        if not any(word in name for word in options.skip)
+    ]
+    context, servers = multiprocessing.get_context("spawn"), {}
+    for share in shared_out(entries, options):
+        ours, theirs = context.Pipe()
+        servers[ours] = context.Process(target=serve, args=(theirs, share, options))
+        servers[ours].start()
+        theirs.close()
+    built = {entry: pipe for pipe in servers for entry in pipe.recv()}
+    for workload in workloads:
+        pipes = {
+            entry[1]: built[entry] for entry in entries if entry in built and workload in entry
+        }
+        yield workload, take_turns(workload, pipes, options)
+    for pipe in servers:
+        pipe.send(None)
+    for process in servers.values():
+        process.join()
 
 
 def main():
@@ -136,14 +169,16 @@ def main():
     parser.add_argument("--skip", action="append", default=[], help="contenders with this word")
     parser.add_argument("--json", type=Path, help="also write the figures here")
     options, results = parser.parse_args(), {}
-    extra = names_in(NEIGHBOURS) if options.backend == "native" else []
-    for workload in options.workloads or names_in(WORKLOADS) + extra:
-        results[workload] = times = measure(workload, options)
-        print(f"{workload}, {options.backend}, us a step")
-        for name, micros in times.items():
-            print(f"  {name:36}{micros:12,.1f}{micros / times['trainnet']:8.2f}x", flush=True)
-    if options.json:
-        options.json.write_text(json.dumps(results, indent=2))
+    on_gpu = options.backend == "cuda"
+    names = options.workloads or names_in(WORKLOADS) + names_in(NEIGHBOURS) + WIDTHS * on_gpu
+    for group in [names] if on_gpu else [[name] for name in names]:
+        for workload, times in measure(group, options):
+            results[workload] = times
+            print(f"{workload}, {options.backend}, us a step")
+            for name, micros in times.items():
+                print(f"  {name:36}{micros:12,.1f}{micros / times['trainnet']:8.2f}x", flush=True)
+            if options.json:
+                options.json.write_text(json.dumps(results, indent=2))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from trainnet.backends.ops import ITEM_BYTES, Op, Tensor
 
@@ -48,13 +49,16 @@ def tail(whole: Tensor, part: Tensor) -> Block:
 
 
 def place(plan: Sequence[Op], placed: Iterable[str], temporary_prefix: str) -> list[Block]:
-    """Blocks for every tensor not yet placed. Temporaries that never meet share a block."""
-    last_use = {t.name: index for index, op in enumerate(plan) for t in op.tensors().values()}
+    """Blocks for every tensor not yet placed. Temporaries that never meet share a block, though
+    not within one pass of a layer, whose ops may run side by side."""
+    passes = [[*ops] for _, ops in groupby(plan, lambda op: (op.layer, op.backward))]
+    used = [[tensor for op in ops for tensor in op.tensors().values()] for ops in passes]
+    last_use = {tensor.name: index for index, tensors in enumerate(used) for tensor in tensors}
     known = set(placed)
     groups: list[list[Tensor]] = []
     by_size: dict[tuple[int, str], list[list[Tensor]]] = defaultdict(list)
-    for index, op in enumerate(plan):
-        for tensor in op.tensors().values():
+    for index, tensors in enumerate(used):
+        for tensor in tensors:
             if tensor.name in known:
                 continue
             known.add(tensor.name)

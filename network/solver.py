@@ -1,6 +1,7 @@
 """The ops that turn gradients into new weights, and the memory that they keep."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from trainnet.backends import ops
 from trainnet.backends.ops import Tensor, Update
@@ -49,7 +50,8 @@ def emit_updates(
         parameter = trained.pop(gradient.name, None)
         return update(parameter.tensor, None) if parameter else None
 
-    if not (accumulates or factor or is_shared):
+    is_immediate = not (accumulates or factor or is_shared)
+    if is_immediate:
         builder.ops = fuse_updates(builder.ops, own_update)
     if not trained:
         return blocks
@@ -64,5 +66,6 @@ def emit_updates(
         gradient = whole["total"]
     if factor:
         builder.emit(ops.ClipFactor(controls=controls, x=gradient, factor=factor))
-    builder.emit(update(whole.__getitem__, gradient))
+    pieces = tuple(update(p.tensor, p.tensor("gradient")) for p in trained.values() if is_immediate)
+    builder.emit(replace(update(whole.__getitem__, gradient), pieces=pieces))
     return blocks

@@ -15,9 +15,10 @@ def gathered(backend, augment, prepare=None, step=0):
     if prepare:
         prepare(trial.x)
     trial.bind(backend).train([step])
-    return trial.x[:40], trial.engine.read(trial.plan.gather.x).reshape(40, 9, 13, 2).transpose(
-        0, 3, 1, 2
-    )
+    engine, gather = trial.engine, trial.plan.gather
+    engine.write(gather.clock, np.zeros(3))  # the same batch again, where it can be read
+    engine.compile([gather], trial.stepper.sources).run()
+    return trial.x[:40], engine.read(gather.x).reshape(40, 9, 13, 2).transpose(0, 3, 1, 2)
 
 
 def test_shifts_are_whole_pixels_with_zeros_behind_them(backend):

@@ -9,8 +9,8 @@ import pytest
 from support.cases import CASES
 from support.trial import Trial, draft_of
 from trainnet.backends.cuda import nvrtc
+from trainnet.backends.cuda.backend import CudaBackend
 from trainnet.backends.cuda.kernel import Target
-from trainnet.backends.cuda.kernels import BUILDERS
 from trainnet.backends.cuda.stages import Bound, Stage
 from trainnet.backends.interface import Buffer
 from trainnet.network.plan import scoring_plan
@@ -33,14 +33,14 @@ def every_kernel(target):
     first = trials[0]
     plans = [scoring_plan(first.config, 2, source_layout(first.config, first.recording))]
     plans.append(check(draft_of(RELATIVE_QUANTILES)).plan)
-    found = {}
+    found, backend = {}, CudaBackend(None)
     for plan in plans + [trial.plan for trial in trials]:
-        for op in plan.ops:
-            for kernel in BUILDERS[type(op)](op.anonymous(), target):
+        for op in backend.fused(plan.ops):
+            for kernel in backend.kernels_for(op, target):
                 chosen = (name for name, value in kernel.constants.items() if value is True)
                 present = (
                     name
-                    for name in ("weight", "warps", "relative")
+                    for name in ("weight", "warps", "relative", "choices")
                     if {**kernel.reads, **kernel.writes}.get(name)
                 )
                 found.setdefault((kernel.function, *chosen, *present), kernel)
@@ -53,7 +53,7 @@ def bound(kernel):
 
 
 def test_the_plans_reach_every_device_function():
-    target = Target(capability=90, multiprocessors=132, shared_bytes=65536)
+    target = Target(capability=90, multiprocessors=132, shared_bytes=65536, use_tf32=True)
     used = {kernel.function.partition("<")[0] for kernel in every_kernel(target)}
     text = "".join(file.read_text() for file in nvrtc.KERNELS.glob("*.cu"))
     assert used == set(re.findall(r"void (\w+)\(const Op& op, Grid grid\)", text))
@@ -68,7 +68,7 @@ def test_nvrtc_compiles_every_kernel(capability):
         shared_bytes=65536,
         use_tf32=capability in (86, 90),
     )
-    kernels = sorted(every_kernel(target), key=lambda kernel: kernel.threads)
+    kernels = every_kernel(target)
     groups = [kernels[start : start + 8] for start in range(0, len(kernels), 8)]
     sources = [Stage((tuple(map(bound, group)),)).source() for group in groups]
     with ThreadPoolExecutor(2) as team:

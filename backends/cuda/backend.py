@@ -1,21 +1,23 @@
 """Buffers on one GPU, and programs that run as captured graphs of many steps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import chain, cycle, islice
 from typing import Any
 
 from trainnet.backends.cuda.driver import Gpu, Launch
+from trainnet.backends.cuda.fusion import Merged, fuse, overwritten_early
 from trainnet.backends.cuda.kernel import Kernel, Target
 from trainnet.backends.cuda.kernels import BUILDERS
 from trainnet.backends.cuda.scheduling import schedule
-from trainnet.backends.cuda.stages import Bound
+from trainnet.backends.cuda.stages import Bound, Stage
 from trainnet.backends.interface import Array, Backend, Buffer, Program
 from trainnet.backends.native.host import default_threads
-from trainnet.backends.ops import ITEM_BYTES, Op
+from trainnet.backends.ops import ITEM_BYTES, Gather, Op
 from trainnet.netcfg.geometry import Precision
 
-GRAPH_NODES = 256  # enough that starting a graph costs next to nothing
+GRAPH_NODES = 512  # at most; enough that starting a graph costs next to nothing
 _FIRST_WITH_TF32 = 80
 
 
@@ -42,27 +44,55 @@ class CudaBackend(Backend):
     def _read(self, buffer: Buffer, values: Array) -> None:
         self.gpu.copy(values.ctypes.data, buffer.address, buffer.nbytes, to_host=True)
 
+    def fused(self, ops: Sequence[Op]) -> Sequence[Op]:
+        return fuse(ops)
+
     def kernels_for(self, op: Op, target: Target) -> list[Kernel]:
-        return list(BUILDERS[type(op)](op.anonymous(), target))
+        main, parts = (op.main, op.parts) if isinstance(op, Merged) else (op, {})
+        return list(BUILDERS[type(main)](main, target, **parts))
 
     def _compile(
         self, ops: Sequence[Op], buffers: Mapping[str, Buffer], precision: Precision
     ) -> Program:
-        target = self.gpu.target
-        use_tf32 = precision == "auto" and target.capability >= _FIRST_WITH_TF32
-        bound: list[Bound] = []
-        for op in ops:
-            own = {field: buffers[tensor.name] for field, tensor in op.tensors().items()}
-            for kernel in self.kernels_for(op, replace(target, use_tf32=use_tf32)):
-                for tensor in kernel.writes.values():
-                    if tensor and tensor.name not in own:
-                        own[tensor.name] = self.allocate(tensor.size, tensor.dtype)
-                bound.append(Bound(kernel, own))
-        stages = schedule(bound)
-        sources = [stage.source() for stage in stages]
-        self._load({text: stage.shared_bytes for text, stage in zip(sources, stages, strict=True)})
-        functions = map(self._functions.__getitem__, sources)
-        return CudaProgram(self.gpu, list(zip(functions, stages, strict=True)))
+        use_tf32 = precision == "auto" and self.gpu.target.capability >= _FIRST_WITH_TF32
+        target = replace(self.gpu.target, use_tf32=use_tf32)
+        ops = self.fused(ops)
+        buffers = {**buffers} | {
+            t.name: self.allocate(t.size, t.dtype) for t in overwritten_early(ops, buffers)
+        }
+        bound = [member for op in ops for member in self._bound(op, buffers, target)]
+        if len(ops) > 1 and isinstance(ops[0], Gather):
+            opening, *steps = self._gathering_ahead(bound)
+        else:
+            opening, steps = [], [schedule(bound)]
+        return CudaProgram(self.gpu, *self._launches([opening, *steps]))
+
+    def _bound(self, op: Op, buffers: Mapping[str, Buffer], target: Target) -> list[Bound]:
+        own = {tensor.name: buffers[tensor.name] for tensor in op.tensors().values()}
+        kernels = self.kernels_for(op, target)
+        for kernel in kernels:
+            for tensor in kernel.writes.values():
+                if tensor and tensor.name not in own:
+                    own[tensor.name] = self.allocate(tensor.size, tensor.dtype)
+        return [Bound(kernel, own) for kernel in kernels]
+
+    def _gathering_ahead(self, bound: list[Bound]) -> list[list[Stage]]:
+        """The launch that gathers a first batch, then those of an even and an odd step. Each step
+        gathers the next one's batch, into the other of two sets of buffers, in a launch that it
+        needs anyway."""
+        gather, *others = bound
+        batch = [tensor for tensor in gather.kernel.writes.values() if tensor]
+        even, odd = ({t.name: self.allocate(t.size, t.dtype) for t in batch} for _ in range(2))
+        return [
+            schedule([gather.using(even)]),
+            schedule([*(member.using(even) for member in others), gather.using(odd)]),
+            schedule([*(member.using(odd) for member in others), gather.using(even)]),
+        ]
+
+    def _launches(self, lists: list[list[Stage]]) -> list[list[Launch]]:
+        sourced = [[(stage.source(), stage) for stage in stages] for stages in lists]
+        self._load({text: stage.shared_bytes for pairs in sourced for text, stage in pairs})
+        return [[(self._functions[text], stage) for text, stage in pairs] for pairs in sourced]
 
     def _load(self, shared_bytes: dict[str, int]) -> None:
         codes = {
@@ -80,12 +110,24 @@ class CudaBackend(Backend):
 
 
 class CudaProgram(Program):
-    def __init__(self, gpu: Gpu, launches: list[Launch]) -> None:
-        self.gpu, self.launches = gpu, launches
-        self._repeats = max(GRAPH_NODES // len(launches), 1)
-        self._one = gpu.capture(launches, 1)
-        self._many = gpu.capture(launches, self._repeats) if self._repeats > 1 else self._one
+    """`steps` take turns. Graphs of 1, 4, 16, ... of them add up to any number."""
+
+    def __init__(self, gpu: Gpu, opening: list[Launch], *steps: list[Launch]) -> None:
+        self.gpu, self.opening, self.steps = gpu, opening, steps
+        counts = [1]
+        while 4 * counts[0] * len(steps[0]) <= GRAPH_NODES:
+            counts.insert(0, 4 * counts[0])
+        self._graphs = {count: gpu.capture(self._launches(count)) for count in counts}
+
+    def _launches(self, count: int) -> list[Launch]:
+        *others, last = islice(cycle(self.steps), count)
+        if self.opening:  # past the last step there may be no batch
+            last = [(function, stage.without("gather")) for function, stage in last]
+        return [launch for launch in chain(self.opening, *others, last) if launch[1].blocks]
 
     def run(self, times: int = 1) -> None:
-        many, rest = divmod(times, self._repeats)
-        self.gpu.run([self._many] * many + [self._one] * rest)
+        graphs: list[Callable[[], None]] = []
+        for count, graph in self._graphs.items():
+            graphs += [graph] * (times // count)
+            times %= count
+        self.gpu.run(graphs)

@@ -5,15 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
-from trainnet.backends.cuda import nvrtc
+from trainnet.backends.cuda import launching, nvrtc
 from trainnet.backends.cuda.kernel import Target
 from trainnet.backends.cuda.stages import ENTRY, Stage
 from trainnet.netcfg.errors import DeviceError, InputError, byte_size, counted
 
 MIN_CAPABILITY = 75
 _OUT_OF_MEMORY, _NO_DEVICE = 2, 100  # CUDA's status codes
+_FIRST_TO_OVERLAP, _OVERLAPS_IN_GRAPHS = 90, 12030  # a capability, and a driver's version
 _MAX_DYNAMIC_SHARED = 8  # a function attribute
 
 Launch = tuple[Any, Stage]  # a loaded function, and what it runs on
@@ -67,6 +66,7 @@ class Gpu:
         with self._in_use():
             facts = self._cuda.runtime.getDeviceProperties(index)
             self._stream = self._cuda.Stream(non_blocking=True)
+        self._driver = self._cuda.runtime.driverGetVersion()
         self.name = facts["name"].decode()
         self.target = Target(
             capability=10 * facts["major"] + facts["minor"],
@@ -130,15 +130,22 @@ class Gpu:
             self._cuda.driver.funcSetAttribute(function.ptr, _MAX_DYNAMIC_SHARED, shared_bytes)
         return function
 
-    def capture(self, launches: Sequence[Launch], repeats: int) -> Callable[[], None]:
-        """A graph of the launches, `repeats` times over; calling the result starts it."""
-        arguments = [tuple(map(np.int64, stage.arguments())) for _, stage in launches]
+    def capture(self, launches: Sequence[Launch]) -> Callable[[], None]:
+        """A graph of the launches; calling the result starts it."""
+        overlaps = (
+            self.target.capability >= _FIRST_TO_OVERLAP and self._driver >= _OVERLAPS_IN_GRAPHS
+        )
         with self._in_use(), _without_collection():
             self._stream.begin_capture()
             try:
-                for (function, stage), values in [*zip(launches, arguments, strict=True)] * repeats:
-                    grid, block = (stage.blocks,), (stage.threads,)
-                    function(grid, block, values, stage.shared_bytes, self._stream)
+                starts: dict[int, Callable[[], int]] = {}
+                for function, stage in launches:
+                    if id(stage) not in starts:
+                        starts[id(stage)] = launching.prepare(
+                            function.ptr, stage, self._stream.ptr, overlaps
+                        )
+                    if status := starts[id(stage)]():
+                        raise self._cuda.driver.CUDADriverError(status)
             finally:
                 graph = self._stream.end_capture()
             graph.upload(self._stream)

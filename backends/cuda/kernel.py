@@ -15,6 +15,7 @@ from trainnet.netcfg.geometry import ActivationKind, Window
 
 THREADS = 256
 WARP = 32
+Pointers = Mapping[str, Tensor | None]
 Constants = Mapping[str, "bool | int | float | Constants"]
 
 
@@ -32,6 +33,21 @@ class Target:
         return max(min(ceil_div(items, per_block), 16 * self.multiprocessors), 1)
 
 
+@dataclass(frozen=True)
+class Rows:
+    """Block b takes rows b, b + blocks, ... of this many, and needs no other row of a result."""
+
+    count: int
+
+
+@dataclass(frozen=True)
+class Packs:
+    """The same for a thread, and packs of `width` values."""
+
+    count: int
+    width: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class Kernel:
     """A tensor that the op does not have is scratch, which lasts for that op."""
@@ -39,14 +55,17 @@ class Kernel:
     file: str
     function: str
     constants: Constants
-    reads: Mapping[str, Tensor | None]
-    writes: Mapping[str, Tensor | None]  # and perhaps reads
+    reads: Pointers
+    writes: Pointers  # and perhaps reads
     blocks: int
-    threads: int = THREADS
     shared_floats: int = 0
+    is_heavy: bool = False  # needs more than half of a multiprocessor's registers
+    is_cooperative: bool = False  # its blocks wait for each other, so all must run at once
     numbers: Mapping[str, int] = field(default_factory=dict)
-    # Set when block b takes rows b, b + blocks, ... of this many, and touches no other row.
-    own_rows: int = 0
+    owns: Rows | Packs | None = None
+    prefetched: tuple[
+        str, ...
+    ] = ()  # small tensors to ask for while earlier kernels of a chain run
     # Kernels that write different parts of `parted` may run together.
     parted: str = ""
     part: int = 0
@@ -101,13 +120,14 @@ def sweep(
     function: str,
     size: int,
     target: Target,
-    reads: Mapping[str, Tensor | None],
-    writes: Mapping[str, Tensor | None],
+    reads: Pointers,
+    writes: Pointers,
     constants: Constants | None = None,
     run: int | None = None,
+    is_pointwise: bool = False,
 ) -> Kernel:
     """A kernel with a thread for each pack of VECTOR among SIZE values. A pack never crosses the
-    end of a `run` of values."""
+    end of a `run` of values. If pointwise, a thread needs just its own pack of each result."""
     vector = vector_width(run or size)
     return Kernel(
         file=file,
@@ -116,4 +136,5 @@ def sweep(
         reads=reads,
         writes=writes,
         blocks=target.blocks_for(size // vector),
+        owns=Packs(size // vector, vector) if is_pointwise else None,
     )

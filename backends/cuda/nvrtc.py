@@ -8,6 +8,7 @@ from trainnet.backends.cache import KernelCache, digest
 from trainnet.netcfg.errors import DeviceError
 
 KERNELS = Path(__file__).with_name("kernels")
+_OPTIONS = ("-std=c++17", "-default-device", "-ftz=true", "-prec-div=false", "-prec-sqrt=false")
 INSTALL = (
     'in trainnet\'s folder, run `pip install ".[cuda]"` for CUDA 12, or `pip install ".[cuda13]"`'
 )
@@ -39,7 +40,7 @@ def _headers() -> dict[str, str]:
 
 
 def _key(source: str, capability: int) -> str:
-    return digest(source, *_headers().values(), str(capability), str(version()))
+    return digest(source, *_headers().values(), *_OPTIONS, str(capability), str(version()))
 
 
 def cached(source: str, capability: int) -> bytes | None:
@@ -56,7 +57,7 @@ def compile_source(source: str, capability: int) -> bytes:
     texts, names = ([*map(str.encode, words)] for words in (_headers().values(), _headers()))
     program = nvrtc.createProgram(source, "stage.cu", texts, names)
     try:
-        nvrtc.compileProgram(program, [f"-arch=sm_{capability}", "-std=c++17", "-default-device"])
+        nvrtc.compileProgram(program, [f"-arch=sm_{capability}", *_OPTIONS])
         code: bytes = nvrtc.getCUBIN(program)
     except nvrtc.NVRTCError as error:
         raise RuntimeError(f"a kernel did not compile:\n{nvrtc.getProgramLog(program)}") from error

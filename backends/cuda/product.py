@@ -1,181 +1,120 @@
-"""Chooses the tiles of a matrix product, and whether its depth is split across blocks."""
+"""The kernels of a matrix product."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
 
+from trainnet.backends.cuda import tiling as tilings
 from trainnet.backends.cuda.kernel import (
     THREADS,
     WARP,
     Constants,
     Kernel,
     Kernels,
+    Pointers,
+    Rows,
     Target,
-    ceil_div,
     vector_width,
 )
+from trainnet.backends.cuda.tiling import Sizes
 from trainnet.backends.ops import Tensor
-
-# (rows, columns) of a block's tile -> its 8 warps along the rows and the columns. The warps that
-# are left over share the depth.
-_WARPS = {
-    (128, 128): (2, 4),
-    (128, 64): (4, 2),
-    (64, 128): (2, 4),
-    (128, 32): (4, 2),
-    (128, 16): (8, 1),
-    (64, 64): (2, 4),
-    (64, 32): (4, 2),
-    (32, 64): (2, 4),
-    (32, 32): (2, 2),
-    (32, 16): (2, 1),
-    (16, 128): (1, 8),
-    (16, 64): (1, 4),
-    (16, 32): (1, 2),
-    (16, 16): (1, 1),
-}
-_SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
-
-
-@dataclass(frozen=True)
-class Tiling:
-    rows: int
-    columns: int
-    depth: int  # of one step
-    steps: int  # in each split
-    splits: int
-
-    @property
-    def warps(self) -> tuple[int, int, int]:
-        down, across = _WARPS[self.rows, self.columns]
-        return down, across, THREADS // WARP // (down * across)
-
-    @property
-    def stages(self) -> int:
-        """Steps whose tiles are in shared memory at once."""
-        return min(self.steps, 3 if self.rows + self.columns > 96 else 4)
-
-    @property
-    def shared_floats(self) -> int:
-        tiles = sum((extent + 8) * (self.depth + 4) for extent in (self.rows, self.columns))
-        return max(self.stages * tiles, self.warps[2] * self.rows * (self.columns + 8))
-
-
-def _tilings(depth: int) -> Iterator[Tiling]:
-    for rows, columns in _WARPS:
-        least = 8 * Tiling(rows, columns, 0, 0, 0).warps[2]
-        most = 32 if rows + columns > 96 else 64 if rows + columns > 48 else 128
-        step = next(size for size in (16, 32, 64, 128) if size >= max(least, min(depth, most)))
-        total = ceil_div(depth, step)
-        for steps in sorted({ceil_div(total, splits) for splits in _SPLITS}):
-            yield Tiling(rows, columns, step, steps, ceil_div(total, steps))
-
-
-@cache
-def choose(rows: int, columns: int, depth: int, vector: int, target: Target) -> Tiling:
-    """The tiling with the fewest cycles by a rough model. `vector` is the narrower load's width."""
-
-    def cycles(tiling: Tiling) -> float:
-        down, across, _ = tiling.warps
-        blocks = ceil_div(rows, tiling.rows) * ceil_div(columns, tiling.columns) * tiling.splits
-        loads = (tiling.rows + tiling.columns) * tiling.depth * (0.05 + 0.2 / vector)
-        operands = (tiling.rows * across + tiling.columns * down) * tiling.depth / 32
-        multiplies = tiling.rows * tiling.columns * tiling.depth
-        step = loads + (
-            operands + multiplies / 500 if target.use_tf32 else 4 * operands + multiplies / 128
-        )
-        stores = tiling.rows * tiling.columns * 0.25
-        busy = ceil_div(blocks, target.multiprocessors) * (tiling.steps * step + stores + 200)
-        waiting = tiling.steps * 150
-        sums = 3500 + tiling.splits * rows * columns / 500 if tiling.splits > 1 else 0
-        return busy + waiting + sums
-
-    fitting = [t for t in _tilings(depth) if 4 * t.shared_floats <= target.shared_bytes]
-    return min(fitting, key=cycles)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Product:
-    """C [rows, columns] = A [rows, depth] @ B [depth, columns].
-
-    `problem` names the struct in `file` that says where A and B lie and what becomes of C.
-    """
+    """`problem` names the struct in `file` that says where A and B lie and what becomes of C."""
 
     file: str
     problem: str
-    rows: int
-    columns: int
-    depth: int
-    a_vector: int
-    b_vector: int
+    sizes: Sizes
     constants: Constants
-    operands: Mapping[str, Tensor | None]
-    reads: Mapping[str, Tensor | None]  # by the problem's `store`
-    writes: Mapping[str, Tensor | None]
+    operands: Pointers
+    reads: Pointers  # by the problem's `store`
+    writes: Pointers
+    run: int = 0  # of C's values that a pack must not cross, beside a row
+    fold: int = 1  # rows that one thread stores in turn
+    sums_columns: bool = False
 
-    def tiling(self, target: Target) -> Tiling:
-        vector = min(self.a_vector, self.b_vector)
-        return choose(self.rows, self.columns, self.depth, vector, target)
+    @property
+    def c_vector(self) -> int:
+        return vector_width(self.sizes.columns, self.run)
 
     def partials(self, target: Target) -> Tensor:
-        return Tensor(
-            f"{self.problem}.partials", (self.tiling(target).splits, self.rows, self.columns)
-        )
+        splits = tilings.choose(self.sizes, target).splits
+        shape = splits, self.sizes.rows + self.sums_columns, self.sizes.columns
+        return Tensor(f"{self.problem}.partials", shape)
 
-    def _constants(self, target: Target) -> Constants:
+    @property
+    def all_constants(self) -> Constants:
         return {
             **self.constants,
-            "M": self.rows,
-            "N": self.columns,
-            "K": self.depth,
-            "A_VECTOR": self.a_vector,
-            "B_VECTOR": self.b_vector,
-            "C_VECTOR": vector_width(self.columns),
-            "SPLITS": self.tiling(target).splits,
+            "M": self.sizes.rows,
+            "N": self.sizes.columns,
+            "K": self.sizes.depth,
+            "A_VECTOR": self.sizes.a_vector,
+            "B_VECTOR": self.sizes.b_vector,
+            "C_VECTOR": self.c_vector,
+            "FOLD": self.fold,
+            "SUMS_COLUMNS": self.sums_columns,
         }
 
     def multiplying(self, target: Target, stores: bool) -> Kernel:
         """Without `stores`, each split's sums are left in `partials`."""
-        tiling = self.tiling(target)
-        tiles = ceil_div(self.rows, tiling.rows) * ceil_div(self.columns, tiling.columns)
+        tiling = tilings.choose(self.sizes, target)
         sizes = (tiling.rows, tiling.columns, tiling.depth)
         return Kernel(
             file=self.file,
             function=f"multiply<{self.problem}>",
             constants={
-                **self._constants(target),
+                **self.all_constants,
                 **{f"TILE_{axis}": size for axis, size in zip("MNK", sizes, strict=True)},
                 **{f"WARPS_{axis}": count for axis, count in zip("MNK", tiling.warps, strict=True)},
+                "SPLITS": tiling.splits,
                 "STEPS": tiling.steps,
                 "STAGES": tiling.stages,
                 "USES_TF32": target.use_tf32,
+                "REREADS_A": self.sizes.is_windowed,
             },
             reads={**self.operands, **(self.reads if stores else {})},
             writes={**self.writes, "partials": None}
             if stores
             else {"partials": self.partials(target)},
-            blocks=tiles * tiling.splits,
-            shared_floats=tiling.shared_floats,
+            blocks=tiling.blocks(self.sizes),
+            shared_floats=tiling.shared_floats(self.sizes),
+            is_heavy=tiling.is_heavy,
         )
 
     def kernels(self, target: Target, by_rows: bool = False) -> Kernels:
         """With `by_rows`, splits that are few enough are added up by a block for each row."""
-        splits = self.tiling(target).splits
-        yield self.multiplying(target, stores=splits == 1)
-        if splits == 1:
-            return
+        partials = self.partials(target)
+        yield self.multiplying(target, stores=partials.shape[0] == 1)
+        if partials.shape[0] > 1:
+            yield self._adding(partials, target, by_rows)
+
+    def column_sums(self, b: Tensor | None, target: Target) -> Kernels:
+        """Just the last row of C, if it has one. B's rows are to that what splits are to C."""
+        if b and self.sums_columns:
+            writes = {name: t if "bias" in name else None for name, t in self.writes.items()}
+            last = replace(self, sizes=replace(self.sizes, rows=0), writes=writes)
+            yield last._adding(b.view(-1, 1, self.sizes.columns), target, by_rows=False)
+
+    def _adding(self, partials: Tensor, target: Target, by_rows: bool) -> Kernel:
+        splits, rows, columns = partials.shape
         # Few sums of many terms are shared among neighbouring threads.
-        packs, sharers = self.rows * self.columns // vector_width(self.columns), 1
-        by_rows &= packs * splits <= 8 * THREADS * self.rows
-        threads = THREADS * (self.rows if by_rows else 2 * target.multiprocessors)
+        packs, sharers = rows // self.fold * columns // self.c_vector, 1
+        by_rows &= packs * splits <= 8 * THREADS * rows
+        threads = THREADS * (rows if by_rows else 2 * target.multiprocessors)
         while sharers < min(splits // 4, WARP) and 2 * packs * sharers <= threads:
             sharers *= 2
-        yield Kernel(
+        return Kernel(
             file=self.file,
             function=f"add_splits<{self.problem}>",
-            constants={**self._constants(target), "SHARERS": sharers, "BY_ROWS": by_rows},
-            reads={**self.reads, "partials": self.partials(target)},
+            constants={
+                **self.all_constants,
+                "SPLITS": splits,
+                "SHARERS": sharers,
+                "BY_ROWS": by_rows,
+            },
+            reads={**self.reads, "partials": partials},
             writes=self.writes,
-            blocks=self.rows if by_rows else target.blocks_for(packs * sharers),
-            own_rows=self.rows * by_rows,
+            blocks=rows if by_rows else target.blocks_for(packs * sharers),
+            owns=Rows(rows) if by_rows else None,
         )

@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 from trainnet.backends.cuda.stages import Bound, Chain, Stage
 
 # These keep a launch's arguments under 4 KiB.
-_MAX_CHAINS = 8
 _MAX_CHAIN_LENGTH = 6
+_MAX_KERNELS = 24
 
 _Region = tuple[int, int, int]  # first byte, end, and the part that is written (-1: all)
 
@@ -20,8 +20,8 @@ _Region = tuple[int, int, int]  # first byte, end, and the part that is written 
 def _chained(kernels: Sequence[Bound]) -> list[Chain]:
     chains: list[Chain] = []
     for bound in kernels:
-        last, rows = chains[-1] if chains else (), bound.kernel.own_rows
-        if rows and 0 < len(last) < _MAX_CHAIN_LENGTH and last[0].kernel.own_rows == rows:
+        last, owns = chains[-1] if chains else (), bound.kernel.owns
+        if owns and 0 < len(last) < _MAX_CHAIN_LENGTH and last[0].kernel.owns == owns:
             chains[-1] += (bound,)
         else:
             chains.append((bound,))
@@ -42,7 +42,7 @@ def schedule(kernels: Sequence[Bound]) -> list[Stage]:
     overlaps = _overlaps({region for uses in touched for region, _ in uses})
     written: dict[_Region, int] = defaultdict(int)  # the first level after the last write
     used: dict[_Region, int] = defaultdict(int)
-    levels: dict[tuple[int, int], list[Chain]] = defaultdict(list)
+    levels: dict[int, list[Chain]] = defaultdict(list)
     for chain, uses in zip(chains, touched, strict=True):
         level = max(
             (used if writes else written)[other]
@@ -53,12 +53,22 @@ def schedule(kernels: Sequence[Bound]) -> list[Stage]:
             used[region] = max(used[region], level + 1)
             if writes:
                 written[region] = level + 1
-        levels[level, chain[0].kernel.threads].append(chain)
-    return [
-        Stage(tuple(members[start : start + _MAX_CHAINS]))
-        for _, members in sorted(levels.items())
-        for start in range(0, len(members), _MAX_CHAINS)
-    ]
+        levels[level].append(chain)
+    return [stage for _, chains in sorted(levels.items()) for stage in _launches(chains)]
+
+
+def _launches(chains: list[Chain]) -> Iterator[Stage]:
+    together: tuple[Chain, ...] = ()
+    for chain in chains:
+        if chain[0].kernel.is_cooperative:
+            yield Stage((chain,))
+        elif sum(map(len, (*together, chain))) > _MAX_KERNELS:
+            yield Stage(together)
+            together = (chain,)
+        else:
+            together += (chain,)
+    if together:
+        yield Stage(together)
 
 
 def _overlaps(regions: set[_Region]) -> dict[_Region, list[_Region]]:

@@ -1,12 +1,12 @@
 """A launch: the kernels in it, its arguments and its source."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import accumulate, count
 
 from trainnet.backends import hashing
-from trainnet.backends.cuda.kernel import Constants, Kernel
+from trainnet.backends.cuda.kernel import THREADS, Constants, Kernel, Packs
 from trainnet.backends.interface import Buffer
 from trainnet.backends.ops import Clock, Control
 
@@ -25,6 +25,9 @@ _C_TYPES = {
 class Bound:
     kernel: Kernel
     buffers: Mapping[str, Buffer]  # by tensor name
+
+    def using(self, buffers: Mapping[str, Buffer]) -> "Bound":
+        return Bound(self.kernel, {**self.buffers, **buffers})
 
     def pointers(self) -> Iterator[tuple[str, Buffer | None, bool]]:
         """Each pointer's name and buffer, and whether it is written."""
@@ -47,8 +50,8 @@ class Stage:
         return [member for chain in self.chains for member in chain]
 
     @property
-    def threads(self) -> int:
-        return self.members[0].kernel.threads
+    def is_cooperative(self) -> bool:
+        return self.members[0].kernel.is_cooperative
 
     @property
     def ends(self) -> list[int]:
@@ -61,6 +64,15 @@ class Stage:
     @property
     def shared_bytes(self) -> int:
         return 4 * max(member.kernel.shared_floats for member in self.members)
+
+    def without(self, function: str) -> "Stage":
+        """The same source, with no blocks for that function."""
+
+        def idle(member: Bound) -> Bound:
+            blocks = member.kernel.blocks * (member.kernel.function != function)
+            return replace(member, kernel=replace(member.kernel, blocks=blocks))
+
+        return Stage(tuple((idle(first), *others) for first, *others in self.chains))
 
     def arguments(self) -> list[int]:
         """All are 64 bits wide."""
@@ -77,18 +89,30 @@ class Stage:
         parameters = [f"long long end{place}" for place in range(len(self.chains))]
         branches, start, numbers = list[str](), "0", count()
         for place, chain in enumerate(self.chains):
-            end, calls = f"int(end{place})", []
+            end, early, calls = f"int(end{place})", "", list[str]()
             for member, number in zip(chain, numbers, strict=False):
                 fields, values = _fields(member, number, parameters)
                 lines += [f"struct Op{number} {{", *fields, "};"]
                 grid = f"Grid{{int(blockIdx.x) - {start}, {end} - {start}}}"
+                early += _prefetches(member, number) if calls else ""
                 calls.append(f"{member.kernel.function}(Op{number}{{{values}}}, {grid});")
             test = f"if (int(blockIdx.x) < {end}) " if place < len(self.chains) - 1 else ""
-            branches.append(f"{test}{{ {' __syncthreads(); '.join(calls)} }}")
+            between = " " if isinstance(chain[0].kernel.owns, Packs) else " __syncthreads(); "
+            branches.append(f"{test}{{ {early}{between.join(calls)} }}")
             start = end
-        head = f'extern "C" __global__ void __launch_bounds__({self.threads}) {ENTRY}'
-        body = "\nelse ".join(branches)
+        residents = 1 if any(member.kernel.is_heavy for member in self.members) else 2
+        head = f'extern "C" __global__ void __launch_bounds__({THREADS}, {residents}) {ENTRY}'
+        body = "await_previous_launch();\n" + "\nelse ".join(branches)
         return "\n".join([*lines, f"{head}({', '.join(parameters)}) {{", body, "}\n"])
+
+
+def _prefetches(member: Bound, number: int) -> str:
+    tensors = {**member.kernel.reads, **member.kernel.writes}
+    return "".join(
+        f"prefetch_all<{tensor.nbytes}>({name}{number}); "
+        for name in member.kernel.prefetched
+        if (tensor := tensors[name])
+    )
 
 
 def _fields(member: Bound, number: int, parameters: list[str]) -> tuple[list[str], str]:

@@ -17,7 +17,7 @@ from trainnet.netcfg.errors import DeviceError
 NAMES = ("native", "emulated", "cuda")
 TOO_MANY = {"native": 19, "emulated": 40, "cuda": 5000}
 GUARD = 64  # elements
-LAPTOP = Target(capability=86, multiprocessors=6, shared_bytes=48 * 1024)
+LAPTOP = Target(capability=86, multiprocessors=12, shared_bytes=48 * 1024)
 
 
 def poison(size, dtype):
@@ -69,8 +69,11 @@ class GuardedCuda(Guarded, CudaBackend):
         return "cuda" if isinstance(self.gpu, Gpu) else "emulated"
 
     def kernels_for(self, op, target):
-        kernels = super().kernels_for(op, target)
-        return [replace(kernel, blocks=self.count or kernel.blocks) for kernel in kernels]
+        def forced(kernel):
+            most = target.multiprocessors if kernel.is_cooperative else TOO_MANY["cuda"]
+            return replace(kernel, blocks=min(self.count, most) if self.count else kernel.blocks)
+
+        return list(map(forced, super().kernels_for(op, target)))
 
 
 @cache

@@ -1,10 +1,9 @@
 """The CUDA kernels of each op: their sizes in `<op>.py`, and their code in `<op>.cu`."""
 
 from collections.abc import Callable
-from typing import Any
 
 from trainnet.backends import ops
-from trainnet.backends.cuda.kernel import Kernels, Target
+from trainnet.backends.cuda.kernel import Kernels
 from trainnet.backends.cuda.kernels import (
     activation,
     batch_norm,
@@ -20,7 +19,7 @@ from trainnet.backends.cuda.kernels import (
     update,
 )
 
-BUILDERS: dict[type[ops.Op], Callable[[Any, Target], Kernels]] = {
+BUILDERS: dict[type[ops.Op], Callable[..., Kernels]] = {
     ops.Gather: feed.gather,
     ops.Collect: feed.collect,
     ops.Loss: loss.loss,

@@ -2,8 +2,8 @@
 #pragma once
 #include "common.cu"
 
-inline float fast_sigmoid(float x) { return __fdividef(1.0f, 1.0f + __expf(-x)); }
-inline float fast_tanh(float x) { return 1.0f - __fdividef(2.0f, 1.0f + __expf(2.0f * x)); }
+inline float fast_sigmoid(float x) { return 1.0f / (1.0f + exp2f(-1.44269504f * x)); }
+inline float fast_tanh(float x) { return 1.0f - 2.0f * (1.0f / (1.0f + exp2f(2.88539008f * x))); }
 inline float normal_cdf(float x) { return 0.5f + 0.5f * erff(0.70710678f * x); }
 
 template <class Kind>

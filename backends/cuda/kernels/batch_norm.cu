@@ -8,23 +8,27 @@ bool is_real(const Op& op, unsigned row) {
   return int(step % Op::STEPS) < op.lengths[step / Op::STEPS];
 }
 
-// The whole warp must call these two.
+// A channel's two sums, and the number of real rows. The whole warp must make it. Every load is
+// under way before the first sum, since this kernel does little but wait for them.
 template <class Op>
-float real_rows(const Op& op) {
-  int steps = 0;
-  for (int sample = lane(); sample < Op::BATCH; sample += WARP)
-    steps += min(op.lengths[sample], Op::STEPS);
-  return float(warp_sum(steps)) * Op::POSITIONS;
-}
+struct Totals {
+  float count, first, second;
 
-template <class Op>
-float total_of(const Op& op, int term, unsigned channel) {
-  float total = 0.0f;
-#pragma unroll 4
-  for (int part = lane(); part < Op::PARTS; part += WARP)
-    total += op.partials[(term * Op::CHANNELS + channel) * Op::PARTS + part];
-  return warp_sum(total);
-}
+  Totals(const Op& op, unsigned channel) : first(0.0f), second(0.0f) {
+    const float* parts = op.partials + channel * Op::PARTS + lane();
+    int steps = 0;
+#pragma unroll
+    for (int part = 0; part < Op::PARTS; part += WARP) {
+      const bool exists = part + lane() < Op::PARTS;
+      first += exists ? parts[part] : 0.0f;
+      second += exists ? parts[Op::CHANNELS * Op::PARTS + part] : 0.0f;
+    }
+#pragma unroll 8
+    for (int sample = 0; sample < Op::BATCH; sample += WARP)
+      steps += sample + lane() < Op::BATCH ? min(op.lengths[sample + lane()], Op::STEPS) : 0;
+    count = float(warp_sum(steps)) * Op::POSITIONS, first = warp_sum(first), second = warp_sum(second);
+  }
+};
 
 // With c = x - origin: the sums of c and c * c, or with dy those of dy and dy * c. A block is
 // ACROSS packs of channels wide, and takes every PARTS-th band of rows.
@@ -70,21 +74,20 @@ void sum_rows(const Op& op, Grid grid) {
 template <class Op>
 void settle_statistics(const Op& op, Grid grid) {
   grid.each_by_warp(Op::CHANNELS, [&](unsigned channel) {
-    float count = 0.0f, offset = 0.0f, spread = 0.0f;
-    if constexpr (Op::has_partials) {
-      count = real_rows(op);
-      offset = total_of(op, 0, channel) / count;
-      spread = total_of(op, 1, channel) / count - offset * offset;
-    }
-    if (lane() != 0) return;
     float mean = op.running_mean[channel], variance = op.running_variance[channel];
     if constexpr (Op::has_partials) {
-      const float old_mean = mean, old_variance = variance;
-      mean = op.x[channel] + offset, variance = spread < 0.0f ? 0.0f : spread;
+      const float old_mean = mean, old_variance = variance, origin = op.x[channel];
+      const Totals<Op> totals(op, channel);
+      const float count = totals.count, offset = totals.first / count;
+      const float spread = totals.second / count - offset * offset;
+      mean = origin + offset, variance = spread < 0.0f ? 0.0f : spread;
       const float unbiased = variance * (count / fmaxf(count - 1.0f, 1.0f));
-      op.running_mean[channel] = old_mean + (mean - old_mean) * Op::MOMENTUM;
-      op.running_variance[channel] = old_variance + (unbiased - old_variance) * Op::MOMENTUM;
+      if (lane() == 0) {
+        op.running_mean[channel] = old_mean + (mean - old_mean) * Op::MOMENTUM;
+        op.running_variance[channel] = old_variance + (unbiased - old_variance) * Op::MOMENTUM;
+      }
     }
+    if (lane() != 0) return;
     op.statistics[channel] = mean;
     op.statistics[Op::CHANNELS + channel] = 1.0f / sqrtf(variance + Op::EPSILON);
   });
@@ -106,12 +109,12 @@ void normalize(const Op& op, Grid grid) {
 template <class Op>
 void settle_gradients(const Op& op, Grid grid) {
   grid.each_by_warp(Op::CHANNELS, [&](unsigned channel) {
-    const float count = real_rows(op);
-    const float plain = total_of(op, 0, channel), centered = total_of(op, 1, channel);
+    const float inverse = op.statistics[Op::CHANNELS + channel];
+    const Totals<Op> totals(op, channel);
     if (lane() != 0) return;
-    op.dbias[channel] = plain;
-    op.dweight[channel] = centered * op.statistics[Op::CHANNELS + channel];
-    if (channel == 0) op.per_row[0] = 1.0f / count;
+    op.dbias[channel] = totals.first;
+    op.dweight[channel] = totals.second * inverse;
+    if (channel == 0) op.per_row[0] = 1.0f / totals.count;
   });
 }
 

@@ -1,6 +1,5 @@
 """Batch normalization."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from trainnet.backends.cuda.kernel import (
@@ -9,6 +8,7 @@ from trainnet.backends.cuda.kernel import (
     Constants,
     Kernel,
     Kernels,
+    Pointers,
     Target,
     activation_constants,
     ceil_div,
@@ -16,8 +16,6 @@ from trainnet.backends.cuda.kernel import (
     vector_width,
 )
 from trainnet.backends.ops import BatchNorm, BatchNormBackward, Tensor
-
-Pointers = Mapping[str, Tensor | None]
 
 
 @dataclass(frozen=True)
@@ -84,15 +82,17 @@ class _Passes:
             "statistics": op.statistics,
         }
         constants = {**self.sizes, **activation_constants(op.activation)}
+        size, reads = op.x.size, {**shared, **reads}
         return sweep(
             "batch_norm",
             function,
-            op.x.size,
+            size,
             self.target,
-            {**shared, **reads},
+            reads,
             writes,
             constants,
             self.channels,
+            is_pointwise=True,
         )
 
 

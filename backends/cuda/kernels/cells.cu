@@ -6,47 +6,59 @@ template <class Op>
 struct Unit {
   static constexpr int H = Op::HIDDEN, G = Op::GATES;
 
-  static unsigned gate_at(unsigned row, int gate, int unit) { return (row * G + gate) * H + unit; }
+  static unsigned gates_at(unsigned row, int unit) { return row * (G * H) + unit; }
 
   static unsigned output_at(unsigned row, int unit) {
     return ((Op::IS_LAST ? row / Op::STEPS : row) * Op::DIRECTIONS + Op::DIRECTION) * H + unit;
   }
-};
 
-// Loading is apart from computing, so that a loop can load a step ahead.
-template <class Op>
-struct ForwardStep : Unit<Op> {
-  using U = Unit<Op>;
-  float gates[U::G];
+  float gates[G];
 
-  void load(const Op& op, unsigned row, int unit) {
+  void load_gates(const float* first) {
 #pragma unroll
-    for (int gate = 0; gate < U::G; ++gate) gates[gate] = op.gates[U::gate_at(row, gate, unit)];
+    for (int gate = 0; gate < G; ++gate) gates[gate] = first[gate * H];
   }
 
+  static void store_gates(float* first, const float (&values)[G]) {
+#pragma unroll
+    for (int gate = 0; gate < G; ++gate) first[gate * H] = values[gate];
+  }
+};
+
+// `gates` starts as the input's share of each. h and c last from step to step.
+template <class Op>
+struct ForwardCell : Unit<Op> {
+  using U = Unit<Op>;
+  using U::gates;
+  float h = 0.0f, c = 0.0f, previous, memory;
+
   // `hidden` is the state's share of each gate.
-  void run(const Op& op, unsigned row, int unit, const float (&hidden)[U::G], float& h, float& c) {
-    op.previous[row * U::H + unit] = h;
+  void run(const float (&hidden)[U::G]) {
+    previous = h;
     if constexpr (Op::IS_LSTM) {
 #pragma unroll
       for (int gate = 0; gate < 4; ++gate) {
         const float sum = gates[gate] + hidden[gate];
         gates[gate] = gate == 2 ? fast_tanh(sum) : fast_sigmoid(sum);
       }
-      op.memory[row * U::H + unit] = c;
+      memory = c;
       c = gates[1] * c + gates[0] * gates[2];
       h = gates[3] * fast_tanh(c);
     } else if constexpr (Op::IS_GRU) {
       gates[0] = fast_sigmoid(gates[0] + hidden[0]);
       gates[1] = fast_sigmoid(gates[1] + hidden[1]);
       gates[2] = fast_tanh(gates[2] + gates[0] * hidden[2]);
-      op.memory[row * U::H + unit] = hidden[2];
+      memory = hidden[2];
       h = gates[2] + gates[1] * (h - gates[2]);
     } else {
       h = gates[0] = activated<typename Op::Activation>(gates[0] + hidden[0]);
     }
-#pragma unroll
-    for (int gate = 0; gate < U::G; ++gate) op.gates[U::gate_at(row, gate, unit)] = gates[gate];
+  }
+
+  void store(const Op& op, unsigned row, int unit) const {
+    U::store_gates(op.gates + U::gates_at(row, unit), gates);
+    op.previous[row * U::H + unit] = previous;
+    if (Op::has_memory) op.memory[row * U::H + unit] = memory;
     if (!Op::IS_LAST) op.y[U::output_at(row, unit)] = h;
   }
 
@@ -56,56 +68,53 @@ struct ForwardStep : Unit<Op> {
   }
 };
 
+// `gates`, `previous` and `memory` are as the forward pass left them. `carried` lasts from step to
+// step: it is the gradient of an LSTM's cell, or of the state that a GRU kept.
 template <class Op>
-struct BackwardStep : Unit<Op> {
+struct BackwardCell : Unit<Op> {
   using U = Unit<Op>;
-  float gates[U::G], previous, memory, dy;
+  using U::gates;
+  float carried = 0.0f, previous, memory, dy;
+  float dgates[U::G], dhidden[U::G];  // for the input's share of each gate, and the state's
 
   void load(const Op& op, unsigned row, int unit, int length) {
-#pragma unroll
-    for (int gate = 0; gate < U::G; ++gate) gates[gate] = op.gates[U::gate_at(row, gate, unit)];
+    U::load_gates(op.gates + U::gates_at(row, unit));
     previous = Op::IS_GRU ? op.previous[row * U::H + unit] : 0.0f;
     memory = Op::has_memory ? op.memory[row * U::H + unit] : 0.0f;
     const bool is_output = !Op::IS_LAST || int(row % Op::STEPS) == (Op::DIRECTION ? 0 : length - 1);
     dy = is_output ? op.dy[U::output_at(row, unit)] : 0.0f;
   }
 
-  // `dh` came back through the weights. `carried` skips them: it is the gradient of an LSTM's
-  // cell, or of the state that a GRU kept. `d` gets the gradient of the state's share.
-  void run(const Op& op, unsigned row, int unit, float dh, float& carried, float (&d)[U::G]) const {
-    float gradient = dh + dy;
+  // `dh` came back through the weights. It is known last, so it is multiplied in last.
+  void run(float dh) {
+    float(&d)[U::G] = dgates;
     if constexpr (Op::IS_LSTM) {
       const float enter = gates[0], forget = gates[1], fresh = gates[2], show = gates[3];
-      const float shown = fast_tanh(forget * memory + enter * fresh);
-      const float dc = carried + gradient * show * (1.0f - shown * shown);
+      const float shown = fast_tanh(forget * memory + enter * fresh), gradient = dh + dy;
+      const float dc = carried + gradient * (show * (1.0f - shown * shown));
       carried = dc * forget;
-      d[0] = dc * fresh * enter * (1.0f - enter);
-      d[1] = dc * memory * forget * (1.0f - forget);
-      d[2] = dc * enter * (1.0f - fresh * fresh);
-      d[3] = gradient * shown * show * (1.0f - show);
+      d[0] = dc * (fresh * enter * (1.0f - enter));
+      d[1] = dc * (memory * forget * (1.0f - forget));
+      d[2] = dc * (enter * (1.0f - fresh * fresh));
+      d[3] = gradient * (shown * show * (1.0f - show));
     } else if constexpr (Op::IS_GRU) {
-      const float reset = gates[0], keep = gates[1], fresh = gates[2];
-      gradient += carried;
+      const float reset = gates[0], keep = gates[1], fresh = gates[2], gradient = dh + (dy + carried);
       carried = gradient * keep;
-      d[2] = gradient * (1.0f - keep) * (1.0f - fresh * fresh);
-      d[0] = d[2] * memory * reset * (1.0f - reset);
-      d[1] = gradient * (previous - fresh) * keep * (1.0f - keep);
+      d[2] = gradient * ((1.0f - keep) * (1.0f - fresh * fresh));
+      d[0] = d[2] * (memory * reset * (1.0f - reset));
+      d[1] = gradient * ((previous - fresh) * keep * (1.0f - keep));
     } else {
-      d[0] = passed_back<typename Op::Activation>(gates[0], gradient);
+      d[0] = passed_back<typename Op::Activation>(gates[0], dh + dy);
     }
 #pragma unroll
-    for (int gate = 0; gate < U::G; ++gate) {
-      op.dgates[U::gate_at(row, gate, unit)] = d[gate];
-      if (Op::IS_GRU && gate == 2) d[gate] *= gates[0];
-      if (Op::has_dhidden) op.dhidden[U::gate_at(row, gate, unit)] = d[gate];
-    }
+    for (int gate = 0; gate < U::G; ++gate)
+      dhidden[gate] = Op::IS_GRU && gate == 2 ? d[gate] * gates[0] : d[gate];
   }
 
-  static void skip(const Op& op, unsigned row, int unit) {
-#pragma unroll
-    for (int gate = 0; gate < U::G; ++gate) {
-      op.dgates[U::gate_at(row, gate, unit)] = 0.0f;
-      if (Op::has_dhidden) op.dhidden[U::gate_at(row, gate, unit)] = 0.0f;
-    }
+  void store(const Op& op, unsigned row, int unit) const {
+    U::store_gates(op.dgates + U::gates_at(row, unit), dgates);
+    if (Op::has_dhidden) U::store_gates(op.dhidden + U::gates_at(row, unit), dhidden);
   }
+
+  static void skip(const Op& op, unsigned row, int unit) { BackwardCell{}.store(op, row, unit); }
 };

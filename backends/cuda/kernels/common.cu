@@ -28,6 +28,7 @@ struct Grid {
 inline int lane() { return threadIdx.x % WARP; }
 
 constexpr int ceil_div(int value, int unit) { return (value + unit - 1) / unit; }
+constexpr int lesser(int a, int b) { return a < b ? a : b; }
 
 // COUNT neighbouring floats, which move in one instruction.
 template <int COUNT>
@@ -52,6 +53,37 @@ struct alignas(4 * COUNT) Pack {
     return of([&](int i) { return values[i] + other[i]; });
   }
 };
+
+// The sum of COUNT packs that lie STRIDE floats apart.
+template <int V, int COUNT, int STRIDE>
+Pack<V> sum_of(const float* first) {
+  auto total = Pack<V>::load(first);
+#pragma unroll
+  for (int i = 1; i < COUNT; ++i) total = total + Pack<V>::load(first + i * STRIDE);
+  return total;
+}
+
+// Where a value lies. Unless it is real it counts as zero, and its address is never read.
+struct Source {
+  const float* address;
+  bool is_real = true;
+
+  Source only_if(bool condition) const { return {address, is_real && condition}; }
+};
+
+inline void multiply_rounded(float (&c)[4], const float (&a)[4], const float (&b)[2]) {
+  multiply_tf32(c, {to_tf32(a[0]), to_tf32(a[1]), to_tf32(a[2]), to_tf32(a[3])},
+                {to_tf32(b[0]), to_tf32(b[1])});
+}
+
+// Asks for a small tensor early, so that the block finds it in its cache.
+template <int BYTES>
+void prefetch_all(const void* start) {
+#pragma unroll
+  for (int first = 0; first < BYTES; first += 32 * THREADS)
+    if (first + 32 * threadIdx.x < BYTES)
+      prefetch(static_cast<const char*>(start) + first + 32 * threadIdx.x);
+}
 
 // The sum over each run of WIDTH lanes, in all of them. The whole warp must call it.
 template <int WIDTH = WARP, class Number>

@@ -1,67 +1,85 @@
 """Convolution: a linear layer's three products, with operands fetched from windows."""
 
-from trainnet.backends.cuda.kernel import (
-    Constants,
-    Kernels,
-    Target,
-    activation_constants,
-    vector_width,
-    window_constants,
-)
+from dataclasses import replace
+
+from trainnet.backends.cuda.kernel import Kernel, Kernels, Target, window_constants
+from trainnet.backends.cuda.kernels import linear
+from trainnet.backends.cuda.kernels.pooling import merged_constants
 from trainnet.backends.cuda.product import Product
-from trainnet.backends.ops import Convolution, ConvolutionBackward
+from trainnet.backends.ops import (
+    Convolution,
+    ConvolutionBackward,
+    LinearBackward,
+    Pooling,
+    PoolingBackward,
+    Tensor,
+    Update,
+)
+
+_MOST_WINDOW_VALUES = 1 << 26  # that are stored for one gradient
 
 
-def _constants(op: Convolution | ConvolutionBackward) -> Constants:
-    inputs, outputs = op.weight.shape
-    sizes = {"CHANNELS": op.x.shape[2], "INPUTS": inputs, "OUTPUTS": outputs}
-    return {**sizes, **window_constants(op.window), **activation_constants(op.activation)}
-
-
-def forward(op: Convolution, target: Target) -> Kernels:
-    inputs, outputs = op.weight.shape
-    return Product(
+def _windowed(product: Product, problem: str, op: Convolution | ConvolutionBackward) -> Product:
+    sizes = {"CHANNELS": op.x.shape[2], "OUTPUTS": op.weight.shape[1], "TAPS": op.window.taps}
+    return replace(
+        product,
         file="convolution",
-        problem="ConvolutionOutput",
-        rows=op.y.size // outputs,
-        columns=outputs,
-        depth=inputs,
-        a_vector=vector_width(op.x.shape[2]),
-        b_vector=vector_width(outputs),
-        constants=_constants(op),
-        operands={"x": op.x, "weight": op.weight},
-        reads={"bias": op.bias},
-        writes={"y": op.y},
-    ).kernels(target)
+        problem=problem,
+        sizes=replace(product.sizes, is_windowed=True),
+        constants={**product.constants, **sizes, **window_constants(op.window)},
+    )
 
 
-def backward(op: ConvolutionBackward, target: Target) -> Kernels:
-    (inputs, outputs), channels = op.weight.shape, op.x.shape[2]
+def forward(op: Convolution, target: Target, pooling: Pooling | None = None) -> Kernels:
+    product = _windowed(linear.output_product(op), "ConvolutionOutput", op)
+    if pooling:
+        product = replace(
+            product,
+            problem="PooledOutput",
+            constants={**product.constants, **merged_constants(pooling)},
+            writes={"y": pooling.y, "choices": pooling.choices},
+            fold=pooling.window.taps,
+        )
+    return product.kernels(target)
+
+
+def backward(
+    op: ConvolutionBackward,
+    target: Target,
+    pooling: PoolingBackward | None = None,
+    update: Update | None = None,
+    bias_update: Update | None = None,
+) -> Kernels:
     if op.dx:
-        yield from Product(
-            file="convolution",
-            problem="ConvolutionInputGradient",
-            rows=op.x.size // channels,
-            columns=channels,
-            depth=op.window.taps * outputs,
-            a_vector=vector_width(outputs),
-            b_vector=vector_width(outputs),
-            constants=_constants(op),
-            operands={"dy": op.dy, "weight": op.weight},
-            reads={"x": op.x if op.activation else None},
-            writes={"dx": op.dx},
-        ).kernels(target)
+        yield from _input_gradient(op, target, pooling)
     if op.dweight:
-        yield from Product(
-            file="convolution",
-            problem="ConvolutionWeightGradient",
-            rows=inputs + bool(op.dbias),
-            columns=outputs,
-            depth=op.dy.size // outputs,
-            a_vector=vector_width(channels),
-            b_vector=vector_width(outputs),
-            constants=_constants(op),
-            operands={"x": op.x, "dy": op.dy},
-            reads={},
-            writes={"dweight": op.dweight, "dbias": op.dbias},
-        ).kernels(target)
+        product = linear.weight_gradient_product(op, update, bias_update)
+        yield from _windowed(product, "ConvolutionWeightGradient", op).kernels(target)
+
+
+def _input_gradient(
+    op: ConvolutionBackward, target: Target, pooling: PoolingBackward | None
+) -> Kernels:
+    """One product over the inputs would multiply zeros for every tap that no window has there. When
+    those are many, as under a stride, each window's gradient is made, and then added up."""
+    product = _windowed(linear.input_gradient_product(op, pooling), "ConvolutionInputGradient", op)
+    dy = op.dy.view(-1, op.weight.shape[1])
+    windows = Tensor("windows", (dy.shape[0], op.weight.shape[0]))
+    if (
+        3 * op.window.output_positions > 2 * op.window.input_positions
+        or windows.size > _MOST_WINDOW_VALUES
+    ):
+        yield from product.kernels(target)
+        return
+    each_window = LinearBackward(
+        x=windows, dy=dy, dx=windows, weight=op.weight, dweight=None, dbias=None
+    )
+    yield from linear.input_gradient_product(each_window).kernels(target)
+    yield Kernel(
+        file=product.file,
+        function="add_windows",
+        constants=product.all_constants,
+        reads={**product.reads, "windows": windows},
+        writes=product.writes,
+        blocks=target.blocks_for(op.x.size // product.c_vector),
+    )

@@ -13,4 +13,14 @@ def dropout(op: Dropout, target: Target) -> Kernels:
         "SCALE": 1 / (1 - op.probability),
     }
     reads = {"seed": op.seed, "clock": op.clock, "x": op.x}
-    yield sweep("dropout", "dropout", op.x.size, target, reads, {"y": op.y}, constants, channels)
+    yield sweep(
+        "dropout",
+        "dropout",
+        op.x.size,
+        target,
+        reads,
+        {"y": op.y},
+        constants,
+        channels,
+        is_pointwise=True,
+    )

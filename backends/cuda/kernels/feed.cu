@@ -18,9 +18,30 @@ float warped(const Value* image, const float* warp, int position) {
   return total;
 }
 
+// Value `at` of a step of a sample, channels last and scaled. `slot` counts the feed's samples.
+template <class Op>
+float input_of(const Op& op, long long sample, unsigned slot, unsigned step, unsigned at) {
+  constexpr unsigned STEP_SIZE = Op::POSITIONS * Op::CHANNELS;
+  const unsigned position = at / Op::CHANNELS, channel = at % Op::CHANNELS;
+  const unsigned plane = step * STEP_SIZE + channel * Op::POSITIONS;
+  const auto* image = op.source + (sample * Op::STRIDE + plane);
+  float value;
+  if constexpr (Op::has_warps) {
+    value = warped<Op>(image, op.warps + slot * 6, position) - op.center[channel];
+  } else if constexpr (Op::has_relative) {
+    const unsigned column = (plane + position) % Op::STRIDE;
+    const auto last = op.source[(sample - 1) * Op::STRIDE + Op::STEPS * STEP_SIZE + column];
+    value = image[position] - (op.relative[column] ? last : op.center[channel]);
+  } else {
+    value = image[position] - op.center[channel];
+  }
+  return value * op.scale[channel];
+}
+
 template <class Op>
 void gather(const Op& op, Grid grid) {
-  constexpr unsigned STEP_SIZE = Op::POSITIONS * Op::CHANNELS, SAMPLE_SIZE = Op::STEPS * STEP_SIZE;
+  constexpr unsigned V = Op::VECTOR, STEP_PACKS = Op::POSITIONS * Op::CHANNELS / V;
+  constexpr unsigned SAMPLE_PACKS = Op::STEPS * STEP_PACKS;
   const int feed_row = op.clock[Clock::NEXT];
   const auto length_of = [&](long long sample) -> int {
     if (sample < 0) return 0;
@@ -29,43 +50,35 @@ void gather(const Op& op, Grid grid) {
   };
 
   // One index space for everything, so that no thread waits for memory twice in a row.
-  constexpr unsigned INPUTS = Op::BATCH * SAMPLE_SIZE, TARGETS = Op::BATCH * Op::TARGET_SIZE;
-  grid.each(INPUTS + TARGETS + Control::COUNT, [&](unsigned i) {
+  constexpr unsigned INPUTS = Op::BATCH * SAMPLE_PACKS, TARGETS = Op::BATCH * Op::TARGET_SIZE;
+  grid.each(INPUTS + TARGETS, [&](unsigned i) {
     if (i < INPUTS) {
-      const unsigned slot = i / SAMPLE_SIZE, step = i / STEP_SIZE % Op::STEPS;
-      const unsigned position = i / Op::CHANNELS % Op::POSITIONS, channel = i % Op::CHANNELS;
-      const long long sample = op.order[feed_row * Op::BATCH + slot];
+      const unsigned slot = feed_row * Op::BATCH + i / SAMPLE_PACKS, step = i / STEP_PACKS % Op::STEPS;
+      const long long sample = op.order[slot];
       const int length = length_of(sample);
-      float value = 0.0f;
-      if (int(step) < length) {
-        const auto* image =
-            op.source + (sample * Op::STRIDE + step * STEP_SIZE + channel * Op::POSITIONS);
-        if constexpr (Op::has_warps)
-          value = warped<Op>(image, op.warps + (feed_row * Op::BATCH + slot) * 6, position) -
-                  op.center[channel];
-        else if constexpr (Op::has_relative) {
-          const unsigned at = (step * STEP_SIZE + channel * Op::POSITIONS + position) % Op::STRIDE;
-          const auto last = op.source[(sample - 1) * Op::STRIDE + SAMPLE_SIZE + at];
-          value = image[position] - (op.relative[at] ? last : op.center[channel]);
-        } else
-          value = image[position] - op.center[channel];
-        value *= op.scale[channel];
-      }
-      op.x[i] = value;
-      if (i % SAMPLE_SIZE == 0) op.lengths[slot] = length;
+      Pack<V> values = {};
+      if (int(step) < length)
+        values = values.of([&](int v) { return input_of(op, sample, slot, step, i % STEP_PACKS * V + v); });
+      values.store(op.x + i * V);
+      if (i % SAMPLE_PACKS == 0) op.lengths[i / SAMPLE_PACKS] = length;
     } else if constexpr (Op::has_targets) {
       const unsigned at = i - INPUTS;
-      if (at < TARGETS) {
-        const long long sample = max(op.order[feed_row * Op::BATCH + at / Op::TARGET_SIZE], 0);
-        auto target = op.source_targets[sample * Op::TARGET_STRIDE + at % Op::TARGET_SIZE];
-        if constexpr (Op::has_source_anchors)
-          target -= op.source_anchors[sample * Op::TARGET_STRIDE + at % Op::TARGET_STRIDE];
-        op.targets[at] = target;
-      } else {
-        op.controls[at - TARGETS] = op.schedule[feed_row * Control::COUNT + at - TARGETS];
-      }
+      const long long sample = max(op.order[feed_row * Op::BATCH + at / Op::TARGET_SIZE], 0);
+      auto target = op.source_targets[sample * Op::TARGET_STRIDE + at % Op::TARGET_SIZE];
+      if constexpr (Op::has_source_anchors)
+        target -= op.source_anchors[sample * Op::TARGET_STRIDE + at % Op::TARGET_STRIDE];
+      op.targets[at] = target;
     }
   });
+}
+
+// Apart from `gather`, which may run while the last batch still needs these cells.
+template <class Op>
+void open_batch(const Op& op, Grid grid) {
+  const int feed_row = op.clock[Clock::NEXT];
+  if constexpr (Op::has_controls)
+    grid.each(Control::COUNT,
+              [&](unsigned i) { op.controls[i] = op.schedule[feed_row * Control::COUNT + i]; });
   if (grid.is_first_thread()) op.clock[Clock::CURRENT] = feed_row;
 }
 

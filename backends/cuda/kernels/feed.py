@@ -1,16 +1,16 @@
 """A batch's way in from the data set, and its results' way out."""
 
-from trainnet.backends.cuda.kernel import Kernel, Kernels, Target, sweep
-from trainnet.backends.ops import Collect, Control, Gather
+from trainnet.backends.cuda.kernel import Kernel, Kernels, Target, sweep, vector_width
+from trainnet.backends.ops import Collect, Gather
 
-_WRITTEN = ("clock", "x", "lengths", "controls", "targets")
+_WRITTEN = ("x", "lengths", "targets")
 _READ = (
+    "clock",
     "order",
     "source",
     "source_lengths",
     "center",
     "scale",
-    "schedule",
     "source_targets",
     "warps",
     "relative",
@@ -21,6 +21,7 @@ _READ = (
 def gather(op: Gather, target: Target) -> Kernels:
     batch, steps, positions, channels = op.x.shape
     target_size = op.targets.shape[1] if op.targets else 0
+    vector = vector_width(positions * channels)
     yield Kernel(
         file="feed",
         function="gather",
@@ -29,6 +30,7 @@ def gather(op: Gather, target: Target) -> Kernels:
             "STEPS": steps,
             "POSITIONS": positions,
             "CHANNELS": channels,
+            "VECTOR": vector,
             "WIDTH": op.width,
             "STRIDE": op.source_stride,
             "TARGET_SIZE": target_size,
@@ -36,7 +38,15 @@ def gather(op: Gather, target: Target) -> Kernels:
         },
         reads={name: getattr(op, name) for name in _READ},
         writes={name: getattr(op, name) for name in _WRITTEN},
-        blocks=target.blocks_for(op.x.size + batch * target_size + len(Control)),
+        blocks=target.blocks_for(op.x.size // vector + batch * target_size),
+    )
+    yield Kernel(
+        file="feed",
+        function="open_batch",
+        constants={},
+        reads={"schedule": op.schedule},
+        writes={"clock": op.clock, "controls": op.controls},
+        blocks=1,
     )
 
 

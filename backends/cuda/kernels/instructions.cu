@@ -6,15 +6,49 @@ inline float* shared_memory() {
   return memory;
 }
 
-// Starts copying COUNT floats to shared memory, or zeros unless `is_real`.
-template <int COUNT>
+// A launch may begin while the one before it is ending. This waits for that one's results.
+inline void await_previous_launch() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+inline void prefetch(const void* address) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+}
+
+// These pass the block's own cache, so that blocks which run together see each other's values.
+inline void load_across_blocks(float (&values)[4], const float* source) {
+  asm volatile("ld.relaxed.gpu.global.v4.f32 {%0, %1, %2, %3}, [%4];"
+               : "=f"(values[0]), "=f"(values[1]), "=f"(values[2]), "=f"(values[3])
+               : "l"(source)
+               : "memory");
+}
+inline void store_across_blocks(float* target, float value) {
+  asm volatile("st.relaxed.gpu.global.f32 [%0], %1;" ::"l"(target), "f"(value) : "memory");
+}
+inline void store_across_blocks(float* target, float first, float second) {
+  asm volatile("st.relaxed.gpu.global.v2.f32 [%0], {%1, %2};" ::"l"(target), "f"(first), "f"(second)
+               : "memory");
+}
+
+inline bool any_lane_waits(bool waits) { return __any_sync(~0u, waits); }
+
+// Starts copying COUNT floats to shared memory, or zeros unless `is_real`. Values that are not
+// read again had better pass the block's cache, which shares its bandwidth with shared memory.
+template <int COUNT, bool IS_REREAD = false>
 void start_copy(float* target, const float* source, bool is_real) {
 #if __CUDA_ARCH__ >= 800
   const unsigned address = __cvta_generic_to_shared(target);
   const int bytes = is_real ? 4 * COUNT : 0;
-  asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(address), "l"(source),
-               "n"(4 * COUNT), "r"(bytes)
-               : "memory");
+  if constexpr (COUNT == 4 && !IS_REREAD)
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(source),
+                 "r"(bytes)
+                 : "memory");
+  else
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(address), "l"(source),
+                 "n"(4 * COUNT), "r"(bytes)
+                 : "memory");
 #else
 #pragma unroll
   for (int i = 0; i < COUNT; ++i) target[i] = is_real ? source[i] : 0.0f;
@@ -35,22 +69,31 @@ void await_copies() {
 #endif
 }
 
-#if __CUDA_ARCH__ >= 800
-// Tensor cores cut a float short; rounding it first keeps their sums unbiased.
-inline unsigned to_tf32(float value) {
-  unsigned bits;
-  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
-  return bits;
+// A warp reads four [8, 4] matrices from shared memory. Lane 8 i + r names row r of matrix i, and
+// each lane gets value `lane` of each matrix.
+inline void load_matrices(float (&values)[4], const float* row) {
+  const unsigned address = __cvta_generic_to_shared(row);
+  unsigned bits[4];
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(bits[0]), "=r"(bits[1]), "=r"(bits[2]), "=r"(bits[3])
+               : "r"(address)
+               : "memory");
+#pragma unroll
+  for (int i = 0; i < 4; ++i) values[i] = __uint_as_float(bits[i]);
 }
+
+// Tensor cores cut a float short. Stretching it first by the mean of that loss keeps their sums
+// unbiased, in one instruction, and leaves whole numbers and NaN as they are.
+inline unsigned to_tf32(float value) { return __float_as_uint(value * (1.0f + 0.7213f / 2048)); }
 
 // A warp's c [16, 8] += a [16, 8] @ b [8, 8].
 inline void multiply_tf32(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
+#if __CUDA_ARCH__ >= 800
   asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
       "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
       : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
-}
 #else
-unsigned to_tf32(float value);
-void multiply_tf32(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]);
+  __trap();
 #endif
+}

@@ -10,13 +10,23 @@ def transpose(op: Transpose, target: Target) -> Kernels:
 
 
 def add(op: Add, target: Target) -> Kernels:
-    yield sweep("layout", "add", op.x.size, target, {"x": op.x, "other": op.other}, {"y": op.y})
+    yield sweep(
+        "layout",
+        "add",
+        op.x.size,
+        target,
+        {"x": op.x, "other": op.other},
+        {"y": op.y},
+        is_pointwise=True,
+    )
 
 
 def mask(op: Mask, target: Target) -> Kernels:
     _, steps, features = op.x.shape
     reads, sizes = {"lengths": op.lengths, "x": op.x}, {"STEPS": steps, "FEATURES": features}
-    yield sweep("layout", "mask", op.x.size, target, reads, {"y": op.y}, sizes, features)
+    yield sweep(
+        "layout", "mask", op.x.size, target, reads, {"y": op.y}, sizes, features, is_pointwise=True
+    )
 
 
 def slide_lengths(op: SlideLengths, target: Target) -> Kernels:

@@ -1,6 +1,6 @@
 // Fully connected layers, as three products. weight is [inputs, outputs].
 #pragma once
-#include "activation.cu"
+#include "pooling.cu"
 #include "product.cu"
 #include "update.cu"
 
@@ -21,6 +21,7 @@ struct LinearOutput {
   }
 };
 
+// With `choices`, x came from max pooling, and dx is the gradient of what was pooled.
 template <class Op>
 struct LinearInputGradient {
   static constexpr bool A_ALONG_DEPTH = true, B_ALONG_DEPTH = true;
@@ -28,39 +29,57 @@ struct LinearInputGradient {
   static Source a(const Op& op, unsigned m, unsigned k) { return {op.dy + (m * Op::K + k)}; }
   static Source b(const Op& op, unsigned n, unsigned k) { return {op.weight + (n * Op::K + k)}; }
 
-  Pack<Op::C_VECTOR> saved;
+  Pack<Op::C_VECTOR> saved, choice;
 
   void prepare(const Op& op, unsigned m, unsigned n) {
-    if constexpr (Op::has_x) saved = saved.load(op.x + (m * Op::N + n));
+    const unsigned at = m * Op::N + n;
+    if constexpr (!Op::Activation::IS_NONE) saved = saved.load(op.x + at);
+    if constexpr (Op::has_choices) choice = choice.load(reinterpret_cast<const float*>(op.choices + at));
   }
   void store(const Op& op, unsigned m, unsigned n, Pack<Op::C_VECTOR> value) {
-    gated<Op>(saved, value).store(op.dx + (m * Op::N + n));
+    const unsigned at = m * Op::N + n;
+    value = gated<Op>(saved, value);
+    if constexpr (Op::has_choices) {
+      using Pool = typename Op::Pool;
+#pragma unroll
+      for (int tap = 0; tap < Pool::TAPS; ++tap) {
+        const Place to = tiled_place<Pool>(at / Pool::CHANNELS, tap);
+        const unsigned position = Window<Pool>::input_number(to.row, to.z, to.y, to.x);
+        where_chosen(choice, tap, value).store(op.dx + (position * Pool::CHANNELS + at % Pool::CHANNELS));
+      }
+    } else {
+      value.store(op.dx + at);
+    }
   }
 };
 
-// Rows are the inputs, and one more for the bias.
+// Row M is the bias's. Each gradient is applied if its weight is given, and else stored.
 template <class Op>
 struct LinearWeightGradient {
   static constexpr bool A_ALONG_DEPTH = false, B_ALONG_DEPTH = false;
 
-  static Source a(const Op& op, unsigned m, unsigned k) {
-    return {m < Op::INPUTS ? op.x + (k * Op::INPUTS + m) : BIAS_ROW.values};
-  }
+  static Source a(const Op& op, unsigned m, unsigned k) { return {op.x + (k * Op::M + m)}; }
   static Source b(const Op& op, unsigned n, unsigned k) { return {op.dy + (k * Op::N + n)}; }
+
+  static bool is_bias(unsigned m) { return Op::SUMS_COLUMNS && m == Op::M; }
+  static bool applies(unsigned m) { return is_bias(m) ? Op::has_bias_weight : Op::has_weight; }
+  static Stored stored(const Op& op, unsigned m, unsigned n) {
+    if (is_bias(m)) return Stored{op.bias_weight, op.bias_first, op.bias_second, op.bias_average} + n;
+    return Stored{op.weight, op.first, op.second, op.average} + (m * Op::N + n);
+  }
 
   Learner<Op, Op::C_VECTOR> learner;
   Controls controls;
 
   void prepare(const Op& op, unsigned m, unsigned n) {
-    if constexpr (!Op::has_dweight) {
+    if constexpr (Op::has_controls) {
       controls.load(op.controls);
-      if (m < Op::INPUTS) learner.load(op, m * Op::N + n);
+      if (applies(m)) learner.load(stored(op, m, n));
     }
   }
   void store(const Op& op, unsigned m, unsigned n, Pack<Op::C_VECTOR> value) {
-    if (m == Op::INPUTS) value.store(op.dbias + n);
-    else if constexpr (Op::has_dweight) value.store(op.dweight + (m * Op::N + n));
-    else learner.apply(op, m * Op::N + n, controls, value);
+    if (!applies(m)) value.store(is_bias(m) ? op.dbias + n : op.dweight + (m * Op::N + n));
+    else if constexpr (Op::has_controls) learner.apply(op, stored(op, m, n), controls, value);
   }
 };
 
@@ -68,34 +87,43 @@ struct LinearWeightGradient {
 // block instead, and so run in one launch with the loss between them.
 template <class Op>
 void narrow_output(const Op& op, Grid grid) {
-  constexpr int SLICES = THREADS / Op::N;
+  constexpr int SLICES = lesser(THREADS / Op::N, Op::K), ROUNDS = Op::K / SLICES;
+  const unsigned slice = threadIdx.x / Op::N;
   float* sums = shared_memory();
   for (unsigned row = grid.block; row < Op::M; row += grid.blocks) {
-    const int slice = threadIdx.x / Op::N;
-    float sum = Op::has_bias && slice == 0 ? op.bias[threadIdx.x] : 0.0f;
+    LinearOutput<Op> problem;
+    if (slice < SLICES) {
+      const float *x = op.x + (row * Op::K + slice), *weight = op.weight + threadIdx.x;
+      problem.prepare(op, row, threadIdx.x % Op::N);
+      float sum = 0.0f;
 #pragma unroll 32
-    for (int first = 0; first < Op::K; first += SLICES)
-      if (slice < SLICES && first + slice < Op::K)
-        sum += op.x[row * Op::K + first + slice] * op.weight[first * Op::N + threadIdx.x];
-    sums[threadIdx.x] = sum;
-    __syncthreads();
-    if (slice == 0) {
-#pragma unroll 32
-      for (int other = 1; other < min(SLICES, Op::K); ++other)
-        sum += sums[other * Op::N + threadIdx.x];
-      store_output(op, row * Op::N + threadIdx.x, Pack<1>{{sum}});
+      for (int i = 0; i < ROUNDS; ++i) sum += x[i * SLICES] * weight[i * SLICES * Op::N];
+      if (slice < Op::K % SLICES) sum += x[ROUNDS * SLICES] * weight[ROUNDS * SLICES * Op::N];
+      sums[threadIdx.x] = sum;
     }
     __syncthreads();
+    if (slice == 0) problem.store(op, row, threadIdx.x, sum_of<1, SLICES, Op::N>(sums + threadIdx.x));
+    if (row + grid.blocks < Op::M) __syncthreads();
   }
 }
 
 template <class Op>
 void narrow_input_gradient(const Op& op, Grid grid) {
+  constexpr int ROUNDS = ceil_div(Op::N, THREADS), GROUP = lesser(ROUNDS, 4);
   for (unsigned row = grid.block; row < Op::M; row += grid.blocks)
-    for (unsigned input = threadIdx.x; input < Op::N; input += THREADS) {
-      float sum = 0.0f;
+    for (unsigned first = threadIdx.x; first < Op::N; first += GROUP * THREADS) {
+      LinearInputGradient<Op> problems[GROUP];
+      float sums[GROUP] = {};
 #pragma unroll
-      for (int k = 0; k < Op::K; ++k) sum += op.dy[row * Op::K + k] * op.weight[input * Op::K + k];
-      store_gradient(op, row * Op::N + input, Pack<1>{{sum}});
+      for (int i = 0; i < GROUP; ++i) {  // no store yet, so that all loads wait together
+        const unsigned input = min(first + i * THREADS, Op::N - 1u);
+        const float *dy = op.dy + row * Op::K, *weight = op.weight + input * Op::K;
+        problems[i].prepare(op, row, input);
+#pragma unroll
+        for (int k = 0; k < Op::K; ++k) sums[i] += dy[k] * weight[k];
+      }
+#pragma unroll
+      for (int i = 0; i < GROUP; ++i)
+        if (first + i * THREADS < Op::N) problems[i].store(op, row, first + i * THREADS, {{sums[i]}});
     }
 }

@@ -1,31 +1,48 @@
-"""Fully connected layers."""
+"""Fully connected layers, and the three products that convolution shares with them."""
+
+from dataclasses import replace
 
 from trainnet.backends.cuda.kernel import (
     THREADS,
     WARP,
     Kernel,
     Kernels,
+    Rows,
     Target,
     activation_constants,
     vector_width,
 )
-from trainnet.backends.cuda.kernels import update
+from trainnet.backends.cuda.kernels import streamed_linear
+from trainnet.backends.cuda.kernels.pooling import merged_constants
+from trainnet.backends.cuda.kernels.update import rule_constants, stored
 from trainnet.backends.cuda.product import Product
-from trainnet.backends.ops import Linear, LinearBackward
+from trainnet.backends.cuda.tiling import Sizes
+from trainnet.backends.ops import (
+    Convolution,
+    ConvolutionBackward,
+    Linear,
+    LinearBackward,
+    PoolingBackward,
+    Update,
+)
 
 _NARROW_WEIGHTS = 8192  # what each block can read in about the time of a launch
 
 
-def output_product(op: Linear) -> Product:
+def output_product(op: Linear | Convolution) -> Product:
     inputs, outputs = op.weight.shape
     return Product(
         file="linear",
         problem="LinearOutput",
-        rows=op.x.shape[0],
-        columns=outputs,
-        depth=inputs,
-        a_vector=vector_width(inputs),
-        b_vector=vector_width(outputs),
+        sizes=Sizes(
+            rows=op.y.size // outputs,
+            columns=outputs,
+            depth=inputs,
+            a_vector=vector_width(op.x.shape[-1]),
+            b_vector=vector_width(outputs),
+            a_along_depth=True,
+            b_along_depth=False,
+        ),
         constants=activation_constants(op.activation),
         operands={"x": op.x, "weight": op.weight},
         reads={"bias": op.bias},
@@ -33,43 +50,79 @@ def output_product(op: Linear) -> Product:
     )
 
 
-def input_gradient_product(op: LinearBackward) -> Product:
-    inputs, outputs = op.weight.shape
+def input_gradient_product(
+    op: LinearBackward | ConvolutionBackward, pooling: PoolingBackward | None = None
+) -> Product:
+    """With `pooling`, dx goes on through that. A window's peak is what x holds, so x also tells
+    the slope of an activation before the pooling."""
+    (inputs, outputs), width = op.weight.shape, op.x.shape[-1]
+    activation = op.activation or (pooling.activation if pooling else None)
     return Product(
         file="linear",
         problem="LinearInputGradient",
-        rows=op.x.shape[0],
-        columns=inputs,
-        depth=outputs,
-        a_vector=vector_width(outputs),
-        b_vector=vector_width(outputs),
-        constants=activation_constants(op.activation),
+        sizes=Sizes(
+            rows=op.x.size // width,
+            columns=width,
+            depth=inputs // width * outputs,
+            a_vector=vector_width(outputs),
+            b_vector=vector_width(outputs),
+            a_along_depth=True,
+            b_along_depth=True,
+        ),
+        constants={**activation_constants(activation), **merged_constants(pooling)},
         operands={"dy": op.dy, "weight": op.weight},
-        reads={"x": op.x if op.activation else None},
-        writes={"dx": op.dx},
+        reads={"x": op.x if activation else None, "choices": pooling.choices if pooling else None},
+        writes={"dx": (pooling or op).dx},
+        run=pooling.x.shape[2] if pooling else 0,
+    )
+
+
+def weight_gradient_product(
+    op: LinearBackward | ConvolutionBackward, update: Update | None, bias_update: Update | None
+) -> Product:
+    (inputs, outputs), rule = op.weight.shape, update or bias_update
+    return Product(
+        file="linear",
+        problem="LinearWeightGradient",
+        sizes=Sizes(
+            rows=inputs,
+            columns=outputs,
+            depth=op.dy.size // outputs,
+            a_vector=vector_width(op.x.shape[-1]),
+            b_vector=vector_width(outputs),
+            a_along_depth=False,
+            b_along_depth=False,
+        ),
+        constants=rule_constants(rule) if rule else {},
+        operands={"x": op.x, "dy": op.dy},
+        reads={"controls": rule.controls if rule else None, "factor": None},
+        writes={
+            "dweight": None if update else op.dweight,
+            "dbias": None if bias_update else op.dbias,
+            **stored(update),
+            **stored(bias_update, "bias_"),
+        },
+        sums_columns=bool(op.dbias),
     )
 
 
 def _kernels(product: Product, narrow: str, op: Linear | LinearBackward, target: Target) -> Kernels:
     """The product's kernels, or the function `narrow` when a block can take a whole row."""
-    has_few_rows = product.rows <= 2 * target.multiprocessors
+    rows = product.sizes.rows
+    has_few_rows = rows <= 2 * target.multiprocessors
     if not has_few_rows or op.weight.shape[1] > WARP or op.weight.size > _NARROW_WEIGHTS:
         yield from product.kernels(target, by_rows=has_few_rows)
         return
     yield Kernel(
         file=product.file,
         function=narrow,
-        constants={
-            **product.constants,
-            "M": product.rows,
-            "N": product.columns,
-            "K": product.depth,
-        },
+        constants=replace(product, run=1).all_constants,
         reads={**product.operands, **product.reads},
         writes=product.writes,
-        blocks=product.rows,
+        blocks=rows,
         shared_floats=THREADS,
-        own_rows=product.rows,
+        owns=Rows(rows),
+        prefetched=("weight", "bias") if isinstance(op, Linear) else (),
     )
 
 
@@ -77,22 +130,19 @@ def forward(op: Linear, target: Target) -> Kernels:
     return _kernels(output_product(op), "narrow_output", op, target)
 
 
-def backward(op: LinearBackward, target: Target) -> Kernels:
-    inputs, outputs = op.weight.shape
+def backward(
+    op: LinearBackward,
+    target: Target,
+    pooling: PoolingBackward | None = None,
+    update: Update | None = None,
+    bias_update: Update | None = None,
+) -> Kernels:
+    of_input = input_gradient_product(op, pooling)
+    of_weight = weight_gradient_product(op, op.update or update, bias_update)
+    if op.dx and (streamed := streamed_linear.kernels(of_input, of_weight, target)):
+        yield from streamed
+        return
     if op.dx:
-        yield from _kernels(input_gradient_product(op), "narrow_input_gradient", op, target)
+        yield from _kernels(of_input, "narrow_input_gradient", op, target)
     if op.learns:
-        constants, reads, writes = update.parts(op.update) if op.update else ({}, {}, {})
-        yield from Product(
-            file="linear",
-            problem="LinearWeightGradient",
-            rows=inputs + bool(op.dbias),
-            columns=outputs,
-            depth=op.x.shape[0],
-            a_vector=vector_width(inputs),
-            b_vector=vector_width(outputs),
-            constants={"INPUTS": inputs, **constants},
-            operands={"x": op.x, "dy": op.dy},
-            reads=reads,
-            writes={"dweight": op.dweight, "dbias": op.dbias, **writes},
-        ).kernels(target)
+        yield from of_weight.kernels(target)

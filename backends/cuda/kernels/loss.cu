@@ -1,29 +1,30 @@
 // Each sample's loss, and the gradient that starts the backward pass. A block takes a sample, and
-// a warp a step. The two row functions write dx and return this lane's share of the loss.
+// a warp a step. The two row functions write dx and return this lane's share of the loss. They do
+// not branch on `is_real`, so that all their loads wait together.
 #pragma once
 #include "softmax.cu"
 
 template <class Op>
-float cross_entropy_row(const Op& op, unsigned row, float scale) {
+float cross_entropy_row(const Op& op, unsigned row, bool is_real, float scale) {
   const unsigned first = row * Op::OUTPUTS;
-  const int label = op.targets[row];
-  const LogChances log_chance(op.x + first, Op::OUTPUTS);
+  const int given = op.targets[row], label = is_real ? given : -1;
+  const LogChances<Op::OUTPUTS> log_chance(op.x + first);
   float total = 0.0f;
   for (int i = lane(); i < Op::OUTPUTS; i += WARP) {
     const float value = log_chance(op.x[first + i]);
     const float wanted = Op::SETTING / Op::OUTPUTS + (i == label ? 1.0f - Op::SETTING : 0.0f);
     if (wanted > 0.0f && label >= 0) total -= wanted * value;
-    op.dx[first + i] = label < 0 ? 0.0f : (expf(value) - wanted) * scale;
+    op.dx[first + i] = label < 0 ? 0.0f : (__expf(value) - wanted) * scale;
   }
   return total;
 }
 
 template <class Op>
-float distance_row(const Op& op, unsigned row, float scale) {
+float distance_row(const Op& op, unsigned row, bool is_real, float scale) {
   float total = 0.0f;
   for (unsigned at = row * Op::OUTPUTS + lane(); at < (row + 1) * Op::OUTPUTS; at += WARP) {
-    const float target = op.targets[at / Op::EACH];
-    const float miss = target != target ? 0.0f : op.x[at] - target;
+    const float target = op.targets[at / Op::EACH], distance = op.x[at] - target;
+    const float miss = is_real && target == target ? distance : 0.0f;
     const float size = fabsf(miss), delta = Op::SETTING;
     float value = size, slope = sign_of(miss);
     if (Op::IS_MSE) value = miss * miss, slope = 2.0f * miss;
@@ -47,14 +48,13 @@ void loss(const Op& op, Grid grid) {
   for (int sample = grid.block; sample < Op::BATCH; sample += grid.blocks) {
     const int length = op.lengths[sample];
     float total = 0.0f;
+    #pragma unroll 2
     for (int step = threadIdx.x / WARP; step < Op::STEPS; step += WARPS) {
       const unsigned row = sample * Op::STEPS + step;
-      if (step >= length)
-        for (int i = lane(); i < Op::OUTPUTS; i += WARP) op.dx[row * Op::OUTPUTS + i] = 0.0f;
-      else if constexpr (Op::IS_CROSS_ENTROPY) total += cross_entropy_row(op, row, scale);
-      else total += distance_row(op, row, scale);
+      if constexpr (Op::IS_CROSS_ENTROPY) total += cross_entropy_row(op, row, step < length, scale);
+      else total += distance_row(op, row, step < length, scale);
     }
-    total = warp_sum(total);
+    total = warp_sum<lanes_for(Op::OUTPUTS)>(total);
     if (Op::STEPS > 1) total = sum_of_warps(total);
     if (threadIdx.x == 0) op.losses[feed_row * Op::BATCH + sample] = total;
   }

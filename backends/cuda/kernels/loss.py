@@ -1,6 +1,6 @@
 """Each sample's loss, and the gradient that starts the backward pass."""
 
-from trainnet.backends.cuda.kernel import THREADS, WARP, Kernel, Kernels, Target, flags
+from trainnet.backends.cuda.kernel import THREADS, WARP, Kernel, Kernels, Rows, Target, flags
 from trainnet.backends.ops import Loss
 from trainnet.netcfg.geometry import LossKind
 
@@ -19,5 +19,6 @@ def loss(op: Loss, target: Target) -> Kernels:
         writes={"clock": op.clock, "losses": op.losses, "dx": op.dx},
         blocks=target.blocks_for(batch, 1),
         shared_floats=THREADS // WARP,
-        own_rows=batch,
+        prefetched=("targets", "lengths", "controls", "clock"),
+        owns=Rows(batch),
     )

@@ -47,6 +47,33 @@ void each_window(int position, Body body) {
   }
 }
 
+// The largest of a window's values so far, and its tap. The first of equals wins, and NaN passes.
+template <int V>
+struct Peak {
+  Pack<V> value = {}, choice = Pack<V>::of([](int) { return __int_as_float(-1); });
+
+  void meet(int tap, Pack<V> other) {
+#pragma unroll
+    for (int v = 0; v < V; ++v)
+      if (__float_as_int(choice[v]) < 0 || other[v] > value[v] || other[v] != other[v])
+        value[v] = other[v], choice[v] = __int_as_float(tap);
+  }
+};
+
+// dy where `tap` was the choice, else zero.
+template <int V>
+Pack<V> where_chosen(Pack<V> choice, int tap, Pack<V> dy) {
+  return Pack<V>::of([&](int v) { return __float_as_int(choice[v]) == tap ? dy[v] : 0.0f; });
+}
+
+// For windows that tile their input: the input position under a window's tap.
+template <class Pool>
+Place tiled_place(unsigned window, unsigned tap) {
+  const Place out = Window<Pool>::output(window), in = Window<Pool>::tap(tap);
+  return {out.row, out.z * Pool::Z::FILTER + in.z, out.y * Pool::Y::FILTER + in.y,
+          out.x * Pool::X::FILTER + in.x};
+}
+
 template <class Op>
 void pool(const Op& op, Grid grid) {
   using W = Window<Op>;
@@ -55,28 +82,21 @@ void pool(const Op& op, Grid grid) {
     const unsigned at = pack * V, channel = at % Op::CHANNELS;
     const Place out = W::output(at / Op::CHANNELS);
     const int width = width_of(op, out.row);
-    Pack<V> result = {};
-    auto choice = Pack<V>::of([](int) { return __int_as_float(-1); });
+    Pack<V> sum = {};
+    Peak<V> peak;
     each_tap<typename W::Z>(out.z, W::Z::SIZE, [&](int i, int z) {
       each_tap<typename W::Y>(out.y, W::Y::SIZE, [&](int j, int y) {
         each_tap<typename W::X>(out.x, width, [&](int k, int x) {
           const auto value =
               Pack<V>::load(op.x + (W::input_number(out.row, z, y, x) * Op::CHANNELS + channel));
-#pragma unroll
-          for (int v = 0; v < V; ++v) {
-            if (!Op::IS_MAX) {
-              result[v] += value[v];
-            } else if (__float_as_int(choice[v]) < 0 || value[v] > result[v] || value[v] != value[v]) {
-              result[v] = value[v];
-              choice[v] = __int_as_float(W::tap_number(i, j, k));
-            }
-          }
+          if (Op::IS_MAX) peak.meet(W::tap_number(i, j, k), value);
+          else sum = sum + value;
         });
       });
     });
-    if constexpr (Op::has_choices) choice.store(reinterpret_cast<float*>(op.choices + at));
-    const float share = Op::IS_MAX ? 1.0f : share_of<Op>(out.z, out.y, out.x, width);
-    store_output(op, at, Pack<V>::of([&](int v) { return result[v] * share; }));
+    if constexpr (Op::has_choices) peak.choice.store(reinterpret_cast<float*>(op.choices + at));
+    const float share = share_of<Op>(out.z, out.y, out.x, width);
+    store_output(op, at, Op::IS_MAX ? peak.value : sum.of([&](int v) { return sum[v] * share; }));
   });
 }
 
@@ -96,9 +116,7 @@ void pool_backward(const Op& op, Grid grid) {
           const auto dy = Pack<V>::load(op.dy + from);
           if constexpr (Op::IS_MAX) {
             const auto choice = Pack<V>::load(reinterpret_cast<const float*>(op.choices + from));
-            total = total + Pack<V>::of([&](int v) {
-              return __float_as_int(choice[v]) == W::tap_number(i, j, k) ? dy[v] : 0.0f;
-            });
+            total = total + where_chosen(choice, W::tap_number(i, j, k), dy);
           } else {
             const float share = share_of<Op>(z, y, x, width);
             total = total + Pack<V>::of([&](int v) { return dy[v] * share; });

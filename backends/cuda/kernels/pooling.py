@@ -34,3 +34,8 @@ def backward(op: PoolingBackward, target: Target) -> Kernels:
     yield sweep(
         "pooling", "pool_backward", size, target, reads, writes, _constants(op), op.x.shape[2]
     )
+
+
+def merged_constants(op: Pooling | PoolingBackward | None) -> Constants:
+    """For a product that pools, or passes its gradient back through pooling, as it stores."""
+    return {"Pool": {**_constants(op), "TAPS": op.window.taps}} if op else {}

@@ -18,7 +18,7 @@ template <class Op>
 float direction(const Controls& n, float gradient, float& first, float& second) {
   const float momentum = n[Control::MOMENTUM], epsilon = n[Control::EPSILON];
   if (Op::IS_ADAGRAD) second += gradient * gradient;
-  else if (Op::has_second)
+  else if (Op::KEEPS_SECOND)
     second = second * n[Control::DECAY] + gradient * gradient * n[Control::DECAY_REST];
   if (Op::IS_ADAM || Op::IS_ADAMW) {
     first = first * momentum + gradient * n[Control::MOMENTUM_REST];
@@ -30,26 +30,33 @@ float direction(const Controls& n, float gradient, float& first, float& second) 
     first = first * n[Control::DECAY] + change * change * n[Control::DECAY_REST];
     return change;
   }
-  if (Op::has_second) gradient /= sqrtf(second) + epsilon;
-  if (!Op::has_first) return gradient;
+  if (Op::KEEPS_SECOND) gradient /= sqrtf(second) + epsilon;
+  if (!Op::KEEPS_FIRST) return gradient;
   first = first * momentum + gradient;
   return Op::IS_NESTEROV ? gradient + first * momentum : first;
 }
 
-// V weights and the solver's state for them. Loading is apart from applying, so that it can
-// start before the gradient is known.
+// Where a weight lies, and the solver's state for it.
+struct Stored {
+  float *weight, *first, *second, *average;
+
+  Stored operator+(unsigned at) const { return {weight + at, first + at, second + at, average + at}; }
+};
+
+// V weights and their state. Loading is apart from applying, so that it can start before the
+// gradient is known.
 template <class Op, int V>
 struct Learner {
   Pack<V> weight, first, second, average;
 
-  void load(const Op& op, unsigned at) {
-    weight = Pack<V>::load(op.weight + at);
-    if (Op::has_first) first = Pack<V>::load(op.first + at);
-    if (Op::has_second) second = Pack<V>::load(op.second + at);
-    if (Op::has_average) average = Pack<V>::load(op.average + at);
+  void load(Stored at) {
+    weight = Pack<V>::load(at.weight);
+    if (Op::KEEPS_FIRST) first = Pack<V>::load(at.first);
+    if (Op::KEEPS_SECOND) second = Pack<V>::load(at.second);
+    if (Op::KEEPS_AVERAGE) average = Pack<V>::load(at.average);
   }
 
-  void apply(const Op& op, unsigned at, const Controls& n, Pack<V> gradients) {
+  void apply(const Op& op, Stored at, const Controls& n, Pack<V> gradients) {
 #pragma unroll
     for (int i = 0; i < V; ++i) {
       float gradient = Op::has_factor ? gradients[i] * op.factor[0] : gradients[i];
@@ -59,12 +66,12 @@ struct Learner {
         else gradient += weight[i] * n[Control::WEIGHT_DECAY];
       }
       weight[i] -= n[Control::RATE] * direction<Op>(n, gradient, first[i], second[i]);
-      if (Op::has_average) average[i] += (weight[i] - average[i]) * n[Control::AVERAGE_SHARE];
+      if (Op::KEEPS_AVERAGE) average[i] += (weight[i] - average[i]) * n[Control::AVERAGE_SHARE];
     }
-    weight.store(op.weight + at);
-    if (Op::has_first) first.store(op.first + at);
-    if (Op::has_second) second.store(op.second + at);
-    if (Op::has_average) average.store(op.average + at);
+    weight.store(at.weight);
+    if (Op::KEEPS_FIRST) first.store(at.first);
+    if (Op::KEEPS_SECOND) second.store(at.second);
+    if (Op::KEEPS_AVERAGE) average.store(at.average);
   }
 };
 
@@ -76,8 +83,9 @@ void update(const Op& op, Grid grid) {
   if (Op::IS_CONDITIONAL && controls[Control::APPLIES] == 0.0f) return;
   grid.each(Op::SIZE / V, [&](unsigned i) {
     Learner<Op, V> learner = {};
-    learner.load(op, i * V);
-    learner.apply(op, i * V, controls, Pack<V>::load(op.dweight + i * V));
+    const Stored at = Stored{op.weight, op.first, op.second, op.average} + i * V;
+    learner.load(at);
+    learner.apply(op, at, controls, Pack<V>::load(op.dweight + i * V));
   });
 }
 

@@ -6,6 +6,7 @@ from trainnet.backends.cuda.kernel import (
     Constants,
     Kernel,
     Kernels,
+    Pointers,
     Target,
     ceil_div,
     flags,
@@ -14,22 +15,22 @@ from trainnet.backends.cuda.kernel import (
 from trainnet.backends.ops import Accumulate, ClipFactor, Tensor, Update
 from trainnet.netcfg.geometry import Rule
 
-Pointers = dict[str, Tensor | None]
+_STORED = ("weight", "first", "second", "average")
 
 
-def parts(op: Update) -> tuple[Constants, Pointers, Pointers]:
-    """The constants, reads and writes of a `Learner`."""
-    return (
-        {**flags(op.rule, Rule), "IS_PENALIZED": op.penalized, "IS_CONDITIONAL": op.conditional},
-        {"controls": op.controls, "factor": op.factor},
-        {"weight": op.weight, "first": op.first, "second": op.second, "average": op.average},
-    )
+def rule_constants(op: Update) -> Constants:
+    kept = {f"KEEPS_{name.upper()}": bool(getattr(op, name)) for name in _STORED[1:]}
+    return {**flags(op.rule, Rule), **kept, "IS_PENALIZED": op.penalized}
+
+
+def stored(op: Update | None, prefix: str = "") -> Pointers:
+    return {prefix + name: getattr(op, name, None) for name in _STORED}
 
 
 def update(op: Update, target: Target) -> Kernels:
-    constants, reads, writes = parts(op)
-    reads["dweight"] = op.dweight
-    yield sweep("update", "update", op.weight.size, target, reads, writes, constants)
+    constants = {**rule_constants(op), "IS_CONDITIONAL": op.conditional}
+    reads = {"controls": op.controls, "factor": op.factor, "dweight": op.dweight}
+    yield sweep("update", "update", op.weight.size, target, reads, stored(op), constants)
 
 
 def accumulate(op: Accumulate, target: Target) -> Kernels:

@@ -97,12 +97,13 @@ class EmulatedGpu:
         assert shared_bytes <= self.target.shared_bytes
         return _load(code).entry
 
-    def capture(self, launches, repeats):
+    def capture(self, launches):
         def start():
-            for function, stage in launches * repeats:
+            for function, stage in launches:
                 values = (ctypes.c_int64 * len(stage.arguments()))(*stage.arguments())
-                sizes = stage.blocks, stage.threads, stage.shared_bytes
-                assert not _fibers().launch(function, values, *sizes), "shared memory overrun"
+                sizes = stage.blocks, stage.shared_bytes, stage.is_cooperative
+                fault = _fibers().launch(function, values, *sizes)
+                assert not fault, {1: "shared memory overrun", 2: "blocks wait for ever"}[fault]
 
         return start
 

@@ -1,4 +1,5 @@
-// Runs a launch on the host: block after block, last first, each as fibers. x86-64 only.
+// Runs a launch on the host, each thread as a fiber: block after block, last first, or if it is
+// cooperative all blocks in turns. x86-64 only.
 #include <stdlib.h>
 
 #include <deque>
@@ -16,99 +17,118 @@ asm(".text\nswap_stacks:\n"
     "pop %r15; pop %r14; pop %r13; pop %r12; pop %rbp; pop %rbx; ret\n");
 
 namespace {
-constexpr int MAX_THREADS = 1024, STACK_WORDS = 8192, SHARED_FLOATS = 65536;
+constexpr int THREADS = 256, MAX_RESIDENT = 16, STACK_WORDS = 8192, SHARED_FLOATS = 65536, GUARD = 1024;
 
 struct Copy { float* target; const float* source; int count; };
+enum State { RUNNING, AT_BARRIER, PARKED, DONE };
 struct Fiber {
   void* stack;
-  bool is_done, at_barrier;
+  State state;
   unsigned exchanges;
   std::deque<std::vector<Copy>> groups;
 };
+struct Block {
+  unsigned index;
+  Fiber fibers[THREADS];
+  unsigned long long lanes[2][THREADS];
+};
 
-Fiber fibers[MAX_THREADS];
-alignas(16) void* stacks[MAX_THREADS][STACK_WORDS];
-alignas(16) float shared[SHARED_FLOATS];
-unsigned long long lanes[2][MAX_THREADS];
+Block residents[MAX_RESIDENT], *block;
+alignas(16) void* stacks[MAX_RESIDENT][THREADS][STACK_WORDS];
+alignas(16) float shared[MAX_RESIDENT][SHARED_FLOATS];
 void* scheduler;
 void (*entry)(const long long*);
 const long long* arguments;
 
-void pause() { swap_stacks(&fibers[threadIdx.x].stack, scheduler); }
+Fiber& me() { return block->fibers[threadIdx.x]; }
+
+void pause(State state) {
+  me().state = state;
+  swap_stacks(&me().stack, scheduler);
+}
 
 void start() {
   entry(arguments);
-  fibers[threadIdx.x].is_done = true;
-  pause();
+  pause(DONE);
 }
 
-// Warps run one after another, each as far as its next barrier, so that a missing barrier shows.
-void run_block(int threads) {
-  for (int i = 0; i < threads; ++i) {
-    stacks[i][STACK_WORDS - 2] = reinterpret_cast<void*>(start);
-    Fiber& fiber = fibers[i];
-    fiber.stack = &stacks[i][STACK_WORDS - 8];
-    fiber.is_done = fiber.at_barrier = false;
-    fiber.exchanges = 0;
+void begin(int seat, int index, int shared_floats) {
+  memset(shared[seat], 0xFF, 4 * (shared_floats + GUARD));
+  residents[seat].index = index;
+  for (int i = 0; i < THREADS; ++i) {
+    stacks[seat][i][STACK_WORDS - 2] = reinterpret_cast<void*>(start);
+    Fiber& fiber = residents[seat].fibers[i];
+    fiber.stack = &stacks[seat][i][STACK_WORDS - 8], fiber.state = RUNNING, fiber.exchanges = 0;
     fiber.groups.assign(1, {});
   }
-  for (bool is_waiting = true; is_waiting;) {
-    for (int warp = 0; warp < threads; warp += 32)
-      for (bool moved = true; moved;) {
-        moved = false;
-        for (int i = warp; i < warp + 32; ++i) {
-          if (fibers[i].is_done || fibers[i].at_barrier) continue;
-          threadIdx.x = i, moved = true;
-          swap_stacks(&scheduler, fibers[i].stack);
-        }
-        for (int i = warp; i < warp + 32; ++i)
-          if (fibers[i].exchanges != fibers[warp].exchanges) abort();  // a lane missed a shuffle
+}
+
+// Warps run one after another, each as far as it can, so that a missing barrier shows. Returns
+// whether the block has more to do.
+bool advance(int seat) {
+  block = residents + seat, blockIdx.x = block->index;
+  Fiber* fibers = block->fibers;
+  for (int warp = 0; warp < THREADS; warp += 32)
+    for (bool moved = true; moved;) {
+      moved = false;
+      for (int i = warp; i < warp + 32; ++i) {
+        if (fibers[i].state != RUNNING) continue;
+        threadIdx.x = i, moved = true;
+        swap_stacks(&scheduler, fibers[i].stack);
       }
-    is_waiting = false;
-    for (int i = 0; i < threads; ++i) is_waiting |= fibers[i].at_barrier, fibers[i].at_barrier = false;
+      for (int i = warp; i < warp + 32; ++i)
+        if (fibers[i].exchanges != fibers[warp].exchanges) abort();  // a lane missed a shuffle
+    }
+  for (State waiting : {PARKED, AT_BARRIER}) {
+    bool found = false;
+    for (int i = 0; i < THREADS; ++i)
+      if (fibers[i].state == waiting) fibers[i].state = RUNNING, found = true;
+    if (found) return true;
   }
+  return false;
 }
 }  // namespace
 
-float* shared_memory() { return shared; }
-
-void __syncthreads() {
-  fibers[threadIdx.x].at_barrier = true;
-  pause();
-}
+float* shared_memory() { return shared[block - residents]; }
+void __syncthreads() { pause(AT_BARRIER); }
+void park() { pause(PARKED); }
 
 const unsigned long long* exchange(unsigned long long value) {
-  unsigned long long* all = lanes[fibers[threadIdx.x].exchanges++ % 2];
+  unsigned long long* all = block->lanes[me().exchanges++ % 2];
   all[threadIdx.x] = value;
-  pause();
+  pause(RUNNING);
   return all + threadIdx.x / 32 * 32;
 }
 
 void defer_copy(float* target, const float* source, int count) {
   for (int i = 0; i < count; ++i) target[i] = NAN;
-  fibers[threadIdx.x].groups.back().push_back({target, source, count});
+  me().groups.back().push_back({target, source, count});
 }
 
-void end_copy_group() { fibers[threadIdx.x].groups.emplace_back(); }
+void end_copy_group() { me().groups.emplace_back(); }
 
 void finish_copies(int pending) {
-  for (auto& groups = fibers[threadIdx.x].groups; int(groups.size()) > pending + 1; groups.pop_front())
+  for (auto& groups = me().groups; int(groups.size()) > pending + 1; groups.pop_front())
     for (const Copy& copy : groups.front())
       for (int i = 0; i < copy.count; ++i) copy.target[i] = copy.source ? copy.source[i] : 0.0f;
 }
 
-// Returns 1 when a block wrote past its shared memory.
+// Returns 1 when a block wrote past its shared memory, and 2 when blocks wait for ever.
 extern "C" int launch(void (*kernel)(const long long*), const long long* values, int blocks,
-                      int threads, int shared_bytes) {
+                      int shared_bytes, bool is_cooperative) {
   entry = kernel, arguments = values;
-  const int used = shared_bytes / 4, guard = 1024;
-  for (int block = blocks - 1; block >= 0; --block) {
-    memset(shared, 0xFF, 4 * (used + guard));
-    blockIdx.x = block;
-    run_block(threads);
-    for (int i = used; i < used + guard; ++i)
-      if (__float_as_int(shared[i]) != -1) return 1;
+  const int used = shared_bytes / 4, together = is_cooperative ? blocks : 1;
+  if (together > MAX_RESIDENT) return 2;
+  for (int last = blocks - 1; last >= 0; last -= together) {
+    for (int seat = 0; seat < together; ++seat) begin(seat, last - seat, used);
+    for (int turns = 0, is_busy = true; is_busy; ++turns) {
+      if (turns > 100000) return 2;
+      is_busy = false;
+      for (int seat = 0; seat < together; ++seat) is_busy |= advance(seat);
+    }
+    for (int seat = 0; seat < together; ++seat)
+      for (int i = used; i < used + GUARD; ++i)
+        if (__float_as_int(shared[seat][i]) != -1) return 1;
   }
   return 0;
 }
-

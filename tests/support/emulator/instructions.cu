@@ -6,13 +6,14 @@
 
 #define __global__
 #define __device__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(threads, residents)
 
 struct Coordinate { unsigned x; };
 extern Coordinate threadIdx, blockIdx;
 float* shared_memory();
 void __syncthreads();
 const unsigned long long* exchange(unsigned long long value);  // every lane's, in lane order
+void park();  // lets every other warp run
 void defer_copy(float* target, const float* source, int count);
 void end_copy_group();
 void finish_copies(int pending);
@@ -20,7 +21,6 @@ void finish_copies(int pending);
 inline int min(int a, int b) { return a < b ? a : b; }
 inline int max(int a, int b) { return a > b ? a : b; }
 #define __expf expf
-inline float __fdividef(float a, float b) { return a / b; }
 inline float __int_as_float(int bits) { float value; memcpy(&value, &bits, 4); return value; }
 inline int __float_as_int(float value) { int bits; memcpy(&bits, &value, 4); return bits; }
 
@@ -32,8 +32,30 @@ Number __shfl_xor_sync(unsigned, Number value, int step) {
   return value;
 }
 
+inline void await_previous_launch() {}
+inline void prefetch(const void*) {}
+
+inline void load_across_blocks(float (&values)[4], const float* source) { memcpy(values, source, 16); }
+inline void store_across_blocks(float* target, float value) { *target = value; }
+inline void store_across_blocks(float* target, float first, float second) {
+  target[0] = first, target[1] = second;
+}
+
+inline bool any_lane_waits(bool waits) {
+  const unsigned long long* all = exchange(waits);
+  for (int lane = 0; lane < 32; ++lane) waits |= all[lane];
+  if (waits) park();
+  return waits;
+}
+
+inline void load_matrices(float (&values)[4], const float* row) {
+  if (size_t(row) % 16) __builtin_trap();
+  const unsigned long long* rows = exchange(size_t(row));
+  for (int i = 0; i < 4; ++i) values[i] = ((const float*)rows[8 * i + threadIdx.x % 32 / 4])[threadIdx.x % 4];
+}
+
 // Copies land as late as the hardware allows, so a missing wait reads poison.
-template <int COUNT>
+template <int COUNT, bool IS_REREAD = false>
 void start_copy(float* target, const float* source, bool is_real) {
   if ((size_t(target) | size_t(source)) % (4 * COUNT)) __builtin_trap();
   defer_copy(target, is_real ? source : nullptr, COUNT);

@@ -1,0 +1,121 @@
+// One step of a matrix product inside a block: its operands in shared memory, and a warp's sums.
+#pragma once
+#include "common.cu"
+
+// [EXTENT, DEPTH] values of an operand, lying as they do in global memory. Each warp reads BANDS
+// bands of 8 along the extent. The pitches keep those reads in distinct banks.
+template <int EXTENT, int DEPTH, bool ALONG_DEPTH, int VECTOR, int BANDS>
+struct Tile {
+  static constexpr int PITCH = ALONG_DEPTH ? DEPTH + 4 : EXTENT + 8;
+  static constexpr int SIZE = (ALONG_DEPTH ? EXTENT : DEPTH) * PITCH;
+  // So many bands are interleaved, so that one wide load serves them all.
+  static constexpr int WOVEN = ALONG_DEPTH ? 1 : BANDS % 4 ? 2 : 4;
+
+  static int at(int i, int k) { return ALONG_DEPTH ? i * PITCH + k : k * PITCH + i; }
+
+  // Where the i-th of a band lies, from the warp's first.
+  static int place(int band, int i) { return (band / WOVEN * 8 + i) * WOVEN + band % WOVEN; }
+
+  template <bool IS_REREAD, class Locate>
+  static void fill(float* tile, Locate locate) {
+    constexpr int RUN = (ALONG_DEPTH ? DEPTH : EXTENT) / VECTOR, PACKS = EXTENT * DEPTH / VECTOR;
+    const unsigned inner = threadIdx.x % RUN * VECTOR;
+#pragma unroll
+    for (int first = 0; first < PACKS; first += THREADS) {
+      if (PACKS % THREADS && first + threadIdx.x >= PACKS) break;
+      const unsigned outer = first / RUN + threadIdx.x / RUN;
+      const unsigned i = ALONG_DEPTH ? outer : inner, k = ALONG_DEPTH ? inner : outer;
+      const Source source = locate(i, k);
+      start_copy<VECTOR, IS_REREAD>(tile + at(i, k), source.address, source.is_real);
+    }
+  }
+
+  // For tensor cores: of each band, the (lane / 4)-th value at depths lane % 4 and that + 4.
+  static void read(const float* corner, unsigned (&values)[BANDS][2]) {
+    if constexpr (ALONG_DEPTH) {
+#pragma unroll
+      for (int band = 0; band < BANDS; band += 2) {
+        float four[4];
+        load_matrices(four, corner + at(band * 8 + lane() % 16, lane() / 16 * 4));
+#pragma unroll
+        for (int i = 0; i < 4; ++i) values[band + i % 2][i / 2] = to_tf32(four[i]);
+      }
+    } else {
+#pragma unroll
+      for (int band = 0; band < BANDS; band += WOVEN)
+#pragma unroll
+        for (int half = 0; half < 2; ++half) {
+          const auto pack = Pack<WOVEN>::load(corner + at(place(band, lane() / 4), lane() % 4 + 4 * half));
+#pragma unroll
+          for (int i = 0; i < WOVEN; ++i) values[band + i][half] = to_tf32(pack[i]);
+        }
+    }
+  }
+};
+
+// A warp's sums. A lane has the (lane / 4)-th row of each band of A, and columns 2 (lane % 4) and
+// that + 1 of each band of B. Warps that the rows and columns leave over share the depth.
+template <class Op, bool A_ALONG_DEPTH, bool B_ALONG_DEPTH>
+struct WarpSums {
+  static constexpr int DOWN = Op::TILE_M / Op::WARPS_M / 8, ACROSS = Op::TILE_N / Op::WARPS_N / 8;
+  static constexpr int DEPTH = Op::TILE_K / Op::WARPS_K, PITCH = Op::TILE_N + (B_ALONG_DEPTH ? 8 : 4);
+  using A = Tile<Op::TILE_M, Op::TILE_K, A_ALONG_DEPTH, Op::A_VECTOR, DOWN>;
+  using B = Tile<Op::TILE_N, Op::TILE_K, B_ALONG_DEPTH, Op::B_VECTOR, ACROSS>;
+
+  float sums[DOWN / 2][ACROSS][4] = {};
+  const int warp = threadIdx.x / WARP, group = lane() / 4, pair = lane() % 4 * 2;
+  const int row = warp % Op::WARPS_M * DOWN * 8;
+  const int column = warp / Op::WARPS_M % Op::WARPS_N * ACROSS * 8;
+  const int layer = warp / (Op::WARPS_M * Op::WARPS_N);
+
+  float& sum(int down, int across, int second) { return sums[down / 2][across][down % 2 * 2 + second]; }
+
+  void add(const float* a, const float* b) {
+    a += A::at(row, layer * DEPTH), b += B::at(column, layer * DEPTH);
+    if constexpr (Op::USES_TF32) {
+#pragma unroll
+      for (int k = 0; k < DEPTH; k += 8) add_eight_in_tf32(a + A::at(0, k), b + B::at(0, k));
+    } else {
+#pragma unroll 8
+      for (int k = 0; k < DEPTH; ++k) add_one(a + A::at(0, k), b + B::at(0, k));
+    }
+  }
+
+  void add_eight_in_tf32(const float* a, const float* b) {
+    unsigned left[DOWN][2], right[ACROSS][2];
+    A::read(a, left), B::read(b, right);
+#pragma unroll
+    for (int i = 0; i < DOWN; i += 2) {
+      const unsigned rows[4] = {left[i][0], left[i + 1][0], left[i][1], left[i + 1][1]};
+#pragma unroll
+      for (int j = 0; j < ACROSS; ++j) multiply_tf32(sums[i / 2][j], rows, right[j]);
+    }
+  }
+
+  void add_one(const float* a, const float* b) {
+#pragma unroll
+    for (int i = 0; i < DOWN; ++i) {
+      const float left = a[A::at(A::place(i, group), 0)];
+#pragma unroll
+      for (int j = 0; j < ACROSS * 2; ++j)
+        sum(i, j / 2, j % 2) += left * b[B::at(B::place(j / 2, pair + j % 2), 0)];
+    }
+  }
+
+  // To [WARPS_K, TILE_M, PITCH].
+  void spill(float* shared) {
+    constexpr int W = B::WOVEN;
+#pragma unroll
+    for (int i = 0; i < DOWN; ++i) {
+      float* line = shared + (layer * Op::TILE_M + row + A::place(i, group)) * PITCH + column;
+#pragma unroll
+      for (int j = 0; j < ACROSS; j += W)
+        if constexpr (W == 1) {
+          Pack<2>{{sum(i, j, 0), sum(i, j, 1)}}.store(line + B::place(j, pair));
+        } else {
+          Pack<W>::of([&](int w) { return sum(i, j + w, 0); }).store(line + B::place(j, pair));
+          Pack<W>::of([&](int w) { return sum(i, j + w, 1); }).store(line + B::place(j, pair + 1));
+        }
+    }
+  }
+};

@@ -1,0 +1,50 @@
+"""Launches with the attributes that CuPy has no words for, through the driver's own library."""
+
+import ctypes
+import sys
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+from trainnet.backends.cuda.kernel import THREADS
+from trainnet.backends.cuda.stages import Stage
+
+_COOPERATIVE, _PROGRAMMATIC_SERIALIZATION = 2, 6  # values of CUlaunchAttributeID
+
+
+class _Attribute(ctypes.Structure):
+    _fields_ = (("id", ctypes.c_int), ("value", ctypes.c_int64 * 8))
+
+
+class _Configuration(ctypes.Structure):
+    _fields_ = (
+        ("grid", ctypes.c_uint * 3),
+        ("block", ctypes.c_uint * 3),
+        ("shared_bytes", ctypes.c_uint),
+        ("stream", ctypes.c_void_p),
+        ("attributes", ctypes.POINTER(_Attribute)),
+        ("attribute_count", ctypes.c_uint),
+    )
+
+
+@cache
+def _launch_kernel() -> Any:
+    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1").cuLaunchKernelEx
+
+
+def prepare(function: int, stage: Stage, stream: int, overlaps: bool) -> Callable[[], int]:
+    """Calling the result launches the stage, and gives the driver's status. With `overlaps`, the
+    launch is set up while the one before it ends, which saves a quarter of a microsecond."""
+    kind = _COOPERATIVE if stage.is_cooperative else _PROGRAMMATIC_SERIALIZATION
+    configuration = _Configuration(
+        grid=(stage.blocks, 1, 1),
+        block=(THREADS, 1, 1),
+        shared_bytes=stage.shared_bytes,
+        stream=stream,
+        attributes=ctypes.pointer(_Attribute(kind, (1,))),
+        attribute_count=stage.is_cooperative or overlaps,
+    )
+    values = [ctypes.pointer(ctypes.c_int64(value)) for value in stage.arguments()]
+    arguments = (ctypes.POINTER(ctypes.c_int64) * len(values))(*values)
+    handle = ctypes.c_void_p(function)
+    return partial(_launch_kernel(), ctypes.pointer(configuration), handle, arguments, None)

@@ -1,0 +1,130 @@
+"""Chooses the tiles of a matrix product, and whether its depth is split across blocks."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from trainnet.backends.cuda.kernel import THREADS, WARP, Target, ceil_div
+
+# A block's tile, and its warps along the rows and the columns. Those left over share the depth.
+SHAPES = (
+    (128, 128, 2, 2),
+    (256, 64, 4, 2),
+    (128, 64, 2, 2),
+    (64, 128, 1, 4),
+    (256, 32, 4, 1),
+    (64, 64, 1, 2),
+    (64, 64, 2, 4),
+    (32, 32, 1, 1),
+    (32, 128, 1, 4),
+    (64, 16, 2, 1),
+    (128, 128, 2, 4),
+    (128, 64, 4, 2),
+    (64, 128, 2, 4),
+    (256, 32, 8, 1),
+    (128, 32, 4, 1),
+    (128, 16, 8, 1),
+    (64, 64, 2, 2),
+    (64, 32, 2, 1),
+    (64, 32, 4, 2),
+    (32, 64, 1, 2),
+    (32, 64, 2, 4),
+    (32, 32, 2, 2),
+    (32, 16, 2, 1),
+    (16, 128, 1, 8),
+    (16, 64, 1, 4),
+    (16, 32, 1, 2),
+    (16, 16, 1, 1),
+)
+_SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sizes:
+    """C [rows, columns] = A [rows, depth] @ B [depth, columns]."""
+
+    rows: int
+    columns: int
+    depth: int
+    # Floats in each load, and whether they are neighbours in depth.
+    a_vector: int
+    b_vector: int
+    a_along_depth: bool
+    b_along_depth: bool
+    is_windowed: bool = False  # A's addresses take some arithmetic
+
+
+@dataclass(frozen=True)
+class Tiling:
+    rows: int
+    columns: int
+    warps_down: int
+    warps_across: int
+    depth: int  # of one step
+    steps: int  # in each split
+    splits: int
+
+    @property
+    def warps(self) -> tuple[int, int, int]:
+        down, across = self.warps_down, self.warps_across
+        return down, across, THREADS // WARP // (down * across)
+
+    @property
+    def stages(self) -> int:
+        """Steps whose tiles are in shared memory at once."""
+        return min(self.steps, 3 if (self.rows + self.columns) * self.depth > 4096 else 4)
+
+    @property
+    def is_heavy(self) -> bool:
+        return self.rows * self.columns * self.warps[2] > 64 * THREADS
+
+    def blocks(self, sizes: Sizes) -> int:
+        tiles = ceil_div(sizes.rows, self.rows) * ceil_div(sizes.columns, self.columns)
+        return tiles * self.splits
+
+    def shared_floats(self, sizes: Sizes) -> int:
+        step = sum(
+            extent * (self.depth + 4) if is_along else (extent + 8) * self.depth
+            for extent, is_along in (
+                (self.rows, sizes.a_along_depth),
+                (self.columns, sizes.b_along_depth),
+            )
+        )
+        return max(self.stages * step, self.warps[2] * self.rows * (self.columns + 8) + THREADS)
+
+
+def tilings(sizes: Sizes, target: Target) -> Iterator[Tiling]:
+    for rows, columns, down, across in SHAPES:
+        least = 8 * THREADS // WARP // (down * across)
+        most = 32 if rows + columns > 96 else 64 if rows + columns > 48 else 128
+        step = next(
+            size for size in (16, 32, 64, 128) if size >= max(least, min(sizes.depth, most))
+        )
+        total = ceil_div(sizes.depth, step)
+        for steps in sorted({ceil_div(total, splits) for splits in _SPLITS}):
+            tiling = Tiling(rows, columns, down, across, step, steps, ceil_div(total, steps))
+            if 4 * tiling.shared_floats(sizes) <= target.shared_bytes:
+                yield tiling
+
+
+def cycles(sizes: Sizes, tiling: Tiling, target: Target) -> float:
+    down, across, _ = tiling.warps
+    vector = min(sizes.a_vector, sizes.b_vector)
+    loads = (tiling.rows + tiling.columns) * tiling.depth * (0.05 + 0.2 / vector)
+    operands = (tiling.rows * across + tiling.columns * down) * tiling.depth / 32
+    multiplies = tiling.rows * tiling.columns * tiling.depth
+    step = loads + (
+        operands + multiplies / 500 if target.use_tf32 else 4 * operands + multiplies / 128
+    )
+    stores = tiling.rows * tiling.columns * 0.25
+    busy = ceil_div(tiling.blocks(sizes), target.multiprocessors) * (
+        tiling.steps * step + stores + 200
+    )
+    waiting = tiling.steps * 150
+    sums = 3500 + tiling.splits * sizes.rows * sizes.columns / 500 if tiling.splits > 1 else 0
+    return busy + waiting + sums
+
+
+@cache
+def choose(sizes: Sizes, target: Target) -> Tiling:
+    return min(tilings(sizes, target), key=lambda tiling: cycles(sizes, tiling, target))
