@@ -11,13 +11,24 @@ import numpy as np
 from trainnet.backends.interface import Array, Backend, Buffer, Program
 from trainnet.backends.native import host
 from trainnet.backends.native.fusion import fuse
-from trainnet.backends.native.loader import ABANDONED, GIVE_WAY, ROW_CELLS, Compiled, loader
+from trainnet.backends.native.loader import Compiled, Entry, loader
+from trainnet.backends.native.team import (
+    ABANDONED,
+    ARRIVALS,
+    CLAIMS,
+    GIVE_WAY,
+    LINE_CELLS,
+    MOST_PIECES,
+    ROW_CELLS,
+    TURN,
+)
 from trainnet.backends.ops import ITEM_BYTES, Op
 from trainnet.netcfg.errors import counted
 from trainnet.netcfg.geometry import Precision
 
 _OVERREAD = 128  # bytes past a buffer's end that a kernel may load, and then ignores
 _CYCLES_PER_WORKER = 100_000  # with less to do in a step, a thread costs more than it saves
+_CYCLES_PER_PIECE = 100_000
 _RUNNER = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 7)
 
 
@@ -56,9 +67,7 @@ class NativeBackend(Backend):
         return fuse(ops)
 
     def workers_for(self, ops: Sequence[Op]) -> int:
-        values = sum(tensor.size for op in ops for tensor in op.tensors().values() if op.layer)
-        cycles = sum(op.multiplies for op in ops) // 12 + values // 4
-        return max(min(self.threads, cycles // _CYCLES_PER_WORKER), 1)
+        return max(min(self.threads, sum(map(_cycles, ops)) // _CYCLES_PER_WORKER), 1)
 
     def _compile(
         self, ops: Sequence[Op], buffers: Mapping[str, Buffer], precision: Precision
@@ -67,7 +76,7 @@ class NativeBackend(Backend):
         runner, *compiled = self._machine_code([None, *ops])
         workers = self.workers_for(ops)
         scratch = [
-            {name: size * (workers if each else 1) for name, size, each in kernels.scratch}
+            {name: size * (1 if each == "op" else workers) for name, size, each in kernels.scratch}
             for kernels in compiled
         ]
         kept = {
@@ -83,7 +92,7 @@ class NativeBackend(Backend):
         )
         buffers = {**buffers, **{name: self.allocate(size) for name, size in kept.items()}}
         rows: list[list[int]] = []
-        team = self.allocate(GIVE_WAY + 1, "int64")
+        team = self.allocate(CLAIMS + workers * LINE_CELLS, "int64")
         held: list[Buffer] = []
         for op, kernels, own in zip(ops, compiled, self.place_scratch(scratch), strict=True):
             bound = {field: buffers[tensor.name] for field, tensor in op.tensors().items()}
@@ -91,8 +100,8 @@ class NativeBackend(Backend):
             held += bound.values()
             for entry in kernels.entries:
                 pointers = [bound[name].address if name in bound else 0 for name in entry.pointers]
-                unused = [0] * (ROW_CELLS - 1 - len(pointers))
-                rows.append([loader().address(entry), *pointers, *unused])
+                row = [loader().address(entry), _pieces(op, entry, workers), entry.meets, *pointers]
+                rows.append(row + [0] * (ROW_CELLS - len(row)))
         return NativeProgram(loader().address(runner.entries[0]), rows, workers, team, held)
 
     def place_scratch(self, scratch: list[dict[str, int]]) -> list[dict[str, Buffer]]:
@@ -115,6 +124,17 @@ class NativeBackend(Backend):
             loader().get(op)
         self.report_compiling(len(missing), len(missing))
         return [loader().get(op) for op in ops]
+
+
+def _cycles(op: Op) -> int:
+    values = sum(tensor.size for tensor in op.tensors().values()) if op.layer else 0
+    return op.multiplies // 12 + values // 4
+
+
+def _pieces(op: Op, entry: Entry, threads: int) -> int:
+    """For each thread. With several, one on a faster core can take over some of another's."""
+    worthwhile = min(entry.shares, _cycles(op) // _CYCLES_PER_PIECE)
+    return max(min(worthwhile // threads, MOST_PIECES), 1)
 
 
 def _largest_sum(scratch: list[dict[str, int]]) -> int:
@@ -140,7 +160,7 @@ class NativeProgram(Program):
     def run(self, times: int = 1) -> None:
         job = np.array([len(self._table), times], np.int64)
         pointers = self._table.ctypes.data, job.ctypes.data, self._team.ctypes.data
-        self._team[0] = 0
+        self._team[ARRIVALS:] = 0
 
         def work(worker: int) -> None:
             self._runner(0, 0, worker, self.workers, *pointers)
@@ -151,7 +171,8 @@ class NativeProgram(Program):
                 started.append(self._threads.submit(work, worker))
             work(0)
         except BaseException:
-            self._team[0] = ABANDONED  # or the others would wait for this thread forever
+            self._team[[ARRIVALS, TURN]] = ABANDONED  # or the others might wait for this thread
             raise
         finally:
-            wait(started)
+            if started:
+                wait(started)

@@ -10,12 +10,14 @@ from functools import cached_property
 
 from trainnet.backends.native.kernel import LINE, Scratch, ceil_div, even_block, round_up
 from trainnet.backends.native.product import ROW_BLOCK, Product, best_tile
-from trainnet.backends.native.vectors import LANES, Code, Cursor, Index, zero
+from trainnet.backends.native.vectors import LANES, LONG, Code, Cursor, Index, zero
 
 _DEPTH_BLOCK = 256
 _FETCH_AHEAD = 16  # rows of a transposed A
 _B_FLOATS = 48 * 1024
-_COLUMNS_EACH = 128  # with fewer for each worker, they divide the rows as well
+_PACKING_ROWS = 24  # packing B takes as long as multiplying it by this many
+_READING_COLUMNS = 32  # likewise, fetching A and sharing cache lines of C with a neighbour
+_SHARE_ROWS, _SHARE_COLUMNS = 512, 128  # in a cell this large, neither matters much
 
 Span = tuple[Index, Index]  # start and stop
 
@@ -65,20 +67,31 @@ class Blocked:
     @property
     def scratch(self) -> Scratch:
         a_size = self._a_stride * self._copies_a
-        return Scratch("blocks", self._product.depth * (self._column_block + a_size), each=True)
+        return Scratch("blocks", self._product.depth * (self._column_block + a_size), each="thread")
 
-    def _shares(self, code: Code) -> tuple[Span, Span]:
-        """This worker's rows and columns: a cell of a grid that has one for every worker."""
+    def passing_c(self, name: str) -> Scratch:
+        """Room for a C that only `finish` reads: a block of rows, if one pass completes them."""
+        if self._product.depth < self.depth:
+            return Scratch(name, self.rows * self.columns)
+        return Scratch(name, self._row_block * self.columns, each="thread")
+
+    @property
+    def shares(self) -> int:
+        return max(self.rows // _SHARE_ROWS, 1) * max(self.columns // _SHARE_COLUMNS, 1)
+
+    def _cell(self, code: Code) -> tuple[Span, Span]:
+        """This worker's rows and columns, in the grid whose largest cell costs least. Workers that
+        divide the rows each pack the same B; those that divide the columns each read the same A."""
         tall, wide = self._product.tile_rows, self._product.panels.width
-        # Workers that divide the rows each pack all of B; those that divide columns read all of A.
-        most = max(self.columns // min(_COLUMNS_EACH, max(self.rows // 4, wide)), 1)
-        if self.rows >= 8 * self.columns:
-            most = 1
-        best = code.stack(1).as_integers()
-        for count in code.range(1, code.workers.at_most(most) + 1):
-            with code.when((code.workers % count).equals(0)):
-                best.set_number(0, count)
-        across = best.number(0)
+        tiles, panels = ceil_div(self.rows, tall), ceil_div(self.columns, wide)
+        grids = code.stack(1, LONG)  # the cost above the count of cells across, so both compare
+        grids.set_number(0, 1 << 62)
+        for count in code.range(1, code.workers.at_most(panels) + 1):
+            rows = ((tiles - 1) // (code.workers // count) + 1) * tall
+            columns = ((panels - 1) // count + 1) * wide
+            cost = (rows + _PACKING_ROWS) * (columns + _READING_COLUMNS)
+            grids.set_number(0, grids.number(0).at_most(cost * (panels + 1) + count))
+        across = grids.number(0) % (panels + 1)
         return (
             code.share(self.rows, tall, code.worker // across, code.workers // across),
             code.share(self.columns, wide, code.worker % across, across),
@@ -94,17 +107,18 @@ class Blocked:
         bias: Cursor | None = None,
         depths: Span | None = None,
         b_sums: Cursor | None = None,
-        finish: Callable[[Index, Index], None] | None = None,
+        finish: Callable[[Cursor, Index, Index], None] | None = None,
+        keeps_c: bool = True,
     ) -> None:
         """A share of C; or with `depths`, all of C over that share of the depth.
 
-        `b_sums` gets B's column totals. `finish(offset, count)` is called on each stretch of C
-        when it is complete, and still in the cache.
+        `b_sums` gets B's column totals. `finish(values, offset, count)` is called on each stretch
+        of C when it is complete, and still in the cache. Without `keeps_c`, `c` is a `passing_c`.
         """
         code, product, panels = a.code, self._product, self._product.panels
         origin = code.index(0)
         whole = (origin, code.index(self.rows)), (origin, code.index(self.columns))
-        rows, columns = whole if depths else self._shares(code)
+        rows, columns = whole if depths else self._cell(code)
         start, stop = depths or (origin, code.index(self.depth))
         is_split = bool(depths) or product.depth < self.depth
         for left, width in code.blocks(*columns, self._column_block):
@@ -119,10 +133,11 @@ class Blocked:
                     with code.when(sums_b):
                         product.b_layout.sum_columns(packed, depth, span, b_sums)
                 for top, count, a_part in self._row_blocks(a, blocks, rows, level, depth):
+                    c_part = c + top * self.columns if keeps_c or is_split else c
                     product(
                         a_part,
                         packed,
-                        c + top * self.columns,
+                        c_part,
                         bias=bias,
                         adds=is_split and level > start,
                         rows=count,
@@ -131,8 +146,9 @@ class Blocked:
                     )
                     if finish:
                         with code.when((level + depth).equals(stop)):
-                            for row in code.range(top, top + count):
-                                finish(row * self.columns + left, width)
+                            for row in code.range(0, count):
+                                at = row * self.columns + left
+                                finish(c_part + at, top * self.columns + at, width)
 
     def _b_block(
         self, b: Cursor, blocks: Cursor, level: Index, depth: Index, left: Index, width: Index

@@ -15,10 +15,10 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from trainnet.backends.native import runner
 from trainnet.backends.native.host import processor
-from trainnet.backends.native.kernel import Kernel, ScalarKernel, Scratch, whole_lines
+from trainnet.backends.native.kernel import Each, Kernel, ScalarKernel, Scratch, whole_lines
 from trainnet.backends.native.kernels import build
 from trainnet.backends.native.loader import Compiled, Entry
-from trainnet.backends.native.vectors import FLOAT, INT, LONG, Code, Cursor
+from trainnet.backends.native.vectors import FLOAT, INT, LONG, Code, Cursor, Index
 from trainnet.backends.ops import Op
 
 _ELEMENTS = {"float32": FLOAT, "int32": INT, "int64": LONG}
@@ -29,7 +29,8 @@ class _Memory:
     """What one of a kernel's pointers leads to."""
 
     dtype: str = "float32"
-    stride: int = 0  # from one worker's to the next
+    stride: int = 0  # from one thread's or worker's to the next
+    each: Each = "op"
     is_null: bool = False
 
 
@@ -37,7 +38,9 @@ def compile_op(op: Op, key: str) -> Compiled:
     parts = list(build(op))
     scratch = [part for part in parts if isinstance(part, Scratch)]
     memory = {name: _Memory(tensor.dtype) for name, tensor in op.tensors().items()}
-    memory |= {part.name: _Memory(stride=whole_lines(part.size) * part.each) for part in scratch}
+    memory |= {
+        part.name: _Memory(stride=whole_lines(part.size), each=part.each) for part in scratch
+    }
     memory["team"] = _Memory("int64")
     entries = []
     for number, kernel in enumerate(part for part in parts if isinstance(part, Kernel)):
@@ -50,7 +53,7 @@ def compile_op(op: Op, key: str) -> Compiled:
         translate = _through_numba if is_scalar else _emitted
         with global_compiler_lock:
             symbol, machine_code = translate(kernel.function, symbol, pointees)
-        entries.append(Entry(symbol, names, machine_code))
+        entries.append(Entry(symbol, names, machine_code, kernel.shares, kernel.meets))
     return Compiled(entries, [(part.name, whole_lines(part.size), part.each) for part in scratch])
 
 
@@ -85,8 +88,10 @@ def _emitted(
     builder.branch(body)
     builder.position_at_end(body)
     code = Code(builder, *emitted.args[2:4])
+    thread = Index(code, builder.load(builder.inttoptr(emitted.args[0], LONG.as_pointer())))
+    places = {"op": code.index(0), "thread": thread, "worker": code.worker}
     cursors = [
-        Cursor(code, pointer, element, is_null=memory.is_null) + code.worker * memory.stride
+        Cursor(code, pointer, element, is_null=memory.is_null) + places[memory.each] * memory.stride
         for pointer, element, memory in zip(emitted.args[4:], elements, pointees, strict=True)
     ]
     function(code, *cursors)

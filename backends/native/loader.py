@@ -14,12 +14,9 @@ from llvmlite import binding as llvm
 
 from trainnet.backends.cache import KernelCache, digest
 from trainnet.backends.native.host import processor
+from trainnet.backends.native.kernel import Each
 from trainnet.backends.ops import Op
 from trainnet.netcfg import geometry
-
-ROW_CELLS = 16  # in a program's table: a kernel's address, then its pointers
-ABANDONED = 1 << 62  # a barrier count that tells every thread to stop
-GIVE_WAY = 8  # among a team's cells, a cache line after that count
 
 
 @dataclass(frozen=True)
@@ -27,21 +24,26 @@ class Entry:
     symbol: str
     pointers: list[str]  # names of fields and scratch
     machine_code: bytes
+    shares: int = 0  # these two are the kernel's
+    meets: bool = False
 
 
 @dataclass(frozen=True)
 class Compiled:
     entries: list[Entry]
-    scratch: list[tuple[str, int, bool]]  # name, size, one for each worker
+    scratch: list[tuple[str, int, Each]]  # name, size, and who has one
 
     def to_bytes(self) -> bytes:
-        entries = [(e.symbol, e.pointers, b64encode(e.machine_code).decode()) for e in self.entries]
+        entries = [
+            (e.symbol, e.pointers, b64encode(e.machine_code).decode(), e.shares, e.meets)
+            for e in self.entries
+        ]
         return json.dumps([entries, self.scratch]).encode()
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> "Compiled":
         entries, scratch = json.loads(stored)
-        return cls([Entry(s, pointers, b64decode(code)) for s, pointers, code in entries], scratch)
+        return cls([Entry(s, p, b64decode(code), *rest) for s, p, code, *rest in entries], scratch)
 
 
 @cache

@@ -1,28 +1,74 @@
-"""The loop that each thread runs: every kernel of a program in turn, with a barrier between."""
+"""The loop that each thread runs: every kernel of a program in turn.
+
+A kernel is cut into pieces in advance, so its results do not depend on who runs them. A thread
+runs its own pieces, and then any that others have not begun. The next kernel starts when the
+pieces are done, not when the threads have arrived, so one that lost its core holds nobody up.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from llvmlite import ir
 
-from trainnet.backends.native.barrier import is_abandoned, wait_for_all
+from trainnet.backends.native.barrier import change, current, wait_until
 from trainnet.backends.native.host import processor
-from trainnet.backends.native.loader import ROW_CELLS
-from trainnet.backends.native.vectors import INT, LONG, Code, Cursor
+from trainnet.backends.native.team import (
+    ABANDONED,
+    ADDRESS,
+    CLAIMS,
+    FINISHED,
+    LINE_CELLS,
+    MEETS,
+    MOST_PIECES,
+    PIECES,
+    POINTERS,
+    ROW_CELLS,
+    TURN,
+)
+from trainnet.backends.native.vectors import INT, LONG, Code, Cursor, Index
 
 _FLUSH_DENORMALS = 0x8040  # in x86's MXCSR; a denormal costs a hundred cycles there
 _BYTES = ir.IntType(8).as_pointer()
 
 
-def _call(code: Code, row: Cursor) -> None:
+def _call(row: Cursor, piece: Index, pieces: Index) -> None:
     """Numba's convention: a result slot and an exception slot, then the arguments. Every kernel
-    is given all the cells of its row; C's conventions let it ignore those that it lacks."""
-    builder = code.builder
-    address, *pointers = (builder.load((row + cell).pointer) for cell in range(ROW_CELLS))
-    unused = builder.ptrtoint(code.stack(2, LONG).pointer, LONG)
-    arguments = [unused, unused, code.worker.ir, code.workers.ir, *pointers]
+    is given all the cells of its row; C's conventions let it ignore those that it lacks.
+    The result slot brings it the thread's number."""
+    code, builder = row.code, row.code.builder
+    pointers = [row.number(cell).ir for cell in range(POINTERS, ROW_CELLS)]
+    slot = code.slot(LONG, 2)
+    builder.store(code.worker.ir, slot)
+    arguments = [*[builder.ptrtoint(slot, LONG)] * 2, piece.ir, pieces.ir, *pointers]
     signature = ir.FunctionType(INT, [LONG] * len(arguments))
-    builder.call(builder.inttoptr(address, signature.as_pointer()), arguments)
+    builder.call(builder.inttoptr(row.number(ADDRESS).ir, signature.as_pointer()), arguments)
+
+
+def _run_unclaimed(team: Cursor, row: Cursor, turn: Index, owner: Index) -> None:
+    code, each = team.code, row.number(PIECES)
+    claims, first = team + (owner * LINE_CELLS + CLAIMS), turn * MOST_PIECES
+    for _ in code.range(0, each):  # a claim fails only when another has succeeded
+        seen = current(claims)
+        piece = (seen - first).at_least(0)
+        with code.when(piece < each):
+            swap = code.builder.cmpxchg(claims.pointer, seen.ir, (first + piece + 1).ir, "acquire")
+            with code.when(Index(code, code.builder.extract_value(swap, 1))):
+                _call(row, owner * each + piece, code.workers * each)
+                with code.when(change(team + FINISHED, "add", 1).equals(code.workers * each - 1)):
+                    change(team + FINISHED, "xchg", 0)
+                    change(team + TURN, "max", turn + 1)
+
+
+def _take_turn(team: Cursor, row: Cursor, turn: Index) -> None:
+    code = team.code
+
+    def lend_a_hand() -> None:
+        with code.when(row.number(MEETS).equals(0)):
+            for other in code.range(code.worker + 1, code.worker + code.workers):
+                _run_unclaimed(team, row, turn, other % code.workers)
+
+    _run_unclaimed(team, row, turn, code.worker)
+    wait_until(team, TURN, turn + 1, lend_a_hand)
 
 
 @contextmanager
@@ -43,11 +89,14 @@ def run(code: Code, table: Cursor, job: Cursor, team: Cursor) -> None:
     rows, times = job.number(0), job.number(1)
     finish = code.builder.append_basic_block("finish")
     with _denormals_flushed(code):
-        for _ in code.range(0, times):
-            for row in code.range(0, rows):
-                _call(code, table + row * ROW_CELLS)
-                wait_for_all(team)
-                with code.when(is_abandoned(team)):
-                    code.builder.branch(finish)
+        for time in code.range(0, times):
+            for number in code.range(0, rows):
+                row = table + number * ROW_CELLS
+                with code.when(code.workers.equals(1)):
+                    _call(row, code.worker, code.workers)
+                with code.when(code.workers > 1):
+                    _take_turn(team, row, time * rows + number)
+                    with code.when(current(team + TURN) > ABANDONED - 1):
+                        code.builder.branch(finish)
         code.builder.branch(finish)
         code.builder.position_at_end(finish)

@@ -133,6 +133,9 @@ class Index:
     def __floordiv__(self, other: "Index | int") -> "Index":
         return self._apply("udiv", other)
 
+    def __rfloordiv__(self, other: int) -> "Index":
+        return self.code.index(other) // self
+
     def __mod__(self, other: "Index | int") -> "Index":
         return self._apply("urem", other)
 
@@ -366,7 +369,9 @@ class Cursor:
 
     def set_number(self, offset: Index | int, value: Index | int) -> None:
         builder = self.code.builder
-        builder.store(builder.trunc(self.code.index(value).ir, INT), (self + offset).pointer)
+        builder.store(
+            builder.trunc(self.code.index(value).ir, self.element), (self + offset).pointer
+        )
 
     def unless(self, condition: Index, other: "Cursor") -> "Cursor":
         chosen = self.code.builder.select(condition.ir, other.pointer, self.pointer)

@@ -36,7 +36,7 @@ class Windows:
 
     @property
     def scratch(self) -> Scratch:
-        return Scratch("padded", self.group * self.padded_size + LANES, each=True)
+        return Scratch("padded", self.group * self.padded_size + LANES, each="thread")
 
     @property
     def places(self) -> Axes:

@@ -71,7 +71,7 @@ def _summing(
                     sums[0] += first.value
                     sums[channels] += second.value
 
-    yield Scratch("partials", 2 * channels, each=True)
+    yield Scratch("partials", 2 * channels, each="worker")
     yield Kernel(kernel, bind)
 
 

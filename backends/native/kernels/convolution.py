@@ -63,10 +63,10 @@ def _direct(op: Convolution, pooling: Pooling | None) -> Parts:
     if windows.is_padded:
         yield windows.scratch
     if pooling:
-        yield Scratch("unpooled", windows.group * positions * outputs, each=True)
+        yield Scratch("unpooled", windows.group * positions * outputs, each="thread")
     yield Scratch("packed", product.panels.size)
     yield product.panels.packer("weight", "packed", transposes=False)
-    yield Kernel(kernel)
+    yield Kernel(kernel, shares=samples // windows.group)
 
 
 def backward(op: ConvolutionBackward) -> Parts:
@@ -109,7 +109,7 @@ def _input_gradient(op: ConvolutionBackward, windows: Windows) -> Parts:
 
     yield Scratch("transposed", extent(runs) * product.panels.size)
     yield product.panels.packer("weight", "transposed", transposes=True, matrices=extent(runs))
-    yield Kernel(kernel)
+    yield Kernel(kernel, shares=samples // windows.group)
 
 
 def _weight_gradient(op: ConvolutionBackward, windows: Windows) -> Parts:
@@ -141,7 +141,7 @@ def _weight_gradient(op: ConvolutionBackward, windows: Windows) -> Parts:
                 panels.sum_columns(b, rows, None, partials + inputs * outputs)
 
     if packs:
-        yield Scratch("packed", panels.size, each=True)
+        yield Scratch("packed", panels.size, each="thread")
     yield partial
     yield Kernel(kernel)
     yield combining(inputs, outputs, bool(op.dbias))

@@ -15,7 +15,11 @@ from trainnet.backends.native.kernels.activation import (
     activated,
     gate_in_place,
 )
-from trainnet.backends.native.kernels.partials import combining, gradient_partials, total_of
+from trainnet.backends.native.kernels.partials import (
+    combining,
+    gradient_partials,
+    total_of,
+)
 from trainnet.backends.native.kernels.update import Rule
 from trainnet.backends.native.product import best_tile, multiply_tile
 from trainnet.backends.native.vectors import (
@@ -61,13 +65,13 @@ def forward(op: Linear) -> Parts:
     def kernel(
         code: Code, x: Cursor, weight: Cursor, bias: Cursor, y: Cursor, blocks: Cursor
     ) -> None:
-        def finish(at: Index, count: Index) -> None:
-            activate_in_place(op, count, y + at)
+        def finish(values: Cursor, _: Index, count: Index) -> None:
+            activate_in_place(op, count, values)
 
         product(x, weight, y, blocks, bias=bias, finish=finish if op.activation else None)
 
     yield product.scratch
-    yield Kernel(kernel)
+    yield Kernel(kernel, shares=product.shares)
 
 
 def _streamed_forward(op: Linear) -> Parts:
@@ -103,7 +107,7 @@ def _streamed_forward(op: Linear) -> Parts:
                 total = total_of(own, rows * pitch)
                 out[0] = activated(op, total + shift[0] if op.bias else total)
 
-    yield Scratch("partials", rows * pitch, each=True)
+    yield Scratch("partials", rows * pitch, each="worker")
     yield Kernel(multiply)
     yield Kernel(combine)
 
@@ -119,13 +123,13 @@ def backward(op: LinearBackward) -> Parts:
         def kernel(
             code: Code, x: Cursor, dy: Cursor, weight: Cursor, dx: Cursor, blocks: Cursor
         ) -> None:
-            def finish(at: Index, count: Index) -> None:
-                gate_in_place(op, count, x + at, dx + at)
+            def finish(values: Cursor, at: Index, count: Index) -> None:
+                gate_in_place(op, count, x + at, values)
 
             product(dy, weight, dx, blocks, finish=finish if op.activation else None)
 
-        yield Scratch("dx_blocks", product.scratch.size, each=True)
-        yield Kernel(kernel, {"blocks": "dx_blocks"})
+        yield Scratch("dx_blocks", product.scratch.size, each="thread")
+        yield Kernel(kernel, {"blocks": "dx_blocks"}, shares=product.shares)
     if op.learns:
         yield from _weight_gradient(op)
 
@@ -157,22 +161,24 @@ def _weight_gradient(op: LinearBackward) -> Parts:
     ) -> None:
         rule = op.update and Rule(op.update, controls, weight, first, second, average)
 
-        def finish(start: Index, count: Index) -> None:
+        def finish(values: Cursor, start: Index, count: Index) -> None:
             assert rule
             for at, width in vectors_of(code, count):
-                rule.apply(start + at, width, dweight.narrowed(width)[start + at])
+                rule.apply(start + at, width, values.narrowed(width)[at])
 
-        product(x, dy, dweight, blocks, b_sums=dbias, finish=finish if rule else None)
+        product(
+            x, dy, dweight, blocks, b_sums=dbias, finish=finish if rule else None, keeps_c=not rule
+        )
 
     yield product.scratch
     if op.update:
-        yield Scratch("dweight", inputs * outputs)
+        yield product.passing_c("dweight")
     if op.dweight and rows >= 4 * max(inputs, 16):
         yield partial
         yield Kernel(by_rows)
         yield combining(inputs, outputs, bool(op.dbias))
     else:
-        yield Kernel(by_weights)
+        yield Kernel(by_weights, shares=product.shares)
 
 
 def _streamed_backward(op: LinearBackward) -> Parts:

@@ -6,7 +6,7 @@ from trainnet.backends.native.vectors import Code, Cursor, Lanes, Variable, alon
 
 def gradient_partials(inputs: int, outputs: int) -> Scratch:
     """A worker's sums: the weight's gradient, then a row for the bias's."""
-    return Scratch("partials", (inputs + 1) * outputs, each=True)
+    return Scratch("partials", (inputs + 1) * outputs, each="worker")
 
 
 def total_of(own: Cursor, size: int) -> Lanes:

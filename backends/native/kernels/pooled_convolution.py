@@ -140,8 +140,8 @@ def _weight_gradient(op: PooledConvolutionBackward, n: _Shapes) -> Parts:
                 for own, out in along(n.outputs, partials + n.outputs * filter_size, dbias):
                     out[0] = total_of(own, size)
 
-    yield Scratch("chosen", 2 * listed, each=True)
-    yield Scratch("partials", size, each=True)
+    yield Scratch("chosen", 2 * listed, each="thread")
+    yield Scratch("partials", size, each="worker")
     yield Kernel(multiply)
     yield Kernel(combine)
 
@@ -198,6 +198,6 @@ def _input_gradient(op: PooledConvolutionBackward, n: _Shapes) -> Parts:
             gate_in_place(op.convolution, windows.x_size, x + at, dx + at)
 
     yield Scratch("transposed", n.runs * panels.size)
-    yield Scratch("sorted_", n.pooled * n.pitch + LANES + lists * (1 + n.outputs), each=True)
+    yield Scratch("sorted_", n.pooled * n.pitch + LANES + lists * (1 + n.outputs), each="thread")
     yield panels.packer("weight", "transposed", transposes=True, matrices=n.runs)
-    yield Kernel(kernel)
+    yield Kernel(kernel, shares=n.samples)

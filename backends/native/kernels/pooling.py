@@ -114,7 +114,7 @@ def forward(op: Pooling) -> Parts:
         for x_start, y_start, length in _samples(op, lengths):
             pool_sample(op, x + x_start, y + y_start, choices + y_start, length)
 
-    yield Kernel(kernel)
+    yield Kernel(kernel, shares=op.x.shape[0])
 
 
 def backward(op: PoolingBackward) -> Parts:
@@ -147,4 +147,4 @@ def backward(op: PoolingBackward) -> Parts:
             if not tiles:
                 gate_in_place(op, x_size, x + x_start, dx + x_start)
 
-    yield Kernel(kernel)
+    yield Kernel(kernel, shares=op.x.shape[0])

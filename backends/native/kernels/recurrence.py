@@ -154,9 +154,11 @@ def forward(op: Recurrence) -> Parts:
                     copy(n.width, h + i * n.pitch, output(first + i))
 
     yield Scratch("packed", product.panels.size)
-    yield Scratch("states", n.group * (2 * n.pitch + n.wide_pitch), each=not n.is_divided)
+    yield Scratch(
+        "states", n.group * (2 * n.pitch + n.wide_pitch), each="op" if n.is_divided else "thread"
+    )
     yield product.panels.packer("weight", "packed", transposes=False)
-    yield Kernel(kernel)
+    yield Kernel(kernel, meets=n.is_divided)
 
 
 def backward(op: RecurrenceBackward) -> Parts:
@@ -234,6 +236,6 @@ def backward(op: RecurrenceBackward) -> Parts:
                     product(dsums, transposed, dh, rows=count, panels=span)
 
     yield Scratch("transposed", panels.size)
-    yield Scratch("states", size, each=not n.is_divided)
+    yield Scratch("states", size, each="op" if n.is_divided else "thread")
     yield panels.packer("weight", "transposed", transposes=True)
-    yield Kernel(kernel)
+    yield Kernel(kernel, meets=n.is_divided)

@@ -95,7 +95,7 @@ def accumulate(op: Accumulate) -> Parts:
 
 def clip_factor(op: ClipFactor) -> Parts:
     size = op.x.size
-    yield Scratch("norms", LINE, each=True)
+    yield Scratch("norms", LINE, each="worker")
 
     def measure(worker: int, workers: int, x: Pointer, norms: Pointer) -> None:
         start, stop = share(size, LINE, worker, workers)

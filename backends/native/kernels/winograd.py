@@ -100,7 +100,7 @@ class _Workbench:
 
     @staticmethod
     def scratch(name: str, pitch: int) -> Scratch:
-        return Scratch(name, (POINTS + 2) * pitch, each=True)
+        return Scratch(name, (POINTS + 2) * pitch, each="thread")
 
     def _cell(self, i: Index | int, j: Index | int) -> Cursor:
         return self.half_done + (i * SIDE + j) * self.pitch
@@ -216,11 +216,11 @@ def _convolving(
 
     yield Scratch("packed", height * width * panels.size + LINE)
     yield Scratch("filters", POINTS * filter_stride)
-    yield Scratch("points", (POINTS + 1) * stride, each=True)
+    yield Scratch("points", (POINTS + 1) * stride, each="thread")
     yield _Workbench.scratch("bench", pitch)
     yield panels.packer("weight", "packed", transposes=is_turned, matrices=height * width)
     yield Kernel(transform)
-    yield Kernel(convolve, bind)
+    yield Kernel(convolve, bind, shares=tiles // (4 * block))
 
 
 def forward(op: Convolution) -> Parts:
@@ -305,8 +305,8 @@ def _weight_gradient(op: ConvolutionBackward, inputs: _Images, outputs: _Images)
                 for own, out in along(outputs.channels, partials + POINTS * sums_stride, dbias):
                     out[0] = total_of(own, size)
 
-    yield Scratch("partials", size, each=True)
-    yield Scratch("sides", POINTS * (x_stride + dy_stride), each=True)
+    yield Scratch("partials", size, each="worker")
+    yield Scratch("sides", POINTS * (x_stride + dy_stride), each="thread")
     yield _Workbench.scratch("room", pitch)
     yield Kernel(multiply)
     yield Kernel(combine)
