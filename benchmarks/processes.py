@@ -1,11 +1,11 @@
-"""The native backend as whole processes. Needs a POSIX system.
+"""trainnet as whole processes. Needs a POSIX system.
 
-    python benchmarks/processes.py [cold] [fast] [real] [shared]
+    python benchmarks/processes.py [cold] [fast] [real] [shared] [--backend native|cuda]
 
 cold    seconds to compile each workload with an empty cache
 fast    `trainnet mnist fast` beside the same recipe in PyTorch: seconds, memory and accuracy
 real    a step of `trainnet train` on a terminal, validation included, beside the benchmark's step
-shared  two trainings at once on the same cores, beside one alone
+shared  two trainings at once on the same cores, beside one alone; only for native
 """
 
 import argparse
@@ -32,25 +32,25 @@ SPAWN = multiprocessing.get_context("spawn")
 ROUNDS = 3
 
 
-def timer_for(workload):
-    from trainnet.backends.native.backend import NativeBackend
+def timer_for(workload, backend):
+    from trainnet.training.devices import open_backend
     from trainnet.training.job import read_job
     from trainnet.training.timing import StepTimer
 
-    return StepTimer(read_job(path_of(workload), []), NativeBackend())
+    return StepTimer(read_job(path_of(workload), []), open_backend(backend))
 
 
-def seconds_to_compile(workload, home):
+def seconds_to_compile(workload, backend, home):
     os.environ["TRAINNET_HOME"] = home
     began = time.perf_counter()
-    timer_for(workload)
+    timer_for(workload, backend)
     return time.perf_counter() - began
 
 
-def cold():
+def cold(backend):
     for workload in names_in(WORKLOADS):
         with tempfile.TemporaryDirectory() as home, ProcessPoolExecutor(1, SPAWN) as pool:
-            seconds = pool.submit(seconds_to_compile, workload, home).result()
+            seconds = pool.submit(seconds_to_compile, workload, backend, home).result()
         print(f"cold {workload:14}{seconds:6.1f} s", flush=True)
 
 
@@ -68,28 +68,30 @@ def finished(command):
     return time.perf_counter() - began, peak, json.loads(output)
 
 
-def fast():
+def fast(backend):
+    script = [HERE / "mnist_fast_torch.py", HERE.parent / "data/mnist_files"]
     commands = {
-        "trainnet": [*TRAINNET, "mnist", "fast", "--json"],
-        "PyTorch": [sys.executable, HERE / "mnist_fast_torch.py", HERE.parent / "data/mnist_files"],
+        "trainnet": [*TRAINNET, "mnist", "fast", "--json", "--backend", backend],
+        "PyTorch": [sys.executable, *script, "cuda" if backend == "cuda" else "cpu"],
     }
     finished(commands["trainnet"])  # fills the cache
     rounds = [
         {name: finished(command) for name, command in commands.items()} for _ in range(ROUNDS)
     ]
     for name in commands:
-        seconds, peaks, (result, *_) = zip(*(done[name] for done in rounds), strict=True)
-        accuracy = result["test"]["accuracy"] if name == "trainnet" else result
-        print(
-            f"fast {name:14}{median(seconds):6.2f} s{max(peaks):6.0f} MB{accuracy:8.2%}", flush=True
-        )
+        seconds, peaks, results = zip(*(done[name] for done in rounds), strict=True)
+        training = median(result["train_seconds"] for result in results)
+        line = f"fast {name:14}{median(seconds):6.2f} s{max(peaks):6.0f} MB"
+        print(f"{line}{results[0]['test']['accuracy']:8.2%}, trains {training:.3f} s", flush=True)
 
 
-def seconds_on_a_terminal(config, settings):
-    """For a step, from the end of the first epoch to the end of the last."""
+def seconds_on_a_terminal(config, backend, settings):
+    """For a step, from the end of the first epoch to the end of the last; and for a step of the
+    same run's `train_seconds`, which leaves out scores, files and the bar."""
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 100))
-    command = [*TRAINNET, "train", config, "--json", *(f"--set={item}" for item in settings)]
+    command = [*TRAINNET, "train", config, "--json", "--backend", backend]
+    command += [f"--set={item}" for item in settings]
     with tempfile.TemporaryDirectory() as folder:
         running = subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=theirs)
         os.close(theirs)
@@ -98,28 +100,31 @@ def seconds_on_a_terminal(config, settings):
             while shown := terminal.read(1 << 16):
                 ends += [time.perf_counter()] * len(re.findall(rb"loss \S+ +validation \d", shown))
         result = json.loads(running.communicate()[0])
-    epochs = result["epochs"]
-    return (ends[-1] - ends[0]) / (result["steps"] * (epochs - 1) / epochs)
+    epochs, steps = result["epochs"], result["steps"]
+    return (ends[-1] - ends[0]) / (steps * (epochs - 1) / epochs), result["train_seconds"] / steps
 
 
-def real():
+def real(backend):
     from trainnet.training.timing import microseconds
 
-    for workload, settings in {
-        "seed-conv": ["data.source=mnist", "train.epochs=2"],
-        "lenet": ["data.source=mnist", "train.epochs=2"],
-        "seed-bilstm": ["data={source: mackey_glass, window: 10}", "train.epochs=100"],
-    }.items():
-        timer, ratios = timer_for(workload), []
-        for _ in range(ROUNDS):
-            ours = seconds_on_a_terminal(path_of(workload).resolve(), settings) * 1e6
-            ratios.append((ours / microseconds(timer.train, 2), ours))
-        ratio, ours = sorted(ratios)[ROUNDS // 2]
-        print(f"real {workload:14}{ours:10,.1f} us, {ratio:.2f} of the benchmark's", flush=True)
+    mnist = ["data.source=mnist", f"train.epochs={40 if backend == 'cuda' else 2}"]
+    series = ["data={source: mackey_glass, window: 10}", "train.epochs=100"]
+    for workload, settings, rounds in [
+        ("seed-conv", mnist, ROUNDS),
+        ("lenet", mnist, ROUNDS),
+        ("seed-bilstm", series, 3 * ROUNDS),
+    ]:
+        timer, figures = timer_for(workload, backend), []
+        for _ in range(rounds):
+            ours, inner = seconds_on_a_terminal(path_of(workload).resolve(), backend, settings)
+            figures.append((ours * 1e6, ours * 1e6 / microseconds(timer.train, 2), ours / inner))
+        micros, ratio, own = map(median, zip(*figures, strict=True))
+        line = f"real {workload:14}{micros:10,.1f} us, {ratio:.2f} of the benchmark's"
+        print(f"{line}, {own:.2f} of its own train_seconds", flush=True)
 
 
 def train_when_told(pipe, workload):
-    timer = timer_for(workload)
+    timer = timer_for(workload, "native")
     timer.train(1)
     pipe.send("ready")
     while steps := pipe.recv():
@@ -134,8 +139,8 @@ def seconds_together(pipes, steps):
     return max(pipe.recv() for pipe in pipes)
 
 
-def shared():
-    for workload in names_in(WORKLOADS):
+def shared(backend):
+    for workload in names_in(WORKLOADS) if backend == "native" else ():
         pipes, theirs = zip(SPAWN.Pipe(), SPAWN.Pipe(), strict=True)
         for pipe in theirs:
             SPAWN.Process(target=train_when_told, args=(pipe, workload)).start()
@@ -158,8 +163,10 @@ def main():
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("parts", nargs="*", default=[*parts])
-    for name in parser.parse_args().parts:
-        parts[name]()
+    parser.add_argument("--backend", choices=["native", "cuda"], default="native")
+    options = parser.parse_args()
+    for name in options.parts:
+        parts[name](options.backend)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,8 @@
 
     python benchmarks/threads.py
 
-The counts take turns, and each one's median is reported, with its speed-up over one thread.
+The counts take turns. Each one's median is reported, with the median of its speed-up over one
+thread in the same round.
 Beside it is the speed-up of bare multiplies, which is all that the cores themselves give.
 """
 
@@ -44,12 +45,12 @@ def measure(workload, options):
         {key: seconds_a_step(run, steps[key]) for key, run in runs.items()}
         for _ in range(options.rounds)
     ]
-    medians = {key: statistics.median(times[key] for times in rounds) for key in runs}
     for threads in options.threads:
         ours, bare = (
-            medians[kind, options.threads[0]] / medians[kind, threads] for kind in ("step", "floor")
+            statistics.median(t[kind, options.threads[0]] / t[kind, threads] for t in rounds)
+            for kind in ("step", "floor")
         )
-        micros = medians["step", threads] * 1e6
+        micros = statistics.median(times["step", threads] for times in rounds) * 1e6
         line = f"{workload:14}{threads:4} ({used[threads]:2} used){micros:12,.1f}{ours:7.2f}x"
         print(f"{line}   bare multiplies {bare:5.2f}x", flush=True)
 

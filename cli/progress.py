@@ -17,6 +17,7 @@ from trainnet.training.loop import Listener
 
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
 _LINES = 40  # epochs that get a line of their own; a longer run shows every few
+_DRAW_SECONDS = 0.1  # between two updates of the bar, or two batches of lines
 
 
 class Progress(Listener):
@@ -26,6 +27,8 @@ class Progress(Listener):
         self._bar: tqdm[NoReturn] | None = None
         self._has_announced = False
         self._first_step = 0
+        self._lines: list[tuple[str, str]] = []  # of epochs, not yet shown
+        self._bar_due = self._lines_due = 0.0
         self.folder: Path | None = None  # once training has begun
         self._handlers: dict[signal.Signals, object] = {}
 
@@ -49,6 +52,7 @@ class Progress(Listener):
         )
 
     def _close(self) -> None:
+        self._show_lines()
         if self._bar is not None:
             self._bar.close()
         self._bar = None
@@ -68,6 +72,7 @@ class Progress(Listener):
         summaries.fetching(place)
 
     def warned(self, warning: Diagnostic) -> None:
+        self._show_lines()
         output.report([warning])
 
     def shared(self, ranks: int, rows: int, route: str) -> None:
@@ -101,11 +106,14 @@ class Progress(Listener):
 
     def stepped(self, step: int, samples: int, loss: float) -> None:
         self._samples += samples
-        if self._bar is not None:
+        if self._lines and perf_counter() >= self._lines_due:
+            self._show_lines()
+        if self._bar is not None and perf_counter() >= self._bar_due:
             epoch = (step - 1) // self._course.steps_per_epoch + 1
             self._bar.set_description_str(f"epoch {epoch}/{self._course.epochs}", refresh=False)
             self._bar.set_postfix_str(f"loss {loss:.4g}, {self._speed()}", refresh=False)
             self._bar.update(step - self._bar.n)
+            self._bar_due = perf_counter() + _DRAW_SECONDS
 
     def epoch_ended(self, row: dict[str, float], is_best: bool) -> None:
         if self.folder is None:  # a finished run is only scored again
@@ -123,5 +131,14 @@ class Progress(Listener):
             parts.append(f"RMSE {row['validation_rmse']:<9.4g}")
         speed = self._speed() if len(parts) == 1 else self._speed().replace(" samples", "")
         line = "  ".join([*parts, speed, *["best"] * is_best])  # within 80 columns
-        with tqdm.external_write_mode(sys.stderr):
-            output.fact(f"epoch {epoch}", line, err=True)
+        self._lines.append((f"epoch {epoch}", line))
+        if epoch == epochs or perf_counter() >= self._lines_due:
+            self._show_lines()
+
+    def _show_lines(self) -> None:
+        lines, self._lines = self._lines, []
+        if lines:
+            with tqdm.external_write_mode(sys.stderr):
+                for label, line in lines:
+                    output.fact(label, line, err=True)
+            self._lines_due = perf_counter() + _DRAW_SECONDS

@@ -8,6 +8,8 @@ from trainnet.netcfg.solver import SolverSpec
 
 _RISE = 0.3  # the share of a one-cycle run in which the rate climbs
 _CYCLE_START = 1 / 25
+_FORGOTTEN = 1e-8  # a beta's power below this leaves a correction of exactly 1 in float32
+_CELLS = tuple(Control)
 
 
 def _falling(progress: Array) -> Array:
@@ -47,17 +49,17 @@ def rates(solver: SolverSpec, steps: Array, total: int) -> Array:
     """The learning rate of each of `steps`, which count from 0, in a run of `total`."""
     warmup = solver.warmup_steps
     with np.errstate(over="ignore"):
-        factors = _factors(solver, np.maximum(steps - warmup, 0), max(total - warmup, 1))
-    factors = np.where(steps < warmup, (steps + 1) / max(warmup, 1), factors)
+        since = np.maximum(steps - warmup, 0) if warmup else steps
+        factors = _factors(solver, since, max(total - warmup, 1))
+    if warmup:
+        factors = np.where(steps < warmup, (steps + 1) / warmup, factors)
     return factors * (solver.learning_rate or 0.0)
 
 
 def controls(solver: SolverSpec, steps: Array, total: int) -> Array:
-    """A row of Control cells for each of `steps`, apart from those that depend on the batch."""
+    """A row of Control cells for each of the rising `steps`, as one batch. LOSS_SCALE is left 0."""
     momentum, decay = solver.betas or (solver.momentum or 0.0, solver.alpha or solver.rho or 0.0)
-    table = np.zeros((len(steps), len(Control)), np.float32)
-    cells: dict[Control, float | Array] = {
-        Control.RATE: np.minimum(rates(solver, steps, total), 1e38),
+    constants = {
         Control.MOMENTUM: momentum,
         Control.MOMENTUM_REST: 1 - momentum,
         Control.DECAY: decay,
@@ -66,11 +68,16 @@ def controls(solver: SolverSpec, steps: Array, total: int) -> Array:
         Control.WEIGHT_DECAY: solver.weight_decay,
         Control.L1: solver.l1,
         Control.CLIP_NORM: solver.clip_norm or 0.0,
+        Control.FIRST_CORRECTION: 1,
+        Control.SECOND_CORRECTION: 1,
+        Control.APPLIES: 1,
     }
-    for control, value in cells.items():
-        table[:, control] = value
-    if solver.betas:
+    row = np.array([[constants.get(cell, 0) for cell in _CELLS]], np.float32)
+    table = row.repeat(len(steps), 0)
+    table[:, Control.RATE] = np.minimum(rates(solver, steps, total), 1e38)
+    if solver.betas and momentum ** int(steps[0]) > _FORGOTTEN:
         table[:, Control.FIRST_CORRECTION] = 1 / (1 - momentum ** (steps + 1.0))
+    if solver.betas and decay ** int(steps[0]) > _FORGOTTEN:
         table[:, Control.SECOND_CORRECTION] = (1 - decay ** (steps + 1.0)) ** -0.5
     if solver.average is not None:  # the average starts as the first step's weights
         table[:, Control.AVERAGE_SHARE] = np.where(steps == 0, 1, 1 - solver.average)

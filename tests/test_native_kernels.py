@@ -11,6 +11,7 @@ from support import backends
 from support.cases import CASES, case, conv, linear, pool, rnn
 from support.trial import Trial
 from trainnet.backends import ops
+from trainnet.backends.native import backend as native
 from trainnet.backends.native import costs, fusion
 from trainnet.backends.native.kernels import FUSED_BUILDERS
 
@@ -48,14 +49,7 @@ def test_a_tensor_that_another_op_reads_is_not_merged_away():
 
 @pytest.mark.parametrize("name", SPECIAL)
 def test_a_repeated_run_gives_the_same_bits(name):
-    def weights():
-        backend = backends.guarded("native")
-        backend.count = 3
-        trial = Trial(BY_NAME[name]).bind(backend)
-        trial.train(range(4))
-        return {key: values.tobytes() for key, values in trial.state().items()}
-
-    assert weights() == weights()
+    assert bits(on_three_workers(name)) == bits(on_three_workers(name))
 
 
 @pytest.mark.parametrize("lanes", [4, 16])
@@ -70,3 +64,27 @@ def test_other_vector_widths(lanes):
         text=True,
     )
     assert done.returncode == 0, done.stdout
+
+
+def on_three_workers(name):
+    backend = backends.guarded("native")
+    backend.count = 3
+    return Trial(BY_NAME[name]).bind(backend)
+
+
+def bits(trial):
+    trial.train(range(4))
+    return {key: values.tobytes() for key, values in trial.state().items()}
+
+
+@pytest.mark.parametrize("name", ["linear-blocked", "conv-winograd", "conv-pooled"])
+def test_the_bits_do_not_depend_on_who_runs_a_piece_or_how_many_there_are(name, monkeypatch):
+    expected = bits(on_three_workers(name))
+    monkeypatch.setattr(native, "_pieces", lambda op, entry, _: 4 if entry.shares else 1)
+    assert bits(on_three_workers(name)) == expected
+    trial = on_three_workers(name)
+    threads = trial.stepper.program._threads
+    submit = threads.submit
+    monkeypatch.setattr(threads, "submit", lambda *_: submit(int))  # they never come
+    assert bits(trial) == expected
+    trial.engine.backend.check_guards()

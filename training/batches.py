@@ -1,6 +1,7 @@
 """Which samples each batch holds, and how they are changed. All of it follows from the seed."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -40,12 +41,22 @@ def batched(ids: Array, batch: int) -> Array:
     return order.reshape(-1, batch)
 
 
+@lru_cache(1)
+def _scrambled(count: int) -> Array:
+    """The half of `hashing.draws` that is the same for every key."""
+    return hashing.mix(np.arange(count))
+
+
 def epoch_order(config: Config, course: Course, ids: Array, epoch: int) -> Array:
     """[batches, batch] of sample numbers."""
     if config.train.shuffle:
-        draws = hashing.draws(hashing.key_of(config.train.seed, "shuffle", epoch), len(ids))
+        key = hashing.key_of(config.train.seed, "shuffle", epoch)
+        words = hashing.mix(_scrambled(len(ids)) + np.uint32(key)).astype(np.uint64)
         # Sorting draw and sample as one word is several times faster than an argsort.
-        ids = np.sort(draws.astype(np.uint64) << 32 | ids.astype(np.uint64)).astype(np.uint32)
+        words <<= 32
+        words |= ids.astype(np.uint64)
+        words.sort()
+        ids = words.astype(np.uint32)
     return batched(ids, course.batch)[: course.batches_per_epoch]
 
 

@@ -1,5 +1,6 @@
 """Notices a run that has blown up, before it can replace a good model."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from math import inf, isfinite
 
@@ -10,7 +11,6 @@ from trainnet.data.samples import Scalers
 from trainnet.netcfg.errors import DivergedError
 from trainnet.training.batches import epoch_order
 from trainnet.training.checkpoint import Progress
-from trainnet.training.engine import State
 from trainnet.training.scores import Scorer, Scores, loss_unit
 from trainnet.training.stepper import Stepper, Stretch
 
@@ -33,10 +33,10 @@ class Watch:
             targets = self.stepper.samples.targets
             reach = 1.0 if self.config.loss.for_classes else float(np.nanmax(np.abs(targets)))
             progress.loss_limit = _EXPLOSION * max(float(losses[0]), reach**2, 1)
-        is_fine = np.isfinite(losses) & (losses <= progress.loss_limit)
-        if is_fine.all():
+        if isfinite(worst := losses.max()) and worst <= progress.loss_limit:
             progress.steps_over_limit = 0
             return
+        is_fine = np.isfinite(losses) & (losses <= progress.loss_limit)
         for offset, loss in enumerate(losses):
             step = progress.step + offset + 1
             progress.steps_over_limit = 0 if is_fine[offset] else progress.steps_over_limit + 1
@@ -58,8 +58,8 @@ class Watch:
             if not loss <= limit:
                 raise self._diverged(progress.step, f"the loss is {loss / unit:.3g}")
 
-    def check_weights(self, state: State) -> None:
-        if not all(np.isfinite(values).all() for values in state.values()):
+    def check_weights(self, weights: Iterable[Array]) -> None:
+        if not all(np.isfinite(values).all() for values in weights):
             raise self._diverged(self.progress.step, "the weights are no longer finite")
 
     def _diverged(self, step: int, symptom: str) -> DivergedError:

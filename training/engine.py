@@ -1,6 +1,8 @@
 """Plans bound to one backend's buffers."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from math import prod
 
 import numpy as np
 
@@ -23,6 +25,7 @@ class Engine:
     def __init__(self, backend: Backend, scaler: Scaler, seed: int = 0) -> None:
         self.backend, self.scaler, self.seed = backend, scaler, seed
         self.buffers: dict[str, Buffer] = {}
+        self._places: dict[str, tuple[Buffer, int]] = {}  # each tensor's block, and its offset
         self._shared: dict[int, tuple[Array, Buffer]] = {}
 
     def place(self, plan: Plan) -> None:
@@ -35,10 +38,17 @@ class Engine:
                 self.backend.write(buffer, np.zeros(block.size, block.dtype))
             for tensor, offset in block.members:
                 self.buffers[tensor.name] = buffer.part(offset, tensor.size)
+                self._places[tensor.name] = buffer, offset
         for tensor, make in plan.constants.items():
             self.write(tensor, make(self.seed))
         self.write(plan.gather.center, np.array(self.scaler.center))
         self.write(plan.gather.scale, 1 / np.array(self.scaler.spread))
+
+    def as_now(self) -> "Engine":
+        """A view that keeps these buffers when a plan of another batch takes their names."""
+        view = copy(self)
+        view.buffers, view._places = dict(self.buffers), dict(self._places)
+        return view
 
     def _holds(self, tensor: Tensor) -> bool:
         buffer = self.buffers.get(tensor.name)
@@ -50,15 +60,27 @@ class Engine:
     def read(self, tensor: Tensor, rows: int | None = None) -> Array:
         """The whole tensor, or its first `rows`."""
         shape = tensor.shape if rows is None else (rows, *tensor.shape[1:])
-        buffer = self.buffers[tensor.name].part(0, int(np.prod(shape)))
+        buffer = self.buffers[tensor.name].part(0, prod(shape))
         return self.backend.read(buffer).reshape(shape)
+
+    def read_together(self, tensors: Iterable[Tensor]) -> list[Array]:
+        """Flat, with one trip to the device for all that lie in one block."""
+        blocks: dict[int, Array] = {}
+        found = []
+        for tensor in tensors:
+            block, offset = self._places[tensor.name]
+            if block.address not in blocks:
+                blocks[block.address] = self.backend.read(block)
+            found.append(blocks[block.address][offset : offset + tensor.size])
+        return found
 
     def load(self, parameters: Iterable[Parameter], state: State, role: Role = "weight") -> None:
         for parameter in parameters:
             self.write(parameter.tensor(role), parameter.to_inside(state[parameter.name]))
 
-    def state(self, parameters: Iterable[Parameter], role: Role = "weight") -> State:
-        return {p.name: p.to_outside(self.read(p.tensor(role))) for p in parameters}
+    def state(self, parameters: Sequence[Parameter], role: Role = "weight") -> State:
+        values = self.read_together(parameter.tensor(role) for parameter in parameters)
+        return {p.name: p.to_outside(inside) for p, inside in zip(parameters, values, strict=True)}
 
     def sources(
         self, plan: Plan, recording: Recording, samples: Samples | None = None

@@ -24,9 +24,10 @@ class Forward:
         batch: int,
         averaged: bool = False,
     ) -> None:
-        self.engine, self.config, self.recording = engine, config, recording
+        self.config, self.recording = config, recording
         self.plan = scoring_plan(config, batch, source_layout(config, recording), averaged)
         engine.place(self.plan)
+        self.engine = engine.as_now()
         self.program = engine.compile(self.plan.ops, engine.sources(self.plan, recording))
 
     def outputs(self, ids: Array) -> Iterator[tuple[Array, Array]]:
@@ -46,7 +47,9 @@ class Forward:
         """[samples, steps or horizon, targets, quantiles], in the recording's units. Quantiles are
         sorted, so that they never cross."""
         shape = (len(ids), -1, len(scaler.center), self.config.loss.outputs_each)
-        scaled, windows = np.sort(outputs.reshape(shape)), self.recording.windows
+        scaled, windows = outputs.reshape(shape), self.recording.windows
+        if shape[-1] > 1:
+            scaled = np.sort(scaled)
         base = np.array(scaler.center)
         if windows and windows.relative:
             base = self.recording.targets[ids + windows.window - 1, None]

@@ -8,13 +8,14 @@ from importlib.util import find_spec
 from itertools import islice
 from math import isfinite, nan
 from pathlib import Path
-from time import time, time_ns
+from time import perf_counter, time, time_ns
 
 from trainnet.netcfg.errors import InputError, RunError
 from trainnet.training import storage
 from trainnet.training.checkpoint import Row
 from trainnet.training.run_folder import EVENTS_FILE, METRICS_FILE, event_files
 
+_WRITE_SECONDS = 0.1  # rows that come faster are written together
 _AXES = ("epoch", "step", "seconds")
 _TYPES: dict[str, type[float]] = {"epoch": int, "step": int}
 
@@ -32,6 +33,8 @@ class Logbook:
 
     def __init__(self, folder: Path, history: Sequence[Row], tensorboard: bool) -> None:
         self.metrics, self.events = folder / METRICS_FILE, None
+        self._waiting: list[Row] = []
+        self._due = 0.0
         if history and history[0]["epoch"] > 1:  # too long a run for its checkpoint to list
             history = [*read_metrics(folder, int(history[0]["epoch"]) - 1), *history]
         if history:
@@ -46,9 +49,17 @@ class Logbook:
                 file.unlink()
 
     def add(self, row: Row) -> None:
-        storage.append(self.metrics, _as_csv([row], has_titles=row["epoch"] == 1))
-        if self.events:
-            storage.append(self.events, _as_events([row], is_first=False))
+        self._waiting.append(row)
+        if perf_counter() >= self._due:
+            self.flush()
+
+    def flush(self) -> None:
+        rows, self._waiting = self._waiting, []
+        if rows:
+            storage.append(self.metrics, _as_csv(rows, has_titles=rows[0]["epoch"] == 1))
+            if self.events:
+                storage.append(self.events, _as_events(rows, is_first=False))
+            self._due = perf_counter() + _WRITE_SECONDS
 
 
 def _as_csv(rows: Sequence[Row], has_titles: bool) -> bytes:

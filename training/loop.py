@@ -22,8 +22,8 @@ from trainnet.training.engine import Engine
 from trainnet.training.job import Job
 from trainnet.training.logbook import Logbook
 from trainnet.training.model import Model, read_weights
-from trainnet.training.saving import Saver
-from trainnet.training.scores import Scorer, Scores, loss_unit
+from trainnet.training.saving import Saver, Snapshot
+from trainnet.training.scores import Scorer, Scores, loss_unit, wide_batch
 from trainnet.training.stepper import Stepper
 
 if TYPE_CHECKING:
@@ -105,17 +105,23 @@ class Trainer:
         self.course = self.stepper.course
         self.trained = [parameter for parameter in plan.parameters if parameter.is_trained]
         self.is_averaged = config.solver.average is not None
-        self.scorers = {
-            name: Scorer(self.engine, config, scalers, samples, plan.batch, self.is_averaged)
-            for name, samples in splits.items()
-        }
+        self.model_tensors = [
+            p.tensor("average" if self.is_averaged and p.is_trained else "weight")
+            for p in plan.parameters
+        ]
+        self.loss_unit = loss_unit(config.loss, scalers)
+        self.scorers: dict[str, Scorer] = {}
+        for name, samples in splits.items():
+            batch = wide_batch(plan, len(samples)) if name == "validation" else plan.batch
+            scorer = Scorer(self.engine, config, scalers, samples, batch, self.is_averaged)
+            self.scorers[name] = scorer
         fresh = {
             p.name: p.initial(config.train.seed) for p in plan.parameters if p.name not in given
         }
         self.engine.load(plan.parameters, fresh | given)
         self.progress = checkpoint.progress.copy() if checkpoint else Progress()
         self.watch = Watch(self.stepper, scalers, self.progress)
-        self.best: Model | None = None
+        self.best: Snapshot | None = None
         self.saved_config = checkpoint.model.config.to_yaml() if checkpoint else None
         if checkpoint:
             self._restore(checkpoint)
@@ -124,9 +130,10 @@ class Trainer:
         for role, state in checkpoint.solver.items():
             self.engine.load(self.trained, state, role)
         if checkpoint.best:
-            self.best = replace(self.blank, state=checkpoint.best)
+            values = [p.to_inside(checkpoint.best[p.name]) for p in self.plan.parameters]
+            self.best = Snapshot(self.blank, self.plan.parameters, values)
         elif self.progress.best_epoch and self._is_between_epochs:
-            self.best = self._current_model()
+            self.best = self._snapshot()
 
     def run(self, out: Path | None, tensorboard: bool = False) -> Result:
         """Train in a new folder."""
@@ -152,6 +159,8 @@ class Trainer:
         except DivergedError as error:
             self._keep_best(error)
             raise
+        finally:
+            self.logbook.flush()
         return Result(
             run=str(folder),
             backend=self.engine.backend.name,
@@ -196,7 +205,8 @@ class Trainer:
         checkpoint = self._checkpoint()
         if not self._is_between_epochs:
             self._end_epoch()
-        self.saver.save(checkpoint, self.best)
+        self.logbook.flush()
+        self.saver.save(checkpoint, self.best.model if self.best else None)
 
     def _run_stretch(self, wanted: int) -> int:
         """Gives the number of steps for the next one."""
@@ -207,14 +217,15 @@ class Trainer:
         progress.step += steps
         progress.train_seconds += seconds
         # One by one, so that the sum does not depend on where the stretches end.
-        progress.loss_sum = float(np.append(progress.loss_sum, stretch.loss_sums).cumsum()[-1])
+        progress.loss_sum = float(
+            np.concatenate(([progress.loss_sum], stretch.loss_sums)).cumsum()[-1]
+        )
         progress.target_count += float(stretch.target_counts.sum())
         self.listener.stepped(progress.step, stretch.samples, self._epoch_loss())
         return max(min(int(steps * _LOOK_IN_SECONDS / seconds), 32 * wanted), 1)
 
     def _epoch_loss(self) -> float:
-        unit = loss_unit(self.config.loss, self.blank.scalers)
-        return self.progress.loss_sum / max(self.progress.target_count, 1) * unit
+        return self.progress.loss_sum / max(self.progress.target_count, 1) * self.loss_unit
 
     def _end_epoch(self) -> None:
         progress, epoch = self.progress, self.progress.epochs + 1
@@ -228,7 +239,7 @@ class Trainer:
         best = progress.best_scores
         is_best = not scores or not best or self._rank(scores) < self._rank(best)
         if is_best:
-            self.best = self._current_model()
+            self.best = self._snapshot()
             progress.best_epoch, progress.best_scores = epoch, scores
         rate = schedules.rates(self.config.solver, np.array([progress.step - 1]), self.course.steps)
         row = {
@@ -248,32 +259,31 @@ class Trainer:
         value = -scores["accuracy"] if self.config.train.monitor == "accuracy" else scores["loss"]
         return value if isfinite(value) else inf
 
-    def _current_model(self) -> Model:
-        state = self.engine.state(self.plan.parameters)
-        if self.is_averaged:
-            state |= self.engine.state(self.trained, "average")
-        self.watch.check_weights(state)
-        return replace(self.blank, state=state)
+    def _snapshot(self) -> Snapshot:
+        values = self.engine.read_together(self.model_tensors)
+        self.watch.check_weights(values)
+        return Snapshot(self.blank, self.plan.parameters, values)
 
     def _checkpoint(self) -> Checkpoint:
         weights = self.engine.state(self.plan.parameters)
-        self.watch.check_weights(weights)
+        self.watch.check_weights(weights.values())
         roles = state_roles(self.config.solver)
         return Checkpoint(
             replace(self.blank, state=weights),
             self.progress.copy(),
             {role: self.engine.state(self.trained, role) for role in roles},
-            self.best.state if self.best and self.progress.best_scores else None,
+            self.best.model.state if self.best and self.progress.best_scores else None,
         )
 
     def _save(self) -> None:
         """Until an epoch has ended, the latest weights stand in for the best."""
         with self.saver.timed():
-            self.saver.save(self._checkpoint(), self.best or self._current_model())
+            self.logbook.flush()
+            self.saver.save(self._checkpoint(), (self.best or self._snapshot()).model)
 
     def _keep_best(self, error: DivergedError) -> None:
         if self.best:
-            self.saver.save(model=self.best)
+            self.saver.save(model=self.best.model)
             kept = f"the model of epoch {self.progress.best_epoch} is kept in {self.folder}"
             error.diagnostics = [replace(d, help=f"{d.help}; {kept}") for d in error.diagnostics]
         run_folder.discard_if_empty(self.folder)
@@ -281,9 +291,9 @@ class Trainer:
     def _test_scores(self) -> Scores | None:
         if not self.best or "test" not in self.scorers:
             return None
-        self.engine.load(self.plan.parameters, self.best.state)
+        self.engine.load(self.plan.parameters, self.best.model.state)
         if self.is_averaged:
-            self.engine.load(self.trained, self.best.state, "average")
+            self.engine.load(self.trained, self.best.model.state, "average")
         return self.scorers["test"].score()
 
 

@@ -1,16 +1,34 @@
 """Writes a run's config, model and checkpoint, and knows when the next save is due."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from time import perf_counter
 
+from trainnet.backends.interface import Array
+from trainnet.network.parameters import Parameter
 from trainnet.training import storage
 from trainnet.training.checkpoint import CHECKPOINT_FILE, Checkpoint
 from trainnet.training.model import MODEL_FILE, Model
 from trainnet.training.run_folder import CONFIG_FILE
 
-_SAVE_SHARE = 0.02  # of the time, at most, goes to saving at the ends of epochs
+_SAVE_SHARE = 0.01  # of the time, at most, goes to saving at the ends of epochs
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Weights as the device has them. Most give way to better ones before a file needs them."""
+
+    blank: Model
+    parameters: Sequence[Parameter]
+    values: Sequence[Array]
+
+    @cached_property
+    def model(self) -> Model:
+        pairs = zip(self.parameters, self.values, strict=True)
+        return replace(self.blank, state={p.name: p.to_outside(inside) for p, inside in pairs})
 
 
 class Saver:

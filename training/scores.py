@@ -1,19 +1,28 @@
 """Scores of a split: the device gives the outputs, and the host sums them in float64."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from trainnet.backends.interface import Array
+from trainnet.backends.ops import Activated, Recurrence
+from trainnet.data.recording import Timeline
 from trainnet.data.samples import Samples, Scalers
 from trainnet.data.scaling import Scaler
 from trainnet.netcfg.config import Config
 from trainnet.netcfg.losses import CrossEntropySpec, HuberSpec, LossSpec, QuantileSpec
+from trainnet.network.plan import Plan
 from trainnet.training.engine import Engine
 from trainnet.training.forward import Forward, median_weights
 
 Scores = dict[str, Any]
+
+_WIDE_BATCH = 256
+_WIDE_VALUES = 1 << 21  # in all the layers' outputs for a batch
+_KEPT_TARGETS = 1 << 20
 
 # Score -> the term that it is the mean of, and the power that the mean is raised to.
 _FROM_TERMS = {
@@ -35,6 +44,45 @@ def loss_unit(loss: LossSpec, scalers: Scalers) -> float:
     return float(np.mean(spread ** (1 if loss.type in ("mae", "quantile") else 2)))
 
 
+def wide_batch(plan: Plan, samples: int) -> int:
+    """For scores that are taken again and again: small batches waste lanes and launches. It takes
+    kernels of its own, so it must be much wider, and be filled several times."""
+    values = sum(op.y.size for op in plan.ops if isinstance(op, Activated | Recurrence))
+    batch = _WIDE_BATCH
+    while batch > 1 and (batch * values > _WIDE_VALUES * plan.batch or 4 * batch > samples):
+        batch //= 2
+    return batch if batch >= 4 * plan.batch else plan.batch
+
+
+@dataclass(frozen=True)
+class _Targets:
+    """Of a stretch of samples, as [samples, steps or horizon, targets]."""
+
+    ids: Array
+    truth: Array
+    is_real: Array | None  # None when all are
+    unit: Array | None  # of each series, when they were scaled apart
+
+    def in_own_units(self, misses: Array) -> Array:
+        return misses if self.unit is None else misses * self.unit
+
+
+class _Sums:
+    def __init__(self, timeline: Timeline | None) -> None:
+        self.timeline = timeline
+        self.by_place: dict[str, Any] = defaultdict(float)  # [steps or horizon, targets]
+        self.by_series: dict[str, Any] = defaultdict(float)
+
+    def add(self, targets: _Targets, terms: dict[str, Array]) -> None:
+        timeline = self.timeline
+        for name, values in terms.items():
+            values = values if targets.is_real is None else np.where(targets.is_real, values, 0)
+            self.by_place[name] += values.sum(0)
+            if timeline and timeline.series is not None:
+                series, totals = timeline.series[targets.ids], values.sum((1, 2))
+                self.by_series[name] += np.bincount(series, totals, len(timeline.names))
+
+
 class Scorer:
     def __init__(
         self,
@@ -47,6 +95,9 @@ class Scorer:
     ) -> None:
         self.config, self.scalers, self.samples = config, scalers, samples
         self.forward = Forward(engine, config, samples.recording, batch, averaged)
+        self._loss_unit = loss_unit(config.loss, scalers)
+        self._kept: dict[int, _Targets] = {}
+        self._baseline: _Sums | None = None  # the sums that do not depend on the model
 
     def score(self) -> Scores:
         with np.errstate(all="ignore"):  # a model that gives NaN scores NaN
@@ -54,17 +105,36 @@ class Scorer:
             scores = self._of_amounts(scaler) if scaler else self._of_classes()
         return {"samples": len(self.samples), **scores}
 
+    def _stretches(self) -> Iterator[tuple[_Targets, Array]]:
+        samples = self.samples
+        for number, (ids, outputs) in enumerate(self.forward.outputs(samples.ids)):
+            targets = self._kept.get(number) or self._targets(ids)
+            if len(samples) * samples.steps * samples.values <= _KEPT_TARGETS:
+                self._kept[number] = targets
+            yield targets, outputs
+
+    def _targets(self, ids: Array) -> _Targets:
+        truth, is_real = self.samples.truth(ids), self.samples.is_real(ids)
+        timeline, unit = self.samples.recording.timeline, None
+        if scaler := self.scalers.targets:
+            truth = truth.reshape(len(ids), -1, len(scaler.center)).astype(np.float64)
+        if timeline and timeline.spread is not None and timeline.scales is not None:
+            unit = timeline.spread[timeline.scales[ids], None]
+        return _Targets(ids, truth, None if is_real.all() else is_real.reshape(truth.shape), unit)
+
     def _of_classes(self) -> Scores:
         loss, count, total, hits = self.config.loss, 0, 0.0, 0
         smoothing = loss.label_smoothing if isinstance(loss, CrossEntropySpec) else 0
-        for ids, outputs in self.forward.outputs(self.samples.ids):
-            real = self.samples.is_real(ids)[..., 0]
-            logits, labels = outputs[real], self.samples.truth(ids)[real][:, 0]
-            shifted = logits - logits.max(1, keepdims=True)
-            log_total = np.log(np.exp(shifted).sum(1))
-            losses = log_total - shifted[np.arange(len(labels)), labels]
+        for targets, outputs in self._stretches():
+            logits, labels = outputs.reshape(-1, outputs.shape[-1]), targets.truth.ravel()
+            if targets.is_real is not None:
+                logits, labels = logits[targets.is_real.ravel()], labels[targets.is_real.ravel()]
+            shifted = logits.T.copy()  # [classes, rows]: NumPy is slow along a short last axis
+            shifted -= shifted.max(0)
+            log_total = np.log(np.exp(shifted).sum(0))
+            losses = log_total - shifted[labels, np.arange(len(labels))]
             if smoothing:
-                losses += smoothing * (log_total - shifted.mean(1) - losses)
+                losses += smoothing * (log_total - shifted.mean(0) - losses)
             count, total = count + len(labels), total + float(losses.sum())
             hits += int(((logits.argmax(1) == labels) & np.isfinite(log_total)).sum())
         return {"loss": total / count, "accuracy": hits / count}
@@ -72,23 +142,17 @@ class Scorer:
     def _of_amounts(self, scaler: Scaler) -> Scores:
         recording = self.samples.recording
         timeline, windows, columns = recording.timeline, recording.windows, recording.columns
-        sums: dict[str, Any] = defaultdict(float)  # [steps or horizon, targets]
-        by_series: dict[str, Any] = defaultdict(float)
-        for ids, outputs in self.forward.outputs(self.samples.ids):
-            terms = self.terms(scaler, ids, outputs)
-            is_real = self.samples.is_real(ids).reshape(terms["loss"].shape)
-            for name, values in (terms | {"count": is_real}).items():
-                values = values if is_real.all() else np.where(is_real, values, 0)
-                sums[name] += values.sum(0)
-                if timeline and timeline.series is not None:
-                    totals = values.sum((1, 2))
-                    by_series[name] += np.bincount(
-                        timeline.series[ids], totals, len(timeline.names)
-                    )
-        loss = sums["loss"].sum() / sums["count"].sum() * loss_unit(self.config.loss, self.scalers)
+        own, baseline = _Sums(timeline), self._baseline or _Sums(timeline)
+        for targets, outputs in self._stretches():
+            own.add(targets, self._terms(scaler, targets, outputs))
+            if not self._baseline:
+                baseline.add(targets, self._baseline_terms(scaler, targets))
+        self._baseline = baseline
+        sums, by_series = own.by_place | baseline.by_place, own.by_series | baseline.by_series
+        loss = sums["loss"].sum() / sums["count"].sum() * self._loss_unit
         scores = {"loss": float(loss), **_means(sums, ...)}
-        steps, targets = sums["count"].shape
-        if columns and targets > 1:
+        steps, width = sums["count"].shape
+        if columns and width > 1:
             parts = enumerate(columns.targets)
             scores["by_target"] = {name: _means(sums, np.s_[:, at]) for at, name in parts}
         if windows and steps > 1:
@@ -98,26 +162,26 @@ class Scorer:
             scores["by_series"] = {timeline.names[at]: _means(by_series, at) for at in scored}
         return scores
 
-    def terms(self, scaler: Scaler, ids: Array, outputs: Array) -> dict[str, Array]:
-        """What each target adds to each score: [samples, steps or horizon, targets]."""
-        loss, timeline = self.config.loss, self.samples.recording.timeline
-        amounts = self.forward.amounts(ids, outputs, scaler)
-        truth = self.samples.truth(ids).reshape(amounts.shape[:-1]).astype(np.float64)
-        miss, unit = amounts @ median_weights(loss) - truth, np.ones(1)
-        if timeline and timeline.spread is not None and timeline.scales is not None:
-            unit = timeline.spread[timeline.scales[ids], None]
-        scaled_misses = (amounts - truth[..., None]) / np.array(scaler.spread)[:, None]
-        deviation = np.array(scaler.deviation)
-        terms = {
-            "loss": _distance(loss, scaled_misses).mean(-1),
-            "squared": (miss * unit) ** 2,
-            "absolute": np.abs(miss * unit),
-            "standardized": (miss / np.where(deviation > 0, deviation, 1)) ** 2,
-        }
-        for name, guesses in self.naive_forecasts(scaler, ids).items():
-            terms[name] = ((guesses - truth) * unit) ** 2
+    def _terms(self, scaler: Scaler, targets: _Targets, outputs: Array) -> dict[str, Array]:
+        """What each target adds to each score."""
+        loss, truth = self.config.loss, targets.truth
+        amounts = self.forward.amounts(targets.ids, outputs, scaler)
+        misses = amounts - truth[..., None]
+        distances = _distance(loss, misses / np.array(scaler.spread)[:, None])
         if loss.outputs_each > 1:
-            terms["covered"] = (amounts[..., 0] <= truth) & (truth <= amounts[..., -1])
+            miss = amounts @ median_weights(loss) - truth
+            covered = (amounts[..., 0] <= truth) & (truth <= amounts[..., -1])
+            terms = {"loss": distances.mean(-1), "covered": covered}
+        else:
+            miss, terms = misses[..., 0], {"loss": distances[..., 0]}
+        size = np.abs(targets.in_own_units(miss))
+        standardized = miss / np.array([deviation or 1 for deviation in scaler.deviation])
+        return terms | {"squared": size**2, "absolute": size, "standardized": standardized**2}
+
+    def _baseline_terms(self, scaler: Scaler, targets: _Targets) -> dict[str, Array]:
+        terms = {"count": np.ones(targets.truth.shape)}
+        for name, guesses in self.naive_forecasts(scaler, targets.ids).items():
+            terms[name] = targets.in_own_units(guesses - targets.truth) ** 2
         return terms
 
     def naive_forecasts(self, scaler: Scaler, ids: Array) -> dict[str, Array]:

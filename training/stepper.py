@@ -35,6 +35,7 @@ class Stepper:
         self.sources = engine.sources(plan, samples.recording, samples)
         self.program = engine.compile(plan.ops, self.sources, config.train.precision)
         self._epoch, self._order = -1, np.empty(0)
+        self._counts: Array = np.empty(0)  # of the targets in each of the epoch's batches
 
     def run(self, first_step: int, steps: int) -> Stretch:
         """Up to `steps` steps from `first_step`; fewer where the epoch or the run ends."""
@@ -42,24 +43,33 @@ class Stepper:
         epoch, within = divmod(first_step, course.steps_per_epoch)
         steps = min(steps, course.steps_per_epoch - within, course.steps - first_step)
         if epoch != self._epoch:
-            self._epoch = epoch
-            self._order = epoch_order(self.config, course, self.samples.ids, epoch)
-        first_batch = within * accumulate
-        order = self._order[first_batch : first_batch + steps * accumulate]
-        is_real = order >= 0
-        counts = (self.samples.target_counts(order.ravel()).reshape(order.shape) * is_real).sum(1)
-        step_of = np.arange(len(order)) // accumulate
-        step_counts = np.bincount(step_of, counts)
-        table = schedules.controls(self.config.solver, first_step + step_of, course.steps)
-        table[:, Control.LOSS_SCALE] = 1 / np.maximum(step_counts, 1)[step_of]
-        table[1:, Control.CONTINUES] = step_of[1:] == step_of[:-1]
-        table[:, Control.APPLIES] = np.append(1 - table[1:, Control.CONTINUES], 1)
+            self._begin(epoch)
+        first = within * accumulate
+        batches = slice(first, first + steps * accumulate)
+        order, counts = self._order[batches], self._counts[batches]
+        table = schedules.controls(
+            self.config.solver, np.arange(first_step, first_step + steps), course.steps
+        )
+        step_counts = _step_sums(counts, accumulate)
+        table[:, Control.LOSS_SCALE] = 1 / np.maximum(step_counts, 1)
+        if accumulate > 1:
+            table = table.repeat(accumulate, 0)[: len(order)]
+            table[:, Control.CONTINUES] = np.arange(len(order)) % accumulate > 0
+            table[:-1, Control.APPLIES] = 1 - table[1:, Control.CONTINUES]
         losses = np.empty(len(order))
         for start in range(0, len(order), self.plan.feed_rows):
             rows = slice(start, start + self.plan.feed_rows)
-            drawn = self._warps(first_batch + start, len(order[rows]))
-            losses[rows] = self._run_feed(order[rows], table[rows], drawn, first_batch + start)
-        return Stretch(np.bincount(step_of, losses), step_counts, int(is_real.sum()))
+            drawn = self._warps(first + start, len(order[rows]))
+            losses[rows] = self._run_feed(order[rows], table[rows], drawn, first + start)
+        samples = min(order.size, len(self.samples) - first * course.batch)
+        return Stretch(_step_sums(losses, accumulate), step_counts, samples)
+
+    def _begin(self, epoch: int) -> None:
+        order = epoch_order(self.config, self.course, self.samples.ids, epoch)
+        if self._epoch < 0 or self.samples.counts is not None:  # else they are as before
+            each = self.samples.target_counts(order.ravel()).reshape(order.shape)
+            self._counts = (each * (order >= 0)).sum(1, dtype=np.float64)
+        self._epoch, self._order = epoch, order
 
     def _warps(self, first_batch: int, batches: int) -> Array | None:
         config, batch = self.config, self.course.batch
@@ -84,6 +94,12 @@ class Stepper:
             engine.write(gather.warps, warps)
 
     def _losses(self, batches: int) -> Array:
-        with np.errstate(invalid="ignore"):
-            sums: Array = self.engine.read(self.plan.results, batches).sum(1, dtype=np.float64)
+        # Along a short axis, einsum is faster than sum.
+        sums: Array = np.einsum("ij->i", self.engine.read(self.plan.results, batches), dtype=float)
         return sums
+
+
+def _step_sums(of_batches: Array, accumulate: int) -> Array:
+    if accumulate == 1:
+        return of_batches
+    return np.bincount(np.arange(len(of_batches)) // accumulate, of_batches)
