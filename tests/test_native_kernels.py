@@ -1,8 +1,10 @@
 """The native backend's own ways: the case table reaches each, and they hold on other processors."""
 
+import gc
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -82,9 +84,19 @@ def test_the_bits_do_not_depend_on_who_runs_a_piece_or_how_many_there_are(name, 
     expected = bits(on_three_workers(name))
     monkeypatch.setattr(native, "_pieces", lambda op, entry, _: 4 if entry.shares else 1)
     assert bits(on_three_workers(name)) == expected
+    monkeypatch.setattr(threading.Thread, "start", lambda _: None)  # the others never come
     trial = on_three_workers(name)
-    threads = trial.stepper.program._threads
-    submit = threads.submit
-    monkeypatch.setattr(threads, "submit", lambda *_: submit(int))  # they never come
     assert bits(trial) == expected
     trial.engine.backend.check_guards()
+
+
+def test_a_programs_threads_end_with_it():
+    before = set(threading.enumerate())
+    trial = on_three_workers("rnn-divided-gru")
+    threads = set(threading.enumerate()) - before
+    trial.train(range(2))
+    del trial
+    gc.collect()
+    for thread in threads:
+        thread.join(30)
+    assert [thread.is_alive() for thread in threads] == [False, False]

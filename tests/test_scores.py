@@ -9,7 +9,7 @@ from trainnet.training.testing import scorer_for
 
 CONFIG = """
 data: {source: mackey_glass, window: 10, length: 2000}
-layers: [{type: linear, output_size: 1}]
+layers: [{type: rnn, rnn_type: gru, hidden_size: 4}, {type: linear, output_size: 1}]
 solver: {type: adam, learning_rate: 0.001}
 train: {epochs: 3, batch_size: 10}
 """

@@ -1,9 +1,7 @@
 """Buffers in host memory, and programs that a team of threads runs without the GIL."""
 
 import ctypes
-import sys
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import accumulate
 
 import numpy as np
@@ -12,16 +10,7 @@ from trainnet.backends.interface import Array, Backend, Buffer, Program
 from trainnet.backends.native import host
 from trainnet.backends.native.fusion import fuse
 from trainnet.backends.native.loader import Compiled, Entry, loader
-from trainnet.backends.native.team import (
-    ABANDONED,
-    ARRIVALS,
-    CLAIMS,
-    GIVE_WAY,
-    LINE_CELLS,
-    MOST_PIECES,
-    ROW_CELLS,
-    TURN,
-)
+from trainnet.backends.native.team import CLAIMS, LINE_CELLS, MOST_PIECES, ROW_CELLS, NativeProgram
 from trainnet.backends.ops import ITEM_BYTES, Op
 from trainnet.netcfg.errors import counted
 from trainnet.netcfg.geometry import Precision
@@ -29,7 +18,6 @@ from trainnet.netcfg.geometry import Precision
 _OVERREAD = 128  # bytes past a buffer's end that a kernel may load, and then ignores
 _CYCLES_PER_WORKER = 100_000  # with less to do in a step, a thread costs more than it saves
 _CYCLES_PER_PIECE = 100_000
-_RUNNER = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 7)
 
 
 class NativeBackend(Backend):
@@ -139,40 +127,3 @@ def _pieces(op: Op, entry: Entry, threads: int) -> int:
 
 def _largest_sum(scratch: list[dict[str, int]]) -> int:
     return max((sum(sizes.values()) for sizes in scratch), default=0)
-
-
-class NativeProgram(Program):
-    def __init__(
-        self, runner: int, rows: list[list[int]], workers: int, team: Buffer, held: list[Buffer]
-    ) -> None:
-        self.workers = workers
-        self._runner = _RUNNER(runner)
-        self._table = np.array(rows, np.int64).reshape(len(rows), ROW_CELLS)
-        self._held = [team, *held]
-        self._team = np.ctypeslib.as_array((ctypes.c_int64 * team.size).from_address(team.address))
-        self._threads = ThreadPoolExecutor(max(workers - 1, 1))  # starts them only on demand
-        if sys.platform == "win32":
-            give_way = ctypes.windll.kernel32.SwitchToThread
-        else:
-            give_way = ctypes.CDLL(None).sched_yield
-        self._team[GIVE_WAY] = ctypes.cast(give_way, ctypes.c_void_p).value or 0
-
-    def run(self, times: int = 1) -> None:
-        job = np.array([len(self._table), times], np.int64)
-        pointers = self._table.ctypes.data, job.ctypes.data, self._team.ctypes.data
-        self._team[ARRIVALS:] = 0
-
-        def work(worker: int) -> None:
-            self._runner(0, 0, worker, self.workers, *pointers)
-
-        started = []
-        try:
-            for worker in range(1, self.workers):
-                started.append(self._threads.submit(work, worker))
-            work(0)
-        except BaseException:
-            self._team[[ARRIVALS, TURN]] = ABANDONED  # or the others might wait for this thread
-            raise
-        finally:
-            if started:
-                wait(started)

@@ -10,13 +10,14 @@ from contextlib import contextmanager
 
 from llvmlite import ir
 
-from trainnet.backends.native.barrier import change, current, wait_until
+from trainnet.backends.native.barrier import FOREVER, change, current, sleep, wait_until, wake_all
 from trainnet.backends.native.host import processor
 from trainnet.backends.native.team import (
-    ABANDONED,
     ADDRESS,
     CLAIMS,
+    DISMISSED,
     FINISHED,
+    GOAL,
     LINE_CELLS,
     MEETS,
     MOST_PIECES,
@@ -56,7 +57,7 @@ def _run_unclaimed(team: Cursor, row: Cursor, turn: Index, owner: Index) -> None
                 _call(row, owner * each + piece, code.workers * each)
                 with code.when(change(team + FINISHED, "add", 1).equals(code.workers * each - 1)):
                     change(team + FINISHED, "xchg", 0)
-                    change(team + TURN, "max", turn + 1)
+                    change(team + TURN, "xchg", turn + 1)
 
 
 def _take_turn(team: Cursor, row: Cursor, turn: Index) -> None:
@@ -84,19 +85,33 @@ def _denormals_flushed(code: Code) -> Iterator[None]:
     code.call("llvm.x86.sse.ldmxcsr", ir.VoidType(), builder.bitcast(old, _BYTES))
 
 
+def _work(table: Cursor, rows: Index, team: Cursor) -> None:
+    """Thread 0 leaves at the goal. The others sleep there, until there is a new one."""
+    code = team.code
+    leave = code.builder.append_basic_block("leave")
+    for _ in code.range(0, FOREVER):
+        turn, goal = current(team + TURN), current(team + GOAL)
+        with code.when(turn < goal):
+            _take_turn(team, table + turn % rows * ROW_CELLS, turn)
+        with code.when(~(turn < goal)):
+            with code.when(code.worker.equals(0) | goal.equals(DISMISSED)):
+                code.builder.branch(leave)
+            sleep(team, goal)
+    code.builder.branch(leave)
+    code.builder.position_at_end(leave)
+
+
 def run(code: Code, table: Cursor, job: Cursor, team: Cursor) -> None:
-    """`job` holds the table's rows, and the times to run it."""
+    """`job` holds the table's rows, and for thread 0 the times to run it, or DISMISSED."""
     rows, times = job.number(0), job.number(1)
-    finish = code.builder.append_basic_block("finish")
     with _denormals_flushed(code):
-        for time in code.range(0, times):
-            for number in code.range(0, rows):
-                row = table + number * ROW_CELLS
-                with code.when(code.workers.equals(1)):
-                    _call(row, code.worker, code.workers)
-                with code.when(code.workers > 1):
-                    _take_turn(team, row, time * rows + number)
-                    with code.when(current(team + TURN) > ABANDONED - 1):
-                        code.builder.branch(finish)
-        code.builder.branch(finish)
-        code.builder.position_at_end(finish)
+        with code.when(code.workers.equals(1)):
+            for _ in code.range(0, times):
+                for row in code.range(0, rows):
+                    _call(table + row * ROW_CELLS, code.worker, code.workers)
+        with code.when(code.workers > 1):
+            with code.when(code.worker.equals(0)):
+                goal = current(team + TURN) + times * rows
+                change(team + GOAL, "xchg", goal.unless(times.equals(DISMISSED), DISMISSED))
+                wake_all(team)
+            _work(table, rows, team)
