@@ -4,13 +4,16 @@
 
 The counts take turns. Each one's median is reported, with the median of its speed-up over one
 thread in the same round.
-Beside it is the speed-up of bare multiplies, which is all that the cores themselves give.
+Beside it is the speed-up of bare multiplies, which is all that the cores themselves give. With
+--apart, so is that of as many separate one-thread trainings, which share only caches and memory.
 """
 
 import argparse
 import multiprocessing
-import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from statistics import median
 
 import floors
 from steps import WORKLOADS, names_in, path_of
@@ -31,28 +34,40 @@ def seconds_a_step(run, steps):
     return (time.perf_counter() - began) / steps
 
 
+def seconds_a_step_apart(runs, steps):
+    """Of one-thread trainings that run at once, if their steps all counted as one's."""
+    with ThreadPoolExecutor(len(runs)) as pool:
+        return 1 / sum(pool.map(lambda run: 1 / seconds_a_step(run, steps), runs))
+
+
 def measure(workload, options):
-    job, runs, used = read_job(path_of(workload), []), {}, {}
+    job, timers, used = read_job(path_of(workload), []), {}, {}
+    count = max(options.threads) if options.apart else 0
+    apart = [StepTimer(job, NativeBackend(1)).train for _ in range(count)]
     for threads in options.threads:
         timer = StepTimer(job, NativeBackend(threads))
-        used[threads], runs["step", threads] = timer.stepper.program.workers, timer.train
-        runs["floor", threads] = floors.build(job.plan, threads, "multiplies")
+        used[threads] = timer.stepper.program.workers
+        timers["step", threads] = partial(seconds_a_step, timer.train)
+        bare = floors.build(job.plan, threads, "multiplies")
+        timers["bare multiplies", threads] = partial(seconds_a_step, bare)
+        if apart:
+            timers["apart", threads] = partial(seconds_a_step_apart, apart[:threads])
     steps = {}
-    for key, run in runs.items():
-        run(1)
-        steps[key] = max(int(options.seconds / seconds_a_step(run, 2)), 1)
+    for key, timer in timers.items():
+        timer(1)
+        steps[key] = max(int(options.seconds / timer(2)), 1)
     rounds = [
-        {key: seconds_a_step(run, steps[key]) for key, run in runs.items()}
-        for _ in range(options.rounds)
+        {key: timer(steps[key]) for key, timer in timers.items()} for _ in range(options.rounds)
     ]
     for threads in options.threads:
-        ours, bare = (
-            statistics.median(t[kind, options.threads[0]] / t[kind, threads] for t in rounds)
-            for kind in ("step", "floor")
-        )
-        micros = statistics.median(times["step", threads] for times in rounds) * 1e6
-        line = f"{workload:14}{threads:4} ({used[threads]:2} used){micros:12,.1f}{ours:7.2f}x"
-        print(f"{line}   bare multiplies {bare:5.2f}x", flush=True)
+        gains = {
+            kind: median(times[kind, options.threads[0]] / times[kind, threads] for times in rounds)
+            for kind, _ in timers
+        }
+        micros = median(times["step", threads] for times in rounds) * 1e6
+        line = f"{workload:14}{threads:4} ({used[threads]:2} used){micros:12,.1f}"
+        line += f"{gains.pop('step'):7.2f}x"
+        print(line, *(f"  {kind} {gain:5.2f}x" for kind, gain in gains.items()), flush=True)
 
 
 def main():
@@ -62,6 +77,7 @@ def main():
     parser.add_argument("--threads", type=int, nargs="+", default=[*counts, default_threads()])
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=0.1, help="about this long a turn")
+    parser.add_argument("--apart", action="store_true", help="also time separate trainings")
     options = parser.parse_args()
     processes = min(default_threads(), len(options.workloads))
     with multiprocessing.get_context("spawn").Pool(processes) as pool:
