@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from dataclasses import dataclass
@@ -22,6 +23,9 @@ def pytest_configure(config):
     # Kernels are kept between test runs, but apart from the user's own.
     os.environ.setdefault("TRAINNET_HOME", str(config.rootpath / ".pytest_cache" / "trainnet"))
     os.environ.pop("TRAINNET_BACKEND", None)
+    # As in the command: compiling makes many objects, and the workers have the cores already.
+    gc.set_threshold(500_000)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def _guarded(request):

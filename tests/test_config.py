@@ -127,6 +127,7 @@ def test_a_resolved_config_resolves_to_itself_and_fits_the_schema(case):
 
 
 SCHEMA = json_schema()
+VALIDATOR = jsonschema.Draft202012Validator(SCHEMA)
 
 
 @pytest.mark.parametrize("name", ["1e3", "true", "007", "a: b", "é\x1b"])
@@ -137,8 +138,11 @@ def test_names_survive_being_saved(name):
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
 def test_examples_fit_the_schema(path):
-    jsonschema.Draft202012Validator.check_schema(SCHEMA)
-    jsonschema.validate(_as_json(parse(Source("x", path.read_text()), []).plain()), SCHEMA)
+    VALIDATOR.validate(_as_json(parse(Source("x", path.read_text()), []).plain()))
+
+
+def test_the_schema_is_one():
+    assert list(jsonschema.Draft202012Validator(VALIDATOR.META_SCHEMA).iter_errors(SCHEMA)) == []
 
 
 def _as_json(value):
@@ -152,7 +156,7 @@ def _as_json(value):
 )
 def test_the_schema_refuses_what_validate_refuses(layer):
     with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate({"layers": [layer]}, SCHEMA)
+        VALIDATOR.validate({"layers": [layer]})
 
 
 def test_damaged_configs_never_crash():

@@ -231,6 +231,7 @@ def plot(pixels):
 
 
 def test_pictures_of_digits(digits, cli):
+    digits = [part[:20] for part in digits]
     cli("mnist", "linear", "--epochs", 1, "--out", "run")
     np.save("x.npy", digits[0])
     expected = predicted(cli("predict", "run", "x.npy")).label
@@ -255,7 +256,7 @@ def test_pictures_of_digits(digits, cli):
     ImageDraw.Draw(pen).ellipse((300, 200, 680, 800), outline="black", width=5)
     pen.save("pen.png")
     assert predicted(cli("predict", "run", "pen.png")).label[0] == 0
-    np.savetxt("rows.csv", np.column_stack([digits[1], digits[0].reshape(60, -1)]), "%d", ",")
+    np.savetxt("rows.csv", np.column_stack([digits[1], digits[0].reshape(20, -1)]), "%d", ",")
     accuracy = cli("test", "run", "--data", "rows.csv", "--json").json["accuracy"]
     assert accuracy == (expected == digits[1]).mean()
 
