@@ -61,11 +61,11 @@ class CudaBackend(Backend):
             t.name: self.allocate(t.size, t.dtype) for t in overwritten_early(ops, buffers)
         }
         bound = [member for op in ops for member in self._bound(op, buffers, target)]
-        if len(ops) > 1 and isinstance(ops[0], Gather):
-            opening, *steps = self._gathering_ahead(bound)
-        else:
-            opening, steps = [], [schedule(bound)]
-        return CudaProgram(self.gpu, *self._launches([opening, *steps]))
+        opens = len(ops) > 1 and isinstance(ops[0], Gather)
+        lists = self._gathering_ahead(bound) if opens else [[], bound]
+        return CudaProgram(
+            self.gpu, *self._launches([schedule(members, target) for members in lists])
+        )
 
     def _bound(self, op: Op, buffers: Mapping[str, Buffer], target: Target) -> list[Bound]:
         own = {tensor.name: buffers[tensor.name] for tensor in op.tensors().values()}
@@ -76,17 +76,17 @@ class CudaBackend(Backend):
                     own[tensor.name] = self.allocate(tensor.size, tensor.dtype)
         return [Bound(kernel, own) for kernel in kernels]
 
-    def _gathering_ahead(self, bound: list[Bound]) -> list[list[Stage]]:
-        """The launch that gathers a first batch, then those of an even and an odd step. Each step
+    def _gathering_ahead(self, bound: list[Bound]) -> list[list[Bound]]:
+        """The kernel that gathers a first batch, then those of an even and an odd step. Each step
         gathers the next one's batch, into the other of two sets of buffers, in a launch that it
         needs anyway."""
         gather, *others = bound
         batch = [tensor for tensor in gather.kernel.writes.values() if tensor]
         even, odd = ({t.name: self.allocate(t.size, t.dtype) for t in batch} for _ in range(2))
         return [
-            schedule([gather.using(even)]),
-            schedule([*(member.using(even) for member in others), gather.using(odd)]),
-            schedule([*(member.using(odd) for member in others), gather.using(even)]),
+            [gather.using(even)],
+            [*(member.using(even) for member in others), gather.using(odd)],
+            [*(member.using(odd) for member in others), gather.using(even)],
         ]
 
     def _launches(self, lists: list[list[Stage]]) -> list[list[Launch]]:

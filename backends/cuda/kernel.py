@@ -60,6 +60,7 @@ class Kernel:
     blocks: int
     shared_floats: int = 0
     is_heavy: bool = False  # needs more than half of a multiprocessor's registers
+    is_long: bool = False  # takes many times as long as a launch, on few multiprocessors
     is_cooperative: bool = False  # its blocks wait for each other, so all must run at once
     numbers: Mapping[str, int] = field(default_factory=dict)
     owns: Rows | Packs | None = None

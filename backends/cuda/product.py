@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from trainnet.backends.cuda import tiling as tilings
 from trainnet.backends.cuda.kernel import (
     THREADS,
     WARP,
@@ -14,7 +13,7 @@ from trainnet.backends.cuda.kernel import (
     Target,
     vector_width,
 )
-from trainnet.backends.cuda.tiling import Sizes
+from trainnet.backends.cuda.tiling import Sizes, choose
 from trainnet.backends.ops import Tensor
 
 
@@ -38,7 +37,7 @@ class Product:
         return vector_width(self.sizes.columns, self.run)
 
     def partials(self, target: Target) -> Tensor:
-        splits = tilings.choose(self.sizes, target).splits
+        splits = choose(self.sizes, target).splits
         shape = splits, self.sizes.rows + self.sums_columns, self.sizes.columns
         return Tensor(f"{self.problem}.partials", shape)
 
@@ -58,7 +57,7 @@ class Product:
 
     def multiplying(self, target: Target, stores: bool) -> Kernel:
         """Without `stores`, each split's sums are left in `partials`."""
-        tiling = tilings.choose(self.sizes, target)
+        tiling = choose(self.sizes, target)
         sizes = (tiling.rows, tiling.columns, tiling.depth)
         return Kernel(
             file=self.file,
@@ -71,7 +70,7 @@ class Product:
                 "STEPS": tiling.steps,
                 "STAGES": tiling.stages,
                 "USES_TF32": target.use_tf32,
-                "REREADS_A": self.sizes.is_windowed,
+                "UPDATES": stores and bool(self.writes.get("weight")),
             },
             reads={**self.operands, **(self.reads if stores else {})},
             writes={**self.writes, "partials": None}
@@ -79,7 +78,6 @@ class Product:
             else {"partials": self.partials(target)},
             blocks=tiling.blocks(self.sizes),
             shared_floats=tiling.shared_floats(self.sizes),
-            is_heavy=tiling.is_heavy,
         )
 
     def kernels(self, target: Target, by_rows: bool = False) -> Kernels:

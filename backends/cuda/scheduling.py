@@ -1,20 +1,46 @@
 """Packs kernels into as few launches as their reads and writes allow.
 
 A launch costs more than a small kernel's work. So kernels that keep to their own rows are chained
-inside their blocks, and each chain goes into the earliest launch that follows all it depends on.
-Weight gradients and both directions of an RNN ride along with the main path that way.
+inside their blocks, and the longest path of dependent chains sets the number of launches. The other
+chains, such as weight gradients, ride along in launches that have room for them.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from trainnet.backends.cuda.kernel import Target
 from trainnet.backends.cuda.stages import Bound, Chain, Stage
 
 # These keep a launch's arguments under 4 KiB.
 _MAX_CHAIN_LENGTH = 6
 _MAX_KERNELS = 24
+_MAX_DELAY = 4  # launches
 
 _Region = tuple[int, int, int]  # first byte, end, and the part that is written (-1: all)
+_Uses = list[tuple[_Region, bool]]  # and whether each is written
+
+
+def schedule(kernels: Sequence[Bound], target: Target) -> list[Stage]:
+    chains = _chained(kernels)
+    uses = [list(_regions(chain)) for chain in chains]
+    overlaps = _overlaps({region for own in uses for region, _ in own})
+    earliest, after = _Levels(overlaps).of_all(uses), _Levels(overlaps).of_all(uses[::-1])[::-1]
+    levels: list[list[Chain]] = [[] for _ in range(max(earliest, default=-1) + 1)]
+    latest = [len(levels) - 1 - count for count in after]
+    for chain, first, last in zip(chains, earliest, latest, strict=True):
+        if first == last:
+            levels[first].append(chain)
+    placed = _Levels(overlaps)
+    for chain, own, soonest, last in zip(chains, uses, earliest, latest, strict=True):
+        level = last
+        if soonest < last:
+            first = placed.earliest(own)
+            choices = levels[first : last + 1][: _MAX_DELAY + 1]
+            crowding = [_crowding(others, chain, target) for others in choices]
+            level = first + crowding.index(min(crowding))
+            levels[level].append(chain)
+        placed.add(own, level)
+    return [stage for together in levels for stage in _launches(together)]
 
 
 def _chained(kernels: Sequence[Bound]) -> list[Chain]:
@@ -36,41 +62,6 @@ def _regions(chain: Chain) -> Iterator[tuple[_Region, bool]]:
                 yield (buffer.address, buffer.address + buffer.nbytes, part), is_written
 
 
-def schedule(kernels: Sequence[Bound]) -> list[Stage]:
-    chains = _chained(kernels)
-    touched = [list(_regions(chain)) for chain in chains]
-    overlaps = _overlaps({region for uses in touched for region, _ in uses})
-    written: dict[_Region, int] = defaultdict(int)  # the first level after the last write
-    used: dict[_Region, int] = defaultdict(int)
-    levels: dict[int, list[Chain]] = defaultdict(list)
-    for chain, uses in zip(chains, touched, strict=True):
-        level = max(
-            (used if writes else written)[other]
-            for region, writes in uses
-            for other in overlaps[region]
-        )
-        for region, writes in uses:
-            used[region] = max(used[region], level + 1)
-            if writes:
-                written[region] = level + 1
-        levels[level].append(chain)
-    return [stage for _, chains in sorted(levels.items()) for stage in _launches(chains)]
-
-
-def _launches(chains: list[Chain]) -> Iterator[Stage]:
-    together: tuple[Chain, ...] = ()
-    for chain in chains:
-        if chain[0].kernel.is_cooperative:
-            yield Stage((chain,))
-        elif sum(map(len, (*together, chain))) > _MAX_KERNELS:
-            yield Stage(together)
-            together = (chain,)
-        else:
-            together += (chain,)
-    if together:
-        yield Stage(together)
-
-
 def _overlaps(regions: set[_Region]) -> dict[_Region, list[_Region]]:
     found = {region: [region] for region in regions}
     open_regions: list[_Region] = []
@@ -82,3 +73,60 @@ def _overlaps(regions: set[_Region]) -> dict[_Region, list[_Region]]:
                 found[other].append(region)
         open_regions.append(region)
     return found
+
+
+class _Levels:
+    """For each region, the first level after its last write, and after its last use."""
+
+    def __init__(self, overlaps: dict[_Region, list[_Region]]) -> None:
+        self._overlaps = overlaps
+        self._written: dict[_Region, int] = defaultdict(int)
+        self._used: dict[_Region, int] = defaultdict(int)
+
+    def earliest(self, uses: _Uses) -> int:
+        return max(
+            (self._used if writes else self._written)[other]
+            for region, writes in uses
+            for other in self._overlaps[region]
+        )
+
+    def add(self, uses: _Uses, level: int) -> int:
+        for region, writes in uses:
+            self._used[region] = max(self._used[region], level + 1)
+            if writes:
+                self._written[region] = level + 1
+        return level
+
+    def of_all(self, chains: list[_Uses]) -> list[int]:
+        return [self.add(uses, self.earliest(uses)) for uses in chains]
+
+
+def _crowding(others: list[Chain], chain: Chain, target: Target) -> int:
+    """How much it would delay the others, from 0 to 3."""
+    joined = Stage((*others, chain))
+    if any(member.kernel.is_cooperative for member in joined.members):
+        return 3
+    if any(other[0].kernel.is_long for other in others):
+        return 0
+    is_large = chain[0].kernel.blocks > target.multiprocessors
+    return 1 if is_large or joined.blocks <= joined.residents * target.multiprocessors else 2
+
+
+def _launches(chains: list[Chain]) -> Iterator[Stage]:
+    """Blocks start in order, so the chains with the most to do come first."""
+    together: tuple[Chain, ...] = ()
+    for chain in sorted(chains, key=_weight, reverse=True):
+        if chain[0].kernel.is_cooperative:
+            yield Stage((chain,))
+        elif sum(map(len, (*together, chain))) > _MAX_KERNELS:
+            yield Stage(together)
+            together = (chain,)
+        else:
+            together += (chain,)
+    if together:
+        yield Stage(together)
+
+
+def _weight(chain: Chain) -> tuple[bool, int]:
+    kernel = chain[0].kernel
+    return kernel.is_long or kernel.is_heavy, kernel.shared_floats

@@ -11,6 +11,7 @@ from trainnet.backends.interface import Buffer
 from trainnet.backends.ops import Clock, Control
 
 ENTRY = "stage"
+_MOST_PREFETCHED = 8192  # values of one tensor
 _C_TYPES = {
     "uint8": "unsigned char",
     "int16": "short",
@@ -52,6 +53,11 @@ class Stage:
     @property
     def is_cooperative(self) -> bool:
         return self.members[0].kernel.is_cooperative
+
+    @property
+    def residents(self) -> int:
+        """Blocks that a multiprocessor's registers are sure to hold at once."""
+        return 1 if any(member.kernel.is_heavy for member in self.members) else 2
 
     @property
     def ends(self) -> list[int]:
@@ -100,8 +106,7 @@ class Stage:
             between = " " if isinstance(chain[0].kernel.owns, Packs) else " __syncthreads(); "
             branches.append(f"{test}{{ {early}{between.join(calls)} }}")
             start = end
-        residents = 1 if any(member.kernel.is_heavy for member in self.members) else 2
-        head = f'extern "C" __global__ void __launch_bounds__({THREADS}, {residents}) {ENTRY}'
+        head = f'extern "C" __global__ void __launch_bounds__({THREADS}, {self.residents}) {ENTRY}'
         body = "await_previous_launch();\n" + "\nelse ".join(branches)
         return "\n".join([*lines, f"{head}({', '.join(parameters)}) {{", body, "}\n"])
 
@@ -109,9 +114,9 @@ class Stage:
 def _prefetches(member: Bound, number: int) -> str:
     tensors = {**member.kernel.reads, **member.kernel.writes}
     return "".join(
-        f"prefetch_all<{tensor.nbytes}>({name}{number}); "
+        f"prefetch_all<{tensor.size}>({name}{number}); "
         for name in member.kernel.prefetched
-        if (tensor := tensors[name])
+        if (tensor := tensors[name]) and tensor.size <= _MOST_PREFETCHED
     )
 
 

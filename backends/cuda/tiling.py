@@ -3,24 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from math import ceil
 
 from trainnet.backends.cuda.kernel import THREADS, WARP, Target, ceil_div
 
 # A block's tile, and its warps along the rows and the columns. Those left over share the depth.
-SHAPES = (
-    (128, 128, 2, 2),
-    (256, 64, 4, 2),
-    (128, 64, 2, 2),
-    (64, 128, 1, 4),
-    (256, 32, 4, 1),
-    (64, 64, 1, 2),
-    (64, 64, 2, 4),
-    (32, 32, 1, 1),
-    (32, 128, 1, 4),
-    (64, 16, 2, 1),
+_SHAPES = (
     (128, 128, 2, 4),
     (128, 64, 4, 2),
-    (64, 128, 2, 4),
+    (128, 64, 2, 2),
     (256, 32, 8, 1),
     (128, 32, 4, 1),
     (128, 16, 8, 1),
@@ -30,8 +21,6 @@ SHAPES = (
     (32, 64, 1, 2),
     (32, 64, 2, 4),
     (32, 32, 2, 2),
-    (32, 16, 2, 1),
-    (16, 128, 1, 8),
     (16, 64, 1, 4),
     (16, 32, 1, 2),
     (16, 16, 1, 1),
@@ -51,7 +40,10 @@ class Sizes:
     b_vector: int
     a_along_depth: bool
     b_along_depth: bool
-    is_windowed: bool = False  # A's addresses take some arithmetic
+    is_windowed: bool = (
+        False  # A's addresses take some arithmetic, and its values are read many times
+    )
+    extra_values: int = 0  # that are moved to store each result, such as a solver's state
 
 
 @dataclass(frozen=True)
@@ -74,10 +66,6 @@ class Tiling:
         """Steps whose tiles are in shared memory at once."""
         return min(self.steps, 3 if (self.rows + self.columns) * self.depth > 4096 else 4)
 
-    @property
-    def is_heavy(self) -> bool:
-        return self.rows * self.columns * self.warps[2] > 64 * THREADS
-
     def blocks(self, sizes: Sizes) -> int:
         tiles = ceil_div(sizes.rows, self.rows) * ceil_div(sizes.columns, self.columns)
         return tiles * self.splits
@@ -94,7 +82,7 @@ class Tiling:
 
 
 def tilings(sizes: Sizes, target: Target) -> Iterator[Tiling]:
-    for rows, columns, down, across in SHAPES:
+    for rows, columns, down, across in _SHAPES:
         least = 8 * THREADS // WARP // (down * across)
         most = 32 if rows + columns > 96 else 64 if rows + columns > 48 else 128
         step = next(
@@ -107,24 +95,32 @@ def tilings(sizes: Sizes, target: Target) -> Iterator[Tiling]:
                 yield tiling
 
 
-def cycles(sizes: Sizes, tiling: Tiling, target: Target) -> float:
-    down, across, _ = tiling.warps
-    vector = min(sizes.a_vector, sizes.b_vector)
-    loads = (tiling.rows + tiling.columns) * tiling.depth * (0.05 + 0.2 / vector)
-    operands = (tiling.rows * across + tiling.columns * down) * tiling.depth / 32
-    multiplies = tiling.rows * tiling.columns * tiling.depth
-    step = loads + (
-        operands + multiplies / 500 if target.use_tf32 else 4 * operands + multiplies / 128
-    )
-    stores = tiling.rows * tiling.columns * 0.25
-    busy = ceil_div(tiling.blocks(sizes), target.multiprocessors) * (
-        tiling.steps * step + stores + 200
-    )
-    waiting = tiling.steps * 150
-    sums = 3500 + tiling.splits * sizes.rows * sizes.columns / 500 if tiling.splits > 1 else 0
-    return busy + waiting + sums
+def nanoseconds(sizes: Sizes, tiling: Tiling, target: Target) -> float:
+    """A model of the time. Its weights were fitted to 1,500 products and tilings on an H100, where
+    its choices average 3% slower than the best."""
+    rows, columns, (down, across, layers) = tiling.rows, tiling.columns, tiling.warps
+    blocks = tiling.blocks(sizes) / target.multiprocessors
+    most = ceil(blocks)  # on one multiprocessor
+    waves = ceil_div(most, 2 if 8 * tiling.shared_floats(sizes) < target.shared_bytes else 1)
+    depth, area = tiling.steps * tiling.depth, rows * columns
+    operands = rows * across + columns * down
+    multiplying = 0.00066 * waves * area + most * (0.00013 * area + 0.0114 * operands)
+    if not target.use_tf32:
+        multiplying = most * (0.0045 * area + 0.03 * operands)
+    moves_window = sizes.is_windowed and not sizes.a_along_depth
+    copies = (
+        0.038 + 0.062 * moves_window
+    ) * rows / sizes.a_vector + 0.038 * columns / sizes.b_vector
+    copying = most * copies + 0.027 * blocks * (rows + columns)
+    results = sizes.rows * sizes.columns * tiling.splits / target.multiprocessors
+    storing = 0.037 * most * area * layers + 0.104 * results
+    if tiling.splits > 1:
+        storing += 1300 + 0.15 * results * (1 + 0.75 * sizes.extra_values / tiling.splits)
+    else:
+        storing += 0.112 * most * area * sizes.extra_values
+    return waves * (35 + 143 * tiling.steps) + depth * (multiplying + copying) + storing
 
 
 @cache
 def choose(sizes: Sizes, target: Target) -> Tiling:
-    return min(tilings(sizes, target), key=lambda tiling: cycles(sizes, tiling, target))
+    return min(tilings(sizes, target), key=lambda tiling: nanoseconds(sizes, tiling, target))

@@ -71,18 +71,14 @@ struct Source {
   Source only_if(bool condition) const { return {address, is_real && condition}; }
 };
 
-inline void multiply_rounded(float (&c)[4], const float (&a)[4], const float (&b)[2]) {
-  multiply_tf32(c, {to_tf32(a[0]), to_tf32(a[1]), to_tf32(a[2]), to_tf32(a[3])},
-                {to_tf32(b[0]), to_tf32(b[1])});
-}
-
 // Asks for a small tensor early, so that the block finds it in its cache.
-template <int BYTES>
+template <int SIZE>
 void prefetch_all(const void* start) {
+  constexpr int SECTOR = 8;  // values that the cache fetches together
 #pragma unroll
-  for (int first = 0; first < BYTES; first += 32 * THREADS)
-    if (first + 32 * threadIdx.x < BYTES)
-      prefetch(static_cast<const char*>(start) + first + 32 * threadIdx.x);
+  for (int first = 0; first < SIZE; first += SECTOR * THREADS)
+    if (first + SECTOR * threadIdx.x < SIZE)
+      prefetch(static_cast<const float*>(start) + first + SECTOR * threadIdx.x);
 }
 
 // The sum over each run of WIDTH lanes, in all of them. The whole warp must call it.

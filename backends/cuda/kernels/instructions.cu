@@ -13,10 +13,6 @@ inline void await_previous_launch() {
 #endif
 }
 
-inline void prefetch(const void* address) {
-  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
-}
-
 // These pass the block's own cache, so that blocks which run together see each other's values.
 inline void load_across_blocks(float (&values)[4], const float* source) {
   asm volatile("ld.relaxed.gpu.global.v4.f32 {%0, %1, %2, %3}, [%4];"
@@ -34,24 +30,30 @@ inline void store_across_blocks(float* target, float first, float second) {
 
 inline bool any_lane_waits(bool waits) { return __any_sync(~0u, waits); }
 
-// Starts copying COUNT floats to shared memory, or zeros unless `is_real`. Values that are not
-// read again had better pass the block's cache, which shares its bandwidth with shared memory.
-template <int COUNT, bool IS_REREAD = false>
+// Starts copying COUNT floats to shared memory, or zeros unless `is_real`.
+template <int COUNT>
 void start_copy(float* target, const float* source, bool is_real) {
 #if __CUDA_ARCH__ >= 800
   const unsigned address = __cvta_generic_to_shared(target);
   const int bytes = is_real ? 4 * COUNT : 0;
-  if constexpr (COUNT == 4 && !IS_REREAD)
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(source),
-                 "r"(bytes)
-                 : "memory");
-  else
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(address), "l"(source),
-                 "n"(4 * COUNT), "r"(bytes)
-                 : "memory");
+  asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(address), "l"(source),
+               "n"(4 * COUNT), "r"(bytes)
+               : "memory");
 #else
 #pragma unroll
   for (int i = 0; i < COUNT; ++i) target[i] = is_real ? source[i] : 0.0f;
+#endif
+}
+
+inline void prefetch_to_shared_cache(const float* source) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(source));
+}
+
+// Into the block's own cache, by a copy to nowhere: the prefetch instruction stops short of there.
+inline void prefetch(const float* source) {
+#if __CUDA_ARCH__ >= 800
+  __shared__ float nowhere[256];
+  start_copy<1>(nowhere + threadIdx.x, source, true);
 #endif
 }
 

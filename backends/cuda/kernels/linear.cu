@@ -68,6 +68,14 @@ struct LinearWeightGradient {
     return Stored{op.weight, op.first, op.second, op.average} + (m * Op::N + n);
   }
 
+  static void foresee(const Op& op, unsigned m, unsigned n) {
+    const Stored at = stored(op, m, n);
+    prefetch_to_shared_cache(at.weight);
+    if (Op::KEEPS_FIRST) prefetch_to_shared_cache(at.first);
+    if (Op::KEEPS_SECOND) prefetch_to_shared_cache(at.second);
+    if (Op::KEEPS_AVERAGE) prefetch_to_shared_cache(at.average);
+  }
+
   Learner<Op, Op::C_VECTOR> learner;
   Controls controls;
 

@@ -4,6 +4,7 @@
 //   A_ALONG_DEPTH, B_ALONG_DEPTH   whether neighbours in memory differ in k
 //   a(op, m, k), b(op, n, k)       where a value lies
 //   prepare(op, m, n)              loads what the store will need, while the sums are made
+//   foresee(op, m, n)              with UPDATES, asks the cache for the same
 //   store(op, m, n, pack)          is called for FOLD rows in turn, after one `prepare`
 // A block copies a few steps of depth ahead into shared memory while its warps multiply, on
 // tensor cores or in plain float32. The results pass through shared memory too, so that stores
@@ -28,7 +29,7 @@ void multiply(const Op& op, Grid grid) {
   constexpr int DOWN = ceil_div(Op::M, TILE_M), ACROSS = ceil_div(Op::N, TILE_N);
   constexpr int AHEAD = Op::STAGES == Op::STEPS ? Op::STAGES : Op::STAGES - 1;
   constexpr int V = Op::C_VECTOR, FOLD = Op::has_partials ? 1 : Op::FOLD;
-  constexpr int PACKS = TILE_M / FOLD * TILE_N / V;
+  constexpr int PACKS = TILE_M / FOLD * TILE_N / V, LINE = 16;
   constexpr int GROUPS = ceil_div(PACKS, 4 * THREADS), GROUP = ceil_div(PACKS, GROUPS * THREADS);
   float *shared = shared_memory(), *column_sums = shared + Op::WARPS_K * TILE_M * Sums::PITCH;
 
@@ -42,10 +43,10 @@ void multiply(const Op& op, Grid grid) {
       const unsigned front = split * SPLIT_K + step * Op::TILE_K;
       const auto has_depth = [&](unsigned k) { return is_below<Op::K, SPLIT_K>(front + k); };
       if (step < Op::STEPS) {
-        A::template fill<Op::REREADS_A>(slot(step), [&](unsigned m, unsigned k) {
+        A::fill(slot(step), [&](unsigned m, unsigned k) {
           return Problem::a(op, top + m, front + k).only_if(has_row(m) && has_depth(k));
         });
-        B::template fill<false>(slot(step) + A::SIZE, [&](unsigned n, unsigned k) {
+        B::fill(slot(step) + A::SIZE, [&](unsigned n, unsigned k) {
           return Problem::b(op, left + n, front + k).only_if(has_column(n) && has_depth(k));
         });
       }
@@ -78,6 +79,10 @@ void multiply(const Op& op, Grid grid) {
 #pragma unroll 1
     for (int step = 0; step < AHEAD; ++step) fetch(step);
     if (GROUPS == 1) each_result(0, prepare);
+    if constexpr (GROUPS > 1 && Op::UPDATES)  // too much for registers, so it waits in the cache
+      for (unsigned at = threadIdx.x * LINE; at < TILE_M * TILE_N; at += THREADS * LINE)
+        if (has_row(at / TILE_N) && has_column(at % TILE_N))
+          Problem::foresee(op, top + at / TILE_N, left + at % TILE_N);
     if (GROUPS == 1 && has_last_row) prepare(last_row, Op::M, threadIdx.x * V);
 #pragma unroll 1
     for (int step = 0; step < Op::STEPS; ++step) {

@@ -30,6 +30,7 @@ from trainnet.netcfg.geometry import Cell
 _Either = Recurrence | RecurrenceBackward
 _MOST_KEPT = 192  # weights in a thread's registers, of which there are 255
 _MOST_SPREAD = 128  # the same beside the fragments of tensor cores
+_LONG_STEPS = 20
 _CHUNK_FLOATS = 4096  # that are copied ahead at a time
 _ITEMS = ((8, 8), (16, 8), (8, 16), (16, 16), (8, 32))  # units and samples, the quickest first
 
@@ -101,6 +102,7 @@ def _by_samples(op: _Either, common: Kernel, target: Target) -> list[Kernel]:
             function=f"run_sequences{common.function}",
             constants={**common.constants, **sizes},
             shared_floats=shared_floats,
+            is_long=steps > _LONG_STEPS and 2 * common.blocks <= target.multiprocessors,
             is_heavy=4 * rows * kept > _MOST_KEPT // 3,
         )
     ]

@@ -5,6 +5,11 @@
 #pragma once
 #include "linear.cu"
 
+inline void multiply_rounded(float (&c)[4], const float (&a)[4], const float (&b)[2]) {
+  multiply_tf32(c, {to_tf32(a[0]), to_tf32(a[1]), to_tf32(a[2]), to_tf32(a[3])},
+                {to_tf32(b[0]), to_tf32(b[1])});
+}
+
 template <class Op>
 void stream_backward(const Op& op, Grid grid) {
   constexpr int BANDS = Op::BANDS, PAIRS = ceil_div(BANDS, 2), HALVES = ceil_div(Op::M, 8);
@@ -34,6 +39,7 @@ void stream_backward(const Op& op, Grid grid) {
     for (unsigned left = warp * 16; left < Op::K; left += GROUP * WARPS * 16) {
       Learner<Op, 4> learners[GROUP][2 * PAIRS] = {};
       Pack<4> dy[GROUP][HALVES] = {};
+      Pack<2> columns[GROUP][HALVES][2] = {};  // dy again, the other way round
 #pragma unroll
       for (int g = 0; g < GROUP; ++g) {
         const unsigned output = left + g * WARPS * 16 + 4 * member;
@@ -44,15 +50,17 @@ void stream_backward(const Op& op, Grid grid) {
 #pragma unroll
         for (int band = 0; band < BANDS; ++band)
           if (output < Op::K && has_input(band)) learners[g][band].load(stored(band, output));
+#pragma unroll
+        for (int i = 0; i < 2 * HALVES; ++i) {
+          const unsigned row = 4 * i + member, column = left + g * WARPS * 16 + 2 * group;
+          if (column < Op::K && 4 * i < Op::M && row < Op::M)
+            columns[g][i / 2][i % 2] = Pack<2>::load(op.dy + (row * Op::K + column));
+        }
       }
+      __syncwarp();  // keeps the compiler from putting loads off until they are needed
 #pragma unroll
       for (int g = 0; g < GROUP; ++g) {
         const unsigned corner = left + g * WARPS * 16;
-        Pack<2> columns[HALVES][2] = {};  // dy again, from the block's cache, the other way round
-#pragma unroll
-        for (int i = 0; i < 2 * HALVES; ++i)
-          if (corner + 2 * group < Op::K && 4 * i + member < Op::M)
-            columns[i / 2][i % 2] = Pack<2>::load(op.dy + ((4 * i + member) * Op::K + corner + 2 * group));
 #pragma unroll
         for (int pair = 0; pair < PAIRS; ++pair) {
           Learner<Op, 4>* two = learners[g] + 2 * pair;
@@ -63,7 +71,7 @@ void stream_backward(const Op& op, Grid grid) {
             const float* own = x[pair][half];
             multiply_rounded(dx[pair][half], {two[0].weight[j], two[1].weight[j], two[0].weight[j + 2], two[1].weight[j + 2]},
                              {dy[g][half][j], dy[g][half][j + 2]});
-            multiply_rounded(dw[j], {own[0], own[1], own[2], own[3]}, {columns[half][0][j], columns[half][1][j]});
+            multiply_rounded(dw[j], {own[0], own[1], own[2], own[3]}, {columns[g][half][0][j], columns[g][half][1][j]});
           }
 #pragma unroll
           for (int i = 0; i < 2; ++i)

@@ -3,6 +3,7 @@
 from trainnet.backends.cuda.kernel import THREADS, WARP, Kernel, Target, ceil_div
 from trainnet.backends.cuda.product import Product
 
+_MOST_BANDS = 3
 _MOST_ROWS = 16
 _LOADED_PACKS = 12  # of weights and their state, in each thread's registers at once
 
@@ -19,7 +20,9 @@ def kernels(of_input: Product, of_weight: Product, target: Target) -> list[Kerne
         return []
     copies, warps = sum(map(bool, state.values())), THREADS // WARP
     bands = min(
-        ceil_div(inputs, 8 * target.multiprocessors), THREADS * of_input.c_vector // (8 * rows), 3
+        ceil_div(inputs, 8 * target.multiprocessors),
+        THREADS * of_input.c_vector // (8 * rows),
+        _MOST_BANDS,
     )
     group = min(_LOADED_PACKS // (bands * copies), ceil_div(outputs, 16 * warps), 4)
     streaming = Kernel(
@@ -28,6 +31,7 @@ def kernels(of_input: Product, of_weight: Product, target: Target) -> list[Kerne
         constants={**of_weight.constants, **of_input.all_constants, "BANDS": bands, "GROUP": group},
         reads={**of_input.reads, **of_weight.reads, **of_weight.operands},
         writes={**of_input.writes, **state},
+        is_heavy=True,
         blocks=ceil_div(inputs, 8 * bands),
         shared_floats=warps * _MOST_ROWS * (16 * ceil_div(bands, 2) + 4),
     )

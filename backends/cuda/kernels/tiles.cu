@@ -16,7 +16,7 @@ struct Tile {
   // Where the i-th of a band lies, from the warp's first.
   static int place(int band, int i) { return (band / WOVEN * 8 + i) * WOVEN + band % WOVEN; }
 
-  template <bool IS_REREAD, class Locate>
+  template <class Locate>
   static void fill(float* tile, Locate locate) {
     constexpr int RUN = (ALONG_DEPTH ? DEPTH : EXTENT) / VECTOR, PACKS = EXTENT * DEPTH / VECTOR;
     const unsigned inner = threadIdx.x % RUN * VECTOR;
@@ -26,7 +26,7 @@ struct Tile {
       const unsigned outer = first / RUN + threadIdx.x / RUN;
       const unsigned i = ALONG_DEPTH ? outer : inner, k = ALONG_DEPTH ? inner : outer;
       const Source source = locate(i, k);
-      start_copy<VECTOR, IS_REREAD>(tile + at(i, k), source.address, source.is_real);
+      start_copy<VECTOR>(tile + at(i, k), source.address, source.is_real);
     }
   }
 

@@ -32,8 +32,10 @@ Number __shfl_xor_sync(unsigned, Number value, int step) {
   return value;
 }
 
+inline void __syncwarp() { exchange(0); }
 inline void await_previous_launch() {}
-inline void prefetch(const void*) {}
+inline void prefetch(const float*) {}
+inline void prefetch_to_shared_cache(const float*) {}
 
 inline void load_across_blocks(float (&values)[4], const float* source) { memcpy(values, source, 16); }
 inline void store_across_blocks(float* target, float value) { *target = value; }
@@ -55,7 +57,7 @@ inline void load_matrices(float (&values)[4], const float* row) {
 }
 
 // Copies land as late as the hardware allows, so a missing wait reads poison.
-template <int COUNT, bool IS_REREAD = false>
+template <int COUNT, bool IS_CACHED = false>
 void start_copy(float* target, const float* source, bool is_real) {
   if ((size_t(target) | size_t(source)) % (4 * COUNT)) __builtin_trap();
   defer_copy(target, is_real ? source : nullptr, COUNT);
