@@ -70,6 +70,7 @@ class Product:
                 "STEPS": tiling.steps,
                 "STAGES": tiling.stages,
                 "USES_TF32": target.use_tf32,
+                "USES_PATCH": bool(tiling.patch_floats),
                 "UPDATES": stores and bool(self.writes.get("weight")),
             },
             reads={**self.operands, **(self.reads if stores else {})},

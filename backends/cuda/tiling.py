@@ -25,6 +25,7 @@ _SHAPES = (
     (16, 32, 1, 2),
     (16, 16, 1, 1),
 )
+TILE_ROWS = (16, 32, 64, 128, 256)
 _SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 
 
@@ -40,10 +41,9 @@ class Sizes:
     b_vector: int
     a_along_depth: bool
     b_along_depth: bool
-    is_windowed: bool = (
-        False  # A's addresses take some arithmetic, and its values are read many times
-    )
+    is_windowed: bool = False  # A's addresses take some arithmetic
     extra_values: int = 0  # that are moved to store each result, such as a solver's state
+    patch_floats: tuple[int, ...] = ()  # for each of TILE_ROWS, if A can be read from a patch
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,7 @@ class Tiling:
     depth: int  # of one step
     steps: int  # in each split
     splits: int
+    patch_floats: int = 0  # which then stand for the tiles of A
 
     @property
     def warps(self) -> tuple[int, int, int]:
@@ -71,14 +72,12 @@ class Tiling:
         return tiles * self.splits
 
     def shared_floats(self, sizes: Sizes) -> int:
-        step = sum(
-            extent * (self.depth + 4) if is_along else (extent + 8) * self.depth
-            for extent, is_along in (
-                (self.rows, sizes.a_along_depth),
-                (self.columns, sizes.b_along_depth),
-            )
-        )
-        return max(self.stages * step, self.warps[2] * self.rows * (self.columns + 8) + THREADS)
+        def tile(extent: int, is_along_depth: bool) -> int:
+            return extent * (self.depth + 4) if is_along_depth else (extent + 8) * self.depth
+
+        a = self.patch_floats or self.stages * tile(self.rows, sizes.a_along_depth)
+        b = self.stages * tile(self.columns, sizes.b_along_depth)
+        return max(a + b, self.warps[2] * self.rows * (self.columns + 8) + THREADS)
 
 
 def tilings(sizes: Sizes, target: Target) -> Iterator[Tiling]:
@@ -90,9 +89,11 @@ def tilings(sizes: Sizes, target: Target) -> Iterator[Tiling]:
         )
         total = ceil_div(sizes.depth, step)
         for steps in sorted({ceil_div(total, splits) for splits in _SPLITS}):
-            tiling = Tiling(rows, columns, down, across, step, steps, ceil_div(total, steps))
-            if 4 * tiling.shared_floats(sizes) <= target.shared_bytes:
-                yield tiling
+            yield Tiling(rows, columns, down, across, step, steps, ceil_div(total, steps))
+        if sizes.patch_floats and target.use_tf32:
+            step = max(step, 64) if sizes.depth % 64 == 0 else step
+            patch = sizes.patch_floats[TILE_ROWS.index(rows)]
+            yield Tiling(rows, columns, down, across, step, ceil_div(sizes.depth, step), 1, patch)
 
 
 def nanoseconds(sizes: Sizes, tiling: Tiling, target: Target) -> float:
@@ -107,11 +108,12 @@ def nanoseconds(sizes: Sizes, tiling: Tiling, target: Target) -> float:
     multiplying = 0.00066 * waves * area + most * (0.00013 * area + 0.0114 * operands)
     if not target.use_tf32:
         multiplying = most * (0.0045 * area + 0.03 * operands)
-    moves_window = sizes.is_windowed and not sizes.a_along_depth
+    copied = tiling.patch_floats / depth or rows  # of A, for each depth
+    moves_window = bool(tiling.patch_floats) or (sizes.is_windowed and not sizes.a_along_depth)
     copies = (
         0.038 + 0.062 * moves_window
-    ) * rows / sizes.a_vector + 0.038 * columns / sizes.b_vector
-    copying = most * copies + 0.027 * blocks * (rows + columns)
+    ) * copied / sizes.a_vector + 0.038 * columns / sizes.b_vector
+    copying = most * copies + 0.027 * blocks * (copied + columns)
     results = sizes.rows * sizes.columns * tiling.splits / target.multiprocessors
     storing = 0.037 * most * area * layers + 0.104 * results
     if tiling.splits > 1:
@@ -123,4 +125,7 @@ def nanoseconds(sizes: Sizes, tiling: Tiling, target: Target) -> float:
 
 @cache
 def choose(sizes: Sizes, target: Target) -> Tiling:
-    return min(tilings(sizes, target), key=lambda tiling: nanoseconds(sizes, tiling, target))
+    fitting = (
+        t for t in tilings(sizes, target) if 4 * t.shared_floats(sizes) <= target.shared_bytes
+    )
+    return min(fitting, key=lambda tiling: nanoseconds(sizes, tiling, target))

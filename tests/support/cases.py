@@ -81,6 +81,8 @@ CASES = [
     case("conv-pooled", [2, 9, 13], conv(13, 1), "tanh", conv(11, [2, 3], stride=[1, 2], padding=[1, 2]), "sigmoid", pool("max", [3, 4], stride=[2, 3], padding=[1, 2], rounding="ceil")),
     case("conv-pooled-3d", [2, 5, 6, 9], conv(14, 1), conv(9, [2, 3, 2], dilation=[1, 1, 2]), "relu", pool("max", [2, 4, 3]), batch=3),
     case("conv-tiled-pools", [2, 13, 25], conv(6, 2), "tanh", pool("max", [2, 4]), conv(10, 3, padding=1), pool("max", [3, 2]), "sigmoid", linear(37), "tanh", reshape(1, 37), conv(3, 2), pool("max", 2), linear(2), batch=3),
+    case("conv-patches", [2, 19, 27], conv(16, 1), "tanh", conv(24, [3, 4], padding=[3, 1], dilation=[2, 1]), conv(8, [4, 3], padding=[1, 2]), pool("max", [4, 2]), conv(40, [2, 5], stride=[1, 2], padding=[0, 2]), batch=3),
+    case("conv-patches-3d", [1, 5, 7, 9], conv(8, 1), conv(16, [2, 3, 4], padding=[2, 1, 2]), batch=3),
     case("conv-pooled-deep", [301, 3, 5], conv(5, 2), pool("max", 2), conv(3, 1, stride=2), batch=2),
     case("conv-1d", [3, 29], conv(5, 2), conv(7, 4, stride=3, padding=1, dilation=2)),
     case("conv-2d", [2, 17, 23], conv(3, 1), conv(11, [4, 5], stride=[2, 3], padding=[1, 6], dilation=[3, 1])),

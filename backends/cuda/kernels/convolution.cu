@@ -39,20 +39,19 @@ Source reader_row(const float* matrix, unsigned width, Place input, unsigned tap
 
 template <class Op>
 struct ConvolutionOutput : LinearOutput<Op> {
-  static Source a(const Op& op, unsigned m, unsigned k) {
-    return window_value(op, Window<Op>::output(m), k);
-  }
+  static const float* image(const Op& op) { return op.x; }
+  static Place corner(unsigned m) { return Window<Op>::output(m); }
+  static Source a(const Op& op, unsigned m, unsigned k) { return window_value(op, corner(m), k); }
 };
 
 // Each FOLD rows are the outputs under one window of max pooling, and only their peak is stored.
 template <class Op>
-struct PooledOutput : LinearOutput<Op> {
+struct PooledOutput : ConvolutionOutput<Op> {
   using Pool = typename Op::Pool;
   using P = Pack<Op::C_VECTOR>;
 
-  static Source a(const Op& op, unsigned m, unsigned k) {
-    return window_value(op, tiled_place<Pool>(m / Op::FOLD, m % Op::FOLD), k);
-  }
+  static Place corner(unsigned m) { return tiled_place<Pool>(m / Op::FOLD, m % Op::FOLD); }
+  static Source a(const Op& op, unsigned m, unsigned k) { return window_value(op, corner(m), k); }
 
   Peak<Op::C_VECTOR> peak;
 
@@ -70,8 +69,10 @@ struct PooledOutput : LinearOutput<Op> {
 // Rows are input positions; the depth is a tap, then an output channel.
 template <class Op>
 struct ConvolutionInputGradient : LinearInputGradient<Op> {
+  static const float* image(const Op& op) { return op.dy; }
+  static Place corner(unsigned m) { return Window<Op>::input(m); }
   static Source a(const Op& op, unsigned m, unsigned k) {
-    return reader_row<Op>(op.dy, Op::OUTPUTS, Window<Op>::input(m), k / Op::OUTPUTS, k % Op::OUTPUTS);
+    return reader_row<Op>(op.dy, Op::OUTPUTS, corner(m), k / Op::OUTPUTS, k % Op::OUTPUTS);
   }
   static Source b(const Op& op, unsigned n, unsigned k) {
     return {op.weight + ((k / Op::OUTPUTS * Op::CHANNELS + n) * Op::OUTPUTS + k % Op::OUTPUTS)};

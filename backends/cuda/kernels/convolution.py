@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from trainnet.backends.cuda.kernel import Kernel, Kernels, Target, window_constants
-from trainnet.backends.cuda.kernels import linear
+from trainnet.backends.cuda.kernels import linear, patch
 from trainnet.backends.cuda.kernels.pooling import merged_constants
 from trainnet.backends.cuda.product import Product
 from trainnet.backends.ops import (
@@ -40,7 +40,9 @@ def forward(op: Convolution, target: Target, pooling: Pooling | None = None) -> 
             writes={"y": pooling.y, "choices": pooling.choices},
             fold=pooling.window.taps,
         )
-    return product.kernels(target)
+    return patch.offered(product, op.window, op.x.shape[2], pooling and pooling.window).kernels(
+        target
+    )
 
 
 def backward(
@@ -69,7 +71,7 @@ def _input_gradient(
         3 * op.window.output_positions > 2 * op.window.input_positions
         or windows.size > _MOST_WINDOW_VALUES
     ):
-        yield from product.kernels(target)
+        yield from patch.offered(product, op.window, dy.shape[1], flips=True).kernels(target)
         return
     each_window = LinearBackward(
         x=windows, dy=dy, dx=windows, weight=op.weight, dweight=None, dbias=None

@@ -11,7 +11,7 @@
 // are whole rows whichever thread summed them. With SUMS_COLUMNS, a row M of the result holds the
 // sums of B's columns: a bias's gradient.
 #pragma once
-#include "tiles.cu"
+#include "patch.cu"
 
 // Whether `index` is below SIZE, when it is known to be below the next multiple of UNIT.
 template <int SIZE, int UNIT>
@@ -31,6 +31,7 @@ void multiply(const Op& op, Grid grid) {
   constexpr int V = Op::C_VECTOR, FOLD = Op::has_partials ? 1 : Op::FOLD;
   constexpr int PACKS = TILE_M / FOLD * TILE_N / V, LINE = 16;
   constexpr int GROUPS = ceil_div(PACKS, 4 * THREADS), GROUP = ceil_div(PACKS, GROUPS * THREADS);
+  constexpr int SLOT = B::SIZE + (Op::USES_PATCH ? 0 : A::SIZE);
   float *shared = shared_memory(), *column_sums = shared + Op::WARPS_K * TILE_M * Sums::PITCH;
 
   for (unsigned item = grid.block; item < DOWN * ACROSS * Op::SPLITS; item += grid.blocks) {
@@ -38,15 +39,16 @@ void multiply(const Op& op, Grid grid) {
     const unsigned split = item / (ACROSS * DOWN);
     const auto has_row = [&](unsigned m) { return is_below<Op::M, TILE_M>(top + m); };
     const auto has_column = [&](unsigned n) { return is_below<Op::N, TILE_N>(left + n); };
-    const auto slot = [&](unsigned step) { return shared + step % Op::STAGES * (A::SIZE + B::SIZE); };
+    const auto slot = [&](unsigned step) { return shared + step % Op::STAGES * SLOT; };
     const auto fetch = [&](int step) {
       const unsigned front = split * SPLIT_K + step * Op::TILE_K;
       const auto has_depth = [&](unsigned k) { return is_below<Op::K, SPLIT_K>(front + k); };
       if (step < Op::STEPS) {
-        A::fill(slot(step), [&](unsigned m, unsigned k) {
-          return Problem::a(op, top + m, front + k).only_if(has_row(m) && has_depth(k));
-        });
-        B::fill(slot(step) + A::SIZE, [&](unsigned n, unsigned k) {
+        if constexpr (!Op::USES_PATCH)
+          A::fill(slot(step) + B::SIZE, [&](unsigned m, unsigned k) {
+            return Problem::a(op, top + m, front + k).only_if(has_row(m) && has_depth(k));
+          });
+        B::fill(slot(step), [&](unsigned n, unsigned k) {
           return Problem::b(op, left + n, front + k).only_if(has_column(n) && has_depth(k));
         });
       }
@@ -73,6 +75,8 @@ void multiply(const Op& op, Grid grid) {
     };
 
     Sums sums;
+    Patch<Op, Problem, Sums::DOWN> patch;
+    if constexpr (Op::USES_PATCH) patch.begin(op, shared + Op::STAGES * SLOT, top, sums.row);
     float column_sum = 0.0f;
     const bool sums_columns = Op::SUMS_COLUMNS && top == 0;
     const bool has_last_row = sums_columns && threadIdx.x * V < TILE_N && has_column(threadIdx.x * V);
@@ -90,8 +94,10 @@ void multiply(const Op& op, Grid grid) {
       __syncthreads();
       if constexpr (AHEAD < Op::STEPS) fetch(step + AHEAD);
       else end_copy_group();
-      const float* b = slot(step) + A::SIZE;
-      sums.add(slot(step), b);
+      const float* b = slot(step);
+      const unsigned front = step * Op::TILE_K + sums.layer * Sums::DEPTH;
+      if constexpr (Op::USES_PATCH) sums.add_in_tf32([&](int k, auto& a) { patch.read(front + k, a); }, b);
+      else sums.add(b + B::SIZE, b);
       if (sums_columns)
 #pragma unroll
         for (int k = 0; k < Op::TILE_K; k += THREADS / TILE_N)

@@ -2,6 +2,15 @@
 #pragma once
 #include "common.cu"
 
+// For tensor cores, 16 rows of 8 values in shared memory. A lane names row lane % 16 from value
+// lane / 16 * 4 on. Of each band of 8 rows, it gets the (lane / 4)-th at lane % 4 and that + 4.
+inline void read_two_bands(const float* row, unsigned (*values)[2]) {
+  float four[4];
+  load_matrices(four, row);
+#pragma unroll
+  for (int i = 0; i < 4; ++i) values[i % 2][i / 2] = to_tf32(four[i]);
+}
+
 // [EXTENT, DEPTH] values of an operand, lying as they do in global memory. Each warp reads BANDS
 // bands of 8 along the extent. The pitches keep those reads in distinct banks.
 template <int EXTENT, int DEPTH, bool ALONG_DEPTH, int VECTOR, int BANDS>
@@ -34,12 +43,8 @@ struct Tile {
   static void read(const float* corner, unsigned (&values)[BANDS][2]) {
     if constexpr (ALONG_DEPTH) {
 #pragma unroll
-      for (int band = 0; band < BANDS; band += 2) {
-        float four[4];
-        load_matrices(four, corner + at(band * 8 + lane() % 16, lane() / 16 * 4));
-#pragma unroll
-        for (int i = 0; i < 4; ++i) values[band + i % 2][i / 2] = to_tf32(four[i]);
-      }
+      for (int band = 0; band < BANDS; band += 2)
+        read_two_bands(corner + at(band * 8 + lane() % 16, lane() / 16 * 4), values + band);
     } else {
 #pragma unroll
       for (int band = 0; band < BANDS; band += WOVEN)
@@ -71,19 +76,27 @@ struct WarpSums {
   float& sum(int down, int across, int second) { return sums[down / 2][across][down % 2 * 2 + second]; }
 
   void add(const float* a, const float* b) {
-    a += A::at(row, layer * DEPTH), b += B::at(column, layer * DEPTH);
+    a += A::at(row, layer * DEPTH);
     if constexpr (Op::USES_TF32) {
-#pragma unroll
-      for (int k = 0; k < DEPTH; k += 8) add_eight_in_tf32(a + A::at(0, k), b + B::at(0, k));
+      add_in_tf32([&](int k, auto& left) { A::read(a + A::at(0, k), left); }, b);
     } else {
 #pragma unroll 8
-      for (int k = 0; k < DEPTH; ++k) add_one(a + A::at(0, k), b + B::at(0, k));
+      for (int k = 0; k < DEPTH; ++k) add_one(a + A::at(0, k), b + B::at(column, layer * DEPTH + k));
     }
   }
 
-  void add_eight_in_tf32(const float* a, const float* b) {
-    unsigned left[DOWN][2], right[ACROSS][2];
-    A::read(a, left), B::read(b, right);
+  // read_a(k, values) takes k from this warp's first depth.
+  template <class Read>
+  void add_in_tf32(Read read_a, const float* b) {
+#pragma unroll
+    for (int k = 0; k < DEPTH; k += 8) {
+      unsigned left[DOWN][2], right[ACROSS][2];
+      read_a(k, left), B::read(b + B::at(column, layer * DEPTH + k), right);
+      add_eight(left, right);
+    }
+  }
+
+  void add_eight(const unsigned (&left)[DOWN][2], const unsigned (&right)[ACROSS][2]) {
 #pragma unroll
     for (int i = 0; i < DOWN; i += 2) {
       const unsigned rows[4] = {left[i][0], left[i + 1][0], left[i][1], left[i + 1][1]};

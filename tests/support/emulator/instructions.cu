@@ -57,7 +57,7 @@ inline void load_matrices(float (&values)[4], const float* row) {
 }
 
 // Copies land as late as the hardware allows, so a missing wait reads poison.
-template <int COUNT, bool IS_CACHED = false>
+template <int COUNT>
 void start_copy(float* target, const float* source, bool is_real) {
   if ((size_t(target) | size_t(source)) % (4 * COUNT)) __builtin_trap();
   defer_copy(target, is_real ? source : nullptr, COUNT);
