@@ -8,14 +8,23 @@ import json
 from pathlib import Path
 
 from matplotlib import pyplot, rcParams
-from steps import NEIGHBOURS, WORKLOADS, names_in
+from steps import NEIGHBOURS, WIDTHS, WORKLOADS, names_in
 
-PEERS = {"PyTorch eager": "torch eager", "PyTorch compiled": "torch compiled", "JAX": "jax"}
+PEERS = ("PyTorch", "PyTorch compiled", "JAX")
 COLOURS = {"trainnet": "#1b6ec2", "PyTorch": "#e8823a", "JAX": "#9aa0a6"}
 
 
 def of_kind(times, prefix):
     return [micros for name, micros in times.items() if name.startswith(prefix)]
+
+
+def fastest_peers(times):
+    torch = {name: micros for name, micros in times.items() if name.startswith("torch")}
+    plain, compiled = (
+        min(micros for name, micros in torch.items() if ("compiled" in name) == is_compiled)
+        for is_compiled in (False, True)
+    )
+    return plain, compiled, min(of_kind(times, "jax"))
 
 
 def shown(micros):
@@ -26,7 +35,7 @@ def print_table(results):
     print("| network | trainnet |", " | ".join(PEERS), "| ratio | share of the floor |")
     print("| --- |" + " ---: |" * (len(PEERS) + 3))
     for name, times in results.items():
-        ours, peers = times["trainnet"], [min(of_kind(times, prefix)) for prefix in PEERS.values()]
+        ours, peers = times["trainnet"], fastest_peers(times)
         share = max(of_kind(times, "floor")) / ours
         cells = [name, *map(shown, [ours, *peers]), f"{min(peers) / ours:.2f}x", f"{share:.0%}"]
         print("|", " | ".join(cells), "|")
@@ -68,7 +77,7 @@ def main():
         {name: found[name] for name in names_in(folder) if name in found}
         for folder in (WORKLOADS, NEIGHBOURS)
     )
-    print_table(workloads | neighbours)
+    print_table(workloads | neighbours | {name: found[name] for name in WIDTHS if name in found})
     if options.svg:
         draw(workloads, options.title, options.svg)
 

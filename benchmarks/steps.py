@@ -44,7 +44,8 @@ def contenders(config, backend):
     if has_rnn:
         jax += [f"{variant} unrolled" for variant in jax]
     peers = [*(f"torch {name}" for name in torch), *(f"jax {name}" for name in jax)]
-    return ["trainnet", *peers, *["floor multiplies", "floor memory"] * (backend == "native")]
+    floors = ["multiplies", "memory", *["chain"] * (backend == "cuda")]
+    return ["trainnet", *peers, *(f"floor {name}" for name in floors)]
 
 
 def read_job(workload, precision="auto"):
@@ -65,6 +66,8 @@ def build(workload, name, options):
         from trainnet.training.timing import StepTimer
 
         return StepTimer(job, open_backend(options.backend, threads=options.threads)).train
+    if name.startswith("floor") and options.backend == "cuda":
+        return __import__("gpu_floors").build(job.plan, options.precision, name)
     if name.startswith("floor"):
         return __import__("floors").build(job.plan, options.threads, name)
     peer = __import__(f"peer_{name.split()[0]}")
@@ -113,10 +116,13 @@ def shared_out(entries, options):
     """The entries of each process."""
     if options.backend == "native":
         return [[entry] for entry in entries]
-    frameworks, count = defaultdict(list), max(options.threads // 2, 1)
+    frameworks, shares = defaultdict(list), []
     for entry in sorted(entries, key=lambda entry: entry[1]):
         frameworks[entry[1].split()[0]].append(entry)
-    return [own[first::count] for own in frameworks.values() for first in range(len(own))[:count]]
+    for name, own in frameworks.items():
+        count = min(max(options.threads // (2 if name in ("torch", "jax") else 8), 1), len(own))
+        shares += [own[first::count] for first in range(count)]
+    return shares
 
 
 def take_turns(workload, pipes, options):

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from support import backends
 from support.backends import poison
 from support.cases import BOTH, CASES, case, conv, linear, pool, ragged, rnn
 from support.trial import Trial
@@ -121,42 +120,6 @@ def test_a_repeated_run_gives_the_same_bits(name, device):
         trial.bind(device).train(range(6))
         runs.append(b"".join(values.tobytes() for values in trial.state().values()))
     assert runs[0] == runs[1]
-
-
-@pytest.mark.parametrize("case", CASES, ids=str)
-def test_cuda_tensor_cores_stay_close_to_float32(case):
-    """With any number of blocks, and the same bits for each."""
-    cuda = backends.guarded("cuda")
-    exact, fast = Trial(case).bind(cuda), Trial(case, "auto")
-    losses, states = exact.train(range(3)), []
-    counts = (None, 2) if cuda.is_bare else (None, 1, 3, backends.TOO_MANY["cuda"])
-    for cuda.count in counts:
-        assert_allclose(fast.bind(cuda).train(range(3)), losses, rtol=2e-3, equal_nan=False)
-        states.append(flat(fast.state()))
-        cuda.check_guards()
-    assert all(np.array_equal(state, states[0]) for state in states)
-    moved = np.linalg.norm(flat(exact.state()) - flat(exact.start))
-    assert np.linalg.norm(states[0] - flat(exact.state())) < 0.02 * moved
-
-
-def flat(state):
-    return np.concatenate([state[name].ravel() for name in sorted(state)])
-
-
-def test_steps_in_one_call_are_those_of_many_calls(backend):
-    """The GPU gathers each batch during the step before it, within graphs of several steps."""
-    trial, states = Trial(BY_NAME["conv-pool-linear"]), []
-    order = np.arange(7 * 5).reshape(7, 5) % len(trial.x)
-    for counts in ([1] * 7, [7]):
-        trial.bind(backend).train([0])
-        engine, schedule = trial.engine, trial.plan.gather.schedule
-        engine.write(schedule, engine.read(schedule, 1).repeat(7, 0))
-        engine.feed(trial.plan, order)
-        for count in counts:
-            trial.stepper.program.run(count)
-        states.append(flat(trial.state()))
-    assert np.isfinite(states[0]).all()
-    assert_array_equal(*states)
 
 
 def test_steps_neither_allocate_nor_cross_to_the_host(device, monkeypatch):

@@ -13,7 +13,7 @@ from trainnet.backends.cuda.kernel import (
     Target,
     vector_width,
 )
-from trainnet.backends.cuda.tiling import Sizes, choose
+from trainnet.backends.cuda.tiling import Sizes, choose, nanoseconds
 from trainnet.backends.ops import Tensor
 
 
@@ -35,6 +35,9 @@ class Product:
     @property
     def c_vector(self) -> int:
         return vector_width(self.sizes.columns, self.run)
+
+    def nanoseconds(self, target: Target) -> float:
+        return nanoseconds(self.sizes, choose(self.sizes, target), target)
 
     def partials(self, target: Target) -> Tensor:
         splits = choose(self.sizes, target).splits

@@ -8,7 +8,7 @@ from math import ceil
 from trainnet.backends.cuda.kernel import THREADS, WARP, Target, ceil_div
 
 # A block's tile, and its warps along the rows and the columns. Those left over share the depth.
-_SHAPES = (
+SHAPES = (
     (128, 128, 2, 4),
     (128, 64, 4, 2),
     (128, 64, 2, 2),
@@ -25,6 +25,7 @@ _SHAPES = (
     (16, 32, 1, 2),
     (16, 16, 1, 1),
 )
+LAUNCH_NANOSECONDS = 1300  # with one load and one store
 TILE_ROWS = (16, 32, 64, 128, 256)
 _SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 
@@ -81,7 +82,7 @@ class Tiling:
 
 
 def tilings(sizes: Sizes, target: Target) -> Iterator[Tiling]:
-    for rows, columns, down, across in _SHAPES:
+    for rows, columns, down, across in SHAPES:
         least = 8 * THREADS // WARP // (down * across)
         most = 32 if rows + columns > 96 else 64 if rows + columns > 48 else 128
         step = next(
@@ -117,7 +118,9 @@ def nanoseconds(sizes: Sizes, tiling: Tiling, target: Target) -> float:
     results = sizes.rows * sizes.columns * tiling.splits / target.multiprocessors
     storing = 0.037 * most * area * layers + 0.104 * results
     if tiling.splits > 1:
-        storing += 1300 + 0.15 * results * (1 + 0.75 * sizes.extra_values / tiling.splits)
+        storing += LAUNCH_NANOSECONDS + 0.15 * results * (
+            1 + 0.75 * sizes.extra_values / tiling.splits
+        )
     else:
         storing += 0.112 * most * area * sizes.extra_values
     return waves * (35 + 143 * tiling.steps) + depth * (multiplying + copying) + storing

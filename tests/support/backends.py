@@ -64,11 +64,16 @@ class GuardedNative(Guarded, NativeBackend):
 
 
 class GuardedCuda(Guarded, CudaBackend):
+    is_laptop = False  # plans for a small card's limits
+
     @property
     def kind(self):
         return "cuda" if isinstance(self.gpu, Gpu) else "emulated"
 
     def kernels_for(self, op, target):
+        if self.is_laptop:
+            target = replace(LAPTOP, capability=target.capability, use_tf32=target.use_tf32)
+
         def forced(kernel):
             most = target.multiprocessors if kernel.is_cooperative else TOO_MANY["cuda"]
             return replace(kernel, blocks=min(self.count, most) if self.count else kernel.blocks)

@@ -6,6 +6,7 @@ from trainnet.backends.cuda.kernel import Kernel, Kernels, Target, window_consta
 from trainnet.backends.cuda.kernels import linear, patch
 from trainnet.backends.cuda.kernels.pooling import merged_constants
 from trainnet.backends.cuda.product import Product
+from trainnet.backends.cuda.tiling import LAUNCH_NANOSECONDS
 from trainnet.backends.ops import (
     Convolution,
     ConvolutionBackward,
@@ -16,7 +17,8 @@ from trainnet.backends.ops import (
     Update,
 )
 
-_MOST_WINDOW_VALUES = 1 << 26  # that are stored for one gradient
+_NANOSECONDS_TO_ADD = 0.3  # each value, on one multiprocessor
+_MOST_WINDOW_VALUES = 1 << 25  # that are stored for one gradient
 
 
 def _windowed(product: Product, problem: str, op: Convolution | ConvolutionBackward) -> Product:
@@ -40,9 +42,9 @@ def forward(op: Convolution, target: Target, pooling: Pooling | None = None) -> 
             writes={"y": pooling.y, "choices": pooling.choices},
             fold=pooling.window.taps,
         )
-    return patch.offered(product, op.window, op.x.shape[2], pooling and pooling.window).kernels(
-        target
-    )
+    return patch.offered(
+        product, op.window, op.x.shape[2], pooling.window if pooling else None
+    ).kernels(target)
 
 
 def backward(
@@ -66,17 +68,17 @@ def _input_gradient(
     those are many, as under a stride, each window's gradient is made, and then added up."""
     product = _windowed(linear.input_gradient_product(op, pooling), "ConvolutionInputGradient", op)
     dy = op.dy.view(-1, op.weight.shape[1])
+    direct = patch.offered(product, op.window, dy.shape[1], flips=True)
     windows = Tensor("windows", (dy.shape[0], op.weight.shape[0]))
-    if (
-        3 * op.window.output_positions > 2 * op.window.input_positions
-        or windows.size > _MOST_WINDOW_VALUES
-    ):
-        yield from patch.offered(product, op.window, dy.shape[1], flips=True).kernels(target)
-        return
-    each_window = LinearBackward(
-        x=windows, dy=dy, dx=windows, weight=op.weight, dweight=None, dbias=None
+    of_windows = linear.input_gradient_product(
+        LinearBackward(x=windows, dy=dy, dx=windows, weight=op.weight, dweight=None, dbias=None)
     )
-    yield from linear.input_gradient_product(each_window).kernels(target)
+    adding = LAUNCH_NANOSECONDS + _NANOSECONDS_TO_ADD * windows.size / target.multiprocessors
+    is_quicker = of_windows.nanoseconds(target) + adding < direct.nanoseconds(target)
+    if not is_quicker or windows.size > _MOST_WINDOW_VALUES:
+        yield from direct.kernels(target)
+        return
+    yield from of_windows.kernels(target)
     yield Kernel(
         file=product.file,
         function="add_windows",

@@ -1,0 +1,124 @@
+"""The paths that only the cuda backend has: tensor cores, each tile shape, a small card's limits,
+and batches gathered a step ahead."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from test_layers import check_case
+
+from support import backends
+from support.cases import CASES, case, conv, linear, pool
+from support.trial import Trial
+from trainnet.backends.cuda import product, tiling
+from trainnet.backends.cuda.fusion import overwritten_early
+
+BY_NAME = {item.name: item for item in CASES}
+EVERY_PRODUCT = case(
+    "products",
+    [8, 13, 10],
+    *(
+        conv(8, 1),
+        conv(24, [2, 3], padding=[1, 0]),
+        pool("max", 2),
+        linear(150),
+        "tanh",
+        linear(70),
+    ),
+    batch=19,
+    solver="{type: adam, epsilon: 1e-3}",
+)
+
+
+def flat(state):
+    return np.concatenate([state[name].ravel() for name in sorted(state)])
+
+
+def exact_run(item):
+    """The losses of three steps on the CPU, the state after them, and how far it moved."""
+    trial = Trial(item).bind(backends.guarded("native"))
+    losses, state = trial.train(range(3)), flat(trial.state())
+    return losses, state, np.linalg.norm(state - flat(trial.start))
+
+
+def state_close_to(exact, trial, cuda, share):
+    losses, state, moved = exact
+    assert_allclose(trial.bind(cuda).train(range(3)), losses, rtol=share / 10, equal_nan=False)
+    found = flat(trial.state())
+    assert np.linalg.norm(found - state) < share * moved
+    cuda.check_guards()
+    return found
+
+
+@pytest.mark.parametrize("item", CASES, ids=str)
+def test_cuda_tensor_cores_stay_close_to_float32(item):
+    """For this card and a small one. The number of blocks changes no bit."""
+    cuda, trial = backends.guarded("cuda"), Trial(item, "auto")
+    exact = exact_run(item)
+    counts = (2,) if cuda.is_bare else (1, 3, backends.TOO_MANY["cuda"])
+    for cuda.is_laptop in (False, True):
+        cuda.count = None
+        usual = state_close_to(exact, trial, cuda, 0.03)
+        for cuda.count in counts:
+            assert_array_equal(state_close_to(exact, trial, cuda, 0.03), usual)
+
+
+def force_tiles(monkeypatch, shape, with_patches):
+    def choose(sizes, target):
+        alike = [
+            t for t in tiling.tilings(sizes, target) if shape == (t.rows, t.columns, *t.warps[:2])
+        ]
+        fitting = [t for t in alike if 4 * t.shared_floats(sizes) <= target.shared_bytes]
+        return min(
+            fitting,
+            key=lambda t: (
+                bool(t.patch_floats) != with_patches,
+                abs(t.splits - 1 - (not with_patches)),
+            ),
+        )
+
+    monkeypatch.setattr(product, "choose", choose)
+
+
+@pytest.mark.parametrize("precision", ["auto", "float32"])
+@pytest.mark.parametrize("shape", tiling.SHAPES, ids=str)
+def test_cuda_products_in_each_tile_shape(shape, precision, monkeypatch):
+    cuda = backends.guarded("cuda")
+    force_tiles(monkeypatch, shape, with_patches=precision == "auto")
+    share = 0.03 if precision == "auto" else 1e-3
+    state_close_to(exact_run(EVERY_PRODUCT), Trial(EVERY_PRODUCT, precision), cuda, share)
+
+
+def test_emulated_pooling_from_patches(monkeypatch):
+    emulated = backends.guarded("emulated")
+    force_tiles(monkeypatch, (32, 32, 2, 2), with_patches=True)
+    layers = conv(8, 1), conv(8, [2, 3], padding=[1, 0]), pool("max", [4, 2])
+    check_case(case("patches", [1, 7, 8], *layers, batch=3), emulated)
+
+
+def test_a_merged_pooling_does_not_overwrite_its_convolutions_input():
+    trial = Trial(case("alike", [1, 4, 4], conv(4, 1), pool("max", 2)))
+    cuda = backends.GuardedCuda(None)
+    plan = cuda.fused(trial.plan.ops)
+    merged = next(op for op in plan if "pooling" in getattr(op, "parts", ()))
+    buffers = trial.bind(backends.guarded("native")).engine.buffers
+    assert not list(overwritten_early(plan, buffers))
+    y = merged.parts["pooling"].y
+    assert list(overwritten_early([merged], buffers | {y.name: buffers[merged.main.x.name]})) == [y]
+
+
+def test_steps_in_one_call_are_those_of_many_calls(backend):
+    """The GPU gathers each batch during the step before it, within graphs of several steps."""
+    trial, states = Trial(replace(BY_NAME["linear"], solver="sgd")), []
+    order = np.arange(7 * 5).reshape(7, 5) % len(trial.x)
+    for counts in ([1] * 7, [7]):
+        trial.bind(backend).train([0])
+        engine, schedule = trial.engine, trial.plan.gather.schedule
+        engine.write(schedule, engine.read(schedule, 1).repeat(7, 0))
+        engine.feed(trial.plan, order)
+        for count in counts:
+            trial.stepper.program.run(count)
+        states.append(flat(trial.state()))
+    assert np.isfinite(states[0]).all()
+    assert_array_equal(*states)
