@@ -11,18 +11,12 @@ from trainnet.netcfg.errors import counted
 from trainnet.netcfg.layers.base import leaves
 from trainnet.training.checkpoint import Row
 from trainnet.training.model import Model
-from trainnet.training.review import Review, skill
+from trainnet.training.review import Review
 from trainnet.training.scores import Scores
+from trainnet.training.skill import skill
 
 _MAX_EPOCHS = 1000  # points of a curve
 _OPEN_ROWS, _MAX_ROWS = 15, 500
-_SCORES = {
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "naive_rmse": "naive RMSE",
-    "seasonal_naive_rmse": "seasonal naive RMSE",
-    "coverage": "inside the band",
-}
 
 
 def render(model: Model, history: Sequence[Row], review: Review | str) -> str:
@@ -126,14 +120,16 @@ def _amounts(model: Model, review: Review) -> Iterator[Html]:
 
 
 def _breakdown(kind: str, parts: list[tuple[str, Scores]]) -> Iterator[Html]:
-    keys = [key for key in _SCORES if key in parts[0][1]]
+    keys = [key for key in summaries.SCORE_TITLES if key in parts[0][1]]
 
     def table(parts: Iterable[tuple[str, Scores]]) -> Html:
         rows = (
             (name, *(f"{s[k]:.1%}" if k == "coverage" else summaries.figure(s[k]) for k in keys))
             for name, s in parts
         )
-        return markup.table((kind, *(_SCORES[key] for key in keys)), rows, numbers=len(keys))
+        return markup.table(
+            (kind, *(summaries.SCORE_TITLES[key] for key in keys)), rows, numbers=len(keys)
+        )
 
     yield table(parts[:_OPEN_ROWS])
     if rest := parts[_OPEN_ROWS:_MAX_ROWS]:

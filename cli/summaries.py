@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from trainnet.cli import output
 from trainnet.netcfg.errors import byte_size, counted
+from trainnet.training.skill import skill
 
 if TYPE_CHECKING:
     from trainnet.netcfg.config import Config
@@ -12,6 +13,13 @@ if TYPE_CHECKING:
     from trainnet.training.scores import Scores
 
 LAYER_TITLES = ("layer", "type", "output", "parameters")
+SCORE_TITLES = {
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "naive_rmse": "naive RMSE",
+    "seasonal_naive_rmse": "seasonal naive RMSE",
+    "coverage": "inside the band",
+}
 _BREAKDOWN_ROWS = 8
 
 
@@ -63,15 +71,13 @@ def score_lines(scores: "Scores") -> Iterator[str]:
         yield f"accuracy {scores['accuracy']:.2%}, loss {scores['loss']:.4g} on {samples}"
         return
     yield f"RMSE {figure(scores['rmse'])}, MAE {figure(scores['mae'])} on {samples}"
-    naive = {"naive": scores["naive_rmse"], "seasonal naive": scores.get("seasonal_naive_rmse")}
-    listed = ", ".join(f"{name} RMSE {figure(v)}" for name, v in naive.items() if v is not None)
-    best = min(value for value in naive.values() if value is not None)
-    verdict = "the model is not better"
-    if scores["rmse"] < best:
-        verdict = (
-            f"the model is {1 - scores['rmse'] / best:.{int(scores['rmse'] > 0.9 * best)}%} better"
-        )
-    yield f"{listed}: {verdict}"
+    naive = (key for key in SCORE_TITLES if "naive" in key and key in scores)
+    listed, gain = (
+        ", ".join(f"{SCORE_TITLES[k]} {figure(scores[k])}" for k in naive),
+        1 - skill(scores),
+    )
+    verdict = f"{gain:.{int(gain < 0.1)}%} better" if gain > 0 else "not better"
+    yield f"{listed}: the model is {verdict}"
     if "coverage" in scores:
         yield f"{scores['coverage']:.1%} of the true values lie inside the band"
 
@@ -91,9 +97,9 @@ def breakdown(scores: "Scores") -> None:
             last = _BREAKDOWN_ROWS - 1
             shown = [parts[at * (len(parts) - 1) // last] for at in range(_BREAKDOWN_ROWS)]
         elif len(parts) > _BREAKDOWN_ROWS:
-            parts.sort(key=lambda part: part[1]["naive_rmse"] / (part[1]["rmse"] or 1e-30))
+            parts.sort(key=lambda part: -skill(part[1]))
             shown, about = parts[:_BREAKDOWN_ROWS], f" (the weakest of {len(parts):,})"
-        keys = {"rmse": "RMSE", "mae": "MAE", "naive_rmse": "naive RMSE"}
+        keys = {k: title for k, title in SCORE_TITLES.items() if k in scores and k != "coverage"}
         rows = [(name, *(figure(part[key]) for key in keys)) for name, part in shown]
         output.say()
         output.table((kind + about, *keys.values()), rows, numbers=len(keys))

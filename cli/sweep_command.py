@@ -43,10 +43,10 @@ def sweep(config: Path, trials: int, storage: str | None, **given: Any) -> None:
     require_extra("sweep", "`sweep`")
 
     from trainnet.cli import sweep_views
-    from trainnet.training.sweep.ledger import storage_failures
     from trainnet.training.sweep.locks import locked
     from trainnet.training.sweep.search import Search
     from trainnet.training.sweep.space import Space
+    from trainnet.training.sweep.stores import storage_failures
 
     if not place.rank:
         output.report(job.config.warnings)

@@ -138,6 +138,7 @@ def test_many_series_are_shown_in_their_own_units(cli, drawn):
     for heading, parts in (("Error by horizon", "by_step"), ("Scores by series", "by_series")):
         shown = {row[0].replace(SHOWN, HOSTILE): float(row[1]) for row in page.rows[heading][1:]}
         assert shown == pytest.approx({k: s["rmse"] for k, s in scores[parts].items()}, rel=1e-3)
+    assert "seasonal naive RMSE\n" in cli("test", "run").out
     words = set().union(*map(words_in, page.images["Forecast against the truth"]))
     assert {"truth", "forecast", "naive", "seasonal naive", "10% to 90%"} <= words
     assert any(word.startswith(f"{SHOWN}: 1 step ahead") for word in words)

@@ -115,6 +115,31 @@ def test_a_database_that_breaks_is_no_bug(cli, monkeypatch):
     assert "the `--storage` failed: no such table" in outcome.err
 
 
+def test_hosts_that_make_the_tables_at_once_all_start(cli, monkeypatch):
+    from sqlalchemy.exc import IntegrityError
+
+    from trainnet.training.sweep import stores
+
+    def lose_the_race(url):
+        monkeypatch.setattr(stores, "RDBStorage", real)
+        raise IntegrityError("create table", None, Exception("duplicate key value"))
+
+    real = stores.RDBStorage
+    monkeypatch.setattr(stores, "RDBStorage", lose_the_race)
+    assert (
+        cli("sweep", swept(RATE), "--trials", 1, "--storage", "sqlite://", "--json").json["trials"]
+        == 1
+    )
+
+
+def test_a_wrong_storage_costs_neither_the_folder_nor_its_runs(cli):
+    assert "give a database URL" in cli("sweep", swept(RATE), "--storage", "what", status=2).err
+    first = cli("sweep", "net.yaml", "--trials", 1, "--json").json
+    Path(first["folder"], "journal.log").unlink()
+    assert "does not hold" in cli("sweep", "net.yaml", status=2).err
+    assert Path(first["best"]["run"], "model.safetensors").exists()
+
+
 def test_a_host_with_a_disk_of_its_own_trains_the_winner_again(cli):
     command = "sweep", swept(RATE), "--trials", 2, "--json", "--storage", "sqlite:///s.db", "--out"
     here, there = (cli(*command, out).json["best"] for out in ("here", "there"))
@@ -218,7 +243,6 @@ def test_refusals(cli, monkeypatch):
         ("--out", "run"): "already holds a run",
         ("--out", "s", "--epochs", "2"): "another config",
         ("--out", "s", "--storage", "sqlite:///s.db"): "began without",
-        ("--storage", "nonsense"): "give a database URL",
     }.items():
         assert said in cli("sweep", "net.yaml", *arguments, status=2).err
     mark = Path("s/sweep.json")

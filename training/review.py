@@ -17,6 +17,7 @@ from trainnet.training.forward import probabilities
 from trainnet.training.loop import Listener
 from trainnet.training.model import Model
 from trainnet.training.scores import Scorer, Scores
+from trainnet.training.skill import skill
 from trainnet.training.testing import own_data, samples_to_score, scorer_for
 from trainnet.training.traces import Trace
 
@@ -121,12 +122,6 @@ def _amounts(scorer: Scorer, ids: Array) -> tuple[Array, dict[str, Array]]:
     amounts = np.concatenate([forward.amounts(*part, scaler) for part in forward.outputs(ids)])
     naive = scorer.naive_forecasts(scaler, ids)
     return amounts, {name: np.broadcast_to(v, amounts.shape[:-1]) for name, v in naive.items()}
-
-
-def skill(scores: Scores) -> float:
-    """The model's error, as a share of the better naive forecast's."""
-    naive = min(scores["naive_rmse"], scores.get("seasonal_naive_rmse", np.inf))
-    return float(scores["rmse"] / naive if naive else np.inf if scores["rmse"] else 1)
 
 
 def _shown_series(samples: Samples, scores: Scores) -> dict[str, Array]:

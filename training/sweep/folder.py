@@ -1,6 +1,8 @@
 """A sweep's folder: what marks it, its journal, and its trials' runs."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from trainnet.netcfg.errors import InputError
@@ -13,8 +15,10 @@ BEST_FILE, TABLE_FILE = "best.yaml", "trials.csv"
 ANOTHER = "choose another `--out`, or leave that out to get a folder under `runs`"
 
 
-def prepare(folder: Path, study: str, has_database: bool) -> None:
-    """Make the folder, or check that it holds this very sweep."""
+@contextmanager
+def prepared(folder: Path, study: str, has_database: bool) -> Iterator[None]:
+    """Make the folder, or check that it holds this very sweep. Open the study in the block: if
+    that fails, a new folder stays free."""
     run_folder.require_free(folder)
     mark = folder / MARK_FILE
     ours = {"format": "sweep", "version": VERSION, "study": study, "database": has_database}
@@ -25,11 +29,17 @@ def prepare(folder: Path, study: str, has_database: bool) -> None:
     with locked(folder):
         if mark.exists():
             _require_same(mark, ours)
+            yield
             return
         own = (folder / name for name in (JOURNAL_FILE, BEST_FILE, TABLE_FILE))
-        if taken := next(filter(Path.exists, (*own, *folder.glob("trial-*"))), None):
+        if taken := next(filter(Path.exists, (*own, *runs_in(folder))), None):
             raise InputError(f"a sweep would overwrite {taken}", help=ANOTHER, file=taken)
         storage.write_atomically(mark, json.dumps(ours).encode() + b"\n")
+        try:
+            yield
+        except InputError:
+            mark.unlink()
+            raise
 
 
 def _require_same(mark: Path, ours: dict[str, object]) -> None:
@@ -47,6 +57,10 @@ def _require_same(mark: Path, ours: dict[str, object]) -> None:
     if database != ours["database"]:
         message = f"the sweep in {mark.parent} began {'with' if database else 'without'} --storage"
         raise InputError(message, help=f"go on the same way; or {ANOTHER}", file=mark.parent)
+
+
+def runs_in(folder: Path) -> list[Path]:
+    return sorted(folder.glob("trial-*"))
 
 
 def run_of(folder: Path, number: int) -> Path:

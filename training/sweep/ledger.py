@@ -12,15 +12,11 @@ from typing import Any, Literal
 
 import optuna
 import psutil
-from optuna.exceptions import StorageInternalError, UpdateFinishedTrialError
-from optuna.storages import BaseStorage, JournalStorage, RDBStorage
-from optuna.storages.journal import JournalFileBackend
+from optuna.exceptions import UpdateFinishedTrialError
 from optuna.trial import FrozenTrial, Trial, TrialState
 
 from trainnet.backends import hashing
-from trainnet.netcfg.errors import InputError, RunError
-from trainnet.training.sweep.folder import ANOTHER, JOURNAL_FILE
-from trainnet.training.sweep.locks import JournalLock, locked
+from trainnet.training.sweep.stores import open_store
 
 Outcome = Literal["complete", "pruned", "diverged", "invalid"]
 BEAT_SECONDS, SILENT_SECONDS = 5.0, 60.0
@@ -33,14 +29,13 @@ class Ledger:
         warnings.filterwarnings("ignore", module="optuna")  # its advice is for its own callers
         self.seed = seed
         self._last_signs: dict[int, tuple[object, float]] = {}
-        with locked(folder):  # two processes cannot both make a database's tables
-            self.study = optuna.create_study(
-                storage=_database(url) if url else _journal(folder / JOURNAL_FILE),
-                study_name=name,
-                direction="maximize" if maximize else "minimize",
-                pruner=optuna.pruners.MedianPruner(),
-                load_if_exists=True,
-            )
+        self.study = optuna.create_study(
+            storage=open_store(folder, url),
+            study_name=name,
+            direction="maximize" if maximize else "minimize",
+            pruner=optuna.pruners.MedianPruner(),
+            load_if_exists=True,
+        )
 
     def trials(self) -> list[FrozenTrial]:
         """Those that count: running or ended, but not cut off."""
@@ -128,46 +123,3 @@ def _host() -> str:
     """Containers may share a name, and still not see each other's processes."""
     namespace = Path("/proc/self/ns/pid")
     return socket.gethostname() + (f"/{namespace.stat().st_ino}" if namespace.exists() else "")
-
-
-def _journal(path: Path) -> BaseStorage:
-    lock: Any = JournalLock(path)
-    try:
-        return JournalStorage(JournalFileBackend(str(path), lock))
-    except (ValueError, KeyError, TypeError, AssertionError) as error:
-        raise InputError(f"{path} is damaged", help=ANOTHER, file=path) from error
-
-
-@contextmanager
-def storage_failures() -> Iterator[None]:
-    """A database that goes away in the middle of a sweep is no bug of trainnet's."""
-    try:
-        yield
-    except Exception as error:
-        # By name, since importing SQLAlchemy would slow every sweep that has no database.
-        is_sql = type(error).__module__.startswith("sqlalchemy")
-        if not is_sql and not isinstance(error, StorageInternalError):
-            raise
-        cause = error if is_sql else error.__cause__ or error
-        advice = "the ended trials are kept; once it works again, give the same command"
-        raise RunError(f"the `--storage` failed: {_reason(cause)}", help=advice) from error
-
-
-def _reason(error: BaseException) -> str:
-    return str(getattr(error, "orig", error)).partition("\n")[0]
-
-
-def _database(url: str) -> BaseStorage:
-    from sqlalchemy.exc import SQLAlchemyError
-
-    try:
-        return RDBStorage(url)
-    except ImportError as error:
-        message = f"`--storage` needs a driver that is not installed: {error.__cause__ or error}"
-        advice = "install it, such as `pip install psycopg2-binary` for PostgreSQL"
-        raise InputError(message, help=advice) from error
-    except (SQLAlchemyError, ValueError, RuntimeError) as error:
-        # The URL itself may hold a password, so it is never repeated.
-        reason = _reason(error).replace(url, "...")
-        advice = "give a database URL, such as `sqlite:///sweep.db` or `postgresql://host/name`"
-        raise InputError(f"cannot open the `--storage`: {reason}", help=advice) from error

@@ -68,8 +68,12 @@ class Search:
         name = re.sub(r"[^\w-]+", "-", config.name).strip("-")[:40]
         study = f"{name}-sweep-{space.identity()}".lstrip("-")
         self.folder = out or run_folder.RUNS / study
-        files.prepare(self.folder, study, has_database=bool(url))
-        self.ledger = Ledger(self.folder, url, study, self.maximize, config.train.seed)
+        with files.prepared(self.folder, study, has_database=bool(url)):
+            runs = files.runs_in(self.folder)  # first, since another process may add trials
+            self.ledger = Ledger(self.folder, url, study, self.maximize, config.train.seed)
+        if runs and not self.ledger.study.get_trials(deepcopy=False):
+            message = f"{runs[0]} is from a sweep that this journal or `--storage` does not hold"
+            raise InputError(message, help="give the earlier storage, or another `--out`")
 
     def records(self) -> list[Record]:
         return ranked(self.ledger.trials(), self.maximize)
