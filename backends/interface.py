@@ -39,6 +39,10 @@ class Program(ABC):
     def run(self, times: int = 1) -> None:
         """Run the ops in order, `times` over, and return when they are done."""
 
+    def run_beside(self, times: int, meanwhile: Callable[[], None]) -> None:
+        """The same. A device that leaves the host idle calls `meanwhile`."""
+        self.run(times)
+
 
 class Backend(ABC):
     """Owns every buffer of a run. It is passed to whoever needs it, and is never global."""

@@ -1,5 +1,6 @@
 """Runs stretches of training steps on the device. The host only looks in between stretches."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,27 @@ class Stretch:
     samples: int
 
 
+@dataclass(frozen=True)
+class Batches:
+    """What the host works out for some batches of one epoch: a row of each array for each."""
+
+    first: int  # counted from the run's start
+    order: Array
+    table: Array
+    warps: Array | None
+    target_counts: Array
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    def part(self, start: int, count: int) -> "Batches":
+        rows = slice(start, start + count)
+        drawn = None if self.warps is None else self.warps[rows]
+        return Batches(
+            self.first + start, self.order[rows], self.table[rows], drawn, self.target_counts[rows]
+        )
+
+
 class Stepper:
     def __init__(
         self, engine: Engine, config: Config, plan: Plan, samples: Samples, batch: int | None = None
@@ -36,33 +58,56 @@ class Stepper:
         self.program = engine.compile(plan.ops, self.sources, config.train.precision)
         self._epoch, self._order = -1, np.empty(0)
         self._counts: Array = np.empty(0)  # of the targets in each of the epoch's batches
+        self._ahead: Batches | None = None
 
     def run(self, first_step: int, steps: int) -> Stretch:
         """Up to `steps` steps from `first_step`; fewer where the epoch or the run ends."""
         course, accumulate = self.course, self.config.solver.accumulate
+        first, count = self._span(first_step, steps)
+        ready, self._ahead = self._ahead, None
+        if ready is None or ready.first != first or len(ready) < count:
+            ready = self._prepare(first_step, steps)
+        batches, rows = ready.part(0, count), self.plan.feed_rows
+        next_step = first_step + -(-count // accumulate)
+
+        def look_ahead() -> None:
+            if self._ahead is None and next_step < course.steps:
+                self._ahead = self._prepare(next_step, steps + steps // 4)
+
+        feeds = (batches.part(start, rows) for start in range(0, count, rows))
+        losses = np.concatenate([self._run_feed(feed, look_ahead) for feed in feeds])
+        samples = min(
+            batches.order.size, len(self.samples) - first % course.batches_per_epoch * course.batch
+        )
+        return Stretch(
+            _step_sums(losses, accumulate), _step_sums(batches.target_counts, accumulate), samples
+        )
+
+    def _span(self, first_step: int, steps: int) -> tuple[int, int]:
+        """The number of a stretch's first batch, and how many it has."""
+        course, accumulate = self.course, self.config.solver.accumulate
         epoch, within = divmod(first_step, course.steps_per_epoch)
-        steps = min(steps, course.steps_per_epoch - within, course.steps - first_step)
+        count = min(
+            min(steps, course.steps - first_step) * accumulate,
+            course.batches_per_epoch - within * accumulate,
+        )
+        return epoch * course.batches_per_epoch + within * accumulate, count
+
+    def _prepare(self, first_step: int, steps: int) -> Batches:
+        course, solver = self.course, self.config.solver
+        first, count = self._span(first_step, steps)
+        epoch, within = divmod(first, course.batches_per_epoch)
         if epoch != self._epoch:
             self._begin(epoch)
-        first = within * accumulate
-        batches = slice(first, first + steps * accumulate)
-        order, counts = self._order[batches], self._counts[batches]
-        table = schedules.controls(
-            self.config.solver, np.arange(first_step, first_step + steps), course.steps
-        )
-        step_counts = _step_sums(counts, accumulate)
+        order, counts = self._order[within : within + count], self._counts[within : within + count]
+        step_counts = _step_sums(counts, solver.accumulate)
+        table = schedules.controls(solver, first_step + np.arange(len(step_counts)), course.steps)
         table[:, Control.LOSS_SCALE] = 1 / np.maximum(step_counts, 1)
-        if accumulate > 1:
-            table = table.repeat(accumulate, 0)[: len(order)]
-            table[:, Control.CONTINUES] = np.arange(len(order)) % accumulate > 0
+        if solver.accumulate > 1:
+            table = table.repeat(solver.accumulate, 0)[:count]
+            table[:, Control.CONTINUES] = np.arange(count) % solver.accumulate > 0
             table[:-1, Control.APPLIES] = 1 - table[1:, Control.CONTINUES]
-        losses = np.empty(len(order))
-        for start in range(0, len(order), self.plan.feed_rows):
-            rows = slice(start, start + self.plan.feed_rows)
-            drawn = self._warps(first + start, len(order[rows]))
-            losses[rows] = self._run_feed(order[rows], table[rows], drawn, first + start)
-        samples = min(order.size, len(self.samples) - first * course.batch)
-        return Stretch(_step_sums(losses, accumulate), step_counts, samples)
+        return Batches(first, order, table, self._warps(within, count), counts)
 
     def _begin(self, epoch: int) -> None:
         order = epoch_order(self.config, self.course, self.samples.ids, epoch)
@@ -79,19 +124,19 @@ class Stepper:
         drawn = warps(config.augment, config.input.dims, key, first_batch * batch, batches * batch)
         return drawn.reshape(batches, batch, -1)
 
-    def _run_feed(self, order: Array, table: Array, warps: Array | None, first: int) -> Array:
-        """Each batch's summed loss. `first` counts batches within the epoch."""
-        self._feed(order, table, warps, first)
-        self.program.run(len(order))
-        return self._losses(len(order))
+    def _run_feed(self, batches: Batches, meanwhile: Callable[[], None]) -> Array:
+        """Each batch's summed loss."""
+        self._feed(batches)
+        self.program.run_beside(len(batches), meanwhile)
+        return self._losses(len(batches))
 
-    def _feed(self, order: Array, table: Array, warps: Array | None, first: int) -> None:
+    def _feed(self, batches: Batches) -> None:
         engine, gather = self.engine, self.plan.gather
-        engine.feed(self.plan, order, self._epoch * self.course.batches_per_epoch + first)
+        engine.feed(self.plan, batches.order, batches.first)
         assert gather.schedule
-        engine.write(gather.schedule, table)
-        if gather.warps and warps is not None:
-            engine.write(gather.warps, warps)
+        engine.write(gather.schedule, batches.table)
+        if gather.warps and batches.warps is not None:
+            engine.write(gather.warps, batches.warps)
 
     def _losses(self, batches: int) -> Array:
         # Along a short axis, einsum is faster than sum.

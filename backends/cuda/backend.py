@@ -126,8 +126,11 @@ class CudaProgram(Program):
         return [launch for launch in chain(self.opening, *others, last) if launch[1].blocks]
 
     def run(self, times: int = 1) -> None:
+        self.run_beside(times, lambda: None)
+
+    def run_beside(self, times: int, meanwhile: Callable[[], None]) -> None:
         graphs: list[Callable[[], None]] = []
         for count, graph in self._graphs.items():
             graphs += [graph] * (times // count)
             times %= count
-        self.gpu.run(graphs)
+        self.gpu.run(graphs[::-1], meanwhile)  # a short graph gets the device going sooner

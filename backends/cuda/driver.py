@@ -13,7 +13,6 @@ from trainnet.netcfg.errors import DeviceError, InputError, byte_size, counted
 MIN_CAPABILITY = 75
 _OUT_OF_MEMORY, _NO_DEVICE = 2, 100  # CUDA's status codes
 _FIRST_TO_OVERLAP, _OVERLAPS_IN_GRAPHS = 90, 12030  # a capability, and a driver's version
-_STATIC_SHARED = 1024  # bytes, which `prefetch` takes
 _MAX_DYNAMIC_SHARED = 8  # a function attribute
 
 Launch = tuple[Any, Stage]  # a loaded function, and what it runs on
@@ -72,7 +71,7 @@ class Gpu:
         self.target = Target(
             capability=10 * facts["major"] + facts["minor"],
             multiprocessors=facts["multiProcessorCount"],
-            shared_bytes=facts["sharedMemPerBlockOptin"] - _STATIC_SHARED,
+            shared_bytes=facts["sharedMemPerBlockOptin"],
         )
         if self.target.capability < MIN_CAPABILITY:
             raise DeviceError(
@@ -152,8 +151,9 @@ class Gpu:
             graph.upload(self._stream)
         return lambda: graph.launch(self._stream)
 
-    def run(self, graphs: Sequence[Callable[[], None]]) -> None:
+    def run(self, graphs: Sequence[Callable[[], None]], meanwhile: Callable[[], None]) -> None:
         with self._in_use():
             for start in graphs:
                 start()
+            meanwhile()
             self._stream.synchronize()

@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from itertools import accumulate, count
+from itertools import accumulate
 
 from trainnet.backends import hashing
-from trainnet.backends.cuda.kernel import THREADS, Constants, Kernel, Packs
+from trainnet.backends.cuda.kernel import THREADS, Constants, Kernel, Packs, ceil_div
 from trainnet.backends.interface import Buffer
 from trainnet.backends.ops import Clock, Control
 
 ENTRY = "stage"
-_MOST_PREFETCHED = 8192  # values of one tensor
+_SECTOR_BYTES, _MOST_SECTORS = 32, 1024  # what a cache fetches together; of one tensor
+_SURE_FLOATS = 12_288  # of shared memory, on any card
 _C_TYPES = {
     "uint8": "unsigned char",
     "int16": "short",
@@ -69,7 +70,7 @@ class Stage:
 
     @property
     def shared_bytes(self) -> int:
-        return 4 * max(member.kernel.shared_floats for member in self.members)
+        return 4 * max(_prefetches(chain)[1] for chain in self.chains)
 
     def without(self, function: str) -> "Stage":
         """The same source, with no blocks for that function."""
@@ -93,31 +94,34 @@ class Stage:
         files = dict.fromkeys(member.kernel.file for member in self.members)
         lines = [_SHARED_CONSTANTS, *(f'#include "{file}.cu"' for file in files)]
         parameters = [f"long long end{place}" for place in range(len(self.chains))]
-        branches, start, numbers = list[str](), "0", count()
+        branches, start, first = list[str](), "0", 0
         for place, chain in enumerate(self.chains):
-            end, early, calls = f"int(end{place})", "", list[str]()
-            for member, number in zip(chain, numbers, strict=False):
+            end, (early, _), calls = f"int(end{place})", _prefetches(chain, first), list[str]()
+            for number, member in enumerate(chain, first):
                 fields, values = _fields(member, number, parameters)
                 lines += [f"struct Op{number} {{", *fields, "};"]
                 grid = f"Grid{{int(blockIdx.x) - {start}, {end} - {start}}}"
-                early += _prefetches(member, number) if calls else ""
                 calls.append(f"{member.kernel.function}(Op{number}{{{values}}}, {grid});")
             test = f"if (int(blockIdx.x) < {end}) " if place < len(self.chains) - 1 else ""
             between = " " if isinstance(chain[0].kernel.owns, Packs) else " __syncthreads(); "
             branches.append(f"{test}{{ {early}{between.join(calls)} }}")
-            start = end
+            start, first = end, first + len(chain)
         head = f'extern "C" __global__ void __launch_bounds__({THREADS}, {self.residents}) {ENTRY}'
         body = "await_previous_launch();\n" + "\nelse ".join(branches)
         return "\n".join([*lines, f"{head}({', '.join(parameters)}) {{", body, "}\n"])
 
 
-def _prefetches(member: Bound, number: int) -> str:
-    tensors = {**member.kernel.reads, **member.kernel.writes}
-    return "".join(
-        f"prefetch_all<{tensor.size}>({name}{number}); "
-        for name in member.kernel.prefetched
-        if (tensor := tensors[name]) and tensor.size <= _MOST_PREFETCHED
-    )
+def _prefetches(chain: Chain, first_number: int = 0) -> tuple[str, int]:
+    """The calls that ask for the later kernels' tensors, and all the shared memory of the chain."""
+    floats, calls = max(member.kernel.shared_floats for member in chain), ""
+    for number, member in enumerate(chain[1:], first_number + 1):
+        tensors = {**member.kernel.reads, **member.kernel.writes}
+        for name in member.kernel.prefetched:
+            sectors = ceil_div(tensor.nbytes, _SECTOR_BYTES) if (tensor := tensors[name]) else 0
+            if 0 < sectors <= _MOST_SECTORS and floats + sectors <= _SURE_FLOATS:
+                calls += f"prefetch<{sectors}>({name}{number}, shared_memory() + {floats}); "
+                floats += sectors
+    return calls, floats
 
 
 def _fields(member: Bound, number: int, parameters: list[str]) -> tuple[list[str], str]:

@@ -1,5 +1,8 @@
 """One rank's part of each step: its rows, the sum of all gradients, and the whole update."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 
 from trainnet.backends.interface import Array
@@ -14,7 +17,7 @@ from trainnet.training.engine import Engine
 from trainnet.training.job import source_layout
 from trainnet.training.ranks.summing import Route
 from trainnet.training.ranks.team import Team
-from trainnet.training.stepper import Stepper, Stretch
+from trainnet.training.stepper import Batches, Stepper, Stretch
 
 
 class RankStepper(Stepper):
@@ -60,12 +63,14 @@ class RankStepper(Stepper):
         own[:, : share.count] = whole[:, share.first : share.first + share.count]
         return own
 
-    def _run_feed(self, order: Array, table: Array, warps: Array | None, first: int) -> Array:
-        own, table, gradient = self._own(order, -1), table.copy(), self.plan.gradient
+    def _run_feed(self, batches: Batches, meanwhile: Callable[[], None]) -> Array:
+        order, gradient = batches.order, self.plan.gradient
+        own, table = self._own(order, -1), batches.table.copy()
         # Batch norm divides by its rows. So a rank without any takes one, at no weight.
         is_idle = own[:, 0] < 0
         own[is_idle, 0], table[is_idle, Control.LOSS_SCALE] = order[is_idle, 0], 0
-        self._feed(own, table, None if warps is None else self._own(warps, 0), first)
+        warps = None if batches.warps is None else self._own(batches.warps, 0)
+        self._feed(replace(batches, order=own, table=table, warps=warps))
         for ends_a_step in table[:, Control.APPLIES].tolist():
             self.program.run()
             if ends_a_step and gradient and self.update:

@@ -31,8 +31,9 @@ float passed_back(float saved, float dy) {
 // Ends a forward op: y = its activation of `value`.
 template <class Op, int COUNT>
 void store_output(const Op& op, unsigned at, Pack<COUNT> value) {
-  Pack<COUNT>::of([&](int i) { return activated<typename Op::Activation>(value[i]); })
-      .store(op.y + at);
+  Pack<COUNT>::of([&](int i) {
+    return activated<typename Op::Activation>(value[i]);
+  }).store(op.y + at);
 }
 
 template <class Op, int COUNT>
@@ -50,7 +51,8 @@ void store_gradient(const Op& op, unsigned at, Pack<COUNT> value) {
 template <class Op>
 void activate(const Op& op, Grid grid) {
   constexpr int V = Op::VECTOR;
-  grid.each(Op::SIZE / V, [&](unsigned i) { store_output(op, i * V, Pack<V>::load(op.x + i * V)); });
+  grid.each(Op::SIZE / V,
+            [&](unsigned i) { store_output(op, i * V, Pack<V>::load(op.x + i * V)); });
 }
 
 template <class Op>

@@ -1,4 +1,5 @@
-// Batch normalization in three kernels: sums over PARTS of the rows, their totals, then every value.
+// Batch normalization in three kernels: sums over PARTS of the rows, their totals, then every
+// value.
 #pragma once
 #include "activation.cu"
 
@@ -26,7 +27,8 @@ struct Totals {
 #pragma unroll 8
     for (int sample = 0; sample < Op::BATCH; sample += WARP)
       steps += sample + lane() < Op::BATCH ? min(op.lengths[sample + lane()], Op::STEPS) : 0;
-    count = float(warp_sum(steps)) * Op::POSITIONS, first = warp_sum(first), second = warp_sum(second);
+    count = float(warp_sum(steps)) * Op::POSITIONS, first = warp_sum(first),
+    second = warp_sum(second);
   }
 };
 
@@ -45,7 +47,8 @@ void sum_rows(const Op& op, Grid grid) {
     if (channel < Op::CHANNELS) {
       const auto origin = Pack<V>::load(op.origin + channel);
 #pragma unroll 4
-      for (unsigned row = part * DOWN + threadIdx.x / Op::ACROSS; row < ROWS; row += Op::PARTS * DOWN) {
+      for (unsigned row = part * DOWN + threadIdx.x / Op::ACROSS; row < ROWS;
+           row += Op::PARTS * DOWN) {
         const unsigned at = row * Op::CHANNELS + channel;
         const auto x = Pack<V>::load(op.x + at), dy = Op::has_dy ? Pack<V>::load(op.dy + at) : x;
         const bool counts = is_real(op, row);

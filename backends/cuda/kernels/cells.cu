@@ -87,7 +87,7 @@ struct BackwardCell : Unit<Op> {
 
   // `dh` came back through the weights. It is known last, so it is multiplied in last.
   void run(float dh) {
-    float(&d)[U::G] = dgates;
+    float (&d)[U::G] = dgates;
     if constexpr (Op::IS_LSTM) {
       const float enter = gates[0], forget = gates[1], fresh = gates[2], show = gates[3];
       const float shown = fast_tanh(forget * memory + enter * fresh), gradient = dh + dy;
@@ -98,7 +98,8 @@ struct BackwardCell : Unit<Op> {
       d[2] = dc * (enter * (1.0f - fresh * fresh));
       d[3] = gradient * (shown * show * (1.0f - show));
     } else if constexpr (Op::IS_GRU) {
-      const float reset = gates[0], keep = gates[1], fresh = gates[2], gradient = dh + (dy + carried);
+      const float reset = gates[0], keep = gates[1], fresh = gates[2],
+                  gradient = dh + (dy + carried);
       carried = gradient * keep;
       d[2] = gradient * ((1.0f - keep) * (1.0f - fresh * fresh));
       d[0] = d[2] * (memory * reset * (1.0f - reset));

@@ -71,14 +71,16 @@ struct Source {
   Source only_if(bool condition) const { return {address, is_real && condition}; }
 };
 
-// Asks for a small tensor early, so that the block finds it in its cache.
-template <int SIZE>
-void prefetch_all(const void* start) {
-  constexpr int SECTOR = 8;  // values that the cache fetches together
+// Asks for a small tensor early, so that the block finds it in its own cache. The prefetch
+// instruction stops short of there, so a value of each sector is copied to `unused` instead.
+template <int SECTORS>
+void prefetch(const void* start, float* unused) {
+#if __CUDA_ARCH__ >= 800
 #pragma unroll
-  for (int first = 0; first < SIZE; first += SECTOR * THREADS)
-    if (first + SECTOR * threadIdx.x < SIZE)
-      prefetch(static_cast<const float*>(start) + first + SECTOR * threadIdx.x);
+  for (int first = 0; first < SECTORS; first += THREADS)
+    if (const int i = first + threadIdx.x; i < SECTORS)
+      start_copy<1>(unused + i, static_cast<const float*>(start) + 8 * i, true);
+#endif
 }
 
 // The sum over each run of WIDTH lanes, in all of them. The whole warp must call it.
@@ -100,6 +102,4 @@ inline float sum_of_warps(float value) {
   return total;
 }
 
-inline float sign_of(float value) {
-  return value > 0.0f ? 1.0f : value < 0.0f ? -1.0f : value;
-}
+inline float sign_of(float value) { return value > 0.0f ? 1.0f : value < 0.0f ? -1.0f : value; }

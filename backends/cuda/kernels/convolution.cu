@@ -15,24 +15,28 @@ Source window_value(const Op& op, Place at, unsigned depth) {
   const Place tap = W::tap(depth / Op::CHANNELS);
   const int z = read_by<typename W::Z>(at.z, tap.z), y = read_by<typename W::Y>(at.y, tap.y);
   const int x = read_by<typename W::X>(at.x, tap.x);
-  return {op.x + (W::input_number(at.row, z, y, x) * Op::CHANNELS + depth % Op::CHANNELS),
-          is_inside<typename W::Z>(z) && is_inside<typename W::Y>(y) && is_inside<typename W::X>(x)};
+  return {
+      op.x + (W::input_number(at.row, z, y, x) * Op::CHANNELS + depth % Op::CHANNELS),
+      is_inside<typename W::Z>(z) && is_inside<typename W::Y>(y) && is_inside<typename W::X>(x)};
 }
 
 // The window whose `tap` reads `input`, or -1.
 template <class Axis>
 int reader_of(int input, int tap) {
   const unsigned start = input + Axis::PADDING - tap * Axis::DILATION;
-  const bool exists = start <= unsigned(Axis::OUTPUT - 1) * Axis::STRIDE && start % Axis::STRIDE == 0;
+  const bool exists =
+      start <= unsigned(Axis::OUTPUT - 1) * Axis::STRIDE && start % Axis::STRIDE == 0;
   return exists ? start / Axis::STRIDE : -1;
 }
 
 // Where the row lies, in a matrix with one for each window, whose `tap` reads `input`.
 template <class Op>
-Source reader_row(const float* matrix, unsigned width, Place input, unsigned tap_number, unsigned column) {
+Source reader_row(const float* matrix, unsigned width, Place input, unsigned tap_number,
+                  unsigned column) {
   using W = Window<Op>;
   const Place tap = W::tap(tap_number);
-  const int z = reader_of<typename W::Z>(input.z, tap.z), y = reader_of<typename W::Y>(input.y, tap.y);
+  const int z = reader_of<typename W::Z>(input.z, tap.z),
+            y = reader_of<typename W::Y>(input.y, tap.y);
   const int x = reader_of<typename W::X>(input.x, tap.x);
   return {matrix + (W::output_number(input.row, z, y, x) * width + column), (z | y | x) >= 0};
 }
@@ -62,7 +66,9 @@ struct PooledOutput : ConvolutionOutput<Op> {
     peak.meet(tap, P::of([&](int i) { return activated<typename Op::Activation>(value[i]); }));
     if (tap < Op::FOLD - 1) return;
     if constexpr (Op::has_choices) peak.choice.store(reinterpret_cast<float*>(op.choices + at));
-    P::of([&](int i) { return activated<typename Pool::Activation>(peak.value[i]); }).store(op.y + at);
+    P::of([&](int i) {
+      return activated<typename Pool::Activation>(peak.value[i]);
+    }).store(op.y + at);
   }
 };
 
@@ -91,7 +97,8 @@ void add_windows(const Op& op, Grid grid) {
     Pack<V> total = {};
 #pragma unroll 32
     for (int tap = 0; tap < Op::TAPS; ++tap) {
-      const Source share = reader_row<Op>(op.windows, Op::TAPS * Op::N, input, tap, tap * Op::N + n);
+      const Source share =
+          reader_row<Op>(op.windows, Op::TAPS * Op::N, input, tap, tap * Op::N + n);
       total = total + (share.is_real ? Pack<V>::load(share.address) : Pack<V>{});
     }
     problem.store(op, m, n, total);

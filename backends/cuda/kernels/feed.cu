@@ -53,12 +53,14 @@ void gather(const Op& op, Grid grid) {
   constexpr unsigned INPUTS = Op::BATCH * SAMPLE_PACKS, TARGETS = Op::BATCH * Op::TARGET_SIZE;
   grid.each(INPUTS + TARGETS, [&](unsigned i) {
     if (i < INPUTS) {
-      const unsigned slot = feed_row * Op::BATCH + i / SAMPLE_PACKS, step = i / STEP_PACKS % Op::STEPS;
+      const unsigned slot = feed_row * Op::BATCH + i / SAMPLE_PACKS,
+                     step = i / STEP_PACKS % Op::STEPS;
       const long long sample = op.order[slot];
       const int length = length_of(sample);
       Pack<V> values = {};
       if (int(step) < length)
-        values = values.of([&](int v) { return input_of(op, sample, slot, step, i % STEP_PACKS * V + v); });
+        values = values.of(
+            [&](int v) { return input_of(op, sample, slot, step, i % STEP_PACKS * V + v); });
       values.store(op.x + i * V);
       if (i % SAMPLE_PACKS == 0) op.lengths[i / SAMPLE_PACKS] = length;
     } else if constexpr (Op::has_targets) {

@@ -49,14 +49,6 @@ inline void prefetch_to_shared_cache(const float* source) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(source));
 }
 
-// Into the block's own cache, by a copy to nowhere: the prefetch instruction stops short of there.
-inline void prefetch(const float* source) {
-#if __CUDA_ARCH__ >= 800
-  __shared__ float nowhere[256];
-  start_copy<1>(nowhere + threadIdx.x, source, true);
-#endif
-}
-
 inline void end_copy_group() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.commit_group;" ::: "memory");

@@ -34,7 +34,8 @@ struct LinearInputGradient {
   void prepare(const Op& op, unsigned m, unsigned n) {
     const unsigned at = m * Op::N + n;
     if constexpr (!Op::Activation::IS_NONE) saved = saved.load(op.x + at);
-    if constexpr (Op::has_choices) choice = choice.load(reinterpret_cast<const float*>(op.choices + at));
+    if constexpr (Op::has_choices)
+      choice = choice.load(reinterpret_cast<const float*>(op.choices + at));
   }
   void store(const Op& op, unsigned m, unsigned n, Pack<Op::C_VECTOR> value) {
     const unsigned at = m * Op::N + n;
@@ -45,7 +46,8 @@ struct LinearInputGradient {
       for (int tap = 0; tap < Pool::TAPS; ++tap) {
         const Place to = tiled_place<Pool>(at / Pool::CHANNELS, tap);
         const unsigned position = Window<Pool>::input_number(to.row, to.z, to.y, to.x);
-        where_chosen(choice, tap, value).store(op.dx + (position * Pool::CHANNELS + at % Pool::CHANNELS));
+        where_chosen(choice, tap, value)
+            .store(op.dx + (position * Pool::CHANNELS + at % Pool::CHANNELS));
       }
     } else {
       value.store(op.dx + at);
@@ -64,7 +66,8 @@ struct LinearWeightGradient {
   static bool is_bias(unsigned m) { return Op::SUMS_COLUMNS && m == Op::M; }
   static bool applies(unsigned m) { return is_bias(m) ? Op::has_bias_weight : Op::has_weight; }
   static Stored stored(const Op& op, unsigned m, unsigned n) {
-    if (is_bias(m)) return Stored{op.bias_weight, op.bias_first, op.bias_second, op.bias_average} + n;
+    if (is_bias(m))
+      return Stored{op.bias_weight, op.bias_first, op.bias_second, op.bias_average} + n;
     return Stored{op.weight, op.first, op.second, op.average} + (m * Op::N + n);
   }
 
@@ -110,7 +113,8 @@ void narrow_output(const Op& op, Grid grid) {
       sums[threadIdx.x] = sum;
     }
     __syncthreads();
-    if (slice == 0) problem.store(op, row, threadIdx.x, sum_of<1, SLICES, Op::N>(sums + threadIdx.x));
+    if (slice == 0)
+      problem.store(op, row, threadIdx.x, sum_of<1, SLICES, Op::N>(sums + threadIdx.x));
     if (row + grid.blocks < Op::M) __syncthreads();
   }
 }
@@ -132,6 +136,7 @@ void narrow_input_gradient(const Op& op, Grid grid) {
       }
 #pragma unroll
       for (int i = 0; i < GROUP; ++i)
-        if (first + i * THREADS < Op::N) problems[i].store(op, row, first + i * THREADS, {{sums[i]}});
+        if (first + i * THREADS < Op::N)
+          problems[i].store(op, row, first + i * THREADS, {{sums[i]}});
     }
 }

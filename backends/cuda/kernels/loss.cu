@@ -48,7 +48,7 @@ void loss(const Op& op, Grid grid) {
   for (int sample = grid.block; sample < Op::BATCH; sample += grid.blocks) {
     const int length = op.lengths[sample];
     float total = 0.0f;
-    #pragma unroll 2
+#pragma unroll 2
     for (int step = threadIdx.x / WARP; step < Op::STEPS; step += WARPS) {
       const unsigned row = sample * Op::STEPS + step;
       if constexpr (Op::IS_CROSS_ENTROPY) total += cross_entropy_row(op, row, step < length, scale);

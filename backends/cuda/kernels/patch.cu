@@ -24,25 +24,29 @@ struct Patch<Op, Problem, BANDS, true> {
 
   static unsigned offset_of(unsigned tap_number) {
     const Place tap = W::tap(Image::FLIPS ? Op::TAPS - 1 - tap_number : tap_number);
-    return W::input_number(0, tap.z * W::Z::DILATION, tap.y * W::Y::DILATION, tap.x * W::X::DILATION);
+    return W::input_number(0, tap.z * W::Z::DILATION, tap.y * W::Y::DILATION,
+                           tap.x * W::X::DILATION);
   }
 
   // Starts the copies for the tile at `top`, in which this warp's rows start at `row`.
   void begin(const Op& op, float* shared, unsigned top, unsigned row) {
     const unsigned first = start_of(top);
-    const unsigned stop = start_of(top + Op::TILE_M - 1) + offset_of(Image::FLIPS ? 0 : Op::TAPS - 1) + 1;
+    const unsigned stop =
+        start_of(top + Op::TILE_M - 1) + offset_of(Image::FLIPS ? 0 : Op::TAPS - 1) + 1;
 #pragma unroll 2
     for (unsigned i = threadIdx.x; i < (stop - first) * (CHANNELS / 4); i += THREADS) {
       const unsigned position = i / (CHANNELS / 4), channel = i % (CHANNELS / 4) * 4;
       const Place at = W::input(first + position);
       const unsigned z = at.z - W::Z::BEFORE, y = at.y - W::Y::BEFORE, x = at.x - W::X::BEFORE;
       const unsigned source = ((at.row * W::Z::REAL + z) * W::Y::REAL + y) * W::X::REAL + x;
-      start_copy<4>(shared + position * PITCH + channel, Problem::image(op) + (source * CHANNELS + channel),
+      start_copy<4>(shared + position * PITCH + channel,
+                    Problem::image(op) + (source * CHANNELS + channel),
                     z < W::Z::REAL && y < W::Y::REAL && x < W::X::REAL);
     }
 #pragma unroll
     for (int i = 0; i < BANDS / 2; ++i)
-      rows[i] = shared + (start_of(top + row + 16 * i + lane() % 16) - first) * PITCH + lane() / 16 * 4;
+      rows[i] =
+          shared + (start_of(top + row + 16 * i + lane() % 16) - first) * PITCH + lane() / 16 * 4;
   }
 
   // As `Tile::read`, for 8 channels of a tap. Past the last depth, B is zero.

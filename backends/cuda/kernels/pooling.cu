@@ -109,21 +109,22 @@ void pool_backward(const Op& op, Grid grid) {
     const Place in = W::input(at / Op::CHANNELS);
     const int width = width_of(op, in.row);
     Pack<V> total = {};
-    if (in.x < width) each_window<typename W::Z>(in.z, [&](int i, int z) {
-      each_window<typename W::Y>(in.y, [&](int j, int y) {
-        each_window<typename W::X>(in.x, [&](int k, int x) {
-          const unsigned from = W::output_number(in.row, z, y, x) * Op::CHANNELS + channel;
-          const auto dy = Pack<V>::load(op.dy + from);
-          if constexpr (Op::IS_MAX) {
-            const auto choice = Pack<V>::load(reinterpret_cast<const float*>(op.choices + from));
-            total = total + where_chosen(choice, W::tap_number(i, j, k), dy);
-          } else {
-            const float share = share_of<Op>(z, y, x, width);
-            total = total + Pack<V>::of([&](int v) { return dy[v] * share; });
-          }
+    if (in.x < width)
+      each_window<typename W::Z>(in.z, [&](int i, int z) {
+        each_window<typename W::Y>(in.y, [&](int j, int y) {
+          each_window<typename W::X>(in.x, [&](int k, int x) {
+            const unsigned from = W::output_number(in.row, z, y, x) * Op::CHANNELS + channel;
+            const auto dy = Pack<V>::load(op.dy + from);
+            if constexpr (Op::IS_MAX) {
+              const auto choice = Pack<V>::load(reinterpret_cast<const float*>(op.choices + from));
+              total = total + where_chosen(choice, W::tap_number(i, j, k), dy);
+            } else {
+              const float share = share_of<Op>(z, y, x, width);
+              total = total + Pack<V>::of([&](int v) { return dy[v] * share; });
+            }
+          });
         });
       });
-    });
     store_gradient(op, at, total);
   });
 }

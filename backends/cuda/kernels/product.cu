@@ -62,7 +62,8 @@ void multiply(const Op& op, Grid grid) {
       for (int i = 0; i < GROUP; ++i) {
         const unsigned pack = (group * GROUP + i) * THREADS + threadIdx.x;
         const unsigned m = pack / (TILE_N / V) * FOLD, n = pack % (TILE_N / V) * V;
-        if (is_below<PACKS, GROUP * THREADS>(pack) && has_row(m) && has_column(n)) body(problems[i], m, n);
+        if (is_below<PACKS, GROUP * THREADS>(pack) && has_row(m) && has_column(n))
+          body(problems[i], m, n);
       }
     };
     const auto prepare = [&](Problem& problem, unsigned m, unsigned n) {
@@ -70,7 +71,8 @@ void multiply(const Op& op, Grid grid) {
     };
     const auto store = [&](Problem& problem, unsigned m, unsigned n, Pack<V> total) {
       if constexpr (Op::has_partials)
-        total.store(op.partials + (size_t(split) * (Op::M + Op::SUMS_COLUMNS) + top + m) * Op::N + left + n);
+        total.store(op.partials + (size_t(split) * (Op::M + Op::SUMS_COLUMNS) + top + m) * Op::N +
+                    left + n);
       else problem.store(op, top + m, left + n, total);
     };
 
@@ -79,7 +81,8 @@ void multiply(const Op& op, Grid grid) {
     if constexpr (Op::USES_PATCH) patch.begin(op, shared + Op::STAGES * SLOT, top, sums.row);
     float column_sum = 0.0f;
     const bool sums_columns = Op::SUMS_COLUMNS && top == 0;
-    const bool has_last_row = sums_columns && threadIdx.x * V < TILE_N && has_column(threadIdx.x * V);
+    const bool has_last_row =
+        sums_columns && threadIdx.x * V < TILE_N && has_column(threadIdx.x * V);
 #pragma unroll 1
     for (int step = 0; step < AHEAD; ++step) fetch(step);
     if (GROUPS == 1) each_result(0, prepare);
@@ -96,7 +99,8 @@ void multiply(const Op& op, Grid grid) {
       else end_copy_group();
       const float* b = slot(step);
       const unsigned front = step * Op::TILE_K + sums.layer * Sums::DEPTH;
-      if constexpr (Op::USES_PATCH) sums.add_in_tf32([&](int k, auto& a) { patch.read(front + k, a); }, b);
+      if constexpr (Op::USES_PATCH)
+        sums.add_in_tf32([&](int k, auto& a) { patch.read(front + k, a); }, b);
       else sums.add(b + B::SIZE, b);
       if (sums_columns)
 #pragma unroll
@@ -133,7 +137,8 @@ void add_some_splits(const Op& op, Grid grid, unsigned top) {
   constexpr unsigned V = Op::C_VECTOR, ACROSS = Op::N / V, PACKS = ROWS / Op::FOLD * ACROSS;
   constexpr size_t SPLIT_SIZE = size_t(Op::M + Op::SUMS_COLUMNS) * Op::N;
   grid.each_by_warp(ceil_div(PACKS, WARP / Op::SHARERS), [&](unsigned warp) {
-    const unsigned pack = warp * (WARP / Op::SHARERS) + lane() / Op::SHARERS, sharer = lane() % Op::SHARERS;
+    const unsigned pack = warp * (WARP / Op::SHARERS) + lane() / Op::SHARERS,
+                   sharer = lane() % Op::SHARERS;
     const unsigned m = top + min(pack, PACKS - 1) / ACROSS * Op::FOLD, n = pack % ACROSS * V;
     const bool stores = pack < PACKS && sharer == 0;
     Problem problem = {};
@@ -157,6 +162,5 @@ void add_splits(const Op& op, Grid grid) {
   if constexpr (Op::BY_ROWS)
     for (unsigned row = grid.block; row < Op::M; row += grid.blocks)
       add_some_splits<Kind<Op>, 1>(op, Grid{0, 1}, row);
-  else
-    add_some_splits<Kind<Op>, Op::M + Op::SUMS_COLUMNS>(op, grid, 0);
+  else add_some_splits<Kind<Op>, Op::M + Op::SUMS_COLUMNS>(op, grid, 0);
 }

@@ -25,7 +25,8 @@ struct Weights {
       for (int row = 0; row < ROWS; ++row) {
         const int first = (pack * SLICES + slice) * 4;
         const auto values = Pack<4>::of([&](int i) {
-          return (pack + 1) * SLICES * 4 <= DEPTH || first + i < DEPTH ? read(row, first + i) : 0.0f;
+          return (pack + 1) * SLICES * 4 <= DEPTH || first + i < DEPTH ? read(row, first + i)
+                                                                       : 0.0f;
         });
         if (pack < KEPT) kept[pack][row] = values;
         else values.store(spilled + ((pack - KEPT) * ROWS + row) * 4 * THREADS);
@@ -40,11 +41,13 @@ struct Weights {
       Pack<4> rows[ROWS];
 #pragma unroll
       for (int row = 0; row < ROWS; ++row)
-        rows[row] = pack < KEPT ? kept[pack][row]
-                                : Pack<4>::load(spilled + ((pack - KEPT) * ROWS + row) * 4 * THREADS);
+        rows[row] = pack < KEPT
+                        ? kept[pack][row]
+                        : Pack<4>::load(spilled + ((pack - KEPT) * ROWS + row) * 4 * THREADS);
 #pragma unroll
       for (int i = 0; i < 4 * ROWS; ++i)
-        if (pack * SLICES * 4 + i / ROWS < DEPTH) sums[i % ROWS] += rows[i % ROWS][i / ROWS] * values[i / ROWS];
+        if (pack * SLICES * 4 + i / ROWS < DEPTH)
+          sums[i % ROWS] += rows[i % ROWS][i / ROWS] * values[i / ROWS];
     }
   }
 };
@@ -55,7 +58,7 @@ struct Seat {
   static constexpr int APART = WARP / Op::LANES;  // the lanes of one unit
   const int place = threadIdx.x / WARP * APART + lane() % APART, part = lane() / APART;
   const int unit = min(place, Op::HIDDEN - 1);
-  const bool works = Op::HIDDEN > (WARPS - 1) * APART || threadIdx.x / WARP * APART < Op::HIDDEN;
+  const bool works = Op::HIDDEN > (WARPS - 1) * APART || threadIdx.x / WARP* APART < Op::HIDDEN;
   const bool writes = place < Op::HIDDEN && part == 0;
   // Within a step all of a unit's lanes store the same values, since a branch would take longer.
   const bool stores = Op::HIDDEN % APART == 0 || place < Op::HIDDEN;
@@ -74,8 +77,12 @@ struct Walk {
   float* vectors;
   int sample, length;
 
-  unsigned row(int tick) const { return sample * Op::STEPS + (DESCENDS ? length - 1 - tick : tick); }
-  float* record(unsigned tick) const { return vectors + 2 * PADDED + tick % (2 * Op::CHUNK) * RECORD; }
+  unsigned row(int tick) const {
+    return sample * Op::STEPS + (DESCENDS ? length - 1 - tick : tick);
+  }
+  float* record(unsigned tick) const {
+    return vectors + 2 * PADDED + tick % (2 * Op::CHUNK) * RECORD;
+  }
 
   // Copies WIDTH values of each row of a chunk, which lie STRIDE apart, to OFFSET in its records.
   template <int OFFSET, int WIDTH, int STRIDE = WIDTH>
@@ -117,10 +124,12 @@ void run_sequences(const Op& op, Grid grid) {
                     [&](int gate, int k) { return op.weight[(k * G + gate) * H + seat.unit]; });
   float biases[G];
 #pragma unroll
-  for (int gate = 0; gate < G; ++gate) biases[gate] = seat.part ? 0.0f : op.bias[gate * H + seat.unit];
+  for (int gate = 0; gate < G; ++gate)
+    biases[gate] = seat.part ? 0.0f : op.bias[gate * H + seat.unit];
 
   for (int sample = grid.block; sample < Op::BATCH; sample += grid.blocks) {
-    const Walk<Op, Own::PADDED, G * H, Op::DIRECTION == 1> walk{shared_memory() + Own::SPILLED, sample, op.lengths[sample]};
+    const Walk<Op, Own::PADDED, G * H, Op::DIRECTION == 1> walk{shared_memory() + Own::SPILLED,
+                                                                sample, op.lengths[sample]};
     ForwardCell<Op> cell;
     walk.run(
         seat.works, [&](int first) { walk.template fetch<0, G * H>(op.gates, first); },
@@ -137,7 +146,8 @@ void run_sequences(const Op& op, Grid grid) {
         });
     if (!seat.writes) continue;
     if (Op::IS_LAST) op.y[cell.output_at(sample * Op::STEPS, seat.unit)] = cell.h;
-    for (int step = walk.length; step < Op::STEPS; ++step) cell.skip(op, sample * Op::STEPS + step, seat.unit);
+    for (int step = walk.length; step < Op::STEPS; ++step)
+      cell.skip(op, sample * Op::STEPS + step, seat.unit);
   }
 }
 
@@ -146,14 +156,17 @@ void run_sequences(const Op& op, Grid grid) {
 template <class Op>
 void run_sequences_backward(const Op& op, Grid grid) {
   constexpr int H = Op::HIDDEN, G = Op::GATES;
-  constexpr int MEMORY = G * H, PREVIOUS = MEMORY + Op::has_memory * H, DY = PREVIOUS + Op::IS_GRU * H;
+  constexpr int MEMORY = G * H, PREVIOUS = MEMORY + Op::has_memory * H,
+                DY = PREVIOUS + Op::IS_GRU * H;
   using Own = Weights<4, G * H, 4 * Op::LANES, Op::KEPT>;
   const Seat<Op> seat;
-  const Own weights(shared_memory(), 4 * seat.part + lane() % 4,
-                    [&](int i, int k) { return op.weight[min(seat.place ^ i, H - 1) * G * H + k]; });
+  const Own weights(shared_memory(), 4 * seat.part + lane() % 4, [&](int i, int k) {
+    return op.weight[min(seat.place ^ i, H - 1) * G * H + k];
+  });
 
   for (int sample = grid.block; sample < Op::BATCH; sample += grid.blocks) {
-    const Walk<Op, Own::PADDED, DY + H, Op::DIRECTION == 0> walk{shared_memory() + Own::SPILLED, sample, op.lengths[sample]};
+    const Walk<Op, Own::PADDED, DY + H, Op::DIRECTION == 0> walk{shared_memory() + Own::SPILLED,
+                                                                 sample, op.lengths[sample]};
     BackwardCell<Op> cell;
     cell.dy = Op::IS_LAST ? op.dy[cell.output_at(sample * Op::STEPS, seat.unit)] : 0.0f;
     walk.run(
@@ -162,7 +175,8 @@ void run_sequences_backward(const Op& op, Grid grid) {
           walk.template fetch<0, G * H>(op.gates, first);
           if (Op::has_memory) walk.template fetch<MEMORY, H>(op.memory, first);
           if (Op::IS_GRU) walk.template fetch<PREVIOUS, H>(op.previous, first);
-          if (!Op::IS_LAST) walk.template fetch<DY, H, Op::DIRECTIONS * H>(op.dy + Op::DIRECTION * H, first);
+          if (!Op::IS_LAST)
+            walk.template fetch<DY, H, Op::DIRECTIONS * H>(op.dy + Op::DIRECTION * H, first);
         },
         [&](int tick, const float* record, const float* gradient, float* next) {
           float sums[4] = {};
@@ -176,7 +190,9 @@ void run_sequences_backward(const Op& op, Grid grid) {
           for (int i = 1; i < 4; ++i) sums[i] = __shfl_xor_sync(~0u, sums[i], i);
           cell.run(seat.unit_sum((sums[0] + sums[1]) + (sums[2] + sums[3])));
           cell.dy = 0.0f;
-          if (seat.stores) cell.store_gates(next + seat.unit, cell.dhidden), cell.store(op, walk.row(tick), seat.unit);
+          if (seat.stores)
+            cell.store_gates(next + seat.unit, cell.dhidden),
+                cell.store(op, walk.row(tick), seat.unit);
         });
     for (int step = walk.length; seat.writes && step < Op::STEPS; ++step)
       cell.skip(op, sample * Op::STEPS + step, seat.unit);

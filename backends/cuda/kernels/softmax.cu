@@ -3,7 +3,9 @@
 #include "common.cu"
 
 // The lanes that `count` values keep busy, as a power of two.
-constexpr int lanes_for(int count) { return count > WARP / 2 ? WARP : count > 1 ? 2 * lanes_for(ceil_div(count, 2)) : 1; }
+constexpr int lanes_for(int count) {
+  return count > WARP / 2 ? WARP : count > 1 ? 2 * lanes_for(ceil_div(count, 2)) : 1;
+}
 
 // Turns a row's values into the logarithms of its softmax, in the lanes that have one.
 template <int COUNT>

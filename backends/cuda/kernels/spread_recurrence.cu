@@ -10,7 +10,8 @@
 template <class Op>
 struct Item {
   static constexpr int H = Op::HIDDEN, U = Op::UNITS, S = Op::SAMPLES, COLUMNS = Op::GATES * U;
-  static constexpr int STRIPS = ceil_div(H, U), GROUPS = ceil_div(Op::BATCH, S), COUNT = STRIPS * GROUPS;
+  static constexpr int STRIPS = ceil_div(H, U), GROUPS = ceil_div(Op::BATCH, S),
+                       COUNT = STRIPS * GROUPS;
   static constexpr int TILES = ceil_div(ceil_div(H, 16), WARPS);  // of 16 units, for each warp
 
   const int number, strip = number % STRIPS, group = number / STRIPS;
@@ -34,7 +35,9 @@ struct Item {
 };
 
 inline int stamp_of(int tick) { return 1 + tick / 2 % 2; }  // 0 is for a cleared buffer
-inline float stamped(float value, int stamp) { return __int_as_float(__float_as_int(value) & ~3 | stamp); }
+inline float stamped(float value, int stamp) {
+  return __int_as_float(__float_as_int(value) & ~3 | stamp);
+}
 
 // Waits until each pack at locate(i) has the stamp of `tick`. One that is not real is zero.
 template <int COUNT, class Locate>
@@ -49,7 +52,8 @@ void receive(Pack<4> (&packs)[COUNT], int tick, Locate locate) {
       if (source.is_real) load_across_blocks(packs[i].values, source.address);
     }
 #pragma unroll
-    for (int i = 0; i < 4 * COUNT; ++i) wrong |= __float_as_int(packs[i / 4][i % 4]) ^ stamp_of(tick);
+    for (int i = 0; i < 4 * COUNT; ++i)
+      wrong |= __float_as_int(packs[i / 4][i % 4]) ^ stamp_of(tick);
   } while (any_lane_waits(wrong & 3));
 #pragma unroll
   for (int i = 0; i < 4 * COUNT; ++i) packs[i / 4][i % 4] = stamped(packs[i / 4][i % 4], 0);
@@ -57,7 +61,8 @@ void receive(Pack<4> (&packs)[COUNT], int tick, Locate locate) {
 
 template <class Op>
 void clear_trade(const Op& op, Grid grid) {
-  grid.each(Op::SIZE / Op::VECTOR, [&](unsigned i) { Pack<Op::VECTOR>{}.store(op.trade + i * Op::VECTOR); });
+  grid.each(Op::SIZE / Op::VECTOR,
+            [&](unsigned i) { Pack<Op::VECTOR>{}.store(op.trade + i * Op::VECTOR); });
 }
 
 // Calls step(item, tick, length, is_new). With fewer blocks than items, a block changes its item
@@ -124,8 +129,10 @@ void run_spread(const Op& op, Grid grid) {
     __syncthreads();  // the last sums have been read
 #pragma unroll
     for (int i = 0; i < DOWN * ACROSS * 4; ++i) {
-      const int down = i / (4 * ACROSS), across = i / 4 % ACROSS, sample = across * 8 + 2 * member + i % 2;
-      shared[(threadIdx.x / WARP * S + sample) * PITCH + down * 16 + i / 2 % 2 * 8 + group] = sums[down][across][i % 4];
+      const int down = i / (4 * ACROSS), across = i / 4 % ACROSS,
+                sample = across * 8 + 2 * member + i % 2;
+      shared[(threadIdx.x / WARP * S + sample) * PITCH + down * 16 + i / 2 % 2 * 8 + group] =
+          sums[down][across][i % 4];
     }
     __syncthreads();
 
@@ -133,15 +140,18 @@ void run_spread(const Op& op, Grid grid) {
       float hidden[G];
 #pragma unroll
       for (int gate = 0; gate < G; ++gate)
-        hidden[gate] = biases[gate] + sum_of<1, WARPS, S * PITCH>(shared + threadIdx.x / U * PITCH + gate * U + threadIdx.x % U)[0];
+        hidden[gate] = biases[gate] + sum_of<1, WARPS, S * PITCH>(shared + threadIdx.x / U * PITCH +
+                                                                  gate * U + threadIdx.x % U)[0];
       cell.run(hidden);
     }
     if (item.has_seat)
-      store_across_blocks(item.template market<S * WIDTH>(op, tick) + threadIdx.x / U * WIDTH + item.unit,
-                          stamped(cell.h, stamp_of(tick)));
+      store_across_blocks(
+          item.template market<S * WIDTH>(op, tick) + threadIdx.x / U * WIDTH + item.unit,
+          stamped(cell.h, stamp_of(tick)));
     if (time < length) cell.store(op, row, item.unit);
     else if (item.has_cell) cell.skip(op, row, item.unit);
-    if (Op::IS_LAST && tick == Op::STEPS - 1 && item.has_cell) op.y[cell.output_at(row, item.unit)] = cell.h;
+    if (Op::IS_LAST && tick == Op::STEPS - 1 && item.has_cell)
+      op.y[cell.output_at(row, item.unit)] = cell.h;
     if (grid.blocks < I::COUNT) op.kept[2 * own] = cell.h, op.kept[2 * own + 1] = cell.c;
   });
 }
@@ -165,8 +175,8 @@ void run_spread_backward(const Op& op, Grid grid) {
       for (int i = 0; i < I::TILES * DEEP; ++i)
 #pragma unroll
         for (int j = 0; j < 4; ++j)
-          weights[i / DEEP][i % DEEP][j] =
-              item.weight(op, I::first_of(i / DEEP) + j % 2 * 8 + group, i % DEEP * 8 + j / 2 * 4 + member);
+          weights[i / DEEP][i % DEEP][j] = item.weight(
+              op, I::first_of(i / DEEP) + j % 2 * 8 + group, i % DEEP * 8 + j / 2 * 4 + member);
       cell.carried = tick ? op.kept[own] : 0.0f;
     }
     if (time < length) cell.load(op, row, item.unit, length);
@@ -175,18 +185,23 @@ void run_spread_backward(const Op& op, Grid grid) {
     if (tick)
       receive(packs, tick - 1, [&](int i) {
         const int at = (i * THREADS + threadIdx.x) * 4;
-        return Source{item.template market<I::STRIPS * INBOX>(op, tick - 1) + item.strip * INBOX + at, at < INBOX};
+        return Source{
+            item.template market<I::STRIPS * INBOX>(op, tick - 1) + item.strip * INBOX + at,
+            at < INBOX};
       });
 #pragma unroll
     for (const Pack<4>& pack : packs) total = total + pack;
     total.store(shares + 4 * threadIdx.x);
     __syncthreads();
 
-    if (time < length) cell.run(sum_of<1, 4 * THREADS / (U * S), U * S>(shares + threadIdx.x % U * S + threadIdx.x / U)[0]);
+    if (time < length)
+      cell.run(sum_of<1, 4 * THREADS / (U * S), U * S>(shares + threadIdx.x % U * S +
+                                                       threadIdx.x / U)[0]);
 #pragma unroll
     for (int gate = 0; gate < G; ++gate)
       if (item.has_seat)
-        gradient[threadIdx.x / U * PITCH + gate * U + threadIdx.x % U] = time < length ? cell.dhidden[gate] : 0.0f;
+        gradient[threadIdx.x / U * PITCH + gate * U + threadIdx.x % U] =
+            time < length ? cell.dhidden[gate] : 0.0f;
     __syncthreads();
 
     float sums[I::TILES][ACROSS][4] = {};
@@ -198,10 +213,12 @@ void run_spread_backward(const Op& op, Grid grid) {
       for (int tile = 0; tile < I::TILES; ++tile)
         multiply_tf32(sums[tile][i % ACROSS], weights[tile][i / ACROSS], right);
     }
-    float* outbox = item.template market<I::STRIPS * INBOX>(op, tick) + item.strip * U * S + 2 * member;
+    float* outbox =
+        item.template market<I::STRIPS * INBOX>(op, tick) + item.strip * U * S + 2 * member;
 #pragma unroll
     for (int i = 0; i < I::TILES * ACROSS * 2; ++i) {
-      const int tile = i / (2 * ACROSS), across = i / 2 % ACROSS, unit = I::first_of(tile) + i % 2 * 8 + group;
+      const int tile = i / (2 * ACROSS), across = i / 2 % ACROSS,
+                unit = I::first_of(tile) + i % 2 * 8 + group;
       const float* pair = sums[tile][across] + i % 2 * 2;
       if (unit < I::STRIPS * U)
         store_across_blocks(outbox + unit / U * INBOX + unit % U * S + across * 8,

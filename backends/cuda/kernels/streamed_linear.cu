@@ -20,9 +20,12 @@ void stream_backward(const Op& op, Grid grid) {
   controls.load(op.controls);
 
   for (unsigned first = grid.block * 8 * BANDS; first < Op::N; first += grid.blocks * 8 * BANDS) {
-    const auto has_input = [&](int band) { return band < BANDS && is_below<Op::N, 8 * BANDS>(first + band * 8 + group); };
+    const auto has_input = [&](int band) {
+      return band < BANDS && is_below<Op::N, 8 * BANDS>(first + band * 8 + group);
+    };
     const auto stored = [&](int band, unsigned output) {
-      return Stored{op.weight, op.first, op.second, op.average} + ((first + band * 8 + group) * Op::K + output);
+      return Stored{op.weight, op.first, op.second, op.average} +
+             ((first + band * 8 + group) * Op::K + output);
     };
     const unsigned m = threadIdx.x / ACROSS, n = first + threadIdx.x % ACROSS * V;
     LinearInputGradient<Op> problem;
@@ -32,7 +35,8 @@ void stream_backward(const Op& op, Grid grid) {
     for (int i = 0; i < PAIRS * HALVES * 4; ++i) {
       const int pair = i / 4 / HALVES, half = i / 4 % HALVES, band = 2 * pair + i % 2;
       const unsigned row = half * 8 + i / 2 % 2 * 4 + member;
-      x[pair][half][i % 4] = row < Op::M && has_input(band) ? op.x[row * Op::N + first + band * 8 + group] : 0.0f;
+      x[pair][half][i % 4] =
+          row < Op::M && has_input(band) ? op.x[row * Op::N + first + band * 8 + group] : 0.0f;
     }
 
 #pragma unroll 1
@@ -69,9 +73,12 @@ void stream_backward(const Op& op, Grid grid) {
           for (int i = 0; i < 2 * HALVES; ++i) {
             const int half = i / 2, j = i % 2;
             const float* own = x[pair][half];
-            multiply_rounded(dx[pair][half], {two[0].weight[j], two[1].weight[j], two[0].weight[j + 2], two[1].weight[j + 2]},
-                             {dy[g][half][j], dy[g][half][j + 2]});
-            multiply_rounded(dw[j], {own[0], own[1], own[2], own[3]}, {columns[g][half][0][j], columns[g][half][1][j]});
+            multiply_rounded(
+                dx[pair][half],
+                {two[0].weight[j], two[1].weight[j], two[0].weight[j + 2], two[1].weight[j + 2]},
+                {dy[g][half][j], dy[g][half][j + 2]});
+            multiply_rounded(dw[j], {own[0], own[1], own[2], own[3]},
+                             {columns[g][half][0][j], columns[g][half][1][j]});
           }
 #pragma unroll
           for (int i = 0; i < 2; ++i)
@@ -85,10 +92,12 @@ void stream_backward(const Op& op, Grid grid) {
 #pragma unroll
     for (int i = 0; i < PAIRS * HALVES * 4; ++i) {
       const int pair = i / 4 / HALVES, half = i / 4 % HALVES;
-      shared[(warp * 16 + half * 8 + 2 * member + i % 2) * PITCH + pair * 16 + i / 2 % 2 * 8 + group] = dx[pair][half][i % 4];
+      shared[(warp * 16 + half * 8 + 2 * member + i % 2) * PITCH + pair * 16 + i / 2 % 2 * 8 +
+             group] = dx[pair][half][i % 4];
     }
     __syncthreads();
-    if (m < Op::M && n < Op::N) problem.store(op, m, n, sum_of<V, WARPS, 16 * PITCH>(shared + m * PITCH + n - first));
+    if (m < Op::M && n < Op::N)
+      problem.store(op, m, n, sum_of<V, WARPS, 16 * PITCH>(shared + m * PITCH + n - first));
     __syncthreads();
   }
 }

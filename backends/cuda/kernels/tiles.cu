@@ -50,7 +50,8 @@ struct Tile {
       for (int band = 0; band < BANDS; band += WOVEN)
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
-          const auto pack = Pack<WOVEN>::load(corner + at(place(band, lane() / 4), lane() % 4 + 4 * half));
+          const auto pack =
+              Pack<WOVEN>::load(corner + at(place(band, lane() / 4), lane() % 4 + 4 * half));
 #pragma unroll
           for (int i = 0; i < WOVEN; ++i) values[band + i][half] = to_tf32(pack[i]);
         }
@@ -63,7 +64,8 @@ struct Tile {
 template <class Op, bool A_ALONG_DEPTH, bool B_ALONG_DEPTH>
 struct WarpSums {
   static constexpr int DOWN = Op::TILE_M / Op::WARPS_M / 8, ACROSS = Op::TILE_N / Op::WARPS_N / 8;
-  static constexpr int DEPTH = Op::TILE_K / Op::WARPS_K, PITCH = Op::TILE_N + (B_ALONG_DEPTH ? 8 : 4);
+  static constexpr int DEPTH = Op::TILE_K / Op::WARPS_K,
+                       PITCH = Op::TILE_N + (B_ALONG_DEPTH ? 8 : 4);
   using A = Tile<Op::TILE_M, Op::TILE_K, A_ALONG_DEPTH, Op::A_VECTOR, DOWN>;
   using B = Tile<Op::TILE_N, Op::TILE_K, B_ALONG_DEPTH, Op::B_VECTOR, ACROSS>;
 
@@ -73,7 +75,9 @@ struct WarpSums {
   const int column = warp / Op::WARPS_M % Op::WARPS_N * ACROSS * 8;
   const int layer = warp / (Op::WARPS_M * Op::WARPS_N);
 
-  float& sum(int down, int across, int second) { return sums[down / 2][across][down % 2 * 2 + second]; }
+  float& sum(int down, int across, int second) {
+    return sums[down / 2][across][down % 2 * 2 + second];
+  }
 
   void add(const float* a, const float* b) {
     a += A::at(row, layer * DEPTH);
@@ -81,7 +85,8 @@ struct WarpSums {
       add_in_tf32([&](int k, auto& left) { A::read(a + A::at(0, k), left); }, b);
     } else {
 #pragma unroll 8
-      for (int k = 0; k < DEPTH; ++k) add_one(a + A::at(0, k), b + B::at(column, layer * DEPTH + k));
+      for (int k = 0; k < DEPTH; ++k)
+        add_one(a + A::at(0, k), b + B::at(column, layer * DEPTH + k));
     }
   }
 

@@ -40,7 +40,9 @@ float direction(const Controls& n, float gradient, float& first, float& second) 
 struct Stored {
   float *weight, *first, *second, *average;
 
-  Stored operator+(unsigned at) const { return {weight + at, first + at, second + at, average + at}; }
+  Stored operator+(unsigned at) const {
+    return {weight + at, first + at, second + at, average + at};
+  }
 };
 
 // V weights and their state. Loading is apart from applying, so that it can start before the

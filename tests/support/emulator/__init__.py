@@ -107,6 +107,7 @@ class EmulatedGpu:
 
         return start
 
-    def run(self, graphs):
+    def run(self, graphs, meanwhile):
         for start in graphs:
             start()
+        meanwhile()

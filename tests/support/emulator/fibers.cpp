@@ -17,9 +17,14 @@ asm(".text\nswap_stacks:\n"
     "pop %r15; pop %r14; pop %r13; pop %r12; pop %rbp; pop %rbx; ret\n");
 
 namespace {
-constexpr int THREADS = 256, MAX_RESIDENT = 16, STACK_WORDS = 8192, SHARED_FLOATS = 65536, GUARD = 1024;
+constexpr int THREADS = 256, MAX_RESIDENT = 16, STACK_WORDS = 8192, SHARED_FLOATS = 65536,
+              GUARD = 1024;
 
-struct Copy { float* target; const float* source; int count; };
+struct Copy {
+  float* target;
+  const float* source;
+  int count;
+};
 enum State { RUNNING, AT_BARRIER, PARKED, DONE };
 struct Fiber {
   void* stack;

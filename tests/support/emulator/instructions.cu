@@ -8,12 +8,14 @@
 #define __device__
 #define __launch_bounds__(threads, residents)
 
-struct Coordinate { unsigned x; };
+struct Coordinate {
+  unsigned x;
+};
 extern Coordinate threadIdx, blockIdx;
 float* shared_memory();
 void __syncthreads();
 const unsigned long long* exchange(unsigned long long value);  // every lane's, in lane order
-void park();  // lets every other warp run
+void park();                                                   // lets every other warp run
 void defer_copy(float* target, const float* source, int count);
 void end_copy_group();
 void finish_copies(int pending);
@@ -21,8 +23,16 @@ void finish_copies(int pending);
 inline int min(int a, int b) { return a < b ? a : b; }
 inline int max(int a, int b) { return a > b ? a : b; }
 #define __expf expf
-inline float __int_as_float(int bits) { float value; memcpy(&value, &bits, 4); return value; }
-inline int __float_as_int(float value) { int bits; memcpy(&bits, &value, 4); return bits; }
+inline float __int_as_float(int bits) {
+  float value;
+  memcpy(&value, &bits, 4);
+  return value;
+}
+inline int __float_as_int(float value) {
+  int bits;
+  memcpy(&bits, &value, 4);
+  return bits;
+}
 
 template <class Number>
 Number __shfl_xor_sync(unsigned, Number value, int step) {
@@ -34,10 +44,11 @@ Number __shfl_xor_sync(unsigned, Number value, int step) {
 
 inline void __syncwarp() { exchange(0); }
 inline void await_previous_launch() {}
-inline void prefetch(const float*) {}
 inline void prefetch_to_shared_cache(const float*) {}
 
-inline void load_across_blocks(float (&values)[4], const float* source) { memcpy(values, source, 16); }
+inline void load_across_blocks(float (&values)[4], const float* source) {
+  memcpy(values, source, 16);
+}
 inline void store_across_blocks(float* target, float value) { *target = value; }
 inline void store_across_blocks(float* target, float first, float second) {
   target[0] = first, target[1] = second;
@@ -53,7 +64,8 @@ inline bool any_lane_waits(bool waits) {
 inline void load_matrices(float (&values)[4], const float* row) {
   if (size_t(row) % 16) __builtin_trap();
   const unsigned long long* rows = exchange(size_t(row));
-  for (int i = 0; i < 4; ++i) values[i] = ((const float*)rows[8 * i + threadIdx.x % 32 / 4])[threadIdx.x % 4];
+  for (int i = 0; i < 4; ++i)
+    values[i] = ((const float*)rows[8 * i + threadIdx.x % 32 / 4])[threadIdx.x % 4];
 }
 
 // Copies land as late as the hardware allows, so a missing wait reads poison.
@@ -63,7 +75,9 @@ void start_copy(float* target, const float* source, bool is_real) {
   defer_copy(target, is_real ? source : nullptr, COUNT);
 }
 template <int PENDING>
-void await_copies() { finish_copies(PENDING); }
+void await_copies() {
+  finish_copies(PENDING);
+}
 
 // Full precision, so that the tensor-core path's indexing meets the same tolerance as the rest.
 inline unsigned to_tf32(float value) { return __float_as_int(value); }
