@@ -1,6 +1,6 @@
 """Buffers on one GPU, and programs that run as captured graphs of many steps."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain, cycle, islice
@@ -14,7 +14,7 @@ from trainnet.backends.cuda.scheduling import schedule
 from trainnet.backends.cuda.stages import Bound, Stage
 from trainnet.backends.interface import Array, Backend, Buffer, Program
 from trainnet.backends.native.host import default_threads
-from trainnet.backends.ops import ITEM_BYTES, Gather, Op
+from trainnet.backends.ops import ITEM_BYTES, Gather, Op, Tensor
 from trainnet.netcfg.geometry import Precision
 
 GRAPH_NODES = 512  # at most; enough that starting a graph costs next to nothing
@@ -57,32 +57,39 @@ class CudaBackend(Backend):
         use_tf32 = precision == "auto" and self.gpu.target.capability >= _FIRST_WITH_TF32
         target = replace(self.gpu.target, use_tf32=use_tf32)
         ops = self.fused(ops)
-        buffers = {**buffers} | {
-            t.name: self.allocate(t.size, t.dtype) for t in overwritten_early(ops, buffers)
-        }
-        bound = [member for op in ops for member in self._bound(op, buffers, target)]
+        apart = self._allocate_all(overwritten_early(ops, buffers))
+        bound = self._bound(ops, {**buffers, **apart}, target)
         opens = len(ops) > 1 and isinstance(ops[0], Gather)
         lists = self._gathering_ahead(bound) if opens else [[], bound]
-        return CudaProgram(
-            self.gpu, *self._launches([schedule(members, target) for members in lists])
-        )
+        stages = [schedule(members, target) for members in lists]
+        return CudaProgram(self.gpu, *self._launches(stages))
 
-    def _bound(self, op: Op, buffers: Mapping[str, Buffer], target: Target) -> list[Bound]:
-        own = {tensor.name: buffers[tensor.name] for tensor in op.tensors().values()}
-        kernels = self.kernels_for(op, target)
-        for kernel in kernels:
-            for tensor in kernel.writes.values():
-                if tensor and tensor.name not in own:
-                    own[tensor.name] = self.allocate(tensor.size, tensor.dtype)
-        return [Bound(kernel, own) for kernel in kernels]
+    def _allocate_all(self, tensors: Iterable[Tensor | None]) -> dict[str, Buffer]:
+        return {t.name: self.allocate(t.size, t.dtype) for t in tensors if t}
+
+    def _bound(
+        self, ops: Sequence[Op], buffers: Mapping[str, Buffer], target: Target
+    ) -> list[Bound]:
+        kernels = {op: self.kernels_for(op, target) for op in ops}
+        scratch = {
+            op: {t for kernel in own for t in kernel.writes.values() if t and t.name not in buffers}
+            for op, own in kernels.items()
+        }
+        needed = sum(tensor.nbytes for own in scratch.values() for tensor in own)
+        self.require_memory(needed, "the kernels' working space", "lower `train.batch_size`")
+        bound: list[Bound] = []
+        for op in ops:
+            own = {tensor.name: buffers[tensor.name] for tensor in op.tensors().values()}
+            own |= self._allocate_all(scratch[op])
+            bound += (Bound(kernel, own) for kernel in kernels[op])
+        return bound
 
     def _gathering_ahead(self, bound: list[Bound]) -> list[list[Bound]]:
         """The kernel that gathers a first batch, then those of an even and an odd step. Each step
         gathers the next one's batch, into the other of two sets of buffers, in a launch that it
         needs anyway."""
         gather, *others = bound
-        batch = [tensor for tensor in gather.kernel.writes.values() if tensor]
-        even, odd = ({t.name: self.allocate(t.size, t.dtype) for t in batch} for _ in range(2))
+        even, odd = (self._allocate_all(gather.kernel.writes.values()) for _ in range(2))
         return [
             [gather.using(even)],
             [*(member.using(even) for member in others), gather.using(odd)],

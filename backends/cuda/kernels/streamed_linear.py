@@ -13,17 +13,14 @@ def kernels(of_input: Product, of_weight: Product, target: Target) -> list[Kerne
     rows, inputs, outputs = of_input.sizes.rows, of_input.sizes.columns, of_input.sizes.depth
     state = {name: of_weight.writes[name] for name in ("weight", "first", "second", "average")}
     fills_device = inputs >= 4 * target.multiprocessors and outputs > WARP
-    if (
-        not (target.use_tf32 and state["weight"] and rows <= _MOST_ROWS and fills_device)
-        or outputs % 4
-    ):
+    suits = target.use_tf32 and rows <= _MOST_ROWS and outputs % 4 == 0
+    if not (suits and fills_device and state["weight"]):
         return []
     copies, warps = sum(map(bool, state.values())), THREADS // WARP
-    bands = min(
-        ceil_div(inputs, 8 * target.multiprocessors),
-        THREADS * of_input.c_vector // (8 * rows),
-        _MOST_BANDS,
-    )
+    most_bands = min(
+        THREADS * of_input.c_vector // (8 * rows), _MOST_BANDS
+    )  # a thread a pack of dx
+    bands = min(ceil_div(inputs, 8 * target.multiprocessors), most_bands)
     group = min(_LOADED_PACKS // (bands * copies), ceil_div(outputs, 16 * warps), 4)
     streaming = Kernel(
         file="streamed_linear",
