@@ -1,6 +1,7 @@
 // Runs a launch on the host, each thread as a fiber: block after block, last first, or if it is
 // cooperative all blocks in turns. x86-64 only.
 #include <stdlib.h>
+#include <string.h>
 
 #include <deque>
 #include <vector>
@@ -106,7 +107,7 @@ const unsigned long long* exchange(unsigned long long value) {
 }
 
 void defer_copy(float* target, const float* source, int count) {
-  for (int i = 0; i < count; ++i) target[i] = NAN;
+  for (int i = 0; i < count; ++i) target[i] = __int_as_float(-1);
   me().groups.back().push_back({target, source, count});
 }
 

@@ -1,8 +1,15 @@
 // Stands in for a GPU, so that the CUDA kernels' logic is tested where there is none. Each thread
 // of a block is a fiber, which runs until it meets a barrier or a warp instruction.
 #pragma once
-#include <math.h>
-#include <string.h>
+
+// Declared here, since <math.h> would take a third of each build.
+using size_t = decltype(sizeof 0);
+extern "C" {
+float expf(float), exp2f(float), logf(float), sqrtf(float), erff(float), fabsf(float), floorf(float);
+float fmaxf(float, float);
+double sqrt(double);
+}
+#define memcpy __builtin_memcpy
 
 #define __global__
 #define __device__
