@@ -65,7 +65,7 @@ def fashion(recipe: str, **given: Any) -> None:
 def load_dataset(name: str, source: Path | None, as_json: bool) -> None:
     """Check a built-in data set, and fetch it if need be."""
     from trainnet.backends.cache import home
-    from trainnet.data.builtin import fetch
+    from trainnet.data.fetching import fetch
 
     on_fetch = summaries.fetching if name == "fashion" else lambda place: None
     folder = fetch(name, home(), on_fetch, source)

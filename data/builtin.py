@@ -1,28 +1,17 @@
-"""MNIST, which ships in the package, and Fashion-MNIST, which is fetched once and cached."""
+"""MNIST, which ships in the package, and Fashion-MNIST, which is read from the cache."""
 
-import gzip
-import hashlib
-import os
-import zlib
-from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 
 from trainnet.data import idx
 from trainnet.data.recording import Array, Recording
-from trainnet.netcfg.errors import DataError, RunError
+from trainnet.netcfg.errors import DataError
 
-MIRROR_VARIABLE = "TRAINNET_MIRROR"
 _MNIST = Path(__file__).with_name("mnist_files")
 _SAMPLES = {"train": 60_000, "test": 10_000}
-_TIMEOUT_SECONDS = 30
 _SIDE, _CLASSES = 28, 10
-
-OnFetch = Callable[[str], None]  # hears each address or path as it is tried
 
 
 @dataclass(frozen=True)
@@ -61,10 +50,6 @@ FILES = {
         "0402a96d92fd2663957122ceb108a494c5af83dab82d92729df917d7dec38c34",
     ),
 }
-MIRRORS = (
-    "https://storage.googleapis.com/tensorflow/tf-keras-datasets/",
-    "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",
-)
 
 
 def folder_of(name: str, home: Path) -> Path:
@@ -101,73 +86,3 @@ def read(name: str, home: Path, memory: int) -> tuple[Recording, Recording]:
         for count in _SAMPLES.values()
     )
     return train, test
-
-
-def fetch(name: str, home: Path, on_fetch: OnFetch, source: Path | None = None) -> Path:
-    """Fill the cache from the mirrors, or from the folder `source`. Only checked bytes go in."""
-    folder = folder_of(name, home)
-    if source and not source.is_dir():
-        raise DataError(f"there is no folder {source}", file=source)
-    if name == "mnist":  # nothing to cache, so this only checks
-        for file in FILES[name]:
-            _first_good(file, _local(source or folder, file), on_fetch, is_local=True)
-        return folder
-    mirrors = os.environ.get(MIRROR_VARIABLE, "").split() or MIRRORS
-    for file in FILES[name]:
-        target = folder / file.name
-        if target.is_file() and hashlib.sha256(target.read_bytes()).hexdigest() == file.sha256:
-            continue
-        places = _local(source, file) if source else _remote(mirrors, file)
-        content = _first_good(file, places, on_fetch, is_local=source is not None)
-        folder.mkdir(parents=True, exist_ok=True)
-        unfinished = folder / f"partial-{os.getpid()}"
-        try:
-            unfinished.write_bytes(content)
-            unfinished.replace(target)
-        finally:
-            unfinished.unlink(missing_ok=True)
-    return folder
-
-
-Places = Iterator[tuple[str, Callable[[], IO[bytes]]]]
-
-
-def _local(folder: Path, file: File) -> Places:
-    path = idx.find(folder).get((file.part, file.kind), folder / f"{file.name}.gz")
-    yield str(path), lambda: path.open("rb")
-
-
-def _remote(mirrors: Sequence[str], file: File) -> Places:
-    from urllib.request import urlopen
-
-    for mirror in mirrors:
-        address = f"{mirror.rstrip('/')}/{file.name}.gz"
-        yield address, partial(urlopen, address, timeout=_TIMEOUT_SECONDS)
-
-
-def _first_good(file: File, places: Places, on_fetch: OnFetch, is_local: bool) -> bytes:
-    from http.client import HTTPException
-
-    failures = []
-    for place, opener in places:
-        on_fetch(place)
-        try:
-            with opener() as stream:
-                unpacked = (
-                    gzip.GzipFile(fileobj=stream) if place.lower().endswith(".gz") else stream
-                )
-                content = unpacked.read(file.size + 1)
-        except (OSError, EOFError, ValueError, zlib.error, HTTPException) as error:
-            failures.append(f"{place}: {getattr(error, 'strerror', None) or error}")
-            continue
-        if hashlib.sha256(content).hexdigest() == file.sha256:
-            return content
-        failures.append(f"{place}: its checksum differs, so it is cut off or another data set")
-    message = f"found no good copy of {file.name} ({'; '.join(failures)})"
-    if is_local:
-        raise DataError(message, help="the folder needs the data set's four original IDX files")
-    raise RunError(
-        message,
-        help="get the four IDX files another way, then run "
-        "`trainnet load-dataset fashion --from DIR`",
-    )

@@ -211,9 +211,14 @@ class Recording:
 
     @cached_property
     def distinct_targets(self) -> Array:
-        ordered = np.sort(self.real_targets(), axis=None, kind="stable")
-        distinct: Array = ordered[np.append(True, ordered[1:] != ordered[:-1])]
-        return distinct
+        return distinct(self.real_targets())
+
+
+def distinct(values: Array) -> Array:
+    """`np.unique`, which from NumPy 2.3 on takes many times as long on many different values."""
+    ordered = np.sort(values, axis=None, kind="stable")
+    found: Array = ordered[np.append(True, ordered[1:] != ordered[:-1])[: ordered.size]]
+    return found
 
 
 def chunks(ids: Array, values_each: int) -> Iterator[Array]:

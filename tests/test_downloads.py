@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from trainnet.data import builtin
+from trainnet.data import builtin, fetching
 
 GOOD = builtin.folder_of("mnist", Path())
 CACHE = Path("home/data/fashion")
@@ -39,11 +39,11 @@ def mirrors(cli, monkeypatch):
 
     def use(*kinds):
         addresses = (f"http://127.0.0.1:{server.server_port}/{kind}" for kind in kinds)
-        monkeypatch.setenv(builtin.MIRROR_VARIABLE, " ".join(addresses))
+        monkeypatch.setenv(fetching.MIRROR_VARIABLE, " ".join(addresses))
         return requests
 
     monkeypatch.setitem(builtin.FILES, "fashion", builtin.FILES["mnist"])
-    monkeypatch.setattr(builtin, "MIRRORS", ())
+    monkeypatch.setattr(fetching, "MIRRORS", ())
     monkeypatch.setattr(builtin, "folder_of", lambda name, _: GOOD if name == "mnist" else CACHE)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:

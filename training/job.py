@@ -6,7 +6,7 @@ from pathlib import Path
 
 from trainnet.backends.cache import home
 from trainnet.backends.native import host
-from trainnet.data import builtin
+from trainnet.data import builtin, fetching
 from trainnet.data.columns import Columns
 from trainnet.data.dataset import Dataset, open_dataset
 from trainnet.data.recording import Recording
@@ -56,16 +56,16 @@ def read_job(path: Path, overrides: Sequence[Override] = ()) -> Job:
     return check(read_draft(path, overrides))
 
 
-def fetch_missing(config: Config | Draft, on_fetch: builtin.OnFetch) -> bool:
+def fetch_missing(config: Config | Draft, on_fetch: fetching.OnFetch) -> bool:
     """Download the config's data set if that is still to do, and say whether it was."""
     name = config.data.source if config.data else None
     if name not in builtin.FILES or builtin.is_present(name, home()):
         return False
-    builtin.fetch(name, home(), on_fetch)
+    fetching.fetch(name, home(), on_fetch)
     return True
 
 
-def runnable_job(draft: Draft, on_fetch: builtin.OnFetch) -> Job:
+def runnable_job(draft: Draft, on_fetch: fetching.OnFetch) -> Job:
     """Like `check`, with the data fetched once the config is known to be right."""
     job = check(draft)
     return check(draft) if fetch_missing(job.config, on_fetch) else job

@@ -6,7 +6,7 @@ from math import isqrt
 import numpy as np
 
 from trainnet.data import labels
-from trainnet.data.recording import Array
+from trainnet.data.recording import Array, distinct
 from trainnet.data.tables import choosing
 from trainnet.data.tables.table import Table
 from trainnet.data.times import Times
@@ -27,8 +27,8 @@ def has_classes(table: Table, name: str) -> bool:
     if table.kind(name) != "number":
         return True
     values = table.numbers(name)
-    distinct = np.unique(values[~np.isnan(values)])
-    return 1 < len(distinct) <= min(labels.FEW, len(values) / 3) and labels.are_whole(distinct)
+    found = distinct(values[~np.isnan(values)])
+    return 1 < len(found) <= min(labels.FEW, len(values) / 3) and labels.are_whole(found)
 
 
 def _varies(table: Table, name: str) -> bool:
@@ -77,7 +77,7 @@ def series_id(table: Table, times: Times, taken: tuple[str, ...]) -> str | None:
     found = {}
     for name in [name for name in table.names if name not in taken][:50]:
         if (codes := _codes(table, name)) is not None:
-            pairs = len(np.unique(codes.astype(np.int64) * len(table) + moments))
+            pairs = len(distinct(codes.astype(np.int64) * len(table) + moments))
             is_dense = pairs / (codes.max() + 1) > 5
             if pairs > 0.99 * len(table) and (is_dense or _ID.fullmatch(folded(name))):
                 found[name] = codes.max()
@@ -108,7 +108,7 @@ def run_id(table: Table, taken: tuple[str, ...]) -> str | None:
 
 def is_fixed_within(table: Table, name: str, id: str) -> bool:
     groups, values = table.distinct(id)[0].astype(np.int64), table.distinct(name)[0]
-    pairs = np.unique((groups * len(table) + values)[values >= 0])
+    pairs = distinct((groups * len(table) + values)[values >= 0])
     return bool(len(pairs) <= groups.max() + 1)
 
 

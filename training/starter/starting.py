@@ -85,7 +85,7 @@ def start(data: Path, output: Path, overrides: Sequence[Override]) -> tuple[Page
             page.data[key] = value, comment if was == value else ""
             page.facts = [fact for fact in page.facts if fact[0] != key or was == value]
     page.facts.insert(0, ("task", page.title[0].lower() + page.title[1:-1]))
-    try:
+    try:  # reads the data afresh, by the keys as written, as training will
         job = check(parse_draft(Source(str(output), page.text(), output.parent)))
     except ConfigError as error:  # the lines that they point at were never saved
         found = [item for item in error.diagnostics if item.severity == "error"]

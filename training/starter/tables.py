@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from trainnet.data import labels
+from trainnet.data.recording import distinct
 from trainnet.data.tables import choosing, dates, source
 from trainnet.data.tables.encoding import Reading
 from trainnet.data.tables.layout import Expected
@@ -100,7 +101,7 @@ def _task(
         others = [name for name in table.names if name not in targets]
         is_alone = not is_words and all(choosing.unusable(table, name) for name in others)
         return "series" if is_alone else "table", id
-    ticks = np.unique(times.instants[times.instants != NO_TIME])
+    ticks = distinct(times.instants[times.instants != NO_TIME])
     steps = np.diff(times.instants)
     is_ordered = max((steps >= 0).mean(), (steps <= 0).mean()) > 0.95 if len(steps) else True
     is_regular = Times(ticks, are_dates=times.are_dates).skips() < 0.25 * len(ticks)
@@ -109,7 +110,7 @@ def _task(
 
 
 def _require_one_series(table: Table, times: Times) -> None:
-    moments = len(np.unique(times.instants))
+    moments = len(distinct(times.instants))
     if moments < len(table) / 1.5:
         raise DataError(
             f"{table.origin} has {len(table):,} rows but only {moments:,} different times, and no "
