@@ -177,3 +177,7 @@ def test_a_series_as_a_table_a_history_and_windows(cli):
     assert model.test(windows[:-1], history[10:]) == pytest.approx(model.test(history), rel=1e-5)
     with pytest.raises(trainnet.DataError, match=r"windows \[batch, 10, 1\]"):
         model.predict(windows[:, :9])
+    history[-3] = np.nan
+    for given, place in ((history, r"x\[37"), (pd.Series(history), "row 38")):
+        with pytest.raises(trainnet.DataError, match=place):
+            model.predict(given)

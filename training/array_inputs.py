@@ -102,6 +102,8 @@ def _whole(model: Model, given: dict[str, Array], origin: str) -> Recording:
         gaps.require_none(recording, marks, "x", is_padded=True)
     except DataError as error:
         advice = "mend it, or leave that sample out; if it is padding, give `lengths` too"
+        if isinstance(model.config.data, WindowedSpec):
+            advice = "mend it; only a table's gaps can be dropped or filled"
         raise DataError(error.diagnostics[0].message, help=advice) from None
     return recording
 
@@ -117,6 +119,7 @@ def _windows(
         checked = _whole(model, {"x": x}, origin).inputs.reshape(-1, window, width)
         return checked if checked.dtype.kind == "f" else checked.astype(np.float64)
     if x.shape[1:] == (width,) or (width == 1 and x.ndim == 1):
+        _whole(model, {"x": x}, origin)
         return None
     raise DataError(
         f"`x` is {list(x.shape)}, but the model takes windows [batch, {window}, {width}] or a "

@@ -78,7 +78,10 @@ def _of_frame(origin: str, frame: pd.DataFrame) -> Table:
             frame[name] = frame[name].dt.to_timestamp()
         elif frame[name].dtype == object:  # lists and the like cannot be told apart
             frame[name] = frame[name].map(str, na_action="ignore")
-    return Table(origin, frame.dropna(how="all"), has_header)
+    kept = frame.dropna(how="all")
+    if frame.shape[1] == 1 and len(kept):  # a blank between values is a gap, and no empty row
+        kept = frame.iloc[kept.index[0] : kept.index[-1] + 1]
+    return Table(origin, kept, has_header)
 
 
 def _read_parquet(path: Path, memory: int) -> Table:
