@@ -48,6 +48,8 @@ class Backend(ABC):
     """Owns every buffer of a run. It is passed to whoever needs it, and is never global."""
 
     name: str
+    # The most that it pays to score at once: samples, and values in all their layers' outputs.
+    scoring_limits = 256, 1 << 21
     on_compile: CompileListener | None = None
 
     @abstractmethod

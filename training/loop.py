@@ -112,7 +112,7 @@ class Trainer:
         self.loss_unit = loss_unit(config.loss, scalers)
         self.scorers: dict[str, Scorer] = {}
         for name, samples in splits.items():
-            batch = wide_batch(plan, len(samples)) if name == "validation" else plan.batch
+            batch = wide_batch(plan, len(samples), backend) if name == "validation" else plan.batch
             scorer = Scorer(self.engine, config, scalers, samples, batch, self.is_averaged)
             self.scorers[name] = scorer
         fresh = {

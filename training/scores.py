@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from trainnet.backends.interface import Array
+from trainnet.backends.interface import Array, Backend
 from trainnet.backends.ops import Activated, Recurrence
 from trainnet.data.recording import Timeline
 from trainnet.data.samples import Samples, Scalers
@@ -20,8 +20,6 @@ from trainnet.training.forward import Forward, median_weights
 
 Scores = dict[str, Any]
 
-_WIDE_BATCH = 256
-_WIDE_VALUES = 1 << 21  # in all the layers' outputs for a batch
 _KEPT_TARGETS = 1 << 20
 
 # Score -> the term that it is the mean of, and the power that the mean is raised to.
@@ -44,12 +42,12 @@ def loss_unit(loss: LossSpec, scalers: Scalers) -> float:
     return float(np.mean(spread ** (1 if loss.type in ("mae", "quantile") else 2)))
 
 
-def wide_batch(plan: Plan, samples: int) -> int:
+def wide_batch(plan: Plan, samples: int, backend: Backend) -> int:
     """For scores that are taken again and again: small batches waste lanes and launches. It takes
     kernels of its own, so it must be much wider, and be filled several times."""
     values = sum(op.y.size for op in plan.ops if isinstance(op, Activated | Recurrence))
-    batch = _WIDE_BATCH
-    while batch > 1 and (batch * values > _WIDE_VALUES * plan.batch or 4 * batch > samples):
+    batch, most = backend.scoring_limits
+    while batch > 1 and (batch * values > most * plan.batch or 4 * batch > samples):
         batch //= 2
     return batch if batch >= 4 * plan.batch else plan.batch
 

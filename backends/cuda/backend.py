@@ -23,6 +23,7 @@ _FIRST_WITH_TF32 = 80
 
 class CudaBackend(Backend):
     name = "cuda"
+    scoring_limits = 1024, 1 << 25
 
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu

@@ -127,6 +127,8 @@ def _launches(chains: list[Chain]) -> Iterator[Stage]:
         yield Stage(together)
 
 
-def _weight(chain: Chain) -> tuple[bool, int]:
+def _weight(chain: Chain) -> tuple[bool, float]:
+    """The bytes of a block's share stand for its time."""
     kernel = chain[0].kernel
-    return kernel.is_long or kernel.is_heavy, kernel.shared_floats
+    tensors = (*kernel.reads.values(), *kernel.writes.values())
+    return kernel.is_long, sum(tensor.nbytes for tensor in tensors if tensor) / kernel.blocks

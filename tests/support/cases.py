@@ -73,7 +73,7 @@ CASES = [
     case("linear-many-rows", [6], linear(140), "relu", linear(70), batch=75),
     case("linear-deep-sum", [1201], linear(30), "tanh", linear(2), batch=3, solver="{type: adam, epsilon: 1e-3}"),
     case("linear-streamed", [3], linear(131), "relu", linear(71), "tanh", linear(67, frozen=True), batch=11),
-    case("linear-in-one-pass", [1, 22, 20], conv(7, 3), "tanh", pool("max", 2), linear(140), "tanh", linear(36, bias=False), linear(2), batch=13, solver="{type: adam, epsilon: 1e-3}"),
+    case("linear-after-pooling", [1, 22, 20], conv(7, 3), "tanh", pool("max", 2), linear(140), "tanh", linear(36, bias=False), linear(2), batch=13, solver="{type: adam, epsilon: 1e-3}"),
     case("linear-blocked", [3], linear(301), "tanh", linear(263), batch=27),
     case("linear-long-batch", [3], linear(140), "relu", linear(9), batch=301),
     case("conv-winograd", [2, 11, 14], conv(29, 1), "tanh", conv(37, 3, padding=[1, 2]), "sigmoid"),

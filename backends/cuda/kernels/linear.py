@@ -12,7 +12,7 @@ from trainnet.backends.cuda.kernel import (
     activation_constants,
     vector_width,
 )
-from trainnet.backends.cuda.kernels import streamed_linear
+from trainnet.backends.cuda.kernels import outer_update
 from trainnet.backends.cuda.kernels.pooling import merged_constants
 from trainnet.backends.cuda.kernels.update import rule_constants, stored
 from trainnet.backends.cuda.product import Product
@@ -139,12 +139,9 @@ def backward(
     update: Update | None = None,
     bias_update: Update | None = None,
 ) -> Kernels:
-    of_input = input_gradient_product(op, pooling)
-    of_weight = weight_gradient_product(op, op.update or update, bias_update)
-    if op.dx and (streamed := streamed_linear.kernels(of_input, of_weight, target)):
-        yield from streamed
-        return
     if op.dx:
-        yield from _kernels(of_input, "narrow_input_gradient", op, target)
+        product = input_gradient_product(op, pooling)
+        yield from _kernels(product, "narrow_input_gradient", op, target)
     if op.learns:
-        yield from of_weight.kernels(target)
+        product = weight_gradient_product(op, op.update or update, bias_update)
+        yield from outer_update.kernels(product, target) or product.kernels(target)

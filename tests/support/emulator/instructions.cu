@@ -5,7 +5,8 @@
 // Declared here, since <math.h> would take a third of each build.
 using size_t = decltype(sizeof 0);
 extern "C" {
-float expf(float), exp2f(float), logf(float), sqrtf(float), erff(float), fabsf(float), floorf(float);
+float expf(float), exp2f(float), logf(float), sqrtf(float), erff(float), fabsf(float),
+    floorf(float);
 float fmaxf(float, float);
 double sqrt(double);
 }
