@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from trainnet._reporting import log, warn
 from trainnet.netcfg.errors import Diagnostic
-from trainnet.training.loop import Listener
+from trainnet.training.listener import Listener
 
 
 class Logged(Listener):

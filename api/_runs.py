@@ -9,11 +9,11 @@ from trainnet._listener import Logged
 from trainnet._reporting import Fields, explained, warn
 from trainnet.netcfg.draft import Draft, parse_draft, read_draft
 from trainnet.netcfg.errors import InputError, Source
+from trainnet.netcfg.extras import require_extra
 from trainnet.netcfg.layers.base import leaves
 from trainnet.netcfg.overrides import Override, of_options
 from trainnet.training import run_folder
 from trainnet.training.job import check, runnable_job
-from trainnet.training.logbook import require_tensorboard
 from trainnet.training.loop import Trainer
 
 ConfigLike = PathLike | Mapping[str, Any]
@@ -73,7 +73,7 @@ def train(
         for finding in job.config.warnings:
             warn(finding)
         if tensorboard:
-            require_tensorboard()
+            require_extra("tensorboard", "`tensorboard`")
         start = None if weights is None else as_path(weights, "`weights`")
         trainer = Trainer(job, chosen_backend(backend, device, threads), listener, start)
         with listener.saving_on_interrupt():

@@ -73,9 +73,8 @@ def time(config: Path, **given: Any) -> None:
     job = chosen.job(config)
     backend = chosen.open_backend()
     output.report(job.config.warnings)
-    output.fact("device", f"{backend.name}: {backend.describe()}", err=True)
-    with Progress() as progress:
-        backend.on_compile = progress.compiling
+    summaries.device(backend)
+    with Progress(backend):
         timer = StepTimer(job, backend)
         step, layers = microseconds(timer.train, seconds=1), timer.layers()
     if chosen.as_json:

@@ -112,8 +112,7 @@ def predict(
     if plot:
         _require_forecaster(loaded)
         require_writable("--plot", plot, (".png", ".svg", ".pdf"), inputs)
-    with Progress() as progress:
-        backend.on_compile = progress.compiling
+    with Progress(backend) as progress:
         parts = [applying.predict(loaded, backend, file, progress, steps, every) for file in inputs]
     predictions = Predictions.joined(parts, [str(file) for file in inputs])
     count = len(next(iter(predictions.columns.values())))

@@ -10,10 +10,11 @@ from typing import NoReturn
 
 from tqdm import tqdm
 
+from trainnet.backends.interface import Backend
 from trainnet.cli import output, summaries
 from trainnet.netcfg.errors import Diagnostic, counted
 from trainnet.training.batches import Course
-from trainnet.training.loop import Listener
+from trainnet.training.listener import Listener
 
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
 _LINES = 40  # epochs that get a line of their own; a longer run shows every few
@@ -23,7 +24,9 @@ _DRAW_SECONDS = 0.1  # between two updates of the bar, or two batches of lines
 class Progress(Listener):
     """A context manager. While training, the first Ctrl-C saves and stops; a second just stops."""
 
-    def __init__(self) -> None:
+    def __init__(self, backend: Backend | None = None) -> None:
+        if backend:
+            backend.on_compile = self.compiling
         self._bar: tqdm[NoReturn] | None = None
         self._has_announced = False
         self._first_step = 0

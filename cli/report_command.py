@@ -32,8 +32,7 @@ def report(run: Path, data: Path | None, **given: Any) -> None:
     chosen, folder = Options(**given), run_folder.folder_of(run)
     model, history, backend = load_model(folder), read_metrics(folder), chosen.open_backend()
     found: Review | str
-    with Progress() as progress:
-        backend.on_compile = progress.compiling
+    with Progress(backend) as progress:
         try:
             found = review(model, backend, data, progress)
         except DataError as error:

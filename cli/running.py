@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from trainnet.cli import output, summaries
 from trainnet.cli.options import Options
 from trainnet.netcfg.errors import counted
+from trainnet.netcfg.extras import require_extra
 
 if TYPE_CHECKING:
     from trainnet.backends.interface import Backend
@@ -82,16 +83,14 @@ def _resume(run: Path, data: Path | None, given: Options, leader: "Leader | None
 def _training(job: "Job", given: Options) -> Iterator[tuple["Backend", "Progress"]]:
     """Whatever cuts the run short says how to go on."""
     from trainnet.cli.progress import Progress
-    from trainnet.training.logbook import require_tensorboard
     from trainnet.training.storage import WriteError
 
     if given.tensorboard:
-        require_tensorboard()
+        require_extra("tensorboard", "`--tensorboard`")
     backend = given.open_backend()
     summaries.network(job, err=True)
-    output.fact("device", f"{backend.name}: {backend.describe()}", err=True)
-    with Progress() as progress:
-        backend.on_compile = progress.compiling
+    summaries.device(backend)
+    with Progress(backend) as progress:
         try:
             yield backend, progress
         except KeyboardInterrupt as stop:

@@ -31,9 +31,8 @@ def _test(path: Path, data: Path | None, batch: int | None, given: Options) -> N
 
     model, backend = reading_as(load_model(path), given.settings), given.open_backend()
     output.fact("model", f"{model.config.name}, from {path}", err=True)
-    output.fact("device", f"{backend.name}: {backend.describe()}", err=True)
-    with Progress() as progress:
-        backend.on_compile = progress.compiling
+    summaries.device(backend)
+    with Progress(backend) as progress:
         scores = score_model(model, backend, data, batch, progress)
     if given.as_json:
         output.say_json({"ok": True, **scores})

@@ -8,6 +8,7 @@ from trainnet.netcfg.errors import byte_size, counted
 from trainnet.training.skill import skill
 
 if TYPE_CHECKING:
+    from trainnet.backends.interface import Backend
     from trainnet.netcfg.config import Config
     from trainnet.training.job import Job
     from trainnet.training.scores import Scores
@@ -54,6 +55,10 @@ def network(job: "Job", *, err: bool = False) -> None:
     schedule = "" if solver.schedule == "fixed" else f", {solver.schedule}"
     rule = f"{solver.type} at rate {solver.learning_rate:g}{schedule}"
     output.fact("solver", f"{rule}; loss {config.loss.type}", err=err)
+
+
+def device(backend: "Backend") -> None:
+    output.fact("device", f"{backend.name}: {backend.describe()}", err=True)
 
 
 def fetching(place: str) -> None:

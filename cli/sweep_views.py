@@ -67,12 +67,11 @@ def following(search: Search, total: int, is_first: bool) -> Iterator[View]:
         earlier = f" ({done:,} done before)" * bool(done)
         output.fact("sweep", f"{counted(total, 'trial')}{earlier} in {search.folder}", err=True)
         output.fact("searching", f"{keys}; by validation {search.monitor}", err=True)
-        output.fact("device", f"{backend.name}: {backend.describe()}", err=True)
+        summaries.device(backend)
     is_main = threading.current_thread() is threading.main_thread()
     before = signal.signal(signal.SIGTERM, signal.default_int_handler) if is_main else None
     try:
-        with Progress() as progress:
-            search.backend.on_compile = progress.compiling if is_first else None
+        with Progress(search.backend if is_first else None):
             yield View(search, total)
     except KeyboardInterrupt as stop:
         kept = f"the ended trials are kept in {search.folder}"

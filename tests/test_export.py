@@ -213,7 +213,7 @@ def test_model_files_are_pytorch_state_dicts(seed, tmp_path):
     from safetensors.torch import load_file, save_file
     from torch_layers import module_for, recurrent
 
-    from trainnet.training.model import read_weights
+    from trainnet.training.weights import read_weights
 
     def tree(layers):
         parent = torch.nn.Module()

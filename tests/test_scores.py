@@ -4,7 +4,8 @@ import pytest
 
 from trainnet.backends.native.backend import NativeBackend
 from trainnet.training.job import read_job
-from trainnet.training.loop import Listener, Trainer
+from trainnet.training.listener import Listener
+from trainnet.training.loop import Trainer
 from trainnet.training.testing import scorer_for
 
 CONFIG = """

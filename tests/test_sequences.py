@@ -11,7 +11,8 @@ from support import backends
 from trainnet.netcfg.overrides import Override
 from trainnet.training.devices import open_backend
 from trainnet.training.job import read_job
-from trainnet.training.loop import Listener, Trainer
+from trainnet.training.listener import Listener
+from trainnet.training.loop import Trainer
 from trainnet.training.shipped import shipped_config
 
 pytestmark = pytest.mark.usefixtures("cli")

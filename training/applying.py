@@ -7,7 +7,7 @@ from trainnet.backends.interface import Backend
 from trainnet.netcfg.errors import InputError
 from trainnet.netcfg.sources import WindowedSpec
 from trainnet.training import array_inputs
-from trainnet.training.loop import Listener
+from trainnet.training.listener import Listener
 from trainnet.training.model import Model
 from trainnet.training.predicting import Predictions, predict_samples
 

@@ -14,7 +14,7 @@ from trainnet.netcfg import hints
 from trainnet.netcfg.errors import DataError, InputError, counted
 from trainnet.netcfg.sources import WindowedSpec
 from trainnet.netcfg.tables import Gaps
-from trainnet.training.loop import Listener
+from trainnet.training.listener import Listener
 from trainnet.training.model import Model
 from trainnet.training.predicting import Predictions, predict_samples
 from trainnet.training.windows import WindowLayout, predict_windows

@@ -19,7 +19,7 @@ from trainnet.netcfg.errors import DataError, InputError, counted
 from trainnet.netcfg.fields import warning
 from trainnet.netcfg.sources import SeriesSpec
 from trainnet.training.forward import median_weights
-from trainnet.training.loop import Listener
+from trainnet.training.listener import Listener
 from trainnet.training.model import Model
 from trainnet.training.predicting import Column, Predictions, laid_out, results_of
 from trainnet.training.traces import Outlook

@@ -4,13 +4,12 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from importlib.util import find_spec
 from itertools import islice
 from math import isfinite, nan
 from pathlib import Path
 from time import perf_counter, time, time_ns
 
-from trainnet.netcfg.errors import InputError, RunError
+from trainnet.netcfg.errors import InputError
 from trainnet.training import storage
 from trainnet.training.checkpoint import Row
 from trainnet.training.run_folder import EVENTS_FILE, METRICS_FILE, event_files
@@ -18,14 +17,6 @@ from trainnet.training.run_folder import EVENTS_FILE, METRICS_FILE, event_files
 _WRITE_SECONDS = 0.1  # rows that come faster are written together
 _AXES = ("epoch", "step", "seconds")
 _TYPES: dict[str, type[float]] = {"epoch": int, "step": int}
-
-
-def require_tensorboard() -> None:
-    if not find_spec("tensorboardX"):
-        raise RunError(
-            "`--tensorboard` needs tensorboardX, which is not installed",
-            help="pip install tensorboardX",
-        )
 
 
 class Logbook:

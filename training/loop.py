@@ -10,48 +10,29 @@ import numpy as np
 
 from trainnet.backends.interface import Backend
 from trainnet.data.samples import fit_scalers, split_samples
+from trainnet.netcfg import hints
 from trainnet.netcfg.errors import Diagnostic, DivergedError, counted
 from trainnet.netcfg.fields import note
 from trainnet.network import schedules
 from trainnet.network.solver import state_roles
 from trainnet.training import run_folder
-from trainnet.training.batches import Course
 from trainnet.training.checkpoint import Checkpoint, Progress
 from trainnet.training.divergence import Watch
 from trainnet.training.engine import Engine
 from trainnet.training.job import Job
+from trainnet.training.listener import Listener
 from trainnet.training.logbook import Logbook
-from trainnet.training.model import Model, read_weights
+from trainnet.training.model import Model
 from trainnet.training.saving import Saver, Snapshot
 from trainnet.training.scores import Scorer, Scores, loss_unit, wide_batch
 from trainnet.training.stepper import Stepper
+from trainnet.training.weights import read_weights
 
 if TYPE_CHECKING:
     from trainnet.training.ranks.roles import Leader
 
 _LOOK_IN_SECONDS = 0.1
 _TRACKED = ("loss", "accuracy", "rmse")  # the validation scores in metrics.csv
-
-
-class Listener:
-    """Hears how a run goes. This one says nothing."""
-
-    wants_stop = False
-
-    def fetching(self, place: str) -> None: ...
-
-    def warned(self, warning: Diagnostic) -> None: ...
-
-    def shared(self, ranks: int, rows: int, route: str) -> None: ...
-
-    def resumed(self, step: int) -> None:
-        """Comes before `started`."""
-
-    def started(self, course: Course, folder: Path) -> None: ...
-
-    def stepped(self, step: int, samples: int, loss: float) -> None: ...
-
-    def epoch_ended(self, row: dict[str, float], is_best: bool) -> None: ...
 
 
 class Interrupted(KeyboardInterrupt):
@@ -91,7 +72,7 @@ class Trainer:
             given, scalers, origin = earlier.state, earlier.scalers, earlier.origin
         else:
             scalers = fit_scalers(dataset, config)
-            origin = str(Path(config.draft.root.span.source.name).resolve())
+            origin = str(Path(config.draft.source.name).resolve())
         data = dataset.fingerprint, dataset.main.columns
         self.blank = Model(config, scalers, {}, origin, *data, plan.batch)
         for finding in () if checkpoint else (*notes, *_constant_inputs(self.blank)):
@@ -304,6 +285,5 @@ def _constant_inputs(model: Model) -> list[Diagnostic]:
     constant = [str(names[at]) for at, size in enumerate(deviations) if not size]
     if not constant:
         return []
-    which = ", ".join(constant[:8]) + (", ..." if len(constant) > 8 else "")
-    message = f"constant in training: {counted(len(constant), 'input')} ({which})"
+    message = f"constant in training: {counted(len(constant), 'input')} ({hints.some(constant, 8)})"
     return [Diagnostic(message, "they keep a scale of 1", "data", severity="warning")]

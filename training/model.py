@@ -5,23 +5,19 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from trainnet.backends.native import host
 from trainnet.data.columns import Columns
 from trainnet.data.dataset import Fingerprint
 from trainnet.data.new_data import NewData
-from trainnet.data.recording import LARGEST
 from trainnet.data.samples import Scalers
 from trainnet.data.scaling import Scaler
 from trainnet.netcfg import hints
 from trainnet.netcfg.config import Config, resolve
 from trainnet.netcfg.draft import parse_draft
-from trainnet.netcfg.errors import ConfigError, Diagnostic, ModelFileError, Source
+from trainnet.netcfg.errors import ConfigError, ModelFileError, Source
 from trainnet.netcfg.overrides import Override
 from trainnet.netcfg.sources import DataFacts
 from trainnet.netcfg.tables import TableFormat
-from trainnet.network.parameters import Parameter
 from trainnet.training import storage
 from trainnet.training.engine import State
 
@@ -118,60 +114,15 @@ def model_of(path: Path, tensors: State, header: dict[str, Any]) -> Model:
     )
     columns = header["columns"] and Columns.of_json(header["columns"])
     origin, fingerprint = header["origin"], header["fingerprint"]
-    return Model(config, scalers, _weights(tensors), origin, fingerprint, columns, header["batch"])
+    return Model(
+        config, scalers, weights_in(tensors), origin, fingerprint, columns, header["batch"]
+    )
 
 
-def _weights(tensors: State) -> State:
+def weights_in(tensors: State) -> State:
     """A checkpoint's other tensors are named `.role.name`, which no layer's can be."""
     return {
         name: values
         for name, values in tensors.items()
         if not name.startswith(".") and name.rpartition(".")[2] != "num_batches_tracked"
     }
-
-
-def read_weights(path: Path, parameters: tuple[Parameter, ...]) -> tuple[State, list[Diagnostic]]:
-    """Tensors to start from. A layer that the file lacks altogether starts afresh."""
-    path = model_path(path)
-    state = _weights(storage.load(path, VERSIONS)[0])
-    wanted = {parameter.name: parameter for parameter in parameters}
-    unused = [name for name in state if name not in wanted]
-    missing = [name for name in wanted if name not in state]
-    found = {_layer(name) for name in wanted if name in state}
-    may_lack = {_layer(p.name) for p in parameters if p.is_trained} - found if found else set()
-    for name, parameter in wanted.items():
-        if name in missing:
-            if _layer(name) in may_lack:
-                continue
-            raise ModelFileError(
-                f"{path} has no tensor `{name}`",
-                help=f"a tensor is named after its layer; the file has {_some(list(state))}",
-                file=path,
-            )
-        if state[name].shape != parameter.shape:
-            raise ModelFileError(
-                f"`{name}` is {list(state[name].shape)} in {path}, but the network needs "
-                f"{list(parameter.shape)}",
-                help="change the layer to fit, or give it another `name` so that it starts afresh",
-                file=path,
-            )
-        if not (np.abs(state[name].astype(np.float64)) <= LARGEST).all():
-            message = f"`{name}` in {path} holds values that are not finite in float32"
-            raise ModelFileError(message, file=path)
-    notes = [
-        Diagnostic(f"{path} {what}: {_some(names)}", file=str(path), severity="warning")
-        for what, names in (
-            ("lacks tensors, which start afresh", missing),
-            ("has tensors that the network does not use", unused),
-        )
-        if names
-    ]
-    return {name: state[name] for name in wanted if name in state}, notes
-
-
-def _layer(tensor_name: str) -> str:
-    return tensor_name.rpartition(".")[0]
-
-
-def _some(names: list[str]) -> str:
-    return hints.listing(names, 8) or "none"

@@ -24,7 +24,7 @@ from trainnet.netcfg.sources import FileSpec
 from trainnet.training.batches import Course
 from trainnet.training.checkpoint import CHECKPOINT_FILE, Checkpoint, load_checkpoint
 from trainnet.training.job import Job, fetch_missing, open_data, planned, runnable_job
-from trainnet.training.loop import Listener
+from trainnet.training.listener import Listener
 from trainnet.training.model import MODEL_FILE
 from trainnet.training.run_folder import CONFIG_FILE
 

@@ -14,7 +14,7 @@ from trainnet.netcfg.config import Config
 from trainnet.netcfg.errors import counted
 from trainnet.training import traces
 from trainnet.training.forward import probabilities
-from trainnet.training.loop import Listener
+from trainnet.training.listener import Listener
 from trainnet.training.model import Model
 from trainnet.training.scores import Scorer, Scores
 from trainnet.training.skill import skill

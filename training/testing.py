@@ -15,7 +15,7 @@ from trainnet.training import array_inputs
 from trainnet.training.array_inputs import Scorable
 from trainnet.training.engine import Engine
 from trainnet.training.job import fetch_missing
-from trainnet.training.loop import Listener
+from trainnet.training.listener import Listener
 from trainnet.training.model import Model
 from trainnet.training.predicting import fitted_config
 from trainnet.training.scores import Scorer, Scores

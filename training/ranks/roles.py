@@ -20,7 +20,7 @@ from trainnet.netcfg.errors import (
 )
 from trainnet.training.engine import Engine
 from trainnet.training.job import fetch_missing, open_data, planned
-from trainnet.training.loop import Listener
+from trainnet.training.listener import Listener
 from trainnet.training.model import Model
 from trainnet.training.ranks.stepper import RankStepper
 from trainnet.training.ranks.summing import choose_route

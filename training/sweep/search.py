@@ -16,7 +16,8 @@ from trainnet.netcfg.errors import DivergedError, InputError, RunError, counted
 from trainnet.training import run_folder, storage
 from trainnet.training.batches import Course
 from trainnet.training.checkpoint import CHECKPOINT_FILE, load_checkpoint
-from trainnet.training.loop import Listener, Result, Trainer
+from trainnet.training.listener import Listener
+from trainnet.training.loop import Result, Trainer
 from trainnet.training.sweep import folder as files
 from trainnet.training.sweep.ledger import Ledger, Outcome
 from trainnet.training.sweep.ranking import Record, ranked

@@ -17,7 +17,7 @@ from trainnet.netcfg.errors import ConfigError
 from trainnet.netcfg.sources import PATH_KEYS
 from trainnet.netcfg.sweep import Dimension
 from trainnet.training.job import Job, open_data, planned
-from trainnet.training.model import read_weights
+from trainnet.training.weights import read_weights
 
 Params = dict[str, Any]  # by dotted key, as Optuna holds them
 _DATA_SHARE = 0.25  # of the memory, for the data sets of a sweep that changes `data`
