@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import pytest
 
+from support.backends import LAPTOP
 from support.cases import CASES
 from support.trial import Trial, draft_of
 from trainnet.backends.cuda import nvrtc
 from trainnet.backends.cuda.backend import CudaBackend
-from trainnet.backends.cuda.kernel import Target
 from trainnet.backends.cuda.stages import Bound, Stage
 from trainnet.backends.interface import Buffer
 from trainnet.network.plan import scoring_plan
@@ -53,7 +53,7 @@ def bound(kernel):
 
 
 def test_the_plans_reach_every_device_function():
-    target = Target(capability=90, multiprocessors=132, shared_bytes=65536, use_tf32=True)
+    target = replace(LAPTOP, use_tf32=True)
     used = {kernel.function.partition("<")[0] for kernel in every_kernel(target)}
     text = "".join(file.read_text() for file in nvrtc.KERNELS.glob("*.cu"))
     assert used == set(re.findall(r"void (\w+)\(const Op& op, Grid grid\)", text))
@@ -62,12 +62,9 @@ def test_the_plans_reach_every_device_function():
 @pytest.mark.parametrize("capability", [75, 86, 90, 120])
 def test_nvrtc_compiles_every_kernel(capability):
     pytest.importorskip("cupy", reason="compiling CUDA kernels needs CuPy and NVRTC")
-    target = Target(
-        capability=capability,
-        multiprocessors=40,
-        shared_bytes=65536,
-        use_tf32=capability in (86, 90),
-    )
+    target = replace(LAPTOP, capability=capability, use_tf32=capability in (86, 90))
+    if capability == 90:
+        target = replace(target, multiprocessors=132, shared_bytes=227 * 1024)
     kernels = every_kernel(target)
     groups = [kernels[start : start + 8] for start in range(0, len(kernels), 8)]
     sources = [Stage((tuple(map(bound, group)),)).source() for group in groups]

@@ -69,9 +69,8 @@ def force_tiles(monkeypatch, shape, with_patches):
         alike = [
             t for t in tiling.tilings(sizes, target) if shape == (t.rows, t.columns, *t.warps[:2])
         ]
-        fitting = [t for t in alike if 4 * t.shared_floats(sizes) <= target.shared_bytes]
         return min(
-            fitting,
+            alike,
             key=lambda t: (
                 bool(t.patch_floats) != with_patches,
                 abs(t.splits - 1 - (not with_patches)),
@@ -122,3 +121,14 @@ def test_steps_in_one_call_are_those_of_many_calls(backend):
         states.append(flat(trial.state()))
     assert np.isfinite(states[0]).all()
     assert_array_equal(*states)
+
+
+@pytest.mark.parametrize("kibibytes", [48, 64, 99, 227])
+@pytest.mark.parametrize("shape", [(4096, 4096, 4096), (200_704, 128, 1152), (27, 32, 5_000_000)])
+def test_large_products_fit_each_card_without_large_partial_sums(shape, kibibytes):
+    target = replace(backends.LAPTOP, shared_bytes=1024 * kibibytes)
+    layout = {"a_vector": 4, "b_vector": 4, "a_along_depth": False, "b_along_depth": False}
+    sizes = tiling.Sizes(rows=shape[0], columns=shape[1], depth=shape[2], **layout)
+    chosen = tiling.choose(sizes, target)
+    assert 4 * chosen.shared_floats(sizes) <= target.shared_bytes
+    assert chosen.splits == 1 or chosen.splits * shape[0] * shape[1] < 1 << 20

@@ -1,5 +1,6 @@
 """Buffers on one GPU, and programs that run as captured graphs of many steps."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -17,8 +18,9 @@ from trainnet.backends.native.host import default_threads
 from trainnet.backends.ops import ITEM_BYTES, Gather, Op, Tensor
 from trainnet.netcfg.geometry import Precision
 
-GRAPH_NODES = 512  # at most; enough that starting a graph costs next to nothing
+GRAPH_NODES = 512  # in a graph of several steps; enough that starting it costs next to nothing
 _FIRST_WITH_TF32 = 80
+_WORTH_SHARING = 1 << 22  # bytes
 
 
 class CudaBackend(Backend):
@@ -66,22 +68,31 @@ class CudaBackend(Backend):
         return CudaProgram(self.gpu, *self._launches(stages))
 
     def _allocate_all(self, tensors: Iterable[Tensor | None]) -> dict[str, Buffer]:
-        return {t.name: self.allocate(t.size, t.dtype) for t in tensors if t}
+        wanted = {tensor.name: tensor for tensor in tensors if tensor}
+        needed = sum(tensor.nbytes for tensor in wanted.values())
+        self.require_memory(needed, "the kernels' working space", "lower `train.batch_size`")
+        return {name: self.allocate(tensor.size, tensor.dtype) for name, tensor in wanted.items()}
 
     def _bound(
         self, ops: Sequence[Op], buffers: Mapping[str, Buffer], target: Target
     ) -> list[Bound]:
+        """Ops take turns with two copies of a large scratch, so that neighbours need not wait."""
         kernels = {op: self.kernels_for(op, target) for op in ops}
-        scratch = {
-            op: {t for kernel in own for t in kernel.writes.values() if t and t.name not in buffers}
-            for op, own in kernels.items()
-        }
-        needed = sum(tensor.nbytes for own in scratch.values() for tensor in own)
-        self.require_memory(needed, "the kernels' working space", "lower `train.batch_size`")
+        scratch: dict[Op, dict[str, Tensor]] = defaultdict(dict)
+        users = Counter[Tensor]()
+        for op in ops:
+            for tensor in dict.fromkeys(
+                t for kernel in kernels[op] for t in kernel.writes.values()
+            ):
+                if tensor and tensor.name not in buffers:
+                    copy = users[tensor] % 2 if tensor.nbytes >= _WORTH_SHARING else users[tensor]
+                    scratch[op][tensor.name] = replace(tensor, name=f"{tensor} {copy}")
+                    users[tensor] += 1
+        held = self._allocate_all(tensor for own in scratch.values() for tensor in own.values())
         bound: list[Bound] = []
         for op in ops:
             own = {tensor.name: buffers[tensor.name] for tensor in op.tensors().values()}
-            own |= self._allocate_all(scratch[op])
+            own |= {name: held[tensor.name] for name, tensor in scratch[op].items()}
             bound += (Bound(kernel, own) for kernel in kernels[op])
         return bound
 
@@ -123,7 +134,7 @@ class CudaProgram(Program):
     def __init__(self, gpu: Gpu, opening: list[Launch], *steps: list[Launch]) -> None:
         self.gpu, self.opening, self.steps = gpu, opening, steps
         counts = [1]
-        while 4 * counts[0] * len(steps[0]) <= GRAPH_NODES:
+        while 0 < 4 * counts[0] * len(steps[0]) <= GRAPH_NODES:
             counts.insert(0, 4 * counts[0])
         self._graphs = {count: gpu.capture(self._launches(count)) for count in counts}
 

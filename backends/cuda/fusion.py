@@ -119,6 +119,8 @@ def _pooled(ops: Sequence[Op], uses: Counter[str]) -> Iterator[_Joint]:
 
 
 def _unpooled(ops: Sequence[Op], uses: Counter[str]) -> Iterator[_Joint]:
+    """The slope of an activation before the pooling is then taken from the peaks."""
+    peaks = {op.x.name: op.y.name for op in ops if isinstance(op, Pooling) and not op.activation}
     for before, op in pairwise(ops):
         if (
             isinstance(before, _Learning)
@@ -127,6 +129,9 @@ def _unpooled(ops: Sequence[Op], uses: Counter[str]) -> Iterator[_Joint]:
             and before.dx.name == op.dy.name
             and uses[op.dy.name] == 2
             and _tiles_its_input(op)
-            and not (before.activation and op.activation)
+            and (
+                not op.activation
+                or (peaks.get(op.x.name) == before.x.name and not before.activation)
+            )
         ):
             yield before, "pooling", op

@@ -50,7 +50,7 @@ class Packs:
 
 @dataclass(frozen=True, kw_only=True)
 class Kernel:
-    """A tensor that the op does not have is scratch, which lasts for that op."""
+    """A tensor that the op does not have is scratch, whose contents last for that op."""
 
     file: str
     function: str

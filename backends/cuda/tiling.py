@@ -1,8 +1,9 @@
 """Chooses the tiles of a matrix product, and whether its depth is split across blocks."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from itertools import islice
 from math import ceil
 
 from trainnet.backends.cuda.kernel import THREADS, WARP, Target, ceil_div
@@ -27,6 +28,7 @@ SHAPES = (
 )
 LAUNCH_NANOSECONDS = 1300  # with one load and one store
 TILE_ROWS = (16, 32, 64, 128, 256)
+_MOST_PARTIALS = 1 << 23
 _SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 
 
@@ -56,17 +58,13 @@ class Tiling:
     depth: int  # of one step
     steps: int  # in each split
     splits: int
+    stages: int  # steps whose tiles are in shared memory at once
     patch_floats: int = 0  # which then stand for the tiles of A
 
     @property
     def warps(self) -> tuple[int, int, int]:
         down, across = self.warps_down, self.warps_across
         return down, across, THREADS // WARP // (down * across)
-
-    @property
-    def stages(self) -> int:
-        """Steps whose tiles are in shared memory at once."""
-        return min(self.steps, 3 if (self.rows + self.columns) * self.depth > 4096 else 4)
 
     def blocks(self, sizes: Sizes) -> int:
         tiles = ceil_div(sizes.rows, self.rows) * ceil_div(sizes.columns, self.columns)
@@ -82,19 +80,36 @@ class Tiling:
 
 
 def tilings(sizes: Sizes, target: Target) -> Iterator[Tiling]:
-    for rows, columns, down, across in SHAPES:
+    """Those that fit, each with the most stages that do."""
+    for tiling in _with_any_memory(sizes, target):
+        fewer = (
+            replace(tiling, stages=n) for n in range(tiling.stages, min(tiling.steps, 2) - 1, -1)
+        )
+        yield from islice(
+            (t for t in fewer if 4 * t.shared_floats(sizes) <= target.shared_bytes), 1
+        )
+
+
+def _with_any_memory(sizes: Sizes, target: Target) -> Iterator[Tiling]:
+    def tiling(shape: tuple[int, ...], step: int, splits: int, patch: int = 0) -> Tiling:
+        rows, columns, down, across = shape
+        total = ceil_div(sizes.depth, step)
+        steps = ceil_div(total, splits)
+        stages = min(steps, 3 if (rows + columns) * step > 4096 else 4)
+        return Tiling(
+            rows, columns, down, across, step, steps, ceil_div(total, steps), stages, patch
+        )
+
+    for shape in SHAPES:
+        rows, columns, down, across = shape
         least = 8 * THREADS // WARP // (down * across)
         most = 32 if rows + columns > 96 else 64 if rows + columns > 48 else 128
-        step = next(
-            size for size in (16, 32, 64, 128) if size >= max(least, min(sizes.depth, most))
-        )
-        total = ceil_div(sizes.depth, step)
-        for steps in sorted({ceil_div(total, splits) for splits in _SPLITS}):
-            yield Tiling(rows, columns, down, across, step, steps, ceil_div(total, steps))
+        step = next(n for n in (16, 32, 64, 128) if n >= max(least, min(sizes.depth, most)))
+        splits = (n for n in _SPLITS if n == 1 or n * sizes.rows * sizes.columns <= _MOST_PARTIALS)
+        yield from dict.fromkeys(tiling(shape, step, count) for count in splits)
         if sizes.patch_floats and target.use_tf32:
             step = max(step, 64) if sizes.depth % 64 == 0 else step
-            patch = sizes.patch_floats[TILE_ROWS.index(rows)]
-            yield Tiling(rows, columns, down, across, step, ceil_div(sizes.depth, step), 1, patch)
+            yield tiling(shape, step, 1, sizes.patch_floats[TILE_ROWS.index(rows)])
 
 
 def nanoseconds(sizes: Sizes, tiling: Tiling, target: Target) -> float:
@@ -128,7 +143,4 @@ def nanoseconds(sizes: Sizes, tiling: Tiling, target: Target) -> float:
 
 @cache
 def choose(sizes: Sizes, target: Target) -> Tiling:
-    fitting = (
-        t for t in tilings(sizes, target) if 4 * t.shared_floats(sizes) <= target.shared_bytes
-    )
-    return min(fitting, key=lambda tiling: nanoseconds(sizes, tiling, target))
+    return min(tilings(sizes, target), key=lambda tiling: nanoseconds(sizes, tiling, target))

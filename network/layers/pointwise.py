@@ -88,7 +88,9 @@ def batch_norm(builder: Builder, layer: Layer, spec: BatchNormSpec, value: Value
     )
     out = builder.output(value, learns=weight.is_trained)
     shape = (builder.batch, value.steps, -1, value.shape.channels)
-    x, statistics = value.tensor.view(*shape), builder.temporary(2, value.shape.channels)
+    # Not a temporary, whose memory the next op could take while some threads still read it.
+    statistics = builder.named(f"{layer.name}.statistics", 2, value.shape.channels)
+    x = value.tensor.view(*shape)
     builder.emit(
         ops.BatchNorm(
             x=x,

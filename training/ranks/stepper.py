@@ -64,6 +64,7 @@ class RankStepper(Stepper):
         return own
 
     def _run_feed(self, batches: Batches, meanwhile: Callable[[], None]) -> Array:
+        """The host is never idle here, so nothing looks ahead and `run` sees each epoch begin."""
         order, gradient = batches.order, self.plan.gradient
         own, table = self._own(order, -1), batches.table.copy()
         # Batch norm divides by its rows. So a rank without any takes one, at no weight.

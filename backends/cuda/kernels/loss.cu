@@ -1,6 +1,6 @@
-// Each sample's loss, and the gradient that starts the backward pass. A block takes a sample, and
-// a warp a step. The two row functions write dx and return this lane's share of the loss. They do
-// not branch on `is_real`, so that all their loads wait together.
+// Each sample's loss, and the gradient that starts the backward pass. A block takes a sample. The
+// two kinds of loss write dx, and return this thread's share. They do not branch on the sample's
+// length, so that all their loads wait together.
 #pragma once
 #include "softmax.cu"
 
@@ -20,11 +20,12 @@ float cross_entropy_row(const Op& op, unsigned row, bool is_real, float scale) {
 }
 
 template <class Op>
-float distance_row(const Op& op, unsigned row, bool is_real, float scale) {
+float distances(const Op& op, unsigned sample, int length, float scale) {
   float total = 0.0f;
-  for (unsigned at = row * Op::OUTPUTS + lane(); at < (row + 1) * Op::OUTPUTS; at += WARP) {
+  for (int i = threadIdx.x; i < Op::STEPS * Op::OUTPUTS; i += THREADS) {
+    const unsigned at = sample * Op::STEPS * Op::OUTPUTS + i;
     const float target = op.targets[at / Op::EACH], distance = op.x[at] - target;
-    const float miss = is_real && target == target ? distance : 0.0f;
+    const float miss = i < length * Op::OUTPUTS && target == target ? distance : 0.0f;
     const float size = fabsf(miss), delta = Op::SETTING;
     float value = size, slope = sign_of(miss);
     if (Op::IS_MSE) value = miss * miss, slope = 2.0f * miss;
@@ -48,14 +49,16 @@ void loss(const Op& op, Grid grid) {
   for (int sample = grid.block; sample < Op::BATCH; sample += grid.blocks) {
     const int length = op.lengths[sample];
     float total = 0.0f;
+    if constexpr (Op::IS_CROSS_ENTROPY) {  // a warp for each step
 #pragma unroll 2
-    for (int step = threadIdx.x / WARP; step < Op::STEPS; step += WARPS) {
-      const unsigned row = sample * Op::STEPS + step;
-      if constexpr (Op::IS_CROSS_ENTROPY) total += cross_entropy_row(op, row, step < length, scale);
-      else total += distance_row(op, row, step < length, scale);
+      for (int step = threadIdx.x / WARP; step < Op::STEPS; step += WARPS)
+        total += cross_entropy_row(op, sample * Op::STEPS + step, step < length, scale);
+    } else {
+      total = distances(op, sample, length, scale);
     }
-    total = warp_sum<lanes_for(Op::OUTPUTS)>(total);
-    if (Op::STEPS > 1) total = sum_of_warps(total);
+    constexpr int BUSY = Op::IS_CROSS_ENTROPY ? lesser(Op::OUTPUTS, WARP) : Op::STEPS * Op::OUTPUTS;
+    total = warp_sum<lanes_for(BUSY)>(total);
+    if (Op::IS_CROSS_ENTROPY ? Op::STEPS > 1 : BUSY > WARP) total = sum_of_warps(total);
     if (threadIdx.x == 0) op.losses[feed_row * Op::BATCH + sample] = total;
   }
   if (grid.is_first_thread()) op.clock[Clock::NEXT] = feed_row + 1;

@@ -51,8 +51,8 @@ def _kernels(op: _Either, y: Tensor, reads: Pointers, writes: Pointers, target: 
     (batch, steps, _), directions = op.gates.shape, y.shape[2]
     plain = Activation(op.cell) if op.cell == "tanh" or op.cell == "relu" else None
     common = Kernel(
-        file="",
-        function="_backward" if isinstance(op, RecurrenceBackward) else "",
+        file="recurrence",
+        function=_named("run_sequences", op),
         constants={
             "BATCH": batch,
             "STEPS": steps,
@@ -79,6 +79,10 @@ def _kernels(op: _Either, y: Tensor, reads: Pointers, writes: Pointers, target: 
     )
 
 
+def _named(function: str, op: _Either) -> str:
+    return f"{function}_backward" if isinstance(op, RecurrenceBackward) else function
+
+
 def _by_samples(op: _Either, common: Kernel, target: Target) -> list[Kernel]:
     (hidden, wide), steps = op.weight.shape, op.gates.shape[1]
     lanes = 1 if hidden <= 8 else 2 if hidden <= 16 else 4
@@ -98,8 +102,6 @@ def _by_samples(op: _Either, common: Kernel, target: Target) -> list[Kernel]:
     return [
         replace(
             common,
-            file="recurrence",
-            function=f"run_sequences{common.function}",
             constants={**common.constants, **sizes},
             shared_floats=shared_floats,
             is_long=steps > _LONG_STEPS and 2 * common.blocks <= target.multiprocessors,
@@ -129,7 +131,7 @@ def _spread(op: _Either, common: Kernel, target: Target) -> list[Kernel]:
         replace(
             common,
             file="spread_recurrence",
-            function=f"run_spread{common.function}",
+            function=_named("run_spread", op),
             constants={**common.constants, "UNITS": units, "SAMPLES": samples},
             writes={
                 **common.writes,
@@ -160,7 +162,7 @@ def _stepwise(op: _Either, common: Kernel, target: Target) -> list[Kernel]:
     cells = replace(
         common,
         file="stepwise_recurrence",
-        function=f"run_step{common.function}",
+        function=_named("run_step", op),
         constants={**common.constants, "SPLITS": partials.shape[0]},
         writes={**common.writes, **scratch},
         blocks=target.blocks_for(batch * hidden),
