@@ -35,17 +35,19 @@ class Buffer:
 
 
 class Program(ABC):
+    overlaps = False  # whether a run leaves the host, or a part of it, idle
+
     @abstractmethod
     def run(self, times: int = 1) -> None:
         """Run the ops in order, `times` over, and return when they are done."""
 
     def run_beside(self, times: int, meanwhile: Callable[[], None]) -> None:
-        """The same. A device that leaves the host idle calls `meanwhile`."""
+        """The same. A program that `overlaps` calls `meanwhile`, perhaps on another thread."""
         self.run(times)
 
 
 class Backend(ABC):
-    """Owns every buffer of a run. It is passed to whoever needs it, and is never global."""
+    """Owns every buffer of its programs. It is passed to whoever needs it, and is never global."""
 
     name: str
     # The most that it pays to score at once: samples, and values in all their layers' outputs.
@@ -84,6 +86,10 @@ class Backend(ABC):
     def fused(self, ops: Sequence[Op]) -> Sequence[Op]:
         """The ops as this backend runs them, where it merges those of different layers."""
         return ops
+
+    def left_by(self, program: Program) -> "Backend | None":
+        """The part of the device that `program` leaves idle, for work in its `meanwhile`."""
+        return None
 
     def bytes_to_share(self, values: Array) -> int:
         return values.nbytes

@@ -77,7 +77,8 @@ def test_a_folder_in_use_is_refused_until_its_process_dies(cli):
     command = [*COMMAND, "resume", "run", "--epochs", "1e8"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as running:
         try:
-            next(line for line in running.stderr if line.startswith("epoch"))
+            epochs = (line for line in running.stderr if line.startswith("epoch"))
+            next(epochs), next(epochs)  # a save lies between them
             assert "another process is training in run" in cli("resume", "run", status=2).err
             assert "already holds a run" in cli("train", "net.yaml", "--out", "run", status=2).err
             cli("test", "run")

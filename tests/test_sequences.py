@@ -125,7 +125,7 @@ def test_a_soli_run_is_on_one_device_and_scores_real_frames(gestures, cli, backe
     buffers = trainer.engine.buffers | trainer.stepper.sources
     for op in job.plan.ops:
         assert all(buffers[tensor.name].owner is backend for tensor in op.tensors().values())
-    ((ids, outputs),) = trainer.scorers["test"].forward.outputs(job.dataset.split.test)
+    ((ids, outputs),) = trainer.tester.forward.outputs(job.dataset.split.test)
     main = job.dataset.main
     hits = [(outputs[n].argmax(1) == main.targets[i])[: main.lengths[i]] for n, i in enumerate(ids)]
     assert scores["accuracy"] == pytest.approx(np.concatenate(hits).mean())

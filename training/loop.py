@@ -1,5 +1,6 @@
 """The training loop: stretches of steps, the ends of epochs, and the best model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import inf, isfinite
 from pathlib import Path
@@ -24,8 +25,9 @@ from trainnet.training.listener import Listener
 from trainnet.training.logbook import Logbook
 from trainnet.training.model import Model
 from trainnet.training.saving import Saver, Snapshot
-from trainnet.training.scores import Scorer, Scores, loss_unit, wide_batch
+from trainnet.training.scores import Scorer, Scores, loss_unit
 from trainnet.training.stepper import Stepper
+from trainnet.training.validation import Validation
 from trainnet.training.weights import read_weights
 
 if TYPE_CHECKING:
@@ -91,11 +93,16 @@ class Trainer:
             for p in plan.parameters
         ]
         self.loss_unit = loss_unit(config.loss, scalers)
-        self.scorers: dict[str, Scorer] = {}
-        for name, samples in splits.items():
-            batch = wide_batch(plan, len(samples), backend) if name == "validation" else plan.batch
-            scorer = Scorer(self.engine, config, scalers, samples, batch, self.is_averaged)
-            self.scorers[name] = scorer
+        self.validation = self.tester = None
+        if "validation" in splits:
+            samples = splits["validation"]
+            self.validation = Validation(self.stepper, scalers, samples, self.model_tensors)
+        if "test" in splits:
+            samples = splits["test"]
+            self.tester = Scorer(
+                self.engine, config, scalers, samples, plan.batch, self.is_averaged
+            )
+        self._unjudged: tuple[Callable[[], Scores], Snapshot] | None = None
         fresh = {
             p.name: p.initial(config.train.seed) for p in plan.parameters if p.name not in given
         }
@@ -114,7 +121,7 @@ class Trainer:
             values = [p.to_inside(checkpoint.best[p.name]) for p in self.plan.parameters]
             self.best = Snapshot(self.blank, self.plan.parameters, values)
         elif self.progress.best_epoch and self._is_between_epochs:
-            self.best = self._snapshot()
+            self.best = self._checked(self._snapshot())
 
     def run(self, out: Path | None, tensorboard: bool = False) -> Result:
         """Train in a new folder."""
@@ -174,6 +181,11 @@ class Trainer:
         while not self._is_over:
             wanted = self._run_stretch(wanted)
             if self._is_between_epochs:
+                if self.validation and self._may_go_on_unjudged(wanted):
+                    snapshot = self._snapshot()
+                    scores = self.validation.later(snapshot.values)
+                    self._unjudged, self.stepper.chores = (scores, snapshot), [scores]
+                    continue
                 self._end_epoch()
             if self._is_over:
                 break
@@ -189,11 +201,25 @@ class Trainer:
         self.logbook.flush()
         self.saver.save(checkpoint, self.best.model if self.best else None)
 
+    def _may_go_on_unjudged(self, wanted: int) -> bool:
+        """Epochs of a single stretch are scored beside the next, unless something waits on it."""
+        progress, patience = self.progress, self.config.train.patience or inf
+        return (
+            self.stepper.overlaps
+            and wanted >= self.course.steps_per_epoch
+            and progress.step < self.course.steps
+            and progress.epochs + 1 - progress.best_epoch < patience
+            and not (self.listener.wants_stop or self.saver.is_due(has_epoch_ended=True))
+        )
+
     def _run_stretch(self, wanted: int) -> int:
         """Gives the number of steps for the next one."""
         progress, began = self.progress, perf_counter()
         stretch = self.stepper.run(progress.step, wanted)
         seconds, steps = perf_counter() - began, len(stretch.loss_sums)
+        if self._unjudged:
+            (scores, snapshot), self._unjudged = self._unjudged, None
+            self._judge_epoch(scores(), snapshot)
         self.watch.check_stretch(stretch)
         progress.step += steps
         progress.train_seconds += seconds
@@ -209,8 +235,10 @@ class Trainer:
         return self.progress.loss_sum / max(self.progress.target_count, 1) * self.loss_unit
 
     def _end_epoch(self) -> None:
+        self._judge_epoch(self.validation.now() if self.validation else None)
+
+    def _judge_epoch(self, scores: Scores | None, snapshot: Snapshot | None = None) -> None:
         progress, epoch = self.progress, self.progress.epochs + 1
-        scores = self.scorers["validation"].score() if "validation" in self.scorers else None
         if progress.step == self.course.steps:
             self.watch.check_end(scores)
         if scores and not isfinite(scores["loss"]):
@@ -220,7 +248,7 @@ class Trainer:
         best = progress.best_scores
         is_best = not scores or not best or self._rank(scores) < self._rank(best)
         if is_best:
-            self.best = self._snapshot()
+            self.best = self._checked(snapshot or self._snapshot())
             progress.best_epoch, progress.best_scores = epoch, scores
         rate = schedules.rates(self.config.solver, np.array([progress.step - 1]), self.course.steps)
         row = {
@@ -242,8 +270,11 @@ class Trainer:
 
     def _snapshot(self) -> Snapshot:
         values = self.engine.read_together(self.model_tensors)
-        self.watch.check_weights(values)
         return Snapshot(self.blank, self.plan.parameters, values)
+
+    def _checked(self, snapshot: Snapshot) -> Snapshot:
+        self.watch.check_weights(snapshot.values)
+        return snapshot
 
     def _checkpoint(self) -> Checkpoint:
         weights = self.engine.state(self.plan.parameters)
@@ -260,7 +291,9 @@ class Trainer:
         """Until an epoch has ended, the latest weights stand in for the best."""
         with self.saver.timed():
             self.logbook.flush()
-            self.saver.save(self._checkpoint(), (self.best or self._snapshot()).model)
+            self.saver.save(
+                self._checkpoint(), (self.best or self._checked(self._snapshot())).model
+            )
 
     def _keep_best(self, error: DivergedError) -> None:
         if self.best:
@@ -270,12 +303,12 @@ class Trainer:
         run_folder.discard_if_empty(self.folder)
 
     def _test_scores(self) -> Scores | None:
-        if not self.best or "test" not in self.scorers:
+        if not self.best or not self.tester:
             return None
         self.engine.load(self.plan.parameters, self.best.model.state)
         if self.is_averaged:
             self.engine.load(self.trained, self.best.model.state, "average")
-        return self.scorers["test"].score()
+        return self.tester.score()
 
 
 def _constant_inputs(model: Model) -> list[Diagnostic]:

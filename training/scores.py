@@ -1,7 +1,7 @@
 """Scores of a split: the device gives the outputs, and the host sums them in float64."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +19,7 @@ from trainnet.training.engine import Engine
 from trainnet.training.forward import Forward, median_weights
 
 Scores = dict[str, Any]
+Outputs = Iterable[tuple[Array, Array]]  # stretches of samples, with their outputs
 
 _KEPT_TARGETS = 1 << 20
 
@@ -97,15 +98,18 @@ class Scorer:
         self._kept: dict[int, _Targets] = {}
         self._baseline: _Sums | None = None  # the sums that do not depend on the model
 
-    def score(self) -> Scores:
+    def outputs(self) -> Outputs:
+        return self.forward.outputs(self.samples.ids)
+
+    def score(self, outputs: Outputs | None = None) -> Scores:
+        scaler, stretches = self.scalers.targets, self._stretches(outputs or self.outputs())
         with np.errstate(all="ignore"):  # a model that gives NaN scores NaN
-            scaler = self.scalers.targets
-            scores = self._of_amounts(scaler) if scaler else self._of_classes()
+            scores = self._of_amounts(scaler, stretches) if scaler else self._of_classes(stretches)
         return {"samples": len(self.samples), **scores}
 
-    def _stretches(self) -> Iterator[tuple[_Targets, Array]]:
+    def _stretches(self, stretches: Outputs) -> Iterator[tuple[_Targets, Array]]:
         samples = self.samples
-        for number, (ids, outputs) in enumerate(self.forward.outputs(samples.ids)):
+        for number, (ids, outputs) in enumerate(stretches):
             targets = self._kept.get(number) or self._targets(ids)
             if len(samples) * samples.steps * samples.values <= _KEPT_TARGETS:
                 self._kept[number] = targets
@@ -120,10 +124,10 @@ class Scorer:
             unit = timeline.spread[timeline.scales[ids], None]
         return _Targets(ids, truth, None if is_real.all() else is_real.reshape(truth.shape), unit)
 
-    def _of_classes(self) -> Scores:
+    def _of_classes(self, stretches: Iterable[tuple[_Targets, Array]]) -> Scores:
         loss, count, total, hits = self.config.loss, 0, 0.0, 0
         smoothing = loss.label_smoothing if isinstance(loss, CrossEntropySpec) else 0
-        for targets, outputs in self._stretches():
+        for targets, outputs in stretches:
             logits, labels = outputs.reshape(-1, outputs.shape[-1]), targets.truth.ravel()
             if targets.is_real is not None:
                 logits, labels = logits[targets.is_real.ravel()], labels[targets.is_real.ravel()]
@@ -137,11 +141,11 @@ class Scorer:
             hits += int(((logits.argmax(1) == labels) & np.isfinite(log_total)).sum())
         return {"loss": total / count, "accuracy": hits / count}
 
-    def _of_amounts(self, scaler: Scaler) -> Scores:
+    def _of_amounts(self, scaler: Scaler, stretches: Iterable[tuple[_Targets, Array]]) -> Scores:
         recording = self.samples.recording
         timeline, windows, columns = recording.timeline, recording.windows, recording.columns
         own, baseline = _Sums(timeline), self._baseline or _Sums(timeline)
-        for targets, outputs in self._stretches():
+        for targets, outputs in stretches:
             own.add(targets, self._terms(scaler, targets, outputs))
             if not self._baseline:
                 baseline.add(targets, self._baseline_terms(scaler, targets))

@@ -59,6 +59,8 @@ class Stepper:
         self._epoch, self._order = -1, np.empty(0)
         self._counts: Array = np.empty(0)  # of the targets in each of the epoch's batches
         self._ahead: Batches | None = None
+        self.overlaps = self.program.overlaps
+        self.chores: list[Callable[[], object]] = []  # for the host, when it is next idle
 
     def run(self, first_step: int, steps: int) -> Stretch:
         """Up to `steps` steps from `first_step`; fewer where the epoch or the run ends."""
@@ -70,12 +72,14 @@ class Stepper:
         batches, rows = ready.part(0, count), self.plan.feed_rows
         next_step = first_step + -(-count // accumulate)
 
-        def look_ahead() -> None:
+        def meanwhile() -> None:
+            while self.chores:
+                self.chores.pop()()
             if self._ahead is None and next_step < course.steps:
                 self._ahead = self._prepare(next_step, steps + steps // 4)
 
         feeds = (batches.part(start, rows) for start in range(0, count, rows))
-        losses = np.concatenate([self._run_feed(feed, look_ahead) for feed in feeds])
+        losses = np.concatenate([self._run_feed(feed, meanwhile) for feed in feeds])
         samples = min(
             batches.order.size, len(self.samples) - first % course.batches_per_epoch * course.batch
         )

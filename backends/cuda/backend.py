@@ -131,6 +131,8 @@ class CudaBackend(Backend):
 class CudaProgram(Program):
     """`steps` take turns. Graphs of 1, 4, 16, ... of them add up to any number."""
 
+    overlaps = True
+
     def __init__(self, gpu: Gpu, opening: list[Launch], *steps: list[Launch]) -> None:
         self.gpu, self.opening, self.steps = gpu, opening, steps
         counts = [1]

@@ -90,7 +90,15 @@ class NativeBackend(Backend):
                 pointers = [bound[name].address if name in bound else 0 for name in entry.pointers]
                 row = [loader().address(entry), _pieces(op, entry, workers), entry.meets, *pointers]
                 rows.append(row + [0] * (ROW_CELLS - len(row)))
-        return NativeProgram(loader().address(runner.entries[0]), rows, workers, team, held)
+        program = NativeProgram(loader().address(runner.entries[0]), rows, workers, team, held)
+        program.overlaps = 2 * workers <= self.threads
+        return program
+
+    def left_by(self, program: Program) -> Backend:
+        assert isinstance(program, NativeProgram)
+        spare = NativeBackend(self.threads - program.workers)
+        spare.on_compile = self.on_compile
+        return spare
 
     def place_scratch(self, scratch: list[dict[str, int]]) -> list[dict[str, Buffer]]:
         """Every op works in the same memory, which is then often in the cache already."""

@@ -3,6 +3,8 @@
 import ctypes
 import sys
 import weakref
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from threading import Thread
 
 import numpy as np
@@ -72,6 +74,7 @@ class NativeProgram(Program):
         self, runner: int, rows: list[list[int]], workers: int, shared: Buffer, held: list[Buffer]
     ) -> None:
         self.workers, self._held = workers, held
+        self._aside = ThreadPoolExecutor(1)  # which starts its thread when it is first used
         self._team = _Team(runner, rows, workers, shared)
         weakref.finalize(self, self._team.lead, DISMISSED)
         for thread in range(1, workers):
@@ -79,3 +82,12 @@ class NativeProgram(Program):
 
     def run(self, times: int = 1) -> None:
         self._team.lead(times)
+
+    def run_beside(self, times: int, meanwhile: Callable[[], None]) -> None:
+        if not self.overlaps:
+            return self.run(times)
+        aside = self._aside.submit(meanwhile)
+        try:
+            self.run(times)
+        finally:
+            aside.result()

@@ -39,6 +39,7 @@ class RankStepper(Stepper):
         layout = source_layout(config, samples.recording)
         plan = training_plan(config, self.share.rows, layout, self.share)
         super().__init__(engine, config, plan, samples, batch)
+        self.overlaps = False
         self.update = (
             engine.compile(plan.update, {}, config.train.precision) if plan.update else None
         )

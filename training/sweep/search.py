@@ -118,7 +118,7 @@ class Search:
     def _train(self, params: Params, number: int, listener: Listener) -> None:
         job, run = self.space.job(params), files.run_of(self.folder, number)
         trainer = Trainer(job, self.backend, listener, self.space.weights)
-        trainer.scorers.pop("test", None)  # only the winner may see it
+        trainer.tester = None  # only the winner may see it
         run.mkdir(exist_ok=True)
         trainer.run_in(run)
 
