@@ -7,6 +7,7 @@ import sys
 import threading
 from pathlib import Path
 
+import psutil
 import pytest
 
 from support import backends
@@ -14,7 +15,8 @@ from support.cases import CASES, case, conv, linear, pool, rnn
 from support.trial import Trial
 from trainnet.backends import ops
 from trainnet.backends.native import backend as native
-from trainnet.backends.native import costs, fusion
+from trainnet.backends.native import costs, fusion, host
+from trainnet.backends.native.backend import NativeBackend
 from trainnet.backends.native.kernels import FUSED_BUILDERS
 
 BY_NAME = {item.name: item for item in CASES}
@@ -100,3 +102,37 @@ def test_a_programs_threads_end_with_it():
     for thread in threads:
         thread.join(30)
     assert [thread.is_alive() for thread in threads] == [False, False]
+
+
+@pytest.mark.parametrize(
+    ("allowed", "quota", "threads"),
+    [
+        (range(16), "max 100000", 8),
+        ([0, 1, 8, 9], "max 100000", 2),
+        (range(16), "350000 100000", 3),
+    ],
+)
+def test_default_threads_are_the_cores_that_may_be_used(
+    allowed, quota, threads, tmp_path, monkeypatch
+):
+    for number in range(16):
+        (folder := tmp_path / f"cpu{number}/topology").mkdir(parents=True)
+        (folder / "thread_siblings_list").write_text(f"{number % 8},{number % 8 + 8}\n")
+    (tmp_path / "cpu.max").write_text(quota)
+    monkeypatch.setattr(host, "_PROCESSORS", tmp_path)
+    monkeypatch.setattr(host, "_CGROUP", tmp_path)
+    monkeypatch.setattr(psutil, "cpu_count", lambda logical: 8)
+    monkeypatch.setattr(psutil.Process, "cpu_affinity", lambda _: list(allowed), raising=False)
+    assert host.default_threads() == threads
+
+
+def test_work_beside_a_small_program_hands_on_its_error_and_its_thread_ends():
+    before = set(threading.enumerate())
+    program = Trial(CASES[0]).bind(NativeBackend(2)).stepper.program
+    with pytest.raises(ZeroDivisionError):
+        program.run_beside(0, lambda: 1 / 0)
+    (thread,) = set(threading.enumerate()) - before
+    del program
+    gc.collect()
+    thread.join(30)
+    assert not thread.is_alive()

@@ -48,6 +48,7 @@ def test_epochs_scored_beside_the_next_are_those_scored_in_turn(
                 trainer.stepper, trainer.blank.scalers, trainer.validation.scorer.samples, []
             )
         judged_now = trainer.validation.now = Mock(wraps=trainer.validation.now)
+        trainer.progress.train_seconds = 1000  # so that scoring is quick beside it
         result = trainer.run(tmp_path / str(is_beside))
         assert (0 < judged_now.call_count < result.epochs) == is_beside
         assert result.epochs == result.best_epoch + 3

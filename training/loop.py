@@ -131,7 +131,12 @@ class Trainer:
     def run_in(self, folder: Path, tensorboard: bool = False) -> Result:
         """Train in a folder that the caller holds."""
         progress, config = self.progress, self.config.to_yaml()
-        self.folder, self.saver = folder, Saver(folder, self.config.train.checkpoint_seconds)
+        copies = 3 + len(state_roles(self.config.solver))  # the model, and the checkpoint's
+        nbytes = copies * sum(tensor.nbytes for tensor in self.model_tensors)
+        self.folder, self.saver = (
+            folder,
+            Saver(folder, self.config.train.checkpoint_seconds, nbytes),
+        )
         if config != self.saved_config:
             needs_checkpoint = progress.step or not self.is_seeded
             self.saver.save(self._checkpoint() if needs_checkpoint else None, config=config)
@@ -181,10 +186,8 @@ class Trainer:
         while not self._is_over:
             wanted = self._run_stretch(wanted)
             if self._is_between_epochs:
-                if self.validation and self._may_go_on_unjudged(wanted):
-                    snapshot = self._snapshot()
-                    scores = self.validation.later(snapshot.values)
-                    self._unjudged, self.stepper.chores = (scores, snapshot), [scores]
+                if self.validation and self._may_go_on_unjudged(self.validation, wanted):
+                    self._put_off(self.validation)
                     continue
                 self._end_epoch()
             if self._is_over:
@@ -201,16 +204,23 @@ class Trainer:
         self.logbook.flush()
         self.saver.save(checkpoint, self.best.model if self.best else None)
 
-    def _may_go_on_unjudged(self, wanted: int) -> bool:
+    def _may_go_on_unjudged(self, validation: Validation, wanted: int) -> bool:
         """Epochs of a single stretch are scored beside the next, unless something waits on it."""
         progress, patience = self.progress, self.config.train.patience or inf
         return (
-            self.stepper.overlaps
+            validation.may_wait
+            and validation.seconds < progress.train_seconds / (progress.epochs + 1)
             and wanted >= self.course.steps_per_epoch
             and progress.step < self.course.steps
             and progress.epochs + 1 - progress.best_epoch < patience
             and not (self.listener.wants_stop or self.saver.is_due(has_epoch_ended=True))
         )
+
+    def _put_off(self, validation: Validation) -> None:
+        snapshot = self._snapshot()
+        scores = validation.later(snapshot.values)
+        self._unjudged = scores, snapshot
+        self.stepper.chores = [scores, lambda: snapshot.is_finite]  # both keep their answers
 
     def _run_stretch(self, wanted: int) -> int:
         """Gives the number of steps for the next one."""
@@ -273,7 +283,8 @@ class Trainer:
         return Snapshot(self.blank, self.plan.parameters, values)
 
     def _checked(self, snapshot: Snapshot) -> Snapshot:
-        self.watch.check_weights(snapshot.values)
+        if not snapshot.is_finite:
+            self.watch.check_weights(snapshot.values)
         return snapshot
 
     def _checkpoint(self) -> Checkpoint:

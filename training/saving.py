@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from time import perf_counter
 
+import numpy as np
+
 from trainnet.backends.interface import Array
 from trainnet.network.parameters import Parameter
 from trainnet.training import storage
@@ -15,6 +17,7 @@ from trainnet.training.model import MODEL_FILE, Model
 from trainnet.training.run_folder import CONFIG_FILE
 
 _SAVE_SHARE = 0.01  # of the time, at most, goes to saving at the ends of epochs
+_BYTES_A_SECOND = 1e8  # a guess, until a save has been timed
 
 
 @dataclass(frozen=True)
@@ -26,15 +29,19 @@ class Snapshot:
     values: Sequence[Array]
 
     @cached_property
+    def is_finite(self) -> bool:
+        return all(np.isfinite(values).all() for values in self.values)
+
+    @cached_property
     def model(self) -> Model:
         pairs = zip(self.parameters, self.values, strict=True)
         return replace(self.blank, state={p.name: p.to_outside(inside) for p, inside in pairs})
 
 
 class Saver:
-    def __init__(self, folder: Path, interval: float) -> None:
+    def __init__(self, folder: Path, interval: float, nbytes: int) -> None:
         self.folder, self.interval = folder, interval
-        self._saved_at, self._save_seconds = perf_counter(), 0.0
+        self._saved_at, self._save_seconds = perf_counter(), nbytes / _BYTES_A_SECOND
         self._saved_model: Model | None = None
 
     def is_due(self, has_epoch_ended: bool) -> bool:

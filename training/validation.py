@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from math import inf
+from time import perf_counter
 
 from trainnet.backends.interface import Array
 from trainnet.backends.ops import Tensor
@@ -9,6 +11,8 @@ from trainnet.data.samples import Samples, Scalers
 from trainnet.training.engine import Engine
 from trainnet.training.scores import Scorer, Scores, wide_batch
 from trainnet.training.stepper import Stepper
+
+_MOST_STEPS = 20_000  # an epoch of more is never a single stretch
 
 
 class Validation:
@@ -19,7 +23,9 @@ class Validation:
         self, stepper: Stepper, scalers: Scalers, samples: Samples, tensors: Sequence[Tensor]
     ) -> None:
         config, engine, self.tensors = stepper.config, stepper.engine, tensors
-        spare = engine.backend.left_by(stepper.program) if stepper.overlaps else None
+        self.may_wait = stepper.overlaps and stepper.course.steps_per_epoch <= _MOST_STEPS
+        self.seconds = inf  # that `now` last took
+        spare = engine.backend.left_by(stepper.program) if self.may_wait else None
         self.copy = Engine(spare, engine.scaler, engine.seed) if spare else None
         batch = wide_batch(stepper.plan, len(samples), engine.backend)
         is_averaged = config.solver.average is not None
@@ -27,9 +33,13 @@ class Validation:
         self.engine = engine
 
     def now(self) -> Scores:
+        began = perf_counter()
         if self.copy:
-            return self.later(self.engine.read_together(self.tensors))()
-        return self.scorer.score()
+            scores = self.later(self.engine.read_together(self.tensors))()
+        else:
+            scores = self.scorer.score()
+        self.seconds = perf_counter() - began
+        return scores
 
     def later(self, weights: Sequence[Array]) -> Callable[[], Scores]:
         """`weights` are the present ones. The result gives their scores, whatever trains on."""

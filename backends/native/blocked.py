@@ -70,9 +70,8 @@ class Blocked:
         return Scratch("blocks", self._product.depth * (self._column_block + a_size), each="thread")
 
     def passing_c(self, name: str) -> Scratch:
-        """Room for a C that only `finish` reads: a block of rows, if one pass completes them."""
-        if self._product.depth < self.depth:
-            return Scratch(name, self.rows * self.columns)
+        """Room for a block of rows of a C that only `finish` reads."""
+        assert self._product.depth == self.depth, "one pass must complete them"
         return Scratch(name, self._row_block * self.columns, each="thread")
 
     @property
@@ -133,7 +132,7 @@ class Blocked:
                     with code.when(sums_b):
                         product.b_layout.sum_columns(packed, depth, span, b_sums)
                 for top, count, a_part in self._row_blocks(a, blocks, rows, level, depth):
-                    c_part = c + top * self.columns if keeps_c or is_split else c
+                    c_part = c + top * self.columns if keeps_c else c
                     product(
                         a_part,
                         packed,

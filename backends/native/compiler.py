@@ -48,6 +48,7 @@ def compile_op(op: Op, key: str) -> Compiled:
         parameters = list(inspect.signature(kernel.function).parameters)[1 + is_scalar :]
         names = [kernel.bind.get(name, name) for name in parameters]
         pointees = [memory.get(name, _Memory(is_null=True)) for name in names]
+        assert not kernel.shares or all(memory.each != "worker" for memory in pointees)
         # Code from many processes meets in one engine, so each symbol carries its cache key.
         symbol = f"{kernel.function.__name__}_{key}_{number}"
         translate = _through_numba if is_scalar else _emitted

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-_CGROUP = Path("/sys/fs/cgroup")
+_CGROUP, _PROCESSORS = Path("/sys/fs/cgroup"), Path("/sys/devices/system/cpu")
 _LINE_BYTES, _HUGE_PAGE = 64, 2 << 20
 _OFFSETS = cycle(range(0, 1 << 16, 83 * _LINE_BYTES))
 
@@ -48,12 +48,18 @@ def _cgroup_numbers(*names: str) -> list[int]:
     return []
 
 
+def _core_of(processor: int) -> str:
+    with suppress(OSError):
+        return (_PROCESSORS / f"cpu{processor}/topology/thread_siblings_list").read_text()
+    return str(processor)
+
+
 def default_threads() -> int:
     """One for each physical core that this process may use."""
     process = psutil.Process()
     counts = [psutil.cpu_count(logical=False) or os.cpu_count() or 1]
     if hasattr(process, "cpu_affinity"):  # macOS has none
-        counts.append(len(process.cpu_affinity()))
+        counts.append(len(set(map(_core_of, process.cpu_affinity()))))
     quota = _cgroup_numbers("cpu.max") or _cgroup_numbers(
         "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"
     )

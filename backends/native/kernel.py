@@ -34,7 +34,7 @@ class Kernel:
     """`function(code, *cursors)` emits the kernel, through the classes in `vectors`.
 
     It has a worker for each thread, or several if it has enough `shares`. A kernel that uses its
-    workers' scratch has none.
+    workers' scratch must give no `shares`, since there is only as much as there are threads.
     """
 
     function: Callable[..., None]

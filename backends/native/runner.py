@@ -2,7 +2,8 @@
 
 A kernel is cut into pieces in advance, so its results do not depend on who runs them. A thread
 runs its own pieces, and then any that others have not begun. The next kernel starts when the
-pieces are done, not when the threads have arrived, so one that lost its core holds nobody up.
+pieces are done, not when the threads have arrived, so one that lost its core between pieces holds
+nobody up, unless the kernel `meets`.
 """
 
 from collections.abc import Iterator

@@ -4,12 +4,13 @@ import ctypes
 import sys
 import weakref
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from threading import Thread
 
 import numpy as np
 
 from trainnet.backends.interface import Buffer, Program
+from trainnet.backends.native.aside import Aside
 
 # A row of a program's table is one kernel.
 ADDRESS, PIECES, MEETS, POINTERS = range(4)
@@ -74,7 +75,6 @@ class NativeProgram(Program):
         self, runner: int, rows: list[list[int]], workers: int, shared: Buffer, held: list[Buffer]
     ) -> None:
         self.workers, self._held = workers, held
-        self._aside = ThreadPoolExecutor(1)  # which starts its thread when it is first used
         self._team = _Team(runner, rows, workers, shared)
         weakref.finalize(self, self._team.lead, DISMISSED)
         for thread in range(1, workers):
@@ -91,3 +91,7 @@ class NativeProgram(Program):
             self.run(times)
         finally:
             aside.result()
+
+    @cached_property
+    def _aside(self) -> Aside:
+        return Aside()

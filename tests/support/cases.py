@@ -88,6 +88,7 @@ CASES = [
     case("conv-2d", [2, 17, 23], conv(3, 1), conv(11, [4, 5], stride=[2, 3], padding=[1, 6], dilation=[3, 1])),
     case("conv-3d", [2, 9, 12, 14], conv(3, 1), conv(2, [2, 3, 4], stride=[3, 1, 2], padding=[0, 2, 1], dilation=[1, 3, 2]), batch=3),
     case("conv-same", [4, 6, 7], conv(36, [2, 3], padding="same", bias=False), "relu", conv(8, [4, 1], padding="same", dilation=[1, 2])),
+    case("conv-one-position", [2, 3, 3], conv(3, 1), conv(70, 3), batch=21),
     case("conv-one-channel", [1, 8, 9], conv(1, 3), conv(1, 2, dilation=2, stride=[1, 2])),
     case("conv-pool-linear", [1, 14, 12], conv(20, 5), pool("max", 2), "relu", linear(9), "sigmoid", linear(4), "log_softmax", loss="nll"),
     *(

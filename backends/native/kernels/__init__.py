@@ -16,7 +16,7 @@ from trainnet.backends.native.kernels import (
     linear,
     loss,
     narrow_recurrence,
-    pooled_convolution,
+    pooled_gradients,
     pooling,
     recurrence,
     softmax,
@@ -54,7 +54,7 @@ BUILDERS: dict[type[ops.Op], Callable[[Any], Parts]] = {
 
 FUSED_BUILDERS: dict[type[ops.Op], Callable[[Any], Parts]] = {
     fusion.PooledConvolution: convolution.pooled_forward,
-    fusion.PooledConvolutionBackward: pooled_convolution.backward,
+    fusion.PooledConvolutionBackward: pooled_gradients.backward,
     fusion.NarrowRecurrence: narrow_recurrence.forward,
     fusion.NarrowRecurrenceBackward: narrow_recurrence.backward,
 }
