@@ -29,7 +29,6 @@ from steps import WORKLOADS, names_in, path_of
 HERE = Path(__file__).resolve().parent
 TRAINNET = [sys.executable, "-m", "trainnet"]
 SPAWN = multiprocessing.get_context("spawn")
-ROUNDS = 3
 
 
 def timer_for(workload, backend):
@@ -47,10 +46,10 @@ def seconds_to_compile(workload, backend, home):
     return time.perf_counter() - began
 
 
-def cold(backend):
+def cold(options):
     for workload in names_in(WORKLOADS):
         with tempfile.TemporaryDirectory() as home, ProcessPoolExecutor(1, SPAWN) as pool:
-            seconds = pool.submit(seconds_to_compile, workload, backend, home).result()
+            seconds = pool.submit(seconds_to_compile, workload, options.backend, home).result()
         print(f"cold {workload:14}{seconds:6.1f} s", flush=True)
 
 
@@ -68,7 +67,8 @@ def finished(command):
     return time.perf_counter() - began, peak, json.loads(output)
 
 
-def fast(backend):
+def fast(options):
+    backend = options.backend
     script = [HERE / "mnist_fast_torch.py", HERE.parent / "data/mnist_files"]
     commands = {
         "trainnet": [*TRAINNET, "mnist", "fast", "--json", "--backend", backend],
@@ -76,7 +76,8 @@ def fast(backend):
     }
     finished(commands["trainnet"])  # fills the cache
     rounds = [
-        {name: finished(command) for name, command in commands.items()} for _ in range(ROUNDS)
+        {name: finished(command) for name, command in commands.items()}
+        for _ in range(options.rounds)
     ]
     for name in commands:
         seconds, peaks, results = zip(*(done[name] for done in rounds), strict=True)
@@ -104,15 +105,16 @@ def seconds_on_a_terminal(config, backend, settings):
     return (ends[-1] - ends[0]) / (steps * (epochs - 1) / epochs), result["train_seconds"] / steps
 
 
-def real(backend):
+def real(options):
     from trainnet.training.timing import microseconds
 
+    backend = options.backend
     mnist = ["data.source=mnist", f"train.epochs={40 if backend == 'cuda' else 2}"]
     series = ["data={source: mackey_glass, window: 10}", "train.epochs=100"]
     for workload, settings, rounds in [
-        ("seed-conv", mnist, ROUNDS),
-        ("lenet", mnist, ROUNDS),
-        ("seed-bilstm", series, 3 * ROUNDS),
+        ("seed-conv", mnist, options.rounds),
+        ("lenet", mnist, options.rounds),
+        ("seed-bilstm", series, 3 * options.rounds),
     ]:
         timer, figures = timer_for(workload, backend), []
         for _ in range(rounds):
@@ -139,8 +141,8 @@ def seconds_together(pipes, steps):
     return max(pipe.recv() for pipe in pipes)
 
 
-def shared(backend):
-    for workload in names_in(WORKLOADS) if backend == "native" else ():
+def shared(options):
+    for workload in names_in(WORKLOADS) if options.backend == "native" else ():
         pipes, theirs = zip(SPAWN.Pipe(), SPAWN.Pipe(), strict=True)
         for pipe in theirs:
             SPAWN.Process(target=train_when_told, args=(pipe, workload)).start()
@@ -164,9 +166,10 @@ def main():
     )
     parser.add_argument("parts", nargs="*", default=[*parts])
     parser.add_argument("--backend", choices=["native", "cuda"], default="native")
+    parser.add_argument("--rounds", type=int, default=3, help="of `fast` and `real`")
     options = parser.parse_args()
     for name in options.parts:
-        parts[name](options.backend)
+        parts[name](options)
 
 
 if __name__ == "__main__":
