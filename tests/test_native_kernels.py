@@ -18,6 +18,8 @@ from trainnet.backends.native import backend as native
 from trainnet.backends.native import costs, fusion, host
 from trainnet.backends.native.backend import NativeBackend
 from trainnet.backends.native.kernels import FUSED_BUILDERS
+from trainnet.training.job import read_job
+from trainnet.training.shipped import shipped_config
 
 BY_NAME = {item.name: item for item in CASES}
 SPECIAL = [
@@ -124,6 +126,15 @@ def test_default_threads_are_the_cores_that_may_be_used(
     monkeypatch.setattr(psutil, "cpu_count", lambda logical: 8)
     monkeypatch.setattr(psutil.Process, "cpu_affinity", lambda _: list(allowed), raising=False)
     assert host.default_threads() == threads
+
+
+@pytest.mark.parametrize(
+    ("recipe", "threads", "workers"),
+    [("mackey-glass", 64, 1), ("conv", 4, 4), ("conv", 64, 9), ("fast", 16, 16), ("fast", 64, 30)],
+)
+def test_a_step_takes_only_the_threads_that_its_work_pays_for(recipe, threads, workers):
+    step = fusion.fuse(read_job(shipped_config(recipe), []).plan.ops)
+    assert NativeBackend(threads).workers_for(step) == workers
 
 
 def test_work_beside_a_small_program_hands_on_its_error_and_its_thread_ends():

@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
+from math import isqrt
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from trainnet.netcfg.errors import counted
 from trainnet.netcfg.geometry import Precision
 
 _OVERREAD = 128  # bytes past a buffer's end that a kernel may load, and then ignores
-_CYCLES_PER_WORKER = 100_000  # with less to do in a step, a thread costs more than it saves
+_CYCLES_PER_WORKER = 64_000  # that each adds to a step, in waiting and in traffic between caches
 _CYCLES_PER_PIECE = 100_000
 
 
@@ -55,7 +56,8 @@ class NativeBackend(Backend):
         return fuse(ops)
 
     def workers_for(self, ops: Sequence[Op]) -> int:
-        return max(min(self.threads, sum(map(_cycles, ops)) // _CYCLES_PER_WORKER), 1)
+        """n workers take `cycles / n + n * _CYCLES_PER_WORKER`, which is least at the root."""
+        return max(min(self.threads, isqrt(sum(map(_cycles, ops)) // _CYCLES_PER_WORKER)), 1)
 
     def _compile(
         self, ops: Sequence[Op], buffers: Mapping[str, Buffer], precision: Precision
