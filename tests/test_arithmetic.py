@@ -122,6 +122,19 @@ def test_a_repeated_run_gives_the_same_bits(name, device):
     assert runs[0] == runs[1]
 
 
+def test_scoring_works_in_trainings_memory_and_does_not_disturb_it(backend):
+    item = BY_NAME["conv-pool-linear"]
+    alone, trial = Trial(item).bind(backend), Trial(item).bind(backend)
+    before = {buffer.address for buffer in trial.engine.buffers.values()}
+    scorers = [trial.scorer(batch) for batch in (item.batch, 2, item.batch)]
+    gathered = trial.engine.buffers[scorers[0].forward.plan.gather.x.name]
+    assert gathered.address in before
+    for step in range(3):
+        assert trial.train([step]) == alone.train([step])
+        losses = [scorer.score()["loss"] for scorer in scorers]
+        assert_allclose(losses, losses[0], rtol=1e-5)
+
+
 def test_steps_neither_allocate_nor_cross_to_the_host(device, monkeypatch):
     trial = Trial(case("still", [1, 14, 12], conv(20, 5), pool("max", 2), linear(4))).bind(device)
     trial.train([0])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from support.backends import TOO_MANY
+from support.backends import TOO_MANY, poison
 from support.cases import CASES
 from support.reference import Reference, mean_loss
 from support.trial import Trial
@@ -75,6 +75,8 @@ def check_case(case, backend, counts=(None,)):
     expected = finite_differences(trial)
     for backend.count in counts:
         check_outputs(trial.bind(backend))
+        for buffer in trial.engine._temporaries:  # scoring has used some of training's
+            backend.write(buffer, poison(buffer.size, buffer.dtype))
         check_gradients(trial, *expected)
         backend.check_guards()
 

@@ -28,6 +28,7 @@ SPECIAL = [
     "conv-winograd",
     "conv-pooled",
     "conv-pool-linear",
+    "conv-pooled-wide",
     "rnn-narrow-gru-sequence",
     "rnn-divided-gru",
 ]

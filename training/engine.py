@@ -1,5 +1,6 @@
 """Plans bound to one backend's buffers."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from math import prod
@@ -12,6 +13,7 @@ from trainnet.data.recording import Recording
 from trainnet.data.samples import Samples
 from trainnet.data.scaling import Scaler
 from trainnet.netcfg.geometry import Precision
+from trainnet.network.memory import Block
 from trainnet.network.parameters import Parameter, Role
 from trainnet.network.plan import Plan
 from trainnet.training.job import LOWER_MEMORY
@@ -27,15 +29,19 @@ class Engine:
         self.buffers: dict[str, Buffer] = {}
         self._places: dict[str, tuple[Buffer, int]] = {}  # each tensor's block, and its offset
         self._shared: dict[int, tuple[Array, Buffer]] = {}
+        self._temporaries: list[Buffer] = []
 
     def place(self, plan: Plan) -> None:
         blocks = [block for block in plan.blocks if not self._holds(block.members[-1][0])]
-        needed = sum(block.nbytes for block in blocks)
+        spares = self._spares(plan, blocks)
+        needed = sum(block.nbytes for block, spare in zip(blocks, spares, strict=True) if not spare)
         self.backend.require_memory(needed, "the network", LOWER_MEMORY)
-        for block in blocks:
-            buffer = self.backend.allocate(block.size, block.dtype)
+        for block, spare in zip(blocks, spares, strict=True):
+            buffer = spare or self.backend.allocate(block.size, block.dtype)
             if block.is_zeroed:
                 self.backend.write(buffer, np.zeros(block.size, block.dtype))
+            elif not spare:
+                self._temporaries.append(buffer)
             for tensor, offset in block.members:
                 self.buffers[tensor.name] = buffer.part(offset, tensor.size)
                 self._places[tensor.name] = buffer, offset
@@ -43,6 +49,18 @@ class Engine:
             self.write(tensor, make(self.seed))
         self.write(plan.gather.center, np.array(self.scaler.center))
         self.write(plan.gather.scale, 1 / np.array(self.scaler.spread))
+
+    def _spares(self, plan: Plan, blocks: list[Block]) -> list[Buffer | None]:
+        """For each of a plan's new blocks, an earlier plan's temporary that it can use. Plans run
+        one at a time, and no temporary outlives a run."""
+        lasts = (block.members[-1][0] for block in plan.blocks)
+        taken = {self.buffers[tensor.name].address for tensor in lasts if self._holds(tensor)}
+        free: dict[tuple[int, str], list[Buffer]] = defaultdict(list)
+        for buffer in reversed(self._temporaries):
+            if buffer.address not in taken:
+                free[buffer.size, buffer.dtype].append(buffer)
+        alike = ([] if block.is_zeroed else free[block.size, block.dtype] for block in blocks)
+        return [buffers.pop() if buffers else None for buffers in alike]
 
     def as_now(self) -> "Engine":
         """A view that keeps these buffers when a plan of another batch takes their names."""

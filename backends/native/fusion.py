@@ -41,14 +41,23 @@ class PooledConvolution(Op):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class PooledConvolutionBackward(Op):
-    """Back through max pooling and the convolution before it. The gradient between them, which
-    is mostly zeros, is never stored."""
+    """Back through pooling and the convolution before it. The gradient between them is made a
+    few samples at a time, in the cache, and never stored."""
 
     pooling: PoolingBackward
     convolution: ConvolutionBackward
 
     def tensors(self) -> dict[str, Tensor]:
         return _tensors("pool", self.pooling) | self.convolution.tensors()
+
+    @property
+    def multiplies(self) -> int:
+        return self.convolution.multiplies
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SparseConvolutionBackward(PooledConvolutionBackward):
+    """The same for max pooling, whose gradient is mostly zeros: it is not even made."""
 
     @property
     def multiplies(self) -> int:
@@ -122,17 +131,19 @@ def _pooled_convolutions(ops: Sequence[Op]) -> Iterator[Merger]:
 def _pooled_gradients(ops: Sequence[Op]) -> Iterator[Merger]:
     uses = Counter(tensor.name for op in ops for tensor in op.tensors().values())
     for before, op in pairwise(ops):
-        if (
+        if not (
             isinstance(before, PoolingBackward)
             and isinstance(op, ConvolutionBackward)
             and before.dx == op.dy
             and uses[op.dy.name] == 2
-            and before.choices
             and not before.lengths
-            and costs.suits_sparsity(op, before.window)
         ):
-            fused = PooledConvolutionBackward(pooling=before, convolution=op, layer=op.layer)
-            yield fused, [before, op]
+            continue
+        is_sparse = before.choices and costs.suits_sparsity(op, before.window)
+        # With dx, two products read the gradient, and each would have to make it.
+        if is_sparse or not (op.dx or costs.suits_winograd(op)):
+            kind = SparseConvolutionBackward if is_sparse else PooledConvolutionBackward
+            yield kind(pooling=before, convolution=op, layer=op.layer), [before, op]
 
 
 def _narrow_recurrences(ops: Sequence[Op]) -> Iterator[Merger]:

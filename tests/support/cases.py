@@ -80,6 +80,7 @@ CASES = [
     case("conv-winograd-uneven", [1, 12, 13], conv(43, 1), conv(31, [5, 4], padding=[5, 0], bias=False), conv(59, [2, 3]), batch=3),
     case("conv-pooled", [2, 9, 13], conv(13, 1), "tanh", conv(11, [2, 3], stride=[1, 2], padding=[1, 2]), "sigmoid", pool("max", [3, 4], stride=[2, 3], padding=[1, 2], rounding="ceil")),
     case("conv-pooled-3d", [2, 5, 6, 9], conv(14, 1), conv(9, [2, 3, 2], dilation=[1, 1, 2]), "relu", pool("max", [2, 4, 3]), batch=3),
+    case("conv-pooled-wide", [2, 5, 7], conv(70, [3, 2], padding=[1, 2]), "tanh", pool("average", [2, 3], stride=[1, 2]), batch=7),
     case("conv-tiled-pools", [2, 13, 25], conv(6, 2), "tanh", pool("max", [2, 4]), conv(10, 3, padding=1), pool("max", [3, 2]), "sigmoid", linear(37), "tanh", reshape(1, 37), conv(3, 2), pool("max", 2), linear(2), batch=3),
     case("conv-patches", [2, 19, 27], conv(16, 1), "tanh", conv(24, [3, 4], padding=[3, 1], dilation=[2, 1]), conv(8, [4, 3], padding=[1, 2]), pool("max", [4, 2]), conv(40, [2, 5], stride=[1, 2], padding=[0, 2]), batch=3),
     case("conv-patches-3d", [1, 5, 7, 9], conv(8, 1), conv(16, [2, 3, 4], padding=[2, 1, 2]), batch=3),

@@ -16,10 +16,10 @@ from trainnet.backends.native.kernels import (
     linear,
     loss,
     narrow_recurrence,
-    pooled_gradients,
     pooling,
     recurrence,
     softmax,
+    sparse_gradients,
     update,
 )
 
@@ -54,7 +54,8 @@ BUILDERS: dict[type[ops.Op], Callable[[Any], Parts]] = {
 
 FUSED_BUILDERS: dict[type[ops.Op], Callable[[Any], Parts]] = {
     fusion.PooledConvolution: convolution.pooled_forward,
-    fusion.PooledConvolutionBackward: pooled_gradients.backward,
+    fusion.PooledConvolutionBackward: convolution.pooled_backward,
+    fusion.SparseConvolutionBackward: sparse_gradients.backward,
     fusion.NarrowRecurrence: narrow_recurrence.forward,
     fusion.NarrowRecurrenceBackward: narrow_recurrence.backward,
 }

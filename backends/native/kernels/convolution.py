@@ -5,16 +5,16 @@ scratch, which stays in the cache.
 """
 
 from trainnet.backends.native import costs
-from trainnet.backends.native.fusion import PooledConvolution
+from trainnet.backends.native.fusion import PooledConvolution, PooledConvolutionBackward
 from trainnet.backends.native.kernel import Kernel, Parts, Scratch, ceil_div
 from trainnet.backends.native.kernels import winograd
 from trainnet.backends.native.kernels.activation import activate_in_place, gate_in_place
 from trainnet.backends.native.kernels.partials import combining, gradient_partials
-from trainnet.backends.native.kernels.pooling import pool_sample
+from trainnet.backends.native.kernels.pooling import pool_sample, unpool_sample
 from trainnet.backends.native.product import Product, best_tile, extent, offset_of
 from trainnet.backends.native.vectors import LANES, Code, Cursor, zero
 from trainnet.backends.native.windows import Windows
-from trainnet.backends.ops import Convolution, ConvolutionBackward, Pooling
+from trainnet.backends.ops import Convolution, ConvolutionBackward, Pooling, PoolingBackward
 
 _GROUP_POSITIONS = 192  # output positions that make one product worth its start
 
@@ -77,9 +77,16 @@ def backward(op: ConvolutionBackward) -> Parts:
     if windows.is_padded:
         yield windows.scratch
     if op.dweight:
-        yield from _weight_gradient(op, windows)
+        yield from _weight_gradient(op, windows, None)
     if op.dx:
         yield from _input_gradient(op, windows)
+
+
+def pooled_backward(op: PooledConvolutionBackward) -> Parts:
+    windows = _windows(op.convolution)
+    if windows.is_padded:
+        yield windows.scratch
+    yield from _weight_gradient(op.convolution, windows, op.pooling)
 
 
 def _input_gradient(op: ConvolutionBackward, windows: Windows) -> Parts:
@@ -112,7 +119,9 @@ def _input_gradient(op: ConvolutionBackward, windows: Windows) -> Parts:
     yield Kernel(kernel, shares=samples // windows.group)
 
 
-def _weight_gradient(op: ConvolutionBackward, windows: Windows) -> Parts:
+def _weight_gradient(
+    op: ConvolutionBackward, windows: Windows, pooling: PoolingBackward | None
+) -> Parts:
     """The forward product with taps and windows exchanged."""
     (samples, positions, outputs), inputs = op.dy.shape, op.weight.shape[0]
     packs = outputs > best_tile(inputs, outputs)[1] * LANES  # else dy is one panel already
@@ -123,16 +132,30 @@ def _weight_gradient(op: ConvolutionBackward, windows: Windows) -> Parts:
         b_stride=None if packs else outputs,
     )
     panels = product.b_layout
-    partial = gradient_partials(inputs, outputs)
+    partial, size = gradient_partials(inputs, outputs), positions * outputs
 
     def kernel(
-        code: Code, x: Cursor, dy: Cursor, partials: Cursor, padded: Cursor, packed: Cursor
+        code: Code,
+        x: Cursor,
+        dy: Cursor,
+        partials: Cursor,
+        padded: Cursor,
+        packed: Cursor,
+        unpooled: Cursor,
+        pool_x: Cursor,
+        pool_dy: Cursor,
+        pool_choices: Cursor,
     ) -> None:
         zero(partial.size, partials)
         windows.clear_padding(padded)
         for sample, count in code.blocks(*code.share(samples), windows.group):
             a = windows.with_padding(x + sample * windows.x_size, padded, count)
-            b, rows = dy + sample * positions * outputs, count * positions
+            b, rows = unpooled or dy + sample * size, count * positions
+            if pooling:
+                for i in code.range(0, count):
+                    at = (sample + i) * (pooling.dy.size // samples)
+                    given, chosen = pool_x + (sample + i) * size, pool_choices + at
+                    unpool_sample(pooling, given, b + i * size, pool_dy + at, chosen, code.index(0))
             if packs:
                 panels.pack(b, outputs, packed, rows, outputs)
                 b = packed
@@ -140,6 +163,8 @@ def _weight_gradient(op: ConvolutionBackward, windows: Windows) -> Parts:
             if op.dbias:
                 panels.sum_columns(b, rows, None, partials + inputs * outputs)
 
+    if pooling:
+        yield Scratch("unpooled", windows.group * size, each="thread")
     if packs:
         yield Scratch("packed", panels.size, each="thread")
     yield partial

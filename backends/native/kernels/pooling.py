@@ -117,34 +117,39 @@ def forward(op: Pooling) -> Parts:
     yield Kernel(kernel, shares=op.x.shape[0])
 
 
-def backward(op: PoolingBackward) -> Parts:
+def unpool_sample(
+    op: PoolingBackward, x: Cursor, dx: Cursor, dy: Cursor, choices: Cursor, length: Index
+) -> None:
     x_size = op.x.size // op.x.shape[0]
     # Windows that tile the input write each value once, so nothing needs zeroing or adding.
     tiles = not op.lengths and all(
         axis.stride == axis.filter and axis.output * axis.stride >= axis.size + axis.padding
         for axis in op.window.axes
     )
+    if not tiles:
+        zero(x_size, dx)
+    for taps, at, channel, width in _windows(x.code, op, length):
+        inputs, results = ((t + channel).narrowed(width) for t in (x, dx))
+        gradient = dy.narrowed(width)[at + channel]
+        choice = op.choices and choices.narrowed(width)[at + channel]
+        for tap, offset in taps:
+            if choice:
+                part = where(choice.compare("==", tap), gradient, 0)
+            else:
+                part = gradient * taps.share
+            if tiles:
+                results[offset] = gated(op, inputs + offset, part)
+            else:
+                results[offset] += part
+    if not tiles:
+        gate_in_place(op, x_size, x, dx)
 
+
+def backward(op: PoolingBackward) -> Parts:
     def kernel(
         code: Code, x: Cursor, dx: Cursor, dy: Cursor, choices: Cursor, lengths: Cursor
     ) -> None:
         for x_start, y_start, length in _samples(op, lengths):
-            if not tiles:
-                zero(x_size, dx + x_start)
-            for taps, at, channel, width in _windows(code, op, length):
-                inputs, results = ((t + (x_start + channel)).narrowed(width) for t in (x, dx))
-                gradient = dy.narrowed(width)[y_start + at + channel]
-                choice = op.choices and choices.narrowed(width)[y_start + at + channel]
-                for tap, offset in taps:
-                    if choice:
-                        part = where(choice.compare("==", tap), gradient, 0)
-                    else:
-                        part = gradient * taps.share
-                    if tiles:
-                        results[offset] = gated(op, inputs + offset, part)
-                    else:
-                        results[offset] += part
-            if not tiles:
-                gate_in_place(op, x_size, x + x_start, dx + x_start)
+            unpool_sample(op, x + x_start, dx + x_start, dy + y_start, choices + y_start, length)
 
     yield Kernel(kernel, shares=op.x.shape[0])

@@ -7,7 +7,7 @@ times the filter to its window.
 
 from typing import TypeVar
 
-from trainnet.backends.native.fusion import PooledConvolutionBackward
+from trainnet.backends.native.fusion import SparseConvolutionBackward
 from trainnet.backends.native.host import processor
 from trainnet.backends.native.kernel import Kernel, Parts, Scratch, ceil_div, even_block, round_up
 from trainnet.backends.native.kernels.activation import gate_in_place
@@ -35,7 +35,7 @@ Tap = TypeVar("Tap", Index, Lanes)
 
 
 class _Shapes:
-    def __init__(self, op: PooledConvolutionBackward) -> None:
+    def __init__(self, op: SparseConvolutionBackward) -> None:
         self.pooling: PoolingBackward = op.pooling
         self.samples, self.pooled, self.outputs = op.pooling.dy.shape
         self.pitch, self.taps = round_up(self.outputs, LANES), op.pooling.window.taps
@@ -81,7 +81,7 @@ class _Shapes:
         return gradient, choice
 
 
-def backward(op: PooledConvolutionBackward) -> Parts:
+def backward(op: SparseConvolutionBackward) -> Parts:
     shapes = _Shapes(op)
     yield shapes.windows.scratch
     if op.convolution.dweight:
@@ -90,7 +90,7 @@ def backward(op: PooledConvolutionBackward) -> Parts:
         yield from _input_gradient(op, shapes)
 
 
-def _weight_gradient(op: PooledConvolutionBackward, n: _Shapes) -> Parts:
+def _weight_gradient(op: SparseConvolutionBackward, n: _Shapes) -> Parts:
     windows, filter_size = n.windows, n.vectors * LANES
     size, listed = n.outputs * filter_size + n.pitch, windows.group * n.pooled * n.pitch
 
@@ -146,7 +146,7 @@ def _weight_gradient(op: PooledConvolutionBackward, n: _Shapes) -> Parts:
     yield Kernel(combine)
 
 
-def _input_gradient(op: PooledConvolutionBackward, n: _Shapes) -> Parts:
+def _input_gradient(op: SparseConvolutionBackward, n: _Shapes) -> Parts:
     """The channels are sorted by the position that they chose, so each window is added to once."""
     windows, panels = n.windows, Panels(n.outputs, n.run, LANES)
     lists = n.pooled * n.taps
