@@ -57,6 +57,7 @@ class Blocked:
             a_depth=((depth, self._a_stride if self.a_is_transposed else 1),),
             columns=self.columns,
             b_stride=None if self._packs_b else self.columns,
+            streams_b=True,
         )
 
     @property

@@ -12,7 +12,7 @@ from math import prod
 from typing import TypeVar
 
 from trainnet.backends.native.host import processor
-from trainnet.backends.native.kernel import ceil_div, even_block, round_up
+from trainnet.backends.native.kernel import LINE, ceil_div, even_block, round_up
 from trainnet.backends.native.packing import Panels
 from trainnet.backends.native.vectors import (
     INT,
@@ -32,6 +32,7 @@ Number = TypeVar("Number", Index, Lanes, int)
 
 ROW_BLOCK = 96  # rows of A that stay in the second-level cache while B's panels go by
 _PANEL_FLOATS = 6 * 1024  # the part of a panel that stays in the first-level cache
+_FETCH_AHEAD = 8  # rows of a streamed B
 
 
 def merged(axes: Axes) -> Axes:
@@ -125,6 +126,7 @@ class Product:
     c_rows: Axes | None = None  # default: dense. When adding, they may overlap
     b_stride: int | None = None  # from one row of B to the next; default: B lies in `panels`
     whole_tiles: bool = False  # A and C have room to round the rows up to whole tiles
+    streams_b: bool = False  # from the second-level cache, so that a tile takes the whole depth
 
     @property
     def rows(self) -> int:
@@ -166,7 +168,7 @@ class Product:
         inner_depth, b_stride = extent(tuple(inner)), self.b_stride or panel
         depth_block = even_block(outer_extent, max(_PANEL_FLOATS // panel, 192) // inner_depth)
         outer = outer_extent if depth is None else depth // inner_depth
-        is_split = depth_block < outer_extent
+        is_split = depth_block < outer_extent and not self.streams_b
         zeros, spare_row = code.stack(panel), code.stack(panel)
         if not bias and adds is not True:
             zero(panel, zeros)
@@ -179,6 +181,14 @@ class Product:
             if isinstance(level, Index) and adds is not True:
                 is_later = level > 0 if adds is False else adds | (level > 0)
             first_base = bias + column if bias else zeros
+
+            def fetch(row: Cursor) -> None:
+                for at in range(0, width if self.streams_b else 0, LINE):
+                    row.prefetch(at)
+
+            def fetch_b(level: Index) -> None:
+                fetch(b_part + (level + _FETCH_AHEAD) * b_stride)
+
             for row in code.range(0, count, self.tile_rows):
                 a_offsets, c_offsets = zip(*map(offsets, self._rows_from(row)), strict=True)
                 targets = [c + column + offset for offset in c_offsets]
@@ -186,7 +196,9 @@ class Product:
                     pairs = zip(targets, self._rows_from(row), strict=True)
                     targets = [at.unless(i > count - 1, spare_row) for at, i in pairs]
                 starts = [a_part + offset for offset in a_offsets]
-                sums = multiply_tile(starts, self.a_depth, steps, b_part, b_stride, width)
+                for target in targets:
+                    fetch(target)
+                sums = multiply_tile(starts, self.a_depth, steps, b_part, b_stride, width, fetch_b)
                 for row_sums, target in zip(sums, targets, strict=True):
                     base: Cursor | None = target if is_later else first_base if bias else None
                     if isinstance(is_later, Index):
