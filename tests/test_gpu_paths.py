@@ -13,6 +13,8 @@ from support.cases import CASES, case, conv, linear, pool
 from support.trial import Trial
 from trainnet.backends.cuda import product, tiling
 from trainnet.backends.cuda.fusion import overwritten_early
+from trainnet.backends.cuda.kernel import Kernel, Target
+from trainnet.backends.cuda.stages import Bound, Stage
 
 BY_NAME = {item.name: item for item in CASES}
 EVERY_PRODUCT = case(
@@ -132,3 +134,14 @@ def test_large_products_fit_each_card_without_large_partial_sums(shape, kibibyte
     chosen = tiling.choose(sizes, target)
     assert 4 * chosen.shared_floats(sizes) <= target.shared_bytes
     assert chosen.splits == 1 or chosen.splits * shape[0] * shape[1] < 1 << 20
+
+
+@pytest.mark.parametrize(
+    ("blocks", "kibibytes", "percent"),
+    [(1, 0, 50), (10, 69, 70), (11, 39, 80), (20, 69, 100), (21, 1, -1)],
+)
+def test_a_small_launch_asks_for_the_shared_memory_that_its_blocks_need(blocks, kibibytes, percent):
+    card = Target(capability=86, multiprocessors=10, shared_bytes=99 * 1024)
+    empty = {"file": "", "function": "", "constants": {}, "reads": {}, "writes": {}}
+    kernel = Kernel(**empty, blocks=blocks, shared_floats=256 * kibibytes)
+    assert Stage(((Bound(kernel, {}),),)).shared_percent(card) == percent

@@ -110,13 +110,11 @@ class CudaBackend(Backend):
 
     def _launches(self, lists: list[list[Stage]]) -> list[list[Launch]]:
         sourced = [[(stage.source(), stage) for stage in stages] for stages in lists]
-        self._load({text: stage.shared_bytes for pairs in sourced for text, stage in pairs})
+        self._load(dict(chain(*sourced)))
         return [[(self._functions[text], stage) for text, stage in pairs] for pairs in sourced]
 
-    def _load(self, shared_bytes: dict[str, int]) -> None:
-        codes = {
-            text: self.gpu.cached(text) for text in shared_bytes if text not in self._functions
-        }
+    def _load(self, stages: dict[str, Stage]) -> None:
+        codes = {text: self.gpu.cached(text) for text in stages if text not in self._functions}
         missing = [text for text, code in codes.items() if code is None]
         self.report_compiling(0, len(missing))
         with ThreadPoolExecutor(default_threads()) as team:  # NVRTC releases the GIL
@@ -125,7 +123,7 @@ class CudaBackend(Backend):
                 self.report_compiling(done + 1, len(missing))
         for text, machine_code in codes.items():
             assert machine_code
-            self._functions[text] = self.gpu.load(machine_code, shared_bytes[text])
+            self._functions[text] = self.gpu.load(machine_code, stages[text])
 
 
 class CudaProgram(Program):

@@ -13,7 +13,7 @@ from trainnet.netcfg.errors import DeviceError, InputError, byte_size, counted
 MIN_CAPABILITY = 75
 _OUT_OF_MEMORY, _NO_DEVICE = 2, 100  # CUDA's status codes
 _FIRST_TO_OVERLAP, _OVERLAPS_IN_GRAPHS = 90, 12030  # a capability, and a driver's version
-_MAX_DYNAMIC_SHARED = 8  # a function attribute
+_MAX_DYNAMIC_SHARED, _SHARED_CARVEOUT = 8, 9  # a function's attributes
 
 Launch = tuple[Any, Stage]  # a loaded function, and what it runs on
 
@@ -122,12 +122,14 @@ class Gpu:
     def compile(self, source: str) -> bytes:
         return nvrtc.compile_source(source, self.target.capability)
 
-    def load(self, code: bytes, shared_bytes: int) -> Any:
+    def load(self, code: bytes, stage: Stage) -> Any:
         with self._in_use():
             module = self._cuda.Module()
             module.load(code)
             function = module.get_function(ENTRY)
-            self._cuda.driver.funcSetAttribute(function.ptr, _MAX_DYNAMIC_SHARED, shared_bytes)
+            set_attribute = self._cuda.driver.funcSetAttribute
+            set_attribute(function.ptr, _MAX_DYNAMIC_SHARED, stage.shared_bytes)
+            set_attribute(function.ptr, _SHARED_CARVEOUT, stage.shared_percent(self.target))
         return function
 
     def capture(self, launches: Sequence[Launch]) -> Callable[[], None]:

@@ -6,13 +6,14 @@ from enum import IntEnum
 from itertools import accumulate
 
 from trainnet.backends import hashing
-from trainnet.backends.cuda.kernel import THREADS, Constants, Kernel, Packs, ceil_div
+from trainnet.backends.cuda.kernel import THREADS, Constants, Kernel, Packs, Target, ceil_div
 from trainnet.backends.interface import Buffer
 from trainnet.backends.ops import Clock, Control
 
 ENTRY = "stage"
 _SECTOR_BYTES, _MOST_SECTORS = 32, 1024  # what a cache fetches together; of one tensor
 _SURE_FLOATS = 12_288  # of shared memory, on any card
+_RESERVED_BYTES = 1024  # of shared memory, that the driver adds to each block's
 _C_TYPES = {
     "uint8": "unsigned char",
     "int16": "short",
@@ -71,6 +72,16 @@ class Stage:
     @property
     def shared_bytes(self) -> int:
         return 4 * max(_prefetches(chain)[1] for chain in self.chains)
+
+    def shared_percent(self, target: Target) -> int:
+        """How much of a multiprocessor's fast memory to ask for as shared; the rest is its cache.
+        The driver's own choice, -1, makes room for more blocks than a small launch has."""
+        together = ceil_div(self.blocks, target.multiprocessors)
+        if together > self.residents:
+            return -1
+        needed = together * (self.shared_bytes + _RESERVED_BYTES)
+        percent = ceil_div(100 * needed, target.shared_bytes + _RESERVED_BYTES)
+        return min(max(percent, 50), 100)  # less than half slowed some networks on an H100
 
     def without(self, function: str) -> "Stage":
         """The same source, with no blocks for that function."""

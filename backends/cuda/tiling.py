@@ -95,7 +95,7 @@ def _with_any_memory(sizes: Sizes, target: Target) -> Iterator[Tiling]:
         rows, columns, down, across = shape
         total = ceil_div(sizes.depth, step)
         steps = ceil_div(total, splits)
-        stages = min(steps, 3 if (rows + columns) * step > 4096 else 4)
+        stages = steps if steps <= 4 else 3 if (rows + columns) * step > 4096 else 4
         return Tiling(
             rows, columns, down, across, step, steps, ceil_div(total, steps), stages, patch
         )

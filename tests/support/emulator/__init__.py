@@ -93,8 +93,8 @@ class EmulatedGpu:
     def compile(self, source):
         return _build(source + _CALLER)
 
-    def load(self, code, shared_bytes):
-        assert shared_bytes <= self.target.shared_bytes
+    def load(self, code, stage):
+        assert stage.shared_bytes <= self.target.shared_bytes
         return _load(code).entry
 
     def capture(self, launches):
