@@ -1,24 +1,32 @@
-# Five unpadded convolutions with batch norm, after An et al. 2020. Meant for a GPU.
+# Seven 3x3 convolutions with batch norm, on shifted and turned images. Meant for a GPU.
 name: mnist-best
 data: {source: mnist, split: {validation: 0}, augment: {shift: 4, rotate: 20}}
 layers:
-  - {type: convolution, num_output: 32, filter_shape: 5, bias: false}
+  - {type: convolution, num_output: 48, filter_shape: 3, padding: 1, bias: false}
   - batch_norm
   - relu
-  - {type: convolution, num_output: 64, filter_shape: 5, bias: false}
+  - {type: convolution, num_output: 48, filter_shape: 3, padding: 1, bias: false}
   - batch_norm
   - relu
-  - {type: convolution, num_output: 96, filter_shape: 5, bias: false}
+  - {type: pooling, filter_shape: 2}
+  - {type: convolution, num_output: 96, filter_shape: 3, padding: 1, bias: false}
   - batch_norm
   - relu
-  - {type: convolution, num_output: 128, filter_shape: 5, bias: false}
+  - {type: convolution, num_output: 96, filter_shape: 3, padding: 1, bias: false}
   - batch_norm
   - relu
-  - {type: convolution, num_output: 160, filter_shape: 5, bias: false}
+  - {type: convolution, num_output: 96, filter_shape: 3, padding: 1, bias: false}
   - batch_norm
   - relu
+  - {type: pooling, filter_shape: 2}
+  - {type: convolution, num_output: 192, filter_shape: 3, padding: 1, bias: false}
+  - batch_norm
+  - relu
+  - {type: convolution, num_output: 192, filter_shape: 3, padding: 1, bias: false}
+  - batch_norm
+  - relu
+  - {type: pooling, mode: average, global: true}
   - linear
-  - batch_norm
 loss: {type: cross_entropy, label_smoothing: 0.1}
 solver: {type: adamw, learning_rate: 0.003, weight_decay: 0.05, schedule: one_cycle}
-train: {epochs: 56, batch_size: 128}
+train: {epochs: 100, batch_size: 128}
