@@ -28,7 +28,8 @@ def moments_of(recording: Recording) -> Array | None:
     if not timeline or timeline.series is None:
         return None
     if timeline.times is not None:
-        return np.unique(timeline.times.instants, return_inverse=True)[1]
+        instants = timeline.times.instants  # `return_inverse` would sort indexes, which is slower
+        return np.searchsorted(np.unique(instants), instants)
     sizes = np.bincount(timeline.series)
     moments: Array = np.arange(recording.rows) - np.cumsum(sizes)[timeline.series] + sizes.max()
     return moments

@@ -214,14 +214,17 @@ class Times:
     def cyclic(self, name: str) -> Array:
         """[rows, 2]: the sine and cosine of the place in that cycle."""
         wall = self.wall
-        places = {
-            "minute": lambda: wall % HOUR / (60 * SECOND),
-            "hour": lambda: wall % DAY / HOUR,
-            "weekday": lambda: _weekdays(wall),
-            "month": lambda: _months(wall) % 12,
-        }
-        angle = 2 * np.pi * places[name]() / CYCLES[name]  # type: ignore[no-untyped-call]
-        return np.stack([np.sin(angle), np.cos(angle)], axis=1).round(7)
+
+        def on_circle(places: Array) -> Array:
+            angle = 2 * np.pi * places / CYCLES[name]
+            return np.stack([np.sin(angle), np.cos(angle)], axis=1).round(7)
+
+        if name == "minute":
+            return on_circle(wall % HOUR / (60 * SECOND))
+        if name == "hour":
+            return on_circle(wall % DAY / HOUR)
+        places = _weekdays(wall) if name == "weekday" else _months(wall) % 12
+        return on_circle(np.arange(CYCLES[name])).take(places, axis=0)
 
     def written(self) -> list[str]:
         """ISO 8601, no finer than the times need."""
