@@ -28,8 +28,7 @@ def moments_of(recording: Recording) -> Array | None:
     if not timeline or timeline.series is None:
         return None
     if timeline.times is not None:
-        instants = timeline.times.instants  # `return_inverse` would sort indexes, which is slower
-        return np.searchsorted(np.unique(instants), instants)
+        return np.unique(timeline.times.instants, return_inverse=True)[1]
     sizes = np.bincount(timeline.series)
     moments: Array = np.arange(recording.rows) - np.cumsum(sizes)[timeline.series] + sizes.max()
     return moments
