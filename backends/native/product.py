@@ -33,6 +33,7 @@ Number = TypeVar("Number", Index, Lanes, int)
 ROW_BLOCK = 96  # rows of A that stay in the second-level cache while B's panels go by
 _PANEL_FLOATS = 6 * 1024  # the part of a panel that stays in the first-level cache
 _FETCH_AHEAD = 8  # rows of a streamed B
+_CHAINS = 8  # independent sums that hide a multiply's latency
 
 
 def merged(axes: Axes) -> Axes:
@@ -126,6 +127,7 @@ class Product:
     c_rows: Axes | None = None  # default: dense. When adding, they may overlap
     b_stride: int | None = None  # from one row of B to the next; default: B lies in `panels`
     whole_tiles: bool = False  # A and C have room to round the rows up to whole tiles
+    has_few_rows: bool = False  # so that shorter tiles for the last of them are worth their code
     streams_b: bool = False  # from the second-level cache, so that a tile takes the whole depth
 
     @property
@@ -189,11 +191,11 @@ class Product:
             def fetch_b(level: Index) -> None:
                 fetch(b_part + (level + _FETCH_AHEAD) * b_stride)
 
-            for row in code.range(0, count, self.tile_rows):
-                a_offsets, c_offsets = zip(*map(offsets, self._rows_from(row)), strict=True)
+            for tile in self._tiles_down(count):
+                a_offsets, c_offsets = zip(*map(offsets, tile), strict=True)
                 targets = [c + column + offset for offset in c_offsets]
                 if not self.whole_tiles:
-                    pairs = zip(targets, self._rows_from(row), strict=True)
+                    pairs = zip(targets, tile, strict=True)
                     targets = [at.unless(i > count - 1, spare_row) for at, i in pairs]
                 starts = [a_part + offset for offset in a_offsets]
                 for target in targets:
@@ -212,8 +214,16 @@ class Product:
                 for number, width in self.panels.each(code, panels):
                     tiles(number, width, level, steps)
 
-    def _rows_from(self, row: Index) -> list[Index]:
-        return [row + i for i in range(self.tile_rows)]
+    def _tiles_down(self, count: Index) -> Iterator[list[Index]]:
+        """The rows of each tile. Short tiles take the rest if they cover less than a tall one."""
+        tall, short = self.tile_rows, ceil_div(_CHAINS * LANES, self.panels.width)
+        most_in_short = (tall - 1) // short * short if self.has_few_rows else 0
+        for row in count.code.range(0, count - most_in_short, tall):
+            yield [row + i for i in range(tall)]
+        if most_in_short:
+            start = (count + (tall - 1 - most_in_short)) // tall * tall
+            for row in count.code.range(start, count, short):
+                yield [row + i for i in range(short)]
 
     def _offsets(self, first: Index, count: Index, block: int) -> Callable[[Index], list[Index]]:
         """For a block of rows, where each lies in A and in C. Windows go through a table."""

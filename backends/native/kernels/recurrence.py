@@ -104,6 +104,7 @@ def forward(op: Recurrence) -> Parts:
         columns=n.wide,
         c_rows=((n.group, n.wide_pitch),),
         whole_tiles=True,
+        has_few_rows=True,
     )
 
     def kernel(
@@ -169,6 +170,7 @@ def backward(op: RecurrenceBackward) -> Parts:
         a_depth=((n.wide, 1),),
         columns=n.pitch,
         whole_tiles=True,
+        has_few_rows=True,
     )
     panels = replace(product.panels, columns=n.width)
     size = n.group * (3 * n.pitch + sums_pitch) + n.pitch
