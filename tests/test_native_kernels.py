@@ -84,10 +84,12 @@ def bits(trial):
     return {key: values.tobytes() for key, values in trial.state().items()}
 
 
-@pytest.mark.parametrize("name", ["linear-blocked", "conv-winograd", "conv-pooled"])
+@pytest.mark.parametrize(
+    "name", ["linear-blocked", "linear-long-batch", "conv-winograd", "conv-pooled"]
+)
 def test_the_bits_do_not_depend_on_who_runs_a_piece_or_how_many_there_are(name, monkeypatch):
     expected = bits(on_three_workers(name))
-    monkeypatch.setattr(native, "_pieces", lambda op, entry, _: 4 if entry.shares else 1)
+    monkeypatch.setattr(native, "_pieces", lambda op, e, _: 4 if e.shares or e.slices else 1)
     assert bits(on_three_workers(name)) == expected
     monkeypatch.setattr(threading.Thread, "start", lambda _: None)  # the others never come
     trial = on_three_workers(name)

@@ -18,7 +18,7 @@ from trainnet.netcfg.geometry import Precision
 
 _OVERREAD = 128  # bytes past a buffer's end that a kernel may load, and then ignores
 _CYCLES_PER_WORKER = 64_000  # that each adds to a step, in waiting and in traffic between caches
-_CYCLES_PER_PIECE = 100_000
+_CYCLES_PER_PIECE = 50_000
 
 
 class NativeBackend(Backend):
@@ -131,7 +131,7 @@ def _cycles(op: Op) -> int:
 
 def _pieces(op: Op, entry: Entry, threads: int) -> int:
     """For each thread. With several, one on a faster core can take over some of another's."""
-    worthwhile = min(entry.shares, _cycles(op) // _CYCLES_PER_PIECE)
+    worthwhile = min(entry.shares or entry.slices * threads, _cycles(op) // _CYCLES_PER_PIECE)
     return max(min(worthwhile // threads, MOST_PIECES), 1)
 
 

@@ -79,6 +79,10 @@ class Blocked:
     def shares(self) -> int:
         return max(self.rows // _SHARE_ROWS, 1) * max(self.columns // _SHARE_COLUMNS, 1)
 
+    @property
+    def slices(self) -> int:
+        return self._product.panels.count
+
     def _cell(self, code: Code) -> tuple[Span, Span]:
         """This worker's rows and columns, in the grid whose largest cell costs least. Workers that
         divide the rows each pack the same B; those that divide the columns each read the same A."""
@@ -110,15 +114,18 @@ class Blocked:
         finish: Callable[[Cursor, Index, Index], None] | None = None,
         keeps_c: bool = True,
     ) -> None:
-        """A share of C; or with `depths`, all of C over that share of the depth.
+        """A share of C; or with `depths`, a slice of C over that share of the depth.
 
         `b_sums` gets B's column totals. `finish(values, offset, count)` is called on each stretch
         of C when it is complete, and still in the cache. Without `keeps_c`, `c` is a `passing_c`.
         """
         code, product, panels = a.code, self._product, self._product.panels
         origin = code.index(0)
-        whole = (origin, code.index(self.rows)), (origin, code.index(self.columns))
-        rows, columns = whole if depths else self._cell(code)
+        if depths:
+            rows = origin, code.index(self.rows)
+            columns = code.share(self.columns, panels.width, *code.slice)
+        else:
+            rows, columns = self._cell(code)
         start, stop = depths or (origin, code.index(self.depth))
         is_split = bool(depths) or product.depth < self.depth
         for left, width in code.blocks(*columns, self._column_block):

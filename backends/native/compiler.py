@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from types import FunctionType
 from typing import Any
 
@@ -18,7 +18,7 @@ from trainnet.backends.native.host import processor
 from trainnet.backends.native.kernel import Each, Kernel, ScalarKernel, Scratch, whole_lines
 from trainnet.backends.native.kernels import build
 from trainnet.backends.native.loader import Compiled, Entry
-from trainnet.backends.native.vectors import FLOAT, INT, LONG, Code, Cursor, Index
+from trainnet.backends.native.vectors import FLOAT, INT, LONG, Code, Cursor
 from trainnet.backends.ops import Op
 
 _ELEMENTS = {"float32": FLOAT, "int32": INT, "int64": LONG}
@@ -51,10 +51,11 @@ def compile_op(op: Op, key: str) -> Compiled:
         assert not kernel.shares or all(memory.each != "worker" for memory in pointees)
         # Code from many processes meets in one engine, so each symbol carries its cache key.
         symbol = f"{kernel.function.__name__}_{key}_{number}"
-        translate = _through_numba if is_scalar else _emitted
+        translate = _through_numba if is_scalar else partial(_emitted, slices=kernel.slices)
         with global_compiler_lock:
             symbol, machine_code = translate(kernel.function, symbol, pointees)
-        entries.append(Entry(symbol, names, machine_code, kernel.shares, kernel.meets))
+        traits = kernel.shares, kernel.slices, kernel.meets
+        entries.append(Entry(symbol, names, machine_code, *traits))
     return Compiled(entries, [(part.name, whole_lines(part.size), part.each) for part in scratch])
 
 
@@ -76,7 +77,7 @@ def _machine() -> Any:
 
 
 def _emitted(
-    function: Callable[..., None], symbol: str, pointees: list[_Memory]
+    function: Callable[..., None], symbol: str, pointees: list[_Memory], slices: int = 0
 ) -> tuple[str, bytes]:
     """A function with Numba's calling convention, so that the runner sees no difference."""
     module, elements = ir.Module(symbol), [_ELEMENTS[memory.dtype] for memory in pointees]
@@ -89,8 +90,12 @@ def _emitted(
     builder.branch(body)
     builder.position_at_end(body)
     code = Code(builder, *emitted.args[2:4])
-    thread = Index(code, builder.load(builder.inttoptr(emitted.args[0], LONG.as_pointer())))
-    places = {"op": code.index(0), "thread": thread, "worker": code.worker}
+    brought = Cursor(code, builder.inttoptr(emitted.args[0], LONG.as_pointer()), LONG)
+    if slices:
+        piece, each = code.worker, brought.number(1)
+        code.worker, code.workers = piece // each, code.workers // each
+        code.slice = piece % each, each
+    places = {"op": code.index(0), "thread": brought.number(0), "worker": code.worker}
     cursors = [
         Cursor(code, pointer, element, is_null=memory.is_null) + places[memory.each] * memory.stride
         for pointer, element, memory in zip(emitted.args[4:], elements, pointees, strict=True)

@@ -35,11 +35,13 @@ class Kernel:
 
     It has a worker for each thread, or several if it has enough `shares`. A kernel that uses its
     workers' scratch must give no `shares`, since there is only as much as there are threads.
+    It can give `slices` instead: each worker then runs up to that many times, on a `code.slice`.
     """
 
     function: Callable[..., None]
     bind: dict[str, str] = field(default_factory=dict)  # parameter -> field, where they differ
     shares: int = 0  # the most that it can be cut into at little cost
+    slices: int = 0  # the most that one worker's job can be cut into
     meets: bool = False  # its workers wait for each other, so each needs a thread of its own
 
 

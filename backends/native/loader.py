@@ -24,7 +24,8 @@ class Entry:
     symbol: str
     pointers: list[str]  # names of fields and scratch
     machine_code: bytes
-    shares: int = 0  # these two are the kernel's
+    shares: int = 0  # these three are the kernel's
+    slices: int = 0
     meets: bool = False
 
 
@@ -35,7 +36,7 @@ class Compiled:
 
     def to_bytes(self) -> bytes:
         entries = [
-            (e.symbol, e.pointers, b64encode(e.machine_code).decode(), e.shares, e.meets)
+            (e.symbol, e.pointers, b64encode(e.machine_code).decode(), e.shares, e.slices, e.meets)
             for e in self.entries
         ]
         return json.dumps([entries, self.scratch]).encode()

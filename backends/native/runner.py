@@ -33,14 +33,16 @@ _FLUSH_DENORMALS = 0x8040  # in x86's MXCSR; a denormal costs a hundred cycles t
 _BYTES = ir.IntType(8).as_pointer()
 
 
-def _call(row: Cursor, piece: Index, pieces: Index) -> None:
+def _call(row: Cursor, piece: Index, each: Index) -> None:
     """Numba's convention: a result slot and an exception slot, then the arguments. Every kernel
     is given all the cells of its row; C's conventions let it ignore those that it lacks.
-    The result slot brings it the thread's number."""
+    The result slot brings it the thread's number, and the pieces of `each` thread."""
     code, builder = row.code, row.code.builder
     pointers = [row.number(cell).ir for cell in range(POINTERS, ROW_CELLS)]
     slot = code.slot(LONG, 2)
-    builder.store(code.worker.ir, slot)
+    for cell, value in enumerate((code.worker, each)):
+        Cursor(code, slot, LONG).set_number(cell, value)
+    pieces = code.workers * each
     arguments = [*[builder.ptrtoint(slot, LONG)] * 2, piece.ir, pieces.ir, *pointers]
     signature = ir.FunctionType(INT, [LONG] * len(arguments))
     builder.call(builder.inttoptr(row.number(ADDRESS).ir, signature.as_pointer()), arguments)
@@ -55,7 +57,7 @@ def _run_unclaimed(team: Cursor, row: Cursor, turn: Index, owner: Index) -> None
         with code.when(piece < each):
             swap = code.builder.cmpxchg(claims.pointer, seen.ir, (first + piece + 1).ir, "acquire")
             with code.when(Index(code, code.builder.extract_value(swap, 1))):
-                _call(row, owner * each + piece, code.workers * each)
+                _call(row, owner * each + piece, each)
                 with code.when(change(team + FINISHED, "add", 1).equals(code.workers * each - 1)):
                     change(team + FINISHED, "xchg", 0)
                     change(team + TURN, "xchg", turn + 1)

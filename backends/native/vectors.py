@@ -24,6 +24,7 @@ class Code:
 
     def __init__(self, builder: Any, worker: Any, workers: Any) -> None:
         self.builder, self.worker, self.workers = builder, Index(self, worker), Index(self, workers)
+        self.slice = self.index(0), self.index(1)  # of this worker's job: which, and of how many
 
     def share(
         self, total: int, unit: int = 1, part: "Index | None" = None, parts: "Index | None" = None

@@ -175,7 +175,7 @@ def _weight_gradient(op: LinearBackward) -> Parts:
         yield product.passing_c("dweight")
     if op.dweight and rows >= 4 * max(inputs, 16):
         yield partial
-        yield Kernel(by_rows)
+        yield Kernel(by_rows, slices=product.slices)
         yield combining(inputs, outputs, bool(op.dbias))
     else:
         yield Kernel(by_weights, shares=product.shares)
