@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from support.backends import TOO_MANY, poison
-from support.cases import CASES
+from support.backends import TOO_MANY, guarded, poison
+from support.cases import CASES, case, linear, rnn
 from support.reference import Reference, mean_loss
 from support.trial import Trial
 from trainnet.backends.cuda import kernels as cuda_kernels
+from trainnet.backends.native import backend as native
 from trainnet.backends.native import kernels as native_kernels
 from trainnet.backends.ops import Op
 from trainnet.netcfg.layers import LAYERS
@@ -89,6 +90,24 @@ def test_outputs_and_gradients_for_any_number_of_workers(case, backend):
     if backend.kind == "emulated":  # each count is a slow build, so the cases share them out
         counts = (counts[CASES.index(case) % len(counts)],)
     check_case(case, backend, counts)
+
+
+def test_native_recurrence_with_any_rows_left_after_its_tall_tiles():
+    item = case("rows-left", [3, 2], rnn("lstm", 64), sequence=True, batch=23)
+    check_case(item, guarded("native"), range(1, 6))
+
+
+def test_native_weight_gradient_in_slices(monkeypatch):
+    """Enough inputs to be copied, rows for two blocks, and columns for a narrower last panel."""
+    seen = set()
+
+    def pieces(op, entry, threads):
+        seen.add(entry.slices)
+        return min(entry.slices, 8) or 1
+
+    monkeypatch.setattr(native, "_pieces", pieces)
+    check_case(case("sliced", [99], linear(139), batch=523), guarded("native"), (2, 5))
+    assert max(seen) > 2
 
 
 def test_the_table_covers_every_layer_loss_and_op():
