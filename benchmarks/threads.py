@@ -21,7 +21,7 @@ from steps import WORKLOADS, names_in, path_of
 from trainnet.backends.native.backend import NativeBackend
 from trainnet.backends.native.host import default_threads
 from trainnet.training.job import read_job
-from trainnet.training.timing import StepTimer
+from trainnet.training.timing import StepTimer, microseconds
 
 
 def compile_kernels(workload):
@@ -40,15 +40,6 @@ def seconds_a_step_apart(runs, steps):
         return 1 / sum(pool.map(lambda run: 1 / seconds_a_step(run, steps), runs))
 
 
-def steps_in(seconds, timer):
-    """From a run of about that length: in a short one, its start would pass for the steps' time."""
-    steps = 1
-    timer(steps)
-    while (each := timer(steps)) * steps < seconds / 2:
-        steps *= 2
-    return max(int(seconds / each), 1)
-
-
 def measure(workload, options):
     job, timers, used = read_job(path_of(workload), []), {}, {}
     count = max(options.threads) if options.apart else 0
@@ -61,7 +52,10 @@ def measure(workload, options):
         timers["bare multiplies", threads] = partial(seconds_a_step, bare)
         if apart:
             timers["apart", threads] = partial(seconds_a_step_apart, apart[:threads])
-    steps = {key: steps_in(options.seconds, timer) for key, timer in timers.items()}
+    steps = {}
+    for key, timer in timers.items():
+        timer(1)
+        steps[key] = max(int(options.seconds * 1e6 / microseconds(timer, options.seconds)), 1)
     rounds = [
         {key: timer(steps[key]) for key, timer in timers.items()} for _ in range(options.rounds)
     ]
