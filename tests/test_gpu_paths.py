@@ -1,7 +1,9 @@
 """The paths that only the cuda backend has: tensor cores, each tile shape, a small card's limits,
-and batches gathered a step ahead."""
+a full card, and batches gathered a step ahead."""
 
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,11 +12,15 @@ from test_layers import check_case
 
 from support import backends
 from support.cases import CASES, case, conv, linear, pool
+from support.files import write_job
 from support.trial import Trial
-from trainnet.backends.cuda import product, tiling
+from trainnet.backends.cuda import nvrtc, product, tiling
+from trainnet.backends.cuda.driver import Gpu
 from trainnet.backends.cuda.fusion import overwritten_early
 from trainnet.backends.cuda.kernel import Kernel, Target
 from trainnet.backends.cuda.stages import Bound, Stage
+from trainnet.backends.native import host
+from trainnet.netcfg.errors import DeviceError
 
 BY_NAME = {item.name: item for item in CASES}
 EVERY_PRODUCT = case(
@@ -145,3 +151,36 @@ def test_a_small_launch_asks_for_the_shared_memory_that_its_blocks_need(blocks, 
     empty = {"file": "", "function": "", "constants": {}, "reads": {}, "writes": {}}
     kernel = Kernel(**empty, blocks=blocks, shared_floats=256 * kibibytes)
     assert Stage(((Bound(kernel, {}),),)).shared_percent(card) == percent
+
+
+def test_a_network_larger_than_the_cuda_card_says_what_to_lower(cli, monkeypatch):
+    card = backends.guarded("cuda").describe()
+    monkeypatch.setattr(host, "total_memory", lambda: 1 << 50)
+    wide = "{type: convolution, num_output: 512, filter_shape: 1}, tanh, "  # 4 GiB for a batch
+    layers = f"[{wide * 120}{{type: pooling, filter_shape: 128}}, linear]"
+    write_job(np.zeros((200, 1, 128, 128), np.float32), np.arange(200) % 2, layers=layers)
+    said = cli("train", "net.yaml", "--backend", "cuda", "--batch-size", 128, status=2).err
+    assert re.search(rf"needs 4\d\d\.\d GiB of memory, .* that is free on {re.escape(card)}", said)
+    assert "lower `train.batch_size`" in said
+    assert not Path("runs").exists()
+
+
+def test_memory_that_the_cuda_driver_refuses_is_named_and_the_card_goes_on():
+    cuda = backends.guarded("cuda")
+    with pytest.raises(DeviceError, match=r"asked for 4\.0 TiB: .* more than the \d") as refusal:
+        cuda.gpu.allocate(1 << 42)
+    assert "lower `train.batch_size`" in refusal.value.diagnostics[0].help
+    state_close_to(exact_run(EVERY_PRODUCT), Trial(EVERY_PRODUCT, "float32"), cuda, 1e-3)
+
+
+def test_a_card_too_full_to_start_cuda_on_says_so(monkeypatch):
+    backends.guarded("cuda")
+    runtime = nvrtc.import_cupy().cuda.runtime
+
+    def refuse():
+        raise runtime.CUDARuntimeError(2)
+
+    monkeypatch.setattr(runtime, "memGetInfo", refuse)
+    with pytest.raises(DeviceError, match=r"out of memory: CUDA needs about 0\.5 GiB") as refusal:
+        Gpu(0)
+    assert "batch_size" not in refusal.value.diagnostics[0].help

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import chain, cycle, islice
 from typing import Any
 
-from trainnet.backends.cuda.driver import Gpu, Launch
+from trainnet.backends.cuda.driver import MAKE_ROOM, Gpu, Launch
 from trainnet.backends.cuda.fusion import Merged, fuse, overwritten_early
 from trainnet.backends.cuda.kernel import Kernel, Target
 from trainnet.backends.cuda.kernels import BUILDERS
@@ -36,6 +36,9 @@ class CudaBackend(Backend):
 
     def free_memory(self) -> int:
         return self.gpu.free_memory()
+
+    def require_memory(self, needed: int, what: str, help: str) -> None:
+        super().require_memory(needed, what, f"{help}; or {MAKE_ROOM}")
 
     def allocate(self, size: int, dtype: str = "float32") -> Buffer:
         address, memory = self.gpu.allocate(size * ITEM_BYTES[dtype])

@@ -11,6 +11,7 @@ from trainnet.backends.cuda.stages import ENTRY, Stage
 from trainnet.netcfg.errors import DeviceError, InputError, byte_size, counted
 
 MIN_CAPABILITY = 75
+MAKE_ROOM = "stop what else `nvidia-smi` shows on the GPU"
 _OUT_OF_MEMORY, _NO_DEVICE = 2, 100  # CUDA's status codes
 _FIRST_TO_OVERLAP, _OVERLAPS_IN_GRAPHS = 90, 12030  # a capability, and a driver's version
 _MAX_DYNAMIC_SHARED, _SHARED_CARVEOUT = 8, 9  # a function's attributes
@@ -63,7 +64,10 @@ class Gpu:
             )
         self.index, self._cuda = index, nvrtc.import_cupy().cuda
         self._device = self._cuda.Device(index)
+        self._memory_at_start: tuple[int, int] | None = None  # free, and in all
         with self._in_use():
+            # First, as it starts CUDA: a stream that fails to do so prints a traceback when freed.
+            self._memory_at_start = self._cuda.runtime.memGetInfo()
             facts = self._cuda.runtime.getDeviceProperties(index)
             self._stream = self._cuda.Stream(non_blocking=True)
         self._driver = self._cuda.runtime.driverGetVersion()
@@ -82,15 +86,29 @@ class Gpu:
         nvrtc.version()
 
     @contextmanager
-    def _in_use(self) -> Iterator[None]:
+    def _in_use(self, wanted: str = "room to run the kernels") -> Iterator[None]:
         try:
             with self._device:
                 yield
         except (self._cuda.runtime.CUDARuntimeError, self._cuda.driver.CUDADriverError) as error:
-            advice = "check `nvidia-smi`"
             if error.status == _OUT_OF_MEMORY:
-                advice = "lower `train.batch_size`, or stop what else is using the GPU"
-            raise DeviceError(f"GPU {self.index} failed: {error}", help=advice) from error
+                raise self._out_of_memory(wanted) from error
+            message = f"GPU {self.index} failed: {error}"
+            raise DeviceError(message, help="check `nvidia-smi`") from error
+
+    def _out_of_memory(self, wanted: str) -> DeviceError:
+        if self._memory_at_start is None:
+            return DeviceError(
+                # Measured on an H100. CUDA cannot tell its own need without starting.
+                f"GPU {self.index} is out of memory: CUDA needs about 0.5 GiB just to start",
+                help=f"use `--backend native` or another `--device`, or {MAKE_ROOM}",
+            )
+        free, total = map(byte_size, self._memory_at_start)
+        return DeviceError(
+            f"GPU {self.index} ran out of memory when asked for {wanted}: the job needs more than "
+            f"the {free} that was free at its start, of {total}",
+            help=f"lower `train.batch_size`, or {MAKE_ROOM}",
+        )
 
     def free_memory(self) -> int:
         with self._in_use():
@@ -98,13 +116,8 @@ class Gpu:
 
     def allocate(self, nbytes: int) -> tuple[int, object]:
         """The address, and the object that frees it when dropped."""
-        try:
-            with self._in_use():
-                memory = self._cuda.Memory(max(nbytes, 1))
-        except DeviceError as error:
-            first = error.diagnostics[0]
-            message = f"{first.message}, when asked for {byte_size(nbytes)}"
-            raise DeviceError(message, help=first.help) from error
+        with self._in_use(byte_size(nbytes)):
+            memory = self._cuda.Memory(max(nbytes, 1))
         return memory.ptr, memory
 
     def copy(self, target: int, source: int, nbytes: int, *, to_host: bool) -> None:
