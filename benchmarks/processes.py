@@ -121,8 +121,8 @@ def real(options):
             ours, inner = seconds_on_a_terminal(path_of(workload).resolve(), backend, settings)
             figures.append((ours * 1e6, ours * 1e6 / microseconds(timer.train, 2), ours / inner))
         micros, ratio, own = map(median, zip(*figures, strict=True))
-        line = f"real {workload:14}{micros:10,.1f} us, {ratio:.2f} of the benchmark's"
-        print(f"{line}, {own:.2f} of its own train_seconds", flush=True)
+        line = f"real {workload:14}{micros:10,.1f} us, {ratio:.3f} of the benchmark's"
+        print(f"{line}, {own:.3f} of its own train_seconds", flush=True)
 
 
 def train_when_told(pipe, workload):
