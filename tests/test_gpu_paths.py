@@ -165,7 +165,7 @@ def test_a_network_larger_than_the_cuda_card_says_what_to_lower(cli, monkeypatch
     assert not Path("runs").exists()
 
 
-def test_memory_that_the_cuda_driver_refuses_is_named_and_the_card_goes_on():
+def test_memory_that_cuda_cannot_allocate_is_named_and_the_card_goes_on():
     cuda = backends.guarded("cuda")
     with pytest.raises(DeviceError, match=r"asked for 4\.0 TiB: .* more than the \d") as refusal:
         cuda.gpu.allocate(1 << 42)
