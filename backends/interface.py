@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trainnet.backends.ops import ITEM_BYTES, Op
-from trainnet.netcfg.errors import DeviceError, InputError, byte_size
+from trainnet.backends.shortage import DeviceFullError
+from trainnet.netcfg.errors import DeviceError, byte_size
 from trainnet.netcfg.geometry import Precision
 
 Array = NDArray[Any]
@@ -52,6 +53,7 @@ class Backend(ABC):
     name: str
     # The most that it pays to score at once: samples, and values in all their layers' outputs.
     scoring_limits = 256, 1 << 21
+    make_room = "close other programs"  # advice, when memory is short
     on_compile: CompileListener | None = None
 
     @abstractmethod
@@ -120,13 +122,14 @@ class Backend(ABC):
         if self.on_compile and total:
             self.on_compile(done, total)
 
-    def require_memory(self, needed: int, what: str, help: str) -> None:
+    def require_memory(self, needed: int, what: str, shrink: str) -> None:
         free = self.free_memory()
         if needed > free:
-            raise InputError(
+            raise DeviceFullError(
                 f"{what} needs {byte_size(needed)} of memory, and the limit is the "
                 f"{byte_size(free)} that is free on {self.describe()}",
-                help=help,
+                shrink,
+                self.make_room,
             )
 
     def _require_own(self, buffer: Buffer, what: str) -> None:

@@ -63,6 +63,7 @@ def resume(run: Path, data: Path | None, given: Options) -> None:
 
 
 def _resume(run: Path, data: Path | None, given: Options, leader: "Leader | None") -> None:
+    from trainnet.backends.shortage import batch_advice
     from trainnet.cli.progress import Progress
     from trainnet.training import run_folder
     from trainnet.training.loop import Trainer
@@ -74,7 +75,8 @@ def _resume(run: Path, data: Path | None, given: Options, leader: "Leader | None
     with run_folder.held(folder):
         job, checkpoint = reopen(folder, given.overrides(), data, Progress())
         with _training(job, given) as (backend, progress):
-            trainer = Trainer(job, backend, progress, checkpoint=checkpoint, leader=leader)
+            with batch_advice(None):
+                trainer = Trainer(job, backend, progress, checkpoint=checkpoint, leader=leader)
             result = trainer.run_in(folder, given.tensorboard)
     _sum_up(job, result, given)
 

@@ -20,7 +20,7 @@ from trainnet.backends.cuda.fusion import overwritten_early
 from trainnet.backends.cuda.kernel import Kernel, Target
 from trainnet.backends.cuda.stages import Bound, Stage
 from trainnet.backends.native import host
-from trainnet.netcfg.errors import DeviceError
+from trainnet.netcfg.errors import DeviceError, InputError
 
 BY_NAME = {item.name: item for item in CASES}
 EVERY_PRODUCT = case(
@@ -167,7 +167,7 @@ def test_a_network_larger_than_the_cuda_card_says_what_to_lower(cli, monkeypatch
 
 def test_memory_that_cuda_cannot_allocate_is_named_and_the_card_goes_on():
     cuda = backends.guarded("cuda")
-    with pytest.raises(DeviceError, match=r"asked for 4\.0 TiB: .* more than the \d") as refusal:
+    with pytest.raises(InputError, match=r"asked for 4\.0 TiB: .* that was \d") as refusal:
         cuda.gpu.allocate(1 << 42)
     assert "lower `train.batch_size`" in refusal.value.diagnostics[0].help
     state_close_to(exact_run(EVERY_PRODUCT), Trial(EVERY_PRODUCT, "float32"), cuda, 1e-3)

@@ -244,6 +244,22 @@ def test_a_plan_larger_than_the_device_is_refused(cli, monkeypatch):
     assert not Path("runs").exists()
 
 
+@pytest.mark.parametrize(
+    ("command", "advice"),
+    [
+        ("test run", "lower `--batch-size`; or close"),
+        ("predict run data.npz", "close other programs"),
+        ("report run", "close other programs"),
+        ("resume run --epochs 9", "close other programs"),
+    ],
+)
+def test_advice_on_a_full_device_suits_the_command(command, advice, cli, monkeypatch):
+    write_job()
+    train(cli)
+    monkeypatch.setattr(NativeBackend, "free_memory", lambda _: 64)
+    assert f"help: {advice}" in cli(*command.split(), status=2).err
+
+
 def test_a_last_update_that_explodes_is_noticed(cli):
     write_job(*amounts())
     options = "--set", "solver=sgd", "--set", "train.max_steps=1", "--out", "run"

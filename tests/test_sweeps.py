@@ -16,6 +16,7 @@ import yaml
 
 from support.files import write_job
 from trainnet.backends.cache import KernelCache
+from trainnet.backends.native.backend import NativeBackend
 from trainnet.netcfg.draft import read_draft
 from trainnet.netcfg.schema import json_schema
 from trainnet.training import job as jobs
@@ -81,6 +82,14 @@ def test_a_sweep_without_a_complete_trial_fails(cli):
     config = swept("solver.learning_rate: [1e30]")
     assert "none of 2 trials" in cli("sweep", config, "--trials", 2, "--out", "s", status=1).err
     assert "diverged at step" in table()[0]["note"]
+
+
+def test_a_sweep_that_met_a_full_device_goes_on_once_there_is_room(cli, monkeypatch):
+    command = "sweep", swept("solver.learning_rate: [0.03]"), "--out", "s", "--json", "--trials"
+    with monkeypatch.context() as patch:
+        patch.setattr(NativeBackend, "free_memory", lambda _: 64)
+        assert "raise `--trials`" in cli(*command, 2, status=2).err
+    assert cli(*command, 3).json["states"] == {"complete": 1, "invalid": 2}
 
 
 def test_choices_may_be_lists_and_change_the_data(cli):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from trainnet.backends.interface import Backend
+from trainnet.backends.shortage import DeviceFullError
 from trainnet.netcfg.errors import DeviceError, InputError
 from trainnet.training.ranks.launcher import Place
 
@@ -58,7 +59,7 @@ def survey() -> list[DeviceReport]:
         try:
             backend = open_backend(name, device)
             return DeviceReport(name, device, True, backend.describe(), backend.free_memory())
-        except DeviceError as error:
+        except (DeviceError, DeviceFullError) as error:
             why = error.diagnostics[0]
             return DeviceReport(name, device, False, why.message, help=why.help)
 

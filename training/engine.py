@@ -113,11 +113,8 @@ class Engine:
         ):
             if tensor and values is not None:
                 if id(values) not in self._shared:
-                    self.backend.require_memory(
-                        self.backend.bytes_to_share(values),
-                        "the data",
-                        "use fewer samples, or `--backend native`, which reads them in place",
-                    )
+                    needed = self.backend.bytes_to_share(values)
+                    self.backend.require_memory(needed, "the data", "use fewer samples")
                     self._shared[id(values)] = values, self.backend.share(values)
                 bound[tensor.name] = self._shared[id(values)][1]
         return bound

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from trainnet.backends.cache import home
 from trainnet.backends.native import host
+from trainnet.backends.shortage import LOWER_BATCH
 from trainnet.data import builtin, fetching
 from trainnet.data.columns import Columns
 from trainnet.data.dataset import Dataset, open_dataset
@@ -18,7 +19,7 @@ from trainnet.netcfg.overrides import Override
 from trainnet.network.plan import Plan, SourceLayout, training_plan
 from trainnet.training.batches import Course
 
-LOWER_MEMORY = "lower `train.batch_size`, or make the network smaller"
+LOWER_MEMORY = f"{LOWER_BATCH}, or make the network smaller"
 
 
 @dataclass(frozen=True)

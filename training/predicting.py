@@ -7,6 +7,7 @@ from math import prod
 import numpy as np
 
 from trainnet.backends.interface import Array, Backend
+from trainnet.backends.shortage import batch_advice
 from trainnet.data.dataset import describe
 from trainnet.data.recording import Recording
 from trainnet.data.samples import output_lengths
@@ -122,7 +123,8 @@ def run_model(
     """[samples, steps, classes] of probabilities, or amounts as `Forward.amounts` gives them."""
     engine, scaler = Engine(backend, model.scalers.inputs), model.scalers.targets
     # The training batch's kernels are compiled already, however few samples there are.
-    forward = Forward(engine, config, recording, model.batch)
+    with batch_advice(None):
+        forward = Forward(engine, config, recording, model.batch)
     engine.load(forward.plan.parameters, model.state)
     with np.errstate(all="ignore"):
         parts = [

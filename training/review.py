@@ -8,6 +8,7 @@ import numpy as np
 
 from trainnet.backends.interface import Array, Backend
 from trainnet.backends.native import host
+from trainnet.backends.shortage import batch_advice
 from trainnet.data.recording import Recording
 from trainnet.data.samples import Samples
 from trainnet.netcfg.config import Config
@@ -48,7 +49,8 @@ class Review:
 
 def review(model: Model, backend: Backend, data: Path | None, listener: Listener) -> Review:
     split, config, samples = _held_out(model, data, listener)
-    scorer = scorer_for(model, backend, config, samples)
+    with batch_advice(None):
+        scorer = scorer_for(model, backend, config, samples)
     found = Review(split, scorer.score())
     with np.errstate(all="ignore"):
         if config.loss.for_classes:

@@ -16,6 +16,7 @@ from trainnet.backends.cuda.stages import Bound, Stage
 from trainnet.backends.interface import Array, Backend, Buffer, Program
 from trainnet.backends.native.host import default_threads
 from trainnet.backends.ops import ITEM_BYTES, Gather, Op, Tensor
+from trainnet.backends.shortage import LOWER_BATCH
 from trainnet.netcfg.geometry import Precision
 
 GRAPH_NODES = 512  # in a graph of several steps; enough that starting it costs next to nothing
@@ -26,6 +27,7 @@ _WORTH_SHARING = 1 << 22  # bytes
 class CudaBackend(Backend):
     name = "cuda"
     scoring_limits = 1024, 1 << 25
+    make_room = MAKE_ROOM
 
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
@@ -36,9 +38,6 @@ class CudaBackend(Backend):
 
     def free_memory(self) -> int:
         return self.gpu.free_memory()
-
-    def require_memory(self, needed: int, what: str, help: str) -> None:
-        super().require_memory(needed, what, f"{help}; or {MAKE_ROOM}")
 
     def allocate(self, size: int, dtype: str = "float32") -> Buffer:
         address, memory = self.gpu.allocate(size * ITEM_BYTES[dtype])
@@ -73,7 +72,7 @@ class CudaBackend(Backend):
     def _allocate_all(self, tensors: Iterable[Tensor | None]) -> dict[str, Buffer]:
         wanted = {tensor.name: tensor for tensor in tensors if tensor}
         needed = sum(tensor.nbytes for tensor in wanted.values())
-        self.require_memory(needed, "the kernels' working space", "lower `train.batch_size`")
+        self.require_memory(needed, "the kernels' working space", LOWER_BATCH)
         return {name: self.allocate(tensor.size, tensor.dtype) for name, tensor in wanted.items()}
 
     def _bound(

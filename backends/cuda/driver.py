@@ -8,10 +8,11 @@ from typing import Any
 from trainnet.backends.cuda import launching, nvrtc
 from trainnet.backends.cuda.kernel import Target
 from trainnet.backends.cuda.stages import ENTRY, Stage
+from trainnet.backends.shortage import LOWER_BATCH, DeviceFullError
 from trainnet.netcfg.errors import DeviceError, InputError, byte_size, counted
 
 MIN_CAPABILITY = 75
-MAKE_ROOM = "stop what else `nvidia-smi` shows on the GPU"
+MAKE_ROOM = "stop what else `nvidia-smi` shows on the GPU, or use `--backend native`"
 _OUT_OF_MEMORY, _NO_DEVICE = 2, 100  # CUDA's status codes
 _FIRST_TO_OVERLAP, _OVERLAPS_IN_GRAPHS = 90, 12030  # a capability, and a driver's version
 _MAX_DYNAMIC_SHARED, _SHARED_CARVEOUT = 8, 9  # a function's attributes
@@ -96,19 +97,17 @@ class Gpu:
             message = f"GPU {self.index} failed: {error}"
             raise DeviceError(message, help="check `nvidia-smi`") from error
 
-    def _out_of_memory(self, wanted: str) -> DeviceError:
+    def _out_of_memory(self, wanted: str) -> DeviceError | DeviceFullError:
         if self._memory_at_start is None:
-            return DeviceError(
-                # Measured on an H100. CUDA cannot tell its own need without starting.
-                f"GPU {self.index} is out of memory: CUDA needs about 0.5 GiB just to start",
-                help=f"use `--backend native` or another `--device`, or {MAKE_ROOM}",
-            )
+            # Measured on an H100. CUDA cannot tell its own need without starting.
+            message = f"GPU {self.index} is out of memory: CUDA needs about 0.5 GiB just to start"
+            return DeviceError(message, help=MAKE_ROOM)
         free, total = map(byte_size, self._memory_at_start)
-        return DeviceError(
+        message = (
             f"GPU {self.index} ran out of memory when asked for {wanted}: the job needs more than "
-            f"the {free} that was free at its start, of {total}",
-            help=f"lower `train.batch_size`, or {MAKE_ROOM}",
+            f"other programs leave it. At its start, that was {free} of {total}"
         )
+        return DeviceFullError(message, LOWER_BATCH, MAKE_ROOM)
 
     def free_memory(self) -> int:
         with self._in_use():

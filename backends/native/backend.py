@@ -13,6 +13,7 @@ from trainnet.backends.native.fusion import fuse
 from trainnet.backends.native.loader import Compiled, Entry, loader
 from trainnet.backends.native.team import CLAIMS, LINE_CELLS, MOST_PIECES, ROW_CELLS, NativeProgram
 from trainnet.backends.ops import ITEM_BYTES, Op
+from trainnet.backends.shortage import LOWER_BATCH
 from trainnet.netcfg.errors import counted
 from trainnet.netcfg.geometry import Precision
 
@@ -78,7 +79,7 @@ class NativeBackend(Backend):
         self.require_memory(
             4 * (_largest_sum(scratch) + sum(kept.values())),
             "the kernels' working space",
-            "lower `train.batch_size` or `--threads`",
+            f"{LOWER_BATCH} or `--threads`",
         )
         buffers = {**buffers, **{name: self.allocate(size) for name, size in kept.items()}}
         rows: list[list[int]] = []

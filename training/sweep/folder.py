@@ -12,7 +12,7 @@ from trainnet.training.sweep.locks import locked
 VERSION = 1
 MARK_FILE, JOURNAL_FILE = "sweep.json", "journal.log"
 BEST_FILE, TABLE_FILE = "best.yaml", "trials.csv"
-ANOTHER = "choose another `--out`, or leave that out to get a folder under `runs`"
+ANOTHER = "choose another folder with `--out`"
 
 
 @contextmanager

@@ -98,7 +98,9 @@ class Search:
         began, params = perf_counter(), self.space.draw(trial)
         referee, note = _Referee(trial, self.monitor), ""
         outcome: Outcome = "complete"
-        twin = next((record for record in self.records() if record.params == params), None)
+        # An invalid trial is quick to try again, and may only have met a device that was full.
+        twins = (r for r in self.records() if r.params == params and r.outcome != "invalid")
+        twin = next(twins, None)
         try:
             if twin:  # training it again would give the same bits
                 outcome, referee.best, note = twin.outcome, twin.value, f"as trial {twin.number}"
@@ -141,7 +143,8 @@ class Search:
             raise kind(
                 f"none of {counted(len(records), 'trial')} was complete; trial {best.number} "
                 f"was {best.outcome}: {best.note}",
-                help=f"{self.folder / files.TABLE_FILE} has each reason; change `sweep`",
+                help=f"{self.folder / files.TABLE_FILE} has each reason; change `sweep`, or "
+                "remove the cause and raise `--trials`",
             )
         job, run = self.space.job(best.params), files.run_of(self.folder, best.number)
         result = study.user_attrs.get(_winner_key(best.number))
