@@ -9,9 +9,10 @@ LOWER_BATCH = "lower `train.batch_size`"
 
 
 class DeviceFullError(InputError):
-    """`shrink` says how to need less, and `make_room` how to have more."""
+    """`shrink` says how to need less, and `make_room` how to have more. Both have defaults, since
+    Python rebuilds an error from its message when a worker process returns it."""
 
-    def __init__(self, message: str, shrink: str | None, make_room: str) -> None:
+    def __init__(self, message: str, shrink: str | None = None, make_room: str = "") -> None:
         super().__init__(message, help=f"{shrink}; or {make_room}" if shrink else make_room)
         self.shrink, self.make_room = shrink, make_room
 

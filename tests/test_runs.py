@@ -1,5 +1,6 @@
 """Training from end to end: results, run folders, model files and `--weights`."""
 
+import copy
 import csv
 import re
 import shutil
@@ -12,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from support.files import amounts, blobs, write_job
 from trainnet.backends.native.backend import NativeBackend
+from trainnet.netcfg.errors import InputError
 from trainnet.training.model import load_model
 from trainnet.training.shipped import shipped_config
 
@@ -258,6 +260,13 @@ def test_advice_on_a_full_device_suits_the_command(command, advice, cli, monkeyp
     train(cli)
     monkeypatch.setattr(NativeBackend, "free_memory", lambda _: 64)
     assert f"help: {advice}" in cli(*command.split(), status=2).err
+
+
+def test_a_full_devices_error_can_leave_a_worker_process():
+    with pytest.raises(InputError) as refusal:
+        NativeBackend().require_memory(1 << 60, "the data", "use fewer samples")
+    rebuilt = copy.copy(refusal.value)  # in the way that a pool of processes does
+    assert rebuilt.diagnostics[0].help == "use fewer samples; or close other programs"
 
 
 def test_a_last_update_that_explodes_is_noticed(cli):
