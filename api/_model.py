@@ -13,6 +13,7 @@ from trainnet._arrays import on_gpu, on_host, shared_gpu
 from trainnet._listener import Logged
 from trainnet._reporting import Fields, explained
 from trainnet.backends.interface import Array, Backend
+from trainnet.backends.shortage import batch_advice
 from trainnet.data import labels
 from trainnet.netcfg.errors import DataError, InputError
 from trainnet.training import applying, array_inputs
@@ -88,7 +89,7 @@ class Model:
         """The scores of `trainnet test`: on arrays `x` and `y`, on a DataFrame or a path, or with
         no arguments on the config's test split."""
         saved, listener = self._saved, Logged()
-        with explained():
+        with explained(), batch_advice(None):
             data: array_inputs.Scorable | None = _table(x)
             if x is None or isinstance(data, Path) or (data is not None and y is None):
                 _require_absent(y=y, lengths=lengths)

@@ -25,6 +25,7 @@ def _scoring(function: F) -> F:
 
 
 def _test(path: Path, data: Path | None, batch: int | None, given: Options) -> None:
+    from trainnet.backends.shortage import batch_advice
     from trainnet.cli.progress import Progress
     from trainnet.training.model import load_model, reading_as
     from trainnet.training.testing import score_model
@@ -32,7 +33,7 @@ def _test(path: Path, data: Path | None, batch: int | None, given: Options) -> N
     model, backend = reading_as(load_model(path), given.settings), given.open_backend()
     output.fact("model", f"{model.config.name}, from {path}", err=True)
     summaries.device(backend)
-    with Progress(backend) as progress:
+    with Progress(backend) as progress, batch_advice("lower `--batch-size`"):
         scores = score_model(model, backend, data, batch, progress)
     if given.as_json:
         output.say_json({"ok": True, **scores})

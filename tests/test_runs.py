@@ -11,6 +11,7 @@ import pytest
 import safetensors.numpy
 from numpy.testing import assert_allclose, assert_array_equal
 
+import trainnet
 from support.files import amounts, blobs, write_job
 from trainnet.backends.native.backend import NativeBackend
 from trainnet.netcfg.errors import InputError
@@ -260,6 +261,15 @@ def test_advice_on_a_full_device_suits_the_command(command, advice, cli, monkeyp
     train(cli)
     monkeypatch.setattr(NativeBackend, "free_memory", lambda _: 64)
     assert f"help: {advice}" in cli(*command.split(), status=2).err
+
+
+def test_python_is_advised_no_flag_on_a_full_device(cli, monkeypatch):
+    write_job()
+    train(cli)
+    monkeypatch.setattr(NativeBackend, "free_memory", lambda _: 64)
+    with pytest.raises(InputError) as refusal:
+        trainnet.load("run").test()
+    assert refusal.value.diagnostics[0].help == "close other programs"
 
 
 def test_a_full_devices_error_can_leave_a_worker_process():

@@ -5,7 +5,6 @@ from dataclasses import replace
 from trainnet.backends.cache import home
 from trainnet.backends.interface import Backend
 from trainnet.backends.native import host
-from trainnet.backends.shortage import batch_advice
 from trainnet.data.dataset import Dataset, open_dataset
 from trainnet.data.recording import Recording
 from trainnet.data.samples import Samples, samples_of
@@ -65,9 +64,7 @@ def score_model(
     batch: int | None,
     listener: Listener,
 ) -> Scores:
-    config, samples = samples_to_score(model, data, listener)
-    with batch_advice("lower `--batch-size`"):
-        return scorer_for(model, backend, config, samples, batch).score()
+    return scorer_for(model, backend, *samples_to_score(model, data, listener), batch).score()
 
 
 def own_data(model: Model, memory: int, listener: Listener) -> Dataset:
