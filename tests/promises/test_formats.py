@@ -12,16 +12,19 @@ import pytest
 from numpy.testing import assert_allclose
 from safetensors import safe_open
 
-from trainnet.training.logbook import read_metrics
-from trainnet.training.model import VERSIONS
+from promises.stored import FORMATS, header_of, rows_of
+from support.files import write_job
 
-FORMATS = Path(__file__).parent / "formats"
-RUNS = sorted(FORMATS.glob("*/*"))
+RUNS = sorted(file.parent for file in FORMATS.glob("*/*/model.safetensors"))
 each_run = pytest.mark.parametrize("kept", RUNS, ids=lambda run: f"{run.parent.name}-{run.name}")
 
 
-def test_the_current_versions_are_kept():
-    assert {str(version) for version in VERSIONS.values()} <= {run.parent.name for run in RUNS}
+def test_the_current_versions_are_kept(cli):
+    cli("train", write_job(), "--out", "run")
+    files = Path("run").glob("*.safetensors")
+    versions = {str(header_of(file)["version"]) for file in files}
+    assert versions
+    assert versions <= {folder.name for folder in FORMATS.iterdir()}
 
 
 @each_run
@@ -38,7 +41,7 @@ def test_an_old_run_scores_predicts_and_resumes(kept, cli, backend_name):
         }
     result = cli("resume", run, "--data", data, "--precision", "float32", *on).json
     assert (result["steps"], result["best_epoch"]) == (expected["steps"], expected["best_epoch"])
-    losses = [row["train_loss"] for row in read_metrics(Path(run))]
+    losses = [row["train_loss"] for row in rows_of(Path(run, "metrics.csv"))]
     assert_allclose(losses, expected["train_losses"], rtol=2e-3)
 
 
