@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from trainnet._model import Model, load
     from trainnet._pooling import Pooling
     from trainnet._runs import train, validate
-    from trainnet.netcfg.errors import (
+    from trainnet.common.errors import (
         ConfigError,
         DataError,
         DeviceError,
@@ -48,7 +48,7 @@ if not TYPE_CHECKING:  # so that a type checker still finds a misspelt name
         """A name's module loads on first use, since every command imports this package."""
         if name not in __all__:
             raise AttributeError(f"module 'trainnet' has no attribute {name!r}")
-        return getattr(import_module(f"trainnet.{_HOMES.get(name, 'netcfg.errors')}"), name)
+        return getattr(import_module(f"trainnet.{_HOMES.get(name, 'common.errors')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -8,9 +8,9 @@ from numbers import Integral
 from pathlib import Path
 
 from trainnet.backends.interface import Backend
-from trainnet.netcfg.errors import ConfigError, InputError
+from trainnet.common.errors import ConfigError, InputError
+from trainnet.models.devices import open_backend
 from trainnet.netcfg.geometry import MAX_THREADS
-from trainnet.training.devices import open_backend
 
 PathLike = str | os.PathLike[str]
 

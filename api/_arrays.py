@@ -7,7 +7,7 @@ import numpy as np
 
 from trainnet.backends.cuda.nvrtc import import_cupy
 from trainnet.backends.interface import Array
-from trainnet.netcfg.errors import DataError, DeviceError
+from trainnet.common.errors import DataError, DeviceError
 
 
 def _gpu_of(array: Any) -> int | None:

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from trainnet._reporting import log, warn
-from trainnet.netcfg.errors import Diagnostic
-from trainnet.training.listener import Listener
+from trainnet.common.errors import Diagnostic
+from trainnet.training.listener import TrainingListener
 
 
-class Logged(Listener):
+class Logged(TrainingListener):
     def fetching(self, place: str) -> None:
         log.info("fetching %s", place)
 

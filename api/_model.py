@@ -14,12 +14,11 @@ from trainnet._listener import Logged
 from trainnet._reporting import Fields, explained
 from trainnet.backends.interface import Array, Backend
 from trainnet.backends.shortage import batch_advice
+from trainnet.common.errors import DataError, InputError
 from trainnet.data import labels
-from trainnet.netcfg.errors import DataError, InputError
-from trainnet.training import applying, array_inputs
-from trainnet.training import model as model_file
-from trainnet.training.predicting import Column
-from trainnet.training.testing import score_model
+from trainnet.models import array_inputs, model_file, predict
+from trainnet.models.predictions import Column
+from trainnet.models.test import score_model
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -76,7 +75,7 @@ class Model:
             steps = whole("steps", steps, 1)
             if (table := _table(x)) is not None:
                 _require_absent(lengths=lengths, series=series)
-                predictions = applying.predict(saved, backend, table, Logged(), steps, all)
+                predictions = predict.predict(saved, backend, table, Logged(), steps, all)
                 return _frame(predictions.columns)
             arrays, gpu = _arrays(x, lengths=lengths)
             arrays.pop("y", None)

@@ -17,14 +17,15 @@ from trainnet.backends import ops
 from trainnet.backends.cuda.nvrtc import import_cupy
 from trainnet.backends.interface import Backend, Buffer
 from trainnet.backends.ops import Tensor
-from trainnet.netcfg.checking import check_section
-from trainnet.netcfg.document import parse
-from trainnet.netcfg.errors import ConfigError, DataError, InputError, Source, counted
+from trainnet.common.errors import ConfigError, DataError, InputError, Source
+from trainnet.common.wording import counted
+from trainnet.models.devices import open_backend
 from trainnet.netcfg.geometry import MAX_ELEMENTS, PoolingMode, Window
-from trainnet.netcfg.layers.windowed import PoolingSpec
-from trainnet.netcfg.report import Report
+from trainnet.netcfg.layers.pooling import PoolingSpec
+from trainnet.netcfg.parsing.checking import check_section
+from trainnet.netcfg.parsing.diagnostics import Diagnostics
+from trainnet.netcfg.parsing.document import parse
 from trainnet.netcfg.shapes import Shape, ShapeError
-from trainnet.training.devices import open_backend
 
 Sizes = int | Sequence[int]
 
@@ -188,7 +189,7 @@ class BoundPooling:
 
 
 def _checked(keys: dict[str, object]) -> PoolingSpec:
-    report = Report()
+    report = Diagnostics()
     node = parse(Source("Pooling", as_yaml(keys)), [])
     spec = check_section(node, PoolingSpec, "pooling", "pooling", report)
     if spec is None:

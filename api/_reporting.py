@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from trainnet.netcfg.errors import Diagnostic, TrainnetError
+from trainnet.common.errors import Diagnostic, TrainnetError
 
 log = logging.getLogger("trainnet")
 log.addHandler(logging.NullHandler())  # or Python would print warnings on stderr

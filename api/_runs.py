@@ -7,11 +7,11 @@ from typing import Any
 from trainnet._arguments import PathLike, as_path, as_yaml, chosen_backend, setting_text
 from trainnet._listener import Logged
 from trainnet._reporting import Fields, explained, warn
+from trainnet.common.errors import InputError, Source
+from trainnet.common.extras import require_extra
 from trainnet.netcfg.draft import Draft, parse_draft, read_draft
-from trainnet.netcfg.errors import InputError, Source
-from trainnet.netcfg.extras import require_extra
 from trainnet.netcfg.layers.base import leaves
-from trainnet.netcfg.overrides import Override, of_options
+from trainnet.netcfg.parsing.overrides import Override, of_options
 from trainnet.training import run_folder
 from trainnet.training.job import check, runnable_job
 from trainnet.training.loop import Trainer

@@ -4,19 +4,10 @@ no error: both only cost a compilation."""
 import hashlib
 import os
 from contextlib import suppress
-from pathlib import Path
 
-from platformdirs import user_cache_path
+from trainnet.common.home import home
 
 _DIGEST_BYTES = 32
-
-
-def home() -> Path:
-    return Path(os.environ.get("TRAINNET_HOME") or user_cache_path("trainnet", appauthor=False))
-
-
-def digest(*parts: str) -> str:
-    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
 
 
 def _seal(key: str, content: bytes) -> bytes:

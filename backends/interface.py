@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from trainnet.backends.ops import ITEM_BYTES, Op
 from trainnet.backends.shortage import DeviceFullError
-from trainnet.netcfg.errors import DeviceError, byte_size
+from trainnet.common.errors import DeviceError
+from trainnet.common.wording import byte_size
 from trainnet.netcfg.geometry import Precision
 
 Array = NDArray[Any]

@@ -72,7 +72,7 @@ class Control(IntEnum):
     FIRST_CORRECTION = 9  # 1 / (1 - beta1^step)
     SECOND_CORRECTION = 10  # 1 / sqrt(1 - beta2^step)
     CLIP_NORM = 11
-    AVERAGE_SHARE = 12  # the new weights' share in their average
+    AVERAGE_RATE = 12  # the new weights' share in their average
     CONTINUES = 13  # 1 when this batch adds to the gradient of the one before
     APPLIES = 14  # 1 when this batch ends a step
 
@@ -122,7 +122,7 @@ class Op:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Activated(Op):
+class ForwardWithEpilogue(Op):
     """An op that can apply the activation after it to its own `y`."""
 
     x: Tensor
@@ -131,7 +131,7 @@ class Activated(Op):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Gated(Op):
+class BackwardWithEpilogue(Op):
     """A backward op that can also pass `dx` through the activation that made `x`."""
 
     x: Tensor
@@ -237,7 +237,7 @@ class ClipFactor(Op):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Linear(Activated):
+class Linear(ForwardWithEpilogue):
     """y [rows, outputs] = x [rows, inputs] @ weight [inputs, outputs] + bias."""
 
     weight: Tensor
@@ -249,7 +249,7 @@ class Linear(Activated):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class LinearBackward(Gated):
+class LinearBackward(BackwardWithEpilogue):
     """With `update`, the weight's gradient is applied, after dx is taken, and never stored."""
 
     weight: Tensor
@@ -267,7 +267,7 @@ class LinearBackward(Gated):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Convolution(Activated):
+class Convolution(ForwardWithEpilogue):
     """x is [rows, positions, channels] and weight [taps * channels, outputs]."""
 
     window: Window
@@ -280,7 +280,7 @@ class Convolution(Activated):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class ConvolutionBackward(Gated):
+class ConvolutionBackward(BackwardWithEpilogue):
     window: Window
     weight: Tensor
     dweight: Tensor | None
@@ -292,7 +292,7 @@ class ConvolutionBackward(Gated):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Pooling(Activated):
+class Pooling(ForwardWithEpilogue):
     """x is [rows, positions, channels]. With `lengths`, a row's last axis ends at its length."""
 
     window: Window
@@ -302,7 +302,7 @@ class Pooling(Activated):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class PoolingBackward(Gated):
+class PoolingBackward(BackwardWithEpilogue):
     window: Window
     mode: PoolingMode
     lengths: Tensor | None
@@ -310,7 +310,7 @@ class PoolingBackward(Gated):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class BatchNorm(Activated):
+class BatchNorm(ForwardWithEpilogue):
     """x is [batch, steps, positions, channels].
 
     With `momentum` it uses the real rows' statistics and moves the running ones; else the
@@ -328,7 +328,7 @@ class BatchNorm(Activated):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class BatchNormBackward(Gated):
+class BatchNormBackward(BackwardWithEpilogue):
     """Without `dweight` the layer is frozen, and its statistics did not depend on x."""
 
     lengths: Tensor
@@ -339,7 +339,7 @@ class BatchNormBackward(Gated):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Recurrent(Op):
+class RnnOp(Op):
     """One direction of one recurrent layer. Gates are in PyTorch's order."""
 
     cell: Cell
@@ -361,7 +361,7 @@ class Recurrent(Op):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Recurrence(Recurrent):
+class Rnn(RnnOp):
     """`gates` comes in as the input's share, and is replaced by the activated gates.
 
     Writes only its direction of y. Past a length, y and `previous` are zero.
@@ -372,7 +372,7 @@ class Recurrence(Recurrent):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class RecurrenceBackward(Recurrent):
+class RnnBackward(RnnOp):
     dy: Tensor
     dgates: Tensor  # for the input's share; zero past a length
     dhidden: Tensor | None  # for the state's share, which differs only in a GRU

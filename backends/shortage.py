@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from trainnet.netcfg.errors import InputError
+from trainnet.common.errors import InputError
 
 LOWER_BATCH = "lower `train.batch_size`"
 

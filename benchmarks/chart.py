@@ -1,6 +1,6 @@
 """The table and the chart of docs/speed.md, from the figures that steps.py wrote.
 
-python benchmarks/chart.py figures.json --svg docs/cpu-speed.svg
+python -m benchmarks.chart figures.json --svg docs/cpu-speed.svg
 """
 
 import argparse
@@ -8,7 +8,8 @@ import json
 from pathlib import Path
 
 from matplotlib import pyplot, rcParams
-from steps import NEIGHBOURS, WIDTHS, WORKLOADS, names_in
+
+from benchmarks.steps import NEIGHBOURS, WIDTHS, WORKLOADS, names_in
 
 PEERS = ("PyTorch", "PyTorch compiled", "JAX")
 COLOURS = {"trainnet": "#1b6ec2", "PyTorch": "#e8823a", "JAX": "#9aa0a6"}

@@ -1,6 +1,6 @@
 """Test scores of `init`'s untouched configs on real series, and of the ETTh1 config.
 
-    python benchmarks/forecasts.py FOLDER
+    python -m benchmarks.forecasts FOLDER
 
 FOLDER holds monthly-sunspots.csv, daily-min-temperatures.csv and airline-passengers.csv (Time
 Series Data Library), pollution.csv (Beijing PM2.5, UCI) and ETTh1.csv.
@@ -13,11 +13,10 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from sales import sales
-
 import trainnet
+from tests.support.sales import sales
 from trainnet.cli.main import run
-from trainnet.training.shipped import shipped_config
+from trainnet.netcfg.shipped import shipped_config
 
 # Name -> the arguments of `init`.
 STARTS = {

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from trainnet.backends import ops
-from trainnet.training.devices import open_backend
+from trainnet.models.devices import open_backend
 
 SIDE = 4096
 
@@ -49,7 +49,7 @@ def narrowed(op):
 def chain(plan):
     weighted = ops.Linear | ops.Convolution | ops.BatchNorm
     layers = {op.layer for op in plan.ops if isinstance(op, weighted)}
-    recurrent = [op for op in plan.ops if isinstance(op, ops.Recurrent) and not op.direction]
+    recurrent = [op for op in plan.ops if isinstance(op, ops.RnnOp) and not op.direction]
     return [touching(4)] * (2 * len(layers) + 1) + list(map(narrowed, recurrent))
 
 
@@ -65,7 +65,7 @@ def build(plan, precision, variant):
         return multiplies(plan, precision)
     backend, programs = open_backend("cuda"), []
     for op in chain(plan) if "chain" in variant else memory(plan):  # apart, so that none merge
-        steps, buffers = op.gates.shape[1] if isinstance(op, ops.Recurrent) else 0, {}
+        steps, buffers = op.gates.shape[1] if isinstance(op, ops.RnnOp) else 0, {}
         for tensor in op.tensors().values():
             value = steps if tensor.name == "lengths" else 0.1
             buffers[tensor.name] = backend.share(np.full(tensor.size, value, tensor.dtype))

@@ -1,6 +1,6 @@
 """The recipe of `trainnet mnist fast`, as one would write it in PyTorch. Prints its figures.
 
-python benchmarks/mnist_fast_torch.py data/mnist_files cpu
+python -m benchmarks.mnist_fast_torch data/mnist_files cpu
 """
 
 import gzip

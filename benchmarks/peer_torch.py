@@ -2,7 +2,8 @@
 
 import torch
 from torch.nn import functional
-from torch_layers import Network, optimizer_for
+
+from tests.support.torch_layers import Network, optimizer_for
 
 
 def build(config, device, threads, variant, float32):

@@ -1,6 +1,6 @@
 """trainnet as whole processes. Needs a POSIX system.
 
-    python benchmarks/processes.py [cold] [fast] [real] [shared] [--backend native|cuda]
+    python -m benchmarks.processes [cold] [fast] [real] [shared] [--backend native|cuda]
 
 cold    seconds to compile each workload with an empty cache
 fast    `trainnet mnist fast` beside the same recipe in PyTorch: seconds, memory and accuracy
@@ -24,7 +24,7 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
-from steps import WORKLOADS, names_in, path_of
+from benchmarks.steps import WORKLOADS, names_in, path_of
 
 HERE = Path(__file__).resolve().parent
 TRAINNET = [sys.executable, "-m", "trainnet"]
@@ -32,9 +32,9 @@ SPAWN = multiprocessing.get_context("spawn")
 
 
 def timer_for(workload, backend):
-    from trainnet.training.devices import open_backend
+    from trainnet.models.devices import open_backend
     from trainnet.training.job import read_job
-    from trainnet.training.timing import StepTimer
+    from trainnet.workflows.timing import StepTimer
 
     return StepTimer(read_job(path_of(workload), []), open_backend(backend))
 
@@ -106,7 +106,7 @@ def seconds_on_a_terminal(config, backend, settings):
 
 
 def real(options):
-    from trainnet.training.timing import microseconds
+    from trainnet.workflows.timing import microseconds
 
     backend = options.backend
     mnist = ["data.source=mnist", f"train.epochs={40 if backend == 'cuda' else 2}"]

@@ -12,7 +12,7 @@ import tempfile
 from math import log2
 from pathlib import Path
 
-from trainnet.training.shipped import shipped_config
+from trainnet.netcfg.shipped import shipped_config
 
 BIN = Path(sys.executable).parent
 TWO_HOSTS = Path(__file__).parent.parent / "tests" / "support" / "two_hosts.sh"

@@ -1,6 +1,6 @@
 """Test scores of the shipped recipes, through the command line, for several seeds.
 
-python benchmarks/recipes.py --backend cuda --vowels FOLDER
+python -m benchmarks.recipes --backend cuda --vowels FOLDER
 
 FOLDER holds JapaneseVowels_TRAIN.ts and JapaneseVowels_TEST.ts, from the UEA archive.
 """
@@ -14,7 +14,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from trainnet.training.shipped import shipped_config
+from trainnet.netcfg.shipped import shipped_config
 
 # Name -> (arguments, the score to reach).
 RECIPES = {
@@ -59,7 +59,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(options.jobs) as team:
         places = {"configs": shipped_config("conv").parent, "vowels": options.vowels}
         if "soli" in names:
-            from gestures import write_gestures
+            from tests.support.gestures import write_gestures
 
             places["gestures"] = write_gestures(Path(scratch, "gestures"), count=800)
         runs = {}

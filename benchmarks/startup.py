@@ -1,6 +1,6 @@
 """How long whole commands take to answer or to reach their first step, and their memory.
 
-    python benchmarks/startup.py --backend native
+    python -m benchmarks.startup --backend native
 
 Needs a POSIX system. A training command runs one step. Its time ends when it reports that step;
 its memory covers the test and the saving too.
@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 
-from trainnet.training.shipped import shipped_config
+from trainnet.netcfg.shipped import shipped_config
 
 
 def measure(arguments, home):

@@ -1,6 +1,6 @@
 """Microseconds per training step: trainnet beside PyTorch and JAX, in one run.
 
-    python benchmarks/steps.py --backend native seed-conv seed-bilstm
+    python -m benchmarks.steps --backend native seed-conv seed-bilstm
 
 On a CPU each contender has a process of its own, so that no thread pool or allocator meets another.
 On a GPU each framework has a few, which compile all networks side by side before any is timed.
@@ -49,7 +49,7 @@ def contenders(config, backend):
 
 
 def read_job(workload, precision="auto"):
-    from trainnet.netcfg.overrides import Override
+    from trainnet.netcfg.parsing.overrides import Override
     from trainnet.training import job
 
     path, settings = path_of(workload), {"train.precision": precision}
@@ -62,8 +62,8 @@ def read_job(workload, precision="auto"):
 def build(workload, name, options):
     job = read_job(workload, options.precision)
     if name == "trainnet":
-        from trainnet.training.devices import open_backend
-        from trainnet.training.timing import StepTimer
+        from trainnet.models.devices import open_backend
+        from trainnet.workflows.timing import StepTimer
 
         return StepTimer(job, open_backend(options.backend, threads=options.threads)).train
     if name.startswith("floor") and options.backend == "cuda":
@@ -163,7 +163,7 @@ def measure(workloads, options):
 
 
 def main():
-    from trainnet.backends.native.host import default_threads
+    from trainnet.common.machine import default_threads
 
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("workloads", nargs="*", help="names or YAML files; default: all")

@@ -13,7 +13,7 @@ import tempfile
 from collections import Counter
 from time import perf_counter
 
-from trainnet.training.shipped import shipped_config
+from trainnet.netcfg.shipped import shipped_config
 
 CONFIG = shipped_config("mackey-glass")
 SWEEP = (
@@ -27,7 +27,7 @@ def torch_sweep(trials, epochs):
     import torch
 
     from trainnet.training.job import read_job
-    from trainnet.training.sweep.search import is_compared
+    from trainnet.workflows.sweep.search import is_compared
 
     torch.set_num_threads(1)  # a second thread only slows steps this small
     torch.set_flush_denormal(True)

@@ -1,6 +1,6 @@
 """Time and memory to load and train on large tables, at full size and at a tenth.
 
-    python benchmarks/tables.py
+    python -m benchmarks.tables
 
 Needs a POSIX system, and about 1 GB of disk. Each figure comes from a process of its own, and a
 loading time is the median of three.

@@ -1,6 +1,6 @@
 """Microseconds per training step of the native backend, for each number of threads.
 
-    python benchmarks/threads.py
+    python -m benchmarks.threads
 
 The counts take turns. Each one's median is reported, with the median of its speed-up over one
 thread in the same round.
@@ -15,13 +15,12 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from statistics import median
 
-import floors
-from steps import WORKLOADS, names_in, path_of
-
+from benchmarks import floors
+from benchmarks.steps import WORKLOADS, names_in, path_of
 from trainnet.backends.native.backend import NativeBackend
-from trainnet.backends.native.host import default_threads
+from trainnet.common.machine import default_threads
 from trainnet.training.job import read_job
-from trainnet.training.timing import StepTimer, microseconds
+from trainnet.workflows.timing import StepTimer, microseconds
 
 
 def compile_kernels(workload):

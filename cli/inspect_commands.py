@@ -9,7 +9,8 @@ import click
 
 from trainnet.cli import options, output, summaries
 from trainnet.cli.options import PATH, Options
-from trainnet.netcfg.errors import Diagnostic, InputError, byte_size, counted, inert
+from trainnet.common.errors import Diagnostic, InputError
+from trainnet.common.wording import byte_size, counted, inert
 
 
 @click.command(epilog="Example: trainnet validate net.yaml")
@@ -67,7 +68,7 @@ def time(config: Path, **given: Any) -> None:
     Uses random data when the config has no `data`.
     """
     from trainnet.cli.progress import Progress
-    from trainnet.training.timing import StepTimer, microseconds
+    from trainnet.workflows.timing import StepTimer, microseconds
 
     chosen = Options(**given)
     job = chosen.job(config)
@@ -105,7 +106,7 @@ def time(config: Path, **given: Any) -> None:
 @options.reporting
 def devices(as_json: bool) -> None:
     """Show what can run here, and why not."""
-    from trainnet.training.devices import survey
+    from trainnet.models.devices import survey
 
     found = survey()
     if as_json:

@@ -9,19 +9,9 @@ from collections.abc import Sequence
 
 import click
 
-from trainnet.cli import (
-    export_command,
-    init_command,
-    inspect_commands,
-    options,
-    output,
-    predict_command,
-    report_command,
-    score_commands,
-    sweep_command,
-    train_commands,
-)
-from trainnet.netcfg.errors import Diagnostic, InputError, RunError, TrainnetError
+from trainnet.cli import inspect_commands, options, output, score_commands, train_commands
+from trainnet.cli.commands import export, init, predict, report, sweep
+from trainnet.common.errors import Diagnostic, InputError, RunError, TrainnetError
 from trainnet.training.ranks import launcher
 
 INTERRUPTED = 130
@@ -45,15 +35,15 @@ def rnn() -> None:
 rnn.add_command(train_commands.rnn_train)
 rnn.add_command(score_commands.rnn_test)
 for command in (
-    init_command.init,
+    init.init,
     inspect_commands.validate,
     train_commands.train,
     train_commands.resume,
     score_commands.test,
-    predict_command.predict,
-    report_command.report,
-    export_command.export,
-    sweep_command.sweep,
+    predict.predict,
+    report.report,
+    export.export,
+    sweep.sweep,
     train_commands.mnist,
     train_commands.fashion,
     train_commands.load_dataset,

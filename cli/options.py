@@ -12,7 +12,7 @@ from trainnet.netcfg.geometry import MAX_THREADS
 
 if TYPE_CHECKING:
     from trainnet.backends.interface import Backend
-    from trainnet.netcfg.overrides import Override
+    from trainnet.netcfg.parsing.overrides import Override
     from trainnet.training.job import Job
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -125,7 +125,7 @@ class Options:
     tensorboard: bool = False
 
     def overrides(self) -> "list[Override]":
-        from trainnet.netcfg.overrides import Override, of_options
+        from trainnet.netcfg.parsing.overrides import Override, of_options
 
         return [*map(Override.of_setting, self.settings), *of_options(vars(self))]
 
@@ -136,7 +136,7 @@ class Options:
         return runnable_job(read_draft(config, self.overrides()), summaries.fetching)
 
     def open_backend(self) -> "Backend":
-        from trainnet.training.devices import open_share
         from trainnet.training.ranks import launcher
+        from trainnet.training.ranks.devices import open_for_rank
 
-        return open_share(self.backend, self.device, self.threads, launcher.place())
+        return open_for_rank(self.backend, self.device, self.threads, launcher.place())

@@ -15,7 +15,8 @@ from typing import Any
 
 import click
 
-from trainnet.netcfg.errors import Diagnostic, Span, inert
+from trainnet.common.errors import Diagnostic, Span
+from trainnet.common.wording import inert
 
 _SNIPPET_WIDTH = 120
 _FORMULA = re.compile(r"\s*[-+=@]")

@@ -12,16 +12,17 @@ from tqdm import tqdm
 
 from trainnet.backends.interface import Backend
 from trainnet.cli import output, summaries
-from trainnet.netcfg.errors import Diagnostic, counted
-from trainnet.training.batches import Course
-from trainnet.training.listener import Listener
+from trainnet.common.errors import Diagnostic
+from trainnet.common.wording import counted
+from trainnet.training.batches import RunLength
+from trainnet.training.listener import TrainingListener
 
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
 _LINES = 40  # epochs that get a line of their own; a longer run shows every few
 _DRAW_SECONDS = 0.1  # between two updates of the bar, or two batches of lines
 
 
-class Progress(Listener):
+class Progress(TrainingListener):
     """A context manager. While training, the first Ctrl-C saves and stops; a second just stops."""
 
     def __init__(self, backend: Backend | None = None) -> None:
@@ -85,13 +86,13 @@ class Progress(Listener):
     def resumed(self, step: int) -> None:
         self._first_step = step
 
-    def started(self, course: Course, folder: Path) -> None:
-        self._course, self._samples, self._began = course, 0, perf_counter()
-        length = f"{counted(course.epochs, 'epoch')}, {counted(course.steps, 'step')}"
+    def started(self, run_length: RunLength, folder: Path) -> None:
+        self._run_length, self._samples, self._began = run_length, 0, perf_counter()
+        length = f"{counted(run_length.epochs, 'epoch')}, {counted(run_length.steps, 'step')}"
         self.folder, done = folder, self._first_step
         output.fact("training", length + f"; resuming after step {done:,}" * bool(done), err=True)
-        epoch = done // course.steps_per_epoch + 1
-        self._open(course.steps, f"epoch {epoch}/{course.epochs}", done)
+        epoch = done // run_length.steps_per_epoch + 1
+        self._open(run_length.steps, f"epoch {epoch}/{run_length.epochs}", done)
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 self._handlers[number] = signal.signal(number, self._ask_to_stop)
@@ -112,8 +113,8 @@ class Progress(Listener):
         if self._lines and perf_counter() >= self._lines_due:
             self._show_lines()
         if self._bar is not None and perf_counter() >= self._bar_due:
-            epoch = (step - 1) // self._course.steps_per_epoch + 1
-            self._bar.set_description_str(f"epoch {epoch}/{self._course.epochs}", refresh=False)
+            epoch = (step - 1) // self._run_length.steps_per_epoch + 1
+            self._bar.set_description_str(f"epoch {epoch}/{self._run_length.epochs}", refresh=False)
             self._bar.set_postfix_str(f"loss {loss:.4g}, {self._speed()}", refresh=False)
             self._bar.update(step - self._bar.n)
             self._bar_due = perf_counter() + _DRAW_SECONDS
@@ -121,8 +122,8 @@ class Progress(Listener):
     def epoch_ended(self, row: dict[str, float], is_best: bool) -> None:
         if self.folder is None:  # a finished run is only scored again
             return
-        epoch, epochs = int(row["epoch"]), self._course.epochs
-        first = self._first_step // self._course.steps_per_epoch + 1
+        epoch, epochs = int(row["epoch"]), self._run_length.epochs
+        first = self._first_step // self._run_length.steps_per_epoch + 1
         if epoch % min(-(-epochs // _LINES), 25) and epoch not in (first, epochs):
             return
         parts = [f"loss {row['train_loss']:<8.3g}"]

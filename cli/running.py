@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from trainnet.cli import output, summaries
 from trainnet.cli.options import Options
-from trainnet.netcfg.errors import counted
-from trainnet.netcfg.extras import require_extra
+from trainnet.common.extras import require_extra
+from trainnet.common.wording import counted
 
 if TYPE_CHECKING:
     from trainnet.backends.interface import Backend
@@ -29,9 +29,9 @@ def _on_ranks(given: Options, work: Callable[["Leader | None"], None]) -> None:
         work(None)
         return
     from trainnet.training.ranks import roles
-    from trainnet.training.ranks.team import Team
+    from trainnet.training.ranks.communicator import Communicator
 
-    team = Team(place)
+    team = Communicator(place)
     if team.rank:
         roles.follow(team, given.open_backend)
     else:
@@ -67,7 +67,7 @@ def _resume(run: Path, data: Path | None, given: Options, leader: "Leader | None
     from trainnet.cli.progress import Progress
     from trainnet.training import run_folder
     from trainnet.training.loop import Trainer
-    from trainnet.training.resuming import reopen
+    from trainnet.training.resume import reopen
 
     folder = run_folder.folder_of(run)
     if run_folder.event_files(folder):
@@ -85,7 +85,7 @@ def _resume(run: Path, data: Path | None, given: Options, leader: "Leader | None
 def _training(job: "Job", given: Options) -> Iterator[tuple["Backend", "Progress"]]:
     """Whatever cuts the run short says how to go on."""
     from trainnet.cli.progress import Progress
-    from trainnet.training.storage import WriteError
+    from trainnet.common.writing import WriteError
 
     if given.tensorboard:
         require_extra("tensorboard", "`--tensorboard`")
@@ -137,7 +137,7 @@ def _sum_up(job: "Job", result: "Result", given: Options) -> None:
 
 
 def _next_command(job: "Job", run: str, has_test: bool) -> str:
-    from trainnet.netcfg.sources import FileSpec
+    from trainnet.netcfg.sections.data import FileSpec
 
     spec, run = job.require_data().spec, output.quoted(run)
     if isinstance(spec, FileSpec) and spec.source in ("series", "table", "images"):

@@ -7,7 +7,7 @@ import click
 
 from trainnet.cli import options, output, summaries
 from trainnet.cli.options import PATH, F, Options
-from trainnet.training.shipped import shipped_config
+from trainnet.netcfg.shipped import shipped_config
 
 
 def _scoring(function: F) -> F:
@@ -27,8 +27,8 @@ def _scoring(function: F) -> F:
 def _test(path: Path, data: Path | None, batch: int | None, given: Options) -> None:
     from trainnet.backends.shortage import batch_advice
     from trainnet.cli.progress import Progress
-    from trainnet.training.model import load_model, reading_as
-    from trainnet.training.testing import score_model
+    from trainnet.models.model_file import load_model, reading_as
+    from trainnet.models.test import score_model
 
     model, backend = reading_as(load_model(path), given.settings), given.open_backend()
     output.fact("model", f"{model.config.name}, from {path}", err=True)
@@ -60,7 +60,7 @@ def test(model: Path, data: Path | None, batch: int | None, **given: Any) -> Non
 @_scoring
 def rnn_test(file: Path | None, data: Path | None, batch: int | None, **given: Any) -> None:
     """Score a recurrent model."""
-    from trainnet.training.newest import newest_run
+    from trainnet.training.newest_run import newest_run
 
     file = file or shipped_config("mackey-glass")
     is_config = file.suffix.lower() in (".yaml", ".yml")

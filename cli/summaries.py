@@ -1,39 +1,24 @@
 """Networks and scores, put into words."""
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from trainnet.cli import output
-from trainnet.netcfg.errors import byte_size, counted
-from trainnet.training.skill import skill
+from trainnet.common.wording import byte_size, counted
+from trainnet.models.scoring.skill import skill
+from trainnet.workflows.report.summaries import (
+    LAYER_TITLES,
+    SCORE_TITLES,
+    figure,
+    layer_rows,
+    score_lines,
+)
 
 if TYPE_CHECKING:
     from trainnet.backends.interface import Backend
-    from trainnet.netcfg.config import Config
+    from trainnet.models.scoring.scores import Scores
     from trainnet.training.job import Job
-    from trainnet.training.scores import Scores
 
-LAYER_TITLES = ("layer", "type", "output", "parameters")
-SCORE_TITLES = {
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "naive_rmse": "naive RMSE",
-    "seasonal_naive_rmse": "seasonal naive RMSE",
-    "coverage": "inside the band",
-}
 _BREAKDOWN_ROWS = 8
-
-
-def layer_rows(config: "Config") -> list[tuple[str, ...]]:
-    from trainnet.netcfg.layers.base import leaves
-
-    kind = "sequence" if config.input.is_sequence else ""
-    rows: list[tuple[str, ...]] = [("input", kind, str(config.input), "")]
-    for layer in leaves(config.layers):
-        count = f"{layer.parameter_count:,}" if layer.parameter_count else ""
-        frozen = " (frozen)" if getattr(layer.spec, "frozen", False) else ""
-        rows.append((layer.name, layer.spec.type + frozen, str(layer.output), count))
-    return rows
 
 
 def network(job: "Job", *, err: bool = False) -> None:
@@ -68,27 +53,6 @@ def fetching(place: str) -> None:
 def scores(label: str, scores: "Scores") -> None:
     for number, line in enumerate(score_lines(scores)):
         output.fact("" if number else label, line)
-
-
-def score_lines(scores: "Scores") -> Iterator[str]:
-    samples = counted(int(scores["samples"]), "sample")
-    if "accuracy" in scores:
-        yield f"accuracy {scores['accuracy']:.2%}, loss {scores['loss']:.4g} on {samples}"
-        return
-    yield f"RMSE {figure(scores['rmse'])}, MAE {figure(scores['mae'])} on {samples}"
-    naive = (key for key in SCORE_TITLES if "naive" in key and key in scores)
-    listed, gain = (
-        ", ".join(f"{SCORE_TITLES[k]} {figure(scores[k])}" for k in naive),
-        1 - skill(scores),
-    )
-    verdict = f"{gain:.{int(gain < 0.1)}%} better" if gain > 0 else "not better"
-    yield f"{listed}: the model is {verdict}"
-    if "coverage" in scores:
-        yield f"{scores['coverage']:.1%} of the true values lie inside the band"
-
-
-def figure(value: float) -> str:
-    return f"{value:,.0f}" if 1e4 <= value < 1e12 else f"{value:.4g}"
 
 
 def breakdown(scores: "Scores") -> None:

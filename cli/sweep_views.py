@@ -10,11 +10,12 @@ from dataclasses import asdict
 
 from trainnet.cli import output, summaries
 from trainnet.cli.progress import Progress
-from trainnet.netcfg.errors import counted
-from trainnet.training import storage
-from trainnet.training.sweep.folder import BEST_FILE, TABLE_FILE
-from trainnet.training.sweep.ranking import Record
-from trainnet.training.sweep.search import Search, Winner
+from trainnet.common import writing
+from trainnet.common.wording import counted
+from trainnet.workflows.report.summaries import figure
+from trainnet.workflows.sweep.folder import BEST_FILE, TABLE_FILE
+from trainnet.workflows.sweep.ranking import Record
+from trainnet.workflows.sweep.search import Search, Winner
 
 _SHOWN_ROWS = 5
 
@@ -32,7 +33,7 @@ def _settings(search: Search, record: Record) -> list[str]:
 def _score(search: Search, record: Record) -> str:
     if record.value is None:
         return ""
-    return f"{record.value:.2%}" if search.maximize else summaries.figure(record.value)
+    return f"{record.value:.2%}" if search.maximize else figure(record.value)
 
 
 class View:
@@ -93,7 +94,7 @@ def write_table(search: Search) -> None:
         for rank, record in enumerate(search.records(), 1)
     ]
     titles = ["rank", "trial", "state", score, *keys, "epochs", "seconds", "note"]
-    storage.write_atomically(search.folder / TABLE_FILE, output.as_csv(titles, rows).encode())
+    writing.write_atomically(search.folder / TABLE_FILE, output.as_csv(titles, rows).encode())
 
 
 def sum_up(search: Search, winner: Winner, as_json: bool) -> None:

@@ -8,8 +8,8 @@ import click
 
 from trainnet.cli import options, output, running, summaries
 from trainnet.cli.options import PATH, Options
-from trainnet.netcfg.errors import InputError
-from trainnet.training.shipped import shipped_config
+from trainnet.common.errors import InputError
+from trainnet.netcfg.shipped import shipped_config
 
 _RECIPES = click.Choice(["linear", "mlp", "conv", "lenet", "fast", "best"], case_sensitive=False)
 
@@ -64,8 +64,8 @@ def fashion(recipe: str, **given: Any) -> None:
 @options.reporting
 def load_dataset(name: str, source: Path | None, as_json: bool) -> None:
     """Check a built-in data set, and fetch it if need be."""
-    from trainnet.backends.cache import home
-    from trainnet.data.fetching import fetch
+    from trainnet.common.home import home
+    from trainnet.data.readers.fetching import fetch
 
     on_fetch = summaries.fetching if name == "fashion" else lambda place: None
     folder = fetch(name, home(), on_fetch, source)

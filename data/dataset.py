@@ -8,15 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from trainnet.data import builtin, fitting, labels, mackey_glass, sequences, splits
+from trainnet.common.errors import DataError, Diagnostic, warning
+from trainnet.common.wording import counted
+from trainnet.data import fitting, labels, splits
 from trainnet.data.columns import Columns
-from trainnet.data.files import read_file
-from trainnet.data.recording import Recording, Timeline, Windows
+from trainnet.data.raw_data import RawData, Timeline, Windows
+from trainnet.data.readers import builtin, mackey_glass, sequences
+from trainnet.data.readers.files import read_file
 from trainnet.data.splits import Split
-from trainnet.netcfg.errors import DataError, Diagnostic, counted
-from trainnet.netcfg.fields import warning
-from trainnet.netcfg.losses import LossSpec
-from trainnet.netcfg.sources import DataFacts, DataSpec, FileSpec, MackeyGlassSpec
+from trainnet.netcfg.sections.data import DataFacts, DataSpec, FileSpec, MackeyGlassSpec
+from trainnet.netcfg.sections.loss import LossSpec
 
 _FEW_TO_VALIDATE = 30
 
@@ -26,8 +27,8 @@ Fingerprint = dict[str, str]  # a config key -> the rows and digest of the data 
 @dataclass(frozen=True)
 class Dataset:
     spec: DataSpec  # with its defaults settled
-    main: Recording
-    test: Recording | None  # a test set of its own
+    main: RawData
+    test: RawData | None  # a test set of its own
     facts: DataFacts
     split: Split  # of `main`
     warnings: list[Diagnostic] = field(default_factory=list)
@@ -116,19 +117,19 @@ def _blaming(key: str) -> Iterator[None]:
 
 def _read(
     spec: DataSpec, columns: Columns | None, for_classes: bool, memory: int, home: Path
-) -> tuple[DataSpec, Recording, Recording | None]:
+) -> tuple[DataSpec, RawData, RawData | None]:
     if isinstance(spec, MackeyGlassSpec):
         series = mackey_glass.integrate(spec.length, spec.tau)[:, None]
         windows, timeline = Windows.of(spec), Timeline(edges=np.array([0, spec.length]))
         origin = "the Mackey-Glass series"
-        return spec, Recording.of(origin, series, series, windows=windows, timeline=timeline), None
+        return spec, RawData.of(origin, series, series, windows=windows, timeline=timeline), None
     if not isinstance(spec, FileSpec):
         return spec, *builtin.read(spec.source, home, memory)
     with _blaming("path"):
         return read_file(Path(spec.path), spec, columns, for_classes, memory)
 
 
-def _classes(spec: DataSpec, main: Recording, loss: LossSpec | None) -> tuple[str, ...] | None:
+def _classes(spec: DataSpec, main: RawData, loss: LossSpec | None) -> tuple[str, ...] | None:
     listed: tuple[str, ...] | None = getattr(spec, "classes", None)
     if listed or (main.windows and main.targets.dtype.kind == "f"):
         return listed
@@ -149,7 +150,7 @@ def _classes(spec: DataSpec, main: Recording, loss: LossSpec | None) -> tuple[st
     return classes
 
 
-def describe(main: Recording, test: Recording | None, classes: tuple[str, ...] | None) -> DataFacts:
+def describe(main: RawData, test: RawData | None, classes: tuple[str, ...] | None) -> DataFacts:
     shortest = [part.shortest for part in (main, test) if part and part.shortest]
     targets = None if classes else main.real_targets()
     return DataFacts(
@@ -162,7 +163,7 @@ def describe(main: Recording, test: Recording | None, classes: tuple[str, ...] |
     )
 
 
-def _alike(main: Recording, test: Recording, memory: int) -> tuple[Recording, Recording]:
+def _alike(main: RawData, test: RawData, memory: int) -> tuple[RawData, RawData]:
     """Both, with sequences padded to one length."""
     if main.lengths is not None and test.lengths is not None:
         both, steps = (main, test), max(main.row_shape[0], test.row_shape[0])
@@ -187,12 +188,12 @@ def _alike(main: Recording, test: Recording, memory: int) -> tuple[Recording, Re
     return main, test
 
 
-def require_samples(recording: Recording) -> None:
-    if recording.windows and not len(recording.sample_ids):
+def require_samples(raw_data: RawData) -> None:
+    if raw_data.windows and not len(raw_data.sample_ids):
         raise DataError(
-            f"{recording.origin} has {counted(recording.rows, 'row')}, but a window with its "
-            f"targets needs {recording.windows.span:,}, unbroken and in one series",
-            file=recording.origin,
+            f"{raw_data.origin} has {counted(raw_data.rows, 'row')}, but a window with its "
+            f"targets needs {raw_data.windows.span:,}, unbroken and in one series",
+            file=raw_data.origin,
         )
 
 

@@ -4,49 +4,48 @@ from dataclasses import replace
 
 import numpy as np
 
+from trainnet.common.errors import Diagnostic, warning
+from trainnet.common.wording import listing
 from trainnet.data import labels
-from trainnet.data.recording import Array, Recording
+from trainnet.data.raw_data import Array, RawData
 from trainnet.data.splits import Split, covered_rows
-from trainnet.netcfg import hints
-from trainnet.netcfg.errors import Diagnostic
-from trainnet.netcfg.fields import warning
 
 _GROWTH = 1.25
 
 
-def fitted(recording: Recording, split: Split, scales: bool) -> tuple[Recording, Split]:
+def fitted(raw_data: RawData, split: Split, scales: bool) -> tuple[RawData, Split]:
     """The recording's `columns` are then all that a model needs to read other tables."""
-    assert recording.columns
-    has_many = recording.timeline and recording.timeline.series is not None
-    if not has_many and all(item.kind != "word" for item in recording.columns.inputs):
-        return recording, split
-    span = recording.windows.span if recording.windows else 1
-    is_training = covered_rows(recording, split.train, span)
-    recording = _without_unseen_words(recording, is_training)
-    timeline = recording.timeline
+    assert raw_data.columns
+    has_many = raw_data.timeline and raw_data.timeline.series is not None
+    if not has_many and all(item.kind != "word" for item in raw_data.columns.inputs):
+        return raw_data, split
+    span = raw_data.windows.span if raw_data.windows else 1
+    is_training = covered_rows(raw_data, split.train, span)
+    raw_data = _without_unseen_words(raw_data, is_training)
+    timeline = raw_data.timeline
     if not timeline or timeline.series is None:
-        return recording, split
+        return raw_data, split
     split, is_trained = _of_trained_series(timeline.series, len(timeline.names), split)
     notes = skipped([timeline.names[at] for at in np.flatnonzero(~is_trained)], span, "training ")
-    recording = replace(recording, warnings=(*recording.warnings, *notes))
+    raw_data = replace(raw_data, warnings=(*raw_data.warnings, *notes))
     if not scales:
-        return recording, split
-    assert recording.columns
-    columns = replace(recording.columns, own_scale=_own_scale(recording, is_training))
+        return raw_data, split
+    assert raw_data.columns
+    columns = replace(raw_data.columns, own_scale=_own_scale(raw_data, is_training))
     rows = np.flatnonzero(is_training)
     last_rows = rows[np.append(np.diff(timeline.series[rows]) > 0, True)]
-    center, spread = history_scales(replace(recording, columns=columns), last_rows)
+    center, spread = history_scales(replace(raw_data, columns=columns), last_rows)
     pairs = zip(timeline.series[last_rows], center.tolist(), spread.tolist(), strict=True)
     columns = replace(columns, series={timeline.names[at]: [*pair] for at, *pair in pairs})
-    return scaled_by_series(replace(recording, columns=columns), is_split=True), split
+    return scaled_by_series(replace(raw_data, columns=columns), is_split=True), split
 
 
-def as_fitted(recording: Recording, split: Split) -> tuple[Recording, Split]:
+def as_fitted(raw_data: RawData, split: Split) -> tuple[RawData, Split]:
     """The same for a table that was read with a trained model's `columns`."""
-    timeline = recording.timeline
+    timeline = raw_data.timeline
     if timeline and timeline.series is not None:
         split = _of_trained_series(timeline.series, len(timeline.names), split)[0]
-    return scaled_by_series(recording, is_split=True), split
+    return scaled_by_series(raw_data, is_split=True), split
 
 
 def _of_trained_series(series: Array, count: int, split: Split) -> tuple[Split, Array]:
@@ -55,14 +54,14 @@ def _of_trained_series(series: Array, count: int, split: Split) -> tuple[Split, 
 
 
 def skipped(names: list[str], needed: int, kind: str = "") -> list[Diagnostic]:
-    listed = hints.listing(names, 20)
+    listed = listing(names, 20)
     message = f"skipped {len(names):,} series with fewer than {needed:,} {kind}rows: {listed}"
     return [warning("data.id", message, "a shorter window would keep them")] if names else []
 
 
-def _without_unseen_words(recording: Recording, is_training: Array) -> Recording:
-    assert recording.columns
-    inputs, x = recording.columns.inputs, recording.inputs
+def _without_unseen_words(raw_data: RawData, is_training: Array) -> RawData:
+    assert raw_data.columns
+    inputs, x = raw_data.columns.inputs, raw_data.inputs
     unseen = {
         (item.column, item.part)
         for place, item in enumerate(inputs)
@@ -70,45 +69,43 @@ def _without_unseen_words(recording: Recording, is_training: Array) -> Recording
     }
     kept = [place for place, item in enumerate(inputs) if (item.column, item.part) not in unseen]
     if not unseen:
-        return recording
-    columns = replace(recording.columns, inputs=tuple(inputs[place] for place in kept))
-    return recording.with_inputs(np.ascontiguousarray(x[..., kept]), columns=columns)
+        return raw_data
+    columns = replace(raw_data.columns, inputs=tuple(inputs[place] for place in kept))
+    return raw_data.with_inputs(np.ascontiguousarray(x[..., kept]), columns=columns)
 
 
-def _own_scale(recording: Recording, is_training: Array) -> tuple[int, ...]:
+def _own_scale(raw_data: RawData, is_training: Array) -> tuple[int, ...]:
     """The targets, and the other amounts. A flag means the same in every series, and a value that
     is fixed within each would be scaled away."""
-    assert recording.columns
-    assert recording.timeline
-    assert recording.timeline.series is not None
-    is_same_series = np.diff(recording.timeline.series[is_training]) == 0
-    inputs, is_amount = recording.columns.inputs, {}
+    assert raw_data.columns
+    assert raw_data.timeline
+    assert raw_data.timeline.series is not None
+    is_same_series = np.diff(raw_data.timeline.series[is_training]) == 0
+    inputs, is_amount = raw_data.columns.inputs, {}
     for place, item in enumerate(inputs):
         if item.kind == "number" and item.column not in is_amount:
-            values = recording.inputs[is_training, place]
+            values = raw_data.inputs[is_training, place]
             varies = (np.diff(values) != 0)[is_same_series].any()
             is_flag = ((values == 0) | (values == 1)).all()
-            is_amount[item.column] = item.column in recording.columns.targets or (
+            is_amount[item.column] = item.column in raw_data.columns.targets or (
                 varies and not is_flag
             )
     return tuple(at for at, i in enumerate(inputs) if i.kind == "number" and is_amount[i.column])
 
 
-def history_scales(recording: Recording, last_rows: Array) -> tuple[Array, Array]:
+def history_scales(raw_data: RawData, last_rows: Array) -> tuple[Array, Array]:
     """Centers and spreads, [len(last_rows), own inputs + targets], each from a series' first row
     up to one of `last_rows`."""
-    assert recording.columns
-    assert recording.timeline
-    series = recording.timeline.series
+    assert raw_data.columns
+    assert raw_data.timeline
+    series = raw_data.timeline.series
     assert series is not None
     # A column that is seen twice gets one scale, from its present values.
-    inputs = recording.columns.inputs
+    inputs = raw_data.columns.inputs
     now = {item: place for place, item in enumerate(inputs)}
-    places = [
-        now.get(replace(inputs[at], is_later=False), at) for at in recording.columns.own_scale
-    ]
-    own = [recording.inputs[:, place] for place in places]
-    own += list(recording.targets.T) if recording.targets.dtype.kind == "f" else []
+    places = [now.get(replace(inputs[at], is_later=False), at) for at in raw_data.columns.own_scale]
+    own = [raw_data.inputs[:, place] for place in places]
+    own += list(raw_data.targets.T) if raw_data.targets.dtype.kind == "f" else []
     center, spread = np.zeros((2, len(last_rows), len(own)))
     starts = np.searchsorted(series, series[last_rows])
     # One series at a time, so that no sum ever holds a value of another or of a later row.
@@ -123,9 +120,9 @@ def history_scales(recording: Recording, last_rows: Array) -> tuple[Array, Array
     return center, np.where(spread > 1e-6 * np.abs(center), spread, 1)
 
 
-def scales_at(recording: Recording, last_rows: Array) -> tuple[Array, Array]:
+def scales_at(raw_data: RawData, last_rows: Array) -> tuple[Array, Array]:
     """As training fitted them; a series that it never saw is scaled from its own history."""
-    columns, timeline = recording.columns, recording.timeline
+    columns, timeline = raw_data.columns, raw_data.timeline
     assert columns
     assert timeline
     assert timeline.series is not None
@@ -134,10 +131,10 @@ def scales_at(recording: Recording, last_rows: Array) -> tuple[Array, Array]:
     places = places[timeline.series[last_rows]]
     center, spread = saved[places, 0], saved[places, 1]
     if (is_new := places < 0).any():
-        assert recording.windows
+        assert raw_data.windows
         starts = np.searchsorted(timeline.series, timeline.series[last_rows[is_new]])
-        seen = _rows_that_scale(last_rows[is_new] - starts + 1, recording.windows.window)
-        center[is_new], spread[is_new] = history_scales(recording, starts + seen - 1)
+        seen = _rows_that_scale(last_rows[is_new] - starts + 1, raw_data.windows.window)
+        center[is_new], spread[is_new] = history_scales(raw_data, starts + seen - 1)
     return center, spread
 
 
@@ -149,38 +146,38 @@ def _rows_that_scale(history: Array, window: int) -> Array:
 
 
 def scaled_by_series(
-    recording: Recording, is_split: bool = False, keeps_digest: bool = True
-) -> Recording:
+    raw_data: RawData, is_split: bool = False, keeps_digest: bool = True
+) -> RawData:
     """With `is_split`, only the series that training saw are in use, and rows stay in place.
     The inputs are overwritten, so a digest that is needed later must be taken now."""
-    columns, timeline, windows = recording.columns, recording.timeline, recording.windows
+    columns, timeline, windows = raw_data.columns, raw_data.timeline, raw_data.windows
     if not (columns and columns.series and timeline and windows) or timeline.series is None:
-        return recording
-    digest, ids = recording.digest() if keeps_digest else None, recording.sample_ids
+        return raw_data
+    digest, ids = raw_data.digest() if keeps_digest else None, raw_data.sample_ids
     is_known = min(labels.positions(timeline.names, list(columns.series))) >= 0
     if is_known or is_split or not len(ids):
         last_rows = np.flatnonzero(np.append(np.diff(timeline.series) > 0, True))
         parts = np.searchsorted(timeline.series[last_rows], timeline.series).astype(np.int32)
-        center, spread = scales_at(recording, last_rows)
+        center, spread = scales_at(raw_data, last_rows)
     else:
-        firsts, lasts = _runs_of_one_scale(recording, ids)
-        center, spread = scales_at(recording, firsts + windows.window - 1)
-        recording, parts = _runs_apart(recording, firsts, lasts + windows.span)
-    assert recording.timeline
-    inputs, targets, own = recording.inputs, recording.targets, len(columns.own_scale)
+        firsts, lasts = _runs_of_one_scale(raw_data, ids)
+        center, spread = scales_at(raw_data, firsts + windows.window - 1)
+        raw_data, parts = _runs_apart(raw_data, firsts, lasts + windows.span)
+    assert raw_data.timeline
+    inputs, targets, own = raw_data.inputs, raw_data.targets, len(columns.own_scale)
     for at, place in enumerate(columns.own_scale):
         inputs[:, place] = (inputs[:, place] - center[parts, at]) / spread[parts, at]
-    timeline = recording.timeline
+    timeline = raw_data.timeline
     if targets.dtype.kind == "f":
         center, spread = center[:, own:], spread[:, own:]
         targets = (targets - center[parts]) / spread[parts]
         timeline = replace(timeline, scales=parts, center=center, spread=spread)
-    return recording.with_inputs(inputs, targets=targets, timeline=timeline, unscaled_digest=digest)
+    return raw_data.with_inputs(inputs, targets=targets, timeline=timeline, unscaled_digest=digest)
 
 
-def _runs_of_one_scale(recording: Recording, ids: Array) -> tuple[Array, Array]:
+def _runs_of_one_scale(raw_data: RawData, ids: Array) -> tuple[Array, Array]:
     """The first and last window of each run that lies in one stretch and has one scale."""
-    columns, timeline, windows = recording.columns, recording.timeline, recording.windows
+    columns, timeline, windows = raw_data.columns, raw_data.timeline, raw_data.windows
     assert columns
     assert timeline
     assert windows
@@ -193,18 +190,18 @@ def _runs_of_one_scale(recording: Recording, ids: Array) -> tuple[Array, Array]:
     return ids[np.append(0, breaks + 1)], ids[np.append(breaks, -1)]
 
 
-def _runs_apart(recording: Recording, starts: Array, stops: Array) -> tuple[Recording, Array]:
+def _runs_apart(raw_data: RawData, starts: Array, stops: Array) -> tuple[RawData, Array]:
     """A copy of each run's rows, since neighbours overlap; and each row's run."""
-    timeline, sizes = recording.timeline, stops - starts
+    timeline, sizes = raw_data.timeline, stops - starts
     assert timeline
     assert timeline.series is not None
     edges = np.append(0, np.cumsum(sizes))
     rows = np.arange(edges[-1]) + np.repeat(starts - edges[:-1], sizes)
     times = None if timeline.times is None else timeline.times[rows]
-    apart = recording.with_inputs(
-        recording.inputs[rows],
-        targets=recording.targets[rows],
-        filled=None if recording.filled is None else recording.filled[rows],
+    apart = raw_data.with_inputs(
+        raw_data.inputs[rows],
+        targets=raw_data.targets[rows],
+        filled=None if raw_data.filled is None else raw_data.filled[rows],
         timeline=replace(timeline, edges=edges, series=timeline.series[rows], times=times),
     )
     return apart, np.repeat(np.arange(len(sizes)), sizes)

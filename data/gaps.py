@@ -4,10 +4,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from trainnet.data.recording import LARGEST, Array, Recording, chunks
-from trainnet.netcfg.errors import DataError, counted
-from trainnet.netcfg.fields import note
-from trainnet.netcfg.tables import Gaps
+from trainnet.common.errors import DataError, note
+from trainnet.common.wording import counted
+from trainnet.data.raw_data import LARGEST, Array, RawData, chunks
+from trainnet.netcfg.sections.table_format import Gaps
 
 CHOICES = "set `data.missing` to `drop` or `fill`"
 
@@ -25,21 +25,21 @@ def _gaps_in(values: Array, policy: Gaps, real: Array | None) -> Array:
     return found
 
 
-def require_none(recording: Recording, policy: Gaps, name: str, is_padded: bool) -> None:
+def require_none(raw_data: RawData, policy: Gaps, name: str, is_padded: bool) -> None:
     """`name` is `x` or `y`."""
-    array = recording.inputs if name == "x" else recording.targets
+    array = raw_data.inputs if name == "x" else raw_data.targets
     if array.dtype.kind != "f" and not policy.missing_values:
         return
-    for ids in chunks(np.arange(recording.rows), array[0].size):
+    for ids in chunks(np.arange(raw_data.rows), array[0].size):
         part = array[ids[0] : ids[-1] + 1]
-        found = _gaps_in(part, policy, recording.real_steps(ids) if is_padded else None)
+        found = _gaps_in(part, policy, raw_data.real_steps(ids) if is_padded else None)
         if found.any():
             first, *rest = np.argwhere(found)[0]
             place = ", ".join(map(str, [ids[0] + first, *rest]))
             raise DataError(
-                f"in {recording.origin}, `{name}[{place}]` is {part[(first, *rest)]}",
+                f"in {raw_data.origin}, `{name}[{place}]` is {part[(first, *rest)]}",
                 help=f"mend it, or {CHOICES}; if it is padding, save `lengths` too",
-                file=recording.origin,
+                file=raw_data.origin,
             )
 
 
@@ -50,17 +50,17 @@ def last_known(is_gap: Array, axis: int = 0) -> Array:
     return latest
 
 
-def mended(recording: Recording, policy: Gaps) -> Recording:
+def mended(raw_data: RawData, policy: Gaps) -> RawData:
     if policy.missing == "error":
-        require_none(recording, policy, "x", is_padded=True)
-        require_none(recording, policy, "y", recording.has_step_targets)
-        return recording
-    count, real = recording.rows, recording.real_steps(np.arange(recording.rows))
-    x, y, lengths = recording.inputs, recording.targets, recording.lengths
+        require_none(raw_data, policy, "x", is_padded=True)
+        require_none(raw_data, policy, "y", raw_data.has_step_targets)
+        return raw_data
+    count, real = raw_data.rows, raw_data.real_steps(np.arange(raw_data.rows))
+    x, y, lengths = raw_data.inputs, raw_data.targets, raw_data.lengths
     lacks_x = _gaps_in(x, policy, real)
-    lacks_y = _gaps_in(y, policy, real if recording.has_step_targets else None)
+    lacks_y = _gaps_in(y, policy, real if raw_data.has_step_targets else None)
     if not (lacks_x.any() or lacks_y.any()):
-        return recording
+        return raw_data
     if policy.missing == "drop":
         kept = ~(lacks_x.reshape(count, -1).any(1) | lacks_y.reshape(count, -1).any(1))
     else:
@@ -78,15 +78,15 @@ def mended(recording: Recording, policy: Gaps) -> Recording:
             lengths = (lengths - leading).astype(np.int32)
             kept &= lengths > 0
     if not kept.any():
-        raise DataError(f"every sample of {recording.origin} has gaps", file=recording.origin)
-    message = f"{recording.origin} has {counted(int(lacks_x.sum() + lacks_y.sum()), 'gap')}"
+        raise DataError(f"every sample of {raw_data.origin} has gaps", file=raw_data.origin)
+    message = f"{raw_data.origin} has {counted(int(lacks_x.sum() + lacks_y.sum()), 'gap')}"
     message += f"; left out {counted(int((~kept).sum()), 'sample')}" * (not kept.all())
-    name, keys = recording.keys or ("row", range(count))
-    return recording.with_inputs(
+    name, keys = raw_data.keys or ("row", range(count))
+    return raw_data.with_inputs(
         x[kept],
         targets=y[kept],
         lengths=None if lengths is None else lengths[kept],
         filled=lacks_y[kept] if lacks_y[kept].any() else None,
         keys=(name, [keys[sample] for sample in np.flatnonzero(kept).tolist()]),
-        warnings=(*recording.warnings, note(message)),
+        warnings=(*raw_data.warnings, note(message)),
     )

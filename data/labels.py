@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trainnet.data.recording import Array, Recording
-from trainnet.netcfg import hints
-from trainnet.netcfg.errors import DataError
+from trainnet.common.errors import DataError
+from trainnet.common.wording import some
+from trainnet.data.raw_data import Array, RawData
 from trainnet.netcfg.fields import word_for
 
 FEW = 20  # distinct numbers that may well be classes
@@ -34,24 +34,24 @@ def are_whole(targets: Array) -> bool:
     return bool(np.all(targets % 1 == 0))
 
 
-def classes_of(recording: Recording) -> tuple[str, ...]:
+def classes_of(raw_data: RawData) -> tuple[str, ...]:
     """Sorted: numbers by value, words by letter."""
-    return tuple(map(word_for, recording.distinct_targets.tolist()))
+    return tuple(map(word_for, raw_data.distinct_targets.tolist()))
 
 
-def encode(recording: Recording, classes: tuple[str, ...]) -> Array:
+def encode(raw_data: RawData, classes: tuple[str, ...]) -> Array:
     """Each target's position in `classes`; at padded steps, any position."""
-    found = classes_of(recording)
+    found = classes_of(raw_data)
     numbers = positions(found, classes)
     if unknown := [name for name, number in zip(found, numbers, strict=True) if number < 0]:
         raise DataError(
-            f"{recording.origin} has the label `{unknown[0]}`, which is not one of the "
-            f"{len(classes)} classes: {hints.some(classes, 12)}",
+            f"{raw_data.origin} has the label `{unknown[0]}`, which is not one of the "
+            f"{len(classes)} classes: {some(classes, 12)}",
             help="to train on every class, list them all in `data.classes`",
-            file=recording.origin,
+            file=raw_data.origin,
         )
-    places = np.searchsorted(recording.distinct_targets, recording.targets)
+    places = np.searchsorted(raw_data.distinct_targets, raw_data.targets)
     encoded: Array = (
-        np.array(numbers, np.int32).take(places, mode="clip").reshape(recording.rows, -1)
+        np.array(numbers, np.int32).take(places, mode="clip").reshape(raw_data.rows, -1)
     )
     return encoded

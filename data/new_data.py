@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from trainnet.data import arrays, files, fitting, gaps, sequences
+from trainnet.common.errors import DataError, Diagnostic, note, warning
+from trainnet.common.wording import counted, some
+from trainnet.data import fitting, gaps
 from trainnet.data.columns import Columns, Input
 from trainnet.data.dataset import require_samples
-from trainnet.data.recording import Array, Recording
+from trainnet.data.raw_data import Array, RawData
+from trainnet.data.readers import arrays, files, sequences
 from trainnet.data.scaling import Scaler
-from trainnet.netcfg import hints
 from trainnet.netcfg.config import Config
-from trainnet.netcfg.errors import DataError, Diagnostic, counted
-from trainnet.netcfg.fields import note, warning
-from trainnet.netcfg.sources import (
+from trainnet.netcfg.sections.data import (
     BuiltInSpec,
     ColumnsSpec,
     MackeyGlassSpec,
@@ -24,7 +24,7 @@ from trainnet.netcfg.sources import (
     TableSpec,
     WindowedSpec,
 )
-from trainnet.netcfg.tables import Gaps, TableFormat
+from trainnet.netcfg.sections.table_format import Gaps, TableFormat
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,7 +47,7 @@ class NewData:
     def policy(self) -> Gaps:
         return self.config.data if isinstance(self.config.data, Gaps) else Gaps()
 
-    def read(self, source: "Path | pd.DataFrame", needs_targets: bool) -> Recording:
+    def read(self, source: "Path | pd.DataFrame", needs_targets: bool) -> RawData:
         if not isinstance(source, Path):
             return self._from_table(source, needs_targets)
         with files.reading(source):
@@ -56,7 +56,7 @@ class NewData:
             if sequences.is_sequence_file(source) or arrays.is_array_file(source):
                 whole, test = files.read_numbers(source, self.policy, self.memory, needs_targets)
                 return test or whole
-            from trainnet.data import pictures
+            from trainnet.data.readers import pictures
 
             is_image_model = self.config.data and self.config.data.source in (
                 "mnist",
@@ -84,12 +84,12 @@ class NewData:
         columns = Columns(inputs=tuple(map(Input, spec.features or ())), targets=spec.target or ())
         return table, Reading(spec, columns, for_classes, needs_targets, self.memory)
 
-    def _from_table(self, source: "Path | pd.DataFrame", needs_targets: bool) -> Recording:
-        from trainnet.data.tables.source import recording_of
+    def _from_table(self, source: "Path | pd.DataFrame", needs_targets: bool) -> RawData:
+        from trainnet.data.tables.source import raw_data_of
 
-        recording = recording_of(*self.open_table(source, needs_targets))
-        require_samples(recording)
-        return fitting.scaled_by_series(recording, keeps_digest=False)
+        raw_data = raw_data_of(*self.open_table(source, needs_targets))
+        require_samples(raw_data)
+        return fitting.scaled_by_series(raw_data, keeps_digest=False)
 
     def _spec_by_places(self, table: "Table", needs_targets: bool) -> ColumnsSpec:
         """For a model that has no column names: the numbers, in the order that they come in."""
@@ -124,8 +124,8 @@ class NewData:
             )
         return TableSpec(source="table", path="-", target=(label or "label",), features=features)
 
-    def _from_pictures(self, path: Path, needs_targets: bool) -> Recording:
-        from trainnet.data import pictures, sketches
+    def _from_pictures(self, path: Path, needs_targets: bool) -> RawData:
+        from trainnet.data.readers import pictures, sketches
 
         assert self.config.facts
         shapes = (self.config.facts.input_shape, self.config.input.axes)
@@ -142,37 +142,37 @@ class NewData:
         fit = sketcher or pictures.stretched
         if needs_targets:
             folder, test = pictures.own_split(path)
-            recording = pictures.read_classes(test or folder, shape, self.memory, fit)
+            raw_data = pictures.read_classes(test or folder, shape, self.memory, fit)
         elif found := pictures.files_in(path) if path.is_dir() else [path]:
-            recording = pictures.read_files(str(path), found, shape, self.memory, fit)
+            raw_data = pictures.read_files(str(path), found, shape, self.memory, fit)
         else:
             raise DataError(f"the folder {path} holds no pictures or arrays", file=path)
         notes: list[Diagnostic] = []
         if sketcher and (inverted := sketcher.inverted):
-            first = hints.some(map(str, inverted), 1)
+            first = some(map(str, inverted), 1)
             notes.append(note(f"inverted {first}: the model knows light ink on black"))
         elif not sketcher:
-            recording, notes = self._in_training_units(recording, source != "images")
-        return replace(recording, warnings=(*recording.warnings, *notes))
+            raw_data, notes = self._in_training_units(raw_data, source != "images")
+        return replace(raw_data, warnings=(*raw_data.warnings, *notes))
 
     def _in_training_units(
-        self, recording: Recording, may_be_fractions: bool
-    ) -> tuple[Recording, list[Diagnostic]]:
+        self, raw_data: RawData, may_be_fractions: bool
+    ) -> tuple[RawData, list[Diagnostic]]:
         mean, deviation = (float(np.mean(v)) for v in (self.scaler.mean, self.scaler.deviation))
         if self.config.data and self.config.data.normalize == "none":
-            return recording, []  # nothing is known of the training pixels
+            return raw_data, []  # nothing is known of the training pixels
         notes, top = [], 255
         if may_be_fractions and mean + deviation < 1.5:
-            recording, top = recording.with_inputs(recording.inputs / np.float32(255)), 1
+            raw_data, top = raw_data.with_inputs(raw_data.inputs / np.float32(255)), 1
             notes.append(note("divided the pixels by 255, as training saw them from 0 to 1"))
-        brightness = recording.inputs.reshape(recording.rows, -1).mean(1)
+        brightness = raw_data.inputs.reshape(raw_data.rows, -1).mean(1)
         is_opposite = (brightness - top / 2) * (mean - top / 2) < -((0.27 * top) ** 2)
-        if is_opposite.any() and recording.keys:
+        if is_opposite.any() and raw_data.keys:
             ours, theirs = ("light", "dark") if mean < top / 2 else ("dark", "light")
-            first = recording.keys[1][int(np.argmax(is_opposite))]
+            first = raw_data.keys[1][int(np.argmax(is_opposite))]
             message = f"{first} is mostly {ours}, and the training pictures are mostly {theirs}"
             notes.append(warning("data", message, "if it is ink on paper, invert it first"))
-        return recording, notes
+        return raw_data, notes
 
-    def of_arrays(self, given: dict[str, Array]) -> Recording:
+    def of_arrays(self, given: dict[str, Array]) -> RawData:
         return gaps.mended(arrays.checked("the arrays", given, [], self.memory), self.policy)

@@ -8,11 +8,11 @@ import numpy as np
 
 from trainnet.data import gaps, labels
 from trainnet.data.dataset import Dataset
-from trainnet.data.recording import Array, Recording, chunks
+from trainnet.data.raw_data import Array, RawData, chunks
 from trainnet.data.scaling import Scaler, fit
 from trainnet.data.splits import covered_rows
 from trainnet.netcfg.config import Config
-from trainnet.netcfg.tables import Gaps
+from trainnet.netcfg.sections.table_format import Gaps
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Scalers:
 class Samples:
     """Sample s starts at `s * stride` of the inputs and at `s * target_stride` of the targets."""
 
-    recording: Recording
+    raw_data: RawData
     ids: Array
     targets: Array  # int32 class numbers, or scaled float32; -1 or NaN where one was filled in
     steps: int  # of the network's output
@@ -46,14 +46,14 @@ class Samples:
         return counts
 
     def _per_target(self, table: Array, ids: Array) -> Array:
-        windows = self.recording.windows
+        windows = self.raw_data.windows
         rows = ids[:, None] + windows.first_target + np.arange(windows.horizon) if windows else ids
         picked: Array = table[rows].reshape(len(ids), self.steps, self.values)
         return picked
 
     def is_real(self, ids: Array) -> Array:
         """[len(ids), steps, values]: the targets that are neither padding nor filled in."""
-        filled = self.recording.filled
+        filled = self.raw_data.filled
         real = np.ones((len(ids), self.steps, self.values), bool)
         if filled is not None:
             real = ~self._per_target(filled, ids)
@@ -64,7 +64,7 @@ class Samples:
     def truth(self, ids: Array) -> Array:
         """Like `is_real`: class numbers, or amounts as the recording has them."""
         if self.targets.dtype.kind != "i":
-            return self._per_target(self.recording.targets, ids)
+            return self._per_target(self.raw_data.targets, ids)
         numbers: Array = self.targets[ids].reshape(len(ids), self.steps, 1)
         return numbers
 
@@ -100,45 +100,45 @@ def fit_scalers(dataset: Dataset, config: Config) -> Scalers:
     return Scalers(inputs, fit(method, [targets.reshape(-1, width, 1)]), spread)
 
 
-def output_lengths(recording: Recording, config: Config) -> Array | None:
-    if recording.lengths is None or not config.output.is_sequence:
+def output_lengths(raw_data: RawData, config: Config) -> Array | None:
+    if raw_data.lengths is None or not config.output.is_sequence:
         return None
-    distinct, places = np.unique(recording.lengths, return_inverse=True)
+    distinct, places = np.unique(raw_data.lengths, return_inverse=True)
     return np.array([config.output_length(length) for length in distinct.tolist()])[places]
 
 
-def require_targets(recording: Recording, config: Config) -> None:
+def require_targets(raw_data: RawData, config: Config) -> None:
     """Targets that happen to be as many as the steps have no padding, unless they are per step."""
-    if recording.has_step_targets and not config.output.is_sequence:
-        gaps.require_none(recording, Gaps(), "y", is_padded=False)
+    if raw_data.has_step_targets and not config.output.is_sequence:
+        gaps.require_none(raw_data, Gaps(), "y", is_padded=False)
 
 
-def samples_of(recording: Recording, config: Config, scalers: Scalers) -> Samples:
+def samples_of(raw_data: RawData, config: Config, scalers: Scalers) -> Samples:
     """Every sample of `recording`."""
-    require_targets(recording, config)
-    windows, filled, anchors = recording.windows, recording.filled, None
+    require_targets(raw_data, config)
+    windows, filled, anchors = raw_data.windows, raw_data.filled, None
     if scalers.targets:
-        columns = recording.targets.reshape(-1, len(scalers.targets.center))
+        columns = raw_data.targets.reshape(-1, len(scalers.targets.center))
         with np.errstate(over="ignore", invalid="ignore"):  # padded steps may hold anything
-            targets = scalers.targets.apply(columns).astype(np.float32).reshape(recording.rows, -1)
+            targets = scalers.targets.apply(columns).astype(np.float32).reshape(raw_data.rows, -1)
     else:
-        targets = labels.encode(recording, config.classes)
+        targets = labels.encode(raw_data, config.classes)
     if windows and windows.relative:
         anchors = targets[windows.window - 1 :]
     if filled is not None:
         nothing = targets.dtype.type(np.nan if scalers.targets else -1)
         targets = np.where(filled.reshape(targets.shape), nothing, targets)
     samples = Samples(
-        recording=recording,
-        ids=recording.sample_ids,
+        raw_data=raw_data,
+        ids=raw_data.sample_ids,
         targets=targets[windows.first_target :] if windows else targets,
         steps=config.output.steps or 1,
         values=config.target_size,
-        lengths=output_lengths(recording, config),
+        lengths=output_lengths(raw_data, config),
         anchors=anchors,
     )
     if windows:
-        return samples if filled is None else replace(samples, counts=recording.real_counts())
+        return samples if filled is None else replace(samples, counts=raw_data.real_counts())
     if filled is None and samples.lengths is None:
         return samples
     return replace(samples, counts=samples.is_real(samples.ids).sum((1, 2)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trainnet.data.recording import Array
+from trainnet.data.raw_data import Array
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from trainnet.data.recording import Array, Recording, Windows
-from trainnet.netcfg.errors import DataError, counted
-from trainnet.netcfg.sources import DataSpec, SplitSpec
+from trainnet.common.errors import DataError
+from trainnet.common.wording import counted
+from trainnet.data.raw_data import Array, RawData, Windows
+from trainnet.netcfg.sections.data import DataSpec, SplitSpec
 
 PARTS = ("train", "validation", "test")
 
@@ -21,29 +22,29 @@ class Split:
     test: Array
 
 
-def moments_of(recording: Recording) -> Array | None:
+def moments_of(raw_data: RawData) -> Array | None:
     """For many series, each row's place among all their times: they share the split's dates.
     Series without times are taken to end together."""
-    timeline = recording.timeline
+    timeline = raw_data.timeline
     if not timeline or timeline.series is None:
         return None
     if timeline.times is not None:
         return np.unique(timeline.times.instants, return_inverse=True)[1]
     sizes = np.bincount(timeline.series)
-    moments: Array = np.arange(recording.rows) - np.cumsum(sizes)[timeline.series] + sizes.max()
+    moments: Array = np.arange(raw_data.rows) - np.cumsum(sizes)[timeline.series] + sizes.max()
     return moments
 
 
 def split(
-    recording: Recording, spec: SplitSpec, classes: Array | None, moments: Array | None
+    raw_data: RawData, spec: SplitSpec, classes: Array | None, moments: Array | None
 ) -> Split:
     """`classes` has a class number for each sample, to keep in proportion."""
-    rows = recording.rows if moments is None else int(moments.max()) + 1
-    counts = _counts(recording.origin, rows, spec)
+    rows = raw_data.rows if moments is None else int(moments.max()) + 1
+    counts = _counts(raw_data.origin, rows, spec)
     edges = np.cumsum([0, *counts]).tolist()
-    if recording.windows:
+    if raw_data.windows:
         parts = zip(PARTS, pairwise(edges), strict=True)
-        ids = [_windows(recording, recording.windows, moments, rows, *part) for part in parts]
+        ids = [_windows(raw_data, raw_data.windows, moments, rows, *part) for part in parts]
     else:
         ids = [np.arange(start, stop) for start, stop in pairwise(edges)]
         if spec.shuffle and counts[0] < rows:
@@ -89,7 +90,7 @@ def _counts(origin: str, rows: int, spec: SplitSpec) -> tuple[int, int, int]:
 
 
 def _windows(
-    recording: Recording,
+    raw_data: RawData,
     windows: Windows,
     moments: Array | None,
     rows: int,
@@ -97,7 +98,7 @@ def _windows(
     bounds: tuple[int, int],
 ) -> Array:
     """The windows whose targets all lie in these rows. Their inputs may look further back."""
-    (start, stop), ids = bounds, recording.sample_ids
+    (start, stop), ids = bounds, raw_data.sample_ids
     inside = ids
     if moments is None:
         limits = [start - windows.first_target, stop - windows.span + 1]
@@ -110,7 +111,7 @@ def _windows(
         broken = ", unbroken and in one series," * (stop - start >= needed)
         raise DataError(
             f"the {part} split has {counted(stop - start, 'row')} of the {rows:,} in "
-            f"{recording.origin}, but needs at least {needed:,}{broken} for a window of "
+            f"{raw_data.origin}, but needs at least {needed:,}{broken} for a window of "
             f"{windows.window:,}, a lead of {windows.lead:,} and a horizon of {windows.horizon:,}",
             help="use more rows, a shorter window or horizon, or another `data.split`"
             + "; `missing: fill` leaves fewer breaks than `drop`" * bool(broken),
@@ -119,9 +120,9 @@ def _windows(
     return inside
 
 
-def covered_rows(recording: Recording, ids: Array, length: int) -> Array:
+def covered_rows(raw_data: RawData, ids: Array, length: int) -> Array:
     """The rows that `length` rows from each of `ids` reach, as a mask."""
-    marks = np.zeros(recording.rows + 1, np.int32)
+    marks = np.zeros(raw_data.rows + 1, np.int32)
     marks[ids] = 1
     marks[ids + length] -= 1
     covered: Array = np.cumsum(marks[:-1], dtype=np.int32) > 0

@@ -7,19 +7,20 @@ from typing import Any
 
 import yaml
 
+from trainnet.common.errors import ConfigError, Diagnostic
 from trainnet.netcfg import head
 from trainnet.netcfg.draft import Draft, LayerDraft
-from trainnet.netcfg.errors import ConfigError, Diagnostic
 from trainnet.netcfg.fields import Spec
 from trainnet.netcfg.layers.base import Layer, leaves
-from trainnet.netcfg.layers.pointwise import BatchNormSpec
-from trainnet.netcfg.layers.weighted import RnnSpec
-from trainnet.netcfg.layers.windowed import ConvolutionSpec, PoolingSpec
-from trainnet.netcfg.losses import LossSpec
-from trainnet.netcfg.sections import TrainSpec
+from trainnet.netcfg.layers.batch_norm import BatchNormSpec
+from trainnet.netcfg.layers.convolution import ConvolutionSpec
+from trainnet.netcfg.layers.pooling import PoolingSpec
+from trainnet.netcfg.layers.rnn import RnnSpec
+from trainnet.netcfg.sections.data import AugmentSpec, DataFacts, DataSpec
+from trainnet.netcfg.sections.loss import LossSpec
+from trainnet.netcfg.sections.solver import SolverSpec
+from trainnet.netcfg.sections.top_level import TrainSpec
 from trainnet.netcfg.shapes import Shape
-from trainnet.netcfg.solver import SolverSpec
-from trainnet.netcfg.sources import AugmentSpec, DataFacts, DataSpec
 from trainnet.netcfg.walk import Walk, leaf_drafts
 
 

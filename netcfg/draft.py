@@ -5,23 +5,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from trainnet.common.errors import ConfigError, Diagnostic, Source, Span
 from trainnet.netcfg import hints
-from trainnet.netcfg import overrides as overriding
-from trainnet.netcfg.checking import as_mapping, check_section, check_selected, shown
-from trainnet.netcfg.document import Node, parse, read_source
-from trainnet.netcfg.errors import ConfigError, Diagnostic, Source, Span
 from trainnet.netcfg.fields import folded
 from trainnet.netcfg.layers import LAYERS
 from trainnet.netcfg.layers.base import LayerSpec
-from trainnet.netcfg.layers.structure import SequentialSpec
-from trainnet.netcfg.layers.weighted import RnnSpec
-from trainnet.netcfg.losses import LOSSES, LossSpec
-from trainnet.netcfg.overrides import Override
-from trainnet.netcfg.report import Report
-from trainnet.netcfg.sections import InputSpec, TopLevel, TrainSpec
-from trainnet.netcfg.solver import SolverSpec
-from trainnet.netcfg.sources import PATH_KEYS, SOURCES, DataSpec
-from trainnet.netcfg.sweep import Dimension, Values, check_sweep
+from trainnet.netcfg.layers.rnn import RnnSpec
+from trainnet.netcfg.layers.sequential import SequentialSpec
+from trainnet.netcfg.parsing import overrides as overriding
+from trainnet.netcfg.parsing.checking import as_mapping, check_section, check_selected, shown
+from trainnet.netcfg.parsing.diagnostics import Diagnostics
+from trainnet.netcfg.parsing.document import Node, parse, read_source
+from trainnet.netcfg.parsing.overrides import Override
+from trainnet.netcfg.parsing.sweep import Dimension, Values, check_sweep
+from trainnet.netcfg.sections.data import PATH_KEYS, SOURCES, DataSpec
+from trainnet.netcfg.sections.loss import LOSSES, LossSpec
+from trainnet.netcfg.sections.solver import SolverSpec
+from trainnet.netcfg.sections.top_level import InputSpec, TopLevel, TrainSpec
 
 MAX_LAYERS = 1000
 _SHAPELESS_KEYS = ("split", "normalize", "augment")
@@ -52,7 +52,7 @@ class Draft:
     """A section is None when it has errors, which are in `report`, or is absent."""
 
     root: Node
-    report: Report
+    report: Diagnostics
     name: str
     data: DataSpec | None
     input: InputSpec | None
@@ -92,7 +92,7 @@ def read_draft(path: Path, overrides: Sequence[Override] = ()) -> Draft:
 
 
 def parse_draft(source: Source, overrides: Sequence[Override] = ()) -> Draft:
-    report, repeats = Report(), list[Diagnostic]()
+    report, repeats = Diagnostics(), list[Diagnostic]()
     root = parse(source, repeats)
     for diagnostic in repeats:
         report.add(diagnostic)
@@ -105,7 +105,7 @@ def parse_draft(source: Source, overrides: Sequence[Override] = ()) -> Draft:
 
 def with_values(draft: Draft, values: Values) -> Draft:
     """One trial's draft: the config with these values, and without its `sweep`."""
-    report = Report()
+    report = Diagnostics()
     root = replace(draft.root, value={k: v for k, v in draft.root.items.items() if k != "sweep"})
     for key in sorted(values, key=lambda key: key.count(".")):  # a section before its own keys
         root = overriding.with_value(root, key, values[key], report)
@@ -125,7 +125,7 @@ def _with_sweep(draft: Draft) -> Draft:
     return replace(draft, sweep=check_sweep(draft.root.items["sweep"], errors_with, draft.report))
 
 
-def _checked(root: Node, report: Report) -> Draft:
+def _checked(root: Node, report: Diagnostics) -> Draft:
     top = check_section(root, TopLevel, "", "", report)
     given = {key: node for key, node in root.items.items() if node.value is not None}
     blank = Node({}, root.span)
@@ -174,7 +174,7 @@ def _require_mapping(root: Node) -> None:
         )
 
 
-def _salvaged(node: Node, report: Report) -> DataSpec | None:
+def _salvaged(node: Node, report: Diagnostics) -> DataSpec | None:
     """The data without its wrong keys, if those cannot change a shape: the layers are then still
     checked against it."""
     wrong = {key.split(".")[1] for e in report.errors if (key := e.key or "").startswith("data.")}
@@ -182,10 +182,10 @@ def _salvaged(node: Node, report: Report) -> DataSpec | None:
     if not is_built_in and not all(hints.closest(key, _SHAPELESS_KEYS) for key in wrong):
         return None
     rest = replace(node, value={k: item for k, item in node.items.items() if k not in wrong})
-    return check_selected(rest, SOURCES, "source", "data", "data", Report())
+    return check_selected(rest, SOURCES, "source", "data", "data", Diagnostics())
 
 
-def _with_absolute_paths(data: DataSpec, node: Node, report: Report) -> DataSpec:
+def _with_absolute_paths(data: DataSpec, node: Node, report: Diagnostics) -> DataSpec:
     paths = {}
     for key in PATH_KEYS:
         if getattr(data, key, None):
@@ -212,7 +212,7 @@ def _too_many_layers(node: Node) -> None:
     )
 
 
-def _layers(node: Node, key: str, report: Report) -> tuple[LayerDraft, ...]:
+def _layers(node: Node, key: str, report: Diagnostics) -> tuple[LayerDraft, ...]:
     if not isinstance(node.value, list) or not node.value:
         report.error(
             key,

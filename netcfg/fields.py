@@ -16,7 +16,7 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
-from trainnet.netcfg.errors import Diagnostic
+from trainnet.common.errors import Diagnostic
 
 MAX_WHOLE = 2**31 - 1
 
@@ -48,19 +48,6 @@ def choices(annotation: Any) -> list[str]:
 def invalid(requirement: str) -> PydanticCustomError:
     """An error that completes the sentence "`key` must be ..."."""
     return PydanticCustomError("requirement", "{requirement}", {"requirement": requirement})
-
-
-def problem(key: str, message: str, help: str | None = None) -> Diagnostic:
-    return Diagnostic(message, help, key)
-
-
-def warning(key: str, message: str, help: str | None = None) -> Diagnostic:
-    return Diagnostic(message, help, key, severity="warning")
-
-
-def note(message: str, help: str | None = None) -> Diagnostic:
-    """Something that trainnet decided, and that users should know."""
-    return Diagnostic(message, help, severity="note")
 
 
 class Spec(BaseModel):
@@ -129,7 +116,7 @@ Number = Annotated[float, Field(ge=-1e38, le=1e38)]  # what float32 can hold
 Positive = Annotated[float, Field(gt=0, le=1e38)]
 NonNegative = Annotated[float, Field(ge=0, le=1e38)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
-Share = Annotated[float, Field(ge=0, le=1)]
+Proportion = Annotated[float, Field(ge=0, le=1)]
 Text = Annotated[
     str,
     Field(min_length=1),

@@ -2,13 +2,13 @@
 
 from math import inf, prod
 
+from trainnet.common.wording import counted
 from trainnet.netcfg.draft import Draft, LayerDraft
-from trainnet.netcfg.errors import counted
-from trainnet.netcfg.layers.structure import SequentialSpec
-from trainnet.netcfg.layers.weighted import LinearSpec
-from trainnet.netcfg.losses import CrossEntropySpec, DistanceSpec, LossSpec
+from trainnet.netcfg.layers.linear import LinearSpec
+from trainnet.netcfg.layers.sequential import SequentialSpec
+from trainnet.netcfg.sections.data import DataFacts
+from trainnet.netcfg.sections.loss import CrossEntropySpec, DistanceSpec, LossSpec
 from trainnet.netcfg.shapes import Shape
-from trainnet.netcfg.sources import DataFacts
 from trainnet.netcfg.walk import leaf_drafts
 
 _RANGES = {

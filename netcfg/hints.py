@@ -121,17 +121,6 @@ def layer_advice(word: str) -> str | None:
     return _LAYER_ADVICE.get(folded(word))
 
 
-def some(words: Iterable[str], most: int | None) -> str:
-    """With commas between them, and a count of those past `most`."""
-    every = list(words)
-    rest = len(every) - len(shown := every[:most])
-    return ", ".join(shown) + f" and {rest:,} more" * bool(rest)
-
-
-def listing(names: Iterable[str], most: int | None = None) -> str:
-    return some((f"`{name}`" for name in names), most)
-
-
 def _spellings(options: Iterable[str]) -> dict[str, str]:
     spellings = {folded(option): option for option in options}
     for option in list(spellings.values()):

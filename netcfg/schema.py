@@ -6,11 +6,11 @@ from typing import Any
 from trainnet.netcfg.fields import Spec, choices, folded
 from trainnet.netcfg.layers import LAYERS
 from trainnet.netcfg.layers.base import Filler
-from trainnet.netcfg.losses import LOSSES
-from trainnet.netcfg.sections import InputSpec, TopLevel, TrainSpec
-from trainnet.netcfg.solver import SolverSpec
-from trainnet.netcfg.sources import SOURCES
-from trainnet.netcfg.sweep import RangeSpec
+from trainnet.netcfg.parsing.sweep import RangeSpec
+from trainnet.netcfg.sections.data import SOURCES
+from trainnet.netcfg.sections.loss import LOSSES
+from trainnet.netcfg.sections.solver import SolverSpec
+from trainnet.netcfg.sections.top_level import InputSpec, TopLevel, TrainSpec
 
 Json = dict[str, Any]
 

@@ -6,9 +6,9 @@ from math import prod
 from trainnet.netcfg.draft import LayerDraft
 from trainnet.netcfg.geometry import MAX_ELEMENTS
 from trainnet.netcfg.layers.base import Layer
-from trainnet.netcfg.layers.structure import SequentialSpec
-from trainnet.netcfg.layers.weighted import LinearSpec
-from trainnet.netcfg.report import Report
+from trainnet.netcfg.layers.linear import LinearSpec
+from trainnet.netcfg.layers.sequential import SequentialSpec
+from trainnet.netcfg.parsing.diagnostics import Diagnostics
 from trainnet.netcfg.shapes import Shape, ShapeError
 
 _WINDOWED = ("convolution", "pooling")
@@ -39,7 +39,7 @@ class Walk:
     def __init__(
         self,
         drafts: tuple[LayerDraft, ...],
-        report: Report,
+        report: Diagnostics,
         outputs_for: Callable[[Shape], int] | None,
     ) -> None:
         self.report = report

@@ -1,9 +1,10 @@
 """Collects a plan's ops: forward as the layers are lowered, then backward from a tape."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from math import prod
+from typing import Any
 
 from trainnet.backends import ops
 from trainnet.backends.interface import Array
@@ -34,9 +35,21 @@ class Value:
         return self.lengths.size * self.steps
 
 
+Lowering = Callable[["Builder", Layer, Any, Value], Value]  # the third argument is the spec
+
+
 class Builder:
-    def __init__(self, *, scope: str, batch: int, training: bool, averaged: bool = False) -> None:
+    def __init__(
+        self,
+        lowerings: Mapping[str, Lowering],
+        *,
+        scope: str,
+        batch: int,
+        training: bool,
+        averaged: bool = False,
+    ) -> None:
         self.scope, self.batch, self.training, self.averaged = scope, batch, training, averaged
+        self.lowerings = lowerings
         self.ops: list[Op] = []
         self.parameters: list[Parameter] = []
         self.constants: dict[Tensor, Constant] = {}
@@ -46,6 +59,13 @@ class Builder:
         self._is_backward = False
         self._tape: list[tuple[str, Value, Callable[[Tensor], None]]] = []
         self._gradients: dict[str, list[Tensor]] = defaultdict(list)
+
+    def lower(self, layers: tuple[Layer, ...], value: Value) -> Value:
+        """Emit the ops of `layers`, one after another, and return the last one's output."""
+        for layer in layers:
+            self.layer = layer.name
+            value = self.lowerings[layer.spec.type](self, layer, layer.spec, value)
+        return value
 
     def named(self, name: str, *shape: int, dtype: str = "float32") -> Tensor:
         """A tensor that keeps its contents between batches, or that the host reads or writes."""

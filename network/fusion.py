@@ -30,14 +30,14 @@ def _with_activation(first: Op, second: Op, uses: Counter[str]) -> Op | None:
         return made.name == taken.name and uses[made.name] == 2
 
     if (
-        isinstance(first, ops.Activated)
+        isinstance(first, ops.ForwardWithEpilogue)
         and isinstance(second, ops.Activate)
         and not first.activation
         and is_only_link(first.y, second.x)
     ):
         return replace(first, y=second.y.view(*first.y.shape), activation=second.activation)
     if (
-        isinstance(first, ops.Gated)
+        isinstance(first, ops.BackwardWithEpilogue)
         and isinstance(second, ops.ActivateBackward)
         and first.dx
         and not first.activation

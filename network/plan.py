@@ -7,18 +7,18 @@ import numpy as np
 
 from trainnet.backends import ops
 from trainnet.backends.ops import Gather, Op, Tensor
+from trainnet.common.errors import InputError
 from trainnet.netcfg.config import Config
-from trainnet.netcfg.errors import InputError
 from trainnet.netcfg.geometry import MAX_ELEMENTS, LossKind
 from trainnet.netcfg.layers.base import Layer
-from trainnet.netcfg.layers.pointwise import SoftmaxSpec
-from trainnet.netcfg.losses import CrossEntropySpec, HuberSpec, QuantileSpec
+from trainnet.netcfg.layers.softmax import SoftmaxSpec
+from trainnet.netcfg.sections.loss import CrossEntropySpec, HuberSpec, QuantileSpec
 from trainnet.network.builder import Builder, Constant, Value
 from trainnet.network.fusion import fuse_activations
-from trainnet.network.layers import lower
+from trainnet.network.layers import LOWERINGS
 from trainnet.network.memory import Block, place
 from trainnet.network.parameters import Order, Parameter
-from trainnet.network.shares import Share, with_whole_batch_draws
+from trainnet.network.shards import Shard, with_whole_batch_draws
 from trainnet.network.solver import emit_updates
 
 _FEED_VALUES = 1 << 20  # what the host hands over, or takes back, at one time
@@ -64,9 +64,9 @@ class Plan:
 
 
 def training_plan(
-    config: Config, batch: int, source: SourceLayout, share: Share | None = None
+    config: Config, batch: int, source: SourceLayout, shard: Shard | None = None
 ) -> Plan:
-    builder = Builder(scope="training", batch=batch, training=True)
+    builder = Builder(LOWERINGS, scope="training", batch=batch, training=True)
     rows, steps = _feed_rows(batch), config.output.steps or 1
     controls = builder.named("controls", len(ops.Control))
     target_dtype = "int32" if config.loss.for_classes else "float32"
@@ -103,9 +103,9 @@ def training_plan(
     )
     builder.emit_backward_pass()
     builder.layer = ".solver"
-    arenas = emit_updates(builder, config.solver, controls, is_shared=share is not None)
-    plan = _finish(builder, gather, losses, arenas, share)
-    if share is None:
+    arenas = emit_updates(builder, config.solver, controls, is_shared=shard is not None)
+    plan = _finish(builder, gather, losses, arenas, shard)
+    if shard is None:
         return plan
     update = tuple(op for op in plan.ops if isinstance(op, ops.ClipFactor | ops.Update))
     return replace(plan, ops=tuple(op for op in plan.ops if op not in update), update=update)
@@ -113,7 +113,7 @@ def training_plan(
 
 def scoring_plan(config: Config, batch: int, source: SourceLayout, averaged: bool = False) -> Plan:
     """Its results are the network's outputs; for classes, before any final softmax."""
-    builder = Builder(scope="scoring", batch=batch, training=False, averaged=averaged)
+    builder = Builder(LOWERINGS, scope="scoring", batch=batch, training=False, averaged=averaged)
     rows = _feed_rows(batch * config.output.size)
     gather = _gather(builder, config, rows, source)
     out = _forward(builder, config, gather)
@@ -166,7 +166,7 @@ def _forward(builder: Builder, config: Config, gather: Gather) -> Value:
     order = Order.channels_last(config.input.dims)
     value = Value(gather.x.view(-1), config.input, order, gather.lengths, learns=False)
     layers = without_final_softmax(config.layers) if config.loss.for_classes else config.layers
-    out = lower(builder, layers, value)
+    out = builder.lower(layers, value)
     return builder.arranged(out, Order.plain(out.shape.step_size))
 
 
@@ -184,11 +184,11 @@ def _finish(
     gather: Gather,
     results: Tensor,
     arenas: list[Block],
-    share: Share | None = None,
+    shard: Shard | None = None,
 ) -> Plan:
     fused = fuse_activations(builder.ops)
-    if share:
-        fused, widened = with_whole_batch_draws(fused, share)
+    if shard:
+        fused, widened = with_whole_batch_draws(fused, shard)
         arenas = [*arenas, *widened]
     placed = [tensor.name for block in arenas for tensor, _ in block.members]
     placed += [tensor.name for tensor in gather.tensors().values() if not tensor.shape]

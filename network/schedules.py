@@ -4,7 +4,7 @@ import numpy as np
 
 from trainnet.backends.interface import Array
 from trainnet.backends.ops import Control
-from trainnet.netcfg.solver import SolverSpec
+from trainnet.netcfg.sections.solver import SolverSpec
 
 _RISE = 0.3  # the share of a one-cycle run in which the rate climbs
 _CYCLE_START = 1 / 25
@@ -80,5 +80,5 @@ def controls(solver: SolverSpec, steps: Array, total: int) -> Array:
     if solver.betas and decay ** int(steps[0]) > _FORGOTTEN:
         table[:, Control.SECOND_CORRECTION] = (1 - decay ** (steps + 1.0)) ** -0.5
     if solver.average is not None:  # the average starts as the first step's weights
-        table[:, Control.AVERAGE_SHARE] = np.where(steps == 0, 1, 1 - solver.average)
+        table[:, Control.AVERAGE_RATE] = np.where(steps == 0, 1, 1 - solver.average)
     return table

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from trainnet.backends import ops
 from trainnet.backends.ops import Tensor, Update
-from trainnet.netcfg.solver import SolverSpec
+from trainnet.netcfg.sections.solver import SolverSpec
 from trainnet.network.builder import Builder
 from trainnet.network.fusion import fuse_updates
 from trainnet.network.memory import Block, arena

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from support import backends
+from tests.support import backends
 from trainnet.backends.cuda import backend as cuda_backend
 from trainnet.cli.main import run
 

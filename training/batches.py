@@ -7,12 +7,13 @@ import numpy as np
 
 from trainnet.backends import hashing
 from trainnet.backends.interface import Array
+from trainnet.models.forward import batched
 from trainnet.netcfg.config import Config
-from trainnet.netcfg.sources import AugmentSpec
+from trainnet.netcfg.sections.data import AugmentSpec
 
 
 @dataclass(frozen=True)
-class Course:
+class RunLength:
     """The length of a run. A step is one update, from `accumulate` batches of one epoch."""
 
     batch: int
@@ -21,7 +22,7 @@ class Course:
     steps: int
 
     @classmethod
-    def of(cls, config: Config, samples: int, batch: int) -> "Course":
+    def of(cls, config: Config, samples: int, batch: int) -> "RunLength":
         batches = -(-samples // batch)
         if samples % batch == 1 and config.lone_norm:
             batches -= 1  # batch norm cannot learn from one value
@@ -34,20 +35,13 @@ class Course:
         return -(-self.steps // self.steps_per_epoch)
 
 
-def batched(ids: Array, batch: int) -> Array:
-    """[batches, batch], with -1 where the last batch runs out."""
-    order = np.full(len(ids) + -len(ids) % batch, -1, np.int32)
-    order[: len(ids)] = ids
-    return order.reshape(-1, batch)
-
-
 @lru_cache(1)
 def _scrambled(count: int) -> Array:
     """The half of `hashing.draws` that is the same for every key."""
     return hashing.mix(np.arange(count))
 
 
-def epoch_order(config: Config, course: Course, ids: Array, epoch: int) -> Array:
+def epoch_order(config: Config, run_length: RunLength, ids: Array, epoch: int) -> Array:
     """[batches, batch] of sample numbers."""
     if config.train.shuffle:
         key = hashing.key_of(config.train.seed, "shuffle", epoch)
@@ -57,7 +51,7 @@ def epoch_order(config: Config, course: Course, ids: Array, epoch: int) -> Array
         words |= ids.astype(np.uint64)
         words.sort()
         ids = words.astype(np.uint32)
-    return batched(ids, course.batch)[: course.batches_per_epoch]
+    return batched(ids, run_length.batch)[: run_length.batches_per_epoch]
 
 
 def warps(augment: AugmentSpec, image: tuple[int, ...], key: int, start: int, count: int) -> Array:

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from trainnet.netcfg.errors import ModelFileError
+from trainnet.common.errors import ModelFileError
+from trainnet.models import tensor_file
+from trainnet.models.engine import State
+from trainnet.models.model_file import VERSIONS, Model, model_of
+from trainnet.models.scoring.scores import Scores
 from trainnet.network.parameters import Role
 from trainnet.network.solver import state_roles
-from trainnet.training import storage
-from trainnet.training.engine import State
-from trainnet.training.model import VERSIONS, Model, model_of
-from trainnet.training.scores import Scores
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 _KEPT_ROWS = 10_000  # safetensors refuses a header of over 100 MB
@@ -18,7 +18,7 @@ Row = dict[str, float]  # of metrics.csv
 
 
 @dataclass
-class Progress:
+class TrainerState:
     """Order, dropout and augmentation follow from `step`, so no generator has a state to keep."""
 
     step: int = 0
@@ -40,14 +40,14 @@ class Progress:
         del self.history[:-_KEPT_ROWS]
         self.loss_sum = self.target_count = 0.0
 
-    def copy(self) -> "Progress":
+    def copy(self) -> "TrainerState":
         return replace(self, history=list(self.history))
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     model: Model  # with the latest weights, never their average
-    progress: Progress
+    progress: TrainerState
     solver: dict[Role, State]
     best: State | None  # the best epoch's, when validation picks one
 
@@ -56,11 +56,11 @@ class Checkpoint:
         for role, state in (*self.solver.items(), ("best", self.best or {})):
             tensors |= {f".{role}.{name}": values for name, values in state.items()}
         header = self.model.header("checkpoint") | {"progress": vars(self.progress)}
-        return storage.sealed(tensors, header)
+        return tensor_file.sealed(tensors, header)
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
-    tensors, header = storage.load(path, VERSIONS)
+    tensors, header = tensor_file.load(path, VERSIONS)
     if header is None or header["format"] != "checkpoint":
         raise ModelFileError(
             f"{path} holds weights, but is no checkpoint",
@@ -76,4 +76,4 @@ def load_checkpoint(path: Path) -> Checkpoint:
 
     model = model_of(path, tensors, header)
     solver = {role: kept_as(role) for role in state_roles(model.config.solver)}
-    return Checkpoint(model, Progress(**header["progress"]), solver, kept_as("best") or None)
+    return Checkpoint(model, TrainerState(**header["progress"]), solver, kept_as("best") or None)

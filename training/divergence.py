@@ -7,28 +7,28 @@ from math import inf, isfinite
 import numpy as np
 
 from trainnet.backends.interface import Array
+from trainnet.common.errors import DivergedError
 from trainnet.data.samples import Scalers
-from trainnet.netcfg.errors import DivergedError
+from trainnet.models.scoring.scores import Scorer, Scores, loss_unit
 from trainnet.training.batches import epoch_order
-from trainnet.training.checkpoint import Progress
-from trainnet.training.scores import Scorer, Scores, loss_unit
-from trainnet.training.stepper import Stepper, Stretch
+from trainnet.training.checkpoint import TrainerState
+from trainnet.training.stepper import Chunk, Stepper
 
 _EXPLOSION = 1000  # times the loss of an untrained network
 _EXPLODED_STEPS = 3  # in a row; one may be an outlier's
 
 
-class Watch:
+class DivergenceCheck:
     """Each check raises DivergedError. What it remembers is in `progress`."""
 
-    def __init__(self, stepper: Stepper, scalers: Scalers, progress: Progress) -> None:
+    def __init__(self, stepper: Stepper, scalers: Scalers, progress: TrainerState) -> None:
         self.stepper, self.scalers, self.progress = stepper, scalers, progress
         self.config = stepper.config
 
-    def check_stretch(self, stretch: Stretch) -> None:
+    def check_chunk(self, chunk: Chunk) -> None:
         """Stop when the loss is not finite, or stays far above where it began."""
         progress = self.progress
-        losses: Array = stretch.loss_sums / np.maximum(stretch.target_counts, 1)
+        losses: Array = chunk.loss_sums / np.maximum(chunk.target_counts, 1)
         if progress.loss_limit is None:
             targets = self.stepper.samples.targets
             reach = 1.0 if self.config.loss.for_classes else float(np.nanmax(np.abs(targets)))
@@ -48,13 +48,19 @@ class Watch:
         """No step follows the last updates to show what they did. When in doubt, score the batch
         that the limit came from."""
         progress, unit = self.progress, loss_unit(self.config.loss, self.scalers)
-        course, engine, samples = self.stepper.course, self.stepper.engine, self.stepper.samples
+        run_length, engine, samples = (
+            self.stepper.run_length,
+            self.stepper.engine,
+            self.stepper.samples,
+        )
         limit = (progress.loss_limit or inf) * unit
-        is_in_doubt = progress.steps_over_limit or course.steps <= _EXPLODED_STEPS
+        is_in_doubt = progress.steps_over_limit or run_length.steps <= _EXPLODED_STEPS
         if is_in_doubt or (scores and not scores["loss"] <= limit):
-            first = epoch_order(self.config, course, samples.ids, 0)[0]
+            first = epoch_order(self.config, run_length, samples.ids, 0)[0]
             samples = replace(samples, ids=first[first >= 0])
-            loss = Scorer(engine, self.config, self.scalers, samples, course.batch).score()["loss"]
+            loss = Scorer(engine, self.config, self.scalers, samples, run_length.batch).score()[
+                "loss"
+            ]
             if not loss <= limit:
                 raise self._diverged(progress.step, f"the loss is {loss / unit:.3g}")
 

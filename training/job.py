@@ -4,22 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from trainnet.backends.cache import home
-from trainnet.backends.native import host
-from trainnet.backends.shortage import LOWER_BATCH
-from trainnet.data import builtin, fetching
+from trainnet.common import machine
+from trainnet.common.errors import ConfigError, DataError, InputError
+from trainnet.common.home import home
+from trainnet.common.wording import byte_size, counted
 from trainnet.data.columns import Columns
 from trainnet.data.dataset import Dataset, open_dataset
-from trainnet.data.recording import Recording
+from trainnet.data.readers import fetching
+from trainnet.data.readers.fetching import fetch_missing
 from trainnet.data.samples import require_targets
+from trainnet.models.engine import LOWER_MEMORY
+from trainnet.models.forward import source_layout
 from trainnet.netcfg.config import Config, resolve
 from trainnet.netcfg.draft import Draft, read_draft
-from trainnet.netcfg.errors import ConfigError, DataError, InputError, byte_size, counted
-from trainnet.netcfg.overrides import Override
-from trainnet.network.plan import Plan, SourceLayout, training_plan
-from trainnet.training.batches import Course
-
-LOWER_MEMORY = f"{LOWER_BATCH}, or make the network smaller"
+from trainnet.netcfg.parsing.overrides import Override
+from trainnet.network.plan import Plan, training_plan
+from trainnet.training.batches import RunLength
 
 
 @dataclass(frozen=True)
@@ -39,31 +39,8 @@ class Job:
         return self.dataset
 
 
-def source_layout(config: Config, recording: Recording | None) -> SourceLayout:
-    """Without a recording, the layout of dense float32 samples."""
-    if recording is None:
-        targets = (config.output.steps or 1) * config.target_size
-        return SourceLayout("float32", config.input.size, targets, has_lengths=False)
-    return SourceLayout(
-        recording.dtype,
-        recording.row_size,
-        recording.targets[0].size,
-        has_lengths=recording.shortest is not None,
-        relative=recording.relative_inputs,
-    )
-
-
 def read_job(path: Path, overrides: Sequence[Override] = ()) -> Job:
     return check(read_draft(path, overrides))
-
-
-def fetch_missing(config: Config | Draft, on_fetch: fetching.OnFetch) -> bool:
-    """Download the config's data set if that is still to do, and say whether it was."""
-    name = config.data.source if config.data else None
-    if name not in builtin.FILES or builtin.is_present(name, home()):
-        return False
-    fetching.fetch(name, home(), on_fetch)
-    return True
 
 
 def runnable_job(draft: Draft, on_fetch: fetching.OnFetch) -> Job:
@@ -88,7 +65,7 @@ def check(draft: Draft) -> Job:
 
 def open_data(draft: Draft, columns: Columns | None = None) -> Dataset:
     assert draft.data
-    return open_dataset(draft.data, draft.loss, host.free_memory(), home(), columns)
+    return open_dataset(draft.data, draft.loss, machine.free_memory(), home(), columns)
 
 
 def planned(draft: Draft, dataset: Dataset | None) -> Job:
@@ -107,25 +84,25 @@ def _plan(config: Config, dataset: Dataset | None) -> Plan:
         if batch == 1 and (norm := config.lone_norm):
             message = f"batch_norm `{norm.name}` cannot learn from the 1 training sample"
             raise InputError(message, help="use more data, or remove the layer", key="data")
-        for recording in filter(None, (dataset.main, dataset.test)):
-            require_targets(recording, config)
-        _check_warmup(config, Course.of(config, dataset.sizes["train"], batch))
+        for raw_data in filter(None, (dataset.main, dataset.test)):
+            require_targets(raw_data, config)
+        _check_warmup(config, RunLength.of(config, dataset.sizes["train"], batch))
     plan = training_plan(config, batch, source_layout(config, dataset.main if dataset else None))
-    if plan.nbytes > host.total_memory():
+    if plan.nbytes > machine.total_memory():
         raise InputError(
             f"training this network needs {byte_size(plan.nbytes)} of memory, and the limit is "
-            f"this machine's {byte_size(host.total_memory())}",
+            f"this machine's {byte_size(machine.total_memory())}",
             help=LOWER_MEMORY,
             key="train.batch_size",
         )
     return plan
 
 
-def _check_warmup(config: Config, course: Course) -> None:
-    if config.solver.warmup_steps > course.steps:
+def _check_warmup(config: Config, run_length: RunLength) -> None:
+    if config.solver.warmup_steps > run_length.steps:
         config.draft.report.warn(
             "solver.warmup_steps",
             config.draft.place("solver.warmup_steps"),
-            f"the warm-up is longer than the run's {counted(course.steps, 'step')}",
+            f"the warm-up is longer than the run's {counted(run_length.steps, 'step')}",
             "lower it, or the rate never reaches `learning_rate`",
         )

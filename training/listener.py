@@ -1,26 +1,22 @@
-"""How work that takes long tells its caller what happens, since only the fronts may speak."""
+"""How a training run tells its caller what happens."""
 
 from pathlib import Path
 
-from trainnet.netcfg.errors import Diagnostic
-from trainnet.training.batches import Course
+from trainnet.common.listener import Listener
+from trainnet.training.batches import RunLength
 
 
-class Listener:
-    """Hears how a run goes. This one says nothing."""
+class TrainingListener(Listener):
+    """Hears how a run goes, and can ask it to stop. This base class ignores everything."""
 
     wants_stop = False
-
-    def fetching(self, place: str) -> None: ...
-
-    def warned(self, warning: Diagnostic) -> None: ...
 
     def shared(self, ranks: int, rows: int, route: str) -> None: ...
 
     def resumed(self, step: int) -> None:
-        """Comes before `started`."""
+        """A run goes on from `step`. This call comes before `started`."""
 
-    def started(self, course: Course, folder: Path) -> None: ...
+    def started(self, run_length: RunLength, folder: Path) -> None: ...
 
     def stepped(self, step: int, samples: int, loss: float) -> None: ...
 

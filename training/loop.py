@@ -10,25 +10,24 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from trainnet.backends.interface import Backend
+from trainnet.common.errors import Diagnostic, DivergedError, note
+from trainnet.common.wording import counted, some
 from trainnet.data.samples import fit_scalers, split_samples
-from trainnet.netcfg import hints
-from trainnet.netcfg.errors import Diagnostic, DivergedError, counted
-from trainnet.netcfg.fields import note
+from trainnet.models.engine import Engine
+from trainnet.models.model_file import Model
+from trainnet.models.scoring.scores import Scorer, Scores, loss_unit
+from trainnet.models.weights import read_weights
 from trainnet.network import schedules
 from trainnet.network.solver import state_roles
 from trainnet.training import run_folder
-from trainnet.training.checkpoint import Checkpoint, Progress
-from trainnet.training.divergence import Watch
-from trainnet.training.engine import Engine
+from trainnet.training.checkpoint import Checkpoint, TrainerState
+from trainnet.training.divergence import DivergenceCheck
 from trainnet.training.job import Job
-from trainnet.training.listener import Listener
-from trainnet.training.logbook import Logbook
-from trainnet.training.model import Model
+from trainnet.training.listener import TrainingListener
+from trainnet.training.metrics_log import MetricsLog
 from trainnet.training.saving import Saver, Snapshot
-from trainnet.training.scores import Scorer, Scores, loss_unit
 from trainnet.training.stepper import Stepper
 from trainnet.training.validation import Validation
-from trainnet.training.weights import read_weights
 
 if TYPE_CHECKING:
     from trainnet.training.ranks.roles import Leader
@@ -59,7 +58,7 @@ class Trainer:
         self,
         job: Job,
         backend: Backend,
-        listener: Listener,
+        listener: TrainingListener,
         weights: Path | None = None,
         checkpoint: Checkpoint | None = None,
         leader: "Leader | None" = None,
@@ -85,7 +84,7 @@ class Trainer:
             self.stepper = leader.stepper(self.engine, self.blank, splits.pop("train"), listener)
         else:
             self.stepper = Stepper(self.engine, config, plan, splits.pop("train"))
-        self.course = self.stepper.course
+        self.run_length = self.stepper.run_length
         self.trained = [parameter for parameter in plan.parameters if parameter.is_trained]
         self.is_averaged = config.solver.average is not None
         self.model_tensors = [
@@ -107,8 +106,8 @@ class Trainer:
             p.name: p.initial(config.train.seed) for p in plan.parameters if p.name not in given
         }
         self.engine.load(plan.parameters, fresh | given)
-        self.progress = checkpoint.progress.copy() if checkpoint else Progress()
-        self.watch = Watch(self.stepper, scalers, self.progress)
+        self.progress = checkpoint.progress.copy() if checkpoint else TrainerState()
+        self.divergence = DivergenceCheck(self.stepper, scalers, self.progress)
         self.best: Snapshot | None = None
         self.saved_config = checkpoint.model.config.to_yaml() if checkpoint else None
         if checkpoint:
@@ -140,20 +139,20 @@ class Trainer:
         if config != self.saved_config:
             needs_checkpoint = progress.step or not self.is_seeded
             self.saver.save(self._checkpoint() if needs_checkpoint else None, config=config)
-        self.logbook = Logbook(folder, progress.history, tensorboard)
+        self.metrics_log = MetricsLog(folder, progress.history, tensorboard)
         if progress.step:
             self.listener.resumed(progress.step)
         if self._is_over:
             self.listener.warned(self._nothing_left())
         else:
-            self.listener.started(self.course, folder)
+            self.listener.started(self.run_length, folder)
         try:
             self._train()
         except DivergedError as error:
             self._keep_best(error)
             raise
         finally:
-            self.logbook.flush()
+            self.metrics_log.flush()
         return Result(
             run=str(folder),
             backend=self.engine.backend.name,
@@ -167,16 +166,16 @@ class Trainer:
 
     @property
     def _is_between_epochs(self) -> bool:
-        return self.progress.step % self.course.steps_per_epoch == 0
+        return self.progress.step % self.run_length.steps_per_epoch == 0
 
     @property
     def _is_over(self) -> bool:
         progress, patience = self.progress, self.config.train.patience or inf
         is_stale = progress.epochs - progress.best_epoch >= patience
-        return progress.step == self.course.steps or (is_stale and self._is_between_epochs)
+        return progress.step == self.run_length.steps or (is_stale and self._is_between_epochs)
 
     def _nothing_left(self) -> Diagnostic:
-        if self.progress.step < self.course.steps:
+        if self.progress.step < self.run_length.steps:
             message = "the run has stopped early, as validation no longer improved"
             return note(message, "to go on, add `--set train.patience=null`")
         return note("the run is finished", "to go on, raise the total with `--epochs N`")
@@ -184,7 +183,7 @@ class Trainer:
     def _train(self) -> None:
         wanted = 1
         while not self._is_over:
-            wanted = self._run_stretch(wanted)
+            wanted = self._run_chunk(wanted)
             if self._is_between_epochs:
                 if self.validation and self._may_go_on_unjudged(self.validation, wanted):
                     self._put_off(self.validation)
@@ -201,7 +200,7 @@ class Trainer:
         checkpoint = self._checkpoint()
         if not self._is_between_epochs:
             self._end_epoch()
-        self.logbook.flush()
+        self.metrics_log.flush()
         self.saver.save(checkpoint, self.best.model if self.best else None)
 
     def _may_go_on_unjudged(self, validation: Validation, wanted: int) -> bool:
@@ -210,8 +209,8 @@ class Trainer:
         return (
             validation.may_wait
             and validation.seconds < progress.train_seconds / (progress.epochs + 1)
-            and wanted >= self.course.steps_per_epoch
-            and progress.step < self.course.steps
+            and wanted >= self.run_length.steps_per_epoch
+            and progress.step < self.run_length.steps
             and progress.epochs + 1 - progress.best_epoch < patience
             and not (self.listener.wants_stop or self.saver.is_due(has_epoch_ended=True))
         )
@@ -222,23 +221,23 @@ class Trainer:
         self._unjudged = scores, snapshot
         self.stepper.chores = [scores, lambda: snapshot.is_finite]  # both keep their answers
 
-    def _run_stretch(self, wanted: int) -> int:
+    def _run_chunk(self, wanted: int) -> int:
         """Gives the number of steps for the next one."""
         progress, began = self.progress, perf_counter()
-        stretch = self.stepper.run(progress.step, wanted)
-        seconds, steps = perf_counter() - began, len(stretch.loss_sums)
+        chunk = self.stepper.run(progress.step, wanted)
+        seconds, steps = perf_counter() - began, len(chunk.loss_sums)
         if self._unjudged:
             (scores, snapshot), self._unjudged = self._unjudged, None
             self._judge_epoch(scores(), snapshot)
-        self.watch.check_stretch(stretch)
+        self.divergence.check_chunk(chunk)
         progress.step += steps
         progress.train_seconds += seconds
         # One by one, so that the sum does not depend on where the stretches end.
         progress.loss_sum = float(
-            np.concatenate(([progress.loss_sum], stretch.loss_sums)).cumsum()[-1]
+            np.concatenate(([progress.loss_sum], chunk.loss_sums)).cumsum()[-1]
         )
-        progress.target_count += float(stretch.target_counts.sum())
-        self.listener.stepped(progress.step, stretch.samples, self._epoch_loss())
+        progress.target_count += float(chunk.target_counts.sum())
+        self.listener.stepped(progress.step, chunk.samples, self._epoch_loss())
         return max(min(int(steps * _LOOK_IN_SECONDS / seconds), 32 * wanted), 1)
 
     def _epoch_loss(self) -> float:
@@ -249,8 +248,8 @@ class Trainer:
 
     def _judge_epoch(self, scores: Scores | None, snapshot: Snapshot | None = None) -> None:
         progress, epoch = self.progress, self.progress.epochs + 1
-        if progress.step == self.course.steps:
-            self.watch.check_end(scores)
+        if progress.step == self.run_length.steps:
+            self.divergence.check_end(scores)
         if scores and not isfinite(scores["loss"]):
             message = f"the validation loss of epoch {epoch} is not finite"
             advice = "look for extreme values in the data, or lower the learning rate"
@@ -260,7 +259,9 @@ class Trainer:
         if is_best:
             self.best = self._checked(snapshot or self._snapshot())
             progress.best_epoch, progress.best_scores = epoch, scores
-        rate = schedules.rates(self.config.solver, np.array([progress.step - 1]), self.course.steps)
+        rate = schedules.rates(
+            self.config.solver, np.array([progress.step - 1]), self.run_length.steps
+        )
         row = {
             "epoch": epoch,
             "step": progress.step,
@@ -270,7 +271,7 @@ class Trainer:
             "seconds": round(progress.train_seconds, 6),
         }
         progress.close_epoch(row)
-        self.logbook.add(row)
+        self.metrics_log.add(row)
         self.listener.epoch_ended(row, is_best and scores is not None)
 
     def _rank(self, scores: Scores) -> float:
@@ -284,12 +285,12 @@ class Trainer:
 
     def _checked(self, snapshot: Snapshot) -> Snapshot:
         if not snapshot.is_finite:
-            self.watch.check_weights(snapshot.values)
+            self.divergence.check_weights(snapshot.values)
         return snapshot
 
     def _checkpoint(self) -> Checkpoint:
         weights = self.engine.state(self.plan.parameters)
-        self.watch.check_weights(weights.values())
+        self.divergence.check_weights(weights.values())
         roles = state_roles(self.config.solver)
         return Checkpoint(
             replace(self.blank, state=weights),
@@ -301,7 +302,7 @@ class Trainer:
     def _save(self) -> None:
         """Until an epoch has ended, the latest weights stand in for the best."""
         with self.saver.timed():
-            self.logbook.flush()
+            self.metrics_log.flush()
             self.saver.save(
                 self._checkpoint(), (self.best or self._checked(self._snapshot())).model
             )
@@ -329,5 +330,5 @@ def _constant_inputs(model: Model) -> list[Diagnostic]:
     constant = [str(names[at]) for at, size in enumerate(deviations) if not size]
     if not constant:
         return []
-    message = f"constant in training: {counted(len(constant), 'input')} ({hints.some(constant, 8)})"
+    message = f"constant in training: {counted(len(constant), 'input')} ({some(constant, 8)})"
     return [Diagnostic(message, "they keep a scale of 1", "data", severity="warning")]

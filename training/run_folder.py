@@ -9,11 +9,11 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
-from trainnet.backends.cache import digest, home
-from trainnet.netcfg.errors import InputError
-from trainnet.training import storage
+from trainnet.common import writing
+from trainnet.common.errors import InputError
+from trainnet.common.home import digest, home
+from trainnet.models.model_file import MODEL_FILE
 from trainnet.training.checkpoint import CHECKPOINT_FILE
-from trainnet.training.model import MODEL_FILE
 
 RUNS = Path("runs")
 CONFIG_FILE, METRICS_FILE = "config.yaml", "metrics.csv"
@@ -51,7 +51,7 @@ def created(name: str, out: Path | None) -> Iterator[Path]:
             out.mkdir(parents=True, exist_ok=True)
         folder = out or _new_folder(name)
     except OSError as error:
-        raise storage.cannot_write(out or RUNS, error) from error
+        raise writing.cannot_write(out or RUNS, error) from error
     with held(folder):
         require_free(folder)
         if out:
@@ -83,7 +83,7 @@ def held(folder: Path) -> Iterator[None]:
         message = f"another process is training in {folder}"
         raise InputError(message, help=advice, file=folder) from error
     try:
-        storage.remove_partials(folder, (*_FILES, EVENTS_FILE.format("*")))
+        writing.remove_partials(folder, (*_FILES, EVENTS_FILE.format("*")))
         yield
     finally:
         os.close(handle)

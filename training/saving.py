@@ -10,10 +10,10 @@ from time import perf_counter
 import numpy as np
 
 from trainnet.backends.interface import Array
+from trainnet.common import writing
+from trainnet.models.model_file import MODEL_FILE, Model
 from trainnet.network.parameters import Parameter
-from trainnet.training import storage
 from trainnet.training.checkpoint import CHECKPOINT_FILE, Checkpoint
-from trainnet.training.model import MODEL_FILE, Model
 from trainnet.training.run_folder import CONFIG_FILE
 
 _SAVE_SHARE = 0.01  # of the time, at most, goes to saving at the ends of epochs
@@ -72,5 +72,5 @@ class Saver:
             if config:
                 yield self.folder / CONFIG_FILE, config.encode()
 
-        storage.write_together(files())
+        writing.write_together(files())
         self._saved_model = model or self._saved_model

@@ -9,15 +9,15 @@ from trainnet.backends import hashing
 from trainnet.backends.interface import Array
 from trainnet.backends.ops import Control
 from trainnet.data.samples import Samples
+from trainnet.models.engine import Engine
 from trainnet.netcfg.config import Config
 from trainnet.network import schedules
 from trainnet.network.plan import Plan
-from trainnet.training.batches import Course, epoch_order, warps
-from trainnet.training.engine import Engine
+from trainnet.training.batches import RunLength, epoch_order, warps
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Chunk:
     """For each step that ran."""
 
     loss_sums: Array
@@ -52,9 +52,9 @@ class Stepper:
     ) -> None:
         """`batch` is given when the plan trains only a part of each."""
         self.engine, self.config, self.plan, self.samples = engine, config, plan, samples
-        self.course = Course.of(config, len(samples), batch or plan.batch)
+        self.run_length = RunLength.of(config, len(samples), batch or plan.batch)
         engine.place(plan)
-        self.sources = engine.sources(plan, samples.recording, samples)
+        self.sources = engine.sources(plan, samples.raw_data, samples)
         self.program = engine.compile(plan.ops, self.sources, config.train.precision)
         self._epoch, self._order = -1, np.empty(0)
         self._counts: Array = np.empty(0)  # of the targets in each of the epoch's batches
@@ -62,9 +62,9 @@ class Stepper:
         self.overlaps = self.program.overlaps
         self.chores: list[Callable[[], object]] = []  # for the host, when it is next idle
 
-    def run(self, first_step: int, steps: int) -> Stretch:
+    def run(self, first_step: int, steps: int) -> Chunk:
         """Up to `steps` steps from `first_step`; fewer where the epoch or the run ends."""
-        course, accumulate = self.course, self.config.solver.accumulate
+        run_length, accumulate = self.run_length, self.config.solver.accumulate
         first, count = self._span(first_step, steps)
         ready, self._ahead = self._ahead, None
         if ready is None or ready.first != first or len(ready) < count:
@@ -75,37 +75,40 @@ class Stepper:
         def meanwhile() -> None:
             while self.chores:
                 self.chores.pop()()
-            if self._ahead is None and next_step < course.steps:
+            if self._ahead is None and next_step < run_length.steps:
                 self._ahead = self._prepare(next_step, steps + steps // 4)
 
         feeds = (batches.part(start, rows) for start in range(0, count, rows))
         losses = np.concatenate([self._run_feed(feed, meanwhile) for feed in feeds])
         samples = min(
-            batches.order.size, len(self.samples) - first % course.batches_per_epoch * course.batch
+            batches.order.size,
+            len(self.samples) - first % run_length.batches_per_epoch * run_length.batch,
         )
-        return Stretch(
+        return Chunk(
             _step_sums(losses, accumulate), _step_sums(batches.target_counts, accumulate), samples
         )
 
     def _span(self, first_step: int, steps: int) -> tuple[int, int]:
         """The number of a stretch's first batch, and how many it has."""
-        course, accumulate = self.course, self.config.solver.accumulate
-        epoch, within = divmod(first_step, course.steps_per_epoch)
+        run_length, accumulate = self.run_length, self.config.solver.accumulate
+        epoch, within = divmod(first_step, run_length.steps_per_epoch)
         count = min(
-            min(steps, course.steps - first_step) * accumulate,
-            course.batches_per_epoch - within * accumulate,
+            min(steps, run_length.steps - first_step) * accumulate,
+            run_length.batches_per_epoch - within * accumulate,
         )
-        return epoch * course.batches_per_epoch + within * accumulate, count
+        return epoch * run_length.batches_per_epoch + within * accumulate, count
 
     def _prepare(self, first_step: int, steps: int) -> Batches:
-        course, solver = self.course, self.config.solver
+        run_length, solver = self.run_length, self.config.solver
         first, count = self._span(first_step, steps)
-        epoch, within = divmod(first, course.batches_per_epoch)
+        epoch, within = divmod(first, run_length.batches_per_epoch)
         if epoch != self._epoch:
             self._begin(epoch)
         order, counts = self._order[within : within + count], self._counts[within : within + count]
         step_counts = _step_sums(counts, solver.accumulate)
-        table = schedules.controls(solver, first_step + np.arange(len(step_counts)), course.steps)
+        table = schedules.controls(
+            solver, first_step + np.arange(len(step_counts)), run_length.steps
+        )
         table[:, Control.LOSS_SCALE] = 1 / np.maximum(step_counts, 1)
         if solver.accumulate > 1:
             table = table.repeat(solver.accumulate, 0)[:count]
@@ -114,14 +117,14 @@ class Stepper:
         return Batches(first, order, table, self._warps(within, count), counts)
 
     def _begin(self, epoch: int) -> None:
-        order = epoch_order(self.config, self.course, self.samples.ids, epoch)
+        order = epoch_order(self.config, self.run_length, self.samples.ids, epoch)
         if self._epoch < 0 or self.samples.counts is not None:  # else they are as before
             each = self.samples.target_counts(order.ravel()).reshape(order.shape)
             self._counts = (each * (order >= 0)).sum(1, dtype=np.float64)
         self._epoch, self._order = epoch, order
 
     def _warps(self, first_batch: int, batches: int) -> Array | None:
-        config, batch = self.config, self.course.batch
+        config, batch = self.config, self.run_length.batch
         if not config.augment:
             return None
         key = hashing.key_of(config.train.seed, "augment", self._epoch)

@@ -8,8 +8,8 @@ from time import perf_counter
 from trainnet.backends.interface import Array
 from trainnet.backends.ops import Tensor
 from trainnet.data.samples import Samples, Scalers
-from trainnet.training.engine import Engine
-from trainnet.training.scores import Scorer, Scores, wide_batch
+from trainnet.models.engine import Engine
+from trainnet.models.scoring.scores import Scorer, Scores, wide_batch
 from trainnet.training.stepper import Stepper
 
 _MOST_STEPS = 20_000  # an epoch of more is never a single stretch
@@ -23,7 +23,7 @@ class Validation:
         self, stepper: Stepper, scalers: Scalers, samples: Samples, tensors: Sequence[Tensor]
     ) -> None:
         config, engine, self.tensors = stepper.config, stepper.engine, tensors
-        self.may_wait = stepper.overlaps and stepper.course.steps_per_epoch <= _MOST_STEPS
+        self.may_wait = stepper.overlaps and stepper.run_length.steps_per_epoch <= _MOST_STEPS
         self.seconds = inf  # that `now` last took
         spare = engine.backend.left_by(stepper.program) if self.may_wait else None
         self.copy = Engine(spare, engine.scaler, engine.seed) if spare else None

@@ -14,9 +14,9 @@ from trainnet.backends.cuda.kernels import BUILDERS
 from trainnet.backends.cuda.scheduling import schedule
 from trainnet.backends.cuda.stages import Bound, Stage
 from trainnet.backends.interface import Array, Backend, Buffer, Program
-from trainnet.backends.native.host import default_threads
 from trainnet.backends.ops import ITEM_BYTES, Gather, Op, Tensor
 from trainnet.backends.shortage import LOWER_BATCH
+from trainnet.common.machine import default_threads
 from trainnet.netcfg.geometry import Precision
 
 GRAPH_NODES = 512  # in a graph of several steps; enough that starting it costs next to nothing

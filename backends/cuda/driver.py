@@ -9,7 +9,8 @@ from trainnet.backends.cuda import launching, nvrtc
 from trainnet.backends.cuda.kernel import Target
 from trainnet.backends.cuda.stages import ENTRY, Stage
 from trainnet.backends.shortage import LOWER_BATCH, DeviceFullError
-from trainnet.netcfg.errors import DeviceError, InputError, byte_size, counted
+from trainnet.common.errors import DeviceError, InputError
+from trainnet.common.wording import byte_size, counted
 
 MIN_CAPABILITY = 75
 MAKE_ROOM = "stop what else `nvidia-smi` shows on the GPU, or use `--backend native`"

@@ -7,7 +7,7 @@ from typing import Any
 
 from trainnet.backends.cuda import nvrtc
 from trainnet.backends.interface import Buffer
-from trainnet.netcfg.errors import DeviceError
+from trainnet.common.errors import DeviceError
 
 
 def _library() -> Any:

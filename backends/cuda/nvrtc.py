@@ -4,8 +4,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from trainnet.backends.cache import KernelCache, digest
-from trainnet.netcfg.errors import DeviceError
+from trainnet.backends.cache import KernelCache
+from trainnet.common.errors import DeviceError
+from trainnet.common.home import digest
 
 KERNELS = Path(__file__).with_name("kernels")
 _OPTIONS = ("-std=c++17", "-default-device", "-ftz=true", "-prec-div=false", "-prec-sqrt=false")

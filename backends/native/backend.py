@@ -11,10 +11,17 @@ from trainnet.backends.interface import Array, Backend, Buffer, Program
 from trainnet.backends.native import host
 from trainnet.backends.native.fusion import fuse
 from trainnet.backends.native.loader import Compiled, Entry, loader
-from trainnet.backends.native.team import CLAIMS, LINE_CELLS, MOST_PIECES, ROW_CELLS, NativeProgram
+from trainnet.backends.native.thread_pool import (
+    CLAIMS,
+    LINE_CELLS,
+    MOST_PIECES,
+    ROW_CELLS,
+    NativeProgram,
+)
 from trainnet.backends.ops import ITEM_BYTES, Op
 from trainnet.backends.shortage import LOWER_BATCH
-from trainnet.netcfg.errors import counted
+from trainnet.common import machine
+from trainnet.common.wording import counted
 from trainnet.netcfg.geometry import Precision
 
 _OVERREAD = 128  # bytes past a buffer's end that a kernel may load, and then ignores
@@ -26,7 +33,7 @@ class NativeBackend(Backend):
     name = "native"
 
     def __init__(self, threads: int | None = None) -> None:
-        self.threads = threads or host.default_threads()
+        self.threads = threads or machine.default_threads()
 
     def describe(self) -> str:
         processor = host.processor()
@@ -34,7 +41,7 @@ class NativeBackend(Backend):
         return f"CPU {processor.name}, {counted(self.threads, 'thread')}, {vectors}"
 
     def free_memory(self) -> int:
-        return host.free_memory()
+        return machine.free_memory()
 
     def allocate(self, size: int, dtype: str = "float32") -> Buffer:
         memory, address = host.allocate(size * ITEM_BYTES[dtype] + _OVERREAD)

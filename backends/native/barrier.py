@@ -5,7 +5,7 @@ from collections.abc import Callable
 from llvmlite import ir
 
 from trainnet.backends.native.host import processor
-from trainnet.backends.native.team import (
+from trainnet.backends.native.thread_pool import (
     ACQUIRE,
     ARRIVALS,
     GIVE_WAY,

@@ -4,7 +4,7 @@ from math import inf, prod
 
 from trainnet.backends.native.host import processor
 from trainnet.backends.native.kernel import ceil_div
-from trainnet.backends.ops import Convolution, ConvolutionBackward, Recurrent
+from trainnet.backends.ops import Convolution, ConvolutionBackward, RnnOp
 from trainnet.netcfg.geometry import Window
 
 WINOGRAD_TILE = 6  # inputs along each side; they give 7 - filter outputs
@@ -50,7 +50,7 @@ def suits_sparsity(op: ConvolutionBackward, pooling: Window) -> bool:
     return vectors <= _SPARSE_VECTORS and cycles < min(_direct(op), _winograd(op))
 
 
-def suits_samples_as_lanes(op: Recurrent, inputs: int) -> bool:
+def suits_samples_as_lanes(op: RnnOp, inputs: int) -> bool:
     """Whether the samples fill vectors about as well as the units, and a step fits in registers."""
     batch, width = op.gates.shape[0], op.weight.shape[0]
     fits = inputs + width + 4 <= processor().registers

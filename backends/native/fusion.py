@@ -14,8 +14,8 @@ from trainnet.backends.ops import (
     Op,
     Pooling,
     PoolingBackward,
-    Recurrence,
-    RecurrenceBackward,
+    Rnn,
+    RnnBackward,
     Tensor,
 )
 
@@ -66,11 +66,11 @@ class SparseConvolutionBackward(PooledConvolutionBackward):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class NarrowRecurrence(Op):
+class NarrowRnn(Op):
     """One direction of a recurrent layer of few units, with its input's projection."""
 
     projection: Linear
-    recurrence: Recurrence
+    recurrence: Rnn
 
     def tensors(self) -> dict[str, Tensor]:
         return _tensors("input", self.projection) | self.recurrence.tensors()
@@ -81,11 +81,11 @@ class NarrowRecurrence(Op):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class NarrowRecurrenceBackward(Op):
+class NarrowRnnBackward(Op):
     """Its backward pass, with the gradients of both weights and both biases."""
 
     projection: LinearBackward
-    recurrence: RecurrenceBackward
+    recurrence: RnnBackward
     state: LinearBackward
 
     def tensors(self) -> dict[str, Tensor]:
@@ -148,7 +148,7 @@ def _pooled_gradients(ops: Sequence[Op]) -> Iterator[Merger]:
 
 def _narrow_recurrences(ops: Sequence[Op]) -> Iterator[Merger]:
     """Both passes or neither, because they lay out what they share in a way of their own."""
-    backs = {op.gates.name: op for op in ops if isinstance(op, RecurrenceBackward)}
+    backs = {op.gates.name: op for op in ops if isinstance(op, RnnBackward)}
     # Without dx, such an op writes nothing that the ops in between could be using.
     learners = {
         (op.x.name, op.dy.name): op
@@ -158,7 +158,7 @@ def _narrow_recurrences(ops: Sequence[Op]) -> Iterator[Merger]:
     for before, op in pairwise(ops):
         if not (
             isinstance(before, Linear)
-            and isinstance(op, Recurrence)
+            and isinstance(op, Rnn)
             and before.y.name == op.gates.name
             and before.bias
             and costs.suits_samples_as_lanes(op, before.x.shape[1])
@@ -169,8 +169,8 @@ def _narrow_recurrences(ops: Sequence[Op]) -> Iterator[Merger]:
             state = learners.get((op.previous.name, (back.dhidden or back.dgates).name))
             if not projection or not state:
                 continue
-            fused = NarrowRecurrenceBackward(
+            fused = NarrowRnnBackward(
                 projection=projection, recurrence=back, state=state, layer=op.layer
             )
             yield fused, [back, state, projection]
-        yield NarrowRecurrence(projection=before, recurrence=op, layer=op.layer), [before, op]
+        yield NarrowRnn(projection=before, recurrence=op, layer=op.layer), [before, op]

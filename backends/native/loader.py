@@ -12,10 +12,11 @@ from threading import Lock
 import llvmlite
 from llvmlite import binding as llvm
 
-from trainnet.backends.cache import KernelCache, digest
+from trainnet.backends.cache import KernelCache
 from trainnet.backends.native.host import processor
 from trainnet.backends.native.kernel import Each
 from trainnet.backends.ops import Op
+from trainnet.common.home import digest
 from trainnet.netcfg import geometry
 
 

@@ -13,7 +13,7 @@ from llvmlite import ir
 
 from trainnet.backends.native.barrier import FOREVER, change, current, sleep, wait_until, wake_all
 from trainnet.backends.native.host import processor
-from trainnet.backends.native.team import (
+from trainnet.backends.native.thread_pool import (
     ADDRESS,
     CLAIMS,
     DISMISSED,

@@ -9,13 +9,13 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
+from trainnet.common.errors import DataError, note, warning
 from trainnet.data.columns import Columns
-from trainnet.data.recording import Array
+from trainnet.data.raw_data import Array
+from trainnet.data.series.times import DAY, NO_TIME, SECOND, Times
 from trainnet.data.tables import stamps
 from trainnet.data.tables.table import Table
-from trainnet.data.times import DAY, NO_TIME, SECOND, Times
-from trainnet.netcfg.errors import DataError
-from trainnet.netcfg.fields import folded, note, warning, word_for
+from trainnet.netcfg.fields import folded, word_for
 
 PARTS = ("year", "month", "day", "hour", "minute", "second")
 _SHORT_PARTS = {"yr": "year", "mo": "month", "mon": "month", "hr": "hour", "min": "minute"}

@@ -5,16 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trainnet.common.errors import DataError, warning
+from trainnet.common.wording import listing
 from trainnet.data import labels
 from trainnet.data.columns import Columns, Input
-from trainnet.data.recording import Array, require_fit
+from trainnet.data.raw_data import Array, require_fit
 from trainnet.data.tables import choosing, dates
 from trainnet.data.tables.rows import Rows, read_rows
 from trainnet.data.tables.table import Table
-from trainnet.netcfg import hints
-from trainnet.netcfg.errors import DataError
-from trainnet.netcfg.fields import warning
-from trainnet.netcfg.sources import ColumnsSpec
+from trainnet.netcfg.sections.data import ColumnsSpec
 
 _BLOCK_ROWS = 8192
 _PRECISE_OFFSET = 1000  # beyond this many times its spread, float32 blurs a column
@@ -157,7 +156,7 @@ def _word_codes(rows: Rows, inputs: tuple[Input, ...]) -> dict[tuple[str, str], 
             elif len(unknown) < 5 and (rows.values[column] == code).any():
                 unknown.append(rows.words[column][code])
         if unknown:
-            message = f"training never saw {hints.listing(unknown)} in `{column}`"
+            message = f"training never saw {listing(unknown)} in `{column}`"
             rows.table.notes.append(warning("data", message, "it counts as none of the known"))
     return codes
 

@@ -11,15 +11,15 @@ from typing import Any
 
 import pandas as pd
 
-from trainnet.data.recording import ORIGIN, require_fit, require_path
+from trainnet.common.errors import DataError, Span, note
+from trainnet.common.extras import require_extra
+from trainnet.common.wording import listing
+from trainnet.data.raw_data import ORIGIN, require_fit, require_path
 from trainnet.data.tables import text_file
 from trainnet.data.tables.layout import Expected
 from trainnet.data.tables.table import Table
-from trainnet.netcfg import hints
-from trainnet.netcfg.errors import DataError, Span
-from trainnet.netcfg.extras import require_extra
-from trainnet.netcfg.fields import folded, note
-from trainnet.netcfg.tables import TableFormat
+from trainnet.netcfg.fields import folded
+from trainnet.netcfg.sections.table_format import TableFormat
 
 _FEWER = "use fewer rows or columns"
 _MAX_CELLS = 50_000_000  # of a sheet, counted to its last row and column
@@ -142,7 +142,7 @@ def _candidates(path: Path, book: Any, sheet: str | None, expected: Expected) ->
     if not named and expected.is_later:
         return _candidates(path, book, None, expected)
     if not named:
-        advice = f"its sheets are {hints.listing(each.title for each in sheets)}"
+        advice = f"its sheets are {listing(each.title for each in sheets)}"
         raise DataError(f"{path} has no sheet `{sheet}`", help=advice, key="data.sheet")
     return named
 
@@ -174,7 +174,7 @@ def _chosen_sheet(path: Path, sheets: dict[str, str], wanted: Sequence[str]) -> 
     ranked = sorted(fitting or filled, key=lengths.__getitem__, reverse=True)
     if not ranked or (len(ranked) > 1 and lengths[ranked[0]] < 3 * lengths[ranked[1]]):
         raise DataError(
-            f"{path} has {len(ranked)} sheets that may hold the data: {hints.listing(ranked)}",
+            f"{path} has {len(ranked)} sheets that may hold the data: {listing(ranked)}",
             help="name one in `data.sheet`",
             file=path,
         )

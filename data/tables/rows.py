@@ -7,13 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
+from trainnet.common.errors import DataError, note, warning
+from trainnet.common.wording import counted, listing
 from trainnet.data import gaps
-from trainnet.data.recording import Array
+from trainnet.data.raw_data import Array
+from trainnet.data.series.times import HOUR, NO_TIME, Times
 from trainnet.data.tables.table import Table
-from trainnet.data.times import HOUR, NO_TIME, Times
-from trainnet.netcfg import hints
-from trainnet.netcfg.errors import DataError, counted
-from trainnet.netcfg.fields import note, warning
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -203,7 +202,7 @@ def mended(rows: Rows, policy: str, targets: Collection[str] = ()) -> Rows:
     table, lacking = rows.table, rows.lacks(names)
     for name in names:
         if name not in rows.words and (strays := table.strays(rows.spelled[name])):
-            message = f"took {hints.listing((s[:30] for s in strays), 5)} in `{name}` for gaps"
+            message = f"took {listing((s[:30] for s in strays), 5)} in `{name}` for gaps"
             table.notes.append(warning("data.missing", message, "the rest of it is numbers"))
     if policy == "fill":
         start_of = np.repeat(*rows.extents)
@@ -222,6 +221,6 @@ def mended(rows: Rows, policy: str, targets: Collection[str] = ()) -> Rows:
         raise DataError(f"in {table.origin}, {cause}", help=advice, file=table.origin)
     counts = {"filled": int((lacking & ~is_dropped).sum()), "dropped": int(is_dropped.sum())}
     done = " and ".join(f"{verb} {counted(n, 'row')}" for verb, n in counts.items() if n)
-    where = f" in {hints.listing(names, 5)}" if names else ""
+    where = f" in {listing(names, 5)}" if names else ""
     table.notes.append(note(f"{done} with gaps{where}"))
     return replace(rows, follows_gap=np.append(False, is_dropped[:-1]))[~is_dropped]

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from trainnet.data import sequences
-from trainnet.data.recording import Array, Recording, require_fit
+from trainnet.data.raw_data import Array, RawData, require_fit
+from trainnet.data.readers import sequences
 from trainnet.data.tables import encoding
 from trainnet.data.tables.encoding import Reading
 from trainnet.data.tables.rows import Rows, mended, require_whole
@@ -24,13 +24,13 @@ def _targets(rows: Rows, reading: Reading) -> tuple[Array, Array | None]:
     return np.zeros((len(rows), 1)), None
 
 
-def read_samples(table: Table, reading: Reading) -> Recording:
+def read_samples(table: Table, reading: Reading) -> RawData:
     rows = _whole(encoding.rows_of(table, reading), reading)
     if len(rows.filled) == len(reading.targets):  # a row without any target teaches nothing
         rows = rows[~np.logical_and.reduce(list(rows.filled.values()))]
     inputs = encoding.inputs_of(rows, reading)
     x, (y, filled) = encoding.encoded(rows, inputs, reading.memory), _targets(rows, reading)
-    return Recording.of(
+    return RawData.of(
         table.origin,
         x,
         y,
@@ -41,7 +41,7 @@ def read_samples(table: Table, reading: Reading) -> Recording:
     )
 
 
-def read_sequences(table: Table, reading: Reading) -> Recording:
+def read_sequences(table: Table, reading: Reading) -> RawData:
     rows = encoding.rows_of(table, reading, keys_optional=reading.columns is not None)
     targets = reading.targets if reading.needs_targets else ()
     per_step = reading.columns.per_step if reading.columns else _changes_within(rows, targets)
@@ -62,7 +62,7 @@ def read_sequences(table: Table, reading: Reading) -> Recording:
     if per_step and y.dtype.kind != "f":
         y, filled = y[..., 0], None if filled is None else filled[..., 0]
     notes = sequences.cut_notes(table.origin, full_lengths.tolist(), max_length)
-    return Recording.of(
+    return RawData.of(
         table.origin,
         x[picked],
         y,

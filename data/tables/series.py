@@ -4,22 +4,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from trainnet.common.errors import DataError, note, warning
+from trainnet.common.wording import counted
 from trainnet.data import fitting, gaps
 from trainnet.data.columns import Input
-from trainnet.data.recording import Array, Recording, Timeline, Windows, require_fit
+from trainnet.data.raw_data import Array, RawData, Timeline, Windows, require_fit
+from trainnet.data.series.times import NO_TIME
 from trainnet.data.tables import encoding
 from trainnet.data.tables.encoding import Reading
 from trainnet.data.tables.rows import Rows, mended, require_whole
 from trainnet.data.tables.table import Table
-from trainnet.data.times import NO_TIME
-from trainnet.netcfg.errors import DataError, counted
-from trainnet.netcfg.fields import note, warning
-from trainnet.netcfg.sources import ResampleSpec, SeriesSpec
+from trainnet.netcfg.sections.data import ResampleSpec, SeriesSpec
 
 
 @dataclass(frozen=True)
 class Series:
-    recording: Recording
+    raw_data: RawData
     history: Rows  # the recording's rows
     future: Rows  # a series' last rows, whose targets are blank
     unmended: Rows
@@ -183,7 +183,7 @@ def _require_every_period(rows: Rows, spec: ResampleSpec, is_strict: bool) -> No
         )
 
 
-def _recording(rows: Rows, reading: Reading, spec: SeriesSpec) -> Recording:
+def _recording(rows: Rows, reading: Reading, spec: SeriesSpec) -> RawData:
     inputs = encoding.inputs_of(rows, reading)
     x = encoding.encoded(rows, inputs, reading.memory, spec.lead + spec.horizon - 1)
     _hold_last_known(x, rows, inputs, spec.lead + spec.horizon - 1)
@@ -194,7 +194,7 @@ def _recording(rows: Rows, reading: Reading, spec: SeriesSpec) -> Recording:
         series=rows.series if spec.id else None,
         names=rows.names,
     )
-    return Recording.of(
+    return RawData.of(
         rows.table.origin,
         x,
         y,

@@ -4,15 +4,15 @@ from pathlib import Path
 
 import pandas as pd
 
+from trainnet.common.errors import DataError
 from trainnet.data.columns import Columns
-from trainnet.data.recording import Recording
+from trainnet.data.raw_data import RawData
 from trainnet.data.tables import choosing, sampled, series
 from trainnet.data.tables.encoding import Reading
 from trainnet.data.tables.layout import Expected
 from trainnet.data.tables.reading import read_table
 from trainnet.data.tables.table import Table
-from trainnet.netcfg.errors import DataError
-from trainnet.netcfg.sources import ColumnsSpec, SequencesSpec, SeriesSpec
+from trainnet.netcfg.sections.data import ColumnsSpec, SequencesSpec, SeriesSpec
 
 
 def open_table(
@@ -38,9 +38,9 @@ def open_table(
     return table, Reading(spec, columns, for_classes, needs_targets, memory)
 
 
-def recording_of(table: Table, reading: Reading) -> Recording:
+def raw_data_of(table: Table, reading: Reading) -> RawData:
     if isinstance(reading.spec, SeriesSpec):
-        return series.read_series(table, reading).recording
+        return series.read_series(table, reading).raw_data
     if isinstance(reading.spec, SequencesSpec):
         return sampled.read_sequences(table, reading)
     return sampled.read_samples(table, reading)

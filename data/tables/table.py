@@ -9,10 +9,11 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from trainnet.data.recording import LARGEST, Array
+from trainnet.common.errors import DataError, Diagnostic, Span
+from trainnet.common.wording import listing
+from trainnet.data.raw_data import LARGEST, Array
 from trainnet.data.tables import cells, stamps
 from trainnet.netcfg import hints
-from trainnet.netcfg.errors import DataError, Diagnostic, Span
 from trainnet.netcfg.fields import folded, word_for
 
 T = TypeVar("T")
@@ -74,7 +75,7 @@ class Table:
     def find(self, wanted: str, key: str | None) -> str:
         if name := self.match(wanted):
             return name
-        advice = f"its columns are {hints.listing(self.names, 12)}"
+        advice = f"its columns are {listing(self.names, 12)}"
         if guess := hints.closest(wanted, self.names[:1000]):
             advice = f"did you mean `{guess}`?"
         elif not self.has_header:

@@ -14,13 +14,14 @@ import charset_normalizer
 import numpy as np
 import pandas as pd
 
-from trainnet.data.recording import Array
+from trainnet.common.errors import DataError, Source, Span, note
+from trainnet.common.wording import counted
+from trainnet.data.raw_data import Array
 from trainnet.data.tables import cells, layout, pieces, stamps, trimming
 from trainnet.data.tables.layout import Expected, Layout, Row
 from trainnet.data.tables.table import Table
-from trainnet.netcfg.errors import DataError, Source, Span, counted
-from trainnet.netcfg.fields import folded, note
-from trainnet.netcfg.tables import TableFormat
+from trainnet.netcfg.fields import folded
+from trainnet.netcfg.sections.table_format import TableFormat
 
 MAX_COLUMNS = 20_000
 MAX_LINE = 1 << 20  # characters

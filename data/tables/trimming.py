@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from trainnet.data.recording import Array
+from trainnet.data.raw_data import Array
 from trainnet.data.tables import cells, stamps
 from trainnet.data.tables.layout import Row, is_word
 

@@ -1,17 +1,17 @@
 """The layer registry. It feeds the parser, the schema, the hints and the tests."""
 
 from trainnet.netcfg.fields import choices
+from trainnet.netcfg.layers.activation import ActivationSpec, LeakyReluSpec
 from trainnet.netcfg.layers.base import LayerSpec
-from trainnet.netcfg.layers.pointwise import (
-    ActivationSpec,
-    BatchNormSpec,
-    DropoutSpec,
-    LeakyReluSpec,
-    SoftmaxSpec,
-)
-from trainnet.netcfg.layers.structure import FlattenSpec, ReshapeSpec, SequentialSpec
-from trainnet.netcfg.layers.weighted import LinearSpec, RnnSpec
-from trainnet.netcfg.layers.windowed import ConvolutionSpec, PoolingSpec
+from trainnet.netcfg.layers.batch_norm import BatchNormSpec
+from trainnet.netcfg.layers.convolution import ConvolutionSpec
+from trainnet.netcfg.layers.dropout import DropoutSpec
+from trainnet.netcfg.layers.linear import LinearSpec
+from trainnet.netcfg.layers.pooling import PoolingSpec
+from trainnet.netcfg.layers.reshape import FlattenSpec, ReshapeSpec
+from trainnet.netcfg.layers.rnn import RnnSpec
+from trainnet.netcfg.layers.sequential import SequentialSpec
+from trainnet.netcfg.layers.softmax import SoftmaxSpec
 
 _SPECS: tuple[type[LayerSpec], ...] = (
     ConvolutionSpec,

@@ -7,8 +7,8 @@ from typing import Literal
 
 from pydantic import Field, model_validator
 
-from trainnet.netcfg.errors import Diagnostic
-from trainnet.netcfg.fields import Number, Spec, Text, problem
+from trainnet.common.errors import Diagnostic, problem
+from trainnet.netcfg.fields import Number, Spec, Text
 from trainnet.netcfg.shapes import Shape
 
 

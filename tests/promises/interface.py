@@ -17,9 +17,9 @@ import numpy as np
 import yaml
 
 import trainnet
-from promises import examples
-from promises.growth import LOWER_LIMITS, UPPER_LIMITS
-from promises.stored import ctrl_c, rows_of
+from tests.promises import examples
+from tests.promises.growth import LOWER_LIMITS, UPPER_LIMITS
+from tests.promises.stored import ctrl_c, rows_of
 
 ROOT = Path(__file__).parent.parent.parent
 RECORDED = Path(__file__).parent / "interfaces"

@@ -2,7 +2,7 @@
 
 With the released commit installed, on Linux or macOS:
 
-    cd tests && python -m promises.record
+    python -m tests.promises.record
 
 It adds `promises/interfaces/RELEASE.json` and `formats/FORMAT/RELEASE/`, and never replaces them.
 """
@@ -22,8 +22,8 @@ from unittest import mock
 import numpy as np
 
 import trainnet
-from promises import examples, interface
-from promises.stored import FORMATS, ctrl_c, header_of, rows_of, take
+from tests.promises import examples, interface
+from tests.promises.stored import FORMATS, ctrl_c, header_of, rows_of, take
 from trainnet.cli.main import main
 
 NEUTRAL = Path("/tmp/trainnet-data")  # runs hold the absolute path of their data

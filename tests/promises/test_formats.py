@@ -12,8 +12,8 @@ import pytest
 from numpy.testing import assert_allclose
 from safetensors import safe_open
 
-from promises.stored import FORMATS, header_of, rows_of
-from support.files import write_job
+from tests.promises.stored import FORMATS, header_of, rows_of
+from tests.support.files import write_job
 
 RUNS = sorted(file.parent for file in FORMATS.glob("*/*/model.safetensors"))
 each_run = pytest.mark.parametrize("kept", RUNS, ids=lambda run: f"{run.parent.name}-{run.name}")

@@ -6,8 +6,8 @@ import click
 import pytest
 
 import trainnet
-from promises import interface
-from promises.growth import breaks
+from tests.promises import interface
+from tests.promises.growth import breaks
 
 RELEASES = {
     file.stem: json.loads(file.read_text(encoding="utf-8"))

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from promises.growth import differences
-from promises.interface import RECORDED
-from promises.stored import FORMATS, header_of, rows_of, take
+from tests.promises.growth import differences
+from tests.promises.interface import RECORDED
+from tests.promises.stored import FORMATS, header_of, rows_of, take
 
 KEPT = sorted(file.parent for file in FORMATS.glob("*/*/*/expected.json"))
 

@@ -7,12 +7,12 @@ from functools import cache
 import numpy as np
 import pytest
 
-from support import emulator
+from tests.support import emulator
 from trainnet.backends.cuda.backend import CudaBackend
 from trainnet.backends.cuda.driver import Gpu
 from trainnet.backends.cuda.kernel import Target
 from trainnet.backends.native.backend import NativeBackend
-from trainnet.netcfg.errors import DeviceError
+from trainnet.common.errors import DeviceError
 
 NAMES = ("native", "emulated", "cuda")
 TOO_MANY = {"native": 19, "emulated": 40, "cuda": 5000}

@@ -6,10 +6,8 @@ import json
 from trainnet.netcfg.fields import choices
 from trainnet.netcfg.layers import LAYERS
 from trainnet.netcfg.layers.base import Filler, WeightedSpec
-from trainnet.netcfg.losses import LOSSES
-from trainnet.netcfg.sections import InputSpec, TopLevel, TrainSpec
-from trainnet.netcfg.solver import RULE_KEYS, SCHEDULE_KEYS, SolverSpec
-from trainnet.netcfg.sources import (
+from trainnet.netcfg.parsing.sweep import RangeSpec
+from trainnet.netcfg.sections.data import (
     SOURCES,
     AugmentSpec,
     ColumnsSpec,
@@ -18,7 +16,9 @@ from trainnet.netcfg.sources import (
     ResampleSpec,
     SplitSpec,
 )
-from trainnet.netcfg.sweep import RangeSpec
+from trainnet.netcfg.sections.loss import LOSSES
+from trainnet.netcfg.sections.solver import RULE_KEYS, SCHEDULE_KEYS, SolverSpec
+from trainnet.netcfg.sections.top_level import InputSpec, TopLevel, TrainSpec
 
 _COMMON = set(ColumnsSpec.model_fields) - {"target"}
 

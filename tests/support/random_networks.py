@@ -3,12 +3,12 @@
 import random
 from dataclasses import replace
 
-from support.cases import MODES, SOLVERS, Case, block, conv, linear, pool, reshape, rnn
-from support.trial import draft_of
+from tests.support.cases import MODES, SOLVERS, Case, block, conv, linear, pool, reshape, rnn
+from tests.support.trial import draft_of
+from trainnet.common.errors import ConfigError
 from trainnet.netcfg.config import resolve
-from trainnet.netcfg.errors import ConfigError
 from trainnet.netcfg.layers import LAYERS
-from trainnet.netcfg.sources import DataFacts
+from trainnet.netcfg.sections.data import DataFacts
 
 MAX_VALUES = 1500  # in a sample, so that the references stay quick
 

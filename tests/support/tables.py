@@ -50,3 +50,13 @@ def said(dataset):
 
 def predicted(outcome):
     return pd.read_csv(io.StringIO(outcome.out), keep_default_na=False)
+
+
+def long_table(per_step=False):
+    random = np.random.default_rng(0)
+    lengths = random.integers(2, 7, 60)
+    ids = np.repeat(np.arange(60), lengths)
+    steps = np.concatenate([np.arange(length) for length in lengths])
+    level = (ids % 2 * 2 - 1) + random.normal(0, 0.3, len(ids))
+    labels = np.where((steps if per_step else ids) % 2, "up", "down")
+    return pd.DataFrame({"run": ids, "t": steps, "level": level, "kind": labels}), lengths

@@ -3,8 +3,8 @@
 import torch
 from torch import nn
 from torch.nn import functional
-from torch_layers import final_states, module_for, optimizer_for, recurrent
 
+from tests.support.torch_layers import final_states, module_for, optimizer_for, recurrent
 from trainnet.netcfg.layers.base import leaves
 
 

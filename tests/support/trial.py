@@ -7,19 +7,19 @@ from unittest import mock
 import numpy as np
 
 from trainnet.backends import hashing
+from trainnet.common.errors import Source
 from trainnet.data.dataset import Dataset, describe
-from trainnet.data.recording import Recording
+from trainnet.data.raw_data import RawData
 from trainnet.data.samples import fit_scalers, samples_of
 from trainnet.data.splits import Split
+from trainnet.models.engine import Engine
+from trainnet.models.forward import source_layout
+from trainnet.models.scoring.scores import Scorer
 from trainnet.netcfg.config import resolve
 from trainnet.netcfg.draft import parse_draft
-from trainnet.netcfg.errors import Source
-from trainnet.network.layers import pointwise, weighted
+from trainnet.network.layers import dropout, rnn
 from trainnet.network.parameters import Order
 from trainnet.network.plan import training_plan
-from trainnet.training.engine import Engine
-from trainnet.training.job import source_layout
-from trainnet.training.scores import Scorer
 from trainnet.training.stepper import Stepper
 
 
@@ -53,13 +53,13 @@ class Trial:
             self.lengths = random.integers(case.shortest, case.shape[0] + 1, count, np.int32)
             self.lengths[-2:] = case.shortest, case.shape[0]
             self.x[np.arange(case.shape[0]) >= self.lengths[:, None]] = np.nan
-        self.recording = Recording.of("the case", self.x, self.y, lengths=self.lengths)
+        self.raw_data = RawData.of("the case", self.x, self.y, lengths=self.lengths)
         draft = draft_of(f"{text.rstrip()}\n            data: {data}")
-        self.config = resolve(draft, describe(self.recording, None, classes))
+        self.config = resolve(draft, describe(self.raw_data, None, classes))
         ids = np.arange(count, dtype=np.int32)
-        dataset = Dataset(draft.data, self.recording, None, self.config.facts, Split(ids, [], []))
+        dataset = Dataset(draft.data, self.raw_data, None, self.config.facts, Split(ids, [], []))
         self.scalers = fit_scalers(dataset, self.config)
-        self.samples = samples_of(self.recording, self.config, self.scalers)
+        self.samples = samples_of(self.raw_data, self.config, self.scalers)
         self.plan, self.dropouts = self._plan()
         self.start = {p.name: p.initial(1) for p in self.plan.parameters}
         for parameter in self.plan.parameters:
@@ -68,7 +68,7 @@ class Trial:
 
     def _plan(self):
         """The plan, and how the values lie that each dropout draws for."""
-        dropouts, original = {}, pointwise.dropped
+        dropouts, original = {}, dropout.dropped
 
         def spy(builder, value, probability, seed, name, spatial=False):
             out = original(builder, value, probability, seed, name, spatial)
@@ -76,9 +76,9 @@ class Trial:
             return out
 
         with ExitStack() as patches:
-            for module in (pointwise, weighted):
+            for module in (dropout, rnn):
                 patches.enter_context(mock.patch.object(module, "dropped", spy))
-            layout = source_layout(self.config, self.recording)
+            layout = source_layout(self.config, self.raw_data)
             return training_plan(self.config, self.case.batch, layout), dropouts
 
     def ids(self, step):

@@ -6,11 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from trainnet.backends.interface import Backend
-from trainnet.data.columns import Columns
-from trainnet.data.dataset import Fingerprint
-from trainnet.data.samples import Samples, Scalers, split_samples
-from trainnet.netcfg.draft import parse_draft
-from trainnet.netcfg.errors import (
+from trainnet.common.errors import (
     DataError,
     Diagnostic,
     InputError,
@@ -18,14 +14,19 @@ from trainnet.netcfg.errors import (
     Source,
     TrainnetError,
 )
-from trainnet.training.engine import Engine
-from trainnet.training.job import fetch_missing, open_data, planned
-from trainnet.training.listener import Listener
-from trainnet.training.model import Model
+from trainnet.data.columns import Columns
+from trainnet.data.dataset import Fingerprint
+from trainnet.data.readers.fetching import fetch_missing
+from trainnet.data.samples import Samples, Scalers, split_samples
+from trainnet.models.engine import Engine
+from trainnet.models.model_file import Model
+from trainnet.netcfg.draft import parse_draft
+from trainnet.training.job import open_data, planned
+from trainnet.training.listener import TrainingListener
+from trainnet.training.ranks.communicator import Communicator
 from trainnet.training.ranks.stepper import RankStepper
 from trainnet.training.ranks.summing import choose_route
-from trainnet.training.ranks.team import Team
-from trainnet.training.stepper import Stepper, Stretch
+from trainnet.training.stepper import Chunk, Stepper
 
 
 @dataclass(frozen=True)
@@ -42,85 +43,90 @@ _Failure = tuple[bool, list[Diagnostic]]  # whether the input is at fault, and w
 
 
 class Leader:
-    def __init__(self, team: Team) -> None:
-        self.team = team
+    def __init__(self, communicator: Communicator) -> None:
+        self.communicator = communicator
 
     def stepper(
-        self, engine: Engine, blank: Model, samples: Samples, listener: Listener
+        self, engine: Engine, blank: Model, samples: Samples, listener: TrainingListener
     ) -> Stepper:
         """Raises the error of any rank that cannot start."""
-        team = self.team
+        communicator = self.communicator
         # First alone: the followers then find the kernels in the cache.
-        stepper = _Leading(team, engine, blank.config, blank.batch, samples)
+        stepper = _Leading(communicator, engine, blank.config, blank.batch, samples)
         brief = _Brief(blank.config.to_yaml(), blank.scalers, blank.columns, blank.fingerprint)
-        with team.in_step():
-            team.exchange(brief)
-            failure = next(filter(None, team.exchange(None, is_patient=True)), None)
+        with communicator.in_step():
+            communicator.exchange(brief)
+            failure = next(filter(None, communicator.exchange(None, is_patient=True)), None)
             if not failure:
-                stepper.route, stepper.listener = choose_route(team, engine.backend), listener
+                stepper.route, stepper.listener = (
+                    choose_route(communicator, engine.backend),
+                    listener,
+                )
         if failure:
             is_input, diagnostics = failure
             error = (InputError if is_input else RunError)(diagnostics[0].message)
             error.diagnostics = diagnostics
             raise error
-        listener.shared(team.size, stepper.share.rows, stepper.route.description)
+        listener.shared(communicator.size, stepper.shard.rows, stepper.route.description)
         return stepper
 
 
 class _Leading(RankStepper):
-    listener: Listener
+    listener: TrainingListener
 
-    def run(self, first_step: int, steps: int) -> Stretch:
-        with self.team.in_step():
-            if any(self.team.exchange((first_step, steps))[1:]):
+    def run(self, first_step: int, steps: int) -> Chunk:
+        with self.communicator.in_step():
+            if any(self.communicator.exchange((first_step, steps))[1:]):
                 self.listener.wants_stop = True
             return super().run(first_step, steps)
 
 
 @contextmanager
-def leading(team: Team) -> Iterator[Leader]:
+def leading(communicator: Communicator) -> Iterator[Leader]:
     """However the block ends, the followers end too."""
     try:
-        yield Leader(team)
+        yield Leader(communicator)
     finally:
-        if not team.is_out_of_step:
-            with team.in_step():
-                team.exchange(None)
+        if not communicator.is_out_of_step:
+            with communicator.in_step():
+                communicator.exchange(None)
 
 
-def follow(team: Team, open_backend: Callable[[], Backend]) -> None:
+def follow(communicator: Communicator, open_backend: Callable[[], Backend]) -> None:
     """Until the leader is done. Ctrl-C and SIGTERM are passed on to it, so that it saves."""
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: signals.append(received))
     stepper = None
     try:
-        with team.in_step():
-            while order := team.exchange(bool(signals), is_patient=True)[0]:
+        with communicator.in_step():
+            while order := communicator.exchange(bool(signals), is_patient=True)[0]:
                 if isinstance(order, _Brief):
-                    stepper = _join(team, order, open_backend)
+                    stepper = _join(communicator, order, open_backend)
                 elif stepper:
                     stepper.run(*order)
     except TrainnetError as error:
-        error.diagnostics = team.of_rank(error.diagnostics)
+        error.diagnostics = communicator.of_rank(error.diagnostics)
         raise
 
 
-def _join(team: Team, brief: _Brief, open_backend: Callable[[], Backend]) -> RankStepper | None:
+def _join(
+    communicator: Communicator, brief: _Brief, open_backend: Callable[[], Backend]
+) -> RankStepper | None:
     """None when any rank cannot start, which the leader reports once."""
     stepper = None
     failure: _Failure | None = None
     try:
-        stepper = _prepared(team, brief, open_backend())
+        stepper = _prepared(communicator, brief, open_backend())
     except TrainnetError as error:
-        failure = isinstance(error, InputError), team.of_rank(error.diagnostics)
-    if any(team.exchange(failure, is_patient=True)) or not stepper:
+        failure = isinstance(error, InputError), communicator.of_rank(error.diagnostics)
+    if any(communicator.exchange(failure, is_patient=True)) or not stepper:
         return None
-    stepper.route = choose_route(team, stepper.engine.backend)
+    stepper.route = choose_route(communicator, stepper.engine.backend)
     return stepper
 
 
-def _prepared(team: Team, brief: _Brief, backend: Backend) -> RankStepper:
+def _prepared(communicator: Communicator, brief: _Brief, backend: Backend) -> RankStepper:
     draft = parse_draft(Source("the first rank's config", brief.config))
     fetch_missing(draft, lambda _: None)
     dataset = open_data(draft, brief.columns)
@@ -130,4 +136,4 @@ def _prepared(team: Team, brief: _Brief, backend: Backend) -> RankStepper:
     job = planned(replace(draft, data=dataset.spec), dataset)
     config, samples = job.config, split_samples(dataset, job.config, brief.scalers)["train"]
     engine = Engine(backend, brief.scalers.inputs, config.train.seed)
-    return RankStepper(team, engine, config, job.plan.batch, samples)
+    return RankStepper(communicator, engine, config, job.plan.batch, samples)

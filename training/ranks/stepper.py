@@ -7,17 +7,17 @@ import numpy as np
 
 from trainnet.backends.interface import Array
 from trainnet.backends.ops import Control
+from trainnet.common.errors import InputError
 from trainnet.data.samples import Samples
+from trainnet.models.engine import Engine
+from trainnet.models.forward import source_layout
 from trainnet.netcfg.config import Config
-from trainnet.netcfg.errors import InputError
 from trainnet.network.plan import training_plan
-from trainnet.network.shares import Share
+from trainnet.network.shards import Shard
 from trainnet.network.solver import state_roles
-from trainnet.training.engine import Engine
-from trainnet.training.job import source_layout
+from trainnet.training.ranks.communicator import Communicator
 from trainnet.training.ranks.summing import Route
-from trainnet.training.ranks.team import Team
-from trainnet.training.stepper import Batches, Stepper, Stretch
+from trainnet.training.stepper import Batches, Chunk, Stepper
 
 
 class RankStepper(Stepper):
@@ -26,26 +26,34 @@ class RankStepper(Stepper):
     route: Route  # set once every rank is ready
 
     def __init__(
-        self, team: Team, engine: Engine, config: Config, batch: int, samples: Samples
+        self,
+        communicator: Communicator,
+        engine: Engine,
+        config: Config,
+        batch: int,
+        samples: Samples,
     ) -> None:
-        if batch // team.size < 2 and (norm := config.lone_norm):
+        if batch // communicator.size < 2 and (norm := config.lone_norm):
             raise InputError(
-                f"a batch of {batch} leaves some of {team.size} ranks under 2 samples, and "
+                f"a batch of {batch} leaves some of {communicator.size} ranks under 2 samples, and "
                 f"batch_norm `{norm.name}` cannot learn from one value per channel",
                 help="use fewer ranks, or a larger `train.batch_size`",
                 key="train.batch_size",
             )
-        self.team, self.share = team, Share.of(batch, team.rank, team.size)
-        layout = source_layout(config, samples.recording)
-        plan = training_plan(config, self.share.rows, layout, self.share)
+        self.communicator, self.shard = (
+            communicator,
+            Shard.of(batch, communicator.rank, communicator.size),
+        )
+        layout = source_layout(config, samples.raw_data)
+        plan = training_plan(config, self.shard.rows, layout, self.shard)
         super().__init__(engine, config, plan, samples, batch)
         self.overlaps = False
         self.update = (
             engine.compile(plan.update, {}, config.train.precision) if plan.update else None
         )
 
-    def run(self, first_step: int, steps: int) -> Stretch:
-        if first_step // self.course.steps_per_epoch != self._epoch:
+    def run(self, first_step: int, steps: int) -> Chunk:
+        if first_step // self.run_length.steps_per_epoch != self._epoch:
             self._copy_the_first_rank()
         return super().run(first_step, steps)
 
@@ -55,13 +63,13 @@ class RankStepper(Stepper):
         for parameter in self.plan.parameters:
             kept = map(parameter.tensor, roles if parameter.is_trained else ())
             for tensor in (parameter.tensor(), *kept):
-                self.team.spread(values := self.engine.read(tensor))
+                self.communicator.spread(values := self.engine.read(tensor))
                 self.engine.write(tensor, values)
 
     def _own(self, whole: Array, filler: int) -> Array:
-        share = self.share
-        own = np.full((len(whole), share.rows, *whole.shape[2:]), filler, whole.dtype)
-        own[:, : share.count] = whole[:, share.first : share.first + share.count]
+        shard = self.shard
+        own = np.full((len(whole), shard.rows, *whole.shape[2:]), filler, whole.dtype)
+        own[:, : shard.count] = whole[:, shard.first : shard.first + shard.count]
         return own
 
     def _run_feed(self, batches: Batches, meanwhile: Callable[[], None]) -> Array:
@@ -79,5 +87,5 @@ class RankStepper(Stepper):
                 self.route.sum(self.engine.buffers[gradient.name])
                 self.update.run()
         losses = np.where(is_idle, 0, self._losses(len(order)))
-        self.team.sum(losses)
+        self.communicator.sum(losses)
         return losses

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trainnet.backends.interface import Array, Backend, Buffer
-from trainnet.training.ranks.team import Team
+from trainnet.training.ranks.communicator import Communicator
 
 
 @dataclass(frozen=True)
@@ -17,26 +17,26 @@ class Route:
     sum: Callable[[Buffer], None]  # in place
 
 
-def choose_route(team: Team, backend: Backend) -> Route:
+def choose_route(communicator: Communicator, backend: Backend) -> Route:
     """Every rank calls this, and all choose alike."""
-    gpus = team.exchange(_gpu_of(backend))
+    gpus = communicator.exchange(_gpu_of(backend))
     if not any(gpus):
-        return Route("MPI", lambda buffer: team.sum(_in_place(buffer)))
+        return Route("MPI", lambda buffer: communicator.sum(_in_place(buffer)))
 
     def through_the_host(buffer: Buffer) -> None:
-        team.sum(values := backend.read(buffer))
+        communicator.sum(values := backend.read(buffer))
         backend.write(buffer, values)
 
     if None in gpus or len(set(gpus)) < len(gpus):  # NCCL refuses two ranks on one GPU
         return Route("MPI, as not every rank has a GPU of its own", through_the_host)
     from trainnet.backends.cuda import nccl
 
-    if not all(team.exchange(nccl.is_available())):
+    if not all(communicator.exchange(nccl.is_available())):
         missing = "MPI, as NCCL is missing (pip install nvidia-nccl-cu12, or -cu13)"
         return Route(missing, through_the_host)
-    token = team.exchange(None if team.rank else nccl.new_token())[0]
-    ring = nccl.Ring(_device_of(backend), token, team.rank, team.size)
-    return Route("NCCL", lambda buffer: ring.sum(buffer, team.wait))
+    token = communicator.exchange(None if communicator.rank else nccl.new_token())[0]
+    ring = nccl.Ring(_device_of(backend), token, communicator.rank, communicator.size)
+    return Route("NCCL", lambda buffer: ring.sum(buffer, communicator.wait))
 
 
 def _in_place(buffer: Buffer) -> Array:

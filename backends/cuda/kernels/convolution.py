@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from trainnet.backends.cuda.kernel import Kernel, Kernels, Target, window_constants
-from trainnet.backends.cuda.kernels import linear, patch
+from trainnet.backends.cuda.kernels import convolution_patch, linear
 from trainnet.backends.cuda.kernels.pooling import merged_constants
 from trainnet.backends.cuda.product import Product
 from trainnet.backends.cuda.tiling import LAUNCH_NANOSECONDS
@@ -42,7 +42,7 @@ def forward(op: Convolution, target: Target, pooling: Pooling | None = None) -> 
             writes={"y": pooling.y, "choices": pooling.choices},
             fold=pooling.window.taps,
         )
-    return patch.offered(
+    return convolution_patch.offered(
         product, op.window, op.x.shape[2], pooling.window if pooling else None
     ).kernels(target)
 
@@ -68,7 +68,7 @@ def _input_gradient(
     those are many, as under a stride, each window's gradient is made, and then added up."""
     product = _windowed(linear.input_gradient_product(op, pooling), "ConvolutionInputGradient", op)
     dy = op.dy.view(-1, op.weight.shape[1])
-    direct = patch.offered(product, op.window, dy.shape[1], flips=True)
+    direct = convolution_patch.offered(product, op.window, dy.shape[1], flips=True)
     windows = Tensor("windows", (dy.shape[0], op.weight.shape[0]))
     of_windows = linear.input_gradient_product(
         LinearBackward(x=windows, dy=dy, dx=windows, weight=op.weight, dweight=None, dbias=None)

@@ -11,7 +11,7 @@
 // are whole rows whichever thread summed them. With SUMS_COLUMNS, a row M of the result holds the
 // sums of B's columns: a bias's gradient.
 #pragma once
-#include "patch.cu"
+#include "convolution_patch.cu"
 
 // Whether `index` is below SIZE, when it is known to be below the next multiple of UNIT.
 template <int SIZE, int UNIT>

@@ -68,7 +68,7 @@ struct Learner {
         else gradient += weight[i] * n[Control::WEIGHT_DECAY];
       }
       weight[i] -= n[Control::RATE] * direction<Op>(n, gradient, first[i], second[i]);
-      if (Op::KEEPS_AVERAGE) average[i] += (weight[i] - average[i]) * n[Control::AVERAGE_SHARE];
+      if (Op::KEEPS_AVERAGE) average[i] += (weight[i] - average[i]) * n[Control::AVERAGE_RATE];
     }
     weight.store(at.weight);
     if (Op::KEEPS_FIRST) first.store(at.first);

@@ -10,16 +10,16 @@ from trainnet.backends.native.kernels import (
     activation,
     batch_norm,
     convolution,
+    convolution_sparse,
     dropout,
     feed,
     layout,
     linear,
     loss,
-    narrow_recurrence,
     pooling,
-    recurrence,
+    rnn,
+    rnn_narrow,
     softmax,
-    sparse_gradients,
     update,
 )
 
@@ -38,8 +38,8 @@ BUILDERS: dict[type[ops.Op], Callable[[Any], Parts]] = {
     ops.PoolingBackward: pooling.backward,
     ops.BatchNorm: batch_norm.forward,
     ops.BatchNormBackward: batch_norm.backward,
-    ops.Recurrence: recurrence.forward,
-    ops.RecurrenceBackward: recurrence.backward,
+    ops.Rnn: rnn.forward,
+    ops.RnnBackward: rnn.backward,
     ops.Activate: activation.forward,
     ops.ActivateBackward: activation.backward,
     ops.Softmax: softmax.forward,
@@ -55,9 +55,9 @@ BUILDERS: dict[type[ops.Op], Callable[[Any], Parts]] = {
 FUSED_BUILDERS: dict[type[ops.Op], Callable[[Any], Parts]] = {
     fusion.PooledConvolution: convolution.pooled_forward,
     fusion.PooledConvolutionBackward: convolution.pooled_backward,
-    fusion.SparseConvolutionBackward: sparse_gradients.backward,
-    fusion.NarrowRecurrence: narrow_recurrence.forward,
-    fusion.NarrowRecurrenceBackward: narrow_recurrence.backward,
+    fusion.SparseConvolutionBackward: convolution_sparse.backward,
+    fusion.NarrowRnn: rnn_narrow.forward,
+    fusion.NarrowRnnBackward: rnn_narrow.backward,
 }
 
 

@@ -3,24 +3,29 @@
 from trainnet.backends.native.kernel import LINE, Kernel, Parts
 from trainnet.backends.native.maths import activate, activate_backward
 from trainnet.backends.native.vectors import Code, Cursor, Index, Lanes, along
-from trainnet.backends.ops import Activate, ActivateBackward, Activated, Gated
+from trainnet.backends.ops import (
+    Activate,
+    ActivateBackward,
+    BackwardWithEpilogue,
+    ForwardWithEpilogue,
+)
 
 
-def activated(op: Activated, value: Lanes) -> Lanes:
+def activated(op: ForwardWithEpilogue, value: Lanes) -> Lanes:
     return activate(op.activation, value) if op.activation else value
 
 
-def gated(op: Gated, x: Cursor, dx: Lanes) -> Lanes:
+def gated(op: BackwardWithEpilogue, x: Cursor, dx: Lanes) -> Lanes:
     return activate_backward(op.activation, x[0], dx) if op.activation else dx
 
 
-def activate_in_place(op: Activated, count: Index | int, y: Cursor) -> None:
+def activate_in_place(op: ForwardWithEpilogue, count: Index | int, y: Cursor) -> None:
     if op.activation:
         for (at,) in along(count, y):
             at[0] = activated(op, at[0])
 
 
-def gate_in_place(op: Gated, count: Index | int, x: Cursor, dx: Cursor) -> None:
+def gate_in_place(op: BackwardWithEpilogue, count: Index | int, x: Cursor, dx: Cursor) -> None:
     if op.activation:
         for saved, at in along(count, x, dx):
             at[0] = gated(op, saved, at[0])

@@ -7,7 +7,7 @@ scratch, which stays in the cache.
 from trainnet.backends.native import costs
 from trainnet.backends.native.fusion import PooledConvolution, PooledConvolutionBackward
 from trainnet.backends.native.kernel import Kernel, Parts, Scratch, ceil_div
-from trainnet.backends.native.kernels import winograd
+from trainnet.backends.native.kernels import convolution_winograd
 from trainnet.backends.native.kernels.activation import activate_in_place, gate_in_place
 from trainnet.backends.native.kernels.partials import combining, gradient_partials
 from trainnet.backends.native.kernels.pooling import pool_sample, unpool_sample
@@ -24,7 +24,7 @@ def _windows(op: Convolution | ConvolutionBackward) -> Windows:
 
 
 def forward(op: Convolution) -> Parts:
-    return winograd.forward(op) if costs.suits_winograd(op) else _direct(op, None)
+    return convolution_winograd.forward(op) if costs.suits_winograd(op) else _direct(op, None)
 
 
 def pooled_forward(op: PooledConvolution) -> Parts:
@@ -71,7 +71,7 @@ def _direct(op: Convolution, pooling: Pooling | None) -> Parts:
 
 def backward(op: ConvolutionBackward) -> Parts:
     if costs.suits_winograd(op):
-        yield from winograd.backward(op)
+        yield from convolution_winograd.backward(op)
         return
     windows = _windows(op)
     if windows.is_padded:

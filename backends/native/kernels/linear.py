@@ -10,16 +10,8 @@ from collections.abc import Iterator
 from trainnet.backends.native.blocked import Blocked
 from trainnet.backends.native.host import processor
 from trainnet.backends.native.kernel import LINE, Kernel, Parts, Scratch, ceil_div, even_block
-from trainnet.backends.native.kernels.activation import (
-    activate_in_place,
-    activated,
-    gate_in_place,
-)
-from trainnet.backends.native.kernels.partials import (
-    combining,
-    gradient_partials,
-    total_of,
-)
+from trainnet.backends.native.kernels.activation import activate_in_place, activated, gate_in_place
+from trainnet.backends.native.kernels.partials import combining, gradient_partials, total_of
 from trainnet.backends.native.kernels.update import Rule
 from trainnet.backends.native.product import best_tile, multiply_tile
 from trainnet.backends.native.vectors import (

@@ -56,7 +56,7 @@ class Rule:
         value -= n[Control.RATE] * _direction(op, n, gradient, first, second)
         weight[0] = value
         if op.average:
-            average[0] += (value - average[0]) * n[Control.AVERAGE_SHARE]
+            average[0] += (value - average[0]) * n[Control.AVERAGE_RATE]
 
 
 def update(op: Update) -> Parts:

@@ -11,8 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from trainnet.backends.cache import KernelCache, digest
+from trainnet.backends.cache import KernelCache
 from trainnet.backends.cuda.nvrtc import KERNELS
+from trainnet.common.home import digest
 
 HERE = Path(__file__).parent
 # Calls `stage` with as many of the 64-bit values as it takes.

@@ -1,0 +1,57 @@
+// Recurrent layers of any width, at two launches a step: a product, then these cells.
+#pragma once
+#include "rnn_cells.cu"
+
+// The product that ran before this step left [SPLITS, SIZE] sums; before the first step, none.
+template <int SIZE, class Op>
+float product_sum(const Op& op, unsigned at) {
+  float total = 0.0f;
+  if (op.tick > 0)
+#pragma unroll 8
+    for (int split = 0; split < Op::SPLITS; ++split) total += op.partials[split * SIZE + at];
+  return total;
+}
+
+template <class Op>
+void run_step(const Op& op, Grid grid) {
+  constexpr int H = Op::HIDDEN, G = Op::GATES;
+  const int time = Op::DIRECTION ? Op::STEPS - 1 - op.tick : op.tick;
+  grid.each(Op::BATCH * H, [&](unsigned at) {
+    const unsigned sample = at / H, unit = at % H, row = sample * Op::STEPS + time;
+    ForwardCell<Op> cell;
+    if (op.tick) cell.h = op.state[at], cell.c = op.carried[at];
+    if (time < op.lengths[sample]) {
+      cell.load_gates(op.gates + cell.gates_at(row, unit));
+      float hidden[G];
+#pragma unroll
+      for (int gate = 0; gate < G; ++gate)
+        hidden[gate] = op.bias[gate * H + unit] +
+                       product_sum<Op::BATCH * G * H>(op, cell.gates_at(sample, gate * H + unit));
+      cell.run(hidden);
+      cell.store(op, row, unit);
+    } else {
+      cell.skip(op, row, unit);
+    }
+    op.state[at] = cell.h, op.carried[at] = cell.c;
+    if (Op::IS_LAST && op.tick == Op::STEPS - 1) op.y[cell.output_at(row, unit)] = cell.h;
+  });
+}
+
+template <class Op>
+void run_step_backward(const Op& op, Grid grid) {
+  constexpr int H = Op::HIDDEN;
+  const int time = Op::DIRECTION ? op.tick : Op::STEPS - 1 - op.tick;
+  grid.each(Op::BATCH * H, [&](unsigned at) {
+    const unsigned sample = at / H, unit = at % H, row = sample * Op::STEPS + time;
+    const int length = op.lengths[sample];
+    BackwardCell<Op> cell = {};
+    if (op.tick) cell.carried = op.carried[at];
+    if (time < length) {
+      cell.load(op, row, unit, length);
+      cell.run(product_sum<Op::BATCH * H>(op, at));
+    }
+    cell.store(op, row, unit);
+    op.carried[at] = cell.carried;
+    cell.store_gates(op.state + cell.gates_at(sample, unit), cell.dhidden);
+  });
+}

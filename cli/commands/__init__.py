@@ -1,0 +1,1 @@
+"""A module for each command, loaded only when that command runs."""

@@ -1,0 +1,11 @@
+"""How slow work tells its caller what happens, since only the command line may print."""
+
+from trainnet.common.errors import Diagnostic
+
+
+class Listener:
+    """Hears of downloads and warnings. This base class ignores them."""
+
+    def fetching(self, place: str) -> None: ...
+
+    def warned(self, warning: Diagnostic) -> None: ...

@@ -1,0 +1,248 @@
+"""Samples as a source delivers them: not yet split, scaled or labelled."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import prod
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trainnet.common.errors import DataError, Diagnostic
+from trainnet.common.wording import byte_size
+from trainnet.data.columns import Columns
+from trainnet.netcfg.sections.data import WindowedSpec
+
+if TYPE_CHECKING:
+    from trainnet.data.series.times import Times
+
+Array = NDArray[Any]
+
+LARGEST = float(np.finfo(np.float32).max)  # anything beyond it is no usable number
+ORIGIN = "trainnet.origin"  # in the `attrs` of a DataFrame that stands for a file
+KERNEL_DTYPES = ("uint8", "int16", "int32", "int64", "float32", "float64")  # read as they are
+_CHUNK_VALUES = 1 << 20
+_MAP = "use fewer samples, or a folder of `.npy` files, which are memory-mapped"
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Sample s is rows s to s + window; its targets start `lead` rows after the last of them."""
+
+    window: int
+    horizon: int
+    lead: int
+    relative: bool = False
+    season: int | None = None
+
+    @classmethod
+    def of(cls, spec: WindowedSpec) -> "Windows":
+        return cls(spec.window, spec.horizon, spec.lead, spec.relative, spec.season)
+
+    @property
+    def first_target(self) -> int:
+        return self.window + self.lead - 1
+
+    @property
+    def span(self) -> int:
+        return self.first_target + self.horizon
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timeline:
+    """How the rows of a series, or of many, follow each other."""
+
+    edges: Array  # the row where each unbroken stretch begins, then the number of rows
+    times: "Times | None" = None
+    series: Array | None = None  # each row's, as a position in `names`
+    names: tuple[str, ...] = ()
+    # Once each series has been scaled, raw = value * spread[scales[row]] + center[scales[row]].
+    scales: Array | None = None
+    center: Array | None = None
+    spread: Array | None = None
+
+    def stretch_starts(self, rows: Array) -> Array:
+        starts: Array = self.edges[np.searchsorted(self.edges, rows, "right") - 1]
+        return starts
+
+
+@dataclass(frozen=True, kw_only=True)
+class RawData:
+    """Each array has a row for each sample; with `windows`, for each moment."""
+
+    origin: str  # what messages call it
+    load_inputs: Callable[[], Array]  # so that `validate` need not unpack a built-in data set
+    row_shape: tuple[int, ...]
+    dtype: str
+    targets: Array
+    lengths: Array | None = None
+    windows: Windows | None = None
+    timeline: Timeline | None = None  # with `windows`
+    filled: Array | None = None  # like `targets`: true where a value only stands in for a gap
+    columns: Columns | None = None  # when it was read from a table
+    keys: tuple[str, Sequence[object] | Array] | None = None  # a name, and each sample's own
+    unscaled_digest: str | None = None  # once each series has been scaled
+    warnings: tuple[Diagnostic, ...] = ()
+
+    @classmethod
+    def of(cls, origin: str, inputs: Array, targets: Array, **rest: Any) -> "RawData":
+        return cls(
+            origin=origin,
+            load_inputs=lambda: inputs,
+            row_shape=inputs.shape[1:] or (1,),
+            dtype=inputs.dtype.name,
+            targets=targets,
+            **rest,
+        )
+
+    @cached_property
+    def inputs(self) -> Array:
+        return self.load_inputs().reshape(self.rows, *self.row_shape)
+
+    @property
+    def rows(self) -> int:
+        return len(self.targets)
+
+    @property
+    def row_size(self) -> int:
+        return prod(self.row_shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.rows * self.row_size * np.dtype(self.dtype).itemsize
+
+    @property
+    def sample_shape(self) -> tuple[int, ...]:
+        return (self.windows.window, *self.row_shape) if self.windows else self.row_shape
+
+    @property
+    def target_shape(self) -> tuple[int, ...]:
+        shape: tuple[int, ...] = self.targets.shape[1:]
+        return (self.windows.horizon * prod(shape),) if self.windows else shape
+
+    @property
+    def shortest(self) -> int | None:
+        """Set only when lengths vary."""
+        if self.lengths is None or self.lengths.min() == self.row_shape[0]:
+            return None
+        return int(self.lengths.min())
+
+    @cached_property
+    def sample_ids(self) -> Array:
+        """In a series, the windows that lie in one stretch and have a real target."""
+        if not (self.windows and self.timeline):
+            return np.arange(self.rows, dtype=np.int32)
+        edges, span = self.timeline.edges, self.windows.span
+        counts = np.maximum(np.diff(edges) - span + 1, 0)
+        skipped = (edges[:-1] - np.cumsum(counts) + counts).astype(np.int32)
+        ids: Array = np.arange(counts.sum(), dtype=np.int32) + np.repeat(skipped, counts)
+        if self.filled is not None and len(ids):
+            ids = ids[self.real_counts()[ids] > 0]
+        return ids
+
+    def real_counts(self) -> Array:
+        """For each window, its targets that were not filled in."""
+        assert self.windows
+        assert self.filled is not None
+        before = np.append(0, np.cumsum((~self.filled).sum(1)))[self.windows.first_target :]
+        counts: Array = before[self.windows.horizon :] - before[: -self.windows.horizon]
+        return counts
+
+    @property
+    def relative_inputs(self) -> tuple[int, ...] | None:
+        """With `relative`, the inputs that are targets too."""
+        if not (self.windows and self.windows.relative):
+            return None
+        return tuple(self.columns.target_inputs) if self.columns else (0,)
+
+    def with_inputs(self, inputs: Array, **changes: Any) -> "RawData":
+        shape, dtype = inputs.shape[1:], inputs.dtype.name
+        return replace(self, load_inputs=lambda: inputs, row_shape=shape, dtype=dtype, **changes)
+
+    def samples(self, ids: Array) -> Array:
+        """[len(ids), values]."""
+        rows = ids[:, None] + np.arange(self.windows.window) if self.windows else ids
+        picked: Array = self.inputs[rows].reshape(len(ids), -1)
+        return picked
+
+    def real_steps(self, ids: Array) -> Array | None:
+        """[len(ids), steps], or None when every step is real."""
+        if self.lengths is None:
+            return None
+        real: Array = np.arange(self.row_shape[0]) < self.lengths[ids, None]
+        return real
+
+    @property
+    def has_step_targets(self) -> bool:
+        """The targets run along the inputs' padded steps, so their padding means nothing."""
+        if self.columns and not self.columns.per_step:
+            return False
+        return self.shortest is not None and self.targets.shape[1:2] == self.row_shape[:1]
+
+    def real_targets(self) -> Array:
+        real = self.real_steps(np.arange(self.rows)) if self.has_step_targets else None
+        targets = self.targets if real is None else self.targets[real]
+        if self.filled is None:
+            return targets
+        known: Array = targets[~(self.filled if real is None else self.filled[real])]
+        return known
+
+    def digest(self) -> str:
+        """Of the values as float32, so that neither saving the same data again nor another
+        machine's last bits change it. The calendar, being worked out, has no part in it."""
+        if self.unscaled_digest:
+            return self.unscaled_digest
+        digest = hashlib.sha256()
+        inputs = self.columns.inputs if self.columns else ()
+        read = [place for place, item in enumerate(inputs) if item.kind != "calendar"]
+        for array in (self.inputs, self.targets, self.lengths):
+            if array is None:
+                continue
+            for ids in chunks(np.arange(self.rows), array[0].size):
+                part = array[ids[0] : ids[-1] + 1]
+                part = part[..., read] if inputs and array is self.inputs else part
+                with np.errstate(over="ignore"):  # padded steps may hold anything
+                    digest.update(
+                        (part.astype("<f4") if part.dtype.kind == "f" else part).tobytes()
+                    )
+        return digest.hexdigest()[:32]
+
+    @cached_property
+    def distinct_targets(self) -> Array:
+        return distinct(self.real_targets())
+
+
+def distinct(values: Array) -> Array:
+    """`np.unique`, which from NumPy 2.3 on takes many times as long on many different values."""
+    ordered = np.sort(values, axis=None, kind="stable")
+    found: Array = ordered[np.append(True, ordered[1:] != ordered[:-1])[: ordered.size]]
+    return found
+
+
+def chunks(ids: Array, values_each: int) -> Iterator[Array]:
+    """Stretches of `ids` whose values are few enough to hold as float64."""
+    size = max(_CHUNK_VALUES // values_each, 1)
+    return (ids[start : start + size] for start in range(0, len(ids), size))
+
+
+def require_path(path: Path) -> None:
+    if not path.exists():
+        raise DataError(
+            f"there is no file or folder {path}",
+            help="a path in a config starts from the config's folder, and one on the command line "
+            "from the working folder",
+            file=path,
+        )
+
+
+def require_fit(origin: str, nbytes: int, memory: int, advice: str = _MAP) -> None:
+    if nbytes > memory:
+        raise DataError(
+            f"{origin} needs {byte_size(nbytes)} of memory, and the limit is the "
+            f"{byte_size(memory)} that is free on this machine",
+            help=advice,
+            file=origin,
+        )

@@ -1,0 +1,61 @@
+"""Reads the file or folder that a source names. Each reader's libraries load only when needed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from trainnet.common.errors import DataError
+from trainnet.data import gaps
+from trainnet.data.columns import Columns
+from trainnet.data.raw_data import RawData, require_path
+from trainnet.data.readers import arrays, sequences
+from trainnet.netcfg.sections.data import ColumnsSpec, FileSpec, ImagesSpec, SequencesSpec
+from trainnet.netcfg.sections.table_format import Gaps
+
+S = TypeVar("S", bound=FileSpec)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        require_path(path)
+        yield
+    except OSError as error:
+        raise DataError(f"cannot read {path}: {error.strerror or error}", file=path) from error
+
+
+def read_file(
+    path: Path, spec: S, columns: Columns | None, for_classes: bool, memory: int
+) -> tuple[S, RawData, RawData | None]:
+    """The spec with what the file settles, the samples, and any test set that comes with them."""
+    with reading(path):
+        if isinstance(spec, ImagesSpec):
+            from trainnet.data.readers import pictures
+
+            folder, test_folder = pictures.own_split(path)
+            images = pictures.settled(folder, spec)
+            shape = (3 if images.color else 1, *(images.size or ()))
+            main = pictures.read_classes(folder, shape, memory)
+            test = pictures.read_classes(test_folder, shape, memory) if test_folder else None
+            return spec.model_copy(update=dict(images)), main, test
+        if sequences.is_sequence_file(path) and not isinstance(spec, SequencesSpec):
+            message = f"{path} holds sequences, but the source is `{spec.source}`"
+            raise DataError(message, help="write `source: sequences`", file=path)
+        if isinstance(spec, ColumnsSpec) and not sequences.is_sequence_file(path):
+            from trainnet.data.tables import source
+
+            table, how = source.open_table(path, spec, columns, for_classes, memory)
+            return spec.model_copy(update=dict(how.spec)), source.raw_data_of(table, how), None
+        return spec, *read_numbers(path, spec, memory)
+
+
+def read_numbers(
+    path: Path, policy: Gaps, memory: int, needs_targets: bool = True
+) -> tuple[RawData, RawData | None]:
+    """NumPy, IDX, `.ts` or Soli files."""
+    if sequences.is_sequence_file(path):
+        max_length, allows_gaps = getattr(policy, "max_length", None), policy.missing != "error"
+        return gaps.mended(sequences.read(path, max_length, allows_gaps, memory), policy), None
+    main, test = arrays.read(path, memory, needs_targets)
+    return gaps.mended(main, policy), test and gaps.mended(test, policy)

@@ -1,0 +1,29 @@
+"""The Mackey-Glass series: dx/dt = beta x(t - tau) / (1 + x(t - tau)^n) - gamma x(t)."""
+
+import numpy as np
+
+from trainnet.data.raw_data import Array
+
+BETA, GAMMA, EXPONENT = 0.2, 0.1, 10
+HISTORY = 1.2  # x before time 0
+_STEPS_PER_UNIT = 20
+_LONGEST_BLOCK = 100  # time units; exp(gamma t) must stay small within a block
+
+
+def integrate(length: int, tau: float) -> Array:
+    """x at t = 0, 1, ... For up to `tau` ahead the delayed term is already known, which leaves a
+    linear equation: its solution is a cumulative trapezoid sum under an exponential."""
+    dt, delay = 1 / _STEPS_PER_UNIT, tau * _STEPS_PER_UNIT
+    units = min(int(tau), _LONGEST_BLOCK)
+    block, lag = units * _STEPS_PER_UNIT, int(delay)
+    growth = np.exp(GAMMA * dt * np.arange(block + 1))
+    past = np.full(lag + 2, HISTORY)  # on the fine grid, ending at the present
+    series = np.empty(length + units)
+    for start in range(0, length, units):
+        delayed = past[1 : block + 2] + (delay - lag) * (past[: block + 1] - past[1 : block + 2])
+        forced = BETA * delayed / (1 + delayed**EXPONENT) * growth
+        ahead = (past[-1] + np.cumsum(forced[:-1] + forced[1:]) * (dt / 2)) / growth[1:]
+        past = np.concatenate([past, ahead])
+        series[start : start + units] = past[-block - 1 : -1 : _STEPS_PER_UNIT]
+        past = past[-lag - 2 :]
+    return series[:length]

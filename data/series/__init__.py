@@ -1,0 +1,1 @@
+"""Times and series, whichever kind of file they came from."""

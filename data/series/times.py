@@ -1,0 +1,272 @@
+"""Times of rows: their rhythm, the times that follow them, and the periods that they fall in."""
+
+import re
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta, tzinfo
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from trainnet.data.raw_data import Array
+
+SECOND = 10**6
+HOUR, DAY, WEEK = 3600 * SECOND, 86400 * SECOND, 7 * 86400 * SECOND
+NO_TIME = np.iinfo(np.int64).min
+CYCLES = {"minute": 60, "hour": 24, "weekday": 7, "month": 12}
+
+_UNITS = {"s": SECOND, "min": 60 * SECOND, "h": HOUR, "d": DAY, "w": WEEK}
+_MONTH_UNITS = {"mo": 1, "q": 3, "y": 12}
+_MONDAY = -3 * DAY  # 1970 began on a Thursday
+_RECENT = 20_000  # rows that show a rhythm
+
+
+def _months(wall: Array) -> Array:
+    return wall.view("datetime64[us]").astype("datetime64[M]").view(np.int64)
+
+
+def _month_starts(months: Array) -> Array:
+    return months.view("datetime64[M]").astype("datetime64[us]").view(np.int64)
+
+
+def _weekdays(wall: Array) -> Array:
+    return np.asarray((wall - _MONDAY) // DAY % 7)
+
+
+def _days_of_month(wall: Array) -> Array:
+    """From 0; a month's last day is -1."""
+    days = (wall - _month_starts(_months(wall))) // DAY
+    return np.where(_months(wall + DAY) > _months(wall), -1, days)
+
+
+def _usual(steps: Array) -> int:
+    """The most common step; the middle one when they jitter."""
+    values, counts = np.unique(steps[steps > 0], return_counts=True)
+    if not len(values):
+        return 0
+    is_steady = counts.max() >= counts.sum() / 3
+    return int(values[counts.argmax()] if is_steady else np.median(steps[steps > 0]))
+
+
+@dataclass(frozen=True)
+class Times:
+    """int64 microseconds since 1970, in UTC when there are `offsets`. Plain numbers, such as
+    years or seconds of a recording, are kept in millionths."""
+
+    instants: Array
+    offsets: Array | None = None
+    zone: tzinfo | None = None
+    are_dates: bool = True
+    order: Literal["dmy", "mdy", "ymd"] | None = None  # how the file spelled them
+
+    @classmethod
+    def of_numbers(cls, values: Array) -> "Times":
+        blank = cls(np.zeros(len(values), np.int64), are_dates=False)
+        return blank.later_by(np.where(np.abs(values) < 4e12, values * SECOND, np.nan))
+
+    def later_by(self, ticks: Array) -> "Times":
+        is_lost = ~(np.abs(ticks) < 2**62) | (self.instants == NO_TIME)
+        moved = self.instants + np.rint(np.where(is_lost, 0, ticks)).astype(np.int64)
+        return replace(self, instants=np.where(is_lost, NO_TIME, moved))
+
+    def __getitem__(self, rows: Array | slice) -> "Times":
+        offsets = None if self.offsets is None else self.offsets[rows]
+        return replace(self, instants=self.instants[rows], offsets=offsets)
+
+    def joined(self, later: "Times") -> "Times":
+        offsets = (
+            None if self.offsets is None else np.append(self.offsets, later.wall - later.instants)
+        )
+        return replace(self, instants=np.append(self.instants, later.instants), offsets=offsets)
+
+    def __len__(self) -> int:
+        return len(self.instants)
+
+    @property
+    def wall(self) -> Array:
+        """As the clock on the wall shows them."""
+        return self.instants if self.offsets is None else self.instants + self.offsets
+
+    @cached_property
+    def rhythm(self) -> tuple[int, int]:
+        """The usual step, in months or else in ticks; the other is 0. Both are 0 for one row."""
+        recent = self[-_RECENT:]
+        step = _usual(np.diff(recent.wall))
+        if self.are_dates and step >= 27 * DAY and (step % WEEK or step > 60 * DAY):
+            months = np.diff(_months(recent.wall))
+            if (months == _usual(months)).mean() > 0.7:
+                return _usual(months), 0
+        return 0, step
+
+    @property
+    def _counts_days(self) -> bool:
+        """Days go by the wall clock, which a clock change moves, and hours by elapsed time."""
+        return self.are_dates and (self.rhythm[0] > 0 or self.rhythm[1] >= DAY)
+
+    def skips(self, where: Array | bool = True) -> int:
+        """Places where a usual step or more is left out. `where` marks the steps that count."""
+        months, step = self.rhythm
+        ticks = _months(self.wall) if months else self.wall if self._counts_days else self.instants
+        return int(((np.diff(ticks) > 1.5 * (months or step)) & where).sum())
+
+    @cached_property
+    def weekdays(self) -> tuple[int, ...]:
+        """Those that the times keep to; none when they are too few to tell."""
+        days = np.unique(self.wall[-_RECENT:] // DAY)
+        months, step = self.rhythm
+        if (
+            not self.are_dates
+            or months
+            or step >= WEEK
+            or np.ptp(days) < (9 if step <= DAY else 21)
+        ):
+            return ()
+        visits = np.bincount(_weekdays(days * DAY), minlength=7)
+        return tuple(np.flatnonzero(visits > visits.max() / 5).tolist())  # others are exceptions
+
+    def following(
+        self, count: int, rhythm: tuple[int, int] = (0, 0), weekdays: tuple[int, ...] = ()
+    ) -> "Times":
+        """The next times, on the weekdays, hours and days of the month that these keep to.
+        `rhythm` and `weekdays` stand in when these are too few to show their own."""
+        months, step = next(filter(any, (self.rhythm, rhythm, (0, DAY))))
+        if step == rhythm[1] or (self.are_dates and DAY < max(step, rhythm[1]) < WEEK):
+            weekdays = self.weekdays or weekdays
+        else:
+            weekdays = self.weekdays
+        ahead = np.arange(1, count + 1)
+        offset = 0 if self.offsets is None else int(self.offsets[-1])
+        if not self.are_dates:
+            return replace(self, instants=self.instants[-1] + step * ahead)
+        wall = self._in_months(months * ahead) if months else self._in_steps(step, count, weekdays)
+        if self.offsets is None:
+            return replace(self, instants=wall)
+        offsets = np.full(count, offset)
+        if self.zone and (months or step >= DAY):
+            offsets = np.array([self._offset(tick, is_wall=True) for tick in wall.tolist()])
+            return replace(self, instants=wall - offsets, offsets=offsets)
+        if self.zone:
+            offsets = np.array([self._offset(tick, False) for tick in (wall - offset).tolist()])
+        return replace(self, instants=wall - offset, offsets=offsets)
+
+    def _offset(self, tick: int, is_wall: bool) -> int:
+        moment = datetime(1970, 1, 1) + timedelta(microseconds=tick)
+        moment = moment.replace(tzinfo=self.zone if is_wall else UTC).astimezone(self.zone)
+        return (moment.utcoffset() or timedelta()) // timedelta(microseconds=1)
+
+    def _in_months(self, ahead: Array) -> Array:
+        seen = self.wall[-48:]
+        days, clock = seen // DAY, seen[-1] % DAY
+        past, future = _months(seen), _months(seen)[-1] + ahead
+
+        def edges(months: Array) -> list[Array]:
+            """Each month's last and first day, then its last and first working day."""
+            last, first = _month_starts(months + 1) // DAY - 1, _month_starts(months) // DAY
+            back, forth = (_weekdays(day * DAY) for day in (last, first))
+            return [last, first, last - np.maximum(back - 4, 0), first + (forth > 4) * (7 - forth)]
+
+        for then, later in zip(edges(past), edges(future), strict=True):
+            if (then == days).mean() > 0.85:  # a holiday may move one
+                wall: Array = later * DAY + clock
+                return wall
+        day_of_month = np.sort((days - edges(past)[1])[-12:])[len(days[-12:]) * 2 // 3]
+        last, first, *_ = edges(future)
+        return np.asarray(np.minimum(first + day_of_month, last) * DAY + clock)
+
+    def _in_steps(self, step: int, count: int, weekdays: tuple[int, ...]) -> Array:
+        seen = self.wall[-_RECENT:]
+        span, clocks = np.ptp(seen), seen % DAY
+        dates = {int(date) for date in _days_of_month(seen)} if 9 * DAY < step < 20 * DAY else set()
+        dates = dates if len(dates) <= 3 and len(seen) > 8 else set()  # such as the 1st and 15th
+        weekdays = weekdays if 0 < len(weekdays) < 7 else ()
+        step = DAY if dates or (weekdays and step > DAY) else step
+        has_hours = step < DAY and span >= 2 * DAY and np.ptp(clocks) < DAY - 2 * step
+        found: list[int] = []
+        tick = int(self.wall[-1])
+        while len(found) < count:
+            tick += step
+            if has_hours and not clocks.min() <= tick % DAY <= clocks.max():
+                tick += (int(clocks.min()) - tick) % DAY
+            is_open = not weekdays or (tick - _MONDAY) // DAY % 7 in weekdays
+            if is_open and (not dates or _days_of_month(np.array([tick]))[0] in dates):
+                found.append(tick)
+        return np.array(found, np.int64)
+
+    def periods(self, every: str) -> tuple[Array, "Period"]:
+        """The number of the period that each time falls in."""
+        period = Period.of(every)
+        if period.months:
+            return _months(self.wall) // period.months, period
+        if period.ticks >= DAY or self.offsets is None:
+            return (self.wall - period.origin) // period.ticks, period
+        period = replace(period, origin=-int(self.offsets[0]), is_elapsed=True)
+        return (self.instants - period.origin) // period.ticks, period
+
+    def starts_of(self, numbers: Array, period: "Period", near: Array) -> "Times":
+        """When those periods begin. `near` has a row in or before each, for its offset."""
+        ticks = numbers * period.ticks + period.origin
+        ticks = _month_starts(numbers * period.months) if period.months else ticks
+        if self.offsets is None:
+            return replace(self, instants=ticks)
+        offsets = self.offsets[near]
+        return replace(self, instants=ticks - offsets * (not period.is_elapsed), offsets=offsets)
+
+    def cyclic(self, name: str) -> Array:
+        """[rows, 2]: the sine and cosine of the place in that cycle."""
+        wall = self.wall
+
+        def on_circle(places: Array) -> Array:
+            angle = 2 * np.pi * places / CYCLES[name]
+            return np.stack([np.sin(angle), np.cos(angle)], axis=1).round(7)
+
+        if name == "minute":
+            return on_circle(wall % HOUR / (60 * SECOND))
+        if name == "hour":
+            return on_circle(wall % DAY / HOUR)
+        places = _weekdays(wall) if name == "weekday" else _months(wall) % 12
+        return on_circle(np.arange(CYCLES[name])).take(places, axis=0)
+
+    def written(self) -> list[str]:
+        """ISO 8601, no finer than the times need."""
+        if not self.are_dates:
+            return [
+                f"{tick / SECOND:.6f}".rstrip("0").rstrip(".") for tick in self.instants.tolist()
+            ]
+        wall = self.wall
+        is_daily = self.offsets is None and not (wall % DAY).any()
+        unit: Literal["D", "s", "us"] = "D" if is_daily else "us" if (wall % SECOND).any() else "s"
+        stamps = np.datetime_as_string(wall.view("datetime64[us]"), unit).tolist()
+        texts = [stamp.replace("T", " ") for stamp in stamps]
+        if self.offsets is None:
+            return texts
+        minutes = (self.offsets // (60 * SECOND)).tolist()
+        zones = {
+            m: f"{'-' if m < 0 else '+'}{abs(m) // 60:02}:{abs(m) % 60:02}" for m in set(minutes)
+        }
+        return [text + zones[offset] for text, offset in zip(texts, minutes, strict=True)]
+
+
+@dataclass(frozen=True)
+class Period:
+    """Either months or ticks. Weeks begin on Monday."""
+
+    months: int
+    ticks: int
+    origin: int = 0
+    is_elapsed: bool = False
+
+    @classmethod
+    def of(cls, every: str) -> "Period":
+        count, unit = re.findall(r"\d+|\D+", every)
+        origin = _MONDAY if unit == "w" else 0
+        return cls(int(count) * _MONTH_UNITS.get(unit, 0), int(count) * _UNITS.get(unit, 0), origin)
+
+
+def duration(steps: int, rhythm: tuple[int, int]) -> str:
+    """Such as `2 years` or `36 hours`."""
+    months, ticks = (steps * part for part in rhythm)
+    sizes = {"year": 12, "month": 1} if months else {}
+    sizes = sizes or {"day": DAY, "hour": HOUR, "minute": 60 * SECOND, "second": SECOND}
+    total = months or ticks
+    unit = next((name for name, size in sizes.items() if total % size == 0), "second")
+    return f"{total / sizes[unit]:,g} {unit}{'s' * (total != sizes[unit])}"

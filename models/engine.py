@@ -1,0 +1,135 @@
+"""Plans bound to one backend's buffers."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from math import prod
+
+import numpy as np
+
+from trainnet.backends.interface import Array, Backend, Buffer, Program
+from trainnet.backends.ops import Clock, Op, Tensor
+from trainnet.backends.shortage import LOWER_BATCH
+from trainnet.data.raw_data import RawData
+from trainnet.data.samples import Samples
+from trainnet.data.scaling import Scaler
+from trainnet.netcfg.geometry import Precision
+from trainnet.network.memory import Block
+from trainnet.network.parameters import Parameter, Role
+from trainnet.network.plan import Plan
+
+State = dict[str, Array]  # by state_dict name, in PyTorch's layouts
+
+
+class Engine:
+    """Holds the buffers of a run. Plans that name the same tensor share it."""
+
+    def __init__(self, backend: Backend, scaler: Scaler, seed: int = 0) -> None:
+        self.backend, self.scaler, self.seed = backend, scaler, seed
+        self.buffers: dict[str, Buffer] = {}
+        self._places: dict[str, tuple[Buffer, int]] = {}  # each tensor's block, and its offset
+        self._shared: dict[int, tuple[Array, Buffer]] = {}
+        self._temporaries: list[Buffer] = []
+
+    def place(self, plan: Plan) -> None:
+        blocks = [block for block in plan.blocks if not self._holds(block.members[-1][0])]
+        spares = self._spares(plan, blocks)
+        needed = sum(block.nbytes for block, spare in zip(blocks, spares, strict=True) if not spare)
+        self.backend.require_memory(needed, "the network", LOWER_MEMORY)
+        for block, spare in zip(blocks, spares, strict=True):
+            buffer = spare or self.backend.allocate(block.size, block.dtype)
+            if block.is_zeroed:
+                self.backend.write(buffer, np.zeros(block.size, block.dtype))
+            elif not spare:
+                self._temporaries.append(buffer)
+            for tensor, offset in block.members:
+                self.buffers[tensor.name] = buffer.part(offset, tensor.size)
+                self._places[tensor.name] = buffer, offset
+        for tensor, make in plan.constants.items():
+            self.write(tensor, make(self.seed))
+        self.write(plan.gather.center, np.array(self.scaler.center))
+        self.write(plan.gather.scale, 1 / np.array(self.scaler.spread))
+
+    def _spares(self, plan: Plan, blocks: list[Block]) -> list[Buffer | None]:
+        """For each of a plan's new blocks, an earlier plan's temporary that it can use. Plans run
+        one at a time, and no temporary outlives a run."""
+        lasts = (block.members[-1][0] for block in plan.blocks)
+        taken = {self.buffers[tensor.name].address for tensor in lasts if self._holds(tensor)}
+        free: dict[tuple[int, str], list[Buffer]] = defaultdict(list)
+        for buffer in reversed(self._temporaries):
+            if buffer.address not in taken:
+                free[buffer.size, buffer.dtype].append(buffer)
+        alike = ([] if block.is_zeroed else free[block.size, block.dtype] for block in blocks)
+        return [buffers.pop() if buffers else None for buffers in alike]
+
+    def as_now(self) -> "Engine":
+        """A view that keeps these buffers when a plan of another batch takes their names."""
+        view = copy(self)
+        view.buffers, view._places = dict(self.buffers), dict(self._places)
+        return view
+
+    def _holds(self, tensor: Tensor) -> bool:
+        buffer = self.buffers.get(tensor.name)
+        return buffer is not None and (buffer.size, buffer.dtype) == (tensor.size, tensor.dtype)
+
+    def write(self, tensor: Tensor, values: Array) -> None:
+        self.backend.write(self.buffers[tensor.name], values)
+
+    def read(self, tensor: Tensor, rows: int | None = None) -> Array:
+        """The whole tensor, or its first `rows`."""
+        shape = tensor.shape if rows is None else (rows, *tensor.shape[1:])
+        buffer = self.buffers[tensor.name].part(0, prod(shape))
+        return self.backend.read(buffer).reshape(shape)
+
+    def read_together(self, tensors: Iterable[Tensor]) -> list[Array]:
+        """Flat, with one trip to the device for all that lie in one block."""
+        blocks: dict[int, Array] = {}
+        found = []
+        for tensor in tensors:
+            block, offset = self._places[tensor.name]
+            if block.address not in blocks:
+                blocks[block.address] = self.backend.read(block)
+            found.append(blocks[block.address][offset : offset + tensor.size])
+        return found
+
+    def load(self, parameters: Iterable[Parameter], state: State, role: Role = "weight") -> None:
+        for parameter in parameters:
+            self.write(parameter.tensor(role), parameter.to_inside(state[parameter.name]))
+
+    def state(self, parameters: Sequence[Parameter], role: Role = "weight") -> State:
+        values = self.read_together(parameter.tensor(role) for parameter in parameters)
+        return {p.name: p.to_outside(inside) for p, inside in zip(parameters, values, strict=True)}
+
+    def sources(
+        self, plan: Plan, raw_data: RawData, samples: Samples | None = None
+    ) -> dict[str, Buffer]:
+        """The data set on the device. Splits of one recording share one copy."""
+        gather, bound = plan.gather, {}
+        for tensor, values in (
+            (gather.source, raw_data.inputs),
+            (gather.source_targets, samples.targets if samples else None),
+            (gather.source_anchors, samples.anchors if samples else None),
+            (gather.source_lengths, raw_data.lengths),
+        ):
+            if tensor and values is not None:
+                if id(values) not in self._shared:
+                    needed = self.backend.bytes_to_share(values)
+                    self.backend.require_memory(needed, "the data", "use fewer samples")
+                    self._shared[id(values)] = values, self.backend.share(values)
+                bound[tensor.name] = self._shared[id(values)][1]
+        return bound
+
+    def compile(
+        self, ops: Sequence[Op], sources: Mapping[str, Buffer], precision: Precision = "float32"
+    ) -> Program:
+        return self.backend.compile(ops, {**self.buffers, **sources}, precision)
+
+    def feed(self, plan: Plan, order: Array, batches_before: int = 0) -> None:
+        """Rewind the clock to a new feed. `order` is [batches, batch]."""
+        clock = np.zeros(len(Clock), np.int32)
+        clock[Clock.FIRST] = batches_before % 2**30
+        self.write(plan.gather.clock, clock)
+        self.write(plan.gather.order, order)
+
+
+LOWER_MEMORY = f"{LOWER_BATCH}, or make the network smaller"

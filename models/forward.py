@@ -1,0 +1,93 @@
+"""A network's outputs for some samples, and what they mean in the data's own terms."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from trainnet.backends.interface import Array
+from trainnet.data.raw_data import RawData
+from trainnet.data.scaling import Scaler
+from trainnet.models.engine import Engine
+from trainnet.netcfg.config import Config
+from trainnet.netcfg.sections.loss import LossSpec, QuantileSpec
+from trainnet.network.plan import SourceLayout, scoring_plan
+
+
+class Forward:
+    def __init__(
+        self,
+        engine: Engine,
+        config: Config,
+        raw_data: RawData,
+        batch: int,
+        averaged: bool = False,
+    ) -> None:
+        self.config, self.raw_data = config, raw_data
+        self.plan = scoring_plan(config, batch, source_layout(config, raw_data), averaged)
+        engine.place(self.plan)
+        self.engine = engine.as_now()
+        self.program = engine.compile(self.plan.ops, engine.sources(self.plan, raw_data))
+
+    def outputs(self, ids: Array) -> Iterator[tuple[Array, Array]]:
+        """Stretches of `ids`, with their outputs as [samples, steps, values]."""
+        plan = self.plan
+        size = plan.feed_rows * plan.batch
+        for start in range(0, len(ids), size):
+            part = ids[start : start + size]
+            order = batched(part, plan.batch)
+            self.engine.feed(plan, order)
+            self.program.run(len(order))
+            results = self.engine.read(plan.results, len(order))
+            shaped = results.reshape(order.size, self.config.output.steps or 1, -1)
+            yield part, shaped[: len(part)].astype(np.float64)
+
+    def amounts(self, ids: Array, outputs: Array, scaler: Scaler) -> Array:
+        """[samples, steps or horizon, targets, quantiles], in the recording's units. Quantiles are
+        sorted, so that they never cross."""
+        shape = (len(ids), -1, len(scaler.center), self.config.loss.outputs_each)
+        scaled, windows = outputs.reshape(shape), self.raw_data.windows
+        if shape[-1] > 1:
+            scaled = np.sort(scaled)
+        base = np.array(scaler.center)
+        if windows and windows.relative:
+            base = self.raw_data.targets[ids + windows.window - 1, None]
+        amounts: Array = scaled * np.array(scaler.spread)[:, None] + base[..., None]
+        return amounts
+
+
+def quantiles_of(loss: LossSpec) -> tuple[float, ...]:
+    """A loss that gives one number for each target gives its middle."""
+    return loss.quantiles if isinstance(loss, QuantileSpec) else (0.5,)
+
+
+def median_weights(loss: LossSpec) -> Array:
+    """What each quantile adds to the median."""
+    shares = quantiles_of(loss)
+    return np.array([np.interp(0.5, shares, unit) for unit in np.eye(len(shares))])
+
+
+def probabilities(logits: Array) -> Array:
+    powers = np.exp(logits - logits.max(-1, keepdims=True))
+    shares: Array = powers / powers.sum(-1, keepdims=True)
+    return shares
+
+
+def batched(ids: Array, batch: int) -> Array:
+    """[batches, batch], with -1 where the last batch runs out."""
+    order = np.full(len(ids) + -len(ids) % batch, -1, np.int32)
+    order[: len(ids)] = ids
+    return order.reshape(-1, batch)
+
+
+def source_layout(config: Config, raw_data: RawData | None) -> SourceLayout:
+    """Without a recording, the layout of dense float32 samples."""
+    if raw_data is None:
+        targets = (config.output.steps or 1) * config.target_size
+        return SourceLayout("float32", config.input.size, targets, has_lengths=False)
+    return SourceLayout(
+        raw_data.dtype,
+        raw_data.row_size,
+        raw_data.targets[0].size,
+        has_lengths=raw_data.shortest is not None,
+        relative=raw_data.relative_inputs,
+    )

@@ -1,0 +1,128 @@
+"""The model file: tensors, with all that is needed to use them."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from trainnet.common import machine
+from trainnet.common.errors import ConfigError, ModelFileError, Source
+from trainnet.common.wording import listing
+from trainnet.data.columns import Columns
+from trainnet.data.dataset import Fingerprint
+from trainnet.data.new_data import NewData
+from trainnet.data.samples import Scalers
+from trainnet.data.scaling import Scaler
+from trainnet.models import tensor_file
+from trainnet.models.engine import State
+from trainnet.netcfg.config import Config, resolve
+from trainnet.netcfg.draft import parse_draft
+from trainnet.netcfg.parsing.overrides import Override
+from trainnet.netcfg.sections.data import DataFacts
+from trainnet.netcfg.sections.table_format import TableFormat
+
+MODEL_FILE = "model.safetensors"
+VERSIONS = {"model": 1, "checkpoint": 1}
+
+
+@dataclass(frozen=True)
+class Model:
+    config: Config
+    scalers: Scalers
+    state: State
+    origin: str  # the config file that it was trained from
+    fingerprint: Fingerprint  # of the data that it was trained on
+    columns: Columns | None  # when that was a table
+    batch: int  # as it trained, which is less than the config's with few samples
+
+    @property
+    def new_data(self) -> NewData:
+        return NewData(self.config, self.columns, self.scalers.inputs, machine.free_memory())
+
+    def header(self, kind: str) -> dict[str, Any]:
+        assert self.config.facts
+        return {
+            "format": kind,
+            "version": VERSIONS[kind],
+            "config": self.config.to_yaml(),
+            "origin": self.origin,
+            "data": asdict(self.config.facts),
+            "fingerprint": self.fingerprint,
+            "columns": self.columns and asdict(self.columns),
+            "batch": self.batch,
+            "scalers": asdict(self.scalers),
+        }
+
+    def to_bytes(self) -> bytes:
+        return tensor_file.sealed(self.state, self.header("model"))
+
+
+def model_path(path: Path) -> Path:
+    """A run folder stands for the model in it."""
+    return path / MODEL_FILE if path.is_dir() else path
+
+
+def _tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(item) if isinstance(item, list) else item for key, item in fields.items()}
+
+
+def load_model(path: Path) -> Model:
+    if path.is_dir() and not model_path(path).exists():
+        raise ModelFileError(
+            f"the folder {path} holds no {MODEL_FILE}",
+            help="if it is a run, it stopped before its first save: `trainnet resume` it",
+            file=path,
+        )
+    path = model_path(path)
+    if path.suffix.lower() in (".yaml", ".yml"):
+        raise ModelFileError(
+            f"{path} is a config, not a model",
+            help=f"train it with `trainnet train {path}`, then give the run folder",
+            file=path,
+        )
+    tensors, header = tensor_file.load(path, VERSIONS)
+    if header is None:
+        raise ModelFileError(
+            f"{path} holds tensors, but no trainnet config",
+            help=f"start from them with `trainnet train CONFIG --weights {path}`",
+            file=path,
+        )
+    return model_of(path, tensors, header)
+
+
+def reading_as(model: Model, settings: Sequence[str]) -> Model:
+    """With other keys for reading a file, from `--set`."""
+    overrides = list(map(Override.of_setting, settings))
+    allowed = [f"data.{key}" for key in TableFormat.config_keys()]
+    if wrong := [item.key for item in overrides if item.key not in allowed]:
+        advice = f"these say how to read the file: {listing(allowed)}"
+        raise ConfigError(f"`{wrong[0]}` cannot change once a model is trained", help=advice)
+    if not overrides:
+        return model
+    draft = parse_draft(model.config.draft.source, overrides)
+    return replace(model, config=resolve(draft, model.config.facts))
+
+
+def model_of(path: Path, tensors: State, header: dict[str, Any]) -> Model:
+    draft = parse_draft(Source(f"{path} (its config)", header["config"]))
+    config = resolve(draft, DataFacts(**_tuples(header["data"])))
+    inputs, targets = (header["scalers"][key] for key in ("inputs", "targets"))
+    scalers = Scalers(
+        Scaler(**_tuples(inputs)),
+        targets and Scaler(**_tuples(targets)),
+        header["scalers"]["series_spread"],
+    )
+    columns = header["columns"] and Columns.of_json(header["columns"])
+    origin, fingerprint = header["origin"], header["fingerprint"]
+    return Model(
+        config, scalers, weights_in(tensors), origin, fingerprint, columns, header["batch"]
+    )
+
+
+def weights_in(tensors: State) -> State:
+    """A checkpoint's other tensors are named `.role.name`, which no layer's can be."""
+    return {
+        name: values
+        for name, values in tensors.items()
+        if not name.startswith(".") and name.rpartition(".")[2] != "num_batches_tracked"
+    }

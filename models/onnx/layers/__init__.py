@@ -1,0 +1,30 @@
+"""Each layer's ONNX nodes, as it predicts, in a file named after the layer."""
+
+from trainnet.models.onnx.graph import Translation
+from trainnet.models.onnx.layers import (
+    activation,
+    batch_norm,
+    convolution,
+    dropout,
+    linear,
+    pooling,
+    reshape,
+    rnn,
+    sequential,
+    softmax,
+)
+
+TRANSLATIONS: dict[str, Translation] = {
+    "convolution": convolution.convolution,
+    "pooling": pooling.pooling,
+    "linear": linear.linear,
+    "rnn": rnn.rnn,
+    "batch_norm": batch_norm.batch_norm,
+    "dropout": dropout.dropout,
+    **dict.fromkeys(["relu", "sigmoid", "tanh"], activation.activation),
+    "leaky_relu": activation.leaky_relu,
+    "gelu": activation.gelu,
+    **dict.fromkeys(["softmax", "log_softmax"], softmax.softmax),
+    **dict.fromkeys(["reshape", "flatten"], reshape.reshape),
+    "sequential": sequential.sequential,
+}

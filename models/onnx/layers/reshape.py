@@ -1,0 +1,12 @@
+"""The ONNX nodes of `reshape` and `flatten`."""
+
+from dataclasses import replace
+
+from trainnet.models.onnx.graph import Graph, Value
+from trainnet.netcfg.layers.base import Layer
+from trainnet.netcfg.layers.reshape import FlattenSpec, ReshapeSpec
+
+
+def reshape(graph: Graph, layer: Layer, spec: ReshapeSpec | FlattenSpec, value: Value) -> Value:
+    shape = layer.output
+    return replace(value, name=graph.reshape(value.name, 0, *[0] * shape.is_sequence, *shape.dims))

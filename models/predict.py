@@ -1,0 +1,40 @@
+"""A trained model, applied to a file or a DataFrame of any kind that suits it."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from trainnet.backends.interface import Backend
+from trainnet.common.errors import InputError
+from trainnet.common.listener import Listener
+from trainnet.models import array_inputs
+from trainnet.models.model_file import Model
+from trainnet.models.predictions import Predictions, predict_samples
+from trainnet.netcfg.sections.data import WindowedSpec
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def predict(
+    model: Model,
+    backend: Backend,
+    source: "Path | pd.DataFrame",
+    listener: Listener,
+    steps: int | None = None,
+    every_window: bool = False,
+) -> Predictions:
+    if given := array_inputs.of_series_file(model, source):
+        given.pop("y", None)
+        return array_inputs.predict(
+            model, backend, given, listener, steps, every_window, str(source)
+        )
+    if isinstance(model.config.data, WindowedSpec):
+        from trainnet.models.series.forecast import forecast
+
+        return forecast(model, backend, source, listener, steps, every_window)
+    if steps:
+        raise InputError("`--steps` is for a model of a series", help="leave it out")
+    raw_data = model.new_data.read(source, needs_targets=False)
+    for finding in raw_data.warnings:
+        listener.warned(finding)
+    return predict_samples(model, backend, raw_data)

@@ -1,0 +1,1 @@
+"""A model's scores on samples whose targets are known."""

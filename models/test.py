@@ -1,0 +1,82 @@
+"""Scores a saved model: on its config's test split, or on every sample of a file."""
+
+from dataclasses import replace
+
+from trainnet.backends.interface import Backend
+from trainnet.common import machine
+from trainnet.common.errors import DataError, InputError, warning
+from trainnet.common.home import home
+from trainnet.common.listener import Listener
+from trainnet.data.dataset import Dataset, open_dataset
+from trainnet.data.raw_data import RawData
+from trainnet.data.readers.fetching import fetch_missing
+from trainnet.data.samples import Samples, samples_of
+from trainnet.models import array_inputs
+from trainnet.models.array_inputs import Scorable
+from trainnet.models.engine import Engine
+from trainnet.models.model_file import Model
+from trainnet.models.predictions import fitted_config
+from trainnet.models.scoring.scores import Scorer, Scores
+from trainnet.netcfg.config import Config
+
+
+def samples_to_score(
+    model: Model, data: "Scorable | None", listener: Listener
+) -> tuple[Config, Samples]:
+    """Every sample of `data`, or else the config's test split; and the config that fits them."""
+    ids = None
+    if data is None:
+        dataset = own_data(model, machine.free_memory(), listener)
+        raw_data, ids = (dataset.test, None) if dataset.test else (dataset.main, dataset.split.test)
+        if not dataset.sizes["test"]:
+            raise InputError(
+                "this model's config has no test split",
+                help="give the samples to score with `--data FILE`",
+            )
+    else:
+        if given := array_inputs.of_series_file(model, data):
+            data = array_inputs.to_score(model, given, str(data))
+        raw_data = data if isinstance(data, RawData) else model.new_data.read(data, True)
+        for note in raw_data.warnings:
+            listener.warned(note)
+    config = fitted_config(model.config, raw_data)
+    samples = samples_of(raw_data, config, model.scalers)
+    return config, samples if ids is None else replace(samples, ids=ids)
+
+
+def scorer_for(
+    model: Model, backend: Backend, config: Config, samples: Samples, batch: int | None = None
+) -> Scorer:
+    engine = Engine(backend, model.scalers.inputs)
+    batch = min(batch, len(samples)) if batch else model.batch
+    scorer = Scorer(engine, config, model.scalers, samples, batch)
+    engine.load(scorer.forward.plan.parameters, model.state)
+    return scorer
+
+
+def score_model(
+    model: Model,
+    backend: Backend,
+    data: "Scorable | None",
+    batch: int | None,
+    listener: Listener,
+) -> Scores:
+    return scorer_for(model, backend, *samples_to_score(model, data, listener), batch).score()
+
+
+def own_data(model: Model, memory: int, listener: Listener) -> Dataset:
+    assert model.config.data
+    fetch_missing(model.config, listener.fetching)
+    try:
+        dataset = open_dataset(model.config.data, model.config.loss, memory, home(), model.columns)
+    except DataError as error:
+        advice = "the model's config names this data; score another file with `--data FILE`"
+        error.diagnostics = [replace(item, help=advice) for item in error.diagnostics]
+        raise
+    changes = dataset.changes_since(model.fingerprint)
+    if dataset.test and "test_path" in changes:
+        listener.warned(warning("data.test_path", changes["test_path"]))
+    elif not dataset.test and changes:
+        advice = "its test split is drawn anew, and may hold samples that the model trained on"
+        listener.warned(warning("data.path", changes["path"], advice))
+    return dataset

@@ -1,0 +1,21 @@
+"""The keys of the activation layers."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from trainnet.netcfg.fields import Number
+from trainnet.netcfg.layers.base import LayerSpec
+
+
+class ActivationSpec(LayerSpec):
+    """Applies its function to each value. `gelu` is the exact form, with erf."""
+
+    type: Literal["relu", "gelu", "sigmoid", "tanh"]
+
+
+class LeakyReluSpec(LayerSpec):
+    """A `relu` that lets a little of each negative value through."""
+
+    type: Literal["leaky_relu"]
+    slope: Number = Field(0.01, description="The factor on negative values.")

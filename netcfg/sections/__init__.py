@@ -1,0 +1,1 @@
+"""The keys of each section of a config, apart from `layers`."""

@@ -1,0 +1,343 @@
+"""The `data` section, and what a config needs to know about the data that it names."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
+
+from trainnet.common.errors import Diagnostic, problem
+from trainnet.netcfg.fields import (
+    MAX_WHOLE,
+    AxisSizes,
+    Count,
+    Natural,
+    Seed,
+    Spec,
+    Text,
+    as_tuple,
+    choices,
+    folded,
+    invalid,
+    word_for,
+)
+from trainnet.netcfg.sections.table_format import Gaps, Interval, Names, TableFormat
+
+PATH_KEYS = ("path", "test_path")
+MAX_SIDE = 4096  # of an image, in pixels
+
+Cycle = Literal["minute", "hour", "weekday", "month"]
+
+
+def _portion(value: object) -> object:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        if 0 < value < 1:
+            return value
+        if 0 <= value <= MAX_WHOLE and value == int(value) and repr(value) != "1.0":
+            return int(value)
+    raise invalid("a fraction below 1 or a whole number of rows")
+
+
+Portion = Annotated[
+    int | float, PlainValidator(_portion), WithJsonSchema({"type": "number", "minimum": 0})
+]
+
+
+def _label(value: object) -> object:
+    """As the same value in the data is written."""
+    return word_for(value) if isinstance(value, int | float) else value
+
+
+Label = Annotated[
+    str,
+    Field(min_length=1),
+    BeforeValidator(_label),
+    WithJsonSchema({"type": ["string", "number", "boolean"]}),
+]
+
+
+def _color(value: object) -> object:
+    words = {"rgb": True, "color": True, "colour": True, "gray": False, "grey": False}
+    return (
+        words.get(folded(value).removesuffix("scale"), value) if isinstance(value, str) else value
+    )
+
+
+def _cycles(value: object) -> object:
+    return tuple(folded(item) if isinstance(item, str) else item for item in as_tuple(value))
+
+
+class SplitSpec(Spec):
+    """Who goes where: fractions, or whole numbers of rows. When `train` is given, a part that is
+    left out takes no more than is left."""
+
+    train: Portion | None = Field(None, description="Default: the rest.")
+    validation: Portion = Field(0.15, description="Picks the best epoch.")
+    test: Portion | None = Field(
+        None, description="Default: 0.15, or 0 when the data has a test set of its own."
+    )
+    seed: Seed = Field(0, description="Decides the shuffled split; `train.seed` does not.")
+    shuffle: bool | None = Field(
+        None,
+        description="`false` keeps the file's order. Default: true, unless `train` is a number "
+        "of rows. A series is always split by time.",
+    )
+
+
+class AugmentSpec(Spec):
+    """Random changes to each training image. What enters at the edges is 0 in the data's units."""
+
+    shift: Natural = Field(0, description="Move by up to this many whole pixels on each axis.")
+    rotate: float = Field(0, ge=0, le=180, description="Turn by up to this many degrees.")
+    flip: bool = Field(False, description="Mirror half of the images left to right.")
+
+
+class DataSpec(Spec):
+    is_series: ClassVar[bool] = False
+
+    source: str
+    split: SplitSpec = Field(default_factory=SplitSpec, description="Who goes where.")
+    normalize: Literal["standard", "minmax", "none"] = Field(
+        "standard",
+        description="For inputs and regression targets, fitted on the training rows: "
+        "per channel for images, else per feature.",
+    )
+
+    @property
+    def has_test_set(self) -> bool:
+        return False
+
+    def review(self) -> Iterator[Diagnostic]:
+        split = self.split
+        if self.has_test_set and split.test:
+            yield problem(
+                "split.test",
+                "data `split.test` must be 0, since this data has a test set of its own",
+                "remove it",
+            )
+        elif self.is_series and split.shuffle:
+            yield problem(
+                "split.shuffle",
+                "a series is split by time, so `split.shuffle` cannot be true",
+                "remove it; `train.shuffle` mixes the training windows",
+            )
+        else:
+            split = split if split.train else self.with_defaults(self.has_test_set).split
+            parts = {"train": split.train, "validation": split.validation, "test": split.test}
+            shares = {
+                key: part
+                for key, part in parts.items()
+                if isinstance(part, float) and (split.given(key) or not split.train)
+            }
+            if sum(shares.values()) > (1 + 1e-9 if "train" in shares else 1 - 1e-9):
+                listed = " + ".join(f"{key} {share:g}" for key, share in shares.items())
+                outcome = "is more than 1" if "train" in shares else "leaves nothing to train on"
+                yield problem("split", f"data `split`: {listed} {outcome}", "lower a fraction")
+
+    def with_defaults(self, has_test_set: bool) -> "DataSpec":
+        split = self.split
+        settled: dict[str, object] = {}
+        if split.test is None:
+            settled["test"] = 0 if has_test_set else 0.15
+        if split.shuffle is None:
+            settled["shuffle"] = not self.is_series and not isinstance(split.train, int)
+        return self.model_copy(update={"split": split.model_copy(update=settled)})
+
+
+class SampledSpec(DataSpec):
+    """Data that comes as separate samples, which may be images."""
+
+    augment: AugmentSpec | None = Field(None, description="Random changes to training images.")
+
+
+class BuiltInSpec(SampledSpec):
+    """60,000 training and 10,000 test images, [1, 28, 28], in 10 classes. MNIST's digits are
+    included; Fashion-MNIST's clothes are fetched on first use."""
+
+    source: Literal["mnist", "fashion"]
+
+    @property
+    def has_test_set(self) -> bool:
+        return True
+
+
+class FileSpec(SampledSpec, Gaps):
+    """The keys of every source that reads files."""
+
+    path: Text = Field(description="Relative to the config file.")
+    test_path: Text | None = Field(None, description="A separate test set.")
+    classes: tuple[Label, ...] | None = Field(
+        None, min_length=2, description="The classes, in output order. Default: sorted."
+    )
+
+    @property
+    def has_test_set(self) -> bool:
+        return self.test_path is not None
+
+    def review(self) -> Iterator[Diagnostic]:
+        yield from super().review()
+        for key in PATH_KEYS:
+            if "\0" in (getattr(self, key) or ""):
+                advice = "write a Windows path in single quotes, or with `/`"
+                yield problem(key, f"data `{key}` holds a NUL character", advice)
+        if self.classes and len(set(self.classes)) < len(self.classes):
+            yield problem("classes", "data `classes` lists a class twice", "list each one once")
+
+
+class ArraysSpec(FileSpec):
+    """An `.npz` with `x`, `y` and optionally `lengths`; a folder of such `.npy` files, which are
+    memory-mapped; or a folder of IDX files. Integer `y` are classes."""
+
+    source: Literal["arrays"]
+
+
+class ImagesSpec(FileSpec):
+    """A folder for each class, with pictures in it. `train` and `test` folders may hold those."""
+
+    source: Literal["images"]
+    size: AxisSizes | None = Field(
+        None,
+        description="One number, or `[height, width]`; pictures are stretched to it. "
+        "Default: their own if all agree, else 64.",
+    )
+    color: Annotated[bool, BeforeValidator(_color)] | None = Field(
+        None, description="Three channels, or one. Default: whether any picture is in colour."
+    )
+
+    def review(self) -> Iterator[Diagnostic]:
+        yield from super().review()
+        if self.size and (len(self.size) > 2 or max(self.size) > MAX_SIDE):
+            message = f"data `size` must be one or two numbers, of at most {MAX_SIDE:,}"
+            yield problem("size", message, "the channels follow from `color`")
+
+
+class ColumnsSpec(FileSpec, TableFormat):
+    """The keys of `series`, `table` and `sequences`. Most are needed only where a file leaves
+    something open."""
+
+    target: Names | None = Field(None, description="The column to predict, or a list.")
+    features: Names | None = Field(
+        None, description="The columns that the network sees. Default: every usable one."
+    )
+
+    def review(self) -> Iterator[Diagnostic]:
+        yield from super().review()
+        yield from self.review_format()
+        for key in ("target", "features", "known", "calendar"):
+            names = getattr(self, key, None) or ()
+            if len(set(names)) < len(names):
+                yield problem(key, f"data `{key}` lists a name twice", "list each one once")
+        if self.target == ():
+            yield problem("target", "data `target` must name at least one column")
+        seen = set(self.features or ()) & set(self.target or ())
+        if seen and not self.is_series:
+            message = f"the target `{min(seen)}` is among the `features`, which gives it away"
+            yield problem("features", message, "remove it; to forecast, write `source: series`")
+
+
+class TableSpec(ColumnsSpec):
+    """A table with a row for each sample. Without a header, columns are named `0`, `1`, ..."""
+
+    source: Literal["table"]
+    target: Names = Field(description="The column to predict, or a list.")
+
+
+class SequencesSpec(ColumnsSpec):
+    """Sequences of any lengths: a UEA or sktime `.ts` file, a folder of Soli `.h5` files, or a
+    long table with a row for each step. A `target` that changes within a sequence is per step."""
+
+    source: Literal["sequences"]
+    id: Text | None = Field(None, description="In a table, the column that names each sequence.")
+    time: Names | None = Field(None, description="In a table, what orders the steps.")
+    max_length: Count | None = Field(None, description="Keep only the first steps, with a warning.")
+
+
+class WindowedSpec(DataSpec):
+    is_series = True
+
+    window: Count = Field(description="Steps that the network sees.")
+    horizon: Count = Field(1, description="Steps that it predicts.")
+    lead: Count = Field(1, description="How far ahead the first of them is.")
+    relative: bool = Field(
+        False, description="Take a window's last value from that column's inputs and the target."
+    )
+    season: Count | None = Field(None, description="Its length in steps, for a second naive score.")
+
+
+class MackeyGlassSpec(WindowedSpec):
+    """The Mackey-Glass equation (beta 0.2, gamma 0.1, n 10), one sample per time unit."""
+
+    source: Literal["mackey_glass"]
+    window: Count = Field(10, description="Steps that the network sees.")
+    length: Annotated[Count, Field(le=10_000_000)] = Field(
+        12000, description="Samples to generate."
+    )
+    tau: float = Field(17, ge=1, le=1000, description="The delay.")
+
+
+class ResampleSpec(Spec):
+    """Joins the rows of each period. Days follow the wall clock, and weeks begin on Monday."""
+
+    every: Interval = Field(
+        description="A number and `s`, `min`, `h`, `d`, `w`, `mo`, `q` or `y`, such as `15min`."
+    )
+    how: Literal["mean", "sum", "min", "max", "last"] = Field(
+        "mean", description="For numbers; text takes its last value."
+    )
+    empty: Literal["gap", "zero"] = Field(
+        "gap", description="What a period without rows is. `zero` suits sums of sales or events."
+    )
+
+
+class SeriesSpec(WindowedSpec, ColumnsSpec):
+    """A table with a row for each moment. Outputs are `[horizon, targets]`, flattened."""
+
+    is_series = True
+
+    source: Literal["series"]
+    target: Names = Field(description="The column to predict, or a list.")
+    time: Names | None = Field(
+        None,
+        description="A column, or a list such as `[Date, Time]` or `[year, month, day, hour]`. "
+        "Default: found in the file. `[]` keeps the file's order.",
+    )
+    id: Text | None = Field(None, description="The column that tells many series apart.")
+    resample: ResampleSpec | None = Field(None, description="Joins rows into longer periods.")
+    calendar: Annotated[tuple[Cycle, ...], BeforeValidator(_cycles)] = Field(
+        (), description="Each adds a sine and a cosine, now and `lead + horizon - 1` rows later."
+    )
+    known: Names = Field(
+        (), description="Columns known in advance; also seen `lead + horizon - 1` rows later."
+    )
+
+    def review(self) -> Iterator[Diagnostic]:
+        yield from super().review()
+        if leaked := set(self.known) & set(self.target):
+            message = f"the target `{min(leaked)}` cannot be `known` in advance"
+            yield problem("known", message, "remove it from `known`")
+
+
+_SPECS: tuple[type[DataSpec], ...] = (
+    BuiltInSpec,
+    MackeyGlassSpec,
+    SeriesSpec,
+    TableSpec,
+    SequencesSpec,
+    ImagesSpec,
+    ArraysSpec,
+)
+SOURCES = {
+    name: spec for spec in _SPECS for name in choices(spec.model_fields["source"].annotation)
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataFacts:
+    """The data as far as a network must fit it. Shapes are those of one sample."""
+
+    input_shape: tuple[int, ...]
+    sequence: bool = False
+    shortest: int | None = None  # set when lengths vary
+    target_shape: tuple[int, ...] = ()
+    classes: tuple[str, ...] | None = None
+    target_range: tuple[float, float] | None = None  # for regression, in the data's own units

@@ -1,0 +1,74 @@
+"""NVRTC compiles every CUDA kernel, for old and new cards. No GPU is needed."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+
+from tests.support.backends import LAPTOP
+from tests.support.cases import CASES
+from tests.support.trial import Trial, draft_of
+from trainnet.backends.cuda import nvrtc
+from trainnet.backends.cuda.backend import CudaBackend
+from trainnet.backends.cuda.stages import Bound, Stage
+from trainnet.backends.interface import Buffer
+from trainnet.models.forward import source_layout
+from trainnet.network.plan import scoring_plan
+from trainnet.training.job import check
+
+EVERY_SOLVER_OP = "{type: adamw, accumulate: 2, clip_norm: 1, average: 0.9}"
+RELATIVE_QUANTILES = """
+    data: {source: mackey_glass, relative: true}
+    layers: [flatten, linear]
+    loss: quantile
+"""
+
+
+def every_kernel(target):
+    """One use of each device function, for each cell, mode or loss that it has."""
+    trials = [Trial(case) for case in CASES]
+    on_images = next(case for case in CASES if len(case.shape) == 3 and not case.sequence)
+    augmented = "{source: mnist, augment: {shift: 1}}"
+    trials.append(Trial(replace(on_images, solver=EVERY_SOLVER_OP), data=augmented))
+    first = trials[0]
+    plans = [scoring_plan(first.config, 2, source_layout(first.config, first.raw_data))]
+    plans.append(check(draft_of(RELATIVE_QUANTILES)).plan)
+    found, backend = {}, CudaBackend(None)
+    for plan in plans + [trial.plan for trial in trials]:
+        for op in backend.fused(plan.ops):
+            for kernel in backend.kernels_for(op, target):
+                chosen = (name for name, value in kernel.constants.items() if value is True)
+                present = (
+                    name
+                    for name in ("weight", "warps", "relative", "choices")
+                    if {**kernel.reads, **kernel.writes}.get(name)
+                )
+                found.setdefault((kernel.function, *chosen, *present), kernel)
+    return list(found.values())
+
+
+def bound(kernel):
+    tensors = filter(None, (*kernel.reads.values(), *kernel.writes.values()))
+    return Bound(kernel, {t.name: Buffer(None, 0, t.size, t.dtype, None) for t in tensors})
+
+
+def test_the_plans_reach_every_device_function():
+    target = replace(LAPTOP, use_tf32=True)
+    used = {kernel.function.partition("<")[0] for kernel in every_kernel(target)}
+    text = "".join(file.read_text() for file in nvrtc.KERNELS.glob("*.cu"))
+    assert used == set(re.findall(r"void (\w+)\(const Op& op, Grid grid\)", text))
+
+
+@pytest.mark.parametrize("capability", [75, 86, 90, 120])
+def test_nvrtc_compiles_every_kernel(capability):
+    pytest.importorskip("cupy", reason="compiling CUDA kernels needs CuPy and NVRTC")
+    target = replace(LAPTOP, capability=capability, use_tf32=capability in (86, 90))
+    if capability == 90:
+        target = replace(target, multiprocessors=132, shared_bytes=227 * 1024)
+    kernels = every_kernel(target)
+    groups = [kernels[start : start + 8] for start in range(0, len(kernels), 8)]
+    sources = [Stage((tuple(map(bound, group)),)).source() for group in groups]
+    with ThreadPoolExecutor(2) as team:
+        codes = list(team.map(lambda text: nvrtc.compile_source(text, capability), sources))
+    assert all(code.startswith(b"\x7fELF") for code in codes)

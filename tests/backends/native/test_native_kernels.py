@@ -1,0 +1,153 @@
+"""The native backend's own ways: the case table reaches each, and they hold on other processors."""
+
+import gc
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support import backends
+from tests.support.cases import CASES, case, conv, linear, pool, rnn
+from tests.support.trial import Trial
+from trainnet.backends import ops
+from trainnet.backends.native import backend as native
+from trainnet.backends.native import costs, fusion
+from trainnet.backends.native.backend import NativeBackend
+from trainnet.backends.native.kernels import FUSED_BUILDERS
+from trainnet.common import machine
+from trainnet.netcfg.shipped import shipped_config
+from trainnet.training.job import read_job
+
+BY_NAME = {item.name: item for item in CASES}
+SPECIAL = [
+    "linear-streamed",
+    "linear-blocked",
+    "conv-winograd",
+    "conv-pooled",
+    "conv-pool-linear",
+    "conv-pooled-wide",
+    "rnn-narrow-gru-sequence",
+    "rnn-divided-gru",
+]
+
+
+def merged_kinds(item):
+    return {type(op) for op in fusion.fuse(Trial(item).plan.ops)} & set(FUSED_BUILDERS)
+
+
+def test_the_table_reaches_every_merged_op_and_winograd():
+    assert set().union(*map(merged_kinds, CASES)) == set(FUSED_BUILDERS)
+    for name in ("conv-winograd", "conv-winograd-uneven"):
+        backward = [
+            op for op in Trial(BY_NAME[name]).plan.ops if type(op) is ops.ConvolutionBackward
+        ]
+        assert any(costs.suits_winograd(op) and op.dx for op in backward)
+
+
+def test_a_tensor_that_another_op_reads_is_not_merged_away():
+    skipped = f"{{type: sequential, residual: true, layers: [{conv(8, 1)}]}}"
+    assert not merged_kinds(case("residual", [8, 8, 8], conv(8, 1), skipped, pool("max", 4)))
+    deeper = case("deeper", [4, 2], linear(2), rnn("lstm", 3), sequence=True, batch=32)
+    assert not merged_kinds(deeper)
+
+
+@pytest.mark.parametrize("name", SPECIAL)
+def test_a_repeated_run_gives_the_same_bits(name):
+    assert bits(on_three_workers(name)) == bits(on_three_workers(name))
+
+
+@pytest.mark.parametrize("lanes", [4, 16])
+def test_other_vector_widths(lanes):
+    """The width is fixed when the kernels are imported, so this needs a process of its own."""
+    test = f"{Path(__file__).parents[2] / 'network' / 'test_layers.py'}::"
+    test += "test_outputs_and_gradients_for_any_number_of_workers"
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", *(f"{test}[native-{name}]" for name in SPECIAL)],
+        env=os.environ | {"TRAINNET_TEST_LANES": str(lanes)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout
+
+
+def on_three_workers(name):
+    backend = backends.guarded("native")
+    backend.count = 3
+    return Trial(BY_NAME[name]).bind(backend)
+
+
+def bits(trial):
+    trial.train(range(4))
+    return {key: values.tobytes() for key, values in trial.state().items()}
+
+
+@pytest.mark.parametrize(
+    "name", ["linear-blocked", "linear-long-batch", "conv-winograd", "conv-pooled"]
+)
+def test_the_bits_do_not_depend_on_who_runs_a_piece_or_how_many_there_are(name, monkeypatch):
+    expected = bits(on_three_workers(name))
+    monkeypatch.setattr(native, "_pieces", lambda op, e, _: 4 if e.shares or e.slices else 1)
+    assert bits(on_three_workers(name)) == expected
+    monkeypatch.setattr(threading.Thread, "start", lambda _: None)  # the others never come
+    trial = on_three_workers(name)
+    assert bits(trial) == expected
+    trial.engine.backend.check_guards()
+
+
+def test_a_programs_threads_end_with_it():
+    before = set(threading.enumerate())
+    trial = on_three_workers("rnn-divided-gru")
+    threads = set(threading.enumerate()) - before
+    trial.train(range(2))
+    del trial
+    gc.collect()
+    for thread in threads:
+        thread.join(30)
+    assert [thread.is_alive() for thread in threads] == [False, False]
+
+
+@pytest.mark.parametrize(
+    ("allowed", "quota", "threads"),
+    [
+        (range(16), "max 100000", 8),
+        ([0, 1, 8, 9], "max 100000", 2),
+        (range(16), "350000 100000", 3),
+    ],
+)
+def test_default_threads_are_the_cores_that_may_be_used(
+    allowed, quota, threads, tmp_path, monkeypatch
+):
+    for number in range(16):
+        (folder := tmp_path / f"cpu{number}/topology").mkdir(parents=True)
+        (folder / "thread_siblings_list").write_text(f"{number % 8},{number % 8 + 8}\n")
+    (tmp_path / "cpu.max").write_text(quota)
+    monkeypatch.setattr(machine, "_PROCESSORS", tmp_path)
+    monkeypatch.setattr(machine, "_CGROUP", tmp_path)
+    monkeypatch.setattr(psutil, "cpu_count", lambda logical: 8)
+    monkeypatch.setattr(psutil.Process, "cpu_affinity", lambda _: list(allowed), raising=False)
+    assert machine.default_threads() == threads
+
+
+@pytest.mark.parametrize(
+    ("recipe", "threads", "workers"),
+    [("mackey-glass", 64, 1), ("conv", 4, 4), ("conv", 64, 9), ("fast", 16, 16), ("fast", 64, 30)],
+)
+def test_a_step_takes_only_the_threads_that_its_work_pays_for(recipe, threads, workers):
+    step = fusion.fuse(read_job(shipped_config(recipe), []).plan.ops)
+    assert NativeBackend(threads).workers_for(step) == workers
+
+
+def test_work_beside_a_small_program_hands_on_its_error_and_its_thread_ends():
+    before = set(threading.enumerate())
+    program = Trial(CASES[0]).bind(NativeBackend(2)).stepper.program
+    with pytest.raises(ZeroDivisionError):
+        program.run_beside(0, lambda: 1 / 0)
+    (thread,) = set(threading.enumerate()) - before
+    del program
+    gc.collect()
+    thread.join(30)
+    assert not thread.is_alive()

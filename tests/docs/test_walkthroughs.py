@@ -1,0 +1,45 @@
+"""The walk-throughs' commands, as the docs print them."""
+
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from tests.support.sales import sales
+from tests.support.tables import daily, predicted
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def follow(page, cli):
+    blocks = re.findall(r"```sh\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.S)
+    return [cli(*shlex.split(line)[1:]) for line in "".join(blocks).splitlines()]
+
+
+def test_the_forecast(cli):
+    daily(600).to_csv("shop.csv", index=False)
+    table, noise = sales(stores=10, days=500, ahead=14)
+    table.to_csv("sales.csv", index=False)
+    outcomes = follow("forecast.md", cli)
+    week = predicted(outcomes[2])
+    assert np.abs(week.units - 1200 - 150 * pd.to_datetime(week.date).dt.day_of_week).max() < 60
+    assert len(pd.read_csv("plan.csv")[["units_p10", "units_p90"]]) == 140
+    assert cli("test", "runs/stores", "--json").json["rmse"] < 1.5 * noise
+
+
+def test_the_classifier(cli):
+    random = np.random.default_rng(0)
+
+    def stripes(axis):
+        pixels = np.indices((16, 16))[axis] // 2 % 2 * 120 + random.integers(0, 100, (16, 16))
+        return Image.fromarray(pixels.astype(np.uint8))
+
+    for axis, name in enumerate(("cats", "dogs")):
+        Path("photos", name).mkdir(parents=True)
+        for number in range(40):
+            stripes(axis).save(f"photos/{name}/{number}.png")
+    stripes(1).resize((64, 64)).save("new.png")
+    assert predicted(follow("classifier.md", cli)[2]).label[0] == "dogs"

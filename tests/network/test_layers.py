@@ -1,0 +1,63 @@
+"""The case table against a float64 reference and its finite differences, on each backend."""
+
+import pytest
+
+from tests.support.backends import TOO_MANY, guarded
+from tests.support.cases import CASES, case, linear, rnn
+from tests.support.checks import check_case
+from tests.support.trial import Trial
+from trainnet.backends.cuda import kernels as cuda_kernels
+from trainnet.backends.native import backend as native
+from trainnet.backends.native import kernels as native_kernels
+from trainnet.backends.ops import Op
+from trainnet.models.forward import source_layout
+from trainnet.netcfg.layers import LAYERS
+from trainnet.netcfg.layers.base import leaves
+from trainnet.netcfg.sections.loss import LOSSES
+from trainnet.network.layers import LOWERINGS
+from trainnet.network.plan import scoring_plan
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_outputs_and_gradients_for_any_number_of_workers(case, backend):
+    if backend.kind == "emulated" and case.name.endswith(("-1", "skip_input-2")):
+        pytest.skip("slow to emulate, and the deeper stacks run the same kernels")
+    counts = (None, 2) if backend.is_bare else (None, 1, 2, 3, 7, TOO_MANY[backend.kind])
+    if backend.kind == "emulated":  # each count is a slow build, so the cases share them out
+        counts = (counts[CASES.index(case) % len(counts)],)
+    check_case(case, backend, counts)
+
+
+def test_native_recurrence_with_any_rows_left_after_its_tall_tiles():
+    item = case("rows-left", [3, 2], rnn("lstm", 64), sequence=True, batch=23)
+    check_case(item, guarded("native"), range(1, 6))
+
+
+def test_native_weight_gradient_in_slices(monkeypatch):
+    """Enough inputs to be copied, rows for two blocks, and columns for a narrower last panel."""
+    seen = set()
+
+    def pieces(op, entry, threads):
+        seen.add(entry.slices)
+        return min(entry.slices, 8) or 1
+
+    monkeypatch.setattr(native, "_pieces", pieces)
+    check_case(case("sliced", [99], linear(139), batch=523), guarded("native"), (2, 5))
+    assert max(seen) > 2
+
+
+def test_the_table_covers_every_layer_loss_and_op():
+    trials = [Trial(case) for case in CASES]
+    plans = [trial.plan for trial in trials]
+    plans += [scoring_plan(t.config, 1, source_layout(t.config, t.raw_data)) for t in trials]
+    layers = {layer.spec.type for trial in trials for layer in leaves(trial.config.layers)}
+    assert layers | {"sequential"} == set(LAYERS) == set(LOWERINGS)
+    assert {trial.config.loss.type for trial in trials} == set(LOSSES)
+    assert set(native_kernels.BUILDERS) == set(cuda_kernels.BUILDERS) == concrete(Op)
+    unused = concrete(Op) - {type(op) for plan in plans for op in plan.ops}
+    assert {op.__name__ for op in unused} == {"Accumulate", "ClipFactor"}  # see test_solvers
+
+
+def concrete(base):
+    kinds = [kind for kind in base.__subclasses__() if kind.__module__ == base.__module__]
+    return set().union(*map(concrete, kinds)) if kinds else {base}

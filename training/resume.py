@@ -1,0 +1,160 @@
+"""A run folder, made ready to train on: its job, and the checkpoint to go on from."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import yaml
+
+from trainnet.common.errors import DataError, InputError, ModelFileError, Source, warning
+from trainnet.common.listener import Listener
+from trainnet.common.wording import counted, listing
+from trainnet.data.dataset import Dataset
+from trainnet.data.readers.fetching import fetch_missing
+from trainnet.models.model_file import MODEL_FILE
+from trainnet.netcfg.draft import Draft, parse_draft, read_draft
+from trainnet.netcfg.parsing.document import read_source
+from trainnet.netcfg.parsing.overrides import Override
+from trainnet.netcfg.sections.data import FileSpec
+from trainnet.training.batches import RunLength
+from trainnet.training.checkpoint import CHECKPOINT_FILE, Checkpoint, load_checkpoint
+from trainnet.training.job import Job, open_data, planned, runnable_job
+from trainnet.training.run_folder import CONFIG_FILE
+
+# Any other key would change what the saved tensors or step numbers mean.
+_CHANGEABLE = (
+    "train.epochs",
+    "train.max_steps",
+    "train.patience",
+    "train.checkpoint_seconds",
+    "train.precision",
+    "solver.learning_rate",
+    "solver.clip_norm",
+    "data.path",
+    "data.test_path",
+)
+
+
+def reopen(
+    folder: Path, overrides: Sequence[Override], data: Path | None, listener: Listener
+) -> tuple[Job, Checkpoint | None]:
+    """Hold the folder first. A run that was killed before its first save has no checkpoint."""
+    checkpoint = _checkpoint_in(folder)
+    if checkpoint:
+        source = checkpoint.model.config.draft.source
+        source = replace(source, name=str(folder / CONFIG_FILE))
+        _warn_of_edits(folder, source, listener)
+    else:
+        source = read_source(folder / CONFIG_FILE)
+    draft = parse_draft(source, _changes(parse_draft(source), overrides, data))
+    draft.report.require_no_errors()
+    _require_files(draft)
+    if not checkpoint:
+        return runnable_job(draft, listener.fetching), None
+    fetch_missing(checkpoint.model.config, listener.fetching)
+    dataset = open_data(draft, checkpoint.model.columns)
+    _require_same_data(folder, dataset, checkpoint, listener)
+    job = planned(replace(draft, data=dataset.spec), dataset)
+    _require_room(job, checkpoint.progress.step)
+    return job, checkpoint
+
+
+def _checkpoint_in(folder: Path) -> Checkpoint | None:
+    if (folder / CHECKPOINT_FILE).exists():
+        try:
+            return load_checkpoint(folder / CHECKPOINT_FILE)
+        except ModelFileError as error:
+            (finding,) = error.diagnostics
+            error.diagnostics = [replace(finding, help=f"{finding.help}; {_afresh(folder)}")]
+            raise
+    if (folder / MODEL_FILE).exists():
+        message = f"{folder} has a model, but no {CHECKPOINT_FILE}"
+        raise ModelFileError(message, help=f"put it back, {_afresh(folder)}", file=folder)
+    if not _is_resolved(folder / CONFIG_FILE):
+        advice = "give a folder that training made, such as one under `runs`"
+        raise InputError(f"{folder} holds no run", help=advice, file=folder)
+    return None
+
+
+def _is_resolved(config: Path) -> bool:
+    """A user's own `config.yaml` does not make a run of its folder, and must not be rewritten."""
+    train = read_draft(config).train if config.is_file() else None
+    return train is not None and all(map(train.given, train.model_dump(exclude_none=True)))
+
+
+def _afresh(folder: Path) -> str:
+    return f"or start a new run with `trainnet train {folder / CONFIG_FILE} --weights {folder}`"
+
+
+def _warn_of_edits(folder: Path, saved: Source, listener: Listener) -> None:
+    path = folder / CONFIG_FILE
+    if path.is_file() and path.read_bytes().split() != saved.text.encode().split():
+        message = f"{path} differs from the checkpoint's config, which is the one that counts"
+        listener.warned(warning("", message, "change a key with `--epochs` or `--set`"))
+
+
+def _changes(saved: Draft, overrides: Sequence[Override], data: Path | None) -> list[Override]:
+    for override in overrides:
+        if override.key not in _CHANGEABLE:
+            raise InputError(
+                f"`{override.key}` cannot change within a run",
+                help=f"these can: {listing(_CHANGEABLE)}. For others, start a new run "
+                "with `trainnet train CONFIG --weights RUN`",
+                key=override.key,
+            )
+    implied = _moved_to(saved, data) if data else []
+    if any(override.key == "train.epochs" for override in overrides):
+        implied.append(Override("train.max_steps", "null"))  # the epochs are the new total
+    return [*implied, *overrides]
+
+
+def _moved_to(saved: Draft, data: Path) -> list[Override]:
+    spec = saved.data
+    if not isinstance(spec, FileSpec):
+        message = "`--data` finds a file that has moved, and this run's data is built in"
+        raise InputError(message, help="leave it out")
+    paths = {"data.path": data}
+    if spec.test_path and not Path(spec.test_path).exists():  # it has most likely moved along
+        paths["data.test_path"] = data.parent / os.path.relpath(
+            spec.test_path, Path(spec.path).parent
+        )
+    return [Override(key, _as_yaml(path), "--data") for key, path in paths.items()]
+
+
+def _as_yaml(path: Path) -> str:
+    return yaml.dump(str(path), default_style='"', allow_unicode=True, width=2**30).strip()
+
+
+def _require_files(draft: Draft) -> None:
+    for key, option in (("path", "--data PATH"), ("test_path", "--set data.test_path=PATH")):
+        if (path := getattr(draft.data, key, None)) and not Path(path).exists():
+            raise DataError(
+                f"the run's data is missing: there is no file or folder {path}",
+                help=f"if it has moved, say where to with `{option}`",
+                key=f"data.{key}",
+                file=path,
+            )
+
+
+def _require_same_data(
+    folder: Path, dataset: Dataset, checkpoint: Checkpoint, listener: Listener
+) -> None:
+    changes = dataset.changes_since(checkpoint.model.fingerprint)
+    if "path" in changes:  # its splits would be drawn anew, and trained samples land in the test
+        advice = f"give the data as it was with `--data PATH`, {_afresh(folder)}"
+        raise DataError(changes["path"], help=advice, key="data.path", file=dataset.main.origin)
+    if "test_path" in changes:
+        listener.warned(warning("data.test_path", changes["test_path"]))
+
+
+def _require_room(job: Job, done: int) -> None:
+    run_length = RunLength.of(job.config, job.require_data().sizes["train"], job.plan.batch)
+    if run_length.steps < done:
+        begun = -(-done // run_length.steps_per_epoch)
+        raise InputError(
+            f"the run has trained {counted(done, 'step')}, in {counted(begun, 'epoch')}, so it "
+            f"cannot end after {counted(run_length.steps, 'step')}",
+            help=f"`--epochs` is the new total, not a number to add: give {begun} or more",
+            key="train.epochs",
+        )

@@ -1,0 +1,62 @@
+"""A config as `init` writes it: short lines with their reasons, and what to tell the user."""
+
+import json
+import re
+from dataclasses import dataclass, field
+
+from trainnet.common.errors import Diagnostic
+from trainnet.common.wording import inert
+
+_BARE = re.compile(r"[A-Za-z_./][\w./-]*", re.ASCII)
+_NOT_TEXT = re.compile(r"true|false|null|\.(inf|nan|\d.*)", re.I)
+
+
+def written(value: object) -> str:
+    """As YAML on one line."""
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{key}: {written(item)}' for key, item in value.items())}}}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(written, value))}]"
+    if isinstance(value, str) and _BARE.fullmatch(value) and not _NOT_TEXT.fullmatch(value):
+        return value
+    return inert(json.dumps(value, ensure_ascii=False))
+
+
+def _line(start: str, value: object, comment: str) -> str:
+    """A layer that holds layers gets a line for each."""
+    if isinstance(value, dict) and "layers" in value:
+        keys = [f"{key}: {written(item)}" for key, item in value.items() if key != "layers"]
+        inner = [f"  - {written(layer)}" for layer in value["layers"]]
+        return f"{start} " + "\n    ".join([*keys, "layers:", *inner])
+    return f"{start} {written(value)}" + f"  # {inert(comment)}" * bool(comment)
+
+
+def one_or_list(names: tuple[str, ...]) -> object:
+    return names[0] if len(names) == 1 else names
+
+
+@dataclass
+class ConfigText:
+    title: str = ""
+    data: dict[str, tuple[object, str]] = field(default_factory=dict)  # key -> value and comment
+    ideas: list[str] = field(default_factory=list)  # lines of `data` that are commented out
+    layers: list[tuple[object, str]] = field(default_factory=list)
+    sections: dict[str, tuple[object, str]] = field(default_factory=dict)
+    facts: list[tuple[str, str]] = field(default_factory=list)
+    notes: list[Diagnostic] = field(default_factory=list)
+
+    def choose(self, key: str, value: object, reason: str = "") -> None:
+        """Set a key of `data`, and say so when there is a reason to give."""
+        self.data[key] = value, reason
+        if reason:
+            self.facts.append((key, f"{written(value)}: {reason}"))
+
+    def text(self) -> str:
+        lines = [f"# {inert(self.title)}", "data:"]
+        lines += [_line(f"  {key}:", *entry) for key, entry in self.data.items()]
+        lines += [f"  # {inert(idea)}" for idea in self.ideas]
+        rest = {key: _line(f"{key}:", *entry) for key, entry in self.sections.items()}
+        lines += [rest.pop("input")] if "input" in rest else []
+        lines += ["layers:", *(_line("  -", *layer) for layer in self.layers)]
+        lines += [rest[key] for key in ("loss", "solver", "train") if key in rest]
+        return "\n".join(lines) + "\n"

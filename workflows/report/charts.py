@@ -1,0 +1,174 @@
+"""Charts, drawn by matplotlib with no window and none of the user's settings."""
+
+import io
+import logging
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from matplotlib import dates, font_manager, style, ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from trainnet.backends.interface import Array
+from trainnet.common.wording import inert
+from trainnet.models.series.traces import Trace
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_INK, _BLUE, _ORANGE, _GREEN, _GREY = "#222222", "#0072b2", "#d55e00", "#009e73", "#999999"
+_NAIVE = {"naive": ("naive", _GREY), "seasonal": ("seasonal naive", _GREEN)}
+_FALLBACK_FONTS = ("Noto Sans CJK JP", "Microsoft YaHei", "Hiragino Sans", "Arial Unicode MS")
+_STYLE = {
+    "text.parse_math": False,  # users' names may hold `$`
+    "svg.fonttype": "none",  # the browser has more letters than matplotlib's font
+    "svg.hashsalt": "trainnet",
+    "figure.constrained_layout.use": True,
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#ebebeb",
+    "legend.frameon": False,
+    "legend.columnspacing": 1.0,
+    "legend.handlelength": 1.4,
+    "lines.linewidth": 1.3,
+}
+_FEW_POINTS = 30
+
+
+@contextmanager
+def _figure(width: float, height: float) -> Iterator[Figure]:
+    installed = font_manager.fontManager.get_font_names()
+    fonts = ["sans-serif", *(name for name in _FALLBACK_FONTS if name in installed)]
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
+    with style.context(["default", {**_STYLE, "font.family": fonts}]), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of letters that no font has, and of empty ranges
+        yield Figure((width, height))
+
+
+def _saved(figure: Figure, kind: str) -> bytes:
+    content = io.BytesIO()
+    metadata = {"Date": None, "Creator": None} if kind == "svg" else None
+    figure.savefig(content, format=kind, dpi=130, metadata=metadata)
+    return content.getvalue()
+
+
+def _short(text: str, most: int) -> str:
+    text = inert(text)
+    return text if len(text) <= most else f"{text[: most // 3]}…{text[most // 3 + 1 - most :]}"
+
+
+def _add_legend(figure: Figure, columns: int) -> None:
+    handles, labels = figure.axes[0].get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns)
+
+
+def svg(draw: Callable[..., None], *arguments: Any) -> bytes:
+    """One chart, narrow enough to read on a phone."""
+    with _figure(4.6, 3.1) as figure:
+        draw(figure.add_subplot(), *arguments)
+        count = len(figure.axes[0].get_legend_handles_labels()[0])
+        _add_legend(figure, count if count < 5 else 3)
+        return _saved(figure, "svg")
+
+
+def forecasts(traces: Sequence[Trace], kind: str) -> bytes:
+    """A panel for each, in a file of this kind."""
+    columns = 1 if len(traces) < 4 else 2 if len(traces) < 9 else 3
+    rows = -(-len(traces) // columns)
+    with _figure(max(9, 5 * columns), 1.6 + 2.4 * rows) as figure:
+        for number, trace in enumerate(traces, 1):
+            over_time(figure.add_subplot(rows, columns, number), trace)
+        _add_legend(figure, 5)
+        return _saved(figure, kind)
+
+
+def over_time(axes: Axes, trace: Trace) -> None:
+    at, band, marker = trace.at, trace.band, "." if len(trace.at) <= _FEW_POINTS else ""
+    label = "history" if trace.is_future else "truth"
+    axes.plot(trace.true_at, trace.truth, color=_INK, linewidth=1, label=label, zorder=3)
+    axes.plot(at, trace.forecast, color=_ORANGE, marker=marker, label="forecast", zorder=4)
+    if band and len(at) > 1:
+        axes.fill_between(
+            at, band.low, band.high, color=_ORANGE, alpha=0.22, linewidth=0, label=band.label
+        )
+    elif band:
+        axes.vlines(at, band.low, band.high, _ORANGE, alpha=0.3, linewidth=6, label=band.label)
+    for name, values in trace.naive.items():
+        label, color = _NAIVE[name]
+        axes.plot(at, values, color=color, linewidth=0.8, alpha=0.7, label=label)
+    if trace.is_future:
+        axes.axvline(trace.true_at[-1], color=_GREY, linewidth=0.8, linestyle=":")
+    if at.dtype.kind == "M":
+        locator = dates.AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+        axes.xaxis.set_major_locator(locator)
+        axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    elif at.dtype.kind == "i":
+        _count_along(axes, "row")
+    whose, colon, what = trace.title.rpartition(": ")
+    axes.set(title=_short(whose, 28) + colon + what, ylabel=_short(trace.target, 30))
+
+
+def against_truth(axes: Axes, trace: Trace) -> None:
+    truth, band = trace.truth, trace.band
+    axes.plot(truth, trace.forecast, ".", color=_ORANGE, alpha=0.6, label="model", zorder=3)
+    if band:
+        axes.vlines(truth, band.low, band.high, _ORANGE, alpha=0.2, label=band.label)
+    if len(truth):
+        ends = [truth.min(), truth.max()]
+        axes.plot(ends, ends, color=_INK, linewidth=1, label="perfect")
+        axes.plot(ends, [trace.naive["naive"][0]] * 2, color=_GREY, label="naive")
+    axes.set(title=_short(trace.title, 56), xlabel="truth", ylabel="prediction")
+
+
+def by_epoch(axes: Axes, title: str, epochs: Array, lines: Mapping[str, Array], kept: int) -> None:
+    for label, values in lines.items():
+        color, marker = (
+            _BLUE if label == "training" else _ORANGE,
+            "." * (len(epochs) <= _FEW_POINTS),
+        )
+        axes.plot(epochs, values, color=color, marker=marker, label=label)
+    if kept:
+        axes.axvline(kept, color=_INK, linewidth=1, linestyle=":", label="kept epoch")
+    finite = np.concatenate([values[np.isfinite(values)] for values in lines.values()])
+    if title == "Accuracy":
+        axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+    elif title != "Learning rate" and len(finite) and 0 < finite.min() * 30 < finite.max():
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter(ticker.FormatStrFormatter("%g"))
+        axes.yaxis.set_minor_formatter(ticker.NullFormatter())
+    axes.set_title(title)
+    _count_along(axes, "epoch")
+
+
+def by_horizon(axes: Axes, by_step: Mapping[str, Mapping[str, float]]) -> None:
+    steps, parts = list(map(int, by_step)), list(by_step.values())
+    lines = {"rmse": ("model", _ORANGE), "naive_rmse": _NAIVE["naive"]}
+    for key, (label, color) in (lines | {"seasonal_naive_rmse": _NAIVE["seasonal"]}).items():
+        if key in parts[0]:
+            marker = "." * (len(steps) <= _FEW_POINTS)
+            axes.plot(steps, [part[key] for part in parts], color=color, marker=marker, label=label)
+    axes.set(title="Error by horizon", ylabel="RMSE", ylim=(0, None))
+    _count_along(axes, "steps ahead")
+
+
+def _count_along(axes: Axes, label: str) -> None:
+    axes.set_xlabel(label)
+    axes.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=True, min_n_ticks=1))
+
+
+def sketch(lines: Array) -> bytes:
+    """[points, lines], small and without axes."""
+    with _figure(1.5, 1.1) as figure:
+        axes = figure.add_subplot()
+        axes.plot(
+            lines[:: -(-len(lines) // 200), :12], linewidth=0.9, marker="." * (len(lines) < 3)
+        )
+        axes.set_axis_off()
+        return _saved(figure, "svg")

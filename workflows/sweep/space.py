@@ -1,0 +1,90 @@
+"""A config's trials as jobs, on data that is opened once."""
+
+import json
+from dataclasses import replace
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import yaml
+from optuna.trial import Trial
+
+from trainnet.common import machine
+from trainnet.common.errors import ConfigError
+from trainnet.common.home import digest
+from trainnet.data.dataset import Dataset
+from trainnet.models.weights import read_weights
+from trainnet.netcfg.draft import Draft, with_values
+from trainnet.netcfg.parsing.sweep import Dimension
+from trainnet.netcfg.sections.data import PATH_KEYS
+from trainnet.training.job import Job, open_data, planned
+
+Params = dict[str, Any]  # by dotted key, as Optuna holds them
+_DATA_SHARE = 0.25  # of the memory, for the data sets of a sweep that changes `data`
+
+
+class Space:
+    def __init__(self, job: Job, weights: Path | None) -> None:
+        self.base, self.weights, self.draft = job, weights, job.config.draft
+        self.dimensions = self.draft.sweep
+        self._datasets = {_data_key(with_values(self.draft, {})): job.require_data()}
+        _require_validation(job)
+
+    def identity(self) -> str:
+        """Equal where trials are comparable, wherever each host keeps the files."""
+        config = yaml.safe_load(self.base.config.to_yaml())
+        config["data"] = {k: v for k, v in config["data"].items() if k not in PATH_KEYS}
+        swept = {dimension.key: dimension.node.plain() for dimension in self.dimensions}
+        state = read_weights(self.weights, self.base.plan.parameters)[0] if self.weights else {}
+        start = {name: sha256(values.tobytes()).hexdigest() for name, values in state.items()}
+        parts = [config, swept, self.base.require_data().fingerprint, start]
+        return digest(json.dumps(parts, sort_keys=True))[:8]
+
+    def draw(self, trial: Trial) -> Params:
+        return {dimension.key: _drawn(dimension, trial) for dimension in self.dimensions}
+
+    def plain(self, params: Params) -> Params:
+        """With lists and mappings as the config has them."""
+        return {d.key: d.value(params[d.key]).plain() for d in self.dimensions if d.key in params}
+
+    def job(self, params: Params) -> Job:
+        """Raises InputError when these values do not go together."""
+        draft = with_values(self.draft, {d.key: d.value(params[d.key]) for d in self.dimensions})
+        if draft.report.errors:  # without the warnings, as the first is the trial's note
+            raise ConfigError.of(draft.report.errors)
+        dataset = self._dataset(draft) if draft.data else None
+        job = planned(replace(draft, data=dataset.spec if dataset else None), dataset)
+        _require_validation(job)
+        return job
+
+    def _dataset(self, draft: Draft) -> Dataset:
+        key, kept = _data_key(draft), self._datasets
+        if key not in kept:
+            if sum(data.nbytes for data in kept.values()) > _DATA_SHARE * machine.total_memory():
+                kept.clear()
+            kept[key] = open_data(draft)
+        return kept[key]
+
+
+def _data_key(draft: Draft) -> str:
+    return repr((draft.data, draft.loss and draft.loss.for_classes))
+
+
+def _require_validation(job: Job) -> None:
+    if not job.require_data().sizes["validation"]:
+        raise ConfigError(
+            "a sweep picks on validation, and the data has no validation split",
+            help="set `data.split.validation`, such as 0.15",
+            key="data.split.validation",
+            span=job.config.draft.place("data.split.validation"),
+        )
+
+
+def _drawn(dimension: Dimension, trial: Trial) -> object:
+    key, spec = dimension.key, dimension.range
+    if spec is None:
+        return trial.suggest_categorical(key, dimension.labels)
+    if dimension.is_whole:
+        low, high, step = int(spec.low), int(spec.high), int(spec.step or 1)
+        return trial.suggest_int(key, low, high, step=step, log=spec.log)
+    return trial.suggest_float(key, spec.low, spec.high, step=spec.step, log=spec.log)
