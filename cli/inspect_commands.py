@@ -57,51 +57,6 @@ def validate(configs: tuple[Path, ...], **given: Any) -> int:
     return InputError.exit_status if failures else 0
 
 
-@click.command(epilog="Example: trainnet time net.yaml --batch-size 64")
-@click.argument("config", type=PATH)
-@options.tuning()
-@options.computing
-@options.reporting
-def time(config: Path, **given: Any) -> None:
-    """Time a training step, and each layer of it.
-
-    Uses random data when the config has no `data`.
-    """
-    from trainnet.cli.progress import Progress
-    from trainnet.workflows.timing import StepTimer, microseconds
-
-    chosen = Options(**given)
-    job = chosen.job(config)
-    backend = chosen.open_backend()
-    output.report(job.config.warnings)
-    summaries.device(backend)
-    with Progress(backend):
-        timer = StepTimer(job, backend)
-        step, layers = microseconds(timer.train, seconds=1), timer.layers()
-    if chosen.as_json:
-        output.say_json({"ok": True, "us_per_step": step, "layers": list(map(asdict, layers))})
-        return
-    total = sum(layer.forward_us + layer.backward_us for layer in layers)
-    output.table(
-        ("layer", "type", "forward us", "backward us", "share"),
-        (
-            (
-                layer.name,
-                layer.type,
-                *(f"{us:,.1f}" if us else "-" for us in (layer.forward_us, layer.backward_us)),
-                f"{(layer.forward_us + layer.backward_us) / total:.0%}",
-            )
-            for layer in layers
-        ),
-        numbers=3,
-    )
-    output.say("\nEach layer is timed alone. A `-` is no work, or work fused into a neighbour.")
-    samples = job.plan.batch * job.config.solver.accumulate
-    output.fact(
-        "step", f"{step:,.1f} us for {samples:,} samples; {samples / step * 1e6:,.0f} a second"
-    )
-
-
 @click.command(epilog="Example: trainnet devices")
 @options.reporting
 def devices(as_json: bool) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import click
 
 from trainnet.cli import inspect_commands, options, output, score_commands, train_commands
-from trainnet.cli.commands import export, init, predict, report, sweep
+from trainnet.cli.commands import export, init, predict, report, sweep, time
 from trainnet.common.errors import Diagnostic, InputError, RunError, TrainnetError
 from trainnet.training.ranks import launcher
 
@@ -47,7 +47,7 @@ for command in (
     train_commands.mnist,
     train_commands.fashion,
     train_commands.load_dataset,
-    inspect_commands.time,
+    time.time,
     inspect_commands.devices,
     inspect_commands.schema,
 ):
