@@ -1,15 +1,16 @@
-"""Each bad config in `config_errors/` has its whole report beside it.
+"""Each bad config in `config_errors/` names its diagnostics, and has its whole output beside it.
 
-After changing a message, run `pytest tests/test_config_errors.py --update-snapshots` and read
-the difference.
+`expectations.py` explains the `#~` lines. After changing a message, run
+`pytest tests/netcfg/test_config_errors.py --update-snapshots` and read the difference.
 """
 
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.numpy
+
+from tests.netcfg.expectations import check_output, error, split_annotations
 
 FOLDER = Path(__file__).with_name("config_errors")
 SMALL = "input: {shape: [4]}\nlayers: [{type: linear, output_size: 1}]\n"
@@ -17,54 +18,93 @@ SMALL = "input: {shape: [4]}\nlayers: [{type: linear, output_size: 1}]\n"
 
 @pytest.fixture
 def snapshot(request):
-    def compare(name, text):
-        path = FOLDER / f"{name}.txt"
-        if request.config.getoption("--update-snapshots"):
-            path.write_text(text, encoding="utf-8")
-        assert text == path.read_text(encoding="utf-8")
+    update = request.config.getoption("--update-snapshots")
+
+    def compare(name, stderr, expected):
+        check_output(stderr, expected, FOLDER / f"{name}.txt", update)
 
     return compare
 
 
-@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.yaml")), ids=lambda path: path.stem)
-def test_report(path, cli, snapshot):
-    shutil.copy(path, "net.yaml")
+def bad_config(name):
+    """Return the text of a config in `config_errors/`, and the diagnostics that it expects."""
+    return split_annotations((FOLDER / f"{name}.yaml").read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.yaml")))
+def test_diagnostics(name, cli, snapshot):
+    text, expected = bad_config(name)
+    Path("net.yaml").write_text(text, encoding="utf-8")
     outcome = cli("validate", "net.yaml", status=None)
-    snapshot(path.stem, outcome.err)
-    report = cli("validate", "net.yaml", "--json", status=outcome.status).json
-    assert outcome.status == (0 if report["ok"] else 2)
-    assert len(report["errors"]) == outcome.err.count("error: ")
-    assert len(report["warnings"]) == outcome.err.count("warning: ")
-    for item in report["errors"] + report["warnings"]:
+    snapshot(name, outcome.err, expected)
+    result = cli("validate", "net.yaml", "--json", status=outcome.status).json
+    assert outcome.status == (0 if result["ok"] else 2)
+    assert len(result["errors"]) == outcome.err.count("error: ")
+    assert len(result["warnings"]) == outcome.err.count("warning: ")
+    for item in result["errors"] + result["warnings"]:
         assert f"--> {item['file']}:{item['line']}:{item['column']}\n" in outcome.err
+
+
+@pytest.mark.parametrize("update", [False, True])
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ("cosin}", "cosine}", "expected but not printed"),
+        ("- relu", "- rellu", "printed but not expected"),
+        ("data: mnist", "\ndata: mnist", "expected but not printed"),
+        ("filter_shape: 0", "filter_shape: x", "expected but not printed"),
+    ],
+    ids=["lost", "extra", "moved", "replaced"],
+)
+def test_other_errors_fail_and_are_not_saved(old, new, complaint, update, cli):
+    text, expected = bad_config("three-mistakes")
+    Path("net.yaml").write_text(text.replace(old, new))
+    stderr = cli("validate", "net.yaml", status=2).err
+    saved = Path("snapshot.txt")
+    saved.write_text("as before")
+    with pytest.raises(AssertionError, match=complaint):
+        check_output(stderr, expected, saved, update)
+    assert saved.read_text() == "as before"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-def test_encodings_and_line_ends_give_the_same_report(encoding, newline, cli, snapshot):
-    text = (FOLDER / "swapped-stride.yaml").read_text() + "# café\n"
+def test_encodings_and_line_ends_give_the_same_diagnostics(encoding, newline, cli, snapshot):
+    text, expected = bad_config("swapped-stride")
+    text += "# café\n"
     Path("net.yaml").write_bytes(text.replace("\n", newline).encode(encoding))
-    snapshot("swapped-stride", cli("validate", "net.yaml", status=2).err)
+    snapshot("swapped-stride", cli("validate", "net.yaml", status=2).err, expected)
 
 
 def test_another_encoding_is_named(cli, snapshot):
     Path("net.yaml").write_bytes(f"{SMALL}# café\n".encode("cp1252"))
-    snapshot("not-unicode", cli("validate", "net.yaml", status=2).err)
+    expected = [error("this character is not UTF-8", line=3)]
+    snapshot("not-unicode", cli("validate", "net.yaml", status=2).err, expected)
 
 
 def test_a_model_file_as_the_config(cli, snapshot):
     safetensors.numpy.save_file({"w": np.ones(1 << 19, np.float32)}, "model.safetensors")
-    snapshot("model-as-config", cli("train", "model.safetensors", status=2).err)
+    expected = [error("is a model file, not a config")]
+    snapshot("model-as-config", cli("train", "model.safetensors", status=2).err, expected)
 
 
 def test_juices_file_option_points_to_out(cli, snapshot):
-    snapshot("juice-file", cli("rnn", "train", "--file=NetworkOut.juice", status=2).err)
+    expected = [error("`--file` names the config to read")]
+    snapshot("juice-file", cli("rnn", "train", "--file=NetworkOut.juice", status=2).err, expected)
 
 
 def test_mistakes_on_the_command_line(cli, snapshot):
     settings = ["--set", "layers.pol.stride=2", "--set", "train.epoch=3", "-l", "fast", "-b", "0"]
     settings += ["--set", "train.shufle=null", "--set", "train.seed="]
-    snapshot("command-line", cli("mnist", "conv", *settings, status=2).err)
+    expected = [
+        error("nothing named `pol`", line=1),
+        error("`--set train.seed=` has no value", line=1),
+        error("no key `epoch`", line=1),
+        error("no key `shufle`", line=1),
+        error("`batch_size` must be at least 1", line=1),
+        error("`learning_rate` must be a number", line=1),
+    ]
+    snapshot("command-line", cli("mnist", "conv", *settings, status=2).err, expected)
 
 
 def bomb(levels):

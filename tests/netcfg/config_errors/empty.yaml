@@ -1,0 +1,1 @@
+#~ error: the config is empty

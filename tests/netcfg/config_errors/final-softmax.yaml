@@ -3,3 +3,4 @@ layers:
   - {type: rnn, hidden_size: 5}
   - linear
   - softmax
+#~ warning: the final `softmax` gives values from 0 to 1

@@ -4,3 +4,4 @@ train:
   epochs: 5
   batch_size: 8
   epochs: 20
+#~ error: `epochs` is given twice, on lines 4 and 6

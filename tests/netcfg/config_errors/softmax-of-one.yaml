@@ -3,3 +3,4 @@ layers:
   - flatten
   - linear
   - softmax
+#~ warning: the final `softmax` has one input, so its output never changes

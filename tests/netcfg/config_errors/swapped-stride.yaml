@@ -7,4 +7,5 @@ layers:
     filter_shape: [2]
     padding: [2]
     stride: [0]
+#~ error: pooling `stride` must be at least 1, got 0
   - type: linear

@@ -1,3 +1,4 @@
 data: mnist
 layers:
 	- linear
+#~ error: this line is indented with a tab
