@@ -9,6 +9,7 @@ from trainnet.common.errors import InputError
 def require_writable(
     option: str, path: Path, suffixes: Sequence[str], inputs: Sequence[Path]
 ) -> None:
+    """Refuse a result's path that is an input, has the wrong suffix or lies in no folder."""
     if path.exists() and any(file.exists() and path.samefile(file) for file in inputs):
         raise InputError(f"`{option} {path}` would overwrite an input", help="choose another name")
     if path.suffix.lower() not in suffixes or path.is_dir():

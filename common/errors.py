@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 
 @dataclass(frozen=True)
 class Source:
-    """Text that settings came from: a config file or a command-line option."""
+    """The text that settings came from: a config file or a command-line option."""
 
     name: str
     text: str = field(default="", repr=False)
@@ -22,7 +22,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Span:
-    """A stretch of one line. Lines and columns count from 1."""
+    """A range of characters on one line. Lines and columns count from 1."""
 
     source: Source
     line: int
@@ -37,6 +37,8 @@ class Span:
 
 @dataclass(frozen=True)
 class Diagnostic:
+    """An error, a warning or a note, with its place and a line of help."""
+
     message: str
     help: str | None = None
     key: str | None = None
@@ -83,19 +85,22 @@ class InputError(TrainnetError):
 
 
 class ConfigError(InputError):
+    """A config, or an option that changes it, is wrong."""
+
     @classmethod
     def of(cls, diagnostics: list[Diagnostic]) -> "ConfigError":
+        """Return one error that carries all of these diagnostics."""
         error = cls("\n".join(item.message for item in diagnostics))
         error.diagnostics = diagnostics
         return error
 
 
 class DataError(InputError):
-    pass
+    """The data cannot be read, or cannot be used as asked."""
 
 
 class ModelFileError(InputError):
-    pass
+    """A file of weights is damaged, or does not fit its use."""
 
 
 class RunError(TrainnetError):
@@ -103,21 +108,23 @@ class RunError(TrainnetError):
 
 
 class DeviceError(RunError):
-    pass
+    """The device is missing, full or failing."""
 
 
 class DivergedError(RunError):
-    pass
+    """Training stopped because its numbers are no longer finite."""
 
 
 def problem(key: str, message: str, help: str | None = None) -> Diagnostic:
+    """Return an error about the config key `key`, without a place in the file yet."""
     return Diagnostic(message, help, key)
 
 
 def warning(key: str, message: str, help: str | None = None) -> Diagnostic:
+    """Return a warning about the config key `key`, without a place in the file yet."""
     return Diagnostic(message, help, key, severity="warning")
 
 
 def note(message: str, help: str | None = None) -> Diagnostic:
-    """Something that trainnet decided, and that users should know."""
+    """Return a note on something that trainnet decided and that users should know."""
     return Diagnostic(message, help, severity="note")

@@ -15,7 +15,7 @@ _MODULES = {
 
 
 def require_extra(extra: str, user: str, kind: type[TrainnetError] = RunError) -> None:
-    """`user` is what needs it, in words."""
+    """Raise `kind` unless the extra is installed. `user` names the feature that needs it."""
     if not find_spec(_MODULES[extra]):
         advice = f'in trainnet\'s folder, run `pip install ".[{extra}]"`'
         raise kind(f"{user} needs {_MODULES[extra]}, which is not installed", help=advice)

@@ -4,7 +4,7 @@ from trainnet.common.errors import Diagnostic
 
 
 class Listener:
-    """Hears of downloads and warnings. This base class ignores them."""
+    """A listener is told of downloads and warnings. This base class ignores them."""
 
     def fetching(self, place: str) -> None: ...
 

@@ -7,24 +7,26 @@ from pathlib import Path
 
 import psutil
 
-_CGROUP, _PROCESSORS = Path("/sys/fs/cgroup"), Path("/sys/devices/system/cpu")
+_CGROUP = Path("/sys/fs/cgroup")
+_PROCESSORS = Path("/sys/devices/system/cpu")
 
 
 def _cgroup_numbers(*names: str) -> list[int]:
-    """Empty when there is no such limit."""
+    """Return the numbers in these cgroup files, or none when there is no such limit."""
     with suppress(OSError, ValueError):
         return [int(word) for name in names for word in (_CGROUP / name).read_text().split()]
     return []
 
 
 def _core_of(processor: int) -> str:
+    """Return a name that is the same for all logical processors of one physical core."""
     with suppress(OSError):
         return (_PROCESSORS / f"cpu{processor}/topology/thread_siblings_list").read_text()
     return str(processor)
 
 
 def default_threads() -> int:
-    """One for each physical core that this process may use."""
+    """Return the number of physical cores that this process may use."""
     process = psutil.Process()
     counts = [psutil.cpu_count(logical=False) or os.cpu_count() or 1]
     if hasattr(process, "cpu_affinity"):  # macOS has none
@@ -38,10 +40,12 @@ def default_threads() -> int:
 
 
 def total_memory() -> int:
+    """Return the bytes of the machine's memory, or the container's limit if that is lower."""
     limits = _cgroup_numbers("memory.max") or _cgroup_numbers("memory/memory.limit_in_bytes")
     return min([psutil.virtual_memory().total, *limits])
 
 
 def free_memory() -> int:
+    """Return the bytes that this process can still allocate."""
     unused = total_memory() - psutil.Process().memory_info().rss
     return int(min(psutil.virtual_memory().available, unused))

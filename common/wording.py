@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 
 def inert(text: str) -> str:
-    """Users' text, with whatever a terminal would act on spelled out."""
+    """Return users' text with every character that a terminal would act on spelled out."""
     return "".join(
         char if char.isprintable() or char == "\xa0" else char.encode("unicode_escape").decode()
         for char in text
@@ -12,10 +12,14 @@ def inert(text: str) -> str:
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+    """Return a count with its noun, such as "1 row" or "1,200 rows"."""
+    if count != 1:
+        noun = plural or f"{noun}s"
+    return f"{count:,} {noun}"
 
 
 def byte_size(count: float) -> str:
+    """Return a number of bytes in the largest unit that fits, such as "1.5 MiB"."""
     for unit in ("bytes", "KiB", "MiB", "GiB", "TiB"):
         if count < 1024:
             return f"{count:.0f} {unit}" if unit == "bytes" else f"{count:.1f} {unit}"
@@ -24,11 +28,15 @@ def byte_size(count: float) -> str:
 
 
 def some(words: Iterable[str], most: int | None) -> str:
-    """With commas between them, and a count of those past `most`."""
+    """Join the first `most` words with commas, and say how many more there are."""
     every = list(words)
-    rest = len(every) - len(shown := every[:most])
-    return ", ".join(shown) + f" and {rest:,} more" * bool(rest)
+    shown = every[:most]
+    text = ", ".join(shown)
+    if len(shown) < len(every):
+        text += f" and {len(every) - len(shown):,} more"
+    return text
 
 
 def listing(names: Iterable[str], most: int | None = None) -> str:
+    """Join the first `most` names, each in backticks, and say how many more there are."""
     return some((f"`{name}`" for name in names), most)

@@ -10,7 +10,7 @@ from trainnet.common.errors import RunError
 
 
 class WriteError(RunError):
-    pass
+    """A file could not be written."""
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -18,7 +18,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def write_together(files: Iterable[tuple[Path, bytes]]) -> None:
-    """No file takes its place until all are on the disk. Then they do so in order."""
+    """Write every file under a temporary name, and only then rename them, in order."""
     partials: dict[Path, Path] = {}
     try:
         for path, content in files:
@@ -37,14 +37,14 @@ def write_together(files: Iterable[tuple[Path, bytes]]) -> None:
 
 
 def remove_partials(folder: Path, names: Iterable[str]) -> None:
-    """Those that killed processes left behind."""
+    """Delete the temporary copies of these files that killed processes left behind."""
     for partial in [file for name in names for file in folder.glob(f".{name}.*.partial")]:
         with suppress(OSError):
             partial.unlink()
 
 
 def append(path: Path, content: bytes) -> None:
-    """All of it, or nothing."""
+    """Append all of `content` to the file, or leave the file as it was."""
     with _writing(path), path.open("ab", buffering=0) as file:
         size = file.tell()
         try:
@@ -64,6 +64,7 @@ def _writing(path: Path) -> Iterator[None]:
 
 
 def cannot_write(path: Path, error: OSError) -> WriteError:
+    """Return the error that explains a failed write to users."""
     is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
     remedy = "free some space" if is_full else "use a folder that you may write to"
     return WriteError(

@@ -26,6 +26,8 @@ from trainnet.netcfg.walk import Walk, leaf_drafts
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
+    """A config without errors, whose layers all have their shapes."""
+
     name: str
     data: DataSpec | None
     facts: DataFacts | None
@@ -50,17 +52,18 @@ class Config:
 
     @property
     def augment(self) -> AugmentSpec | None:
+        """Return the augmentation, or None if it would change no image."""
         augment: AugmentSpec | None = getattr(self.data, "augment", None)
         return augment if augment and (augment.shift or augment.rotate or augment.flip) else None
 
     @property
     def target_size(self) -> int:
-        """Targets in each step of the output."""
+        """Return the number of targets in each step of the output."""
         return 1 if self.loss.for_classes else self.output.step_size // self.loss.outputs_each
 
     @property
     def lone_norm(self) -> Layer | None:
-        """The batch norm, if any, to which one sample gives one value per channel."""
+        """Return the first trained batch norm that gets one value per channel from a sample."""
         for layer in leaves(self.layers):
             is_learning = isinstance(layer.spec, BatchNormSpec) and not layer.spec.frozen
             if is_learning and layer.input.size == layer.input.channels:
@@ -68,7 +71,7 @@ class Config:
         return None
 
     def output_length(self, length: int) -> int:
-        """The real steps of the output, for an input with this many."""
+        """Return the output's steps, without padding, for an input of `length` steps."""
         for layer in leaves(self.layers):
             is_along_time = layer.input.is_vector_sequence and layer.output.is_sequence
             if is_along_time and isinstance(layer.spec, ConvolutionSpec | PoolingSpec):
@@ -76,7 +79,7 @@ class Config:
         return length if self.output.is_sequence else 1
 
     def to_yaml(self) -> str:
-        """Text that resolves to this config from any folder."""
+        """Return text that resolves to this config from any folder."""
         document = {
             "version": 1,
             "name": self.name,
@@ -115,12 +118,15 @@ def _dump_layers(drafts: tuple[LayerDraft, ...], layers: tuple[Layer, ...]) -> l
 
 
 def resolve(draft: Draft, facts: DataFacts | None) -> Config:
-    """Raise every error at once. `facts` is None when there is no data, or it has errors."""
-    report = draft.report
+    """Fit a draft to its data and work out every shape, or raise all of its errors at once.
+
+    `facts` is None when the config names no data, or when the data has errors.
+    """
+    diagnostics = draft.report
     data_failed = draft.has("data") and facts is None
     shape = _input_shape(draft, facts, data_failed)
     outputs_for = partial(head.outputs_needed, facts, draft.loss) if facts else lambda _: 0
-    walk = Walk(draft.layers, report, None if data_failed else outputs_for)
+    walk = Walk(draft.layers, diagnostics, None if data_failed else outputs_for)
     is_as_saved = bool(facts and shape and shape.axes == facts.input_shape)
     layers, output = walk.start(draft.layers, shape, is_as_saved)
     loss = draft.loss
@@ -131,7 +137,7 @@ def resolve(draft: Draft, facts: DataFacts | None) -> Config:
     if loss and not data_failed:
         _check_monitor(draft, loss)
     if not (shape and output and loss and draft.solver and draft.train) or data_failed:
-        raise ConfigError.of(report.in_file_order())
+        raise ConfigError.of(diagnostics.in_file_order())
     config = Config(
         name=draft.name,
         data=draft.data,
@@ -144,32 +150,38 @@ def resolve(draft: Draft, facts: DataFacts | None) -> Config:
         draft=draft,
     )
     _check_trainable(config)
-    report.require_no_errors()
+    diagnostics.require_no_errors()
     return config
 
 
 def _input_shape(draft: Draft, facts: DataFacts | None, data_failed: bool) -> Shape | None:
-    given, report = draft.input, draft.report
+    """Return the shape of one sample, or None when an error leaves it unknown."""
+    given = draft.input
+    diagnostics = draft.report
     if given is None:
         return None
     if facts is None:
         if given.shape:
             # Without the data, two or four axes may or may not start with time.
             has_rnn = any(isinstance(leaf.spec, RnnSpec) for leaf in leaf_drafts(draft.layers))
-            is_open = given.sequence is None and (has_rnn or len(given.shape) not in (1, 3))
-            return None if data_failed and is_open else Shape.of(given.shape, bool(given.sequence))
-        misspelt = any(error.key in draft.root.items for error in report.errors)
+            is_ambiguous = given.sequence is None and (has_rnn or len(given.shape) not in (1, 3))
+            return (
+                None
+                if data_failed and is_ambiguous
+                else Shape.of(given.shape, bool(given.sequence))
+            )
+        misspelt = any(error.key in draft.root.items for error in diagnostics.errors)
         if not data_failed and not misspelt:
-            report.error(
+            diagnostics.error(
                 "input",
                 replace(draft.root.span, width=1),
                 "a config needs `data` or `input.shape`",
                 "name the data, such as `data: mnist`, or write `input: {shape: [1, 28, 28]}`",
             )
         return None
-    axes, sequence = given.shape or facts.input_shape, given.sequence
+    axes = given.shape or facts.input_shape
     if prod(axes) != prod(facts.input_shape):
-        report.error(
+        diagnostics.error(
             "input.shape",
             draft.place("input.shape"),
             f"input `shape` {list(axes)} has {prod(axes):,} values, but a sample of the data "
@@ -177,9 +189,10 @@ def _input_shape(draft: Draft, facts: DataFacts | None, data_failed: bool) -> Sh
             "the shape leaves out the batch; remove it to follow the data",
         )
         return None
-    ours, theirs = ([size for size in sizes if size > 1] for sizes in (axes, facts.input_shape))
-    if ours != theirs and sorted(ours) == sorted(theirs):
-        report.warn(
+    given_sizes = [size for size in axes if size > 1]
+    data_sizes = [size for size in facts.input_shape if size > 1]
+    if given_sizes != data_sizes and sorted(given_sizes) == sorted(data_sizes):
+        diagnostics.warn(
             "input.shape",
             draft.place("input.shape"),
             f"input `shape` {list(axes)} keeps the values in the order of the data's "
@@ -187,13 +200,14 @@ def _input_shape(draft: Draft, facts: DataFacts | None, data_failed: bool) -> Sh
             "swap them before saving, with `x.transpose(...)`",
         )
     same_steps = axes[0] == facts.input_shape[0] and len(axes) >= min(len(facts.input_shape), 2)
+    sequence = given.sequence
     if sequence is None:
         arrays = draft.data is not None and draft.data.source in ("arrays", "table")
         sequence = (facts.sequence and same_steps) or (
             arrays and draft.starts_with_rnn and len(axes) < 3
         )
     if facts.shortest is not None and not (sequence and same_steps):
-        report.error(
+        diagnostics.error(
             "input",
             draft.place("input"),
             f"the data's sequences vary in length, so `input` must be a sequence of "
@@ -205,12 +219,13 @@ def _input_shape(draft: Draft, facts: DataFacts | None, data_failed: bool) -> Sh
 
 
 def _check_monitor(draft: Draft, loss: LossSpec) -> None:
-    train, report = draft.train, draft.report
+    train = draft.train
+    diagnostics = draft.report
     if train and train.monitor == "accuracy" and not loss.for_classes:
         message = f"train `monitor: accuracy` needs classes, but the loss is `{loss.type}`"
-        report.error("train.monitor", draft.place("train.monitor"), message, "write `loss`")
+        diagnostics.error("train.monitor", draft.place("train.monitor"), message, "write `loss`")
     if train and train.patience and draft.data and not draft.data.split.validation:
-        report.warn(
+        diagnostics.warn(
             "train.patience",
             draft.place("train.patience"),
             "train `patience` does nothing, because there is no validation split",
@@ -219,7 +234,8 @@ def _check_monitor(draft: Draft, loss: LossSpec) -> None:
 
 
 def _check_trainable(config: Config) -> None:
-    draft, norm = config.draft, config.lone_norm
+    draft = config.draft
+    norm = config.lone_norm
     if norm and config.train.batch_size == 1:
         draft.report.error(
             "train.batch_size",

@@ -30,26 +30,32 @@ _EXAMPLE = "a small one: `{data: mnist, layers: [linear]}`"
 
 @dataclass(frozen=True)
 class LayerDraft:
+    """A layer whose keys are checked, and whose shapes are not yet known."""
+
     name: str
     key: str
     node: Node
-    spec: LayerSpec | None  # None: it has errors
+    spec: LayerSpec | None  # None when the layer has errors
     children: tuple["LayerDraft", ...] = ()
 
     @property
     def count(self) -> int:
-        """Layers after repeats and stacking."""
+        """Return the number of layers, with every repeat and every stacked rnn counted."""
         if isinstance(self.spec, SequentialSpec):
             return self.spec.repeat * max(sum(child.count for child in self.children), 1)
         return self.spec.num_layers if isinstance(self.spec, RnnSpec) else 1
 
     def span(self, key: str = "type") -> Span:
+        """Return where the value of `key` stands, or else the layer's type."""
         return self.node.items.get(key, self.node.at("type")).span
 
 
 @dataclass(frozen=True)
 class Draft:
-    """A section is None when it has errors, which are in `report`, or is absent."""
+    """A config whose sections were each checked on their own.
+
+    A section is None when it is absent or has errors. `report` holds those errors.
+    """
 
     root: Node
     report: Diagnostics
@@ -67,14 +73,16 @@ class Draft:
         return self.root.span.source
 
     def has(self, section: str) -> bool:
+        """Return whether the config gives this section a value."""
         return section in self.root.items and self.root.items[section].value is not None
 
     def place(self, key: str) -> Span:
+        """Return where to point for a dotted key, or for the nearest section that exists."""
         node = self.root.at(*key.split("."))
         return node.place if isinstance(node.value, dict) else node.span
 
     def located(self, diagnostic: Diagnostic) -> Diagnostic:
-        """Point a finding about a key, made elsewhere, at that key's line."""
+        """Return a diagnostic that was made elsewhere, pointed at the line of its key."""
         if diagnostic.span or not diagnostic.key or not self.has(diagnostic.key.split(".")[0]):
             return replace(diagnostic, file=diagnostic.file or self.source.name)
         return replace(diagnostic, span=self.place(diagnostic.key))
@@ -92,24 +100,29 @@ def read_draft(path: Path, overrides: Sequence[Override] = ()) -> Draft:
 
 
 def parse_draft(source: Source, overrides: Sequence[Override] = ()) -> Draft:
-    report, repeats = Diagnostics(), list[Diagnostic]()
-    root = parse(source, repeats)
-    for diagnostic in repeats:
-        report.add(diagnostic)
+    """Parse a config, apply the overrides and check each section.
+
+    Most errors are collected in the draft. Only those that prevent further checks are raised.
+    """
+    repeated_keys: list[Diagnostic] = []
+    root = parse(source, repeated_keys)
+    diagnostics = Diagnostics()
+    for diagnostic in repeated_keys:
+        diagnostics.add(diagnostic)
     _require_mapping(root)
     for override in overrides:
-        root = overriding.apply(root, override, report)
-    draft = _checked(root, report)
+        root = overriding.apply(root, override, diagnostics)
+    draft = _checked(root, diagnostics)
     return _with_sweep(draft) if draft.has("sweep") else draft
 
 
 def with_values(draft: Draft, values: Values) -> Draft:
-    """One trial's draft: the config with these values, and without its `sweep`."""
-    report = Diagnostics()
+    """Return one trial's draft: the config with these values, and without its `sweep`."""
+    diagnostics = Diagnostics()
     root = replace(draft.root, value={k: v for k, v in draft.root.items.items() if k != "sweep"})
     for key in sorted(values, key=lambda key: key.count(".")):  # a section before its own keys
-        root = overriding.with_value(root, key, values[key], report)
-    return _checked(root, report)
+        root = overriding.with_value(root, key, values[key], diagnostics)
+    return _checked(root, diagnostics)
 
 
 def _with_sweep(draft: Draft) -> Draft:
@@ -125,29 +138,29 @@ def _with_sweep(draft: Draft) -> Draft:
     return replace(draft, sweep=check_sweep(draft.root.items["sweep"], errors_with, draft.report))
 
 
-def _checked(root: Node, report: Diagnostics) -> Draft:
-    top = check_section(root, TopLevel, "", "", report)
+def _checked(root: Node, diagnostics: Diagnostics) -> Draft:
+    top = check_section(root, TopLevel, "", "", diagnostics)
     given = {key: node for key, node in root.items.items() if node.value is not None}
     blank = Node({}, root.span)
 
     data = loss = None
     if "data" in given:
-        data = check_selected(given["data"], SOURCES, "source", "data", "data", report)
-        data = data or _salvaged(given["data"], report)
+        data = check_selected(given["data"], SOURCES, "source", "data", "data", diagnostics)
+        data = data or _salvaged(given["data"], diagnostics)
     if "loss" in given:
-        loss = check_selected(given["loss"], LOSSES, "type", "loss", "loss", report)
+        loss = check_selected(given["loss"], LOSSES, "type", "loss", "loss", diagnostics)
     solver_node = as_mapping(given.get("solver", blank), "type")
-    solver = check_section(solver_node, SolverSpec, "solver", "solver", report)
-    train = check_section(given.get("train", blank), TrainSpec, "train", "train", report)
-    layers = _layers(root.items["layers"], "layers", report) if "layers" in root.items else ()
+    solver = check_section(solver_node, SolverSpec, "solver", "solver", diagnostics)
+    train = check_section(given.get("train", blank), TrainSpec, "train", "train", diagnostics)
+    layers = _layers(root.items["layers"], "layers", diagnostics) if "layers" in root.items else ()
     if sum(layer.count for layer in layers) > MAX_LAYERS:
-        _too_many_layers(root.items["layers"])
+        _raise_too_many_layers(root.items["layers"])
     return Draft(
         root=root,
-        report=report,
+        report=diagnostics,
         name=(top and top.name) or _storable(Path(root.span.source.name).stem),
-        data=data and _with_absolute_paths(data, given["data"], report),
-        input=check_section(given.get("input", blank), InputSpec, "input", "input", report),
+        data=data and _with_absolute_paths(data, given["data"], diagnostics),
+        input=check_section(given.get("input", blank), InputSpec, "input", "input", diagnostics),
         layers=layers,
         loss=loss,
         solver=solver and solver.with_defaults(),
@@ -174,10 +187,13 @@ def _require_mapping(root: Node) -> None:
         )
 
 
-def _salvaged(node: Node, report: Diagnostics) -> DataSpec | None:
-    """The data without its wrong keys, if those cannot change a shape: the layers are then still
-    checked against it."""
-    wrong = {key.split(".")[1] for e in report.errors if (key := e.key or "").startswith("data.")}
+def _salvaged(node: Node, diagnostics: Diagnostics) -> DataSpec | None:
+    """Return the data section without its wrong keys, if those cannot change a shape.
+
+    The layers can then still be checked against the data.
+    """
+    error_keys = [error.key or "" for error in diagnostics.errors]
+    wrong = {key.split(".")[1] for key in error_keys if key.startswith("data.")}
     is_built_in = folded(node.at("source").text) in ("mnist", "fashion")
     if not is_built_in and not all(hints.closest(key, _SHAPELESS_KEYS) for key in wrong):
         return None
@@ -185,17 +201,17 @@ def _salvaged(node: Node, report: Diagnostics) -> DataSpec | None:
     return check_selected(rest, SOURCES, "source", "data", "data", Diagnostics())
 
 
-def _with_absolute_paths(data: DataSpec, node: Node, report: Diagnostics) -> DataSpec:
+def _with_absolute_paths(data: DataSpec, node: Node, diagnostics: Diagnostics) -> DataSpec:
     paths = {}
     for key in PATH_KEYS:
         if getattr(data, key, None):
             item = node.items[key]
-            # Unlike Path's, these two never raise.
+            # Unlike Path's methods, `expanduser` and `realpath` of os.path never raise.
             path = item.span.source.folder / os.path.expanduser(item.text)  # noqa: PTH111
             paths[key] = os.path.realpath(path)
             if _storable(paths[key]) != paths[key]:
                 message = f"the path {paths[key]} is not UTF-8 text, so a run cannot record it"
-                report.error(f"data.{key}", item.span, message, "rename that file or folder")
+                diagnostics.error(f"data.{key}", item.span, message, "rename that file or folder")
     return data.model_copy(update=paths)
 
 
@@ -203,7 +219,7 @@ def _storable(name: str) -> str:
     return name.encode(errors="replace").decode()
 
 
-def _too_many_layers(node: Node) -> None:
+def _raise_too_many_layers(node: Node) -> None:
     raise ConfigError(
         f"the network has more than {MAX_LAYERS:,} layers, the limit",
         help="each `repeat` copy and each of an rnn's `num_layers` counts",
@@ -212,9 +228,9 @@ def _too_many_layers(node: Node) -> None:
     )
 
 
-def _layers(node: Node, key: str, report: Diagnostics) -> tuple[LayerDraft, ...]:
+def _layers(node: Node, key: str, diagnostics: Diagnostics) -> tuple[LayerDraft, ...]:
     if not isinstance(node.value, list) or not node.value:
-        report.error(
+        diagnostics.error(
             key,
             node.place,
             f"`layers` must be a list of at least one layer, got {shown(node)}",
@@ -222,29 +238,28 @@ def _layers(node: Node, key: str, report: Diagnostics) -> tuple[LayerDraft, ...]
         )
         return ()
     if len(node.value) > MAX_LAYERS:
-        _too_many_layers(node)
+        _raise_too_many_layers(node)
     drafts: dict[str, LayerDraft] = {}
     for position, item in enumerate(node.value):
         item = as_mapping(item, "type")
         named = item.at("name").text if "name" in item.items else ""
         name = named or str(position)
         own_key = f"{key}.{name}"
-        spec = check_selected(item, LAYERS, "type", own_key, "layer", report)
+        spec = check_selected(item, LAYERS, "type", own_key, "layer", diagnostics)
         children: tuple[LayerDraft, ...] = ()
-        if item.at("type").text.lower() == "sequential" and isinstance(
-            item.at("layers").value, list
-        ):
-            children = _layers(item.items["layers"], own_key, report)
+        is_sequential = item.at("type").text.lower() == "sequential"
+        if is_sequential and isinstance(item.at("layers").value, list):
+            children = _layers(item.items["layers"], own_key, diagnostics)
         draft = LayerDraft(name, own_key, item, spec, children)
         if "." in name:
             message = f"the layer name `{name}` has a dot"
             advice = "dots join names into tensor names; use `_`"
-            report.error(f"{key}.{position}.name", draft.span("name"), message, advice)
+            diagnostics.error(f"{key}.{position}.name", draft.span("name"), message, advice)
         if name in drafts:
             advice = "give each layer its own name; an unnamed layer's is its position, from 0"
             first, second = drafts[name].span("name"), draft.span("name")
             message = f"two layers are named `{name}`"
-            report.add(Diagnostic(message, advice, f"{own_key}.name", second, earlier=first))
+            diagnostics.add(Diagnostic(message, advice, f"{own_key}.name", second, earlier=first))
             draft = replace(draft, name=f"{name}#{position}")
         drafts[draft.name] = draft
     return tuple(drafts.values())

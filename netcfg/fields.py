@@ -22,36 +22,36 @@ MAX_WHOLE = 2**31 - 1
 
 
 def folded(word: str) -> str:
-    """The form in which choices are compared."""
+    """Return a word without case or separators, the form in which choices are compared."""
     return re.sub(r"[-_ ]", "", word).lower()
 
 
 def word_for(value: object) -> str:
-    """A label as people write it: 3.0 is `3`."""
+    """Return a label as people write it, so that 3.0 becomes `3`."""
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 
 def as_tuple(value: object) -> tuple[object, ...]:
-    """A lone value stands for a list of one."""
+    """Return a tuple as it is, and any other value as a tuple of one."""
     return value if isinstance(value, tuple) else (value,)
 
 
 def choices(annotation: Any) -> list[str]:
-    """Every word that a type annotation allows."""
+    """Return every word that a type annotation allows."""
     if get_origin(annotation) is Literal:
         return [word for word in get_args(annotation) if isinstance(word, str)]
     return [word for part in get_args(annotation) for word in choices(part)]
 
 
 def invalid(requirement: str) -> PydanticCustomError:
-    """An error that completes the sentence "`key` must be ..."."""
+    """Return a validation error that completes the sentence "`key` must be ..."."""
     return PydanticCustomError("requirement", "{requirement}", {"requirement": requirement})
 
 
 class Spec(BaseModel):
-    """A checked section of a config. Field docstrings become the schema's descriptions."""
+    """A checked section of a config. The schema shows its docstring and field descriptions."""
 
     model_config = ConfigDict(
         frozen=True, extra="forbid", strict=True, allow_inf_nan=False, defer_build=True
@@ -67,13 +67,15 @@ class Spec(BaseModel):
 
     @classmethod
     def config_keys(cls) -> list[str]:
+        """Return the keys as a config spells them."""
         return [field.alias or name for name, field in cls.model_fields.items()]
 
     def review(self) -> Iterator[Diagnostic]:
-        """Errors and warnings that involve several keys. Each names a key of this section."""
+        """Yield the diagnostics that involve several keys. Each names a key of this section."""
         yield from ()
 
     def given(self, key: str) -> bool:
+        """Return whether the key was set, and not left to its default."""
         return key in self.model_fields_set
 
 
@@ -86,6 +88,8 @@ def _text(value: object) -> object:
 
 
 def _per_axis(least: int, *words: str) -> tuple[PlainValidator, WithJsonSchema]:
+    """Return the validator and schema of a key that takes one number, or one for each axis."""
+
     def check(value: object) -> object:
         if isinstance(value, str) and folded(value) in words:
             return folded(value)

@@ -18,7 +18,7 @@ MAX_THREADS = 1024
 
 @dataclass(frozen=True, kw_only=True)
 class Axis:
-    """How a filter slides along one axis. Keyword-only, so that no two fields can be swapped."""
+    """An axis says how a filter slides along it. Keywords keep its fields from being swapped."""
 
     size: int
     filter: int = 1
@@ -30,15 +30,17 @@ class Axis:
 
     @property
     def reach(self) -> int:
-        """Input positions from a filter's first tap to its last."""
+        """Return the number of input positions from a filter's first tap to its last."""
         return self.dilation * (self.filter - 1) + 1
 
     @property
     def padded(self) -> int:
+        """Return the input's size with the padding on both sides."""
         return self.padding + self.size + self.padding_after
 
     @property
     def output(self) -> int:
+        """Return the output's size, which is below 1 when the filter does not fit."""
         slack = self.padded - self.reach + (self.stride - 1 if self.round_up else 0)
         count = slack // self.stride + 1
         # Rounding up never adds a window that starts past the input.
@@ -47,6 +49,7 @@ class Axis:
         return count
 
     def output_for(self, size: int) -> int:
+        """Return the output's size for an input of another size."""
         return replace(self, size=size).output
 
 
@@ -66,6 +69,7 @@ class Window:
 
     @property
     def taps(self) -> int:
+        """Return the number of positions in the filter."""
         return prod(self.filter)
 
     @property
@@ -78,6 +82,6 @@ class Window:
 
     @property
     def zyx(self) -> tuple[Axis, Axis, Axis]:
-        """Always three axes, so that one kernel serves every rank."""
+        """Return three axes, with leading ones of size 1, so that one kernel serves every rank."""
         z, y, x = (Axis(size=1), Axis(size=1), *self.axes)[-3:]
         return z, y, x

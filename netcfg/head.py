@@ -23,7 +23,7 @@ _SAME_WIDTH = (*_RANGES, "leaky_relu", "gelu", "dropout", "batch_norm")
 
 
 def final_draft(drafts: tuple[LayerDraft, ...]) -> LayerDraft:
-    """The layer whose output is the network's."""
+    """Return the layer whose output is the network's."""
     last = drafts[-1]
     if isinstance(last.spec, SequentialSpec) and last.children and not last.spec.residual:
         return final_draft(last.children)
@@ -31,14 +31,19 @@ def final_draft(drafts: tuple[LayerDraft, ...]) -> LayerDraft:
 
 
 def default_loss(draft: Draft, facts: DataFacts | None) -> LossSpec:
-    final = final_draft(draft.layers).spec
-    if facts.classes is not None if facts else final and final.type in _SOFTMAXES:
+    """Return cross entropy for classes, else MSE. Without data, a final softmax means classes."""
+    if facts:
+        has_classes = facts.classes is not None
+    else:
+        final = final_draft(draft.layers).spec
+        has_classes = final is not None and final.type in _SOFTMAXES
+    if has_classes:
         return CrossEntropySpec(type="cross_entropy")
     return DistanceSpec(type="mse")
 
 
 def outputs_needed(facts: DataFacts, loss: LossSpec | None, output: Shape) -> int:
-    """Values that the network must give for each sample, or for each step of a sequence."""
+    """Return how many values the network must give for a sample, or for each of its steps."""
     if facts.classes is not None:
         return len(facts.classes)
     per_step = output.is_sequence and facts.target_shape[:1] == (output.steps,)
@@ -47,20 +52,24 @@ def outputs_needed(facts: DataFacts, loss: LossSpec | None, output: Shape) -> in
 
 
 def check_loss(draft: Draft, loss: LossSpec, facts: DataFacts | None) -> bool:
-    """False when the loss is of the wrong kind, so that the output cannot be judged."""
-    report, final = draft.report, final_draft(draft.layers)
+    """Check the loss against the data and the final layer.
+
+    Return False when the loss is of the wrong kind, so that the output cannot be judged.
+    """
+    diagnostics = draft.report
+    final = final_draft(draft.layers)
     if facts and facts.classes is not None and not loss.for_classes:
         message = f"the loss `{loss.type}` is for numbers, but the data has classes"
-        report.error("loss", draft.place("loss"), message, "write `loss: cross_entropy`")
+        diagnostics.error("loss", draft.place("loss"), message, "write `loss: cross_entropy`")
         return False
     if facts and facts.classes is None and loss.for_classes:
         message = f"the loss `{loss.type}` is for classes, but the targets are continuous numbers"
-        report.error("loss", draft.place("loss"), message, "write `loss: mse`")
+        diagnostics.error("loss", draft.place("loss"), message, "write `loss: mse`")
         return False
     if final.spec is None:
         return True
     if loss.type == "nll" and final.spec.type not in _SOFTMAXES:
-        report.error(
+        diagnostics.error(
             "loss",
             draft.place("loss"),
             f"the loss `nll` needs a final `log_softmax` or `softmax`, not `{final.spec.type}`",
@@ -74,7 +83,10 @@ def check_loss(draft: Draft, loss: LossSpec, facts: DataFacts | None) -> bool:
 
 
 def _check_class_scores(draft: Draft, final: LayerDraft) -> None:
-    """A class loss applies a softmax of its own, and only a final one is folded into it."""
+    """Warn of activations that distort the class scores.
+
+    A class loss applies a softmax of its own, and only a final one is folded into it.
+    """
     for leaf in reversed(list(leaf_drafts(draft.layers))):
         kind = leaf.spec.type if leaf.spec else ""
         if kind not in (*_RANGES, "dropout", "reshape", "flatten"):
@@ -93,6 +105,7 @@ def _check_class_scores(draft: Draft, final: LayerDraft) -> None:
 def _check_range(
     draft: Draft, final: LayerDraft, kind: str, raw: tuple[float, float], normalize: str
 ) -> None:
+    """Warn when the final activation cannot reach all of the normalized targets."""
     low, high = _RANGES[kind]
     least, most = {"standard": (-inf, inf), "minmax": (0, 1), "none": raw}[normalize]
     if low <= least and most <= high:
@@ -109,6 +122,7 @@ def _check_range(
 
 
 def check_output(draft: Draft, loss: LossSpec, facts: DataFacts | None, out: Shape | None) -> None:
+    """Check the output's size against the targets, and blame the layer that sets that size."""
     leaves = list(leaf_drafts(draft.layers))
     sizing = next(
         (leaf for leaf in reversed(leaves) if not leaf.spec or leaf.spec.type not in _SAME_WIDTH),
@@ -125,18 +139,22 @@ def check_output(draft: Draft, loss: LossSpec, facts: DataFacts | None, out: Sha
     elif facts and not _check_steps(draft, sizing, facts, out):
         return
     final = final_draft(draft.layers)
-    is_doubted = any(item.key == final.key for item in draft.report.diagnostics)
-    if final.spec and final.spec.type in _SOFTMAXES and out.channels == 1 and not is_doubted:
+    has_diagnostic = any(item.key == final.key for item in draft.report.items)
+    if final.spec and final.spec.type in _SOFTMAXES and out.channels == 1 and not has_diagnostic:
         message = f"the final `{final.spec.type}` has one input, so its output never changes"
         draft.report.warn(final.key, final.span(), message, "remove it")
     key = "output_size" if isinstance(spec, LinearSpec) else "type"
+    needed = outputs_needed(facts, loss, out) if facts else out.step_size
     if loss.for_classes and out.step_size != out.channels:
         message = f"the network ends with {out.described()}, but a class loss needs a vector"
         advice = "end it with a `linear`, or with `{type: pooling, mode: average, global: true}`"
-    elif facts and (needed := outputs_needed(facts, loss, out)) != out.step_size:
-        wanted = counted(needed // loss.outputs_each, "target")
-        wanted += f", each with {loss.outputs_each} quantiles" * (loss.outputs_each > 1)
-        wanted = counted(needed, "class", "classes") if facts.classes else wanted
+    elif facts and needed != out.step_size:
+        if facts.classes:
+            wanted = counted(needed, "class", "classes")
+        else:
+            wanted = counted(needed // loss.outputs_each, "target")
+            if loss.outputs_each > 1:
+                wanted += f", each with {loss.outputs_each} quantiles"
         message = f"the network has {counted(out.step_size, 'output')}, but the data has {wanted}"
         advice = f"end it with `{{type: linear, output_size: {needed}}}`"
         if key == "output_size":
@@ -151,6 +169,7 @@ def check_output(draft: Draft, loss: LossSpec, facts: DataFacts | None, out: Sha
 
 
 def _check_steps(draft: Draft, sizing: LayerDraft, facts: DataFacts, output: Shape) -> bool:
+    """Return whether the output's steps fit the targets, and add an error if they do not."""
     steps = facts.target_shape[:1]
     if output.is_sequence and steps != (output.steps,) and (steps or output.steps != 1):
         if len(facts.target_shape) > 1 or (steps and facts.classes):

@@ -103,25 +103,29 @@ _LAYER_ADVICE = {
 
 
 def foreign(word: str, options: Iterable[str]) -> str | None:
-    """The option that is `word` in another spelling or another framework."""
+    """Return the option that `word` names in another spelling or another framework."""
     return _spellings(options).get(folded(word))
 
 
 def closest(word: str, options: Iterable[str]) -> str | None:
+    """Return the option that `word` most likely misspells, or None if none is close."""
     spellings = _spellings(options)
     matches = get_close_matches(folded(word)[:100], spellings, n=1, cutoff=0.72)
     return spellings[matches[0]] if matches else None
 
 
 def key_advice(word: str) -> str | None:
+    """Return what to write instead of another framework's key, if that is known."""
     return _ADVICE.get(folded(word))
 
 
 def layer_advice(word: str) -> str | None:
+    """Return what to write instead of another framework's layer, if that is known."""
     return _LAYER_ADVICE.get(folded(word))
 
 
 def _spellings(options: Iterable[str]) -> dict[str, str]:
+    """Map each folded name of an option, ours and other frameworks', to that option."""
     spellings = {folded(option): option for option in options}
     for option in list(spellings.values()):
         for other in _OTHER_NAMES.get(option, "").split():

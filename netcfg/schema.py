@@ -16,6 +16,7 @@ Json = dict[str, Any]
 
 
 def json_schema() -> Json:
+    """Return the schema of a whole config, with the bare words that may stand for sections."""
     definitions: Json = {}
 
     def section(spec: type[Spec]) -> Json:

@@ -6,7 +6,10 @@ from math import prod
 
 @dataclass(frozen=True)
 class Shape:
-    """`dims` is channels first and leaves out the batch; on a sequence it is one step."""
+    """The shape of one sample, without the batch.
+
+    `dims` is channels first. On a sequence it describes one step.
+    """
 
     dims: tuple[int, ...]
     steps: int | None = None  # of the longest sequence
@@ -14,6 +17,7 @@ class Shape:
 
     @classmethod
     def of(cls, axes: tuple[int, ...], sequence: bool, shortest: int | None = None) -> "Shape":
+        """Return the shape with these axes. On a sequence the first of them is time."""
         if not sequence:
             return cls(axes)
         return cls(axes[1:] or (1,), axes[0], shortest)
@@ -24,6 +28,7 @@ class Shape:
 
     @property
     def axes(self) -> tuple[int, ...]:
+        """Return every axis as users see it, with time first on a sequence."""
         return self.dims if self.steps is None else (self.steps, *self.dims)
 
     @property
@@ -32,6 +37,7 @@ class Shape:
 
     @property
     def step_size(self) -> int:
+        """Return the number of values in one step, or in the sample if it is no sequence."""
         return prod(self.dims)
 
     @property
@@ -49,9 +55,12 @@ class Shape:
         return str(list(self.axes))
 
     def described(self) -> str:
+        """Return the shape with its kind, such as "an image [1, 28, 28]"."""
         if self.is_sequence:
             return f"a sequence {self}"
-        return f"{'a vector' if len(self.dims) == 1 else 'an image'} {self}"
+        if len(self.dims) == 1:
+            return f"a vector {self}"
+        return f"an image {self}"
 
 
 class ShapeError(Exception):
@@ -64,4 +73,4 @@ class ShapeError(Exception):
         self.message = message
         self.help = help
         self.key = key
-        self.too_small = too_small  # the sizes on the way here are part of the story
+        self.too_small = too_small  # if so, the help lists the shapes before the layer

@@ -32,6 +32,7 @@ class Value:
 
     @property
     def rows(self) -> int:
+        """Return the number of steps in the whole batch, padding included."""
         return self.lengths.size * self.steps
 
 
@@ -39,6 +40,13 @@ Lowering = Callable[["Builder", Layer, Any, Value], Value]  # the third argument
 
 
 class Builder:
+    """A builder collects the ops, parameters and constants of one plan.
+
+    A layer's lowering emits its forward ops at once, and leaves a function on the tape that emits
+    its backward ops. `scope` starts the name of each tensor that belongs to this plan alone. With
+    `averaged`, layers read the weight average.
+    """
+
     def __init__(
         self,
         lowerings: Mapping[str, Lowering],
@@ -48,7 +56,10 @@ class Builder:
         training: bool,
         averaged: bool = False,
     ) -> None:
-        self.scope, self.batch, self.training, self.averaged = scope, batch, training, averaged
+        self.scope = scope
+        self.batch = batch
+        self.training = training
+        self.averaged = averaged
         self.lowerings = lowerings
         self.ops: list[Op] = []
         self.parameters: list[Parameter] = []
@@ -68,24 +79,26 @@ class Builder:
         return value
 
     def named(self, name: str, *shape: int, dtype: str = "float32") -> Tensor:
-        """A tensor that keeps its contents between batches, or that the host reads or writes."""
+        """Return a tensor that keeps its contents between batches, or that the host accesses."""
         return Tensor(f"{self.scope}.{name}", shape, dtype)
 
     def temporary(self, *shape: int, dtype: str = "float32") -> Tensor:
-        """A tensor that lives from the first op that names it to the last."""
+        """Return a tensor that lives from the first op that names it to the last."""
         self._count += 1
         return Tensor(f"{self.scope}/{self.layer}/{self._count}", shape, dtype)
 
     def constant(self, make: Constant, *shape: int, dtype: str = "float32") -> Tensor:
+        """Return a tensor that `make` fills once, when the plan is bound."""
         tensor = self.named(f"constant{len(self.constants)}", *shape, dtype=dtype)
         self.constants[tensor] = make
         return tensor
 
     def emit(self, op: Op) -> None:
+        """Append an op, marked with the current layer and pass."""
         self.ops.append(replace(op, layer=self.layer, backward=self._is_backward))
 
     def output(self, source: Value, shape: Shape | None = None, learns: bool = False) -> Value:
-        """A new value: laid out like `source`, or channels last in `shape`."""
+        """Return a new value, laid out like `source`, or channels last in `shape`."""
         order = Order.channels_last(shape.dims) if shape else source.order
         shape = shape or source.shape
         tensor = self.temporary(self.batch * shape.size)
@@ -99,7 +112,9 @@ class Builder:
         inputs: Order | None = None,
         is_constant: bool = False,
     ) -> Parameter:
-        spec, shapes = layer.spec, layer.parameter_shapes
+        """Register one of a layer's stored tensors. `Parameter` explains the arguments."""
+        spec = layer.spec
+        shapes = layer.parameter_shapes
         assert isinstance(spec, WeightedSpec)
         shape = shapes.get(name, (layer.input.channels,))  # else a running statistic
         parameter = Parameter(
@@ -115,36 +130,43 @@ class Builder:
         return parameter
 
     def weight(self, parameter: Parameter) -> Tensor:
+        """Return the copy of a parameter that the layers read: itself, or its average."""
         role: Role = "average" if self.averaged and parameter.is_trained else "weight"
         return parameter.tensor(role)
 
     @staticmethod
     def weight_gradient(parameter: Parameter | None) -> Tensor | None:
+        """Return a parameter's gradient, or None if it is absent or not trained."""
         return parameter.tensor("gradient") if parameter and parameter.is_trained else None
 
     def on_backward(self, output: Value, emit_backward: Callable[[Tensor], None]) -> None:
-        """`emit_backward` will be called with the gradient of `output`, if that needs one."""
+        """Have `emit_backward` called with the gradient of `output`, if that needs one."""
         if self.training and output.learns:
             self._tape.append((self.layer, output, emit_backward))
 
     def gradient(self, value: Value, *shape: int) -> Tensor | None:
-        """A tensor for one consumer's share of the gradient of `value`, if that needs one."""
+        """Return a tensor for one consumer's term of the gradient of `value`, if it needs one."""
         if not value.learns:
             return None
         tensor = self.temporary(value.tensor.size)
         self.pass_back(value, tensor)
-        return tensor.view(*shape or (-1,))
+        return tensor.view(*(shape or (-1,)))
 
     def needed_gradient(self, value: Value, *shape: int) -> Tensor:
-        """For a layer without weights, whose backward pass runs only when `value` learns."""
+        """Return the tensor that `gradient` gives, where `value` is known to need one.
+
+        That holds in a layer without weights, whose backward pass runs only when `value` learns.
+        """
         tensor = self.gradient(value, *shape)
         assert tensor is not None
         return tensor
 
     def pass_back(self, value: Value, gradient: Tensor) -> None:
+        """Add an existing tensor as a term of the gradient of `value`."""
         self._gradients[value.tensor.name].append(gradient.view(-1))
 
     def emit_backward_pass(self) -> None:
+        """Run the tape in reverse, summing the terms of each output's gradient first."""
         self._is_backward = True
         for layer, output, emit_backward in reversed(self._tape):
             self.layer = layer
@@ -157,7 +179,7 @@ class Builder:
         self._is_backward = False
 
     def arranged(self, value: Value, order: Order | None = None) -> Value:
-        """`value` with its memory in `order`; by default, channels last."""
+        """Return `value` with its memory in `order`, which is channels last by default."""
         order = order or Order.channels_last(value.shape.dims)
         if value.order == order:
             return value
@@ -169,6 +191,7 @@ class Builder:
         return value
 
     def _transposed(self, value: Value, a: int, b: int, order: Order) -> Value:
+        """Transpose each [a, b] matrix of `value`, which leaves its memory in `order`."""
         out = replace(self.output(value), order=order)
         self.emit(ops.Transpose(x=value.tensor.view(-1, a, b), y=out.tensor.view(-1, b, a)))
 

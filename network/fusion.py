@@ -13,7 +13,7 @@ _FEW_ROWS = 64
 
 
 def fuse_activations(plan: list[Op]) -> list[Op]:
-    """Hand each activation, and its backward pass, to the op before it."""
+    """Make each activation, and its backward pass, the epilogue of the op before it."""
     uses = Counter(tensor.name for op in plan for tensor in op.tensors().values())
     fused: list[Op] = []
     for op in plan:
@@ -26,6 +26,8 @@ def fuse_activations(plan: list[Op]) -> list[Op]:
 
 
 def _with_activation(first: Op, second: Op, uses: Counter[str]) -> Op | None:
+    """Return `first` with `second` as its epilogue, or None if the two cannot be fused."""
+
     def is_only_link(made: Tensor, taken: Tensor) -> bool:
         return made.name == taken.name and uses[made.name] == 2
 
@@ -52,14 +54,11 @@ def fuse_updates(plan: list[Op], update_of: Callable[[Tensor], Update | None]) -
     """Apply a large weight's gradient where it is computed. `update_of` takes the gradient."""
 
     def fused(op: Op) -> Op:
-        if (
-            isinstance(op, ops.LinearBackward)
-            and op.dweight
-            and op.weight.size >= _LARGE_WEIGHT
-            and op.x.shape[0] <= _FEW_ROWS
-            and (update := update_of(op.dweight))
-        ):
-            return replace(op, dweight=None, update=update)
-        return op
+        if not isinstance(op, ops.LinearBackward) or not op.dweight:
+            return op
+        if op.weight.size < _LARGE_WEIGHT or op.x.shape[0] > _FEW_ROWS:
+            return op
+        update = update_of(op.dweight)
+        return replace(op, dweight=None, update=update) if update else op
 
     return [fused(op) for op in plan]

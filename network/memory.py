@@ -32,8 +32,9 @@ class Block:
 
 
 def arena(name: str, tensors: Sequence[Tensor]) -> tuple[Tensor, Block]:
-    """Tensors side by side, and one tensor over them all, so that a single op can update them."""
-    members, size = [], 0
+    """Lay tensors side by side, under one tensor that lets a single op update them all."""
+    members = []
+    size = 0
     for tensor in tensors:
         members.append((tensor, size))
         size += tensor.size + -tensor.size % _ALIGNMENT
@@ -42,15 +43,18 @@ def arena(name: str, tensors: Sequence[Tensor]) -> tuple[Tensor, Block]:
 
 
 def tail(whole: Tensor, part: Tensor) -> Block:
-    """`part` is the end of `whole`."""
+    """Return a block in which `part` is the end of `whole`, and starts on a cache line."""
     before = whole.size - part.size
     padding = -before % _ALIGNMENT
     return Block(((whole, padding), (part, padding + before)), is_zeroed=True)
 
 
 def place(plan: Sequence[Op], placed: Iterable[str], temporary_prefix: str) -> list[Block]:
-    """Blocks for every tensor not yet placed. Temporaries that never meet share a block, though
-    not within one pass of a layer, whose ops may run side by side."""
+    """Return blocks for every tensor that is not yet placed.
+
+    Temporaries whose lifetimes do not overlap share a block. They never do so within one pass of a
+    layer, whose ops may run side by side.
+    """
     passes = [[*ops] for _, ops in groupby(plan, lambda op: (op.layer, op.backward))]
     used = [[tensor for op in ops for tensor in op.tensors().values()] for ops in passes]
     last_use = {tensor.name: index for index, tensors in enumerate(used) for tensor in tensors}
@@ -70,7 +74,8 @@ def place(plan: Sequence[Op], placed: Iterable[str], temporary_prefix: str) -> l
                 groups.append(group)
                 alike.append(group)
             group.append(tensor)
-    return [
-        Block(tuple((t, 0) for t in group), not group[0].name.startswith(temporary_prefix))
-        for group in groups
-    ]
+    blocks = []
+    for group in groups:
+        is_temporary = group[0].name.startswith(temporary_prefix)
+        blocks.append(Block(tuple((tensor, 0) for tensor in group), is_zeroed=not is_temporary))
+    return blocks

@@ -25,12 +25,14 @@ class Order:
 
     @classmethod
     def of(cls, outer: int, channels: int, positions: int) -> "Order":
+        """Return this order, or the plain one when swapping the two axes moves nothing."""
         if 1 in (channels, positions):
             return cls.plain(outer * channels * positions)
         return cls(outer, channels, positions)
 
     @classmethod
     def plain(cls, size: int) -> "Order":
+        """Return the order in which values lie just as users see them."""
         return cls(1, size, 1)
 
     @classmethod
@@ -44,6 +46,8 @@ class Order:
 
 @dataclass(frozen=True, kw_only=True)
 class Parameter:
+    """A tensor that a model stores: a weight, a bias or a running statistic."""
+
     name: str  # as in a state_dict
     shape: tuple[int, ...]  # PyTorch's: outputs first
     inputs: Order  # how the values that it multiplies lie
@@ -53,33 +57,38 @@ class Parameter:
     is_constant: bool = False
 
     def tensor(self, role: Role = "weight") -> Tensor:
-        """[inputs, outputs], or [outputs]."""
+        """Return the copy with this role, shaped [inputs, outputs] or [outputs]."""
         outputs = self.shape[0]
         shape = (prod(self.shape) // outputs, outputs) if len(self.shape) > 1 else (outputs,)
         return Tensor(f"{role}:{self.name}", shape)
 
     def to_inside(self, values: Array) -> Array:
+        """Convert values from PyTorch's layout to the one that kernels read."""
         order = self.inputs
         split = values.reshape(-1, order.outer, order.channels, order.positions)
         return np.ascontiguousarray(split.transpose(1, 3, 2, 0), np.float32)
 
     def to_outside(self, values: Array) -> Array:
+        """Convert values from the layout that kernels read to PyTorch's."""
         order = self.inputs
         split = values.reshape(order.outer, order.positions, order.channels, -1)
         return np.ascontiguousarray(split.transpose(3, 0, 2, 1)).reshape(self.shape)
 
     def initial(self, seed: int) -> Array:
-        """The first values, in PyTorch's layout."""
-        kind, size, key = self.filler.type, prod(self.shape), hashing.key_of(seed, self.name)
+        """Return the values before training, in PyTorch's layout."""
+        kind = self.filler.type
+        size = prod(self.shape)
+        key = hashing.key_of(seed, self.name)
         is_weight = self.name.rpartition(".")[2].startswith("weight")
-        fan_in, fan_out = size // self.shape[0], self.shape[0] * prod(self.shape[2:])
+        fan_in = size // self.shape[0]
+        fan_out = self.shape[0] * prod(self.shape[2:])
         if kind == "constant" and is_weight:
             values = np.full(size, self.filler.value)
         elif self.is_constant:
             values = np.full(size, self.default)
         elif kind != "default" and not is_weight:
             values = np.zeros(size)
-        elif kind == "he":
+        elif kind == "he":  # normal draws, by the Box-Muller transform
             radius = np.sqrt(-2 * np.log(hashing.uniform(key, size)))
             angle = 2 * np.pi * hashing.uniform(key, size, start=size)
             values = radius * np.cos(angle) * sqrt(2 / fan_in)

@@ -38,6 +38,8 @@ class SourceLayout:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
+    """The ops of one batch, with the memory and the parameters that they use."""
+
     ops: tuple[Op, ...]
     blocks: tuple[Block, ...]  # everything but the data set
     parameters: tuple[Parameter, ...]
@@ -48,10 +50,12 @@ class Plan:
 
     @property
     def gradient(self) -> Tensor | None:
+        """Return the tensor that the ranks sum before `update`, or None if there is none."""
         return next((op.dweight for op in self.update if isinstance(op, ops.Update)), None)
 
     @property
     def feed_rows(self) -> int:
+        """Return the number of batches that the host can hand over at one time."""
         return self.gather.order.shape[0]
 
     @property
@@ -66,8 +70,13 @@ class Plan:
 def training_plan(
     config: Config, batch: int, source: SourceLayout, shard: Shard | None = None
 ) -> Plan:
+    """Return the plan of one training batch: gather, forward, loss, backward and update.
+
+    With a `shard`, the update is kept apart, to run after the ranks have summed their gradients.
+    """
     builder = Builder(LOWERINGS, scope="training", batch=batch, training=True)
-    rows, steps = _feed_rows(batch), config.output.steps or 1
+    rows = _feed_rows(batch)
+    steps = config.output.steps or 1
     controls = builder.named("controls", len(ops.Control))
     target_dtype = "int32" if config.loss.for_classes else "float32"
     targets = builder.temporary(batch, steps * config.target_size, dtype=target_dtype)
@@ -84,16 +93,20 @@ def training_plan(
     )
     out = _forward(builder, config, gather)
     builder.layer = ".loss"
-    x, losses = out.tensor.view(batch, steps, -1), builder.named("losses", rows, batch)
+    x = out.tensor.view(batch, steps, -1)
+    losses = builder.named("losses", rows, batch)
     kind, setting = _loss_kind(config)
-    shares = config.loss.quantiles if isinstance(config.loss, QuantileSpec) else ()
+    quantiles = None
+    if isinstance(config.loss, QuantileSpec):
+        levels = config.loss.quantiles
+        quantiles = builder.constant(lambda _: np.array(levels), len(levels))
     builder.emit(
         ops.Loss(
             kind=kind,
             setting=float(setting),  # a saved config's 0.0 must find the kernel of a default 0
             x=x,
             targets=targets,
-            quantiles=builder.constant(lambda _: np.array(shares), len(shares)) if shares else None,
+            quantiles=quantiles,
             lengths=out.lengths,
             controls=controls,
             clock=builder.clock,
@@ -103,7 +116,7 @@ def training_plan(
     )
     builder.emit_backward_pass()
     builder.layer = ".solver"
-    arenas = emit_updates(builder, config.solver, controls, is_shared=shard is not None)
+    arenas = emit_updates(builder, config.solver, controls, has_ranks=shard is not None)
     plan = _finish(builder, gather, losses, arenas, shard)
     if shard is None:
         return plan
@@ -112,7 +125,7 @@ def training_plan(
 
 
 def scoring_plan(config: Config, batch: int, source: SourceLayout, averaged: bool = False) -> Plan:
-    """Its results are the network's outputs; for classes, before any final softmax."""
+    """Return a plan whose results are the outputs. For classes, a final softmax is left out."""
     builder = Builder(LOWERINGS, scope="scoring", batch=batch, training=False, averaged=averaged)
     rows = _feed_rows(batch * config.output.size)
     gather = _gather(builder, config, rows, source)
@@ -128,23 +141,28 @@ def _feed_rows(values_per_row: int) -> int:
 
 
 def _loss_kind(config: Config) -> tuple[LossKind, float]:
+    """Return the loss's kernel kind, and its setting: the label smoothing or Huber's delta."""
     loss = config.loss
     if loss.for_classes:
-        return "cross_entropy", loss.label_smoothing if isinstance(loss, CrossEntropySpec) else 0.0
+        smoothing = loss.label_smoothing if isinstance(loss, CrossEntropySpec) else 0.0
+        return "cross_entropy", smoothing
     if isinstance(loss, HuberSpec):
         return "huber", loss.delta
     if isinstance(loss, QuantileSpec):
         return "quantile", 0.0
-    return "mae" if loss.type == "mae" else "mse", 0.0
+    if loss.type == "mae":
+        return "mae", 0.0
+    return "mse", 0.0
 
 
 def _gather(builder: Builder, config: Config, rows: int, source: SourceLayout) -> Gather:
-    shape, batch = config.input, builder.batch
+    shape = config.input
+    batch = builder.batch
     # Wide numbers may have an offset that float32 would round away.
     center_dtype = "float32" if source.dtype in ("uint8", "int16", "float32") else "float64"
     relative = None
-    if (places := source.relative) is not None:
-        flags = np.isin(np.arange(source.stride), places)
+    if source.relative is not None:
+        flags = np.isin(np.arange(source.stride), source.relative)
         relative = builder.constant(lambda _: flags, source.stride, dtype="int32")
     return Gather(
         clock=builder.clock,
@@ -161,6 +179,7 @@ def _gather(builder: Builder, config: Config, rows: int, source: SourceLayout) -
 
 
 def _forward(builder: Builder, config: Config, gather: Gather) -> Value:
+    """Emit the gather and the layers, and return the output in the order that users see."""
     builder.layer = ".data"
     builder.emit(gather)
     order = Order.channels_last(config.input.dims)
@@ -171,6 +190,7 @@ def _forward(builder: Builder, config: Config, gather: Gather) -> Value:
 
 
 def without_final_softmax(layers: tuple[Layer, ...]) -> tuple[Layer, ...]:
+    """Return the layers without a final softmax, which a class loss applies itself."""
     *first, last = layers
     if isinstance(last.spec, SoftmaxSpec):
         return tuple(first)
@@ -186,6 +206,7 @@ def _finish(
     arenas: list[Block],
     shard: Shard | None = None,
 ) -> Plan:
+    """Fuse the builder's ops, check the sizes of their tensors and place those in memory."""
     fused = fuse_activations(builder.ops)
     if shard:
         fused, widened = with_whole_batch_draws(fused, shard)

@@ -6,20 +6,23 @@ from trainnet.backends.interface import Array
 from trainnet.backends.ops import Control
 from trainnet.netcfg.sections.solver import SolverSpec
 
-_RISE = 0.3  # the share of a one-cycle run in which the rate climbs
+_RISE = 0.3  # the fraction of a one-cycle run in which the rate climbs
 _CYCLE_START = 1 / 25
 _FORGOTTEN = 1e-8  # a beta's power below this leaves a correction of exactly 1 in float32
 _CELLS = tuple(Control)
 
 
 def _falling(progress: Array) -> Array:
-    """Half a cosine, from 1 to 0."""
+    """Return half a cosine, which falls from 1 to 0 as `progress` goes from 0 to 1."""
     falling: Array = (1 + np.cos(np.pi * progress)) / 2
     return falling
 
 
 def _factors(solver: SolverSpec, steps: Array, total: int) -> Array:
-    gamma, power, stepsize = solver.gamma or 0.0, solver.power or 0.0, solver.stepsize or 1
+    """Return the schedule's factor on the learning rate at each of `steps`."""
+    gamma = solver.gamma or 0.0
+    power = solver.power or 0.0
+    stepsize = solver.stepsize or 1
     progress = steps / total
     factors: Array
     match solver.schedule:
@@ -46,7 +49,7 @@ def _factors(solver: SolverSpec, steps: Array, total: int) -> Array:
 
 
 def rates(solver: SolverSpec, steps: Array, total: int) -> Array:
-    """The learning rate of each of `steps`, which count from 0, in a run of `total`."""
+    """Return the learning rate of each of `steps`, which count from 0, in a run of `total`."""
     warmup = solver.warmup_steps
     with np.errstate(over="ignore"):
         since = np.maximum(steps - warmup, 0) if warmup else steps
@@ -57,8 +60,15 @@ def rates(solver: SolverSpec, steps: Array, total: int) -> Array:
 
 
 def controls(solver: SolverSpec, steps: Array, total: int) -> Array:
-    """A row of Control cells for each of the rising `steps`, as one batch. LOSS_SCALE is left 0."""
-    momentum, decay = solver.betas or (solver.momentum or 0.0, solver.alpha or solver.rho or 0.0)
+    """Return a row of Control cells for each of the rising `steps`.
+
+    Each row describes a step of one batch. LOSS_SCALE is left at 0 for the caller to fill.
+    """
+    if solver.betas:
+        momentum, decay = solver.betas
+    else:
+        momentum = solver.momentum or 0.0
+        decay = solver.alpha or solver.rho or 0.0
     constants = {
         Control.MOMENTUM: momentum,
         Control.MOMENTUM_REST: 1 - momentum,

@@ -9,19 +9,29 @@ from trainnet.network.memory import Block, tail
 
 @dataclass(frozen=True)
 class Shard:
+    """The consecutive rows of each batch that one rank trains on."""
+
     first: int  # row of the whole batch
     count: int
     rows: int  # of every rank's plan: the largest count
 
     @classmethod
     def of(cls, batch: int, rank: int, ranks: int) -> "Shard":
+        """Split a batch evenly, with one row more for the first ranks where some are left over."""
         each, extra = divmod(batch, ranks)
-        return cls(rank * each + min(rank, extra), each + (rank < extra), each + bool(extra))
+        return cls(
+            first=rank * each + min(rank, extra),
+            count=each + 1 if rank < extra else each,
+            rows=each + 1 if extra else each,
+        )
 
 
 def with_whole_batch_draws(plan: Sequence[Op], shard: Shard) -> tuple[list[Op], list[Block]]:
-    """Dropout draws by position in its tensor. So its tensors get empty rows in front, for the
-    ranks before this one, and each sample meets the draws that it would in a single process."""
+    """Make dropout draw for each sample what it would in a single process.
+
+    Dropout draws by position in its tensor. So its tensors get empty rows in front, for the ranks
+    before this one. Return the changed ops, and the blocks of the widened tensors.
+    """
     blocks: dict[str, Block] = {}
 
     def widened(tensor: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from trainnet.network.parameters import Role
 
 
 def state_roles(solver: SolverSpec) -> list[Role]:
-    """What the solver remembers about each weight from step to step."""
+    """Return what the solver remembers about each weight from step to step."""
     kept: dict[Role, object] = {
         "first": solver.momentum or solver.type in ("adadelta", "adam", "adamw"),
         "second": solver.type not in ("sgd", "nesterov"),
@@ -23,10 +23,14 @@ def state_roles(solver: SolverSpec) -> list[Role]:
 
 
 def emit_updates(
-    builder: Builder, solver: SolverSpec, controls: Tensor, is_shared: bool = False
+    builder: Builder, solver: SolverSpec, controls: Tensor, has_ranks: bool = False
 ) -> list[Block]:
-    """A gradient that ranks share must be stored, to be summed before any update."""
-    roles, accumulates = state_roles(solver), solver.accumulate > 1
+    """Emit the ops that accumulate, clip and apply the gradients, and return their arenas.
+
+    With `has_ranks`, every gradient is stored, so that the ranks can sum it before any update.
+    """
+    roles = state_roles(solver)
+    accumulates = solver.accumulate > 1
     factor = builder.temporary(1) if solver.clip_norm else None
 
     def update(copy: Callable[[Role], Tensor], gradient: Tensor | None) -> Update:
@@ -50,7 +54,7 @@ def emit_updates(
         parameter = trained.pop(gradient.name, None)
         return update(parameter.tensor, None) if parameter else None
 
-    is_immediate = not (accumulates or factor or is_shared)
+    is_immediate = not (accumulates or factor or has_ranks)
     if is_immediate:
         builder.ops = fuse_updates(builder.ops, own_update)
     if not trained:
@@ -66,6 +70,8 @@ def emit_updates(
         gradient = whole["total"]
     if factor:
         builder.emit(ops.ClipFactor(controls=controls, x=gradient, factor=factor))
-    pieces = tuple(update(p.tensor, p.tensor("gradient")) for p in trained.values() if is_immediate)
+    pieces: tuple[Update, ...] = ()
+    if is_immediate:
+        pieces = tuple(update(p.tensor, p.tensor("gradient")) for p in trained.values())
     builder.emit(replace(update(whole.__getitem__, gradient), pieces=pieces))
     return blocks

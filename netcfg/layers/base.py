@@ -13,15 +13,17 @@ from trainnet.netcfg.shapes import Shape
 
 
 class LayerSpec(Spec):
+    """The base of every layer's spec. By default a layer keeps the shape and has no tensors."""
+
     type: str
     name: Text | None = Field(None, description="Names its tensors. Default: its position, from 0.")
 
     def output_shape(self, shape: Shape) -> Shape:
-        """What the layer makes of `shape`. Raises ShapeError when it cannot take it."""
+        """Return the output's shape for this input, or raise ShapeError if it does not fit."""
         return shape
 
     def parameter_shapes(self, shape: Shape) -> dict[str, tuple[int, ...]]:
-        """The learned tensors, named and laid out as in PyTorch."""
+        """Return the shapes of the learned tensors, named and laid out as in PyTorch."""
         return {}
 
 
@@ -42,6 +44,8 @@ class Filler(Spec):
 
 
 class WeightedSpec(LayerSpec):
+    """The base of the layers that have weights."""
+
     filler: Filler = Field(default_factory=Filler, description="How the weights start.")
     frozen: bool = Field(False, description="Keep the layer's tensors as they are.")
 
@@ -60,7 +64,7 @@ class WeightedSpec(LayerSpec):
 
 @dataclass(frozen=True)
 class Layer:
-    """A layer in its place in the network."""
+    """A layer at its place in the network, with its input and output shapes."""
 
     name: str  # dotted, as in a PyTorch state_dict
     spec: LayerSpec
@@ -82,5 +86,6 @@ class Layer:
 
 
 def leaves(layers: tuple[Layer, ...]) -> Iterator[Layer]:
+    """Yield the layers in order, with each `sequential` replaced by the layers inside it."""
     for layer in layers:
         yield from leaves(layer.children) if layer.children else (layer,)

@@ -9,7 +9,7 @@ from trainnet.common.errors import Diagnostic, problem
 from trainnet.netcfg.fields import AxisSizes, Count, SamePadding
 from trainnet.netcfg.geometry import Axis, Window
 from trainnet.netcfg.layers.base import WeightedSpec
-from trainnet.netcfg.layers.sliding import filter_axes, per_axis, slid_shape
+from trainnet.netcfg.layers.sliding import filter_axes, per_axis, window_output_shape
 from trainnet.netcfg.shapes import Shape
 
 
@@ -35,6 +35,7 @@ class ConvolutionSpec(WeightedSpec):
             )
 
     def window(self, shape: Shape) -> Window:
+        """Return how the filter slides over this input. An odd `same` padding puts more after."""
         filters = per_axis("filter_shape", self.filter_shape, shape)
         strides = per_axis("stride", self.stride, shape)
         dilations = per_axis("dilation", self.dilation, shape)
@@ -56,8 +57,10 @@ class ConvolutionSpec(WeightedSpec):
         return Window(axes=tuple(axes))
 
     def output_shape(self, shape: Shape) -> Shape:
-        return slid_shape(self.window(shape), shape, self.num_output)
+        return window_output_shape(self.window(shape), shape, self.num_output)
 
     def parameter_shapes(self, shape: Shape) -> dict[str, tuple[int, ...]]:
-        weight = {"weight": (self.num_output, shape.channels, *self.window(shape).filter)}
-        return weight | ({"bias": (self.num_output,)} if self.bias else {})
+        shapes = {"weight": (self.num_output, shape.channels, *self.window(shape).filter)}
+        if self.bias:
+            shapes["bias"] = (self.num_output,)
+        return shapes

@@ -28,5 +28,7 @@ class LinearSpec(WeightedSpec):
 
     def parameter_shapes(self, shape: Shape) -> dict[str, tuple[int, ...]]:
         outputs = self.output_shape(shape).step_size
-        weight: dict[str, tuple[int, ...]] = {"weight": (outputs, shape.step_size)}
-        return weight | ({"bias": (outputs,)} if self.bias else {})
+        shapes: dict[str, tuple[int, ...]] = {"weight": (outputs, shape.step_size)}
+        if self.bias:
+            shapes["bias"] = (outputs,)
+        return shapes

@@ -9,7 +9,7 @@ from trainnet.common.errors import Diagnostic, problem
 from trainnet.netcfg.fields import AxisPadding, AxisSizes
 from trainnet.netcfg.geometry import Axis, PoolingMode, Window
 from trainnet.netcfg.layers.base import LayerSpec
-from trainnet.netcfg.layers.sliding import filter_axes, per_axis, slid_shape
+from trainnet.netcfg.layers.sliding import filter_axes, per_axis, window_output_shape
 from trainnet.netcfg.shapes import Shape
 
 
@@ -33,8 +33,12 @@ class PoolingSpec(LayerSpec):
 
     def review(self) -> Iterator[Diagnostic]:
         if self.is_global:
-            unused = {"filter_shape": self.filter_shape, "stride": self.stride}
-            for key, value in (unused | {"padding": max(self.padding)}).items():
+            unused = {
+                "filter_shape": self.filter_shape,
+                "stride": self.stride,
+                "padding": max(self.padding),
+            }
+            for key, value in unused.items():
                 if value:
                     message = f"pooling `{key}` does not apply with `global: true`"
                     yield problem(key, message, "remove one of the two")
@@ -45,6 +49,7 @@ class PoolingSpec(LayerSpec):
                 "write `filter_shape: 2`, or `global: true` to pool the whole input",
             )
         else:
+            # A single number stands for every axis, so both lists are repeated to one length.
             rank = max(len(self.padding), len(self.filter_shape))
             pairs = zip((self.padding * rank)[:rank], self.filter_shape * rank, strict=False)
             if any(padding > size // 2 for padding, size in pairs):
@@ -56,6 +61,7 @@ class PoolingSpec(LayerSpec):
                 )
 
     def window(self, shape: Shape) -> Window:
+        """Return how the window slides over this input. A global one covers all of it."""
         sizes = filter_axes(shape)
         filters = per_axis("filter_shape", self.filter_shape or sizes, shape)
         strides = per_axis("stride", self.stride or filters, shape)
@@ -76,4 +82,4 @@ class PoolingSpec(LayerSpec):
     def output_shape(self, shape: Shape) -> Shape:
         if self.is_global and shape.is_vector_sequence:
             return Shape(shape.dims)
-        return slid_shape(self.window(shape), shape, shape.channels)
+        return window_output_shape(self.window(shape), shape, shape.channels)

@@ -35,7 +35,7 @@ class RnnSpec(WeightedSpec):
 
     @property
     def suffixes(self) -> tuple[str, ...]:
-        """What ends the tensor names of each direction."""
+        """Return the ending of the tensor names of each direction."""
         return ("", "_reverse") if self.direction_mode == "bidirectional" else ("",)
 
     def review(self) -> Iterator[Diagnostic]:

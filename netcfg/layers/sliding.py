@@ -1,4 +1,4 @@
-"""Layers that slide a filter: convolution and pooling."""
+"""The shape rules that convolution and pooling have in common, since both slide a filter."""
 
 from trainnet.common.wording import counted
 from trainnet.netcfg.geometry import Window
@@ -6,7 +6,7 @@ from trainnet.netcfg.shapes import Shape, ShapeError
 
 
 def filter_axes(shape: Shape) -> tuple[int, ...]:
-    """The axes that a filter slides along: time on a sequence of vectors, else the image's."""
+    """Return the sizes that a filter slides along: time for a vector sequence, else the image's."""
     sizes = shape.axes[:1] if shape.is_vector_sequence else shape.dims[1:]
     if not sizes:
         raise ShapeError(
@@ -24,6 +24,7 @@ def filter_axes(shape: Shape) -> tuple[int, ...]:
 
 
 def per_axis(key: str, values: tuple[int, ...], shape: Shape) -> tuple[int, ...]:
+    """Return a key's value for each axis that the filter slides along. One number serves all."""
     rank = len(filter_axes(shape))
     if len(values) not in (1, rank):
         along = "time" if shape.is_vector_sequence else str(list(shape.dims[1:]))
@@ -36,10 +37,11 @@ def per_axis(key: str, values: tuple[int, ...], shape: Shape) -> tuple[int, ...]
     return values * rank if len(values) == 1 else values
 
 
-def slid_shape(window: Window, shape: Shape, channels: int) -> Shape:
+def window_output_shape(window: Window, shape: Shape, channels: int) -> Shape:
+    """Return the output's shape, or raise ShapeError if the filter does not fit the input."""
     if min(window.output) < 1:
         raise ShapeError(
-            f"needs an input of at least {least_input(window)}, but got "
+            f"needs an input of at least {_least_input(window)}, but got "
             f"{'x'.join(map(str, filter_axes(shape)))} from {shape}",
             help="remove a layer that shrinks the input, use a smaller filter, or add `padding`",
             key="filter_shape",
@@ -51,7 +53,7 @@ def slid_shape(window: Window, shape: Shape, channels: int) -> Shape:
     shortest = None if shape.shortest is None else time.output_for(shape.shortest)
     if shortest is not None and shortest < 1:
         raise ShapeError(
-            f"needs sequences of at least {least_input(window)} steps, "
+            f"needs sequences of at least {_least_input(window)} steps, "
             f"but the shortest has {shape.shortest} here",
             help="use a smaller filter, or add `padding`",
             key="filter_shape",
@@ -59,5 +61,6 @@ def slid_shape(window: Window, shape: Shape, channels: int) -> Shape:
     return Shape((channels,), time.output, shortest)
 
 
-def least_input(window: Window) -> str:
+def _least_input(window: Window) -> str:
+    """Return the smallest input that the filter fits, as text such as "5x5"."""
     return "x".join(str(max(axis.reach - axis.padded + axis.size, 1)) for axis in window.axes)

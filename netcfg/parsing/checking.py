@@ -1,4 +1,4 @@
-"""Nodes to specs, with pydantic's findings put into plain words at their place in the file."""
+"""Nodes to specs, with pydantic's errors put into plain words at their place in the file."""
 
 import re
 from collections.abc import Mapping
@@ -43,7 +43,7 @@ _REQUIREMENTS = {
 
 
 def shown(node: Node) -> str:
-    """A value as the user wrote it, short enough for a message."""
+    """Return a value as the user wrote it, short enough for a message."""
     if isinstance(node.value, dict):
         return "a mapping"
     if node.value is None:
@@ -82,32 +82,35 @@ def check_selected(
     selector: str,
     key: str,
     noun: str,
-    report: Diagnostics,
+    diagnostics: Diagnostics,
 ) -> S | None:
-    """Check a section whose `selector` key picks its spec from `registry`."""
+    """Check a section whose `selector` key picks its spec from `registry`.
+
+    Return None when it has errors. `noun` is what messages call such a section.
+    """
     node = as_mapping(node, selector)
     if node.garbled:
         return None
     example = f"`{{{selector}: {next(iter(registry))}, ...}}`"
     if not isinstance(node.value, dict):
         message = f"a {noun} must be a word or a mapping, got {shown(node)}"
-        report.error(key, node.span, message, f"write {example}")
+        diagnostics.error(key, node.span, message, f"write {example}")
         return None
     if selector not in node.value:
-        _missing_selector(node, registry, selector, key, noun, report)
+        _missing_selector(node, registry, selector, key, noun, diagnostics)
         return None
     choice = node.value[selector]
     name = next((name for name in registry if folded(name) == folded(choice.text)), None)
     if name is None:
         advice = hints.layer_advice(choice.text) if noun == "layer" else None
-        report.error(
+        diagnostics.error(
             f"{key}.{selector}",
             choice.span,
             f"unknown {noun} {selector} {shown(choice)}",
             advice or _choice_advice(choice.text, list(registry)),
         )
         return None
-    return check_section(node, registry[name], key, name if noun == "layer" else key, report)
+    return check_section(node, registry[name], key, name if noun == "layer" else key, diagnostics)
 
 
 def _missing_selector(
@@ -116,62 +119,78 @@ def _missing_selector(
     selector: str,
     key: str,
     noun: str,
-    out: Diagnostics,
+    diagnostics: Diagnostics,
 ) -> None:
     advice = f"add `{selector}:` with one of {listing(registry)}"
     span = node.place
     for word, item in node.items.items():
+        name = hints.foreign(word, registry)
         if word.startswith(f"{selector}:"):
-            advice, span = f"put a space after the colon: `{word.replace(':', ': ')}`", item.place
-        elif name := hints.foreign(word, registry):
-            advice, span = f"write `{selector}: {name}`, with its keys beside it", item.place
+            advice = f"put a space after the colon: `{word.replace(':', ': ')}`"
+        elif name:
+            advice = f"write `{selector}: {name}`, with its keys beside it"
         elif word != "name" and hints.closest(word, [selector]):
-            advice, span = f"did you mean `{selector}`?", item.place
+            advice = f"did you mean `{selector}`?"
         else:
             continue
+        span = item.place
         break
-    out.error(f"{key}.{selector}", span, f"this {noun} has no `{selector}`", advice)
+    diagnostics.error(f"{key}.{selector}", span, f"this {noun} has no `{selector}`", advice)
 
 
 def _choice_advice(word: str, options: list[str]) -> str:
     if re.match(r"\w+:\S", word):
         return f"put a space after the colon: `{_short(word).replace(':', ': ', 1)}`"
-    if guess := hints.closest(word, options):
+    guess = hints.closest(word, options)
+    if guess:
         return f"did you mean `{guess}`?"
     return f"the choices are {listing(options)}"
 
 
-def check_section(node: Node, spec: type[S], key: str, label: str, report: Diagnostics) -> S | None:
-    """`key` is the section's dotted path, and `label` what messages call it."""
+def check_section(
+    node: Node, spec: type[S], key: str, label: str, diagnostics: Diagnostics
+) -> S | None:
+    """Return a section as a spec, or None when it has errors.
+
+    `key` is the section's dotted path, and `label` is what messages call it.
+    """
     if not isinstance(node.value, dict):
         message = f"`{key}` must be a mapping of keys to values, got {shown(node)}"
-        report.error(key, node.span, message, f"its keys are {listing(spec.config_keys())}")
+        diagnostics.error(key, node.span, message, f"its keys are {listing(spec.config_keys())}")
         return None
     values = node.plain()
     try:
         checked = spec.model_validate(values)
     except ValidationError as failure:
-        explainer = _Explainer(node, spec, key, label, report)
+        explainer = _Explainer(node, spec, key, label, diagnostics)
         explainer.explain(failure.errors())
         return None
     valid = True
     for word, item in node.value.items():
-        if key and item.value is None and not item.text:  # `null` is meant; a blank is forgotten
-            report.error(f"{key}.{word}", item.place, f"{label} `{word}` has no value", _NO_VALUE)
+        if key and item.value is None and not item.text:  # a blank, unlike `null`, is a slip
+            diagnostics.error(
+                f"{key}.{word}", item.place, f"{label} `{word}` has no value", _NO_VALUE
+            )
             valid = False
-    for finding in checked.review():
-        target = node.at(*str(finding.key).split("."))
+    for diagnostic in checked.review():
+        target = node.at(*str(diagnostic.key).split("."))
         span = target.place if isinstance(target.value, dict) else target.span
-        report.add(replace(finding, key=f"{key}.{finding.key}", span=span))
-        valid &= finding.severity != "error"
+        diagnostics.add(replace(diagnostic, key=f"{key}.{diagnostic.key}", span=span))
+        valid &= diagnostic.severity != "error"
     return checked if valid else None
 
 
 class _Explainer:
+    """An explainer turns pydantic's errors for one section into diagnostics."""
+
     def __init__(
-        self, node: Node, spec: type[Spec], key: str, label: str, report: Diagnostics
+        self, node: Node, spec: type[Spec], key: str, label: str, diagnostics: Diagnostics
     ) -> None:
-        self.node, self.spec, self.key, self.label, self.report = node, spec, key, label, report
+        self.node = node
+        self.spec = spec
+        self.key = key
+        self.label = label
+        self.diagnostics = diagnostics
         self.meant: set[str] = set()  # keys that a misspelt key stands for
 
     def explain(self, errors: list[ErrorDetails]) -> None:
@@ -189,15 +208,19 @@ class _Explainer:
             else:
                 self.bad_value(error, words, owner)
 
-    def say(self, words: list[str], span: Span, message: str, advice: str | None) -> None:
-        self.report.error(".".join(filter(None, [self.key, *words])), span, message, advice)
+    def add_error(self, words: list[str], span: Span, message: str, advice: str | None) -> None:
+        self.diagnostics.error(".".join(filter(None, [self.key, *words])), span, message, advice)
 
     def unknown_key(self, words: list[str], owner: type[Spec]) -> None:
-        word, options = words[-1], owner.config_keys()
+        word = words[-1]
+        options = owner.config_keys()
         glued = re.fullmatch(r"(\w+)[:=] ?(.+)", word)
         guess = hints.foreign(glued[1] if glued else word, options)
-        advice = hints.key_advice(word) or (None if guess else self.elsewhere(word))
-        guess = guess or (None if advice else hints.closest(word, options))
+        advice = hints.key_advice(word)
+        if not guess and not advice:
+            advice = self.elsewhere(word)
+        if not guess and not advice:
+            guess = hints.closest(word, options)
         if glued and guess:
             advice = f"write `{guess}: {_short(glued[2])}`, with a colon and a space"
         elif guess:
@@ -210,10 +233,13 @@ class _Explainer:
         self.meant.add(guess or "")
         place = " ".join(filter(None, [self.label, *(f"`{word}`" for word in words[:-1])]))
         message = f"{place or 'a config'} has no key `{_short(word)}`"
-        self.say(words, self.node.at(*words).place, message, advice or known)
+        self.add_error(words, self.node.at(*words).place, message, advice or known)
 
     def elsewhere(self, word: str) -> str | None:
-        """Advice for a key that is right in another place."""
+        """Return advice for a key that is right in another place.
+
+        Advice that ends in "; " is to be followed by the keys of this section.
+        """
         if self.key.startswith("layers"):
             owners = [name for name, spec in LAYERS.items() if word in spec.config_keys()]
             if owners:
@@ -240,7 +266,9 @@ class _Explainer:
             span = self.node.at("type" if self.key.startswith("layers") else "").place
             message = f"{self.label or 'a config'} needs `{'.'.join(words)}`"
             about = owner.model_fields[words[-1]].description or ""
-            self.say(words, span, message, f"add `{words[-1]}`: {about[:1].lower()}{about[1:-1]}")
+            self.add_error(
+                words, span, message, f"add `{words[-1]}`: {about[:1].lower()}{about[1:-1]}"
+            )
 
     def bad_value(self, error: ErrorDetails, words: list[str], owner: type[Spec]) -> None:
         node = self.node.at(*words)
@@ -250,24 +278,31 @@ class _Explainer:
         advice = self.value_advice(words[-1], node, error["type"])
         if error["type"] == "literal_error":
             options = choices(field.annotation)
-            requirement = f"one of {listing(options)}" if options else bounds["expected"]
-            guess = hints.closest(node.text, options)
-            advice = f"did you mean `{guess}`?" if guess else None
-            advice = advice if options else "a newer format needs a newer trainnet"
-        index, got = error["loc"][-1], node
+            if options:
+                requirement = f"one of {listing(options)}"
+                guess = hints.closest(node.text, options)
+                advice = f"did you mean `{guess}`?" if guess else None
+            else:  # only `version` has a choice that is no word
+                requirement = bounds["expected"]
+                advice = "a newer format needs a newer trainnet"
+        index = error["loc"][-1]
+        got = node
         subject = f"{self.label} `{'.'.join(words)}`".strip()
         if error["type"] == "missing":
             requirement = "a list of two numbers"
         elif isinstance(index, int) and isinstance(node.value, list):
-            subject, got = f"each item of {subject}", node.value[index]
+            subject = f"each item of {subject}"
+            got = node.value[index]
         elif requirement.startswith("at ") and isinstance(node.value, list):
             got = node.value[0] if len(node.value) == 1 else node
         span = got.span if isinstance(index, int) else node.span
         message = f"{subject} must be {requirement}, got {shown(got)}"
-        self.say(words, node.place if node.value is None else span, message, advice)
+        self.add_error(words, node.place if node.value is None else span, message, advice)
 
     def value_advice(self, key: str, node: Node, kind: str) -> str | None:
-        text, padding = node.text.lower(), self.node.items.get("padding")
+        """Return advice for a common way to mistype a value. `kind` is pydantic's error type."""
+        text = node.text.lower()
+        padding = self.node.items.get("padding")
         if key == "stride" and padding and 0 in as_tuple(node.plain()) and _is_positive(padding):
             return (
                 f"`padding` is {shown(padding)}; if the two are swapped, "

@@ -6,18 +6,20 @@ MAX_ERRORS = 100
 
 
 class Diagnostics:
+    """The errors and warnings of one config. Too many errors are raised at once."""
+
     def __init__(self) -> None:
-        self.diagnostics: list[Diagnostic] = []
+        self.items: list[Diagnostic] = []
 
     def add(self, diagnostic: Diagnostic) -> None:
         # An aliased or repeated layer would say the same thing again.
         if any(
             (diagnostic.message, diagnostic.span) == (other.message, other.span)
-            for other in self.diagnostics
+            for other in self.items
         ):
             return
-        if diagnostic.severity == "error" or len(self.diagnostics) < MAX_ERRORS:
-            self.diagnostics.append(diagnostic)
+        if diagnostic.severity == "error" or len(self.items) < MAX_ERRORS:
+            self.items.append(diagnostic)
         if len(self.errors) > MAX_ERRORS:
             limit = Diagnostic(f"there are more errors; the report stops at {MAX_ERRORS}")
             raise ConfigError.of([*self.errors[:MAX_ERRORS], limit])
@@ -30,14 +32,14 @@ class Diagnostics:
 
     @property
     def errors(self) -> list[Diagnostic]:
-        return [item for item in self.diagnostics if item.severity == "error"]
+        return [item for item in self.items if item.severity == "error"]
 
     def in_file_order(self) -> list[Diagnostic]:
         def place(item: Diagnostic) -> tuple[str, int, int]:
             span = item.span
             return (span.source.name, span.line, span.column) if span else ("~", 0, 0)
 
-        return sorted(self.diagnostics, key=place)
+        return sorted(self.items, key=place)
 
     def require_no_errors(self) -> None:
         if self.errors:

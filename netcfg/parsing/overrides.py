@@ -45,7 +45,7 @@ _SECTIONS: dict[str, Iterable[type[Spec]]] = {
 
 @dataclass(frozen=True)
 class Override:
-    """Sets `key` to the YAML in `value`. `option` is how the user spelled it."""
+    """An override sets `key` to the YAML in `value`. `option` is how the user spelled it."""
 
     key: str
     value: str
@@ -53,6 +53,7 @@ class Override:
 
     @classmethod
     def of_setting(cls, setting: str) -> "Override":
+        """Parse the `dotted.key=value` that follows `--set`."""
         key, equals, value = setting.partition("=")
         if not equals or not all(key.strip().split(".")):
             raise ConfigError(
@@ -63,16 +64,17 @@ class Override:
 
 
 def of_options(values: Mapping[str, str | None]) -> list[Override]:
-    """For those of `batch_size`, `epochs` and the like that have a value."""
-    return [
-        Override(key, value, f"--{name.replace('_', '-')}")
-        for name, key in _OPTION_KEYS.items()
-        if (value := values.get(name)) is not None
-    ]
+    """Return an override for each option, such as `batch_size` or `epochs`, that has a value."""
+    overrides = []
+    for name, key in _OPTION_KEYS.items():
+        value = values.get(name)
+        if value is not None:
+            overrides.append(Override(key, value, f"--{name.replace('_', '-')}"))
+    return overrides
 
 
-def apply(root: Node, override: Override, report: Diagnostics) -> Node:
-    """A new tree with the override in it. `null` removes a key, so that its default returns."""
+def apply(root: Node, override: Override, diagnostics: Diagnostics) -> Node:
+    """Return a new tree with the override in it. `null` removes a key, restoring its default."""
     prefix = f"--set {override.key}=" if override.option == "--set" else f"{override.option} "
     source = Source("command line", prefix + " ".join(override.value.splitlines()))
     if override.option == "--set":
@@ -86,7 +88,7 @@ def apply(root: Node, override: Override, report: Diagnostics) -> Node:
             raise ConfigError(f"`{prefix.strip()}` has no value", help=advice, span=key_span)
         if override.value in (",", "|", "-", "?", "\t") or override.value.startswith("%"):
             source = replace(source, text=prefix + json.dumps(override.value))  # YAML needs quotes
-        value = replace(parse(source, report.diagnostics, len(prefix)), key_span=key_span)
+        value = replace(parse(source, diagnostics.items, len(prefix)), key_span=key_span)
         if isinstance(value.value, str) and override.value.startswith(f"{value.text} #"):
             value = replace(value, value=override.value, text=override.value)  # no comments here
         if override.option == MOMENTUM_OPTION:
@@ -94,17 +96,17 @@ def apply(root: Node, override: Override, report: Diagnostics) -> Node:
         return _set(root, keys, value, "")
     except ConfigError as error:
         for diagnostic in error.diagnostics:
-            report.add(replace(diagnostic, key=override.key))
+            diagnostics.add(replace(diagnostic, key=override.key))
         return root
 
 
-def with_value(root: Node, key: str, value: Node, report: Diagnostics) -> Node:
-    """Like `apply`, for a value that was written elsewhere in the config."""
+def with_value(root: Node, key: str, value: Node, diagnostics: Diagnostics) -> Node:
+    """Return a new tree in which `key` has a value that was written elsewhere in the config."""
     try:
         return _set(root, _levels(key, value.place), value, "")
     except ConfigError as error:
         for diagnostic in error.diagnostics:
-            report.add(replace(diagnostic, key=key))
+            diagnostics.add(replace(diagnostic, key=key))
         return root
 
 
@@ -116,6 +118,7 @@ def _levels(key: str, span: Span) -> list[str]:
 
 
 def _as_first_beta(root: Node, keys: list[str], value: Node) -> tuple[list[str], Node]:
+    """Redirect `--momentum` to the first of `betas` when the solver is Adam or AdamW."""
     solver = as_mapping(root.items.get("solver", root), "type")
     if folded(solver.at("type").text) not in ("adam", "adamw"):
         return keys, value
@@ -125,10 +128,10 @@ def _as_first_beta(root: Node, keys: list[str], value: Node) -> tuple[list[str],
 
 
 def _set(node: Node, keys: list[str], value: Node, name: str) -> Node:
-    """`name` is the key that holds `node`."""
+    """Return a copy of `node` with `value` at the path `keys`. `name` is the key of `node`."""
     if not keys:
         return value
-    key, rest = keys[0], keys[1:]
+    key, *rest = keys
     if isinstance(node.value, list):
         items = list(node.value)
         index = _find(items, key, name, value)
@@ -140,7 +143,9 @@ def _set(node: Node, keys: list[str], value: Node, name: str) -> Node:
     entries = dict(node.items)
     inner = entries.get("layers")
     if name and inner and key not in (*entries, "name", "repeat", "residual"):
-        key, rest = "layers", keys  # a sequential's children go by their dotted names
+        # A path names a sequential's children directly, without `layers` in between.
+        key = "layers"
+        rest = keys
     if not rest and value.value is None and (key in entries or _is_key_of(name, key)):
         entries.pop(key, None)
     else:
@@ -150,11 +155,12 @@ def _set(node: Node, keys: list[str], value: Node, name: str) -> Node:
 
 
 def _is_key_of(section: str, key: str) -> bool:
-    """Any other key stays in the tree, to be reported like a misspelt one in a file."""
+    """Return whether the section has this key. Any other is kept, to be reported as misspelt."""
     return any(key in spec.config_keys() for spec in _SECTIONS.get(section, LAYERS.values()))
 
 
 def _find(items: list[Node], key: str, name: str, value: Node) -> int:
+    """Return the index of the list item whose name, or else whose position, is `key`."""
     positions = [str(index) for index in range(len(items))]
     names = [
         item.items["name"].text if "name" in item.items else position

@@ -44,7 +44,7 @@ Portion = Annotated[
 
 
 def _label(value: object) -> object:
-    """As the same value in the data is written."""
+    """Spell a numeric label as the same value in the data is spelled."""
     return word_for(value) if isinstance(value, int | float) else value
 
 
@@ -58,9 +58,9 @@ Label = Annotated[
 
 def _color(value: object) -> object:
     words = {"rgb": True, "color": True, "colour": True, "gray": False, "grey": False}
-    return (
-        words.get(folded(value).removesuffix("scale"), value) if isinstance(value, str) else value
-    )
+    if not isinstance(value, str):
+        return value
+    return words.get(folded(value).removesuffix("scale"), value)
 
 
 def _cycles(value: object) -> object:
@@ -93,6 +93,8 @@ class AugmentSpec(Spec):
 
 
 class DataSpec(Spec):
+    """The keys that every data source has."""
+
     is_series: ClassVar[bool] = False
 
     source: str
@@ -124,17 +126,18 @@ class DataSpec(Spec):
         else:
             split = split if split.train else self.with_defaults(self.has_test_set).split
             parts = {"train": split.train, "validation": split.validation, "test": split.test}
-            shares = {
+            fractions = {
                 key: part
                 for key, part in parts.items()
                 if isinstance(part, float) and (split.given(key) or not split.train)
             }
-            if sum(shares.values()) > (1 + 1e-9 if "train" in shares else 1 - 1e-9):
-                listed = " + ".join(f"{key} {share:g}" for key, share in shares.items())
-                outcome = "is more than 1" if "train" in shares else "leaves nothing to train on"
+            if sum(fractions.values()) > (1 + 1e-9 if "train" in fractions else 1 - 1e-9):
+                listed = " + ".join(f"{key} {fraction:g}" for key, fraction in fractions.items())
+                outcome = "is more than 1" if "train" in fractions else "leaves nothing to train on"
                 yield problem("split", f"data `split`: {listed} {outcome}", "lower a fraction")
 
     def with_defaults(self, has_test_set: bool) -> "DataSpec":
+        """Return a copy in which `split.test` and `split.shuffle` are settled."""
         split = self.split
         settled: dict[str, object] = {}
         if split.test is None:
@@ -253,6 +256,8 @@ class SequencesSpec(ColumnsSpec):
 
 
 class WindowedSpec(DataSpec):
+    """The keys of the sources that cut a series into windows."""
+
     is_series = True
 
     window: Count = Field(description="Steps that the network sees.")
@@ -312,7 +317,8 @@ class SeriesSpec(WindowedSpec, ColumnsSpec):
 
     def review(self) -> Iterator[Diagnostic]:
         yield from super().review()
-        if leaked := set(self.known) & set(self.target):
+        leaked = set(self.known) & set(self.target)
+        if leaked:
             message = f"the target `{min(leaked)}` cannot be `known` in advance"
             yield problem("known", message, "remove it from `known`")
 
@@ -333,7 +339,7 @@ SOURCES = {
 
 @dataclass(frozen=True, kw_only=True)
 class DataFacts:
-    """The data as far as a network must fit it. Shapes are those of one sample."""
+    """What a network must fit in the data. Shapes are those of one sample."""
 
     input_shape: tuple[int, ...]
     sequence: bool = False

@@ -10,6 +10,8 @@ from trainnet.netcfg.fields import Positive, Proportion, Spec, choices
 
 
 class LossSpec(Spec):
+    """The base of every loss's spec."""
+
     type: str
 
     @property
@@ -18,7 +20,7 @@ class LossSpec(Spec):
 
     @property
     def outputs_each(self) -> int:
-        """Outputs for each target that is a number."""
+        """Return the number of outputs for each numeric target."""
         return 1
 
 
@@ -62,7 +64,8 @@ class QuantileSpec(LossSpec):
         return len(self.quantiles)
 
     def review(self) -> Iterator[Diagnostic]:
-        if list(self.quantiles) != (rising := sorted(set(self.quantiles))):
+        rising = sorted(set(self.quantiles))
+        if list(self.quantiles) != rising:
             message = "loss `quantiles` must rise, each listed once"
             yield problem("quantiles", message, f"write `quantiles: {rising}`")
         elif not rising[0] <= 0.5 <= rising[-1]:

@@ -14,7 +14,7 @@ Schedule = Literal[
     "fixed", "step", "multistep", "exp", "inv", "poly", "sigmoid", "cosine", "one_cycle"
 ]
 
-# The keys that apply to each choice, with PyTorch's defaults. None: it must be given.
+# The keys that apply to each choice, with PyTorch's defaults. A key with None must be given.
 RULE_KEYS: dict[str, dict[str, Any]] = {
     "sgd": {"learning_rate": 1e-3, "momentum": 0.0},
     "nesterov": {"learning_rate": 1e-3, "momentum": 0.9},
@@ -74,6 +74,7 @@ class SolverSpec(Spec):
     def _review_keys(
         self, selector: str, chosen: str, table: dict[str, dict[str, Any]]
     ) -> Iterator[Diagnostic]:
+        """Yield an error for each key that the chosen rule or schedule lacks or does not use."""
         for key in self.config_keys():
             users = [name for name, keys in table.items() if key in keys]
             given = getattr(self, key) is not None
@@ -88,6 +89,7 @@ class SolverSpec(Spec):
                 yield problem(selector, message, type(self).model_fields[key].description)
 
     def with_defaults(self) -> "SolverSpec":
+        """Return a copy with the defaults of its rule and its schedule filled in."""
         defaults = RULE_KEYS[self.type] | SCHEDULE_KEYS[self.schedule]
         missing = {
             key: value

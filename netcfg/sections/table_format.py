@@ -41,6 +41,8 @@ Interval = Annotated[str, PlainValidator(_interval), WithJsonSchema({"type": "st
 
 
 class Gaps(Spec):
+    """The keys that say which values are missing, and what to do about them."""
+
     missing: Literal["error", "drop", "fill"] = Field(
         "error",
         description="What to do about a gap. `fill` carries the last value forward and drops "
@@ -50,7 +52,7 @@ class Gaps(Spec):
 
 
 class TableFormat(Gaps):
-    """Only needed where a file leaves them open."""
+    """The keys that say how a table is written. They are needed only where a file is ambiguous."""
 
     separator: Text | None = Field(None, description="One character, or `tab` or `space`.")
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark.")
@@ -61,10 +63,11 @@ class TableFormat(Gaps):
 
     @property
     def mark(self) -> str | None:
-        """The separator itself."""
+        """Return the separator as a character, where the config may give a word such as `tab`."""
         return self.separator and _SEPARATORS.get(self.separator.lower(), self.separator)
 
     def review_format(self) -> Iterator[Diagnostic]:
+        """Yield an error for a separator or an encoding that cannot be used."""
         if self.mark and (len(self.mark) > 1 or self.mark in '"\r\n\0'):
             advice = 'write one character in quotes, such as ";", or `tab` or `space`'
             yield problem("separator", f"data `separator` cannot be `{self.separator}`", advice)

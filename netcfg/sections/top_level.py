@@ -39,6 +39,7 @@ class TrainSpec(Spec):
     )
 
     def with_defaults(self) -> "TrainSpec":
+        """Return a spec that trains for 10 epochs, unless a limit is given."""
         endless = self.epochs is None and self.max_steps is None
         return self.model_copy(update={"epochs": 10}) if endless else self
 

@@ -8,6 +8,7 @@ from trainnet.network.builder import Builder, Value
 
 
 def batch_norm(builder: Builder, layer: Layer, spec: BatchNormSpec, value: Value) -> Value:
+    """Emit y = (x - mean) / sqrt(variance + epsilon) * weight + bias, for each channel."""
     value = builder.arranged(value)
     weight, bias, mean, variance = (
         builder.parameter(layer, name, start, is_constant=True)

@@ -5,13 +5,14 @@ from trainnet.backends.ops import Tensor
 from trainnet.netcfg.layers.base import Layer
 from trainnet.netcfg.layers.convolution import ConvolutionSpec
 from trainnet.network.builder import Builder, Value
-from trainnet.network.layers.sliding import is_ragged_in_time, slid_output
+from trainnet.network.layers.sliding import is_ragged_in_time, window_output
 from trainnet.network.parameters import Order
 
 
 def _masked(builder: Builder, value: Value) -> Value:
-    """A filter that passes a sequence's end must read zeros there, as it would from padding."""
-    out, shape = builder.output(value), (builder.batch, value.steps, -1)
+    """Zero the steps past each sequence's end, which a filter must read as padding."""
+    out = builder.output(value)
+    shape = (builder.batch, value.steps, -1)
 
     def mask(x: Tensor, y: Tensor) -> None:
         builder.emit(ops.Mask(lengths=value.lengths, x=x.view(*shape), y=y.view(*shape)))
@@ -22,17 +23,16 @@ def _masked(builder: Builder, value: Value) -> Value:
 
 
 def convolution(builder: Builder, layer: Layer, spec: ConvolutionSpec, value: Value) -> Value:
-    window, channels, value = (
-        spec.window(layer.input),
-        layer.input.channels,
-        builder.arranged(value),
-    )
+    """Emit a convolution of x [images, positions, channels], with its backward pass."""
+    window = spec.window(layer.input)
+    channels = layer.input.channels
+    value = builder.arranged(value)
     if is_ragged_in_time(value):
         value = _masked(builder, value)
     bound = (channels * window.taps) ** -0.5
     weight = builder.parameter(layer, "weight", bound, Order.of(1, channels, window.taps))
     bias = builder.parameter(layer, "bias", bound) if spec.bias else None
-    out = slid_output(builder, layer, window, value, weight.is_trained)
+    out = window_output(builder, layer, window, value, weight.is_trained)
     x = value.tensor.view(-1, window.input_positions, channels)
     y = out.tensor.view(-1, window.output_positions, spec.num_output)
     builder.emit(

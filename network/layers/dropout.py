@@ -24,11 +24,17 @@ def dropped(
     name: str,
     spatial: bool = False,
 ) -> Value:
+    """Return `value` after dropout, which acts only in training.
+
+    The draws follow from `name` and from `own_seed`, or the run's seed if that is None. The
+    backward pass makes the same draws again, so no mask is stored.
+    """
     if not builder.training or not probability:
         return value
     value = builder.arranged(value) if spatial else value
-    shared = prod(value.shape.dims[1:]) if spatial else 1
-    out, shape = builder.output(value), (value.rows, shared, -1)
+    positions_per_draw = prod(value.shape.dims[1:]) if spatial else 1
+    out = builder.output(value)
+    shape = (value.rows, positions_per_draw, -1)
 
     def key(run_seed: int) -> Array:
         return np.array([hashing.key_of(run_seed if own_seed is None else own_seed, name)])
@@ -36,7 +42,8 @@ def dropped(
     seed = builder.constant(key, 1, dtype="int32")
 
     def drop(x: Tensor, y: Tensor) -> None:
-        x, y = x.view(*shape), y.view(*shape)
+        x = x.view(*shape)
+        y = y.view(*shape)
         builder.emit(ops.Dropout(probability=probability, seed=seed, clock=builder.clock, x=x, y=y))
 
     drop(value.tensor, out.tensor)

@@ -11,12 +11,13 @@ from trainnet.network.parameters import Parameter
 def project(
     builder: Builder, value: Value, weight: Parameter | Tensor, bias: Parameter | None
 ) -> Value:
-    """value @ weight + bias. A Tensor is a constant matrix."""
+    """Emit y = value @ weight + bias. A `weight` given as a Tensor is a constant matrix."""
     matrix = weight if isinstance(weight, Tensor) else builder.weight(weight)
     dweight = None if isinstance(weight, Tensor) else builder.weight_gradient(weight)
     dbias = builder.weight_gradient(bias)
     out = builder.output(value, value.shape.with_dims(matrix.shape[1]), bool(dweight or dbias))
-    x, y = value.tensor.view(value.rows, -1), out.tensor.view(value.rows, -1)
+    x = value.tensor.view(value.rows, -1)
+    y = out.tensor.view(value.rows, -1)
     builder.emit(ops.Linear(x=x, y=y, weight=matrix, bias=builder.weight(bias) if bias else None))
 
     def backward(dy: Tensor) -> None:
@@ -37,6 +38,7 @@ def project(
 
 
 def linear(builder: Builder, layer: Layer, spec: LinearSpec, value: Value) -> Value:
+    """Emit a linear layer, whose weights are stored in the order in which its input lies."""
     bound = layer.input.step_size**-0.5
     weight = builder.parameter(layer, "weight", bound, value.order)
     bias = builder.parameter(layer, "bias", bound) if spec.bias else None

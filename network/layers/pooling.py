@@ -5,21 +5,20 @@ from trainnet.backends.ops import Tensor
 from trainnet.netcfg.layers.base import Layer
 from trainnet.netcfg.layers.pooling import PoolingSpec
 from trainnet.network.builder import Builder, Value
-from trainnet.network.layers.sliding import is_ragged_in_time, slid_output
+from trainnet.network.layers.sliding import is_ragged_in_time, window_output
 
 
 def pooling(builder: Builder, layer: Layer, spec: PoolingSpec, value: Value) -> Value:
-    window, channels, value = (
-        spec.window(layer.input),
-        layer.input.channels,
-        builder.arranged(value),
-    )
-    out = slid_output(builder, layer, window, value, learns=False)
+    """Emit a pooling of x [images, positions, channels], with its backward pass."""
+    window = spec.window(layer.input)
+    channels = layer.input.channels
+    value = builder.arranged(value)
+    out = window_output(builder, layer, window, value, learns=False)
     x = value.tensor.view(-1, window.input_positions, channels)
     y = out.tensor.view(-1, window.output_positions, channels)
     lengths = value.lengths if is_ragged_in_time(value) else None
-    remembers = spec.mode == "max" and builder.training and value.learns
-    choices = builder.temporary(*y.shape, dtype="int32") if remembers else None
+    keeps_argmax = spec.mode == "max" and builder.training and value.learns
+    choices = builder.temporary(*y.shape, dtype="int32") if keeps_argmax else None
     builder.emit(
         ops.Pooling(window=window, mode=spec.mode, x=x, y=y, lengths=lengths, choices=choices)
     )

@@ -15,6 +15,7 @@ from trainnet.network.parameters import Parameter
 
 
 def rnn(builder: Builder, layer: Layer, spec: RnnSpec, value: Value) -> Value:
+    """Emit a stack of recurrent layers, with dropout between them."""
     width = spec.hidden_size * len(spec.suffixes)
     for depth in range(spec.num_layers):
         if depth:
@@ -29,17 +30,22 @@ def rnn(builder: Builder, layer: Layer, spec: RnnSpec, value: Value) -> Value:
 def _recurrent_layer(
     builder: Builder, layer: Layer, spec: RnnSpec, depth: int, value: Value, shape: Shape
 ) -> Value:
-    hidden, gate_count, bound = spec.hidden_size, GATES[spec.rnn_type], spec.hidden_size**-0.5
-    skips = depth == 0 and spec.input_mode == "skip_input"
-    value = builder.arranged(value) if skips else value
+    """Emit the layer at `depth` of the stack. Its directions write side by side into y."""
+    hidden = spec.hidden_size
+    gate_count = GATES[spec.rnn_type]
+    bound = hidden**-0.5
+    is_skip_input = depth == 0 and spec.input_mode == "skip_input"
+    value = builder.arranged(value) if is_skip_input else value
     out = builder.output(value, shape, learns=not spec.frozen)
     y = out.tensor.view(builder.batch, -1, len(spec.suffixes), hidden)
-    states = (builder.batch, value.steps, hidden)
+    state_shape = (builder.batch, value.steps, hidden)
     directions: list[tuple[ops.Rnn, Value, Parameter, Parameter]] = []
     for direction, suffix in enumerate(spec.suffixes):
         ending = f"l{depth}{suffix}"
         weight_ih: Parameter | Tensor
-        if skips:  # adding the input to every gate is a product with identities side by side
+        if (
+            is_skip_input
+        ):  # adding the input to every gate is a product with identities side by side
             weight_ih = builder.constant(
                 lambda _: np.tile(np.eye(hidden, dtype=np.float32), gate_count),
                 hidden,
@@ -60,8 +66,8 @@ def _recurrent_layer(
             weight=builder.weight(weight_hh),
             bias=builder.weight(bias_hh),
             gates=gates.tensor.view(builder.batch, value.steps, -1),
-            previous=builder.temporary(*states),
-            memory=builder.temporary(*states) if gate_count > 1 else None,
+            previous=builder.temporary(*state_shape),
+            memory=builder.temporary(*state_shape) if gate_count > 1 else None,
             y=y,
         )
         builder.emit(op)

@@ -1,4 +1,4 @@
-"""Convolution and pooling: over each image, or along time on a sequence of vectors."""
+"""What the lowerings of convolution and pooling have in common."""
 
 from dataclasses import replace
 
@@ -9,12 +9,14 @@ from trainnet.network.builder import Builder, Value
 
 
 def is_ragged_in_time(value: Value) -> bool:
+    """Return whether a filter would slide along sequences of different lengths."""
     return value.shape.is_vector_sequence and value.shape.shortest is not None
 
 
-def slid_output(
+def window_output(
     builder: Builder, layer: Layer, window: Window, value: Value, learns: bool
 ) -> Value:
+    """Return a new value for the layer's output. Sliding along time gives it new lengths."""
     out = builder.output(value, layer.output, learns)
     if value.shape.is_vector_sequence and layer.output.is_sequence:
         out = replace(out, lengths=builder.temporary(builder.batch, dtype="int32"))

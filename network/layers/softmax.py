@@ -9,7 +9,9 @@ from trainnet.network.builder import Builder, Value
 
 def softmax(builder: Builder, layer: Layer, spec: SoftmaxSpec, value: Value) -> Value:
     value = builder.arranged(value)
-    out, shape, log = builder.output(value), (-1, value.shape.channels), spec.type != "softmax"
+    out = builder.output(value)
+    shape = (-1, value.shape.channels)
+    log = spec.type == "log_softmax"
     y = out.tensor.view(*shape)
     builder.emit(ops.Softmax(log=log, x=value.tensor.view(*shape), y=y))
 

@@ -22,6 +22,8 @@ from trainnet.training.job import check, read_job
 SMALL = "input: {shape: [4]}\nlayers: [{type: linear, output_size: 1}]\n"
 ROOT = Path(__file__).parents[2]
 EXAMPLES = sorted([*ROOT.glob("configs/*.yaml"), *ROOT.glob("benchmarks/workloads/*.yaml")])
+SCHEMA = json_schema()
+VALIDATOR = jsonschema.Draft202012Validator(SCHEMA)
 
 
 def config_of(text):
@@ -64,7 +66,8 @@ def test_choices_match_in_any_case():
         loss: NLL
         solver: {type: AdamW, schedule: OneCycle}
     """)
-    spec, solver = config.layers[0].spec, config.solver
+    spec = config.layers[0].spec
+    solver = config.solver
     assert (spec.rnn_type, spec.input_mode, config.loss.type) == ("gru", "skip_input", "nll")
     assert (solver.type, solver.schedule, solver.weight_decay) == ("adamw", "one_cycle", 0.01)
 
@@ -88,11 +91,8 @@ def test_repeats_are_numbered_on():
 @pytest.mark.parametrize(("rounding", "size"), [("floor", 32), ("ceil", 33)])
 def test_pooling_rounding(rounding, size):
     layer = f"{{type: pooling, filter_shape: 3, stride: 2, padding: 1, rounding: {rounding}}}"
-    assert config_of(f"input: {{shape: [1, 64, 64]}}\nlayers: [{layer}]").output.axes == (
-        1,
-        size,
-        size,
-    )
+    config = config_of(f"input: {{shape: [1, 64, 64]}}\nlayers: [{layer}]")
+    assert config.output.axes == (1, size, size)
 
 
 def test_geometry_is_keyword_only_and_frozen():
@@ -123,11 +123,7 @@ def test_a_resolved_config_resolves_to_itself_and_fits_the_schema(case):
     config = Trial(case).config
     text = config.to_yaml()
     assert resolve(draft_of(text), config.facts).to_yaml() == text
-    jsonschema.Draft202012Validator(SCHEMA).validate(yaml.safe_load(text))
-
-
-SCHEMA = json_schema()
-VALIDATOR = jsonschema.Draft202012Validator(SCHEMA)
+    VALIDATOR.validate(yaml.safe_load(text))
 
 
 @pytest.mark.parametrize("name", ["1e3", "true", "007", "a: b", "é\x1b"])
@@ -141,7 +137,7 @@ def test_examples_fit_the_schema(path):
     VALIDATOR.validate(_as_json(parse(Source("x", path.read_text()), []).plain()))
 
 
-def test_the_schema_is_one():
+def test_the_schema_is_valid_json_schema():
     assert list(jsonschema.Draft202012Validator(VALIDATOR.META_SCHEMA).iter_errors(SCHEMA)) == []
 
 
@@ -160,8 +156,8 @@ def test_the_schema_refuses_what_validate_refuses(layer):
 
 
 def test_damaged_configs_never_crash():
-    """Every edit ends in a config or in a report with a place."""
-    chance = random.Random(0)
+    """Every edit ends in a config or in diagnostics with a place."""
+    generator = random.Random(0)
     texts = [path.read_text() for path in EXAMPLES if "source:" not in path.read_text()]
     texts += [Trial(case).config.to_yaml() for case in CASES[20:30]]
     texts = [text[text.index("input:") :] for text in texts]
@@ -182,11 +178,13 @@ def test_damaged_configs_never_crash():
         "",
     ]
     for _ in range(1500):
-        parts = chance.choice(texts).split(" ")
-        for _ in range(chance.randint(1, 3)):
-            at = chance.randrange(len(parts))
+        parts = generator.choice(texts).split(" ")
+        for _ in range(generator.randint(1, 3)):
+            at = generator.randrange(len(parts))
             ending = parts[at].lstrip("abcdefghijklmnopqrstuvwxyz_0123456789.")
-            parts[at] = chance.choice([chance.choice(words) + ending, chance.choice(parts)])
+            parts[at] = generator.choice(
+                [generator.choice(words) + ending, generator.choice(parts)]
+            )
         try:
             check(draft_of(" ".join(parts)))
         except InputError as error:

@@ -26,7 +26,8 @@ def compare(case, backend, scheduler_for=None):
     twin = Twin(trial)
     close = {"rtol": 1e-4, "atol": 1e-4, "equal_nan": False}
     assert_allclose(trial.train(STEPS), twin.train(STEPS, scheduler_for), **close)
-    ours, theirs = trial.state(), twin.state()
+    ours = trial.state()
+    theirs = twin.state()
     for name in theirs:
         assert_allclose(ours[name], theirs[name], err_msg=name, **close)
     assert max(np.abs(theirs[name] - trial.start[name]).max() for name in theirs) > 1e-5

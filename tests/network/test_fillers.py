@@ -1,4 +1,4 @@
-"""First weights."""
+"""Each filler starts the weights with the spread that it promises."""
 
 import numpy as np
 import pytest
@@ -23,15 +23,12 @@ def first_values(filler, seed=0):
 def test_spread(filler, deviation, bound):
     values = first_values(filler)
     weight = values["0.weight"]
-    assert (weight.std(), weight.mean()) == (
-        pytest.approx(deviation, rel=0.02),
-        pytest.approx(0, abs=deviation / 30),
-    )
-    assert (
-        np.abs(weight).max() == pytest.approx(bound, rel=0.01)
-        if bound
-        else np.abs(weight).max() > 3 * deviation
-    )
+    assert weight.std() == pytest.approx(deviation, rel=0.02)
+    assert weight.mean() == pytest.approx(0, abs=deviation / 30)
+    if bound:
+        assert np.abs(weight).max() == pytest.approx(bound, rel=0.01)
+    else:
+        assert np.abs(weight).max() > 3 * deviation
     assert values["0.bias"].any() == (filler == "default")
     assert not np.array_equal(weight, first_values(filler, seed=1)["0.weight"])
 

@@ -23,7 +23,7 @@ def test_outputs_and_gradients_for_any_number_of_workers(case, backend):
     if backend.kind == "emulated" and case.name.endswith(("-1", "skip_input-2")):
         pytest.skip("slow to emulate, and the deeper stacks run the same kernels")
     counts = (None, 2) if backend.is_bare else (None, 1, 2, 3, 7, TOO_MANY[backend.kind])
-    if backend.kind == "emulated":  # each count is a slow build, so the cases share them out
+    if backend.kind == "emulated":  # each count is a slow build, so each case takes one
         counts = (counts[CASES.index(case) % len(counts)],)
     check_case(case, backend, counts)
 
@@ -34,7 +34,7 @@ def test_native_recurrence_with_any_rows_left_after_its_tall_tiles():
 
 
 def test_native_weight_gradient_in_slices(monkeypatch):
-    """Enough inputs to be copied, rows for two blocks, and columns for a narrower last panel."""
+    """The sizes give a copy of the inputs, two blocks of rows and a narrower last panel."""
     seen = set()
 
     def pieces(op, entry, threads):
@@ -59,5 +59,6 @@ def test_the_table_covers_every_layer_loss_and_op():
 
 
 def concrete(base):
+    """Return the classes under `base`, in its own module, that have no subclass there."""
     kinds = [kind for kind in base.__subclasses__() if kind.__module__ == base.__module__]
     return set().union(*map(concrete, kinds)) if kinds else {base}

@@ -30,7 +30,8 @@ def test_native_matches_pytorch(seed):
     pytest.importorskip("torch", reason="the comparisons with PyTorch need PyTorch")
     from tests.support.torch_twin import Twin
 
-    case, native = draw(seed), backends.guarded("native")
+    case = draw(seed)
+    native = backends.guarded("native")
     native.count = seed % 3 + 1
     trial = Trial(case).bind(native)
     assert_same(trial, Twin(trial), case)
@@ -39,9 +40,11 @@ def test_native_matches_pytorch(seed):
 
 
 def test_cuda_matches_native(seed):
-    case, cuda = draw(seed), backends.guarded("cuda")
+    case = draw(seed)
+    cuda = backends.guarded("cuda")
     data = AUGMENTED if len(case.shape) - case.sequence == 3 else "mnist"
-    on_gpu, on_cpu = (Trial(case, data=data).bind(b) for b in (cuda, backends.guarded("native")))
+    on_gpu = Trial(case, data=data).bind(cuda)
+    on_cpu = Trial(case, data=data).bind(backends.guarded("native"))
     assert_same(on_gpu, on_cpu, case)
     assert on_gpu.scorer().score() == pytest.approx(on_cpu.scorer().score(), rel=1e-3)
     cuda.check_guards()

@@ -23,7 +23,7 @@ def solver_of(text):
 
 
 def reference_step(rule, weight, gradient, first, second, step):
-    """PyTorch's documented rules, with their default settings written out."""
+    """Apply one step of PyTorch's documented rule, with its default settings written out."""
     if rule == "sgd":
         return weight - 1e-3 * gradient, first, second
     if rule == "nesterov":
@@ -39,9 +39,12 @@ def reference_step(rule, weight, gradient, first, second, step):
         second = 0.9 * second + 0.1 * gradient**2
         change = np.sqrt(first + 1e-6) / np.sqrt(second + 1e-6) * gradient
         return weight - change, 0.9 * first + 0.1 * change**2, second
-    first, second = 0.9 * first + 0.1 * gradient, 0.999 * second + 0.001 * gradient**2
+    first = 0.9 * first + 0.1 * gradient
+    second = 0.999 * second + 0.001 * gradient**2
     change = first / (1 - 0.9**step) / (np.sqrt(second / (1 - 0.999**step)) + 1e-8)
-    return weight * (1 - 1e-5 * (rule == "adamw")) - 1e-3 * change, first, second
+    if rule == "adamw":
+        weight = weight * (1 - 1e-5)
+    return weight - 1e-3 * change, first, second
 
 
 def bind(backend, **arrays):
@@ -51,7 +54,8 @@ def bind(backend, **arrays):
 
 @pytest.mark.parametrize("rule", RULE_KEYS)
 def test_rules_at_their_default_epsilons(rule, backend):
-    solver, random = solver_of(rule), np.random.default_rng(0)
+    solver = solver_of(rule)
+    random = np.random.default_rng(0)
     table = schedules.controls(solver, np.arange(4), 4)
     gradients = random.standard_normal((4, SIZE)) * 10.0 ** random.integers(-10, 2, SIZE)
     start = random.standard_normal(SIZE).astype(np.float32) / 100
@@ -96,9 +100,10 @@ def test_accumulation_and_the_clipping_factor(size, backend):
 
 
 def test_accumulated_batches_equal_one_large_batch(device):
-    """5 + 3 samples, twice, against all 8 at once."""
+    """Two steps of 5 + 3 samples end where two steps of all 8 do."""
     adam = "{type: adam, epsilon: 1e-3, learning_rate: 0.01, accumulate: %d}"
-    parts, whole = Trial(solver_case(adam % 2)), Trial(solver_case(adam % 1))
+    parts = Trial(solver_case(adam % 2))
+    whole = Trial(solver_case(adam % 1))
     whole.plan, _ = Trial(solver_case(adam % 1, batch=8))._plan()
     assert_allclose(parts.bind(device).train([0, 1]), whole.bind(device).train([0, 1]), rtol=1e-5)
     for name, values in whole.state().items():
