@@ -1,13 +1,13 @@
 """The `.ts` format of the UEA archive, sktime and aeon: `@` headers, then a sequence on each line,
 with commas between its steps and colons between its channels and its target."""
 
-import json
 import re
 from pathlib import Path
 
 import numpy as np
 
 from trainnet.common.errors import DataError, Source, Span
+from trainnet.common.text import decode
 from trainnet.common.wording import counted
 from trainnet.data import labels
 from trainnet.data.raw_data import LARGEST, Array
@@ -18,9 +18,8 @@ _MISSING = ("?", "nan", "na", "")
 
 def read(path: Path, allows_gaps: bool) -> tuple[list[Array], Array]:
     """Each sequence as [steps, channels], and the targets."""
-    raw = path.read_bytes()
-    text = re.sub("\r\n?", "\n", raw.decode(json.detect_encoding(raw), errors="replace"))
-    source = Source(str(path), text)
+    text, _ = decode(path.read_bytes(), errors="replace")  # comments may be in any encoding
+    source = Source(str(path), re.sub("\r\n?", "\n", text))
     headers: dict[str, list[str]] = {}
     sequences: list[Array] = []
     targets: list[str] = []

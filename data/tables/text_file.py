@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import IO, Any
 from unicodedata import normalize
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 
 from trainnet.common.errors import DataError, Source, Span, note
+from trainnet.common.text import WINDOWS_1252, find_encoding
 from trainnet.common.wording import counted
 from trainnet.data.raw_data import Array
 from trainnet.data.tables import cells, layout, pieces, stamps, trimming
@@ -25,57 +25,39 @@ from trainnet.netcfg.sections.table_format import TableFormat
 
 MAX_COLUMNS = 20_000
 MAX_LINE = 1 << 20  # characters
-_NARROW, _WIDE = ["utf_8", "cp1252"], ["utf_16", "utf_16_le", "utf_16_be", "utf_8"]
-_BLOCK_BYTES = 1 << 17
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 1 << 18
 # Numbers that pandas can read as they are, with no doubt about what the mark means.
 _PLAIN = {mark: re.compile(rf"-?(0|[1-9]\d{{0,14}})([{mark}]\d+)?([eE][-+]?\d+)?") for mark in ".,"}
 
 
 def read(origin: str, content: Path | bytes, format: TableFormat, expected: Expected) -> Table:
-    encoding = _encoding(origin, content, format.encoding, expected.is_later)
+    """Read a delimited text file, or its bytes, as a table."""
+    # A trained model's `encoding` was meant for another file, so it yields to Unicode.
+    encoding = None if expected.is_later else format.encoding
+    if encoding is None:
+        with _bytes_of(content) as file:
+            encoding = find_encoding(file, default=format.encoding or WINDOWS_1252)
     try:
         return _Reader(origin, content, encoding, format, expected).table()
     except UnicodeError as error:
-        advice = "set `data.encoding`, such as `cp1252`, or save the file as UTF-8"
-        raise DataError(f"{origin} is not {encoding} text", help=advice, file=origin) from error
+        raise _encoding_error(origin, encoding if format.encoding else None) from error
     except (csv.Error, pd.errors.ParserError) as error:
-        raise _unparsed(origin, str(error)) from error
+        raise _parser_error(origin, str(error)) from error
 
 
 def _bytes_of(content: Path | bytes) -> IO[bytes]:
     return content.open("rb") if isinstance(content, Path) else io.BytesIO(content)
 
 
-def _telling_lines(content: Path | bytes) -> bytes:
-    """The first that are not plain ASCII, which may come late in a long file."""
-    block = bytearray(_BLOCK_BYTES)
-    with _bytes_of(content) as file:
-        while count := file.readinto(block):  # type: ignore[attr-defined]
-            is_first = file.tell() == count
-            if not block.isascii() or (is_first and b"\0" in block[:count]):
-                return bytes(block[:count]) + file.readline(MAX_LINE)
-    return b""
+def _encoding_error(origin: str, stated: str | None) -> DataError:
+    if stated:
+        advice = "set `data.encoding`, such as `cp1252`, or save the file as UTF-8"
+        return DataError(f"{origin} is not {stated} text", help=advice, file=origin)
+    advice = "if it is text, set `data.encoding`, such as `cp1251`, or save it as UTF-8"
+    return DataError(f"{origin} is not UTF-8, UTF-16 or Western text", help=advice, file=origin)
 
 
-def _encoding(origin: str, content: Path | bytes, given: str | None, is_hint: bool) -> str:
-    if given and not is_hint:
-        return given
-    telling = _telling_lines(content)
-    # Left to rank all encodings, the library takes a few accents for Chinese as often as not.
-    likely = _WIDE if b"\0" in telling else _NARROW
-    sample = telling[: len(telling) & ~1] if likely is _WIDE else telling
-    fitting = charset_normalizer.from_bytes(sample, cp_isolation=likely, threshold=1)
-    names = [name for match in fitting for name in match.could_be_from_charset]
-    if given and "utf_8" not in names and likely is _NARROW:
-        return given
-    if not names:
-        advice = "if it is text, set `data.encoding`, such as `cp1251`, or save it as UTF-8"
-        raise DataError(f"{origin} is not UTF-8, UTF-16 or Western text", help=advice, file=origin)
-    return "utf_8" if "utf_8" in names and likely is _NARROW else names[0]
-
-
-def _unparsed(origin: str, problem: str) -> DataError:
+def _parser_error(origin: str, problem: str) -> DataError:
     advice = "look for a quote that is never closed"
     if long := re.search(r"Expected \d+ fields in line (\d+), saw (\d+)", problem):
         problem = f"line {long[1]} has {long[2]} cells, which is more than the rows above it"

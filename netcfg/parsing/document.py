@@ -1,6 +1,5 @@
 """YAML text to a tree of nodes that remember where they were written."""
 
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,6 +9,7 @@ from typing import Any
 import yaml
 
 from trainnet.common.errors import ConfigError, Diagnostic, Source, Span
+from trainnet.common.text import decode
 from trainnet.netcfg.parsing.syntax_errors import MAX_DEPTH, explain_binary, explain_syntax
 
 MAX_BYTES = 1 << 20
@@ -84,10 +84,10 @@ def read_source(path: Path) -> Source:
             file=path,
         )
     try:
-        text = raw.decode(json.detect_encoding(raw))
+        text, _ = decode(raw)
     except UnicodeDecodeError as error:
-        readable = raw[: error.start].decode(error.encoding, "replace") + "\ufffd"
-        source = Source(str(path), _unix_lines(readable))
+        readable, _ = decode(raw[: error.start], error.encoding, errors="replace")
+        source = Source(str(path), _unix_lines(readable + "\ufffd"))
         raise ConfigError(
             "this character is not UTF-8 or UTF-16 text",
             help="save the file with the encoding UTF-8",

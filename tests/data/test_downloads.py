@@ -2,6 +2,7 @@
 
 import gzip
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -17,6 +18,8 @@ ANSWERS = {
     "page": lambda _: (200, b"<html>Please sign in</html>"),
     "cut": lambda content: (200, content[: len(content) // 2]),
     "other": lambda _: (200, gzip.compress(bytes(100))),
+    "endless": lambda _: (200, bytes(48 << 20)),
+    "labelled": lambda content: (200, content),
 }
 
 
@@ -31,8 +34,11 @@ def mirrors(cli, monkeypatch):
             _, kind, name = self.path.split("/")
             status, content = ANSWERS[kind]((GOOD / name).read_bytes())
             self.send_response(status)
+            if kind == "labelled":
+                self.send_header("Content-Encoding", "gzip")
             self.end_headers()
-            self.wfile.write(content)
+            with suppress(ConnectionError):
+                self.wfile.write(content)
 
         def log_message(self, *_):
             pass
@@ -65,7 +71,13 @@ def test_bad_mirrors_are_passed_over_and_the_data_is_fetched_once(mirrors, cli):
 
 @pytest.mark.parametrize(
     ("kind", "words"),
-    [("forbidden", "403"), ("page", "Not a gzipped file"), ("cut", "ended"), ("other", "checksum")],
+    [
+        ("forbidden", "403"),
+        ("page", "Not a gzipped file"),
+        ("cut", "ended"),
+        ("other", "checksum"),
+        ("endless", "larger than"),
+    ],
 )
 def test_a_bad_download_is_never_cached(kind, words, mirrors, cli):
     mirrors(kind)
@@ -73,6 +85,18 @@ def test_a_bad_download_is_never_cached(kind, words, mirrors, cli):
     assert words in error
     assert "--from" in error
     assert not CACHE.exists()
+
+
+def test_a_server_that_labels_its_archives_as_gzip_encoded(mirrors, cli):
+    mirrors("labelled")
+    cli("load-dataset", "fashion")
+    assert len(list(CACHE.iterdir())) == 4
+
+
+def test_a_folder_as_a_mirror(cli, monkeypatch):
+    monkeypatch.setenv(fetching.MIRROR_VARIABLE, GOOD.as_uri())
+    cli("load-dataset", "fashion")
+    assert len(list(CACHE.iterdir())) == 4
 
 
 def test_validate_and_a_wrong_config_download_nothing(mirrors, cli):
