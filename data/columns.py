@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 @dataclass(frozen=True)
 class Input:
-    """One number of a row, as the network sees it."""
+    """An input is one number of a row, as the network sees it."""
 
     column: str  # or the calendar's cycle
     kind: Literal["number", "word", "calendar"] = "number"
@@ -14,7 +14,8 @@ class Input:
     is_later: bool = False  # taken from `lead + horizon - 1` rows on
 
     def __str__(self) -> str:
-        return self.column + f"={self.part}" * bool(self.part) + " (later)" * self.is_later
+        name = f"{self.column}={self.part}" if self.part else self.column
+        return f"{name} (later)" if self.is_later else name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +40,8 @@ class Columns:
 
     @property
     def target_inputs(self) -> dict[int, int]:
-        """Input -> the target that it is, as a number."""
+        """Map the position of each numeric input that is also a target to that target's
+        position."""
         return {
             place: self.targets.index(item.column)
             for place, item in enumerate(self.inputs)

@@ -15,6 +15,7 @@ from trainnet.data.columns import Columns
 from trainnet.data.raw_data import RawData, Timeline, Windows
 from trainnet.data.readers import builtin, mackey_glass, sequences
 from trainnet.data.readers.files import read_file
+from trainnet.data.series import scales
 from trainnet.data.splits import Split
 from trainnet.netcfg.sections.data import DataFacts, DataSpec, FileSpec, MackeyGlassSpec
 from trainnet.netcfg.sections.loss import LossSpec
@@ -26,7 +27,7 @@ Fingerprint = dict[str, str]  # a config key -> the rows and digest of the data 
 
 @dataclass(frozen=True)
 class Dataset:
-    spec: DataSpec  # with its defaults settled
+    spec: DataSpec  # with its defaults filled in
     main: RawData
     test: RawData | None  # a test set of its own
     facts: DataFacts
@@ -45,20 +46,23 @@ class Dataset:
 
     @cached_property
     def fingerprint(self) -> Fingerprint:
-        """Empty for the data that cannot change."""
+        """Return the row count and digest of each file. Built-in data cannot change, and has
+        none."""
         if not isinstance(self.spec, FileSpec):
             return {}
         parts = {"path": self.main, "test_path": self.test}
         return {key: f"{part.rows}:{part.digest()}" for key, part in parts.items() if part}
 
     def changes_since(self, earlier: Fingerprint) -> dict[str, str]:
-        """What has changed, in words, by the key that names the file."""
+        """Describe each file that has changed, under the config key that names it."""
         changes = {}
         for key, part in {"path": self.main, "test_path": self.test}.items():
             if part and key in earlier and earlier[key] != self.fingerprint[key]:
                 rows = int(earlier[key].partition(":")[0])
-                how = f"it had {counted(rows, 'row')}, and has {part.rows:,}"
-                how = "its values differ" if rows == part.rows else how
+                if rows == part.rows:
+                    how = "its values differ"
+                else:
+                    how = f"it had {counted(rows, 'row')}, and has {part.rows:,}"
                 changes[key] = f"{part.origin} has changed since training: {how}"
         return changes
 
@@ -66,8 +70,9 @@ class Dataset:
 def open_dataset(
     spec: DataSpec, loss: LossSpec | None, memory: int, home: Path, columns: Columns | None = None
 ) -> Dataset:
-    """`loss` is None when the config leaves it to the data. `memory` is the bytes that are free,
-    and `home` the folder of the caches. `columns` are those of a trained model."""
+    """Read, label and split the data that a config names. `loss` is None when the config leaves it
+    to the data. `memory` is the number of free bytes, `home` is the folder of the caches, and
+    `columns` are those of a trained model."""
     for_classes = bool(getattr(spec, "classes", None) or (loss and loss.for_classes))
     spec, main, test = _read(spec, columns, for_classes, memory, home)
     if test and spec.split.test:
@@ -78,36 +83,36 @@ def open_dataset(
         )
     moments = splits.moments_of(main)
     rows = main.rows if moments is None else int(moments.max()) + 1
-    spec = splits.settled(spec, rows, has_test_set=test is not None or spec.has_test_set)
+    spec = splits.with_defaults(spec, rows, has_test_set=test is not None or spec.has_test_set)
     classes = _classes(spec, main, loss)
-    with _blaming("classes"):
+    with _errors_at("classes"):
         numbers = labels.encode(main, classes) if classes else None
     # With a class at each step, the first step's stands for the sample.
     parts = splits.split(main, spec.split, None if numbers is None else numbers[:, 0], moments)
     if main.columns and not columns:
-        main, parts = fitting.fitted(main, parts, scales=spec.normalize != "none")
+        main, parts = fitting.fit_columns(main, parts, scales=spec.normalize != "none")
     elif main.columns:
-        main, parts = fitting.as_fitted(main, parts)
+        main, parts = fitting.apply_columns(main, parts)
     if isinstance(spec, FileSpec) and spec.test_path:
-        with _blaming("test_path"):
+        with _errors_at("test_path"):
             _, whole, test = read_file(
                 Path(spec.test_path), spec, main.columns, bool(classes), memory
             )
-            test = fitting.scaled_by_series(test or whole)
+            test = scales.scale_by_series(test or whole)
     if test:
-        main, test = _alike(main, test, memory)
+        main, test = _match_shapes(main, test, memory)
         if classes:
-            with _blaming("test_path"):
+            with _errors_at("test_path"):
                 labels.encode(test, classes)
     dataset = Dataset(spec, main, test, describe(main, test, classes), parts)
     dataset.warnings.extend([*main.warnings, *(test.warnings if test else ())])
-    dataset.warnings.extend(_doubts(dataset, loss))
+    dataset.warnings.extend(_find_warnings(dataset, loss))
     return dataset
 
 
 @contextmanager
-def _blaming(key: str) -> Iterator[None]:
-    """Errors in here point at this key of `data`."""
+def _errors_at(key: str) -> Iterator[None]:
+    """Make the data errors of a block point at this key of `data`."""
     try:
         yield
     except DataError as error:
@@ -120,12 +125,13 @@ def _read(
 ) -> tuple[DataSpec, RawData, RawData | None]:
     if isinstance(spec, MackeyGlassSpec):
         series = mackey_glass.integrate(spec.length, spec.tau)[:, None]
-        windows, timeline = Windows.of(spec), Timeline(edges=np.array([0, spec.length]))
+        windows = Windows.of(spec)
+        timeline = Timeline(edges=np.array([0, spec.length]))
         origin = "the Mackey-Glass series"
         return spec, RawData.of(origin, series, series, windows=windows, timeline=timeline), None
     if not isinstance(spec, FileSpec):
         return spec, *builtin.read(spec.source, home, memory)
-    with _blaming("path"):
+    with _errors_at("path"):
         return read_file(Path(spec.path), spec, columns, for_classes, memory)
 
 
@@ -163,13 +169,14 @@ def describe(main: RawData, test: RawData | None, classes: tuple[str, ...] | Non
     )
 
 
-def _alike(main: RawData, test: RawData, memory: int) -> tuple[RawData, RawData]:
-    """Both, with sequences padded to one length."""
+def _match_shapes(main: RawData, test: RawData, memory: int) -> tuple[RawData, RawData]:
+    """Check that the test set has the main data's shapes, and pad their sequences to one length."""
     if main.lengths is not None and test.lengths is not None:
-        both, steps = (main, test), max(main.row_shape[0], test.row_shape[0])
+        both = (main, test)
+        steps = max(main.row_shape[0], test.row_shape[0])
         per_step = all(part.targets.shape[1:2] == part.row_shape[:1] for part in both)
         per_step = main.columns.per_step if main.columns else per_step
-        main, test = (sequences.lengthened(part, steps, per_step, memory) for part in both)
+        main, test = (sequences.pad_to(part, steps, per_step, memory) for part in both)
     require_samples(test)
     for name, ours, theirs in (
         ("samples", main.sample_shape, test.sample_shape),
@@ -197,8 +204,10 @@ def require_samples(raw_data: RawData) -> None:
         )
 
 
-def _doubts(dataset: Dataset, loss: LossSpec | None) -> list[Diagnostic]:
-    found, main, classes = [], dataset.main, dataset.facts.classes
+def _find_warnings(dataset: Dataset, loss: LossSpec | None) -> list[Diagnostic]:
+    found = []
+    main = dataset.main
+    classes = dataset.facts.classes
     if 0 < (count := dataset.sizes["validation"]) < _FEW_TO_VALIDATE:
         message = f"the validation split has only {counted(count, 'sample')}"
         advice = f"with fewer than {_FEW_TO_VALIDATE}, the best epoch is largely picked by chance"

@@ -13,7 +13,8 @@ CHOICES = "set `data.missing` to `drop` or `fill`"
 
 
 def _gaps_in(values: Array, policy: Gaps, real: Array | None) -> Array:
-    """`real` marks the steps that are not padding, which may hold anything."""
+    """Return a mask of the gaps. `real` marks the steps that are not padding, since padding may
+    hold anything."""
     found = np.zeros(values.shape, bool)
     if values.dtype.kind == "f":
         found = ~(np.abs(values) <= LARGEST)
@@ -26,7 +27,7 @@ def _gaps_in(values: Array, policy: Gaps, real: Array | None) -> Array:
 
 
 def require_none(raw_data: RawData, policy: Gaps, name: str, is_padded: bool) -> None:
-    """`name` is `x` or `y`."""
+    """Raise at the first gap in the inputs, if `name` is `x`, or in the targets, if it is `y`."""
     array = raw_data.inputs if name == "x" else raw_data.targets
     if array.dtype.kind != "f" and not policy.missing_values:
         return
@@ -44,19 +45,23 @@ def require_none(raw_data: RawData, policy: Gaps, name: str, is_padded: bool) ->
 
 
 def last_known(is_gap: Array, axis: int = 0) -> Array:
-    """For each place, the latest one up to it that is no gap; -1 when there is none."""
+    """Return for each position the latest one up to it that is no gap, or -1 if there is none."""
     places = np.arange(is_gap.shape[axis]).reshape(-1, *[1] * (is_gap.ndim - axis - 1))
     latest: Array = np.maximum.accumulate(np.where(is_gap, -1, places), axis)
     return latest
 
 
-def mended(raw_data: RawData, policy: Gaps) -> RawData:
+def handle_gaps(raw_data: RawData, policy: Gaps) -> RawData:
+    """Refuse, drop or fill the gaps, as `policy.missing` says."""
     if policy.missing == "error":
         require_none(raw_data, policy, "x", is_padded=True)
         require_none(raw_data, policy, "y", raw_data.has_step_targets)
         return raw_data
-    count, real = raw_data.rows, raw_data.real_steps(np.arange(raw_data.rows))
-    x, y, lengths = raw_data.inputs, raw_data.targets, raw_data.lengths
+    count = raw_data.rows
+    real = raw_data.real_steps(np.arange(raw_data.rows))
+    x = raw_data.inputs
+    y = raw_data.targets
+    lengths = raw_data.lengths
     lacks_x = _gaps_in(x, policy, real)
     lacks_y = _gaps_in(y, policy, real if raw_data.has_step_targets else None)
     if not (lacks_x.any() or lacks_y.any()):
@@ -80,7 +85,8 @@ def mended(raw_data: RawData, policy: Gaps) -> RawData:
     if not kept.any():
         raise DataError(f"every sample of {raw_data.origin} has gaps", file=raw_data.origin)
     message = f"{raw_data.origin} has {counted(int(lacks_x.sum() + lacks_y.sum()), 'gap')}"
-    message += f"; left out {counted(int((~kept).sum()), 'sample')}" * (not kept.all())
+    if not kept.all():
+        message += f"; left out {counted(int((~kept).sum()), 'sample')}"
     name, keys = raw_data.keys or ("row", range(count))
     return raw_data.with_inputs(
         x[kept],

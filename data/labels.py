@@ -14,13 +14,15 @@ FEW = 20  # distinct numbers that may well be classes
 
 
 def as_array(written: Sequence[str]) -> Array:
-    """Whole numbers sort by value, as long as they can be given back as written."""
+    """Return the labels as integers, which sort by value, if that keeps their spelling, and else as
+    text."""
     are_numbers = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in written)
     return np.array(written, np.int64 if are_numbers else np.str_)
 
 
 def positions(names: Sequence[str], among: Sequence[str]) -> list[int]:
-    """Of each name, or else of the same in another letter case; -1 for none."""
+    """Return each name's position in `among`, or -1. An exact match beats one in another letter
+    case."""
     exact = {name: place for place, name in enumerate(among)}
     loose = {name.casefold(): place for place, name in enumerate(among)}
     return [exact.get(name, loose.get(name.casefold(), -1)) for name in names]
@@ -35,12 +37,12 @@ def are_whole(targets: Array) -> bool:
 
 
 def classes_of(raw_data: RawData) -> tuple[str, ...]:
-    """Sorted: numbers by value, words by letter."""
+    """Return the class names in order: numbers by value, and words by letter."""
     return tuple(map(word_for, raw_data.distinct_targets.tolist()))
 
 
 def encode(raw_data: RawData, classes: tuple[str, ...]) -> Array:
-    """Each target's position in `classes`; at padded steps, any position."""
+    """Return each target's position in `classes`. Padded steps get an arbitrary position."""
     found = classes_of(raw_data)
     numbers = positions(found, classes)
     if unknown := [name for name, number in zip(found, numbers, strict=True) if number < 0]:

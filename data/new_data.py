@@ -9,12 +9,13 @@ import numpy as np
 
 from trainnet.common.errors import DataError, Diagnostic, note, warning
 from trainnet.common.wording import counted, some
-from trainnet.data import fitting, gaps
+from trainnet.data import gaps
 from trainnet.data.columns import Columns, Input
 from trainnet.data.dataset import require_samples
 from trainnet.data.raw_data import Array, RawData
 from trainnet.data.readers import arrays, files, sequences
 from trainnet.data.scaling import Scaler
+from trainnet.data.series import scales
 from trainnet.netcfg.config import Config
 from trainnet.netcfg.sections.data import (
     BuiltInSpec,
@@ -76,11 +77,12 @@ class NewData:
         from trainnet.data.tables.reading import read_table
         from trainnet.data.tables.source import open_table
 
-        spec, for_classes = self.config.data, self.config.loss.for_classes
+        spec = self.config.data
+        for_classes = self.config.loss.for_classes
         if isinstance(spec, ColumnsSpec) and self.columns:
             return open_table(source, spec, self.columns, for_classes, self.memory, needs_targets)
         table = read_table(source, TableFormat(), Expected(), self.memory)
-        spec = self._spec_by_places(table, needs_targets)
+        spec = self._spec_by_position(table, needs_targets)
         columns = Columns(inputs=tuple(map(Input, spec.features or ())), targets=spec.target or ())
         return table, Reading(spec, columns, for_classes, needs_targets, self.memory)
 
@@ -89,13 +91,15 @@ class NewData:
 
         raw_data = raw_data_of(*self.open_table(source, needs_targets))
         require_samples(raw_data)
-        return fitting.scaled_by_series(raw_data, keeps_digest=False)
+        return scales.scale_by_series(raw_data, keeps_digest=False)
 
-    def _spec_by_places(self, table: "Table", needs_targets: bool) -> ColumnsSpec:
-        """For a model that has no column names: the numbers, in the order that they come in."""
+    def _spec_by_position(self, table: "Table", needs_targets: bool) -> ColumnsSpec:
+        """Make a spec for a model without column names, which takes the numbers in the file's
+        order."""
         from trainnet.data.tables import choosing, dates
 
-        spec, size = self.config.data, self.config.input.size
+        spec = self.config.data
+        size = self.config.input.size
         time = dates.find_time(table, ()) if isinstance(spec, MackeyGlassSpec) else ()
         names = [n for n in table.names if n not in time and choosing.unusable(table, n) is None]
         names = table.names if len(table.names) == size else names
@@ -116,7 +120,9 @@ class NewData:
             label = names[0]
         features = tuple(name for name in names if name != label)
         if len(features) != size or (needs_targets and not label):
-            wanted = counted(size, "number") + " and a `label`" * needs_targets
+            wanted = counted(size, "number")
+            if needs_targets:
+                wanted += " and a `label`"
             message = f"{table.origin} has {counted(len(names), 'usable column')}"
             advice = f"it was trained without column names, so a row must be {wanted}"
             raise DataError(
@@ -139,17 +145,18 @@ class NewData:
             )
         source = self.config.data.source if self.config.data else ""
         sketcher = sketches.Sketcher(source == "mnist") if source in ("mnist", "fashion") else None
-        fit = sketcher or pictures.stretched
+        fit = sketcher or pictures.resize
         if needs_targets:
             folder, test = pictures.own_split(path)
             raw_data = pictures.read_classes(test or folder, shape, self.memory, fit)
-        elif found := pictures.files_in(path) if path.is_dir() else [path]:
-            raw_data = pictures.read_files(str(path), found, shape, self.memory, fit)
         else:
-            raise DataError(f"the folder {path} holds no pictures or arrays", file=path)
+            found = pictures.files_in(path) if path.is_dir() else [path]
+            if not found:
+                raise DataError(f"the folder {path} holds no pictures or arrays", file=path)
+            raw_data = pictures.read_files(str(path), found, shape, self.memory, fit)
         notes: list[Diagnostic] = []
-        if sketcher and (inverted := sketcher.inverted):
-            first = some(map(str, inverted), 1)
+        if sketcher and sketcher.inverted:
+            first = some(map(str, sketcher.inverted), 1)
             notes.append(note(f"inverted {first}: the model knows light ink on black"))
         elif not sketcher:
             raw_data, notes = self._in_training_units(raw_data, source != "images")
@@ -161,9 +168,11 @@ class NewData:
         mean, deviation = (float(np.mean(v)) for v in (self.scaler.mean, self.scaler.deviation))
         if self.config.data and self.config.data.normalize == "none":
             return raw_data, []  # nothing is known of the training pixels
-        notes, top = [], 255
+        notes = []
+        top = 255
         if may_be_fractions and mean + deviation < 1.5:
-            raw_data, top = raw_data.with_inputs(raw_data.inputs / np.float32(255)), 1
+            raw_data = raw_data.with_inputs(raw_data.inputs / np.float32(255))
+            top = 1
             notes.append(note("divided the pixels by 255, as training saw them from 0 to 1"))
         brightness = raw_data.inputs.reshape(raw_data.rows, -1).mean(1)
         is_opposite = (brightness - top / 2) * (mean - top / 2) < -((0.27 * top) ** 2)
@@ -175,4 +184,4 @@ class NewData:
         return raw_data, notes
 
     def of_arrays(self, given: dict[str, Array]) -> RawData:
-        return gaps.mended(arrays.checked("the arrays", given, [], self.memory), self.policy)
+        return gaps.handle_gaps(arrays.checked("the arrays", given, [], self.memory), self.policy)

@@ -25,7 +25,7 @@ LARGEST = float(np.finfo(np.float32).max)  # anything beyond it is no usable num
 ORIGIN = "trainnet.origin"  # in the `attrs` of a DataFrame that stands for a file
 KERNEL_DTYPES = ("uint8", "int16", "int32", "int64", "float32", "float64")  # read as they are
 _CHUNK_VALUES = 1 << 20
-_MAP = "use fewer samples, or a folder of `.npy` files, which are memory-mapped"
+_MEMORY_ADVICE = "use fewer samples, or a folder of `.npy` files, which are memory-mapped"
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,10 @@ class Windows:
 
 @dataclass(frozen=True, kw_only=True)
 class Timeline:
-    """How the rows of a series, or of many, follow each other."""
+    """A timeline says how the rows of one or many series follow each other. A segment is a run of
+    rows of one series with no row dropped between them."""
 
-    edges: Array  # the row where each unbroken stretch begins, then the number of rows
+    edges: Array  # the row where each segment begins, then the number of rows
     times: "Times | None" = None
     series: Array | None = None  # each row's, as a position in `names`
     names: tuple[str, ...] = ()
@@ -65,13 +66,14 @@ class Timeline:
     spread: Array | None = None
 
     def stretch_starts(self, rows: Array) -> Array:
+        """Return the first row of the segment that each of `rows` lies in."""
         starts: Array = self.edges[np.searchsorted(self.edges, rows, "right") - 1]
         return starts
 
 
 @dataclass(frozen=True, kw_only=True)
 class RawData:
-    """Each array has a row for each sample; with `windows`, for each moment."""
+    """Raw data has a row in each array for each sample or, with `windows`, for each time step."""
 
     origin: str  # what messages call it
     load_inputs: Callable[[], Array]  # so that `validate` need not unpack a built-in data set
@@ -125,17 +127,19 @@ class RawData:
 
     @property
     def shortest(self) -> int | None:
-        """Set only when lengths vary."""
+        """Return the length of the shortest sequence, or None if all are equally long."""
         if self.lengths is None or self.lengths.min() == self.row_shape[0]:
             return None
         return int(self.lengths.min())
 
     @cached_property
     def sample_ids(self) -> Array:
-        """In a series, the windows that lie in one stretch and have a real target."""
+        """Return the numbers of the samples. In a series, these are the windows that lie in one
+        segment and have a real target."""
         if not (self.windows and self.timeline):
             return np.arange(self.rows, dtype=np.int32)
-        edges, span = self.timeline.edges, self.windows.span
+        edges = self.timeline.edges
+        span = self.windows.span
         counts = np.maximum(np.diff(edges) - span + 1, 0)
         skipped = (edges[:-1] - np.cumsum(counts) + counts).astype(np.int32)
         ids: Array = np.arange(counts.sum(), dtype=np.int32) + np.repeat(skipped, counts)
@@ -144,7 +148,7 @@ class RawData:
         return ids
 
     def real_counts(self) -> Array:
-        """For each window, its targets that were not filled in."""
+        """Count for each window the targets that were not filled in."""
         assert self.windows
         assert self.filled is not None
         before = np.append(0, np.cumsum((~self.filled).sum(1)))[self.windows.first_target :]
@@ -153,23 +157,25 @@ class RawData:
 
     @property
     def relative_inputs(self) -> tuple[int, ...] | None:
-        """With `relative`, the inputs that are targets too."""
+        """Return the positions of the inputs that are targets too, or None without `relative`."""
         if not (self.windows and self.windows.relative):
             return None
         return tuple(self.columns.target_inputs) if self.columns else (0,)
 
     def with_inputs(self, inputs: Array, **changes: Any) -> "RawData":
-        shape, dtype = inputs.shape[1:], inputs.dtype.name
+        shape = inputs.shape[1:]
+        dtype = inputs.dtype.name
         return replace(self, load_inputs=lambda: inputs, row_shape=shape, dtype=dtype, **changes)
 
     def samples(self, ids: Array) -> Array:
-        """[len(ids), values]."""
+        """Return the inputs of these samples as [len(ids), values]."""
         rows = ids[:, None] + np.arange(self.windows.window) if self.windows else ids
         picked: Array = self.inputs[rows].reshape(len(ids), -1)
         return picked
 
     def real_steps(self, ids: Array) -> Array | None:
-        """[len(ids), steps], or None when every step is real."""
+        """Return a mask [len(ids), steps] of the steps that are not padding, or None if nothing is
+        padded."""
         if self.lengths is None:
             return None
         real: Array = np.arange(self.row_shape[0]) < self.lengths[ids, None]
@@ -177,7 +183,7 @@ class RawData:
 
     @property
     def has_step_targets(self) -> bool:
-        """The targets run along the inputs' padded steps, so their padding means nothing."""
+        """Tell whether the targets run along the inputs' steps, and so have padding too."""
         if self.columns and not self.columns.per_step:
             return False
         return self.shortest is not None and self.targets.shape[1:2] == self.row_shape[:1]
@@ -191,8 +197,8 @@ class RawData:
         return known
 
     def digest(self) -> str:
-        """Of the values as float32, so that neither saving the same data again nor another
-        machine's last bits change it. The calendar, being worked out, has no part in it."""
+        """Hash the values as float32, so that neither saving the same data again nor another
+        machine's last bits change the result. Calendar inputs are computed, and so are left out."""
         if self.unscaled_digest:
             return self.unscaled_digest
         digest = hashlib.sha256()
@@ -216,14 +222,15 @@ class RawData:
 
 
 def distinct(values: Array) -> Array:
-    """`np.unique`, which from NumPy 2.3 on takes many times as long on many different values."""
+    """Return what `np.unique` does, which from NumPy 2.3 on is far slower on many different
+    values."""
     ordered = np.sort(values, axis=None, kind="stable")
     found: Array = ordered[np.append(True, ordered[1:] != ordered[:-1])[: ordered.size]]
     return found
 
 
 def chunks(ids: Array, values_each: int) -> Iterator[Array]:
-    """Stretches of `ids` whose values are few enough to hold as float64."""
+    """Cut `ids` into chunks whose values are few enough to hold as float64."""
     size = max(_CHUNK_VALUES // values_each, 1)
     return (ids[start : start + size] for start in range(0, len(ids), size))
 
@@ -238,7 +245,7 @@ def require_path(path: Path) -> None:
         )
 
 
-def require_fit(origin: str, nbytes: int, memory: int, advice: str = _MAP) -> None:
+def require_fit(origin: str, nbytes: int, memory: int, advice: str = _MEMORY_ADVICE) -> None:
     if nbytes > memory:
         raise DataError(
             f"{origin} needs {byte_size(nbytes)} of memory, and the limit is the "

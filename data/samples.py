@@ -39,7 +39,7 @@ class Samples:
         return len(self.ids)
 
     def target_counts(self, ids: Array) -> Array:
-        """How many terms each sample adds to the loss."""
+        """Return how many terms each sample adds to the loss."""
         if self.counts is None:
             return np.full(len(ids), self.steps * self.values)
         counts: Array = self.counts[ids]
@@ -52,7 +52,8 @@ class Samples:
         return picked
 
     def is_real(self, ids: Array) -> Array:
-        """[len(ids), steps, values]: the targets that are neither padding nor filled in."""
+        """Return a mask [len(ids), steps, values] of the targets that are neither padding nor
+        filled in."""
         filled = self.raw_data.filled
         real = np.ones((len(ids), self.steps, self.values), bool)
         if filled is not None:
@@ -62,7 +63,8 @@ class Samples:
         return real
 
     def truth(self, ids: Array) -> Array:
-        """Like `is_real`: class numbers, or amounts as the recording has them."""
+        """Return the targets as [len(ids), steps, values]: class numbers, or amounts as the raw
+        data has them."""
         if self.targets.dtype.kind != "i":
             return self._per_target(self.raw_data.targets, ids)
         numbers: Array = self.targets[ids].reshape(len(ids), self.steps, 1)
@@ -70,8 +72,13 @@ class Samples:
 
 
 def fit_scalers(dataset: Dataset, config: Config) -> Scalers:
-    main, ids, method = dataset.main, dataset.split.train, dataset.spec.normalize
-    channels, windows, rows, input_rows = config.input.channels, main.windows, ids, ids
+    main = dataset.main
+    ids = dataset.split.train
+    method = dataset.spec.normalize
+    channels = config.input.channels
+    windows = main.windows
+    rows = ids
+    input_rows = ids
     if windows:  # measured by its rows, so that the middle ones do not count once a window
         rows = input_rows = np.flatnonzero(covered_rows(main, ids, windows.span))
         if main.columns and main.columns.sees_ahead:  # the last rows look past the training split
@@ -79,9 +86,8 @@ def fit_scalers(dataset: Dataset, config: Config) -> Scalers:
     by_rows = windows is not None and config.input.step_size == main.row_size
 
     def input_parts() -> Iterator[Array]:
-        for part in (
-            chunks(input_rows, main.row_size) if by_rows else chunks(ids, config.input.size)
-        ):
+        parts = chunks(input_rows, main.row_size) if by_rows else chunks(ids, config.input.size)
+        for part in parts:
             values = main.inputs[part] if by_rows else main.samples(part)
             if (real := main.real_steps(part)) is not None:
                 values = values.reshape(*real.shape, -1)[real]
@@ -108,15 +114,17 @@ def output_lengths(raw_data: RawData, config: Config) -> Array | None:
 
 
 def require_targets(raw_data: RawData, config: Config) -> None:
-    """Targets that happen to be as many as the steps have no padding, unless they are per step."""
+    """Refuse gaps in targets that only look padded, because there are as many of them as steps."""
     if raw_data.has_step_targets and not config.output.is_sequence:
         gaps.require_none(raw_data, Gaps(), "y", is_padded=False)
 
 
 def samples_of(raw_data: RawData, config: Config, scalers: Scalers) -> Samples:
-    """Every sample of `recording`."""
+    """Return every sample of `raw_data`, with its targets scaled or numbered."""
     require_targets(raw_data, config)
-    windows, filled, anchors = raw_data.windows, raw_data.filled, None
+    windows = raw_data.windows
+    filled = raw_data.filled
+    anchors = None
     if scalers.targets:
         columns = raw_data.targets.reshape(-1, len(scalers.targets.center))
         with np.errstate(over="ignore", invalid="ignore"):  # padded steps may hold anything
@@ -145,8 +153,9 @@ def samples_of(raw_data: RawData, config: Config, scalers: Scalers) -> Samples:
 
 
 def split_samples(dataset: Dataset, config: Config, scalers: Scalers) -> dict[str, Samples]:
-    """The splits that are not empty, by name."""
-    whole, split = samples_of(dataset.main, config, scalers), dataset.split
+    """Return the splits that are not empty, by name."""
+    whole = samples_of(dataset.main, config, scalers)
+    split = dataset.split
     parts = {name: replace(whole, ids=ids) for name, ids in vars(split).items() if len(ids)}
     if dataset.test:
         parts["test"] = samples_of(dataset.test, config, scalers)

@@ -10,8 +10,9 @@ from trainnet.data.raw_data import Array
 
 @dataclass(frozen=True)
 class Scaler:
-    """scaled = (value - center) / spread, for each channel. `mean` and `deviation` are the
-    training rows' own, whatever the method, for naive forecasts and standardized scores."""
+    """A scaler computes (value - center) / spread for each channel. `mean` and `deviation` are
+    those of the training rows, whatever the method, and serve naive forecasts and standardized
+    scores."""
 
     center: tuple[float, ...]
     spread: tuple[float, ...]
@@ -23,18 +24,20 @@ class Scaler:
         return cls((0.0,) * channels, (1.0,) * channels, (0.0,) * channels, (1.0,) * channels)
 
     def apply(self, values: Array) -> Array:
-        """`values` has the channels last."""
+        """Scale values whose last axis is the channels."""
         scaled: Array = (values - np.array(self.center)) / np.array(self.spread)
         return scaled
 
 
 def fit(method: str, parts: Iterable[Array]) -> Scaler:
-    """Each of `parts` is [rows, channels, positions]."""
+    """Fit a scaler to the chunks in `parts`, each of which is [rows, channels, positions]."""
     count = 0
     origin = sums = squares = np.zeros(1)
-    low, high = np.full(1, np.inf), np.full(1, -np.inf)
+    low = np.full(1, np.inf)
+    high = np.full(1, -np.inf)
     for part in parts:
-        low, high = np.minimum(low, part.min((0, 2))), np.maximum(high, part.max((0, 2)))
+        low = np.minimum(low, part.min((0, 2)))
+        high = np.maximum(high, part.max((0, 2)))
         values = part.astype(np.float64)
         if not count:  # measured from near the mean, the squares do not cancel
             origin = values.mean((0, 2))

@@ -1,4 +1,4 @@
-"""Who goes to training, validation and test."""
+"""Divides the samples between training, validation and test."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -15,7 +15,7 @@ PARTS = ("train", "validation", "test")
 
 @dataclass(frozen=True)
 class Split:
-    """Sample numbers, in rising order."""
+    """A split holds the sample numbers of each part, in rising order."""
 
     train: Array
     validation: Array
@@ -23,8 +23,8 @@ class Split:
 
 
 def moments_of(raw_data: RawData) -> Array | None:
-    """For many series, each row's place among all their times: they share the split's dates.
-    Series without times are taken to end together."""
+    """Return each row's rank among the times of all series, so that every series is split at the
+    same dates. Series without times are taken to end together. A single series gives None."""
     timeline = raw_data.timeline
     if not timeline or timeline.series is None:
         return None
@@ -38,7 +38,8 @@ def moments_of(raw_data: RawData) -> Array | None:
 def split(
     raw_data: RawData, spec: SplitSpec, classes: Array | None, moments: Array | None
 ) -> Split:
-    """`classes` has a class number for each sample, to keep in proportion."""
+    """Split the samples. `classes` has a class number for each, and the parts keep their
+    proportions."""
     rows = raw_data.rows if moments is None else int(moments.max()) + 1
     counts = _counts(raw_data.origin, rows, spec)
     edges = np.cumsum([0, *counts]).tolist()
@@ -48,18 +49,22 @@ def split(
     else:
         ids = [np.arange(start, stop) for start, stop in pairwise(edges)]
         if spec.shuffle and counts[0] < rows:
-            order = _shuffled(rows, spec.seed, classes)
+            order = _stratified_order(rows, spec.seed, classes)
             ids = [np.sort(order[part]) for part in ids]
     return Split(*(part.astype(np.int32, copy=False) for part in ids))
 
 
 def _count(portion: float | None, rows: int) -> int:
-    return max(round(portion * rows), 1) if isinstance(portion, float) else portion or 0
+    if isinstance(portion, float):
+        return max(round(portion * rows), 1)
+    return portion or 0
 
 
-def settled(spec: DataSpec, rows: int, has_test_set: bool) -> DataSpec:
-    """With its defaults filled in. Those that do not fit beside `train` share what is left."""
-    written, spec = spec.split, spec.with_defaults(has_test_set)
+def with_defaults(spec: DataSpec, rows: int, has_test_set: bool) -> DataSpec:
+    """Fill in the split's defaults. Defaults that do not fit beside `train` divide the rows that
+    are left."""
+    written = spec.split
+    spec = spec.with_defaults(has_test_set)
     counts = {part: _count(getattr(spec.split, part), rows) for part in PARTS}
     is_unstated = {"validation": not written.given("validation"), "test": written.test is None}
     unstated = [part for part in PARTS[1:] if is_unstated[part] and counts[part]]
@@ -67,8 +72,8 @@ def settled(spec: DataSpec, rows: int, has_test_set: bool) -> DataSpec:
         return spec
     left = rows - sum(counts[part] for part in PARTS if part not in unstated)
     left = left if left > 1 else 0  # one row is only the fractions' rounding
-    shares = {part: (left + index) // len(unstated) for index, part in enumerate(unstated)}
-    return spec.model_copy(update={"split": spec.split.model_copy(update=shares)})
+    sizes = {part: (left + index) // len(unstated) for index, part in enumerate(unstated)}
+    return spec.model_copy(update={"split": spec.split.model_copy(update=sizes)})
 
 
 def _counts(origin: str, rows: int, spec: SplitSpec) -> tuple[int, int, int]:
@@ -97,31 +102,37 @@ def _windows(
     part: str,
     bounds: tuple[int, int],
 ) -> Array:
-    """The windows whose targets all lie in these rows. Their inputs may look further back."""
-    (start, stop), ids = bounds, raw_data.sample_ids
+    """Return the windows whose targets all lie within `bounds`. Their inputs may look further
+    back."""
+    (start, stop) = bounds
+    ids = raw_data.sample_ids
     inside = ids
     if moments is None:
         limits = [start - windows.first_target, stop - windows.span + 1]
         inside = ids[slice(*np.searchsorted(ids, np.clip(limits, 0, None).astype(np.int32)))]
     elif len(ids):
-        first, last = moments[ids + windows.first_target], moments[ids + (windows.span - 1)]
+        first = moments[ids + windows.first_target]
+        last = moments[ids + (windows.span - 1)]
         inside = ids[(first >= start) & (last < stop)]
     if stop > start and not len(inside):
         needed = windows.span if part == "train" else windows.horizon
-        broken = ", unbroken and in one series," * (stop - start >= needed)
+        broken = ""
+        advice = "use more rows, a shorter window or horizon, or another `data.split`"
+        if stop - start >= needed:
+            broken = ", unbroken and in one series,"
+            advice += "; `missing: fill` leaves fewer breaks than `drop`"
         raise DataError(
             f"the {part} split has {counted(stop - start, 'row')} of the {rows:,} in "
             f"{raw_data.origin}, but needs at least {needed:,}{broken} for a window of "
             f"{windows.window:,}, a lead of {windows.lead:,} and a horizon of {windows.horizon:,}",
-            help="use more rows, a shorter window or horizon, or another `data.split`"
-            + "; `missing: fill` leaves fewer breaks than `drop`" * bool(broken),
+            help=advice,
             key="data.window" if part == "train" else "data.horizon",
         )
     return inside
 
 
 def covered_rows(raw_data: RawData, ids: Array, length: int) -> Array:
-    """The rows that `length` rows from each of `ids` reach, as a mask."""
+    """Return a mask of the rows that lie within `length` rows from any of `ids`."""
     marks = np.zeros(raw_data.rows + 1, np.int32)
     marks[ids] = 1
     marks[ids + length] -= 1
@@ -129,9 +140,9 @@ def covered_rows(raw_data: RawData, ids: Array, length: int) -> Array:
     return covered
 
 
-def _shuffled(rows: int, seed: int, classes: Array | None) -> Array:
-    """An order in which every stretch holds the classes in proportion, and each class's first
-    sample comes before all others."""
+def _stratified_order(rows: int, seed: int, classes: Array | None) -> Array:
+    """Return a random order in which any run of samples holds the classes in proportion. The first
+    sample of each class comes before all others."""
     # NumPy promises never to change RandomState's stream, so a saved config keeps its split.
     order = np.random.RandomState(divmod(seed, 2**32)).permutation(rows)
     if classes is None:

@@ -28,12 +28,15 @@ def is_array_file(path: Path) -> bool:
 
 
 def read(path: Path, memory: int, needs_y: bool = True) -> tuple[RawData, RawData | None]:
-    """The samples, and the test set when the files bring one of their own."""
+    """Return the samples, and the test set if the files bring one of their own."""
     require_path(path)
-    if idx_files := idx.find(path) if path.is_dir() and not _npy_files(path) else None:
+    if path.is_dir() and not _npy_files(path):
+        idx_files = idx.find(path)
         main, test = (idx.read_raw_data(idx_files, part, memory) for part in ("train", "test"))
-        if found := main or test:
-            return found, main and test
+        if main:
+            return main, test
+        if test:
+            return test, None
     names = _NAMES if needs_y else ("x", "lengths")
     return checked(str(path), *load(path, names, memory), memory), None
 
@@ -43,9 +46,9 @@ def _npy_files(folder: Path) -> dict[str, Path]:
 
 
 def load(path: Path, names: tuple[str, ...], memory: int) -> tuple[dict[str, Array], list[str]]:
-    """The arrays of these names, of which the last may be absent; and the names of all that are
-    stored. A lone .npy file is `x`."""
-    with _reading(path):
+    """Return the arrays of these names, and the names of all stored arrays. The last of `names` may
+    be absent. A lone .npy file is `x`."""
+    with _explain_errors(path):
         if path.is_dir():
             files = _npy_files(path)
         elif path.suffix.lower() == ".npy" and names[:-1] == ("x",):
@@ -53,7 +56,7 @@ def load(path: Path, names: tuple[str, ...], memory: int) -> tuple[dict[str, Arr
         else:
             return _read_npz(path, names, memory)
         arrays = {}
-        for name, stored in _named(path, names, list(files)).items():
+        for name, stored in _stored_names(path, names, list(files)).items():
             with files[stored].open("rb") as file:
                 _promised_bytes(files[stored], name, file, files[stored].stat().st_size)
             arrays[name] = np.load(files[stored], mmap_mode="r", allow_pickle=False)
@@ -61,7 +64,7 @@ def load(path: Path, names: tuple[str, ...], memory: int) -> tuple[dict[str, Arr
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def _explain_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except (
@@ -81,8 +84,8 @@ def _reading(path: Path) -> Iterator[None]:
         raise DataError(message, help=advice, file=path) from error
 
 
-def _named(path: Path, names: tuple[str, ...], stored: list[str]) -> dict[str, str]:
-    """Our names -> the stored ones, which may be in another letter case."""
+def _stored_names(path: Path, names: tuple[str, ...], stored: list[str]) -> dict[str, str]:
+    """Map each of `names` to the stored name, which may be in another letter case."""
     spelled = {name.lower(): name for name in sorted(stored)}
     if missing := [name for name in names[:-1] if name not in spelled]:
         held = listing(stored, 10) or "no arrays"
@@ -95,12 +98,12 @@ def _named(path: Path, names: tuple[str, ...], stored: list[str]) -> dict[str, s
 
 
 def _promised_bytes(path: Path, name: str, file: IO[bytes], stored_bytes: int) -> int:
-    """What a header promises, checked before anything that size is allocated."""
-    is_first_version = np.lib.format.read_magic(file) == (1, 0)
-    read_header = np.lib.format.read_array_header_2_0
-    shape, _, dtype = (np.lib.format.read_array_header_1_0 if is_first_version else read_header)(
-        file
-    )
+    """Return the size that an array's header states, after checking that the file holds that
+    much."""
+    if np.lib.format.read_magic(file) == (1, 0):
+        shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+    else:
+        shape, _, dtype = np.lib.format.read_array_header_2_0(file)
     if dtype.hasobject:
         raise DataError(
             f"`{name}` in {path} holds Python objects, which trainnet never unpickles",
@@ -120,9 +123,11 @@ def _read_npz(
     with zipfile.ZipFile(path) as archive:
         members = {item.filename.removesuffix(".npy"): item for item in archive.infolist()}
         wanted = {
-            name: members[stored] for name, stored in _named(path, names, list(members)).items()
+            name: members[stored]
+            for name, stored in _stored_names(path, names, list(members)).items()
         }
-        total, arrays = 0, {}
+        total = 0
+        arrays = {}
         for name, member in wanted.items():
             with archive.open(member) as file:
                 total += _promised_bytes(path, name, file, member.file_size)
@@ -134,10 +139,13 @@ def _read_npz(
 
 
 def checked(path: str, arrays: dict[str, Array], stored: list[str], memory: int) -> RawData:
+    """Check the arrays' shapes and types, and return them as raw data."""
+
     def fail(message: str, advice: str | None = None) -> DataError:
         return DataError(f"in {path}, {message}", help=advice, file=path)
 
-    x, lengths = arrays["x"], arrays.get("lengths")
+    x = arrays["x"]
+    lengths = arrays.get("lengths")
     for name, array in arrays.items():
         if array.ndim == 0 or array.size == 0:
             raise fail(f"`{name}` has the shape {list(array.shape)}, so it holds no samples")

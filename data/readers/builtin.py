@@ -11,7 +11,8 @@ from trainnet.data.readers import idx
 
 _MNIST = Path(__file__).parent.with_name("mnist_files")
 _SAMPLES = {"train": 60_000, "test": 10_000}
-_SIDE, _CLASSES = 28, 10
+_SIDE = 28
+_CLASSES = 10
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,8 @@ def is_present(name: str, home: Path) -> bool:
 
 
 def read(name: str, home: Path, memory: int) -> tuple[RawData, RawData]:
-    """The training and test sets. Before they are fetched, stand-ins with their shapes and class
-    counts, which are enough to check a config."""
+    """Return the training and test sets. Until they are fetched, return stand-ins with their shapes
+    and class counts, which are enough to check a config."""
     if is_present(name, home):
         files = idx.find(folder_of(name, home))
         train, test = (idx.read_raw_data(files, part, memory, lazily=True) for part in _SAMPLES)

@@ -18,6 +18,7 @@ S = TypeVar("S", bound=FileSpec)
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
+    """Turn the system's errors in a block that reads `path` into data errors."""
     try:
         require_path(path)
         yield
@@ -28,7 +29,8 @@ def reading(path: Path) -> Iterator[None]:
 def read_file(
     path: Path, spec: S, columns: Columns | None, for_classes: bool, memory: int
 ) -> tuple[S, RawData, RawData | None]:
-    """The spec with what the file settles, the samples, and any test set that comes with them."""
+    """Return the spec with the defaults that the file decides, the samples, and any test set that
+    comes with them."""
     with reading(path):
         if isinstance(spec, ImagesSpec):
             from trainnet.data.readers import pictures
@@ -53,9 +55,10 @@ def read_file(
 def read_numbers(
     path: Path, policy: Gaps, memory: int, needs_targets: bool = True
 ) -> tuple[RawData, RawData | None]:
-    """NumPy, IDX, `.ts` or Soli files."""
+    """Read NumPy, IDX, `.ts` or Soli files, and return the samples and any test set."""
     if sequences.is_sequence_file(path):
-        max_length, allows_gaps = getattr(policy, "max_length", None), policy.missing != "error"
-        return gaps.mended(sequences.read(path, max_length, allows_gaps, memory), policy), None
+        max_length = getattr(policy, "max_length", None)
+        allows_gaps = policy.missing != "error"
+        return gaps.handle_gaps(sequences.read(path, max_length, allows_gaps, memory), policy), None
     main, test = arrays.read(path, memory, needs_targets)
-    return gaps.mended(main, policy), test and gaps.mended(test, policy)
+    return gaps.handle_gaps(main, policy), test and gaps.handle_gaps(test, policy)

@@ -20,7 +20,7 @@ _READ_BYTES = 1 << 20
 
 
 def find(folder: Path) -> dict[tuple[str, str], Path]:
-    """The folder's IDX files, by ("train" or "test", "images" or "labels")."""
+    """Return the folder's IDX files by part (`train` or `test`) and kind (`images` or `labels`)."""
     found: dict[tuple[str, str], Path] = {}
     for path in sorted(folder.iterdir()):
         if (match := _NAME.fullmatch(path.name)) and path.is_file():
@@ -38,14 +38,15 @@ def find(folder: Path) -> dict[tuple[str, str], Path]:
 def read_raw_data(
     files: dict[tuple[str, str], Path], part: str, memory: int, lazily: bool = False
 ) -> RawData | None:
-    images, labels = files.get((part, "images")), files.get((part, "labels"))
+    images = files.get((part, "images"))
+    labels = files.get((part, "labels"))
     if not images or not labels:
         if lone := images or labels:
             raise DataError(
                 f"{lone} has no {'labels' if images else 'images'} beside it", file=lone
             )
         return None
-    with _opened(images, memory) as (_, dtype, shape):
+    with _open(images, memory) as (_, dtype, shape):
         targets = read(labels, memory)
     if shape[0] != len(targets) or not len(targets):
         raise DataError(
@@ -65,9 +66,10 @@ def read_raw_data(
 
 
 def read(path: Path, memory: int) -> Array:
-    with _opened(path, memory) as (file, dtype, shape):
+    with _open(path, memory) as (file, dtype, shape):
         values = np.empty(shape, dtype)
-        space, filled = values.reshape(-1).view(np.uint8).data, 0
+        space = values.reshape(-1).view(np.uint8).data
+        filled = 0
         while count := file.readinto(space[filled : filled + _READ_BYTES]):
             filled += count
         if filled < values.nbytes or file.read(1):
@@ -76,7 +78,7 @@ def read(path: Path, memory: int) -> Array:
 
 
 @contextmanager
-def _opened(
+def _open(
     path: Path, memory: int
 ) -> Iterator[tuple[BufferedIOBase, np.dtype[np.generic], tuple[int, ...]]]:
     try:

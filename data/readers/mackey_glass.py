@@ -4,18 +4,22 @@ import numpy as np
 
 from trainnet.data.raw_data import Array
 
-BETA, GAMMA, EXPONENT = 0.2, 0.1, 10
+BETA = 0.2
+GAMMA = 0.1
+EXPONENT = 10
 HISTORY = 1.2  # x before time 0
 _STEPS_PER_UNIT = 20
 _LONGEST_BLOCK = 100  # time units; exp(gamma t) must stay small within a block
 
 
 def integrate(length: int, tau: float) -> Array:
-    """x at t = 0, 1, ... For up to `tau` ahead the delayed term is already known, which leaves a
-    linear equation: its solution is a cumulative trapezoid sum under an exponential."""
-    dt, delay = 1 / _STEPS_PER_UNIT, tau * _STEPS_PER_UNIT
+    """Return x at t = 0, 1, ... For up to `tau` ahead the delayed term is already known, which
+    leaves a linear equation. Its solution is a cumulative trapezoid sum under an exponential."""
+    dt = 1 / _STEPS_PER_UNIT
+    delay = tau * _STEPS_PER_UNIT
     units = min(int(tau), _LONGEST_BLOCK)
-    block, lag = units * _STEPS_PER_UNIT, int(delay)
+    block = units * _STEPS_PER_UNIT
+    lag = int(delay)
     growth = np.exp(GAMMA * dt * np.arange(block + 1))
     past = np.full(lag + 2, HISTORY)  # on the fine grid, ending at the present
     series = np.empty(length + units)

@@ -27,12 +27,12 @@ Shape = tuple[int, ...]  # channels, height, width
 Fitter = Callable[[Path, Shape], Array]
 
 
-def _shown(folder: Path) -> list[Path]:
+def _visible_entries(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
 
 
 def files_in(path: Path) -> list[Path]:
-    """Below a folder, whatever its depth; or the file itself."""
+    """Return the pictures at any depth below a folder, or the file itself if it is a picture."""
     found = sorted(path.rglob("*")) if path.is_dir() else [path]
     return [
         file
@@ -44,8 +44,8 @@ def files_in(path: Path) -> list[Path]:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Image.Image]:
-    """Only the header has been read. Faults in the rest are explained too."""
+def open_picture(path: Path) -> Iterator[Image.Image]:
+    """Open a picture and read its header. Errors in decoding the rest become data errors too."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Pillow's own limit, and remarks on metadata
@@ -64,9 +64,10 @@ def opened(path: Path) -> Iterator[Image.Image]:
         ) from error
 
 
-def upright(path: Path, color: bool, least: tuple[int, int]) -> Image.Image:
-    """As a viewer shows it, on white, in 8 bits. A large JPEG is decoded no finer than needed."""
-    with opened(path) as stored:
+def load_upright(path: Path, color: bool, least: tuple[int, int]) -> Image.Image:
+    """Load a picture as a viewer shows it: upright, on white, in 8 bits. A large JPEG is decoded no
+    finer than needed."""
+    with open_picture(path) as stored:
         stored.draft(None, (2 * max(least),) * 2)
         picture = ImageOps.exif_transpose(stored)
         if picture.mode.startswith(("I", "F")):
@@ -82,17 +83,18 @@ def upright(path: Path, color: bool, least: tuple[int, int]) -> Image.Image:
         return picture.convert("RGB" if color else "L")
 
 
-def stretched(path: Path, shape: Shape) -> Array:
+def resize(path: Path, shape: Shape) -> Array:
+    """Load a picture as [channels, height, width], without keeping its proportions."""
     channels, height, width = shape
-    picture = upright(path, channels == 3, (height, width))
+    picture = load_upright(path, channels == 3, (height, width))
     pixels = np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR))
     return pixels.reshape(height, width, channels).transpose(2, 0, 1)
 
 
 def read_files(
-    origin: str, files: list[Path], shape: Shape, memory: int, fit: Fitter = stretched
+    origin: str, files: list[Path], shape: Shape, memory: int, fit: Fitter = resize
 ) -> RawData:
-    """With no targets."""
+    """Read pictures that have no labels. Their targets are all 0."""
     needed = len(files) * int(np.prod(shape))
     require_fit(origin, needed, memory, "lower `data.size`, or use fewer pictures")
     x = np.empty((len(files), *shape), np.uint8)
@@ -102,24 +104,25 @@ def read_files(
 
 
 def own_split(path: Path) -> tuple[Path, Path | None]:
-    """The folders of the training and test classes, when the data comes with both."""
+    """Return the folder of the training classes, and that of the test classes if the data has
+    one."""
     require_path(path)
-    folders = [item for item in _shown(path) if item.is_dir()] if path.is_dir() else []
+    folders = [item for item in _visible_entries(path) if item.is_dir()] if path.is_dir() else []
 
-    def named(words: str) -> Path | None:
-        """The folder of that name, such as `test` or `seg_test`, if it has classes in it."""
+    def find_folder(words: str) -> Path | None:
+        """Return the folder of that name, such as `test` or `seg_test`, if it has classes in it."""
         found = (f for f in folders if re.fullmatch(f"(.*[-_ ])?({words})([-_ ].*)?", f.name, re.I))
-        return next((f for f in found if any(item.is_dir() for item in _shown(f))), None)
+        return next((f for f in found if any(item.is_dir() for item in _visible_entries(f))), None)
 
-    train = named("train|training")
-    return (
-        (train, named("test|testing") or named("val|valid|validation")) if train else (path, None)
-    )
+    train = find_folder("train|training")
+    if not train:
+        return path, None
+    return train, find_folder("test|testing") or find_folder("val|valid|validation")
 
 
 def by_class(path: Path) -> dict[str, list[Path]]:
     require_path(path)
-    folders = [item for item in _shown(path) if item.is_dir()] if path.is_dir() else []
+    folders = [item for item in _visible_entries(path) if item.is_dir()] if path.is_dir() else []
     classes = {folder.name: files for folder in folders if (files := files_in(folder))}
     if not classes:
         advice = "put the pictures of each class in a folder named after it"
@@ -128,11 +131,12 @@ def by_class(path: Path) -> dict[str, list[Path]]:
 
 
 def settled(path: Path, spec: ImagesSpec) -> ImagesSpec:
-    """With `size` and `color`, from the pictures' headers."""
-    sizes, has_color = set(), False
+    """Fill in `size` and `color` from the pictures' headers."""
+    sizes = set()
+    has_color = False
     if spec.size is None or spec.color is None:
         for file in (file for files in by_class(path).values() for file in files):
-            with opened(file) as picture:
+            with open_picture(file) as picture:
                 sizes.add((picture.height, picture.width))
                 has_color |= picture.mode not in _GREY_MODES
     size = spec.size or (sizes.pop() if len(sizes) == 1 else (_MIXED_SIZE,))
@@ -140,7 +144,7 @@ def settled(path: Path, spec: ImagesSpec) -> ImagesSpec:
     return spec.model_copy(update={"size": (size * 2)[:2], "color": color})
 
 
-def read_classes(path: Path, shape: Shape, memory: int, fit: Fitter = stretched) -> RawData:
+def read_classes(path: Path, shape: Shape, memory: int, fit: Fitter = resize) -> RawData:
     classes = by_class(path)
     files = [file for members in classes.values() for file in members]
     raw_data = read_files(str(path), files, shape, memory, fit)

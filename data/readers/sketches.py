@@ -11,8 +11,11 @@ from trainnet.common.errors import DataError
 from trainnet.data.raw_data import Array
 from trainnet.data.readers import pictures
 
-_WORKING_SIDE, _COARSE_SIDE, _MOST_PATCHES = 280, 56, 20
-_DIGIT_BOX, _SIDE = 20, 28
+_WORKING_SIDE = 280
+_COARSE_SIDE = 56
+_MOST_PATCHES = 20
+_DIGIT_BOX = 20
+_SIDE = 28
 _STROKE = 2.2  # pixels of 28, the usual width in MNIST
 _INK = 0.3  # of the strongest
 
@@ -23,25 +26,29 @@ class Sketcher:
     inverted: list[Path] = field(default_factory=list)
 
     def __call__(self, path: Path, shape: pictures.Shape) -> Array:
-        picture = pictures.upright(path, False, (_WORKING_SIDE, _WORKING_SIDE))
+        picture = pictures.load_upright(path, False, (_WORKING_SIDE, _WORKING_SIDE))
         picture.thumbnail((_WORKING_SIDE, _WORKING_SIDE), Image.Resampling.BOX)
         pixels = np.asarray(picture, np.float32)
         if pixels.min() == pixels.max():
             raise DataError(f"the picture {path} is blank", file=path)
         pixels = _inside_margin(pixels) if self.is_digit else pixels
-        corners = [pixels[rows, columns] for rows in (0, -1) for columns in (0, -1)]
-        rim = np.concatenate(_sides(pixels))
-        paper = float(np.median(pixels if self.is_digit and pixels.size > 400 else rim))
-        paper = paper if self.is_digit else float(np.median(corners))
+        if not self.is_digit:
+            background = pixels[[0, 0, -1, -1], [0, -1, 0, -1]]  # the corners
+        elif pixels.size > 400:
+            background = pixels
+        else:
+            background = np.concatenate(_sides(pixels))
+        paper = float(np.median(background))
         if paper - pixels.min() > pixels.max() - paper:
             self.inverted.append(path)
-            pixels, paper = 255 - pixels, 255 - paper
+            pixels = 255 - pixels
+            paper = 255 - paper
         if pixels.shape != (_SIDE, _SIDE) or paper > 0:
-            pixels = self._centred(self._ink(pixels, paper))
+            pixels = self._center(self._ink(pixels, paper))
         return np.rint(pixels).astype(np.uint8).reshape(shape)
 
     def _ink(self, pixels: Array, paper: float) -> Array:
-        """From 0 to 1."""
+        """Return the strength of the ink at each pixel, from 0 to 1."""
         background: Array | float = paper
         if self.is_digit and paper > 0 and min(pixels.shape) > 2 * _SIDE:
             # A photo's light is uneven. What is left of it without the strokes is the paper.
@@ -53,16 +60,17 @@ class Sketcher:
         cleaned: Array = np.where(ink > _INK / 3, ink, 0) if paper > 0 else ink
         return cleaned
 
-    def _centred(self, ink: Array) -> Array:
+    def _center(self, ink: Array) -> Array:
         ink = ink * _figure(ink > _INK) if self.is_digit else ink
         ink = ink / max(ink.max(), 1e-6)
         is_ink = ink > (_INK if self.is_digit else _INK / 3)
         if not is_ink.any():
             return np.zeros((_SIDE, _SIDE))
         box = _box(is_ink)
-        figure, side = _picture(ink[box] * 255), _DIGIT_BOX if self.is_digit else _SIDE
+        figure = _picture(ink[box] * 255)
+        side = _DIGIT_BOX if self.is_digit else _SIDE
         if self.is_digit:
-            figure = _thickened(figure, is_ink[box])
+            figure = _thicken(figure, is_ink[box])
         factor = side / max(figure.size)
         width, height = (max(round(size * factor), 1) for size in figure.size)
         small = np.asarray(figure.resize((width, height), Image.Resampling.LANCZOS), np.float32)
@@ -79,11 +87,13 @@ class Sketcher:
 
 
 def _patches(is_set: Array) -> list[Array]:
-    """The connected parts of a mask, as masks, largest first. Parts that nearly touch are one."""
+    """Return a mask for each connected part of a mask, largest first. Parts that nearly touch are
+    one."""
     step = -(-max(is_set.shape) // _COARSE_SIDE)
     padded = np.pad(is_set, [(0, -size % step) for size in is_set.shape])
     coarse = padded.reshape(padded.shape[0] // step, step, -1, step).any((1, 3))
-    marks, before = np.arange(1, coarse.size + 1).reshape(coarse.shape) * coarse, None
+    marks = np.arange(1, coarse.size + 1).reshape(coarse.shape) * coarse
+    before = None
     while before is None or (marks != before).any():
         around = np.lib.stride_tricks.sliding_window_view(np.pad(marks, 1), (3, 3))
         marks, before = around.max((2, 3)) * coarse, marks
@@ -102,11 +112,13 @@ def _box(mask: Array) -> tuple[slice, slice]:
 
 
 def _inside_margin(pixels: Array) -> Array:
-    """A plot or a screenshot has the picture as a panel on a page of the other shade."""
+    """Cut away the page around a picture, which a plot or a screenshot shows as a panel of the
+    other shade."""
     is_other = np.abs(pixels - pixels[0, 0]) > np.ptp(pixels) / 2
     if pixels.size <= 4 * _SIDE**2 or not is_other.any():
         return pixels
-    box = _box(panel := _patches(is_other)[0])
+    panel = _patches(is_other)[0]
+    box = _box(panel)
     rim = min(side.mean() for side in _sides(panel[box]))
     inner = pixels[box][2:-2, 2:-2]
     is_panel = rim > 0.9 and panel[box].mean() > 0.5 and inner.size > pixels.size / 8
@@ -114,7 +126,7 @@ def _inside_margin(pixels: Array) -> Array:
 
 
 def _figure(is_ink: Array) -> Array:
-    """Where the digit is: without specks, and without the dark edge of a scan."""
+    """Return a mask of the digit, without specks and without the dark edge of a scan."""
 
     def is_edge(patch: Array) -> bool:
         return bool(max(side.mean() for side in _sides(patch)) > 0.6)
@@ -131,8 +143,8 @@ def _picture(pixels: Array) -> Image.Image:
     return Image.fromarray(np.rint(pixels).astype(np.uint8))
 
 
-def _thickened(figure: Image.Image, is_ink: Array) -> Image.Image:
-    """A pen's line would all but vanish at 20 pixels."""
+def _thicken(figure: Image.Image, is_ink: Array) -> Image.Image:
+    """Thicken the strokes, since a pen's line would all but vanish at 20 pixels."""
     padded = np.pad(is_ink, 1)
     outline = sum(np.diff(padded, axis=axis).sum() for axis in (0, 1))
     stroke = 2.5 * is_ink.sum() / outline  # steps make a slanted outline a quarter longer

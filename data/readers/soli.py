@@ -16,7 +16,7 @@ _CHANNELS = [f"ch{number}" for number in range(FRAME[0])]
 
 
 def read(path: Path, max_length: int | None, memory: int) -> tuple[Array, Array, int]:
-    """The frames that are kept, their labels, and how many frames the file has."""
+    """Return the frames that are kept, their labels, and the number of frames in the file."""
     require_extra("h5", "reading `.h5` files", DataError)
     import h5py
 
@@ -25,10 +25,14 @@ def read(path: Path, max_length: int | None, memory: int) -> tuple[Array, Array,
             *channels, label = (_dataset(h5py, file, name, path) for name in (*_CHANNELS, "label"))
             frames = len(label)
             if not frames or label.size != frames:
-                raise _wrong(path, f"`label` is {list(label.shape)}, not a class for each frame")
+                raise _format_error(
+                    path, f"`label` is {list(label.shape)}, not a class for each frame"
+                )
             for name, channel in zip(_CHANNELS, channels, strict=True):
                 if channel.shape not in ((frames, FRAME[1] * FRAME[2]), (frames, *FRAME[1:])):
-                    raise _wrong(path, f"`{name}` is {list(channel.shape)}, not [{frames}, 1024]")
+                    raise _format_error(
+                        path, f"`{name}` is {list(channel.shape)}, not [{frames}, 1024]"
+                    )
             kept = min(frames, max_length or frames)
             require_fit(str(path), 2 * kept * 4 * int(np.prod(FRAME)), memory)
             x = np.stack([channel[:kept] for channel in channels], 1).reshape(kept, *FRAME)
@@ -38,26 +42,26 @@ def read(path: Path, max_length: int | None, memory: int) -> tuple[Array, Array,
             f"{path} is not a whole HDF5 file: {error}", help="copy it again", file=path
         ) from error
     if not (np.abs(x) <= LARGEST).all():
-        raise _wrong(path, "a frame holds a value that is not finite")
+        raise _format_error(path, "a frame holds a value that is not finite")
     if not (np.isfinite(labels) & (labels == np.round(labels))).all():
-        raise _wrong(path, "a label is not a whole number")
+        raise _format_error(path, "a label is not a whole number")
     return x.astype(np.float32, copy=False), labels.astype(np.int64), frames
 
 
 def _dataset(h5py: Any, file: Any, name: str, path: Path) -> Any:
     stored = next((key for key in file if key.lower() == name), None)
     if stored is None:
-        raise _wrong(path, f"there is no `{name}`")
+        raise _format_error(path, f"there is no `{name}`")
     is_here = isinstance(file.get(stored, getlink=True), h5py.HardLink)
     item = file[stored] if is_here else None
     if not isinstance(item, h5py.Dataset) or item.external or item.is_virtual:
-        raise _wrong(path, f"`{name}` is not an array stored in this file")
+        raise _format_error(path, f"`{name}` is not an array stored in this file")
     if not item.shape or item.dtype.kind not in "iuf":
-        raise _wrong(path, f"`{name}` is not an array of numbers")
+        raise _format_error(path, f"`{name}` is not an array of numbers")
     return item
 
 
-def _wrong(path: Path, problem: str) -> DataError:
+def _format_error(path: Path, problem: str) -> DataError:
     return DataError(
         f"in {path}, {problem}",
         help="a Soli file has `ch0` to `ch3`, each [frames, 1024], and `label`",

@@ -17,7 +17,7 @@ _MISSING = ("?", "nan", "na", "")
 
 
 def read(path: Path, allows_gaps: bool) -> tuple[list[Array], Array]:
-    """Each sequence as [steps, channels], and the targets."""
+    """Return each sequence as [steps, channels], and the targets."""
     text, _ = decode(path.read_bytes(), errors="replace")  # comments may be in any encoding
     source = Source(str(path), re.sub("\r\n?", "\n", text))
     headers: dict[str, list[str]] = {}
@@ -36,7 +36,8 @@ def read(path: Path, allows_gaps: bool) -> tuple[list[Array], Array]:
         _require_target(headers, channels, target.strip(), place)
         sequences.append(_sequence(channels, place, allows_gaps))
         targets.append(target.strip())
-        if len(channels) != (first := sequences[0].shape[1]):
+        first = sequences[0].shape[1]
+        if len(channels) != first:
             message = f"this line has {counted(len(channels), 'channel')}, the first {first}"
             raise DataError(message, help="colons separate channels, and the target", span=place)
     if not sequences:
@@ -96,10 +97,10 @@ def _sequence(channels: list[str], place: Span, allows_gaps: bool) -> Array:
             cells[at] = "0"
         try:
             values = np.array(cells, np.float64)
-            is_whole = bool((np.abs(values) <= LARGEST).all())
+            are_numbers = bool((np.abs(values) <= LARGEST).all())
         except ValueError:
-            is_whole = False
-        if not is_whole:
+            are_numbers = False
+        if not are_numbers:
             step, cell = next(pair for pair in enumerate(cells, 1) if not _is_number(pair[1]))
             raise DataError(
                 f"step {step} of channel {number} is `{cell.strip()[:40]}`, not a number",

@@ -11,7 +11,9 @@ import numpy as np
 from trainnet.data.raw_data import Array
 
 SECOND = 10**6
-HOUR, DAY, WEEK = 3600 * SECOND, 86400 * SECOND, 7 * 86400 * SECOND
+HOUR = 3600 * SECOND
+DAY = 86400 * SECOND
+WEEK = 7 * 86400 * SECOND
 NO_TIME = np.iinfo(np.int64).min
 CYCLES = {"minute": 60, "hour": 24, "weekday": 7, "month": 12}
 
@@ -34,13 +36,13 @@ def _weekdays(wall: Array) -> Array:
 
 
 def _days_of_month(wall: Array) -> Array:
-    """From 0; a month's last day is -1."""
+    """Return each day of the month, counted from 0, with -1 for a month's last day."""
     days = (wall - _month_starts(_months(wall))) // DAY
     return np.where(_months(wall + DAY) > _months(wall), -1, days)
 
 
-def _usual(steps: Array) -> int:
-    """The most common step; the middle one when they jitter."""
+def _usual_step(steps: Array) -> int:
+    """Return the most common step, or the median step if the steps jitter."""
     values, counts = np.unique(steps[steps > 0], return_counts=True)
     if not len(values):
         return 0
@@ -50,8 +52,8 @@ def _usual(steps: Array) -> int:
 
 @dataclass(frozen=True)
 class Times:
-    """int64 microseconds since 1970, in UTC when there are `offsets`. Plain numbers, such as
-    years or seconds of a recording, are kept in millionths."""
+    """Times are int64 ticks: microseconds since 1970, in UTC when there are `offsets`. Plain
+    numbers, such as years or elapsed seconds, are kept in millionths."""
 
     instants: Array
     offsets: Array | None = None
@@ -84,18 +86,19 @@ class Times:
 
     @property
     def wall(self) -> Array:
-        """As the clock on the wall shows them."""
+        """Return the times as a local clock shows them."""
         return self.instants if self.offsets is None else self.instants + self.offsets
 
     @cached_property
     def rhythm(self) -> tuple[int, int]:
-        """The usual step, in months or else in ticks; the other is 0. Both are 0 for one row."""
+        """Return the usual step as (months, ticks), of which one is 0. Both are 0 for a single
+        row."""
         recent = self[-_RECENT:]
-        step = _usual(np.diff(recent.wall))
+        step = _usual_step(np.diff(recent.wall))
         if self.are_dates and step >= 27 * DAY and (step % WEEK or step > 60 * DAY):
             months = np.diff(_months(recent.wall))
-            if (months == _usual(months)).mean() > 0.7:
-                return _usual(months), 0
+            if (months == _usual_step(months)).mean() > 0.7:
+                return _usual_step(months), 0
         return 0, step
 
     @property
@@ -104,14 +107,21 @@ class Times:
         return self.are_dates and (self.rhythm[0] > 0 or self.rhythm[1] >= DAY)
 
     def skips(self, where: Array | bool = True) -> int:
-        """Places where a usual step or more is left out. `where` marks the steps that count."""
+        """Count the places where a usual step or more is left out. `where` marks the steps to look
+        at."""
         months, step = self.rhythm
-        ticks = _months(self.wall) if months else self.wall if self._counts_days else self.instants
+        if months:
+            ticks = _months(self.wall)
+        elif self._counts_days:
+            ticks = self.wall
+        else:
+            ticks = self.instants
         return int(((np.diff(ticks) > 1.5 * (months or step)) & where).sum())
 
     @cached_property
     def weekdays(self) -> tuple[int, ...]:
-        """Those that the times keep to; none when they are too few to tell."""
+        """Return the weekdays that the times fall on, or none if there are too few times to
+        tell."""
         days = np.unique(self.wall[-_RECENT:] // DAY)
         months, step = self.rhythm
         if (
@@ -127,7 +137,7 @@ class Times:
     def following(
         self, count: int, rhythm: tuple[int, int] = (0, 0), weekdays: tuple[int, ...] = ()
     ) -> "Times":
-        """The next times, on the weekdays, hours and days of the month that these keep to.
+        """Return the next times, on the weekdays, hours and days of the month that these fall on.
         `rhythm` and `weekdays` stand in when these are too few to show their own."""
         months, step = next(filter(any, (self.rhythm, rhythm, (0, DAY))))
         if step == rhythm[1] or (self.are_dates and DAY < max(step, rhythm[1]) < WEEK):
@@ -156,12 +166,15 @@ class Times:
 
     def _in_months(self, ahead: Array) -> Array:
         seen = self.wall[-48:]
-        days, clock = seen // DAY, seen[-1] % DAY
-        past, future = _months(seen), _months(seen)[-1] + ahead
+        days = seen // DAY
+        clock = seen[-1] % DAY
+        past = _months(seen)
+        future = _months(seen)[-1] + ahead
 
         def edges(months: Array) -> list[Array]:
-            """Each month's last and first day, then its last and first working day."""
-            last, first = _month_starts(months + 1) // DAY - 1, _month_starts(months) // DAY
+            """Return each month's last and first day, then its last and first working day."""
+            last = _month_starts(months + 1) // DAY - 1
+            first = _month_starts(months) // DAY
             back, forth = (_weekdays(day * DAY) for day in (last, first))
             return [last, first, last - np.maximum(back - 4, 0), first + (forth > 4) * (7 - forth)]
 
@@ -175,7 +188,8 @@ class Times:
 
     def _in_steps(self, step: int, count: int, weekdays: tuple[int, ...]) -> Array:
         seen = self.wall[-_RECENT:]
-        span, clocks = np.ptp(seen), seen % DAY
+        span = np.ptp(seen)
+        clocks = seen % DAY
         dates = {int(date) for date in _days_of_month(seen)} if 9 * DAY < step < 20 * DAY else set()
         dates = dates if len(dates) <= 3 and len(seen) > 8 else set()  # such as the 1st and 15th
         weekdays = weekdays if 0 < len(weekdays) < 7 else ()
@@ -193,7 +207,7 @@ class Times:
         return np.array(found, np.int64)
 
     def periods(self, every: str) -> tuple[Array, "Period"]:
-        """The number of the period that each time falls in."""
+        """Return the number of the period that each time falls in, and the period itself."""
         period = Period.of(every)
         if period.months:
             return _months(self.wall) // period.months, period
@@ -203,16 +217,18 @@ class Times:
         return (self.instants - period.origin) // period.ticks, period
 
     def starts_of(self, numbers: Array, period: "Period", near: Array) -> "Times":
-        """When those periods begin. `near` has a row in or before each, for its offset."""
+        """Return when the numbered periods begin. `near` has a row in or before each, which gives
+        its UTC offset."""
         ticks = numbers * period.ticks + period.origin
         ticks = _month_starts(numbers * period.months) if period.months else ticks
         if self.offsets is None:
             return replace(self, instants=ticks)
         offsets = self.offsets[near]
-        return replace(self, instants=ticks - offsets * (not period.is_elapsed), offsets=offsets)
+        instants = ticks if period.is_elapsed else ticks - offsets
+        return replace(self, instants=instants, offsets=offsets)
 
     def cyclic(self, name: str) -> Array:
-        """[rows, 2]: the sine and cosine of the place in that cycle."""
+        """Return the sine and cosine of each time's phase in the named cycle, as [rows, 2]."""
         wall = self.wall
 
         def on_circle(places: Array) -> Array:
@@ -227,14 +243,18 @@ class Times:
         return on_circle(np.arange(CYCLES[name])).take(places, axis=0)
 
     def written(self) -> list[str]:
-        """ISO 8601, no finer than the times need."""
+        """Return the times as ISO 8601 text, no finer than they need."""
         if not self.are_dates:
             return [
                 f"{tick / SECOND:.6f}".rstrip("0").rstrip(".") for tick in self.instants.tolist()
             ]
         wall = self.wall
         is_daily = self.offsets is None and not (wall % DAY).any()
-        unit: Literal["D", "s", "us"] = "D" if is_daily else "us" if (wall % SECOND).any() else "s"
+        unit: Literal["D", "s", "us"] = "s"
+        if is_daily:
+            unit = "D"
+        elif (wall % SECOND).any():
+            unit = "us"
         stamps = np.datetime_as_string(wall.view("datetime64[us]"), unit).tolist()
         texts = [stamp.replace("T", " ") for stamp in stamps]
         if self.offsets is None:
@@ -248,7 +268,9 @@ class Times:
 
 @dataclass(frozen=True)
 class Period:
-    """Either months or ticks. Weeks begin on Monday."""
+    """A period lasts a number of months or a number of ticks. Weeks begin on Monday. Periods count
+    from 1970, whereas those of pandas count from the first row and so would differ between
+    files."""
 
     months: int
     ticks: int
@@ -263,10 +285,12 @@ class Period:
 
 
 def duration(steps: int, rhythm: tuple[int, int]) -> str:
-    """Such as `2 years` or `36 hours`."""
+    """Return the length of `steps` steps in words, such as `2 years` or `36 hours`."""
     months, ticks = (steps * part for part in rhythm)
-    sizes = {"year": 12, "month": 1} if months else {}
-    sizes = sizes or {"day": DAY, "hour": HOUR, "minute": 60 * SECOND, "second": SECOND}
+    sizes = {"day": DAY, "hour": HOUR, "minute": 60 * SECOND, "second": SECOND}
+    if months:
+        sizes = {"year": 12, "month": 1}
     total = months or ticks
     unit = next((name for name, size in sizes.items() if total % size == 0), "second")
-    return f"{total / sizes[unit]:,g} {unit}{'s' * (total != sizes[unit])}"
+    plural = "" if total == sizes[unit] else "s"
+    return f"{total / sizes[unit]:,g} {unit}{plural}"

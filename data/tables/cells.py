@@ -32,7 +32,8 @@ _LONGEST_NUMBER = 400  # characters
 
 
 def number(cell: str, decimal: Decimal) -> float | None:
-    """Thousands separators, currency signs and `%` are passed over."""
+    """Parse a cell as a number, or return None. Thousands separators, currency signs and `%` are
+    ignored."""
     if len(cell) > _LONGEST_NUMBER:
         return None
     text = cell if cell.isascii() else normalize("NFKC", cell).translate(_LOOKALIKES)
@@ -49,18 +50,22 @@ def is_number(cell: str) -> bool:
 
 
 def is_blank(cell: str) -> bool:
-    """Where a number should be."""
+    """Tell whether a cell counts as a gap in a column of numbers."""
     return cell.strip().lower() in NOT_A_NUMBER
 
 
 def decimal_shown(cells: Iterable[str]) -> Decimal | None:
-    """The mark that most of these cells need in order to be numbers. `1,234` needs neither."""
+    """Return the decimal mark that most of these cells need in order to be numbers. `1,234` needs
+    neither."""
     lead = sum((number(cell, ".") is not None) - (number(cell, ",") is not None) for cell in cells)
-    return "." if lead > 0 else "," if lead < 0 else None
+    if lead == 0:
+        return None
+    return "." if lead > 0 else ","
 
 
 def look_like_thousands(cells: Iterable[str]) -> bool:
-    """Three digits after every mark, beside hundreds that have none, as in 962 and 1.013."""
+    """Tell whether every mark has three digits after it, beside hundreds that have none, as in 962
+    and 1.013."""
     numbers = [cell for cell in cells if is_number(cell)]
     bare = sorted(abs(float(cell)) for cell in numbers if cell.removeprefix("-").isdigit())
     marked = [cell for cell in numbers if "." in cell or "," in cell]

@@ -1,4 +1,4 @@
-"""Which columns a config means: its names as the table spells them, with the defaults settled."""
+"""Finds the columns that a config means, and chooses those that it leaves out."""
 
 import re
 from collections.abc import Sequence
@@ -15,7 +15,8 @@ from trainnet.netcfg.sections.data import ColumnsSpec
 
 S = TypeVar("S", bound=ColumnsSpec)
 
-MAX_WORDS, MAX_LISTED_WORDS = 100, 2000  # in a feature by default, and in one that is asked for
+MAX_WORDS = 100  # in a column that becomes a feature by default
+MAX_LISTED_WORDS = 2000  # in a column that `features` names
 _COUNTER = re.compile(r"(no|nr|n|#|row|index|idx|id|unnamed.*|rownames?|\d+)\.?")
 _KEY = re.compile(r"(.*[a-z]I[Dd]|(.*[-_ ])?[Ii][Dd])")
 
@@ -27,13 +28,16 @@ def named_columns(spec: ColumnsSpec) -> list[str]:
 
 
 def settled(table: Table, spec: S) -> S:
+    """Return the spec with its columns spelled as in the table, and `time` and `features` filled
+    in."""
     found: dict[str, Any] = {}
     for key in ("target", "features", "time", "known"):
         if (names := getattr(spec, key, None)) is not None:
             found[key] = tuple(dict.fromkeys(table.find(name, f"data.{key}") for name in names))
     if name := getattr(spec, "id", None):
         found["id"] = table.find(name, "data.id")
-    targets, keys = found["target"], [*filter(None, [found.get("id")])]
+    targets = found["target"]
+    keys = [*filter(None, [found.get("id")])]
     if "time" not in found and "time" in spec.config_keys():
         found["time"] = dates.find_time(
             table, [*targets, *keys, *found.get("features", ())], found.get("id")
@@ -63,24 +67,25 @@ def default_features(table: Table, names: list[str], wanted: Sequence[str]) -> t
 
 
 def unusable(table: Table, name: str) -> str | None:
-    """Why a column is no feature by default."""
+    """Return the reason why a column is no feature by default, or None if it is one."""
     kind = table.kind(name)
     if kind in ("date", "clock"):
         return "times"
     if kind == "word":
         words = table.words(name)
-        share, is_varied = (words.codes < 0).mean(), len(words.names) > MAX_WORDS
+        missing_fraction = (words.codes < 0).mean()
+        is_varied = len(words.names) > MAX_WORDS
         if is_varied or len(words.names) == len(table) > 10:
             return f"text with {len(words.names):,} values"
     else:
         values = table.numbers(name)
-        share = np.count_nonzero(np.isnan(values)) / len(values)
-        if not share and _numbers_rows(name, values):
+        missing_fraction = np.count_nonzero(np.isnan(values)) / len(values)
+        if not missing_fraction and _is_row_counter(name, values):
             return "row numbers"
-    return f"{share:.0%} missing" if share > 0.5 else None
+    return f"{missing_fraction:.0%} missing" if missing_fraction > 0.5 else None
 
 
-def _numbers_rows(name: str, values: Any) -> bool:
+def _is_row_counter(name: str, values: Any) -> bool:
     if len(values) < 4 or (values[:100] % 1).any() or len(set(values[:100])) < len(values[:100]):
         return False
     steps = np.diff(values)

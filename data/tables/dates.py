@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import reduce
+from itertools import takewhile
 from typing import get_args
 
 import numpy as np
@@ -23,11 +24,11 @@ _NAMED = re.compile(r"(date|time|timestamp|datetime|datum|epoch|unix|period|ds|t
 _COUNTERS = ("t", "year", "week", "day", "month", "step", "timestep", "frame")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
 _EXCEL_EPOCH = 25569  # days before 1970
-_FORMAT = "set `data.time_format`, such as"
+_FORMAT_ADVICE = "set `data.time_format`, such as"
 
 
 def find_time(table: Table, taken: Sequence[str], id: str | None = None) -> tuple[str, ...]:
-    """The columns that give each row's time, if any do."""
+    """Return the columns that give each row's time, if any do."""
     names = [name for name in table.names if name not in taken]
     untyped = [name for name in names if not table.is_typed(name)]
     dates = [name for name in untyped if table.kind(name) == "date"]
@@ -44,12 +45,12 @@ def find_time(table: Table, taken: Sequence[str], id: str | None = None) -> tupl
         hours = [name for name in (parts.get("hour"), parts.get("minute")) if name]
         extra = clocks[:1] or (hours if "hour" in parts else [])
         return (dates[0], *extra) if has_clock and not has_clock[0] else (dates[0],)
-    run = [
-        parts[part] for part in PARTS[: next((n for n, p in enumerate(PARTS) if p not in parts), 6)]
-    ]
+    leading = [parts[part] for part in takewhile(parts.__contains__, PARTS)]
     within = [parts[part] for part in ("quarter", "qtr", "week", "period") if part in parts]
-    if len(run) > 1 or (run and within):
-        return (*run, *within[: len(run) == 1])
+    if len(leading) > 1:
+        return tuple(leading)
+    if leading and within:
+        return (leading[0], within[0])
     series = table.distinct(id)[0] if id else np.zeros(len(table), np.int64)
     order = np.argsort(series, kind="stable")
     for name in (n for n in untyped if _is_named_time(n) and table.kind(n) == "word"):
@@ -70,7 +71,7 @@ def find_time(table: Table, taken: Sequence[str], id: str | None = None) -> tupl
 
 
 def counters(table: Table, taken: Sequence[str]) -> list[str]:
-    """Columns of numbers that are named like times."""
+    """Return the columns of numbers that are named like times."""
     names = (name for name in table.names if _is_named_time(name) or folded(name) in _COUNTERS)
     return [name for name in names if name not in taken and table.kind(name) == "number"]
 
@@ -81,15 +82,15 @@ def _is_named_time(name: str) -> bool:
 
 
 def read_times(
-    table: Table, names: Sequence[str], format: str | None, usual: Columns | None
+    table: Table, names: Sequence[str], format: str | None, trained: Columns | None
 ) -> Times:
-    """`usual` are a trained model's, and settle day and month where this file does not.
-    A row without a time has NO_TIME."""
-    times = _read_times(table, names, format, usual)
+    """Read each row's time, or NO_TIME if it has none. `trained` are a model's columns, which
+    decide the order of day and month where this file does not."""
+    times = _read_times(table, names, format, trained)
     if (is_timeless := times.instants == NO_TIME).mean() > 0.5:
         row = int(np.argmax(is_timeless))
         problem = f"holds `{table.written(row, names[0])}`, which trainnet cannot read as a time"
-        advice = f"{_FORMAT} `%d/%m/%Y %H:%M`; `data.time: []` keeps the file's order"
+        advice = f"{_FORMAT_ADVICE} `%d/%m/%Y %H:%M`; `data.time: []` keeps the file's order"
         if format:
             problem = problem.replace("trainnet cannot read as a time", f"does not fit `{format}`")
             advice = "mend `data.time_format`, or leave it out"
@@ -98,17 +99,18 @@ def read_times(
 
 
 def _read_times(
-    table: Table, names: Sequence[str], format: str | None, usual: Columns | None
+    table: Table, names: Sequence[str], format: str | None, trained: Columns | None
 ) -> Times:
-    first, column = names[0], table.frame[names[0]]
+    first = names[0]
+    column = table.frame[names[0]]
     if column.dtype.kind == "M":
         times = _of_datetimes(column)
     elif format:
-        times = _formatted(table, names, format)
-        is_moot = usual and (times.instants == NO_TIME).all()  # it was meant for training's file
-        return _read_times(table, names, None, usual) if is_moot else times
+        times = _parse_with_format(table, names, format)
+        is_unfit = trained and (times.instants == NO_TIME).all()  # it was meant for training's file
+        return _read_times(table, names, None, trained) if is_unfit else times
     elif table.kind(first) != "number":
-        times = _spelled(table, first, usual)
+        times = _parse_text(table, first, trained)
     elif (encoded := _encoded_dates(table, first)) is not None:
         times = Times(encoded)
     elif len(names) > 1:
@@ -131,7 +133,7 @@ def _of_datetimes(column: "pd.Series[pd.Timestamp]") -> Times:
     return Times(instants, ticks(column.dt.tz_localize(None)) - instants, column.dt.tz)
 
 
-def _formatted(table: Table, names: Sequence[str], format: str) -> Times:
+def _parse_with_format(table: Table, names: Sequence[str], format: str) -> Times:
     columns = []
     for name in names:
         codes, distinct = table.distinct(name)
@@ -141,17 +143,22 @@ def _formatted(table: Table, names: Sequence[str], format: str) -> Times:
         parsed = pd.to_datetime(joined, format=format, errors="coerce", utc="%z" in format)
     except (ValueError, re.error) as error:
         message = f"data `time_format` is not a format: {error}"
-        raise DataError(message, help=f"{_FORMAT} `%d/%m/%Y`", key="data.time_format") from error
+        raise DataError(
+            message, help=f"{_FORMAT_ADVICE} `%d/%m/%Y`", key="data.time_format"
+        ) from error
     if parsed.isna().all() and len(names) > 1:  # the format is the date column's alone
-        return _formatted(table, names[:1], format).later_by(_clocks(table, names[1]))
+        return _parse_with_format(table, names[:1], format).later_by(_clocks(table, names[1]))
     return _of_datetimes(parsed)
 
 
 def _encoded_dates(table: Table, name: str) -> Array | None:
-    """Dates as numbers: 20240131, 202401, 01.2024, Unix time, or a spreadsheet's day count."""
+    """Read dates that are written as numbers: 20240131, 202401, 01.2024, Unix time, or a
+    spreadsheet's day count. Other columns give None."""
     if table.kind(name) != "number" or not np.isfinite(values := table.numbers(name)).any():
         return None
-    low, high, known = np.nanmin(values), np.nanmax(values), np.nan_to_num(values, nan=0)
+    low = np.nanmin(values)
+    high = np.nanmax(values)
+    known = np.nan_to_num(values, nan=0)
     ticks = None
     for digits, pattern in ((6, "%Y%m"), (8, "%Y%m%d"), (10, "%Y%m%d%H"), (12, "%Y%m%d%H%M")):
         if 1600 <= low / 10 ** (digits - 4) <= high / 10 ** (digits - 4) < 2200:
@@ -170,7 +177,7 @@ def _encoded_dates(table: Table, name: str) -> Array | None:
     for unit in (SECOND, 1000, 1, 1e-3):
         if ticks is None and _is_named_time(name) and 1e14 < low * unit <= high * unit < 4.2e15:
             ticks = np.rint(known * unit).astype(np.int64)
-    # Seconds of a recording may lie in the same range, but not in 24ths.
+    # Elapsed seconds may lie in the same range, but not in 24ths.
     is_days = re.search("dat|day|week|month|period", name, re.I) or (known * 1000 % 1 > 0.01).any()
     if ticks is None and is_days and 20_000 < low <= high < 80_000:
         ticks = np.rint((known - _EXCEL_EPOCH) * 86400).astype(np.int64) * SECOND
@@ -181,10 +188,11 @@ def _of_parts(table: Table, names: Sequence[str]) -> Times:
     parts = dict(zip(PARTS, map(table.numbers, names), strict=False))
     letter = folded(names[1])[:1]
     if table.kind(names[1]) == "word" or letter in ("q", "w", "p"):  # such as `Jan`, or `Q1`
-        words, years = table.words(names[1]), np.nan_to_num(parts["year"]).astype(np.int64)
+        words = table.words(names[1])
+        years = np.nan_to_num(parts["year"]).astype(np.int64)
         if letter not in ("q", "w"):
-            letter = "q" if len(words.names) <= 4 else "m" if len(words.names) <= 12 else "w"
-        periods = [letter * word.isdigit() + word for word in words.names] + [""]
+            letter = _period_letter(len(words.names))
+        periods = [letter + word if word.isdigit() else word for word in words.names] + [""]
         pairs, codes = np.unique(np.stack([years, words.codes], 1), axis=0, return_inverse=True)
         days = [
             stamps.day_number(f"{year} {periods[code]}", "ymd") for year, code in pairs.tolist()
@@ -203,6 +211,12 @@ def _of_parts(table: Table, names: Sequence[str]) -> Times:
     return times
 
 
+def _period_letter(periods_in_year: int) -> str:
+    if periods_in_year <= 4:
+        return "q"
+    return "m" if periods_in_year <= 12 else "w"
+
+
 def _of_days(days: Array) -> Times:
     return Times(np.zeros(len(days), np.int64)).later_by(days * DAY)
 
@@ -215,7 +229,7 @@ def _clocks(table: Table, name: str) -> Array:
     return values
 
 
-def _spelled(table: Table, name: str, usual: Columns | None) -> Times:
+def _parse_text(table: Table, name: str, trained: Columns | None) -> Times:
     column = table.frame[name]
     if table.kind(name) == "clock":
         clocks = _clocks(table, name)
@@ -237,7 +251,7 @@ def _spelled(table: Table, name: str, usual: Columns | None) -> Times:
     for order in get_args(stamps.Order):
         numbers = np.array([stamps.day_number(text, order) for text in day_texts], np.float64)
         readings[order] = _of_days(numbers[day_codes[codes]]).later_by(since_midnight)
-    order = _chosen_order(table, name, readings, usual)
+    order = _choose_order(table, name, readings, trained)
     wall = readings[order]
     if np.isnan(offsets).all():
         return Times(wall.instants, order=order)
@@ -245,18 +259,20 @@ def _spelled(table: Table, name: str, usual: Columns | None) -> Times:
     return Times(wall.later_by(-offsets).instants, offsets.astype(np.int64), order=order)
 
 
-def _chosen_order(
-    table: Table, name: str, readings: dict[stamps.Order, Times], usual: Columns | None
+def _choose_order(
+    table: Table, name: str, readings: dict[stamps.Order, Times], trained: Columns | None
 ) -> stamps.Order:
     failures = {order: (times.instants == NO_TIME).sum() for order, times in readings.items()}
     ticks = {order: times.instants[times.instants != NO_TIME] for order, times in readings.items()}
     orders = [order for order in readings if failures[order] == min(failures.values())]
-    if usual and usual.date_order in orders:
-        return usual.date_order
+    if trained and trained.date_order in orders:
+        return trained.date_order
     if not len(ticks[orders[0]]):
         return orders[0]
-    if usual and len(fitting := [o for o in orders if Times(ticks[o]).rhythm == usual.rhythm]) == 1:
-        return fitting[0]
+    if trained:
+        in_rhythm = [order for order in orders if Times(ticks[order]).rhythm == trained.rhythm]
+        if len(in_rhythm) == 1:
+            return in_rhythm[0]
     # Days taken for years would scatter the rows over decades.
     if "ymd" in orders and all(
         np.ptp(ticks["ymd"]) < np.ptp(ticks[o]) for o in orders if o != "ymd"
@@ -269,19 +285,20 @@ def _chosen_order(
     example = table.written(row, name)
     mark = next((character for character in example if not character.isdigit()), "/")
     year = "%Y" if re.search(r"\d{4}", example) else "%y"
-    clock = " %H:%M" + ":%S" * (example.count(":") > 1) if ":" in example else ""
+    clock = {0: "", 1: " %H:%M"}.get(example.count(":"), " %H:%M:%S")
     formats = [f"`%{a}{mark}%{b}{mark}{year}{clock}`" for a, b in ("dm", "md")]
     if mark == ".":  # no country writes the month first with dots
         return "dmy"
     ranks = [np.argsort(ticks[order], kind="stable") for order in orders]
     if not np.array_equal(ranks[0], ranks[1]):
         problem = f"holds `{example}`, and the rows' order depends on whether the day comes first"
-        raise table.fault(row, name, problem, f"{_FORMAT} {' or '.join(formats)}")
+        raise table.fault(row, name, problem, f"{_FORMAT_ADVICE} {' or '.join(formats)}")
     # The right reading has the fewer breaks in its rhythm.
     breaks = {order: Times(np.unique(ticks[order])).skips() for order in orders}
     order = min(orders, key=lambda order: (breaks[order], np.ptp(ticks[order])))
     message = f"read `{example}` in `{name}` with the {'day' if order == 'dmy' else 'month'} first"
-    advice = f"if that is wrong, {_FORMAT} {formats[order == 'dmy']}"
+    other_format = formats[1] if order == "dmy" else formats[0]
+    advice = f"if that is wrong, {_FORMAT_ADVICE} {other_format}"
     is_sure = breaks["dmy"] != breaks["mdy"]
     table.notes.append(note(message) if is_sure else warning("data.time", message, advice))
     return order

@@ -21,9 +21,10 @@ _PRECISE_OFFSET = 1000  # beyond this many times its spread, float32 blurs a col
 
 @dataclass(frozen=True)
 class Reading:
-    """What a table is read for. `columns` is None while a model is still to be trained."""
+    """A reading says what a table is read for. `columns` is None while a model is still to be
+    trained."""
 
-    spec: ColumnsSpec  # settled
+    spec: ColumnsSpec  # with its defaults filled in
     columns: Columns | None
     for_classes: bool
     needs_targets: bool
@@ -35,23 +36,25 @@ class Reading:
 
     @property
     def seen(self) -> tuple[str, ...]:
-        """The columns that reach the network."""
+        """Return the columns that reach the network."""
         return tuple(dict.fromkeys([*(self.spec.features or ()), *getattr(self.spec, "known", ())]))
 
     @property
     def keys(self) -> tuple[str, ...]:
-        """The columns that put rows in order."""
+        """Return the columns that put rows in order."""
         id = getattr(self.spec, "id", None)
         return (*(getattr(self.spec, "time", None) or ()), *([id] if id else []))
 
 
 def rows_of(table: Table, reading: Reading, keys_optional: bool = False) -> Rows:
-    """In order, gaps and all."""
-    spec, columns = reading.spec, reading.columns
+    """Return the table's rows in order of series and time, with their gaps still in them."""
+    spec = reading.spec
+    columns = reading.columns
     names = list(
         dict.fromkeys([*reading.seen, *(reading.targets if reading.needs_targets else ())])
     )
-    id, time = getattr(spec, "id", None), getattr(spec, "time", None) or ()
+    id = getattr(spec, "id", None)
+    time = getattr(spec, "time", None) or ()
     if keys_optional and not all(map(table.match, time)):
         time = ()
     spelled = _spellings(table, reading, [*names, *time, *filter(None, [id])])
@@ -65,14 +68,15 @@ def rows_of(table: Table, reading: Reading, keys_optional: bool = False) -> Rows
 def _spellings(table: Table, reading: Reading, names: list[str]) -> dict[str, str]:
     columns = reading.columns
     # Without a header, columns have only their places, and those move when the target is left out.
-    is_by_places = columns and not table.has_header and not columns.has_header
-    if is_by_places and len(table.names) == len(names) and all(map(str.isdigit, names)):
+    is_by_position = columns and not table.has_header and not columns.has_header
+    if is_by_position and len(table.names) == len(names) and all(map(str.isdigit, names)):
         return dict(zip(sorted(names, key=int), table.names, strict=True))
     return {name: table.find(name, None) for name in names}
 
 
 def _is_words(table: Table, spelled: str, name: str, reading: Reading) -> bool:
-    kind, is_target = table.kind(spelled), name in reading.targets
+    kind = table.kind(spelled)
+    is_target = name in reading.targets
     if reading.columns:
         is_word = any(i.kind == "word" and i.column == name for i in reading.columns.inputs)
         return is_word or (is_target and reading.for_classes)
@@ -88,7 +92,8 @@ def _is_words(table: Table, spelled: str, name: str, reading: Reading) -> bool:
 
 
 def inputs_of(rows: Rows, reading: Reading) -> tuple[Input, ...]:
-    """Features, then the calendar; then, some rows later, the known columns and the calendar."""
+    """List the inputs: the features and the calendar, then the known columns and the calendar of a
+    later row."""
     if reading.columns:
         return reading.columns.inputs
 
@@ -101,7 +106,8 @@ def inputs_of(rows: Rows, reading: Reading) -> tuple[Input, ...]:
                 limit = f", and the limit for a feature is {choosing.MAX_LISTED_WORDS:,}"
                 raise DataError(message + limit, help="leave it out", key="data.features")
             found += [Input(name, "word", word, is_later) for word in words]
-            found += [] if words else [Input(name, is_later=is_later)]
+            if not words:
+                found.append(Input(name, is_later=is_later))
         cycles = getattr(reading.spec, "calendar", ())
         return found + [Input(c, "calendar", p, is_later) for c in cycles for p in ("sin", "cos")]
 
@@ -109,12 +115,14 @@ def inputs_of(rows: Rows, reading: Reading) -> tuple[Input, ...]:
 
 
 def encoded(rows: Rows, inputs: tuple[Input, ...], memory: int, later: int = 0) -> Array:
-    """[rows, inputs]. No window reaches the last rows' later inputs, so those may hold anything."""
+    """Return the inputs as [rows, inputs]. No window reaches the last rows' later inputs, so those
+    may hold anything."""
     amounts = [rows.values[item.column] for item in inputs if item.kind == "number"]
     dtype = np.dtype(np.float64 if any(map(_has_large_offset, amounts)) else np.float32)
     advice = "use fewer rows, or leave text columns out of `data.features`"
     require_fit(rows.table.origin, len(rows) * len(inputs) * dtype.itemsize, memory, advice)
-    x, cycles = np.zeros((len(rows), len(inputs)), dtype), {}
+    x = np.zeros((len(rows), len(inputs)), dtype)
+    cycles = {}
     codes = _word_codes(rows, inputs)
     sources = []
     for item in inputs:
@@ -127,7 +135,8 @@ def encoded(rows: Rows, inputs: tuple[Input, ...], memory: int, later: int = 0) 
             column = np.isin(rows.values[item.column], codes[item.column, item.part])
         else:
             column = rows.values[item.column]
-        sources.append(column[min(later, len(rows) - 1) * item.is_later :])
+        shift = min(later, len(rows) - 1) if item.is_later else 0
+        sources.append(column[shift:])
     for start in range(0, len(rows), _BLOCK_ROWS):  # a block stays in the cache while it fills
         for place, column in enumerate(sources):
             part = column[start : start + _BLOCK_ROWS]
@@ -136,12 +145,13 @@ def encoded(rows: Rows, inputs: tuple[Input, ...], memory: int, later: int = 0) 
 
 
 def _has_large_offset(values: Array) -> bool:
-    low, high = np.fmin.reduce(values[:10_000]), np.fmax.reduce(values[:10_000])
+    low = np.fmin.reduce(values[:10_000])
+    high = np.fmax.reduce(values[:10_000])
     return bool(abs(low) > _PRECISE_OFFSET * (high - low) > 0)
 
 
 def _word_codes(rows: Rows, inputs: tuple[Input, ...]) -> dict[tuple[str, str], list[int]]:
-    """For each column and word of the inputs, the codes that stand for it in these rows."""
+    """Map each column and word of the inputs to the codes that stand for it in these rows."""
     codes: dict[tuple[str, str], list[int]] = {}
     known: dict[str, list[str]] = {}
     for item in inputs:
@@ -149,7 +159,8 @@ def _word_codes(rows: Rows, inputs: tuple[Input, ...]) -> dict[tuple[str, str], 
             codes[item.column, item.part] = []
             known.setdefault(item.column, []).append(item.part)
     for column, words in known.items():
-        places, unknown = labels.positions(rows.words[column], words), list[str]()
+        places = labels.positions(rows.words[column], words)
+        unknown = list[str]()
         for code, place in enumerate(places):
             if place >= 0:
                 codes[column, words[place]].append(code)
@@ -162,7 +173,7 @@ def _word_codes(rows: Rows, inputs: tuple[Input, ...]) -> dict[tuple[str, str], 
 
 
 def targets_of(rows: Rows, names: tuple[str, ...]) -> tuple[Array, Array | None]:
-    """[rows, targets] of amounts or labels, and which of them were filled in."""
+    """Return the amounts or labels as [rows, targets], and a mask of those that were filled in."""
     words = [name for name in names if name in rows.words]
     if words and len(names) > 1:
         message = f"the target `{words[0]}` holds classes, so it cannot be one of several"

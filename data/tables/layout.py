@@ -18,7 +18,7 @@ _TITLE_ROWS = 100
 
 @dataclass(frozen=True)
 class Expected:
-    """What is known of a table before it is read."""
+    """This is what is known of a table before it is read."""
 
     names: Sequence[str] = ()
     id: str | None = None
@@ -35,7 +35,8 @@ def rows_of(lines: Sequence[str], separator: str) -> list[Row]:
 
 
 def _usual_width(rows: list[Row]) -> tuple[int, float]:
-    """The most common number of cells below any titles, and the share of rows that have it."""
+    """Return the most common number of cells below any titles, and the fraction of rows that have
+    it."""
     widths = [len(row) for row in rows if any(row)]
     body = widths[len(widths) // 2 :] if len(widths) > 40 else widths
     counts = Counter(body)
@@ -45,19 +46,21 @@ def _usual_width(rows: list[Row]) -> tuple[int, float]:
 
 def find_separator(lines: Sequence[str]) -> str:
     usual = {mark: _usual_width(rows_of(lines, mark)) for mark in _SEPARATORS}
-    shares = {mark: share for mark, (width, share) in usual.items() if width > 1}
+    fractions = {mark: fraction for mark, (width, fraction) in usual.items() if width > 1}
     first, *rest = [line.strip() for line in lines if line.strip()] or [""]
     is_comma_decimal = all(cells.number(line, ",") is not None for line in rest)
-    if list(shares) == [","] and "," not in first and is_comma_decimal:
+    if list(fractions) == [","] and "," not in first and is_comma_decimal:
         return ";"  # one column of numbers with decimal commas
-    for mark, share in shares.items():
+    for mark, fraction in fractions.items():
         # Text may hold a `;` in every row, but then the header has none.
         is_in_text = mark not in first and len(rows_of([first], ",")[0]) == usual[","][0] > 1
-        if share >= max(shares.values()) - 0.2 and not (is_in_text and shares.get(",", 0) >= share):
+        if fraction >= max(fractions.values()) - 0.2 and not (
+            is_in_text and fractions.get(",", 0) >= fraction
+        ):
             return mark
-    width, share = _usual_width(rows_of(lines, SPACES))
+    width, fraction = _usual_width(rows_of(lines, SPACES))
     last = rest[len(rest) // 2] if rest else first
-    return SPACES if width > 1 and share > 0.5 and not _is_value(last) else ","
+    return SPACES if width > 1 and fraction > 0.5 and not _is_value(last) else ","
 
 
 def _is_value(cell: str) -> bool:
@@ -73,16 +76,17 @@ def is_word(cell: str) -> bool:
 class Layout:
     header: int | None  # row numbers, from 0
     start: int
-    valued: frozenset[int]  # the columns that hold numbers or dates
+    value_columns: frozenset[int]  # the columns that hold numbers or dates
 
 
 def find_layout(rows: list[Row], has_header: bool | None, wanted: Sequence[str]) -> Layout:
-    """`rows` are the first of the file, all equally long. `wanted` are names to expect."""
+    """Find the header and the first row of data. `rows` are the first of the file, all equally
+    long, and `wanted` are names to expect in the header."""
     filled = [number for number, row in enumerate(rows) if any(row)]
     body = [rows[number] for number in filled[len(filled) // 2 :]][:20]
     columns = [[cell for cell in column if cell] for column in zip(*body, strict=True)]
     used = [place for place, column in enumerate(columns) if len(column) > len(body) / 4]
-    valued = frozenset(
+    value_columns = frozenset(
         place
         for place, column in enumerate(columns)
         if sum(not cells.is_blank(cell) and not is_word(cell) for cell in column)
@@ -96,7 +100,7 @@ def find_layout(rows: list[Row], has_header: bool | None, wanted: Sequence[str])
         return sum(bool(row[place]) for place in used) + is_index_blank >= least
 
     def words_in(number: int) -> int:
-        return sum(is_word(rows[number][place]) for place in valued)
+        return sum(is_word(rows[number][place]) for place in value_columns)
 
     def is_data(number: int) -> bool:
         return is_full(number) and not words_in(number)
@@ -113,34 +117,36 @@ def find_layout(rows: list[Row], has_header: bool | None, wanted: Sequence[str])
         # Rows of data may hold a stray word, and a row of units may follow the names.
         most = max(map(words_in, above), default=0)
         named = [n for n in above if words_in(n) >= 0.75 * most] if data != first_full else []
-        header = next((n for n in reversed(named) if not _are_units(rows[n], valued)), None)
+        header = next((n for n in reversed(named) if not _are_units(rows[n], value_columns)), None)
         header = named[0] if header is None and named else header
-    if header is None and (has_header or not valued or _counts_up(rows[first_full])):
+    if header is None and (has_header or not value_columns or _counts_up(rows[first_full])):
         header = first_full
     if has_header is False or header is None:
-        return Layout(None, first_full, valued)
+        return Layout(None, first_full, value_columns)
     below = [number for number in filled if number > header]
-    has_units = len(below) > 1 and _are_units(rows[below[0]], valued)
-    return Layout(header, below[0] + 1 if has_units else header + 1, valued)
+    has_units = len(below) > 1 and _are_units(rows[below[0]], value_columns)
+    return Layout(header, below[0] + 1 if has_units else header + 1, value_columns)
 
 
-def _are_units(row: Row, valued: frozenset[int]) -> bool:
-    """Such as `°C` or `[m/s]`, and no value."""
-    written = [row[place] for place in valued if row[place]]
+def _are_units(row: Row, value_columns: frozenset[int]) -> bool:
+    """Tell whether a row holds units, such as `°C` or `[m/s]`, and no value."""
+    written = [row[place] for place in value_columns if row[place]]
     is_marked = any(re.search(r"^[\[(]|[°%µ€$/]|^-{2,}$", cell) for cell in written)
     is_short = all(len(cell) <= 10 and (is_word(cell) or "-" in cell) for cell in written)
     return len(row) > 1 and is_marked and is_short and not any(map(_is_value, row))
 
 
 def _counts_up(row: Row) -> bool:
-    """Names that are numbers: years, or what pandas writes for columns without names."""
+    """Tell whether a row holds consecutive numbers, as do years or the names that pandas gives to
+    unnamed columns."""
     numbers = [int(cell) for cell in row if re.fullmatch(r"[0-9]{1,5}", cell)]
     is_most = len(numbers) > max(2, len(row) / 2) and (numbers[0] == 0 or len(numbers) > 5)
     return is_most and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
 
 
 def has_row_names(header: Row, body: list[Row]) -> bool:
-    """R writes no name over its first column, so that each row is one cell longer."""
+    """Tell whether the first column has no name, as R writes it, so that each row is one cell
+    longer than the header."""
     if any(len(row) != len(header) + 1 or not row[-1] for row in body):
         return False
     firsts = [row[0] for row in body]

@@ -1,4 +1,5 @@
-"""`pandas.read_csv`, in pieces for a very long file, which pandas would map whole."""
+"""Runs `pandas.read_csv` on the pieces of a very long file, on several threads. The `chunksize` of
+pandas parses on one thread only."""
 
 import codecs
 import io
@@ -11,14 +12,16 @@ from typing import IO, Any
 
 import pandas as pd
 
-_LONG_BYTES, _PIECE_BYTES = 1 << 29, 1 << 23
+_LONG_BYTES = 1 << 29
+_PIECE_BYTES = 1 << 23
 _MOST_THREADS = 8
 
 
 def _pieces(file: IO[bytes]) -> Iterator[bytes]:
-    """Each ends with a line, and outside any quotes."""
+    """Cut a file into pieces that each end with a line, outside any quotes."""
     while piece := file.read(_PIECE_BYTES) + file.readline():
-        lines, is_open = [piece], b'"' in piece and piece.count(b'"') % 2 == 1
+        lines = [piece]
+        is_open = b'"' in piece and piece.count(b'"') % 2 == 1
         while is_open and (line := file.readline()):
             lines.append(line)
             is_open ^= line.count(b'"') % 2 == 1
@@ -26,9 +29,9 @@ def _pieces(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def read_csv(content: Path | bytes, encoding: str, skip: int, **options: Any) -> pd.DataFrame:
-    """`skip` records are passed over."""
+    """Read a CSV file without its first `skip` records. `options` go to pandas."""
 
-    def parsed(content: Path | bytes, skip: int) -> pd.DataFrame:
+    def parse(content: Path | bytes, skip: int) -> pd.DataFrame:
         source = content.resolve() if isinstance(content, Path) else io.BytesIO(content)
         keys = {"encoding": encoding, "skiprows": skip, "compression": None, **options}
         try:
@@ -40,17 +43,19 @@ def read_csv(content: Path | bytes, encoding: str, skip: int, **options: Any) ->
     encoding = codecs.lookup(encoding).name
     is_wide = encoding.startswith(("utf-16", "utf-32"))
     if not isinstance(content, Path) or content.stat().st_size <= _LONG_BYTES or is_wide:
-        return parsed(content, skip)
-    threads, frames = min(os.cpu_count() or 1, _MOST_THREADS), []
+        return parse(content, skip)
+    threads = min(os.cpu_count() or 1, _MOST_THREADS)
+    frames = []
     pending: deque[Future[pd.DataFrame]] = deque()
     try:
-        with content.open("rb") as file, ThreadPoolExecutor(threads) as team:
+        with content.open("rb") as file, ThreadPoolExecutor(threads) as pool:
             for number, piece in enumerate(_pieces(file)):
-                pending.append(team.submit(parsed, piece, 0 if number else skip))
-                frames += [pending.popleft().result()] if len(pending) > threads else []
+                pending.append(pool.submit(parse, piece, 0 if number else skip))
+                if len(pending) > threads:
+                    frames.append(pending.popleft().result())
             frames += [future.result() for future in pending]
     except pd.errors.ParserError:  # only the whole file can tell on which line
-        return parsed(content, skip)
+        return parse(content, skip)
     pending.clear()
     columns = {
         name: pd.concat([frame.pop(name) for frame in frames], ignore_index=True)

@@ -21,7 +21,7 @@ from trainnet.data.tables.table import Table
 from trainnet.netcfg.fields import folded
 from trainnet.netcfg.sections.table_format import TableFormat
 
-_FEWER = "use fewer rows or columns"
+_MEMORY_ADVICE = "use fewer rows or columns"
 _MAX_CELLS = 50_000_000  # of a sheet, counted to its last row and column
 _OTHER_FILES = {
     b"\xd0\xcf\x11\xe0": ("an old or locked Excel file", "save it as xlsx or CSV, unlocked"),
@@ -64,7 +64,7 @@ def _read_file(path: Path, format: TableFormat, expected: Expected, memory: int)
         return _read_parquet(path, memory)
     if start == b"PK\x03\x04":
         return _read_workbook(path, format, expected, memory)
-    require_fit(str(path), 2 * path.stat().st_size, memory, _FEWER)
+    require_fit(str(path), 2 * path.stat().st_size, memory, _MEMORY_ADVICE)
     return text_file.read(str(path), path, format, expected)
 
 
@@ -92,7 +92,7 @@ def _read_parquet(path: Path, memory: int) -> Table:
         about = parquet.read_metadata(path)
         unpacked = sum(about.row_group(at).total_byte_size for at in range(about.num_row_groups))
         require_fit(
-            str(path), max(8 * about.num_rows * about.num_columns, unpacked), memory, _FEWER
+            str(path), max(8 * about.num_rows * about.num_columns, unpacked), memory, _MEMORY_ADVICE
         )
         return _of_frame(str(path), pd.read_parquet(path))
     except (ValueError, TypeError, NotImplementedError) as error:
@@ -108,7 +108,7 @@ def _read_workbook(path: Path, format: TableFormat, expected: Expected, memory: 
     try:
         with zipfile.ZipFile(path) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
-        require_fit(str(path), 4 * unpacked, memory, _FEWER)
+        require_fit(str(path), 4 * unpacked, memory, _MEMORY_ADVICE)
         with path.open("rb") as file:
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
             sheets = {
@@ -117,7 +117,7 @@ def _read_workbook(path: Path, format: TableFormat, expected: Expected, memory: 
     except (zipfile.BadZipFile, KeyError, ValueError, TypeError, SyntaxError, OSError) as error:
         advice = "NumPy's `.npz` needs `source: arrays`; unpack any other archive first"
         raise DataError(f"{path} is not a whole xlsx file", help=advice, file=path) from error
-    title = _chosen_sheet(path, sheets, expected.names)
+    title = _choose_sheet(path, sheets, expected.names)
     content = sheets[title].encode()
     as_saved = format.model_copy(update={"separator": ",", "encoding": "utf-8", "decimal": None})
     table = text_file.read(str(path), content, as_saved, expected)
@@ -148,25 +148,28 @@ def _candidates(path: Path, book: Any, sheet: str | None, expected: Expected) ->
 
 
 def _as_csv(path: Path, sheet: Any) -> str:
-    def written(value: object) -> str:
+    def cell_text(value: object) -> str:
         if isinstance(value, datetime):
             return value.isoformat()
         return "" if value is None else " ".join(str(value).splitlines())
 
     sheet.reset_dimensions()  # some programs write wrong ones
-    lines, width = list[tuple[str, int]](), 1
+    lines = list[tuple[str, int]]()
+    width = 1
     for row in sheet.iter_rows(values_only=True):
-        width, text = max(width, len(row)), io.StringIO()
+        width = max(width, len(row))
+        text = io.StringIO()
         if width * len(lines) > _MAX_CELLS:
             message = f"a sheet of {path} spans more than {_MAX_CELLS:,} cells, the limit"
             raise DataError(message, help="save it as CSV", file=path)
-        csv.writer(text, lineterminator="").writerow(map(written, row or [None]))
+        csv.writer(text, lineterminator="").writerow(map(cell_text, row or [None]))
         lines.append((text.getvalue(), len(row) or 1))
     return "".join(f"{line}{',' * (width - count)}\n" for line, count in lines)
 
 
-def _chosen_sheet(path: Path, sheets: dict[str, str], wanted: Sequence[str]) -> str:
-    """The only one with rows, or with the wanted columns, or far longer than all others."""
+def _choose_sheet(path: Path, sheets: dict[str, str], wanted: Sequence[str]) -> str:
+    """Choose the only sheet that has rows, or that has the wanted columns, or that is far longer
+    than all others."""
     lengths = {t: sum(bool(line.strip(',"')) for line in s.split("\n")) for t, s in sheets.items()}
     filled = [title for title in sheets if lengths[title] > 1] or list(sheets)[:1]
     names = [folded(name) for name in wanted]

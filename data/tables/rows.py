@@ -1,4 +1,4 @@
-"""The cells that a model reads, in the order of series and time, with their gaps mended."""
+"""The cells that a model reads, in the order of series and time, and the handling of their gaps."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -33,7 +33,7 @@ class Rows:
         return len(self.source)
 
     def __getitem__(self, rows: Array) -> "Rows":
-        """By a mask or by row numbers."""
+        """Select rows by a mask or by row numbers."""
         if rows.dtype == bool and rows.all():
             return self
         return replace(
@@ -48,7 +48,8 @@ class Rows:
         )
 
     def joined(self, later: "Rows") -> "Rows":
-        """Both, with each series' rows together. Neither has been mended."""
+        """Join two sets of rows whose gaps are not yet handled, keeping each series' rows
+        together."""
         assert self.times is not None
         assert later.times is not None
         arrays = ("source", "series", "is_lost", "follows_gap")
@@ -66,13 +67,13 @@ class Rows:
 
     @property
     def extents(self) -> tuple[Array, Array]:
-        """Each series' first row, and its number of rows."""
+        """Return each series' first row, and its number of rows."""
         starts = np.flatnonzero(self.begins_series)
         return starts, np.diff(starts, append=len(self))
 
     @property
     def last_rows(self) -> Array:
-        """Of each series."""
+        """Return the last row of each series."""
         starts, sizes = self.extents
         return np.asarray(starts + sizes - 1)
 
@@ -81,10 +82,11 @@ class Rows:
         return [name for name, column in self.values.items() if np.isnan(column.min(initial=0))]
 
     def lacks(self, names: Collection[str]) -> Array:
-        """The rows with a gap in any of these columns."""
+        """Return a mask of the rows with a gap in any of these columns."""
         found = np.zeros(len(self), bool)
         for name in names:
-            found |= np.isnan(self.values[name]) if name in self.with_gaps else False
+            if name in self.with_gaps:
+                found |= np.isnan(self.values[name])
         return found
 
 
@@ -95,22 +97,26 @@ def read_rows(
     id: str | None = None,
     times: Times | None = None,
 ) -> Rows:
-    """`as_words` has the columns to read."""
-    values, words = {}, {}
+    """Read the columns that `as_words` names, as words where it says True and else as numbers."""
+    values = {}
+    words = {}
     for name, is_words in as_words.items():
         if is_words:
             found = table.words(spelled[name])
-            values[name], words[name] = np.where(found.codes < 0, np.nan, found.codes), found.names
+            values[name] = np.where(found.codes < 0, np.nan, found.codes)
+            words[name] = found.names
         else:
             values[name] = table.numbers(spelled[name])
         if table.overlong is not None:
             values[name] = np.where(table.overlong, np.nan, values[name])
     nothing = np.zeros(len(table), bool)
-    series, names, is_lost = np.zeros(len(table), np.int32), tuple[str, ...](), nothing
+    series = np.zeros(len(table), np.int32)
+    names = tuple[str, ...]()
+    is_lost = nothing
     if id:
         keys = table.words(spelled[id], is_key=True)
         is_lost = keys.codes < 0
-        names = tuple(sorted(keys.names, key=_naturally))
+        names = tuple(sorted(keys.names, key=_natural_key))
         ranks = {name: rank for rank, name in enumerate(names)}
         series = np.array([*map(ranks.__getitem__, keys.names), 0], np.int32)[keys.codes]
         series = series[np.maximum(gaps.last_known(is_lost), 0)] if is_lost.any() else series
@@ -130,16 +136,16 @@ def read_rows(
         is_lost=is_lost,
         follows_gap=nothing,
     )
-    return _in_order(rows)
+    return _sort_rows(rows)
 
 
-def _naturally(name: str) -> list[tuple[int, str]]:
-    """`s2` comes before `s10`."""
+def _natural_key(name: str) -> list[tuple[int, str]]:
+    """Return a sort key under which `s2` comes before `s10`."""
     runs = re.findall("[0-9]+|[^0-9]+", name)
     return [(len(run.lstrip("0")) if run[0] in "0123456789" else -1, run) for run in runs]
 
 
-def _in_order(rows: Rows) -> Rows:
+def _sort_rows(rows: Rows) -> Rows:
     if (rows.series[1:] < rows.series[:-1]).any():
         rows = rows[np.argsort(rows.series, kind="stable")]
     if rows.times is None or (rows.times.instants[1:] >= rows.times.instants[:-1]).all():
@@ -174,7 +180,8 @@ def require_whole(
     if not is_wrong.any():
         return
     at = np.flatnonzero(is_wrong)[np.argmin(rows.source[is_wrong])]
-    table, row = rows.table, int(rows.source[at])
+    table = rows.table
+    row = int(rows.source[at])
     advice = advice or f"mend it, or {gaps.CHOICES}"
     if table.overlong is not None and table.overlong[row]:
         problem = "is followed by more cells than the other rows have"
@@ -194,24 +201,28 @@ def require_whole(
     raise table.fault(row, name, problem, advice)
 
 
-def mended(rows: Rows, policy: str, targets: Collection[str] = ()) -> Rows:
-    """Without gaps. Which of the `targets` were filled is remembered."""
+def handle_gaps(rows: Rows, policy: str, targets: Collection[str] = ()) -> Rows:
+    """Drop or fill the gaps, as `policy` says. The result records which of the `targets` were
+    filled."""
     names = rows.with_gaps
     if not names and not rows.is_lost.any():
         return rows
-    table, lacking = rows.table, rows.lacks(names)
+    table = rows.table
+    lacking = rows.lacks(names)
     for name in names:
         if name not in rows.words and (strays := table.strays(rows.spelled[name])):
             message = f"took {listing((s[:30] for s in strays), 5)} in `{name}` for gaps"
             table.notes.append(warning("data.missing", message, "the rest of it is numbers"))
     if policy == "fill":
         start_of = np.repeat(*rows.extents)
-        values, filled = dict(rows.values), dict[str, Array]()
+        values = dict(rows.values)
+        filled = dict[str, Array]()
         for name in names:
             is_gap = np.isnan(values[name])
             latest = gaps.last_known(is_gap)
             values[name] = np.where(latest < start_of, np.nan, values[name][latest])
-            filled |= {name: is_gap} if name in targets else {}
+            if name in targets:
+                filled[name] = is_gap
         rows = replace(rows, values=values, filled=filled)
     is_dropped = rows.lacks(names) | rows.is_lost
     if is_dropped.all():

@@ -8,14 +8,14 @@ from trainnet.data.raw_data import Array, RawData, require_fit
 from trainnet.data.readers import sequences
 from trainnet.data.tables import encoding
 from trainnet.data.tables.encoding import Reading
-from trainnet.data.tables.rows import Rows, mended, require_whole
+from trainnet.data.tables.rows import Rows, handle_gaps, require_whole
 from trainnet.data.tables.table import Table
 
 
-def _whole(rows: Rows, reading: Reading) -> Rows:
+def _without_gaps(rows: Rows, reading: Reading) -> Rows:
     if reading.spec.missing == "error":
         require_whole(rows, list(rows.values), reading.keys)
-    return mended(rows, reading.spec.missing, reading.targets)
+    return handle_gaps(rows, reading.spec.missing, reading.targets)
 
 
 def _targets(rows: Rows, reading: Reading) -> tuple[Array, Array | None]:
@@ -25,11 +25,12 @@ def _targets(rows: Rows, reading: Reading) -> tuple[Array, Array | None]:
 
 
 def read_samples(table: Table, reading: Reading) -> RawData:
-    rows = _whole(encoding.rows_of(table, reading), reading)
+    rows = _without_gaps(encoding.rows_of(table, reading), reading)
     if len(rows.filled) == len(reading.targets):  # a row without any target teaches nothing
         rows = rows[~np.logical_and.reduce(list(rows.filled.values()))]
     inputs = encoding.inputs_of(rows, reading)
-    x, (y, filled) = encoding.encoded(rows, inputs, reading.memory), _targets(rows, reading)
+    x = encoding.encoded(rows, inputs, reading.memory)
+    (y, filled) = _targets(rows, reading)
     return RawData.of(
         table.origin,
         x,
@@ -46,21 +47,25 @@ def read_sequences(table: Table, reading: Reading) -> RawData:
     targets = reading.targets if reading.needs_targets else ()
     per_step = reading.columns.per_step if reading.columns else _changes_within(rows, targets)
     if not per_step:  # one label may be written on one of its sequence's rows only
-        rows = replace(rows, values=rows.values | {n: _spread(rows, n) for n in targets})
-    rows = _whole(rows, reading)
+        rows = replace(rows, values=rows.values | {n: _broadcast(rows, n) for n in targets})
+    rows = _without_gaps(rows, reading)
     starts, full_lengths = rows.extents
     max_length = getattr(reading.spec, "max_length", None)
     lengths = np.minimum(full_lengths, max_length or len(rows)).astype(np.int32)
-    inputs, longest = encoding.inputs_of(rows, reading), int(lengths.max())
+    inputs = encoding.inputs_of(rows, reading)
+    longest = int(lengths.max())
     needed = len(starts) * longest * (len(inputs) + 4) * 4
-    require_fit(table.origin, needed, reading.memory, sequences.SHORTER)
+    require_fit(table.origin, needed, reading.memory, sequences.MEMORY_ADVICE)
     # Padded steps repeat the last real one.
     picked = starts[:, None] + np.minimum(np.arange(longest), lengths[:, None] - 1)
-    x, (y, filled) = encoding.encoded(rows, inputs, reading.memory), _targets(rows, reading)
+    x = encoding.encoded(rows, inputs, reading.memory)
+    (y, filled) = _targets(rows, reading)
     of_targets = picked if per_step else starts
-    y, filled = y[of_targets], None if filled is None else filled[of_targets]
+    y = y[of_targets]
+    filled = None if filled is None else filled[of_targets]
     if per_step and y.dtype.kind != "f":
-        y, filled = y[..., 0], None if filled is None else filled[..., 0]
+        y = y[..., 0]
+        filled = None if filled is None else filled[..., 0]
     notes = sequences.cut_notes(table.origin, full_lengths.tolist(), max_length)
     return RawData.of(
         table.origin,
@@ -76,11 +81,12 @@ def read_sequences(table: Table, reading: Reading) -> RawData:
 
 def _changes_within(rows: Rows, names: tuple[str, ...]) -> bool:
     return any(
-        (np.abs(_spread(rows, name) - rows.values[name]) > 0)[~rows.is_lost].any() for name in names
+        (np.abs(_broadcast(rows, name) - rows.values[name]) > 0)[~rows.is_lost].any()
+        for name in names
     )
 
 
-def _spread(rows: Rows, name: str) -> Array:
-    """Each sequence's one value, on all its rows."""
+def _broadcast(rows: Rows, name: str) -> Array:
+    """Repeat each sequence's one value on all of its rows."""
     starts, sizes = rows.extents
     return np.repeat(np.fmax.reduceat(rows.values[name], starts), sizes)

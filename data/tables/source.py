@@ -1,4 +1,4 @@
-"""The way in to the tables: a spec and a file give a Recording."""
+"""The way in to the tables: a spec and a file give raw data."""
 
 from pathlib import Path
 
@@ -23,7 +23,8 @@ def open_table(
     memory: int,
     needs_targets: bool = True,
 ) -> tuple[Table, Reading]:
-    """`columns` are a trained model's, or None."""
+    """Read a table and decide how its columns are used. `columns` are a trained model's, or
+    None."""
     if isinstance(spec, SequencesSpec) and not (spec.id and spec.target):
         raise DataError(
             f"a table of sequences needs `data.{'target' if spec.id else 'id'}`",
@@ -31,7 +32,8 @@ def open_table(
         )
     if columns and spec.header is None and not columns.has_header:
         spec = spec.model_copy(update={"header": False})
-    names, id = choosing.named_columns(spec), getattr(spec, "id", None)
+    names = choosing.named_columns(spec)
+    id = getattr(spec, "id", None)
     expected = Expected(names, id, columns is not None, columns.decimal if columns else None)
     table = read_table(source, spec, expected, memory)
     spec = spec if columns else choosing.settled(table, spec)

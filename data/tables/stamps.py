@@ -1,4 +1,5 @@
-"""One date or time of day, in any usual spelling."""
+"""Parses one date or time of day, in any usual spelling. The lenient parser of pandas cannot stand
+in: it misreads `Jan-24` and two-digit years, and swaps day and month to make a date fit."""
 
 import re
 from datetime import date
@@ -28,18 +29,20 @@ _CLOCK_PARTS = re.compile(
 
 
 def split(stamp: str) -> tuple[str, str]:
-    """The date, and the time of day."""
+    """Split a time stamp into its date and its time of day."""
     clock = CLOCK.search(stamp[:_LONGEST])
     if not clock:
         return stamp, ""
-    day, rest = stamp[: clock.start()].rstrip("T_ ,"), stamp[clock.start() :]
+    day = stamp[: clock.start()].rstrip("T_ ,")
+    rest = stamp[clock.start() :]
     if rest[-5:-4] == " " and rest[-4:].isdigit():  # as in `Wed Jan 1 00:00:00 2020`
         return day + rest[-5:], rest[:-5]
     return day, rest
 
 
 def microseconds(clock: str) -> tuple[int, int | None] | None:
-    """Since midnight, and the zone's offset if there is one. None: this is no time of day."""
+    """Return the microseconds since midnight and the zone's offset, if it has one. Text that is no
+    time of day gives None."""
     if not clock:
         return 0, None
     if not (match := _CLOCK_PARTS.fullmatch(clock.strip().lower()[:_LONGEST])):
@@ -56,7 +59,8 @@ def microseconds(clock: str) -> tuple[int, int | None] | None:
 
 
 def day_number(text: str, order: Order) -> int | None:
-    """Days since 1970. `order` settles only what the text leaves open."""
+    """Return the days since 1970, or None if the text is no date. `order` decides only what the
+    text leaves open."""
     text = _FILLER.sub("", _WEEKDAY.sub("", text[:_LONGEST].lower())).strip()
     try:
         if period := _PERIOD.fullmatch(text):
@@ -114,6 +118,6 @@ def is_date(stamp: str) -> bool:
 
 
 def is_clock(stamp: str) -> bool:
-    """A time of day with no date."""
+    """Tell whether the text is a time of day with no date."""
     is_spelled = re.match(r"\d\d?(:\d\d|\.\d\d\.\d\d$|\s?[AaPp][Mm]$)", stamp.strip())
     return bool(is_spelled) and microseconds(stamp) is not None

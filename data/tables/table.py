@@ -20,7 +20,8 @@ T = TypeVar("T")
 Kind = Literal["number", "date", "clock", "word"]
 
 _SAMPLE = 300  # cells that tell a column's kind
-_FEW_WORDS, _MANY_NUMBERS = 10, 20
+_FEW_WORDS = 10
+_MANY_NUMBERS = 20
 
 
 @dataclass(frozen=True)
@@ -31,14 +32,14 @@ class Words:
     names: tuple[str, ...]
 
 
-def _remembered(method: Callable[["Table", str], T]) -> Callable[["Table", str], T]:
-    """Like `functools.cache`, which would keep every table alive."""
+def _cached(method: Callable[["Table", str], T]) -> Callable[["Table", str], T]:
+    """Cache a method's results in its table. `functools.cache` would keep every table alive."""
 
     def recall(table: "Table", name: str) -> T:
         key = method, name, *table.missing_values
-        if key not in table.known:
-            table.known[key] = method(table, name)
-        return cast(T, table.known[key])
+        if key not in table.cache:
+            table.cache[key] = method(table, name)
+        return cast(T, table.cache[key])
 
     return recall
 
@@ -54,7 +55,7 @@ class Table:
     missing_values: Sequence[str] = ()
     overlong: Array | None = None  # rows with more cells than the header
     notes: list[Diagnostic] = field(default_factory=list)
-    known: dict[object, object] = field(default_factory=dict, init=False, repr=False)
+    cache: dict[object, object] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -69,7 +70,7 @@ class Table:
         return loose | {name: name for name in self.names}
 
     def match(self, wanted: str) -> str | None:
-        """The column of that name, in any letter case and spacing."""
+        """Return the column of that name in any letter case and spacing, or None."""
         return self._spellings.get(wanted) or self._spellings.get(folded(wanted))
 
     def find(self, wanted: str, key: str | None) -> str:
@@ -88,7 +89,8 @@ class Table:
         raise DataError(message, help=advice, key=key, file=self.origin)
 
     def fault(self, row: int, name: str, problem: str, advice: str) -> DataError:
-        """`problem` follows the column's name in a sentence."""
+        """Make an error that points at a cell. `problem` follows the column's name in a
+        sentence."""
         place = self.locate(int(self.frame.index[row]), name)
         if isinstance(place, Span):
             message = f"on line {place.line}, the column `{name}` {problem}"
@@ -104,23 +106,24 @@ class Table:
         return place.text.strip(' "')[:60] if isinstance(place, Span) else ""
 
     def is_typed(self, name: str) -> bool:
-        """The reader has made numbers of it already."""
+        """Tell whether the reader has already made numbers of a column."""
         return self.frame[name].dtype.kind in "iuf"
 
-    @_remembered
+    @_cached
     def distinct(self, name: str) -> tuple[Array, list[Any]]:
-        """Codes, and the cells that they stand for: stripped text, or numbers."""
+        """Return each row's code, and the cells that the codes stand for, as stripped text or
+        numbers."""
         codes, values = pd.factorize(self.frame[name])
         return codes, [_plain(value) for value in values.tolist()]
 
-    @_remembered
+    @_cached
     def kind(self, name: str) -> Kind:
         column = self.frame[name]
         if self.is_typed(name) or column.dtype.kind == "M":
             return "number" if self.is_typed(name) else "date"
         starts = range(0, len(column), max(len(column) // 10, _SAMPLE // 10))
-        spread = pd.concat([column.iloc[at : at + _SAMPLE // 10] for at in starts]).dropna()
-        texts = [str(_plain(cell)) for cell in (spread if len(spread) else column.dropna()[:99])]
+        sample = pd.concat([column.iloc[at : at + _SAMPLE // 10] for at in starts]).dropna()
+        texts = [str(_plain(cell)) for cell in (sample if len(sample) else column.dropna()[:99])]
         texts = [t for t in texts if not cells.is_blank(t) and not self._is_listed(t)]
         numbers = [text for text in texts if cells.is_number(text)]
         words = set(texts) - set(numbers)
@@ -134,9 +137,9 @@ class Table:
     def _is_listed(self, text: str) -> bool:
         return any(text.lower() == value.lower() for value in self.missing_values)
 
-    @_remembered
+    @_cached
     def numbers(self, name: str) -> Array:
-        """float64, with NaN for whatever is no finite number."""
+        """Return a column as float64, with NaN for whatever is no finite number."""
         if self.is_typed(name):
             values = np.asarray(self.frame[name].astype(np.float64))
         else:
@@ -166,7 +169,7 @@ class Table:
         raise self.fault(row, name, f"holds `{unsure[0]}`, which may be {readings}", advice)
 
     def strays(self, name: str) -> list[str]:
-        """The words in a column of numbers."""
+        """Return the words in a column of numbers."""
         if self.is_typed(name):
             return []
         texts = (cell for cell in self.distinct(name)[1] if isinstance(cell, str))
@@ -179,11 +182,13 @@ class Table:
         ]
 
     def words(self, name: str, is_key: bool = False) -> Words:
-        """In order of appearance. Words of three letters or more match in any letter case.
-        In a column of keys, `NA` is a key too."""
+        """Return a column's words in order of appearance. Words of three letters or more match in
+        any letter case. In a column of keys, `NA` is a key too."""
         codes, distinct = self.distinct(name)
         is_number = self.kind(name) == "number"
-        blank = {""} if is_key else cells.NOT_A_NUMBER if is_number else cells.MISSING
+        blank = cells.NOT_A_NUMBER if is_number else cells.MISSING
+        if is_key:
+            blank = frozenset([""])
         counts = np.bincount(codes + 1, minlength=len(distinct) + 1)[1:]
         texts = [word_for(cell) for cell in distinct]
         groups: dict[str, list[int]] = {}

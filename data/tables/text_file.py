@@ -25,7 +25,8 @@ from trainnet.netcfg.sections.table_format import TableFormat
 
 MAX_COLUMNS = 20_000
 MAX_LINE = 1 << 20  # characters
-_SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 1 << 18
+_SAMPLE_LINES = 200
+_SAMPLE_CHARACTERS = 1 << 18
 # Numbers that pandas can read as they are, with no doubt about what the mark means.
 _PLAIN = {mark: re.compile(rf"-?(0|[1-9]\d{{0,14}})([{mark}]\d+)?([eE][-+]?\d+)?") for mark in ".,"}
 
@@ -74,12 +75,16 @@ class _Reader:
         format: TableFormat,
         expected: Expected,
     ) -> None:
-        self.origin, self.content, self.encoding, self.format = origin, content, encoding, format
+        self.origin = origin
+        self.content = content
+        self.encoding = encoding
+        self.format = format
         lines = self._first_lines()
         announced = re.fullmatch(r'"?sep=(.)"?\s*', lines[0]) if lines else None  # Excel's hint
-        lines[: bool(announced)] = ["\n"] * bool(announced)
-        is_moot = expected.is_later and not any(str(format.mark) in line for line in lines)
-        mark = None if is_moot else format.mark
+        if announced:
+            lines[0] = "\n"
+        is_mark_unused = expected.is_later and not any(str(format.mark) in line for line in lines)
+        mark = None if is_mark_unused else format.mark
         self.separator = mark or (announced and announced[1]) or layout.find_separator(lines)
         self.expected = expected
         rows = layout.rows_of(lines, self.separator)
@@ -102,16 +107,17 @@ class _Reader:
         return io.TextIOWrapper(_bytes_of(self.content), self.encoding)
 
     def _first_lines(self) -> list[str]:
-        lines, size = list[str](), 0
+        lines = list[str]()
+        size = 0
         with self._open() as file:
             while len(lines) < _SAMPLE_LINES and (size < _SAMPLE_CHARACTERS or len(lines) < 10):
-                if not (line := file.readline(MAX_LINE + 1)):
+                line = file.readline(MAX_LINE + 1)
+                if not line:
                     break
                 if len(line) > MAX_LINE or "\0" in line:
                     problem = "is over 1 MiB, the limit"
-                    problem = (
-                        "holds a NUL character, so it is not text" if "\0" in line else problem
-                    )
+                    if "\0" in line:
+                        problem = "holds a NUL character, so it is not text"
                     advice = "a table is a CSV, TSV, xlsx or Parquet file"
                     raise DataError(
                         f"line {len(lines) + 1} of {self.origin} {problem}",
@@ -123,7 +129,7 @@ class _Reader:
         return lines
 
     def _likely_decimal(self, body: list[Row]) -> cells.Decimal | None:
-        """None leaves it to each column."""
+        """Return the file's decimal mark, or None to let each column decide."""
         if self.format.decimal and not self.expected.is_later:
             return self.format.decimal
         marked = list(islice((c for row in body for c in row if "," in c or "." in c), 2000))
@@ -141,7 +147,7 @@ class _Reader:
         return None if is_open else "."
 
     def _frame(self, body: list[Row], decimal: cells.Decimal | None, width: int) -> pd.DataFrame:
-        """Every record from the first of the data on."""
+        """Parse every record from the first row of data on."""
         columns = [
             [c for c in column if not cells.is_blank(c)] for column in zip(*body, strict=True)
         ]
@@ -192,7 +198,8 @@ class _Reader:
         return csv.reader((line.lstrip("\ufeff") for line in lines), delimiter=self.separator)
 
     def table(self) -> Table:
-        start, header = self.layout.start, self.layout.header
+        start = self.layout.start
+        header = self.layout.header
         body = [row for row in self.rows[start:] if any(row)]
         if not body:
             raise DataError(f"{self.origin} has a header, but no rows", file=self.origin)
@@ -206,12 +213,15 @@ class _Reader:
         # A date that has swallowed rows is no date, and is pointed at as such.
         dated = [at for at, cell in enumerate(body[0]) if stamps.is_date(cell)]
         self._require_closed_quotes(frame.drop(columns=dated))
-        is_blank = self._but_for_gaps(trimming.blank_rows(frame, titles))
+        is_blank = self._unmark_gaps(trimming.blank_rows(frame, titles))
         frame = frame[~is_blank] if is_blank.any() else frame
-        footers = trimming.count_footers(frame, body[0], self.layout.valued) if len(frame) else 0
+        footers = (
+            trimming.count_footers(frame, body[0], self.layout.value_columns) if len(frame) else 0
+        )
         frame = frame.iloc[: len(frame) - footers]
         # Cells past the header, or past most rows, are the overflow of ragged rows.
-        counts, width = frame.count(), len(self.titles)
+        counts = frame.count()
+        width = len(self.titles)
         width = width or int(max(np.flatnonzero(counts > len(frame) / 2), default=0)) + 1
         spare = list(range(width, frame.shape[1]))
         overlong = frame[spare].notna().any(axis=1).to_numpy() if counts[spare].any() else None
@@ -229,8 +239,9 @@ class _Reader:
                 table.notes.append(note(message))
         return table
 
-    def _but_for_gaps(self, is_blank: Array) -> Array:
-        """In a file of one column, `""` between values is a gap, and no empty row."""
+    def _unmark_gaps(self, is_blank: Array) -> Array:
+        """Unmark the gaps among the blank rows: in a file of one column, an empty quoted cell
+        between values is a gap."""
         filled = np.flatnonzero(~is_blank)
         if self.width == 1 and len(filled) and len(filled) <= filled[-1] - filled[0]:
             with self._open() as file:
@@ -240,7 +251,7 @@ class _Reader:
         return is_blank
 
     def _require_closed_quotes(self, frame: pd.DataFrame) -> None:
-        if found := trimming.swallowing_cell(frame, self.separator, self.width):
+        if found := trimming.find_unclosed_quote(frame, self.separator, self.width):
             record, place, lines = found
             span = self._span(record, place)
             message = f"a quote on line {span.line} is not closed until {lines - 1} lines later"
@@ -256,7 +267,8 @@ class _Reader:
             records = self._records(file)
             for _ in islice(records, self.layout.start + record):
                 pass
-            number, line = records.line_num + 1, file.readline().rstrip("\n")
+            number = records.line_num + 1
+            line = file.readline().rstrip("\n")
         if self.separator == layout.SPACES:
             fields = list(re.finditer(r'"[^"]*"|\S+', line))
         else:
@@ -271,7 +283,8 @@ def _may_be_converted(cell: str) -> bool:
 
 
 def unique_names(titles: Sequence[str]) -> list[str]:
-    """A column without a name is called by its position, and a repeated name gets `.1`."""
+    """Name each column. One without a title is called by its position, and a repeated title gets
+    `.1`."""
     names: dict[str, None] = {}
     repeats: dict[str, int] = {}
     for place, title in enumerate(titles):

@@ -15,7 +15,7 @@ _SUMMARY = re.compile(rf"{_TOTAL.pattern}|(average|mean|median|min|max|count):?"
 
 
 def blank_rows(frame: pd.DataFrame, titles: Row) -> Array:
-    """And repeats of the header, which files that were joined together have."""
+    """Return a mask of the blank rows, and of the repeated headers that joined files have."""
     is_blank = np.ones(len(frame), bool)
     for place in sorted(frame.columns, key=lambda place: frame[place].dtype.kind not in "if"):
         column = frame[place][is_blank] if not is_blank.all() else frame[place]
@@ -27,33 +27,42 @@ def blank_rows(frame: pd.DataFrame, titles: Row) -> Array:
     return is_blank
 
 
-def count_footers(frame: pd.DataFrame, first_row: Row, valued: frozenset[int]) -> int:
-    """`valued` are the columns of numbers or dates, and the index numbers the records."""
-    used = sorted({*valued, *(place for place, cell in enumerate(first_row) if cell)})
-    tail, first = frame.iloc[-FOOTER_ROWS - 1 :], first_row[used[0]]
-    records, rows = tail.index.tolist(), tail.to_numpy(object, na_value="")
+def count_footers(frame: pd.DataFrame, first_row: Row, value_columns: frozenset[int]) -> int:
+    """Count the totals and notes below the data. `value_columns` hold numbers or dates, and the
+    frame's index numbers the records."""
+    used = sorted({*value_columns, *(place for place, cell in enumerate(first_row) if cell)})
+    tail = frame.iloc[-FOOTER_ROWS - 1 :]
+    first = first_row[used[0]]
+    records = tail.index.tolist()
+    rows = tail.to_numpy(object, na_value="")
     starts_with_dates = stamps.is_date(first) and not cells.is_number(first)
     for count, at in enumerate(range(len(rows) - 1, 0, -1)):
-        row, above = [str(cell).strip() for cell in rows[at]], frame.iloc[: len(frame) - count - 1]
+        row = [str(cell).strip() for cell in rows[at]]
+        above = frame.iloc[: len(frame) - count - 1]
         is_apart = records[at] - records[max(at - 5, 0)] > min(at, 5)
-        is_note = _is_note(row, used, valued, is_apart, starts_with_dates)
-        if not (is_note or _is_total(row, used, valued, above, is_apart)):
+        is_note = _is_note(row, used, value_columns, is_apart, starts_with_dates)
+        if not (is_note or _is_total(row, used, value_columns, above, is_apart)):
             return count
         # A word that the rows above have too is data, whatever it says.
-        if used[0] not in valued and row[used[0]] and (above[used[0]] == row[used[0]]).any():
+        if used[0] not in value_columns and row[used[0]] and (above[used[0]] == row[used[0]]).any():
             return count
     return len(rows) - 1
 
 
 def _is_note(
-    row: Row, used: list[int], valued: frozenset[int], is_apart: bool, starts_with_dates: bool
+    row: Row,
+    used: list[int],
+    value_columns: frozenset[int],
+    is_apart: bool,
+    starts_with_dates: bool,
 ) -> bool:
-    written, first = [cell for cell in row if cell], row[used[0]]
+    written = [cell for cell in row if cell]
+    first = row[used[0]]
     if not any(row[place] for place in used):
         return all(map(is_word, written))
     is_prose = is_apart or ":" in written[0] or written[0].count(" ") > 1
-    if used[0] not in valued:
-        return bool(valued) and len(written) == 1 and is_word(written[0]) and is_prose
+    if used[0] not in value_columns:
+        return bool(value_columns) and len(written) == 1 and is_word(written[0]) and is_prose
     if not is_word(first) or re.match(r"\d\S*$", first):
         return False
     if len(used) == 1:
@@ -63,28 +72,31 @@ def _is_note(
 
 
 def _is_total(
-    row: Row, used: list[int], valued: frozenset[int], above: pd.DataFrame, is_apart: bool
+    row: Row, used: list[int], value_columns: frozenset[int], above: pd.DataFrame, is_apart: bool
 ) -> bool:
-    """It is called one and stands out, or its numbers are the sums of those above."""
+    """Tell whether a row is called a total and stands out, or holds the sums of the rows above."""
     is_named = _TOTAL.fullmatch(row[used[0]])
     if _SUMMARY.fullmatch(row[used[0]]) and (
         is_apart or (is_named and not all(row[p] for p in used))
     ):
         return True
-    typed = [place for place in valued if above[place].dtype.kind in "if" and row[place]]
+    typed = [place for place in value_columns if above[place].dtype.kind in "if" and row[place]]
     if (
         not typed
         or len(above) < 5
         or not (is_named or is_apart or not row[used[0]] or len(typed) > 1)
     ):
-        return bool(is_named and valued and not typed)
+        return bool(is_named and value_columns and not typed)
     sums = [(float(row[place]), float(above[place].sum())) for place in typed]
     matches = [abs(value - total) <= 1e-3 * abs(total) and abs(total) > 1 for value, total in sums]
     return any(matches) if is_named else all(matches)
 
 
-def swallowing_cell(frame: pd.DataFrame, separator: str, width: int) -> tuple[int, int, int] | None:
-    """The record, column and lines of a quoted cell that holds whole rows."""
+def find_unclosed_quote(
+    frame: pd.DataFrame, separator: str, width: int
+) -> tuple[int, int, int] | None:
+    """Find a quoted cell that holds whole rows, and return its record, column and number of
+    lines."""
     for place in frame.columns:
         column = frame[place]
         if width < 2 or column.dtype.kind != "O" or pd.api.types.infer_dtype(column) == "boolean":

@@ -45,7 +45,7 @@ class Node:
 
     @property
     def place(self) -> Span:
-        """Where to point at the node as a whole."""
+        """Return where an error should point to mean the node as a whole."""
         return self.key_span or self.span
 
     def plain(self) -> Any:
@@ -56,7 +56,7 @@ class Node:
         return self.value
 
     def at(self, *keys: str) -> "Node":
-        """The deepest node that exists along `keys`."""
+        """Return the deepest node that exists along `keys`."""
         node = self
         for key in keys:
             if key not in node.items:
@@ -101,7 +101,8 @@ def _unix_lines(text: str) -> str:
 
 
 def parse(source: Source, problems: list[Diagnostic], offset: int = 0) -> Node:
-    """The document that starts at `offset` of the source. Repeated keys go to `problems`."""
+    """Parse the document that starts at `offset` of the source. Repeated keys are added to
+    `problems`."""
     try:
         return _Composer(source, problems, offset).document()
     except yaml.YAMLError as error:
@@ -150,7 +151,8 @@ class _Composer:
         return root
 
     def span(self, first: Any, last: Any) -> Span:
-        start, end = first.start_mark, last.end_mark
+        start = first.start_mark
+        end = last.end_mark
         column = start.column + (self.offset if start.line == 0 else 0)
         if end.line == start.line:
             width = end.column - start.column
@@ -158,7 +160,8 @@ class _Composer:
             width = len(self.source.lines[start.line].rstrip()) - column
         return Span(self.source, start.line + 1, column + 1, max(width, 1))
 
-    def grow(self, event: Any, count: int, depth: int) -> None:
+    def count_nodes(self, event: Any, count: int, depth: int) -> None:
+        """Count new nodes at a depth, and refuse a config that passes either limit."""
         self.count += count
         self.deepest = max(self.deepest, depth)
         if depth > MAX_DEPTH:
@@ -183,17 +186,21 @@ class _Composer:
                 help="remove the tag; put text that starts with `!` in quotes",
                 span=self.span(event, event),
             )
-        count_before, deepest_before, self.deepest = self.count, self.deepest, 0
+        count_before = self.count
+        deepest_before = self.deepest
+        self.deepest = 0
         if isinstance(event, yaml.ScalarEvent):
-            self.grow(event, 1, depth)
+            self.count_nodes(event, 1, depth)
             is_text = event.tag == _TEXT_TAG or (event.style and event.tag is None)
             value = event.value if is_text else _scalar(event.value)
             node = Node(value, self.span(event, event), text=event.value)
         else:
-            self.grow(event, 1, depth + 1)
+            self.count_nodes(event, 1, depth + 1)
             children = []
-            while not isinstance(last := next(self.events), yaml.CollectionEndEvent):
+            last = next(self.events)
+            while not isinstance(last, yaml.CollectionEndEvent):
                 children.append(self.node(last, depth + 1))
+                last = next(self.events)
             node = Node(children, self.span(event, last))
             if isinstance(event, yaml.MappingStartEvent):
                 node = self.mapping(children, node.span)
@@ -210,7 +217,7 @@ class _Composer:
                 span=self.span(event, event),
             )
         node, count, height = self.anchors[event.anchor]
-        self.grow(event, count, depth + height)
+        self.count_nodes(event, count, depth + height)
         return node
 
     def mapping(self, children: list[Node], span: Span) -> Node:
@@ -228,7 +235,7 @@ class _Composer:
             if key.text not in own:
                 own[key.text] = replace(value, key_span=key.span)
             elif key.text == "type" or not garbled:
-                self.repeated(key, own[key.text].place)
+                self.report_repeat(key, own[key.text].place)
         merged: dict[str, Node] = {}
         if merge := own.pop("<<", None):
             for base in reversed(merge.value if isinstance(merge.value, list) else [merge]):
@@ -241,7 +248,8 @@ class _Composer:
                 merged |= base.value
         return Node(merged | own, span, garbled=garbled)
 
-    def repeated(self, key: Node, first: Span) -> None:
+    def report_repeat(self, key: Node, first: Span) -> None:
+        """Report a key that is given twice."""
         same_line = first.line == key.span.line
         lines = f"line {first.line}" if same_line else f"lines {first.line} and {key.span.line}"
         advice = "keep one of them"

@@ -52,11 +52,12 @@ _PROBLEMS = {
     "cannot start any token": ("a value cannot start with this character", "put it in quotes"),
 }
 # For these the parser stops lines later; the place to mend is where the construct began.
-_BEGAN = ("could not find expected ':'", "',' or", "end of stream")
+_REPORTED_LATE = ("could not find expected ':'", "',' or", "end of stream")
 
 
 def is_model_file(start: bytes) -> bool:
-    """A safetensors file opens with a 64-bit header length and a JSON object."""
+    """Tell whether a file starts as safetensors does, with a 64-bit header length and a JSON
+    object."""
     return start[4:9] == b"\0\0\0\0{"
 
 
@@ -86,7 +87,8 @@ def explain_syntax(source: Source, error: yaml.YAMLError, offset: int) -> Config
             help="remove the character, or check that this is the config",
             span=Span(source, len(lines), len(lines[-1]) + 1),
         )
-    problem, mark = error.problem or "", error.problem_mark
+    problem = error.problem or ""
+    mark = error.problem_mark
     line = source.lines[min(mark.line, len(source.lines) - 1)]
     if indent := re.match(r" *(- *)?([\t\xa0])", line):
         kind = "a tab" if indent[2] == "\t" else "a no-break space"
@@ -95,7 +97,7 @@ def explain_syntax(source: Source, error: yaml.YAMLError, offset: int) -> Config
             help="YAML indents with plain spaces only: replace it with spaces",
             span=Span(source, mark.line + 1, indent.end()),
         )
-    if error.context_mark and any(words in problem for words in _BEGAN):
+    if error.context_mark and any(words in problem for words in _REPORTED_LATE):
         mark = error.context_mark
     message, advice = next(
         (explained for words, explained in _PROBLEMS.items() if words in problem),
