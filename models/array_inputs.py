@@ -1,4 +1,4 @@
-"""A trained model, applied to arrays, which are laid out as its ONNX graph takes them."""
+"""Applies a trained model to arrays that are laid out as its ONNX graph takes them."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -14,9 +14,10 @@ from trainnet.data import gaps
 from trainnet.data.columns import Columns
 from trainnet.data.raw_data import ORIGIN, RawData
 from trainnet.data.readers import arrays, files
+from trainnet.models.forecast_windows import predict_windows
 from trainnet.models.model_file import Model
 from trainnet.models.predictions import Predictions, predict_samples
-from trainnet.models.series.windows import WindowLayout, predict_windows
+from trainnet.models.series.windows import WindowLayout
 from trainnet.netcfg.sections.data import WindowedSpec
 from trainnet.netcfg.sections.table_format import Gaps
 
@@ -29,13 +30,16 @@ _USE_A_TABLE = "give a DataFrame or a CSV file with the columns that the model w
 
 
 def of_series_file(model: Model, source: object) -> dict[str, Array] | None:
-    """`x` and any `y`, when a model of a series is given NumPy's files. Only the model can tell
-    whether they are windows or a history."""
+    """Load `x` and any `y` if a series model is given a NumPy file, and else return None.
+
+    Only the model can tell whether the arrays are windows or a history.
+    """
     if not (isinstance(model.config.data, WindowedSpec) and isinstance(source, Path)):
         return None
     with files.reading(source):
-        is_arrays = arrays.is_array_file(source)
-        return arrays.load(source, ("x", "y"), machine.free_memory())[0] if is_arrays else None
+        if not arrays.is_array_file(source):
+            return None
+        return arrays.load(source, ("x", "y"), machine.free_memory())[0]
 
 
 def predict(
@@ -47,17 +51,18 @@ def predict(
     every_window: bool,
     origin: str = _IN_MEMORY,
 ) -> Predictions:
-    """`given` has `x`, and may have `lengths` and `series`."""
+    """Predict from the arrays in `given`, which has `x` and may have `lengths` and `series`."""
     names = given.pop("series", None)
     if names is not None and not (model.columns and model.columns.series):
         raise InputError("`series` is for a model that scales many series", help="leave it out")
     if not isinstance(model.config.data, WindowedSpec):
         if steps:
             raise InputError("`steps` is for a model of a series", help="leave it out")
-        return predict_samples(model, backend, _whole(model, given, origin))
+        return predict_samples(model, backend, _complete_samples(model, given, origin))
     layout = WindowLayout.of(model)
-    if (x := _windows(model, layout, given, origin)) is None:
-        from trainnet.models.series.forecast import forecast
+    x = _windows(model, layout, given, origin)
+    if x is None:
+        from trainnet.models.forecast import forecast
 
         history = _history(layout, given["x"], origin)
         return forecast(model, backend, history, listener, steps, every_window)
@@ -72,10 +77,12 @@ def predict(
 
 
 def to_score(model: Model, given: dict[str, Array], origin: str = _IN_MEMORY) -> Scorable:
+    """Turn the arrays in `given` into data that the model can be scored on."""
     if not isinstance(model.config.data, WindowedSpec):
         return model.new_data.of_arrays(given | {"y": _targets(given)})
     layout = WindowLayout.of(model)
-    if (x := _windows(model, layout, given, origin)) is not None:
+    x = _windows(model, layout, given, origin)
+    if x is not None:
         return _with_futures(layout, x, _targets(given), origin)
     if "y" in given:
         raise DataError("a history holds its own targets", help="leave out `y`")
@@ -95,8 +102,8 @@ def _targets(given: dict[str, Array]) -> Array:
     return given["y"]
 
 
-def _whole(model: Model, given: dict[str, Array], origin: str) -> RawData:
-    """No sample is dropped or filled in, so that row i of the result is sample i's."""
+def _complete_samples(model: Model, given: dict[str, Array], origin: str) -> RawData:
+    """Refuse gaps instead of dropping or filling them, so that result i belongs to sample i."""
     raw_data = arrays.checked(origin, given, [], machine.free_memory())
     marks = Gaps(missing_values=model.new_data.policy.missing_values)
     try:
@@ -112,15 +119,17 @@ def _whole(model: Model, given: dict[str, Array], origin: str) -> RawData:
 def _windows(
     model: Model, layout: WindowLayout, given: dict[str, Array], origin: str
 ) -> Array | None:
-    """[batch, window, inputs]; None when `x` is one history, [rows, inputs]."""
-    x, window, width = given["x"], layout.spec.window, len(layout.columns.inputs)
+    """Return `x` as [batch, window, inputs], or None if it is one history, [rows, inputs]."""
+    x = given["x"]
+    window = layout.spec.window
+    width = len(layout.columns.inputs)
     if "lengths" in given:
         raise InputError("the windows of a series have one length", help="leave out `lengths`")
     if x.shape[1:] == (window, width) or (width == 1 and x.shape[1:] == (window,)):
-        checked = _whole(model, {"x": x}, origin).inputs.reshape(-1, window, width)
+        checked = _complete_samples(model, {"x": x}, origin).inputs.reshape(-1, window, width)
         return checked if checked.dtype.kind == "f" else checked.astype(np.float64)
     if x.shape[1:] == (width,) or (width == 1 and x.ndim == 1):
-        _whole(model, {"x": x}, origin)
+        _complete_samples(model, {"x": x}, origin)
         return None
     raise DataError(
         f"`x` is {list(x.shape)}, but the model takes windows [batch, {window}, {width}] or a "
@@ -145,8 +154,9 @@ def _history(layout: WindowLayout, x: Array, origin: str) -> "pd.DataFrame":
 
 
 def _with_futures(layout: WindowLayout, x: Array, y: Array, origin: str) -> RawData:
-    """Each window, then the rows up to its last target."""
-    spec, (count, window, _) = layout.spec, x.shape
+    """Extend each window by the rows up to its last target, and put `y` into them."""
+    spec = layout.spec
+    count, window, _ = x.shape
     if layout.columns.series or not layout.has_amounts:
         raise DataError("this model is not scored on single windows", help=_USE_A_TABLE)
     past = layout.past_targets(x, is_needed=True)  # the naive forecasts repeat them

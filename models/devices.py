@@ -34,6 +34,7 @@ class DeviceReport:
 
 
 def survey() -> list[DeviceReport]:
+    """Try the `native` backend and every GPU, and report on each."""
     from trainnet.backends.cuda.driver import gpu_count
 
     def reported(name: str, device: int | None) -> DeviceReport:

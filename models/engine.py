@@ -1,4 +1,4 @@
-"""Plans bound to one backend's buffers."""
+"""Binds plans to one backend's buffers, and moves tensors in and out of them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,6 +18,8 @@ from trainnet.network.memory import Block
 from trainnet.network.parameters import Parameter, Role
 from trainnet.network.plan import Plan
 
+LOWER_MEMORY = f"{LOWER_BATCH}, or make the network smaller"
+
 State = dict[str, Array]  # by state_dict name, in PyTorch's layouts
 
 
@@ -28,10 +30,11 @@ class Engine:
         self.backend, self.scaler, self.seed = backend, scaler, seed
         self.buffers: dict[str, Buffer] = {}
         self._places: dict[str, tuple[Buffer, int]] = {}  # each tensor's block, and its offset
-        self._shared: dict[int, tuple[Array, Buffer]] = {}
+        self._source_buffers: dict[int, tuple[Array, Buffer]] = {}
         self._temporaries: list[Buffer] = []
 
     def place(self, plan: Plan) -> None:
+        """Give each tensor of `plan` a buffer, and write the plan's constants."""
         blocks = [block for block in plan.blocks if not self._holds(block.members[-1][0])]
         spares = self._spares(plan, blocks)
         needed = sum(block.nbytes for block, spare in zip(blocks, spares, strict=True) if not spare)
@@ -51,8 +54,10 @@ class Engine:
         self.write(plan.gather.scale, 1 / np.array(self.scaler.spread))
 
     def _spares(self, plan: Plan, blocks: list[Block]) -> list[Buffer | None]:
-        """For each of a plan's new blocks, an earlier plan's temporary that it can use. Plans run
-        one at a time, and no temporary outlives a run."""
+        """Find, for each new block, an earlier plan's temporary that it can reuse, or None.
+
+        This is safe because plans run one at a time, and a temporary is dead once its plan has run.
+        """
         lasts = (block.members[-1][0] for block in plan.blocks)
         taken = {self.buffers[tensor.name].address for tensor in lasts if self._holds(tensor)}
         free: dict[tuple[int, str], list[Buffer]] = defaultdict(list)
@@ -62,8 +67,8 @@ class Engine:
         alike = ([] if block.is_zeroed else free[block.size, block.dtype] for block in blocks)
         return [buffers.pop() if buffers else None for buffers in alike]
 
-    def as_now(self) -> "Engine":
-        """A view that keeps these buffers when a plan of another batch takes their names."""
+    def pinned_view(self) -> "Engine":
+        """Return a view that keeps these buffers when a later plan takes over their names."""
         view = copy(self)
         view.buffers, view._places = dict(self.buffers), dict(self._places)
         return view
@@ -76,13 +81,13 @@ class Engine:
         self.backend.write(self.buffers[tensor.name], values)
 
     def read(self, tensor: Tensor, rows: int | None = None) -> Array:
-        """The whole tensor, or its first `rows`."""
+        """Read the whole tensor, or its first `rows`."""
         shape = tensor.shape if rows is None else (rows, *tensor.shape[1:])
         buffer = self.buffers[tensor.name].part(0, prod(shape))
         return self.backend.read(buffer).reshape(shape)
 
     def read_together(self, tensors: Iterable[Tensor]) -> list[Array]:
-        """Flat, with one trip to the device for all that lie in one block."""
+        """Read tensors as flat arrays, with one transfer for all that lie in the same block."""
         blocks: dict[int, Array] = {}
         found = []
         for tensor in tensors:
@@ -103,8 +108,9 @@ class Engine:
     def sources(
         self, plan: Plan, raw_data: RawData, samples: Samples | None = None
     ) -> dict[str, Buffer]:
-        """The data set on the device. Splits of one recording share one copy."""
-        gather, bound = plan.gather, {}
+        """Put the data on the device, and return its buffers. All splits use the same copy."""
+        gather = plan.gather
+        bound = {}
         for tensor, values in (
             (gather.source, raw_data.inputs),
             (gather.source_targets, samples.targets if samples else None),
@@ -112,11 +118,11 @@ class Engine:
             (gather.source_lengths, raw_data.lengths),
         ):
             if tensor and values is not None:
-                if id(values) not in self._shared:
+                if id(values) not in self._source_buffers:
                     needed = self.backend.bytes_to_share(values)
                     self.backend.require_memory(needed, "the data", "use fewer samples")
-                    self._shared[id(values)] = values, self.backend.share(values)
-                bound[tensor.name] = self._shared[id(values)][1]
+                    self._source_buffers[id(values)] = values, self.backend.share(values)
+                bound[tensor.name] = self._source_buffers[id(values)][1]
         return bound
 
     def compile(
@@ -130,6 +136,3 @@ class Engine:
         clock[Clock.FIRST] = batches_before % 2**30
         self.write(plan.gather.clock, clock)
         self.write(plan.gather.order, order)
-
-
-LOWER_MEMORY = f"{LOWER_BATCH}, or make the network smaller"

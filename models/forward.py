@@ -1,4 +1,4 @@
-"""A network's outputs for some samples, and what they mean in the data's own terms."""
+"""Computes a network's outputs for some samples, and converts them to the data's own units."""
 
 from collections.abc import Iterator
 
@@ -14,6 +14,8 @@ from trainnet.network.plan import SourceLayout, scoring_plan
 
 
 class Forward:
+    """A compiled forward pass over the samples of `raw_data`."""
+
     def __init__(
         self,
         engine: Engine,
@@ -25,11 +27,11 @@ class Forward:
         self.config, self.raw_data = config, raw_data
         self.plan = scoring_plan(config, batch, source_layout(config, raw_data), averaged)
         engine.place(self.plan)
-        self.engine = engine.as_now()
+        self.engine = engine.pinned_view()
         self.program = engine.compile(self.plan.ops, engine.sources(self.plan, raw_data))
 
     def outputs(self, ids: Array) -> Iterator[tuple[Array, Array]]:
-        """Stretches of `ids`, with their outputs as [samples, steps, values]."""
+        """Yield `ids` one feed at a time, each part with its outputs [samples, steps, values]."""
         plan = self.plan
         size = plan.feed_rows * plan.batch
         for start in range(0, len(ids), size):
@@ -42,10 +44,13 @@ class Forward:
             yield part, shaped[: len(part)].astype(np.float64)
 
     def amounts(self, ids: Array, outputs: Array, scaler: Scaler) -> Array:
-        """[samples, steps or horizon, targets, quantiles], in the recording's units. Quantiles are
-        sorted, so that they never cross."""
+        """Unscale outputs to [samples, steps or horizon, targets, quantiles] in the data's units.
+
+        The quantiles are sorted, so that they never cross.
+        """
         shape = (len(ids), -1, len(scaler.center), self.config.loss.outputs_each)
-        scaled, windows = outputs.reshape(shape), self.raw_data.windows
+        scaled = outputs.reshape(shape)
+        windows = self.raw_data.windows
         if shape[-1] > 1:
             scaled = np.sort(scaled)
         base = np.array(scaler.center)
@@ -56,31 +61,32 @@ class Forward:
 
 
 def quantiles_of(loss: LossSpec) -> tuple[float, ...]:
-    """A loss that gives one number for each target gives its middle."""
+    """Return the quantiles that a loss predicts. A single number counts as the median."""
     return loss.quantiles if isinstance(loss, QuantileSpec) else (0.5,)
 
 
 def median_weights(loss: LossSpec) -> Array:
-    """What each quantile adds to the median."""
-    shares = quantiles_of(loss)
-    return np.array([np.interp(0.5, shares, unit) for unit in np.eye(len(shares))])
+    """Return the weight of each quantile in the linear interpolation of the median."""
+    quantiles = quantiles_of(loss)
+    return np.array([np.interp(0.5, quantiles, unit) for unit in np.eye(len(quantiles))])
 
 
 def probabilities(logits: Array) -> Array:
+    """Apply softmax along the last axis."""
     powers = np.exp(logits - logits.max(-1, keepdims=True))
-    shares: Array = powers / powers.sum(-1, keepdims=True)
-    return shares
+    normalized: Array = powers / powers.sum(-1, keepdims=True)
+    return normalized
 
 
 def batched(ids: Array, batch: int) -> Array:
-    """[batches, batch], with -1 where the last batch runs out."""
+    """Arrange `ids` as [batches, batch], with -1 where the last batch runs out."""
     order = np.full(len(ids) + -len(ids) % batch, -1, np.int32)
     order[: len(ids)] = ids
     return order.reshape(-1, batch)
 
 
 def source_layout(config: Config, raw_data: RawData | None) -> SourceLayout:
-    """Without a recording, the layout of dense float32 samples."""
+    """Describe how the data lies in memory. Without data, assume dense float32 samples."""
     if raw_data is None:
         targets = (config.output.steps or 1) * config.target_size
         return SourceLayout("float32", config.input.size, targets, has_lengths=False)

@@ -1,4 +1,4 @@
-"""The model file: tensors, with all that is needed to use them."""
+"""Reads and writes the model file, which holds the weights and all that is needed to use them."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -27,6 +27,8 @@ VERSIONS = {"model": 1, "checkpoint": 1}
 
 @dataclass(frozen=True)
 class Model:
+    """The contents of a model file."""
+
     config: Config
     scalers: Scalers
     state: State
@@ -54,11 +56,11 @@ class Model:
         }
 
     def to_bytes(self) -> bytes:
-        return tensor_file.sealed(self.state, self.header("model"))
+        return tensor_file.to_bytes(self.state, self.header("model"))
 
 
 def model_path(path: Path) -> Path:
-    """A run folder stands for the model in it."""
+    """Return the model file of a run folder, or `path` itself if it is no folder."""
     return path / MODEL_FILE if path.is_dir() else path
 
 
@@ -91,10 +93,11 @@ def load_model(path: Path) -> Model:
 
 
 def reading_as(model: Model, settings: Sequence[str]) -> Model:
-    """With other keys for reading a file, from `--set`."""
+    """Return the model with the `--set` keys that change how a table is read."""
     overrides = list(map(Override.of_setting, settings))
     allowed = [f"data.{key}" for key in TableFormat.config_keys()]
-    if wrong := [item.key for item in overrides if item.key not in allowed]:
+    wrong = [item.key for item in overrides if item.key not in allowed]
+    if wrong:
         advice = f"these say how to read the file: {listing(allowed)}"
         raise ConfigError(f"`{wrong[0]}` cannot change once a model is trained", help=advice)
     if not overrides:
@@ -120,7 +123,10 @@ def model_of(path: Path, tensors: State, header: dict[str, Any]) -> Model:
 
 
 def weights_in(tensors: State) -> State:
-    """A checkpoint's other tensors are named `.role.name`, which no layer's can be."""
+    """Keep only the layers' weights.
+
+    A checkpoint's other tensors are named `.role.name`, and no layer's name starts with a dot.
+    """
     return {
         name: values
         for name, values in tensors.items()

@@ -1,4 +1,4 @@
-"""A trained model, applied to a file or a DataFrame of any kind that suits it."""
+"""Applies a trained model to a file or a DataFrame. `trainnet predict` starts here."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,13 +23,14 @@ def predict(
     steps: int | None = None,
     every_window: bool = False,
 ) -> Predictions:
-    if given := array_inputs.of_series_file(model, source):
+    given = array_inputs.of_series_file(model, source)
+    if given:
         given.pop("y", None)
         return array_inputs.predict(
             model, backend, given, listener, steps, every_window, str(source)
         )
     if isinstance(model.config.data, WindowedSpec):
-        from trainnet.models.series.forecast import forecast
+        from trainnet.models.forecast import forecast
 
         return forecast(model, backend, source, listener, steps, every_window)
     if steps:

@@ -1,4 +1,4 @@
-"""A trained model's predictions for separate samples, and the tables that hold predictions."""
+"""Predicts for separate samples, and builds the tables that hold predictions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -26,7 +26,10 @@ Column = Sequence[object] | Array
 
 @dataclass(frozen=True)
 class Predictions:
-    """`numbers` are each class's probability, or the outputs in the targets' own units."""
+    """A model's predictions, both as an array and as the columns of a table.
+
+    `numbers` has each class's probability, or the outputs in the targets' own units.
+    """
 
     numbers: Array
     columns: dict[str, Column] = field(default_factory=dict)
@@ -34,7 +37,7 @@ class Predictions:
 
     @classmethod
     def joined(cls, parts: list["Predictions"], files: list[str]) -> "Predictions":
-        """Rows that do not say which file they are of get a `file` column."""
+        """Join the predictions for several files, with a `file` column if they have none."""
         if len(parts) == 1:
             return parts[0]
         if len({(len(part.columns), part.numbers.shape[1:]) for part in parts}) > 1:
@@ -50,8 +53,11 @@ class Predictions:
         return cls(np.concatenate([part.numbers for part in parts]), columns)
 
 
-def laid_out(*groups: dict[str, Column], own: dict[str, Column]) -> dict[str, Column]:
-    """The groups, then `own`, whose names are the user's. Any other name gives way to those."""
+def merge_columns(*groups: dict[str, Column], own: dict[str, Column]) -> dict[str, Column]:
+    """Put the groups' columns first, and then the user's `own`.
+
+    The user's names never change. Any other name that is taken gets `_` appended.
+    """
     columns: dict[str, Column] = {}
     for name, cells in (pair for group in groups for pair in group.items()):
         while name in own or name in columns:
@@ -60,8 +66,8 @@ def laid_out(*groups: dict[str, Column], own: dict[str, Column]) -> dict[str, Co
     return columns | own
 
 
-def results_of(model: Model, numbers: Array, names: Sequence[str]) -> dict[str, Column]:
-    """`numbers` is [rows, classes], or [rows, targets, quantiles]."""
+def result_columns(model: Model, numbers: Array, names: Sequence[str]) -> dict[str, Column]:
+    """Make columns of `numbers`, which is [rows, classes] or [rows, targets, quantiles]."""
     loss = model.config.loss
     if loss.for_classes:
         labels = [model.config.classes[best] for best in numbers.argmax(1).tolist()]
@@ -69,16 +75,17 @@ def results_of(model: Model, numbers: Array, names: Sequence[str]) -> dict[str, 
     columns: dict[str, Column] = {}
     for at, name in enumerate(names):
         columns[name] = numbers[:, at] @ median_weights(loss)
-        for place, share in enumerate(quantiles_of(loss)):
-            if share != 0.5:
-                columns[f"{name}_p{100 * share:g}"] = numbers[:, at, place]
+        for place, quantile in enumerate(quantiles_of(loss)):
+            if quantile != 0.5:
+                columns[f"{name}_p{100 * quantile:g}"] = numbers[:, at, place]
     return columns
 
 
 def fitted_config(config: Config, raw_data: RawData, has_targets: bool = True) -> Config:
-    """The model's config for these samples, which may be sequences of other lengths."""
+    """Adapt a model's config to these samples, which may be sequences of other lengths."""
     assert config.facts
-    shape, given = config.input, raw_data.sample_shape
+    shape = config.input
+    given = raw_data.sample_shape
     if has_targets and config.facts.classes is None and raw_data.targets.dtype.kind in "US":
         message = f"the model predicts numbers, but the targets of {raw_data.origin} are words"
         raise DataError(message, file=raw_data.origin)
@@ -120,8 +127,9 @@ def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
 def run_model(
     model: Model, backend: Backend, config: Config, raw_data: RawData, ids: Array
 ) -> Array:
-    """[samples, steps, classes] of probabilities, or amounts as `Forward.amounts` gives them."""
-    engine, scaler = Engine(backend, model.scalers.inputs), model.scalers.targets
+    """Return probabilities [samples, steps, classes], or amounts as `Forward.amounts` does."""
+    engine = Engine(backend, model.scalers.inputs)
+    scaler = model.scalers.targets
     # The training batch's kernels are compiled already, however few samples there are.
     with batch_advice(None):
         forward = Forward(engine, config, raw_data, model.batch)
@@ -139,7 +147,9 @@ def predict_samples(model: Model, backend: Backend, raw_data: RawData) -> Predic
     numbers = run_model(model, backend, config, raw_data, raw_data.sample_ids)
     count, steps = numbers.shape[:2]
     lengths = output_lengths(raw_data, config)
-    is_real = np.arange(steps) < (np.full(count, steps) if lengths is None else lengths)[:, None]
+    if lengths is None:
+        lengths = np.full(count, steps)
+    is_real = np.arange(steps) < lengths[:, None]
     samples, step_numbers = np.nonzero(is_real)
     key, keys = raw_data.keys or ("row", range(count))
     places: dict[str, Column] = {key: [keys[sample] for sample in samples.tolist()]}
@@ -147,7 +157,7 @@ def predict_samples(model: Model, backend: Backend, raw_data: RawData) -> Predic
         places["step"] = step_numbers
     width = numbers.shape[2]
     names = model.columns.targets if model.columns else [f"y{at}" for at in range(width)]
-    results = results_of(model, numbers[is_real], ["y"] if names == ["y0"] else names)
+    results = result_columns(model, numbers[is_real], ["y"] if names == ["y0"] else names)
     numbers[~is_real] = 0
     shape = (count, steps, -1) if config.output.is_sequence else (count, -1)
-    return Predictions(numbers.reshape(shape), laid_out(places, own=results))
+    return Predictions(numbers.reshape(shape), merge_columns(places, own=results))

@@ -1,4 +1,4 @@
-"""Safetensors files with a checksum, written so that a crash leaves the old file whole."""
+"""Reads and writes safetensors files that have a JSON header and a checksum."""
 
 import hashlib
 import json
@@ -23,15 +23,18 @@ def _checksum(tensors: dict[str, Array], header: dict[str, Any]) -> str:
     return digest.hexdigest()
 
 
-def sealed(tensors: dict[str, Array], header: dict[str, Any]) -> bytes:
+def to_bytes(tensors: dict[str, Array], header: dict[str, Any]) -> bytes:
+    """Encode the tensors as float32, with `header` and a checksum of both in the metadata."""
     tensors = {name: np.ascontiguousarray(values, "<f4") for name, values in tensors.items()}
     text = json.dumps(header | {"checksum": _checksum(tensors, header)})
     return safetensors.numpy.save(tensors, {METADATA_KEY: text})
 
 
 def load(path: Path, versions: dict[str, int]) -> tuple[dict[str, Array], dict[str, Any] | None]:
-    """The tensors and our header; None for another program's file. `versions` has the newest
-    version that is understood of each format."""
+    """Read a file's tensors and its header, which is None if another program wrote the file.
+
+    `versions` has the newest version of each format that can be read.
+    """
     if not path.is_file():
         raise ModelFileError(
             f"there is no file {path}", help="give a run folder or a model file", file=path
@@ -52,10 +55,10 @@ def load(path: Path, versions: dict[str, int]) -> tuple[dict[str, Array], dict[s
             "as trainnet never unpickles",
             file=path,
         ) from error
-    return tensors, None if text is None else _unsealed(path, tensors, text, versions)
+    return tensors, None if text is None else _verified_header(path, tensors, text, versions)
 
 
-def _unsealed(
+def _verified_header(
     path: Path, tensors: dict[str, Array], text: str, versions: dict[str, int]
 ) -> dict[str, Any]:
     try:

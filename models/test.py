@@ -23,18 +23,23 @@ from trainnet.netcfg.config import Config
 def samples_to_score(
     model: Model, data: "Scorable | None", listener: Listener
 ) -> tuple[Config, Samples]:
-    """Every sample of `data`, or else the config's test split; and the config that fits them."""
+    """Return a config that fits the samples, and every sample of `data` or of the test split."""
     ids = None
     if data is None:
         dataset = own_data(model, machine.free_memory(), listener)
-        raw_data, ids = (dataset.test, None) if dataset.test else (dataset.main, dataset.split.test)
+        if dataset.test:
+            raw_data = dataset.test
+        else:
+            raw_data = dataset.main
+            ids = dataset.split.test
         if not dataset.sizes["test"]:
             raise InputError(
                 "this model's config has no test split",
                 help="give the samples to score with `--data FILE`",
             )
     else:
-        if given := array_inputs.of_series_file(model, data):
+        given = array_inputs.of_series_file(model, data)
+        if given:
             data = array_inputs.to_score(model, given, str(data))
         raw_data = data if isinstance(data, RawData) else model.new_data.read(data, True)
         for note in raw_data.warnings:
@@ -65,6 +70,7 @@ def score_model(
 
 
 def own_data(model: Model, memory: int, listener: Listener) -> Dataset:
+    """Open the data that a model's config names, and warn if it has changed since training."""
     assert model.config.data
     fetch_missing(model.config, listener.fetching)
     try:

@@ -1,4 +1,4 @@
-"""`--weights`: the tensors of a model file, or of PyTorch's, that a new run starts from."""
+"""Reads the tensors that `--weights` starts a run from, saved by trainnet or by PyTorch."""
 
 from pathlib import Path
 
@@ -14,7 +14,10 @@ from trainnet.network.parameters import Parameter
 
 
 def read_weights(path: Path, parameters: tuple[Parameter, ...]) -> tuple[State, list[Diagnostic]]:
-    """Tensors to start from. A layer that the file lacks altogether starts afresh."""
+    """Return the tensors that match `parameters`, and warnings about those that do not.
+
+    A trained layer that the file lacks altogether is left out, so that it starts afresh.
+    """
     path = model_path(path)
     state = weights_in(tensor_file.load(path, VERSIONS)[0])
     wanted = {parameter.name: parameter for parameter in parameters}

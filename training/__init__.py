@@ -1,1 +1,1 @@
-"""The training loop, scores, run folders and model files."""
+"""Trains a network: the loop, run folders, checkpoints and resuming."""

@@ -1,4 +1,4 @@
-"""Which samples each batch holds, and how they are changed. All of it follows from the seed."""
+"""Works out from the seed which samples each batch holds, and how they are augmented."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -26,9 +26,13 @@ class RunLength:
         batches = -(-samples // batch)
         if samples % batch == 1 and config.lone_norm:
             batches -= 1  # batch norm cannot learn from one value
-        per_epoch, train = -(-batches // config.solver.accumulate), config.train
-        limits = [train.epochs and train.epochs * per_epoch, train.max_steps]
-        return cls(batch, batches, per_epoch, min(limit for limit in limits if limit))
+        per_epoch = -(-batches // config.solver.accumulate)
+        limits = []
+        if config.train.epochs:
+            limits.append(config.train.epochs * per_epoch)
+        if config.train.max_steps:
+            limits.append(config.train.max_steps)
+        return cls(batch, batches, per_epoch, min(limits))
 
     @property
     def epochs(self) -> int:
@@ -37,12 +41,12 @@ class RunLength:
 
 @lru_cache(1)
 def _scrambled(count: int) -> Array:
-    """The half of `hashing.draws` that is the same for every key."""
+    """Return the part of `hashing.draws` that is the same for every key."""
     return hashing.mix(np.arange(count))
 
 
 def epoch_order(config: Config, run_length: RunLength, ids: Array, epoch: int) -> Array:
-    """[batches, batch] of sample numbers."""
+    """Return one epoch's sample numbers as [batches, batch], padded with -1."""
     if config.train.shuffle:
         key = hashing.key_of(config.train.seed, "shuffle", epoch)
         words = hashing.mix(_scrambled(len(ids)) + np.uint32(key)).astype(np.uint64)
@@ -55,7 +59,11 @@ def epoch_order(config: Config, run_length: RunLength, ids: Array, epoch: int) -
 
 
 def warps(augment: AugmentSpec, image: tuple[int, ...], key: int, start: int, count: int) -> Array:
-    """[count, 6]: for each image from number `start` on, where each pixel is read from."""
+    """Draw the augmentation of `count` images, from image number `start` on.
+
+    The result is [count, 6]. Each row is a 2 x 3 affine matrix that takes an output pixel's (row,
+    column, 1) to the place in the input image that it is read from.
+    """
     turn, down, right, mirror = hashing.uniform(key, 4 * count, 4 * start).reshape(-1, 4).T
     angle = np.radians((2 * turn - 1) * augment.rotate)
     down, right = (np.floor(u * (2 * augment.shift + 1)) - augment.shift for u in (down, right))

@@ -1,4 +1,4 @@
-"""The checkpoint file: all that a run needs to go on as if it had never stopped."""
+"""Reads and writes the checkpoint, which lets a run go on as if it had never stopped."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -19,7 +19,10 @@ Row = dict[str, float]  # of metrics.csv
 
 @dataclass
 class TrainerState:
-    """Order, dropout and augmentation follow from `step`, so no generator has a state to keep."""
+    """How far a run has come. The checkpoint's header stores it as `progress`.
+
+    Shuffling, dropout and augmentation follow from `step`, so there is no generator state.
+    """
 
     step: int = 0
     train_seconds: float = 0.0
@@ -33,6 +36,7 @@ class TrainerState:
 
     @property
     def epochs(self) -> int:
+        """Return the number of epochs that have ended."""
         return int(self.history[-1]["epoch"]) if self.history else 0
 
     def close_epoch(self, row: Row) -> None:
@@ -46,6 +50,8 @@ class TrainerState:
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """The contents of a checkpoint file."""
+
     model: Model  # with the latest weights, never their average
     progress: TrainerState
     solver: dict[Role, State]
@@ -56,7 +62,7 @@ class Checkpoint:
         for role, state in (*self.solver.items(), ("best", self.best or {})):
             tensors |= {f".{role}.{name}": values for name, values in state.items()}
         header = self.model.header("checkpoint") | {"progress": vars(self.progress)}
-        return tensor_file.sealed(tensors, header)
+        return tensor_file.to_bytes(tensors, header)
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
@@ -68,12 +74,12 @@ def load_checkpoint(path: Path) -> Checkpoint:
             file=path,
         )
 
-    def kept_as(role: str) -> State:
+    def tensors_of(role: str) -> State:
         prefix = f".{role}."
         return {
             name.removeprefix(prefix): v for name, v in tensors.items() if name.startswith(prefix)
         }
 
     model = model_of(path, tensors, header)
-    solver = {role: kept_as(role) for role in state_roles(model.config.solver)}
-    return Checkpoint(model, TrainerState(**header["progress"]), solver, kept_as("best") or None)
+    solver = {role: tensors_of(role) for role in state_roles(model.config.solver)}
+    return Checkpoint(model, TrainerState(**header["progress"]), solver, tensors_of("best") or None)

@@ -1,4 +1,4 @@
-"""Notices a run that has blown up, before it can replace a good model."""
+"""Notices that a run has diverged, before it can replace a good model."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -14,12 +14,12 @@ from trainnet.training.batches import epoch_order
 from trainnet.training.checkpoint import TrainerState
 from trainnet.training.stepper import Chunk, Stepper
 
-_EXPLOSION = 1000  # times the loss of an untrained network
-_EXPLODED_STEPS = 3  # in a row; one may be an outlier's
+_LIMIT_FACTOR = 1000  # times the loss of an untrained network
+_STEPS_TO_DIVERGE = 3  # in a row, since a single high loss may come from an outlier
 
 
 class DivergenceCheck:
-    """Each check raises DivergedError. What it remembers is in `progress`."""
+    """Raises DivergedError when a check fails. Its state is in `progress`, so it is saved."""
 
     def __init__(self, stepper: Stepper, scalers: Scalers, progress: TrainerState) -> None:
         self.stepper, self.scalers, self.progress = stepper, scalers, progress
@@ -31,36 +31,36 @@ class DivergenceCheck:
         losses: Array = chunk.loss_sums / np.maximum(chunk.target_counts, 1)
         if progress.loss_limit is None:
             targets = self.stepper.samples.targets
-            reach = 1.0 if self.config.loss.for_classes else float(np.nanmax(np.abs(targets)))
-            progress.loss_limit = _EXPLOSION * max(float(losses[0]), reach**2, 1)
-        if isfinite(worst := losses.max()) and worst <= progress.loss_limit:
+            largest = 1.0 if self.config.loss.for_classes else float(np.nanmax(np.abs(targets)))
+            progress.loss_limit = _LIMIT_FACTOR * max(float(losses[0]), largest**2, 1)
+        worst = losses.max()
+        if isfinite(worst) and worst <= progress.loss_limit:
             progress.steps_over_limit = 0
             return
         is_fine = np.isfinite(losses) & (losses <= progress.loss_limit)
         for offset, loss in enumerate(losses):
             step = progress.step + offset + 1
             progress.steps_over_limit = 0 if is_fine[offset] else progress.steps_over_limit + 1
-            needed = _EXPLODED_STEPS if isfinite(loss) else 1
+            needed = _STEPS_TO_DIVERGE if isfinite(loss) else 1
             if progress.steps_over_limit >= needed:
                 raise self._diverged(step, f"the loss is {loss:.3g}")
 
     def check_end(self, scores: Scores | None) -> None:
-        """No step follows the last updates to show what they did. When in doubt, score the batch
-        that the limit came from."""
-        progress, unit = self.progress, loss_unit(self.config.loss, self.scalers)
-        run_length, engine, samples = (
-            self.stepper.run_length,
-            self.stepper.engine,
-            self.stepper.samples,
-        )
+        """Check the run's last updates, which no later step's loss can expose.
+
+        If there is any doubt, this scores the first batch again, since the limit came from it.
+        """
+        progress = self.progress
+        run_length, samples = self.stepper.run_length, self.stepper.samples
+        unit = loss_unit(self.config.loss, self.scalers)
         limit = (progress.loss_limit or inf) * unit
-        is_in_doubt = progress.steps_over_limit or run_length.steps <= _EXPLODED_STEPS
+        is_in_doubt = progress.steps_over_limit or run_length.steps <= _STEPS_TO_DIVERGE
         if is_in_doubt or (scores and not scores["loss"] <= limit):
             first = epoch_order(self.config, run_length, samples.ids, 0)[0]
             samples = replace(samples, ids=first[first >= 0])
-            loss = Scorer(engine, self.config, self.scalers, samples, run_length.batch).score()[
-                "loss"
-            ]
+            engine = self.stepper.engine
+            scorer = Scorer(engine, self.config, self.scalers, samples, run_length.batch)
+            loss = scorer.score()["loss"]
             if not loss <= limit:
                 raise self._diverged(progress.step, f"the loss is {loss / unit:.3g}")
 

@@ -1,4 +1,4 @@
-"""A config checked against its data and against this machine, ready to train."""
+"""Checks a config against its data and against this machine, and plans its training."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -24,6 +24,8 @@ from trainnet.training.batches import RunLength
 
 @dataclass(frozen=True)
 class Job:
+    """A config that is ready to train, with its open data and its plan."""
+
     config: Config
     dataset: Dataset | None
     plan: Plan
@@ -44,18 +46,22 @@ def read_job(path: Path, overrides: Sequence[Override] = ()) -> Job:
 
 
 def runnable_job(draft: Draft, on_fetch: fetching.OnFetch) -> Job:
-    """Like `check`, with the data fetched once the config is known to be right."""
+    """Check a draft, and download its data once the config is known to be right."""
     job = check(draft)
     return check(draft) if fetch_missing(job.config, on_fetch) else job
 
 
 def check(draft: Draft) -> Job:
-    """Raises one ConfigError with everything that is wrong. Compiles and downloads nothing."""
+    """Make the job, or raise one ConfigError that lists everything that is wrong.
+
+    Nothing is compiled or downloaded.
+    """
     dataset = None
     if draft.data:
         try:
             dataset = open_data(draft)
-            findings, draft = dataset.warnings, replace(draft, data=dataset.spec)
+            findings = dataset.warnings
+            draft = replace(draft, data=dataset.spec)
         except DataError as error:
             findings = error.diagnostics
         for finding in findings:
@@ -69,7 +75,7 @@ def open_data(draft: Draft, columns: Columns | None = None) -> Dataset:
 
 
 def planned(draft: Draft, dataset: Dataset | None) -> Job:
-    """The job, on data that is open already."""
+    """Make the job for data that is open already."""
     config = resolve(draft, dataset.facts if dataset else None)
     try:
         return Job(config, dataset, _plan(config, dataset))
@@ -81,7 +87,8 @@ def _plan(config: Config, dataset: Dataset | None) -> Plan:
     batch = config.train.batch_size
     if dataset:
         batch = min(batch, dataset.sizes["train"])
-        if batch == 1 and (norm := config.lone_norm):
+        norm = config.lone_norm
+        if batch == 1 and norm:
             message = f"batch_norm `{norm.name}` cannot learn from the 1 training sample"
             raise InputError(message, help="use more data, or remove the layer", key="data")
         for raw_data in filter(None, (dataset.main, dataset.test)):

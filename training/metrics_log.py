@@ -1,4 +1,4 @@
-"""Each epoch's row, in `metrics.csv` and, when asked for, in TensorBoard's events."""
+"""Writes a row for each epoch to `metrics.csv` and, on request, to TensorBoard's event file."""
 
 import csv
 import io
@@ -20,16 +20,20 @@ _TYPES: dict[str, type[float]] = {"epoch": int, "step": int}
 
 
 class MetricsLog:
-    """Starts over from `history`, since a killed run has rows that its checkpoint lacks."""
+    """Appends rows to a run's logs.
+
+    It first rewrites them from `history`, since a killed run has rows that its checkpoint lacks.
+    """
 
     def __init__(self, folder: Path, history: Sequence[Row], tensorboard: bool) -> None:
-        self.metrics, self.events = folder / METRICS_FILE, None
-        self._waiting: list[Row] = []
+        self.metrics = folder / METRICS_FILE
+        self.events: Path | None = None
+        self._pending: list[Row] = []
         self._due = 0.0
         if history and history[0]["epoch"] > 1:  # too long a run for its checkpoint to list
             history = [*read_metrics(folder, int(history[0]["epoch"]) - 1), *history]
         if history:
-            writing.write_atomically(self.metrics, _as_csv(history, has_titles=True))
+            writing.write_atomically(self.metrics, _as_csv(history, has_header=True))
         else:
             self.metrics.unlink(missing_ok=True)
         if tensorboard:
@@ -40,29 +44,30 @@ class MetricsLog:
                 file.unlink()
 
     def add(self, row: Row) -> None:
-        self._waiting.append(row)
+        self._pending.append(row)
         if perf_counter() >= self._due:
             self.flush()
 
     def flush(self) -> None:
-        rows, self._waiting = self._waiting, []
+        rows, self._pending = self._pending, []
         if rows:
-            writing.append(self.metrics, _as_csv(rows, has_titles=rows[0]["epoch"] == 1))
+            writing.append(self.metrics, _as_csv(rows, has_header=rows[0]["epoch"] == 1))
             if self.events:
                 writing.append(self.events, _as_events(rows, is_first=False))
             self._due = perf_counter() + _WRITE_SECONDS
 
 
-def _as_csv(rows: Sequence[Row], has_titles: bool) -> bytes:
+def _as_csv(rows: Sequence[Row], has_header: bool) -> bytes:
     text = io.StringIO()
     writer = csv.DictWriter(text, rows[0], lineterminator="\n")
-    if has_titles:
+    if has_header:
         writer.writeheader()
     writer.writerows(rows)
     return text.getvalue().encode()
 
 
 def read_metrics(folder: Path, most: int | None = None) -> list[Row]:
+    """Read the rows of a run's `metrics.csv`, or only the first `most` of them."""
     path = folder / METRICS_FILE
     if not path.exists():
         return []
@@ -78,7 +83,10 @@ def read_metrics(folder: Path, most: int | None = None) -> list[Row]:
 
 
 def _as_events(rows: Sequence[Row], is_first: bool) -> bytes:
-    """tensorboardX's own writer has a thread, in which a full disk would go unreported."""
+    """Encode rows as TensorBoard events.
+
+    tensorboardX's own writer is not used: it has a thread, in which a full disk goes unreported.
+    """
     from tensorboardX.proto.event_pb2 import Event
     from tensorboardX.proto.summary_pb2 import Summary
 
@@ -95,12 +103,13 @@ def _as_events(rows: Sequence[Row], is_first: bool) -> bytes:
 
 
 def _tag(name: str) -> str:
-    """`loss/train` and `loss/validation` share a pane."""
+    """Name a score so that `loss/train` and `loss/validation` appear in one pane."""
     split, _, score = name.partition("_")
     return f"{score}/{split}" if split in ("train", "validation") else name
 
 
 def _as_records(messages: Iterable[bytes]) -> bytes:
+    """Frame each message as a TFRecord: its length and its bytes, each followed by a checksum."""
     from tensorboardX.record_writer import masked_crc32c
 
     parts = (part for message in messages for part in (len(message).to_bytes(8, "little"), message))

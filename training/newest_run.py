@@ -10,13 +10,13 @@ from trainnet.training.run_folder import RUNS, known_folders
 
 
 def _known_models() -> list[Path]:
-    """Newest first."""
+    """List the model files of all known runs, newest first."""
     files = filter(os.path.isfile, (folder / MODEL_FILE for folder in known_folders()))
     return sorted(files, key=lambda file: file.stat().st_mtime_ns, reverse=True)
 
 
 def newest_run(config_path: Path) -> Path:
-    """The latest model, in `runs` or beside it, trained from this file or from a copy of it."""
+    """Return the folder of the latest model trained from this config, or from a copy of it."""
     draft = read_draft(config_path)
     draft.report.require_no_errors()
     if (config_path.parent / MODEL_FILE).is_file() and config_path.name == "config.yaml":

@@ -1,56 +1,35 @@
 """Writes a run's config, model and checkpoint, and knows when the next save is due."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from time import perf_counter
 
-import numpy as np
-
-from trainnet.backends.interface import Array
 from trainnet.common import writing
 from trainnet.models.model_file import MODEL_FILE, Model
-from trainnet.network.parameters import Parameter
 from trainnet.training.checkpoint import CHECKPOINT_FILE, Checkpoint
 from trainnet.training.run_folder import CONFIG_FILE
 
-_SAVE_SHARE = 0.01  # of the time, at most, goes to saving at the ends of epochs
-_BYTES_A_SECOND = 1e8  # a guess, until a save has been timed
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """Weights as the device has them. Most give way to better ones before a file needs them."""
-
-    blank: Model
-    parameters: Sequence[Parameter]
-    values: Sequence[Array]
-
-    @cached_property
-    def is_finite(self) -> bool:
-        return all(np.isfinite(values).all() for values in self.values)
-
-    @cached_property
-    def model(self) -> Model:
-        pairs = zip(self.parameters, self.values, strict=True)
-        return replace(self.blank, state={p.name: p.to_outside(inside) for p, inside in pairs})
+_SAVE_FRACTION = 0.01  # of the time, at most, goes to saving at the ends of epochs
+_BYTES_PER_SECOND = 1e8  # a guess, until a save has been timed
 
 
 class Saver:
+    """Saves a run at least every `interval` seconds, and after an epoch when that is cheap."""
+
     def __init__(self, folder: Path, interval: float, nbytes: int) -> None:
         self.folder, self.interval = folder, interval
-        self._saved_at, self._save_seconds = perf_counter(), nbytes / _BYTES_A_SECOND
+        self._saved_at = perf_counter()
+        self._save_seconds = nbytes / _BYTES_PER_SECOND
         self._saved_model: Model | None = None
 
     def is_due(self, has_epoch_ended: bool) -> bool:
-        wait = self._save_seconds / _SAVE_SHARE if has_epoch_ended else self.interval
+        wait = self._save_seconds / _SAVE_FRACTION if has_epoch_ended else self.interval
         return perf_counter() - self._saved_at >= min(wait, self.interval)
 
     @contextmanager
     def timed(self) -> Iterator[None]:
-        """Around a save, with the reading from the device that it needs."""
+        """Time a save, together with the reads from the device that it needs."""
         began = perf_counter()
         yield
         self._saved_at = perf_counter()
@@ -62,7 +41,7 @@ class Saver:
         model: Model | None = None,
         config: str | None = None,
     ) -> None:
-        """The checkpoint takes its place first, since the other two can be made again from it."""
+        """Write the given files. The checkpoint goes first, since it can restore the others."""
 
         def files() -> Iterator[tuple[Path, bytes]]:
             if checkpoint:

@@ -1,4 +1,7 @@
-"""Runs stretches of training steps on the device. The host only looks in between stretches."""
+"""Runs training steps on the device, a chunk at a time.
+
+A chunk is the steps that run between two visits of the host. It never crosses an epoch's end.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,7 +21,7 @@ from trainnet.training.batches import RunLength, epoch_order, warps
 
 @dataclass(frozen=True)
 class Chunk:
-    """For each step that ran."""
+    """What a chunk of steps gave. Both arrays have one entry for each step."""
 
     loss_sums: Array
     target_counts: Array
@@ -27,11 +30,11 @@ class Chunk:
 
 @dataclass(frozen=True)
 class Batches:
-    """What the host works out for some batches of one epoch: a row of each array for each."""
+    """What the host prepares for consecutive batches of one epoch. Arrays have a row per batch."""
 
     first: int  # counted from the run's start
-    order: Array
-    table: Array
+    order: Array  # sample numbers
+    controls: Array  # the solver's settings, with a column for each `Control`
     warps: Array | None
     target_counts: Array
 
@@ -42,41 +45,50 @@ class Batches:
         rows = slice(start, start + count)
         drawn = None if self.warps is None else self.warps[rows]
         return Batches(
-            self.first + start, self.order[rows], self.table[rows], drawn, self.target_counts[rows]
+            self.first + start,
+            self.order[rows],
+            self.controls[rows],
+            drawn,
+            self.target_counts[rows],
         )
 
 
 class Stepper:
+    """Holds the compiled training step, and feeds it batches."""
+
     def __init__(
         self, engine: Engine, config: Config, plan: Plan, samples: Samples, batch: int | None = None
     ) -> None:
-        """`batch` is given when the plan trains only a part of each."""
+        """Place and compile `plan`. `batch` is the whole batch, if the plan has only a shard."""
         self.engine, self.config, self.plan, self.samples = engine, config, plan, samples
         self.run_length = RunLength.of(config, len(samples), batch or plan.batch)
         engine.place(plan)
         self.sources = engine.sources(plan, samples.raw_data, samples)
         self.program = engine.compile(plan.ops, self.sources, config.train.precision)
-        self._epoch, self._order = -1, np.empty(0)
+        self._epoch = -1
+        self._order: Array = np.empty(0)
         self._counts: Array = np.empty(0)  # of the targets in each of the epoch's batches
-        self._ahead: Batches | None = None
+        self._prefetched: Batches | None = None
         self.overlaps = self.program.overlaps
-        self.chores: list[Callable[[], object]] = []  # for the host, when it is next idle
+        self.idle_tasks: list[Callable[[], object]] = []  # for the host, while the device runs
 
     def run(self, first_step: int, steps: int) -> Chunk:
-        """Up to `steps` steps from `first_step`; fewer where the epoch or the run ends."""
+        """Run `steps` steps from `first_step`, or fewer if the epoch or the run ends sooner."""
         run_length, accumulate = self.run_length, self.config.solver.accumulate
         first, count = self._span(first_step, steps)
-        ready, self._ahead = self._ahead, None
+        ready = self._prefetched
+        self._prefetched = None
         if ready is None or ready.first != first or len(ready) < count:
             ready = self._prepare(first_step, steps)
-        batches, rows = ready.part(0, count), self.plan.feed_rows
+        batches = ready.part(0, count)
+        rows = self.plan.feed_rows
         next_step = first_step + -(-count // accumulate)
 
         def meanwhile() -> None:
-            while self.chores:
-                self.chores.pop()()
-            if self._ahead is None and next_step < run_length.steps:
-                self._ahead = self._prepare(next_step, steps + steps // 4)
+            while self.idle_tasks:
+                self.idle_tasks.pop()()
+            if self._prefetched is None and next_step < run_length.steps:
+                self._prefetched = self._prepare(next_step, steps + steps // 4)
 
         feeds = (batches.part(start, rows) for start in range(0, count, rows))
         losses = np.concatenate([self._run_feed(feed, meanwhile) for feed in feeds])
@@ -89,7 +101,7 @@ class Stepper:
         )
 
     def _span(self, first_step: int, steps: int) -> tuple[int, int]:
-        """The number of a stretch's first batch, and how many it has."""
+        """Return the number of a chunk's first batch, and how many batches the chunk has."""
         run_length, accumulate = self.run_length, self.config.solver.accumulate
         epoch, within = divmod(first_step, run_length.steps_per_epoch)
         count = min(
@@ -103,20 +115,21 @@ class Stepper:
         first, count = self._span(first_step, steps)
         epoch, within = divmod(first, run_length.batches_per_epoch)
         if epoch != self._epoch:
-            self._begin(epoch)
-        order, counts = self._order[within : within + count], self._counts[within : within + count]
+            self._begin_epoch(epoch)
+        order = self._order[within : within + count]
+        counts = self._counts[within : within + count]
         step_counts = _step_sums(counts, solver.accumulate)
-        table = schedules.controls(
+        controls = schedules.controls(
             solver, first_step + np.arange(len(step_counts)), run_length.steps
         )
-        table[:, Control.LOSS_SCALE] = 1 / np.maximum(step_counts, 1)
+        controls[:, Control.LOSS_SCALE] = 1 / np.maximum(step_counts, 1)
         if solver.accumulate > 1:
-            table = table.repeat(solver.accumulate, 0)[:count]
-            table[:, Control.CONTINUES] = np.arange(count) % solver.accumulate > 0
-            table[:-1, Control.APPLIES] = 1 - table[1:, Control.CONTINUES]
-        return Batches(first, order, table, self._warps(within, count), counts)
+            controls = controls.repeat(solver.accumulate, 0)[:count]
+            controls[:, Control.CONTINUES] = np.arange(count) % solver.accumulate > 0
+            controls[:-1, Control.APPLIES] = 1 - controls[1:, Control.CONTINUES]
+        return Batches(first, order, controls, self._warps(within, count), counts)
 
-    def _begin(self, epoch: int) -> None:
+    def _begin_epoch(self, epoch: int) -> None:
         order = epoch_order(self.config, self.run_length, self.samples.ids, epoch)
         if self._epoch < 0 or self.samples.counts is not None:  # else they are as before
             each = self.samples.target_counts(order.ravel()).reshape(order.shape)
@@ -132,7 +145,7 @@ class Stepper:
         return drawn.reshape(batches, batch, -1)
 
     def _run_feed(self, batches: Batches, meanwhile: Callable[[], None]) -> Array:
-        """Each batch's summed loss."""
+        """Run batches that fit in one feed, and return the summed loss of each."""
         self._feed(batches)
         self.program.run_beside(len(batches), meanwhile)
         return self._losses(len(batches))
@@ -141,7 +154,7 @@ class Stepper:
         engine, gather = self.engine, self.plan.gather
         engine.feed(self.plan, batches.order, batches.first)
         assert gather.schedule
-        engine.write(gather.schedule, batches.table)
+        engine.write(gather.schedule, batches.controls)
         if gather.warps and batches.warps is not None:
             engine.write(gather.warps, batches.warps)
 
@@ -152,6 +165,7 @@ class Stepper:
 
 
 def _step_sums(of_batches: Array, accumulate: int) -> Array:
+    """Add up a value of each batch into a value of each step."""
     if accumulate == 1:
         return of_batches
     return np.bincount(np.arange(len(of_batches)) // accumulate, of_batches)

@@ -1,4 +1,4 @@
-"""Scores the weights at an epoch's end, in a way that lets the next epoch start first."""
+"""Scores the weights at the end of an epoch, at once or while the next epoch trains."""
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -12,39 +12,48 @@ from trainnet.models.engine import Engine
 from trainnet.models.scoring.scores import Scorer, Scores, wide_batch
 from trainnet.training.stepper import Stepper
 
-_MOST_STEPS = 20_000  # an epoch of more is never a single stretch
+_MAX_DEFERRED_STEPS = 20_000  # a longer epoch is never a single chunk
 
 
 class Validation:
-    """Cores that training leaves idle get a copy of the weights, and do all of the work. A GPU
-    gives the outputs at once, and leaves their sums to the host."""
+    """Scores the validation split.
+
+    Deferred scoring takes one of two forms. If training leaves some cores idle, they get a copy of
+    the weights and do all of the work. A GPU computes the outputs at once, and the host sums them
+    later.
+    """
 
     def __init__(
         self, stepper: Stepper, scalers: Scalers, samples: Samples, tensors: Sequence[Tensor]
     ) -> None:
-        config, engine, self.tensors = stepper.config, stepper.engine, tensors
-        self.may_wait = stepper.overlaps and stepper.run_length.steps_per_epoch <= _MOST_STEPS
-        self.seconds = inf  # that `now` last took
-        spare = engine.backend.left_by(stepper.program) if self.may_wait else None
-        self.copy = Engine(spare, engine.scaler, engine.seed) if spare else None
+        config, engine = stepper.config, stepper.engine
+        self.tensors = tensors
+        self.can_defer = (
+            stepper.overlaps and stepper.run_length.steps_per_epoch <= _MAX_DEFERRED_STEPS
+        )
+        self.seconds = inf  # that `score_now` last took
+        spare = engine.backend.left_by(stepper.program) if self.can_defer else None
+        self.spare_engine = Engine(spare, engine.scaler, engine.seed) if spare else None
         batch = wide_batch(stepper.plan, len(samples), engine.backend)
         is_averaged = config.solver.average is not None
-        self.scorer = Scorer(self.copy or engine, config, scalers, samples, batch, is_averaged)
+        self.scorer = Scorer(
+            self.spare_engine or engine, config, scalers, samples, batch, is_averaged
+        )
         self.engine = engine
 
-    def now(self) -> Scores:
+    def score_now(self) -> Scores:
         began = perf_counter()
-        if self.copy:
-            scores = self.later(self.engine.read_together(self.tensors))()
+        if self.spare_engine:
+            scores = self.score_later(self.engine.read_together(self.tensors))()
         else:
             scores = self.scorer.score()
         self.seconds = perf_counter() - began
         return scores
 
-    def later(self, weights: Sequence[Array]) -> Callable[[], Scores]:
-        """`weights` are the present ones. The result gives their scores, whatever trains on."""
-        if not self.copy:
+    def score_later(self, weights: Sequence[Array]) -> Callable[[], Scores]:
+        """Return a function that scores the present `weights`, even after more training."""
+        if not self.spare_engine:
             return cache(partial(self.scorer.score, list(self.scorer.outputs())))
         for tensor, values in zip(self.tensors, weights, strict=True):
-            self.copy.write(tensor, values)
+            self.spare_engine.write(tensor, values)
         return cache(self.scorer.score)

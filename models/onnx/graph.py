@@ -49,7 +49,7 @@ class Graph:
         return f"{self.scope}/{kind}_{self._count}"
 
     def input(self, name: str, dtype: DTypeLike, shape: Sequence[Dimension]) -> str:
-        self.inputs.append(described(name, dtype, shape))
+        self.inputs.append(value_info(name, dtype, shape))
         return name
 
     def constant(self, values: ArrayLike, dtype: DTypeLike = np.float32, name: str = "") -> str:
@@ -57,11 +57,12 @@ class Graph:
         self.constants.append(numpy_helper.from_array(np.asarray(values, dtype), name))
         return name
 
-    def whole(self, values: ArrayLike) -> str:
+    def int64(self, values: ArrayLike) -> str:
+        """Add a constant of whole numbers, such as a shape or indices."""
         return self.constant(values, np.int64)
 
     def tensor(self, name: str) -> Array:
-        """One of the current layer's."""
+        """Return a tensor of the layer that is being translated."""
         return self.state[f"{self.scope}.{name}"]
 
     def weight(self, name: str) -> str:
@@ -79,19 +80,19 @@ class Graph:
         return self.op("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
     def reshape(self, x: str, *shape: int) -> str:
-        """A 0 keeps the size that x has on that axis."""
-        return self.op("Reshape", x, self.whole(shape))
+        """Reshape `x`. A 0 in `shape` keeps the size that `x` has on that axis."""
+        return self.op("Reshape", x, self.int64(shape))
 
     def take(self, x: str, places: ArrayLike, axis: int) -> str:
-        return self.op("Gather", x, self.whole(places), axis=axis)
+        return self.op("Gather", x, self.int64(places), axis=axis)
 
     def step_numbers(self, x: str) -> str:
-        """0, 1, ... for the steps of x [batch, steps, ...]."""
+        """Number the steps of `x` [batch, steps, ...] from 0."""
         steps = self.take(self.op("Shape", x), 1, axis=0)
-        return self.op("Range", self.whole(0), steps, self.whole(1))
+        return self.op("Range", self.int64(0), steps, self.int64(1))
 
     def masked(self, value: Value, filler: float = 0.0) -> str:
-        """[batch, steps, features], with `filler` past each length."""
+        """Return `value` [batch, steps, features] with `filler` past each sample's length."""
         if value.lengths is None:
             return value.name
         steps = self.reshape(self.step_numbers(value.name), 1, -1, 1)
@@ -99,12 +100,14 @@ class Graph:
         return self.op("Where", is_real, value.name, self.constant(filler))
 
 
-def described(name: str, dtype: DTypeLike, shape: Sequence[Dimension]) -> onnx.ValueInfoProto:
+def value_info(name: str, dtype: DTypeLike, shape: Sequence[Dimension]) -> onnx.ValueInfoProto:
     kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
     return helper.make_tensor_value_info(name, kind, shape)
 
 
 def signature(tensors: Iterable[onnx.ValueInfoProto]) -> list[dict[str, Any]]:
+    """List the name, type and shape of a graph's inputs or outputs."""
+
     def of(name: str, tensor: onnx.TypeProto.Tensor) -> dict[str, Any]:
         kind = helper.tensor_dtype_to_np_dtype(tensor.elem_type).name.replace("object", "string")
         shape = [size.dim_param or size.dim_value for size in tensor.shape.dim]

@@ -1,4 +1,4 @@
-"""The whole graph: scaling, the layers, and the numbers that `predict` gives."""
+"""Builds a model's whole ONNX graph: the scaling, the layers, and the numbers of `predict`."""
 
 import json
 from importlib.metadata import version
@@ -13,9 +13,9 @@ from trainnet.common.wording import byte_size
 from trainnet.data.scaling import Scaler
 from trainnet.models.forward import quantiles_of
 from trainnet.models.model_file import Model
-from trainnet.models.onnx.graph import Dimension, Graph, Value, described
+from trainnet.models.onnx.graph import Dimension, Graph, Value, value_info
 from trainnet.models.onnx.layers import TRANSLATIONS
-from trainnet.models.onnx.series import ML_DOMAIN, SeriesFrame
+from trainnet.models.onnx.series import ML_DOMAIN, SeriesScaling
 from trainnet.models.series.windows import WindowLayout
 from trainnet.netcfg.config import Config
 from trainnet.netcfg.sections.data import WindowedSpec
@@ -27,21 +27,24 @@ MAX_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the nodes
 
 
 def to_onnx(model: Model) -> onnx.ModelProto:
-    config, graph = model.config, Graph(model.state, TRANSLATIONS)
-    if (size := sum(tensor.nbytes for tensor in model.state.values())) > MAX_BYTES:
+    config = model.config
+    graph = Graph(model.state, TRANSLATIONS)
+    size = sum(tensor.nbytes for tensor in model.state.values())
+    if size > MAX_BYTES:
         raise InputError(
             f"the model's tensors take {byte_size(size)}, and an ONNX file holds 2 GiB at most",
             help="make the network smaller, or load the model file into PyTorch",
         )
-    value, frame = _inputs(graph, config), None
+    value = _inputs(graph, config)
+    series = None
     if isinstance(config.data, WindowedSpec):
-        frame = SeriesFrame(graph, WindowLayout.of(model), value.name)
-    value = Value(_scaled(graph, model, frame.x if frame else value.name, frame), value.lengths)
+        series = SeriesScaling(graph, WindowLayout.of(model), value.name)
+    value = Value(_scaled(graph, model, series.x if series else value.name, series), value.lengths)
     layers = without_final_softmax(config.layers) if config.loss.for_classes else config.layers
     value = graph.translate(layers, value)
     graph.scope = "output"
-    shape = _output(graph, model, value, frame)
-    outputs = [described("y", np.float32, shape)]
+    shape = _output(graph, model, value, series)
+    outputs = [value_info("y", np.float32, shape)]
     domains = sorted({node.domain for node in graph.nodes})
     result = helper.make_model(
         helper.make_graph(graph.nodes, config.name, graph.inputs, outputs, graph.constants),
@@ -55,7 +58,7 @@ def to_onnx(model: Model) -> onnx.ModelProto:
 
 
 def _inputs(graph: Graph, config: Config) -> Value:
-    """A sample of `x` has the shape that it had in the training data."""
+    """Declare the inputs. A sample of `x` has the shape that it had in the training data."""
     assert config.facts
     sample = config.facts.input_shape
     if config.input.shortest is None:
@@ -64,53 +67,60 @@ def _inputs(graph: Graph, config: Config) -> Value:
     return Value(x, graph.input("lengths", np.int64, ["batch"]))
 
 
-def _scaled(graph: Graph, model: Model, x: str, frame: SeriesFrame | None) -> str:
-    shape, scaler = model.config.input, model.scalers.inputs
-    steps = [] if shape.steps is None else [0 if shape.shortest else shape.steps]
+def _scaled(graph: Graph, model: Model, x: str, series: SeriesScaling | None) -> str:
+    shape = model.config.input
+    scaler = model.scalers.inputs
+    steps = []
+    if shape.steps is not None:
+        steps.append(0 if shape.shortest else shape.steps)  # 0 keeps a length that varies
     x = graph.reshape(x, 0, *steps, *shape.dims)
     by_channel = (-1, *[1] * (len(shape.dims) - 1))
     center, spread = np.reshape(scaler.center, by_channel), np.reshape(scaler.spread, by_channel)
-    if frame and frame.level:
-        is_relative = np.tile(frame.relative, frame.layout.spec.window).reshape(shape.axes)
+    if series and series.level:
+        is_relative = np.tile(series.relative, series.layout.spec.window).reshape(shape.axes)
         center = np.where(is_relative, 0, center)
     return graph.op("Mul", graph.op("Sub", x, graph.constant(center)), graph.constant(1 / spread))
 
 
-def _output(graph: Graph, model: Model, value: Value, frame: SeriesFrame | None) -> list[Dimension]:
-    """Adds the nodes that end in `y`, and gives its shape."""
-    shape, scaler = model.config.output, model.scalers.targets
+def _output(
+    graph: Graph, model: Model, value: Value, series: SeriesScaling | None
+) -> list[Dimension]:
+    """Add the nodes that end in `y`, and return its shape."""
+    shape = model.config.output
+    scaler = model.scalers.targets
     y = graph.reshape(value.name, 0, -1, shape.step_size)
     if scaler:
-        y = _amounts(graph, y, scaler, model.config.loss.outputs_each, frame)
+        y = _amounts(graph, y, scaler, model.config.loss.outputs_each, series)
     else:
         y = graph.op("Softmax", y, axis=2)
     dims: list[Dimension]
-    if shape.steps and not frame:
+    if shape.steps and not series:
         y = graph.masked(Value(graph.reshape(y, 0, -1, shape.step_size), value.lengths))
         dims = ["output_steps" if value.lengths else shape.steps, shape.step_size]
     else:
-        y, dims = graph.reshape(y, 0, prod(shape.axes)), [shape.size]
+        y = graph.reshape(y, 0, prod(shape.axes))
+        dims = [shape.size]
     graph.nodes.append(helper.make_node("Identity", [y], ["y"], "y"))
     return ["batch", *dims]
 
 
 def _amounts(
-    graph: Graph, y: str, scaler: Scaler, quantiles: int, frame: SeriesFrame | None
+    graph: Graph, y: str, scaler: Scaler, quantiles: int, series: SeriesScaling | None
 ) -> str:
-    """[batch, steps or horizon, targets, quantiles], in the original units."""
+    """Unscale `y` to [batch, steps or horizon, targets, quantiles] in the original units."""
     y = graph.reshape(y, 0, -1, len(scaler.center), quantiles)
     if quantiles > 1:  # sorted, so that they never cross
-        y, _ = graph.outputs_of(2, "TopK", y, graph.whole([quantiles]), axis=3, largest=0)
-    if frame and frame.level:
-        base = graph.reshape(frame.level, 0, 0, 0, 1)
+        y, _ = graph.outputs_of(2, "TopK", y, graph.int64([quantiles]), axis=3, largest=0)
+    if series and series.level:
+        base = graph.reshape(series.level, 0, 0, 0, 1)
     else:
         base = graph.constant(np.array(scaler.center)[:, None])
     y = graph.op("Add", graph.op("Mul", y, graph.constant(np.array(scaler.spread)[:, None])), base)
-    return frame.restored(y) if frame else y
+    return series.restored(y) if series else y
 
 
 def _metadata(model: Model) -> dict[str, str]:
-    """JSON lists. The config stays out, since it holds the paths of the user's files."""
+    """Return the metadata as JSON lists. The config stays out, as it holds the user's paths."""
     config, columns = model.config, model.columns
     lists = {
         "labels": config.classes,

@@ -1,4 +1,4 @@
-"""What a series model does around its network: each series' own scale, and `relative`."""
+"""Adds the nodes around a series model's network: each series' own scale, and `relative`."""
 
 import numpy as np
 
@@ -9,13 +9,16 @@ from trainnet.models.series.windows import WindowLayout
 ML_DOMAIN = "ai.onnx.ml"  # of the node that looks names up
 
 
-class SeriesFrame:
-    """`x` is the windows [batch, window, inputs] as the model's one input scaler takes them."""
+class SeriesScaling:
+    """Scales windows before the network, and restores its forecasts after it.
+
+    The attribute `x` names the windows [batch, window, inputs], ready for the model's input scaler.
+    """
 
     def __init__(self, graph: Graph, layout: WindowLayout, x: str) -> None:
         self.graph, self.layout, self.x = graph, layout, x
         self.level: str | None = None  # [batch, 1, targets]
-        self.target_scale: list[str] = []  # center and spread, like it
+        self.target_scale: list[str] = []  # center and spread, each [batch, 1, targets]
         past = self._past_targets() if layout.needs_past_targets else None
         if layout.columns.series:
             self._scale_by_series(past)
@@ -28,7 +31,7 @@ class SeriesFrame:
 
     @property
     def relative(self) -> Array:
-        """[inputs]: true where the window's last value stands for the scaler's center."""
+        """Flag each input for which the window's last value replaces the scaler's center."""
         columns = self.layout.columns
         flags = np.isin(np.arange(len(columns.inputs)), list(columns.target_inputs))
         return flags & self.layout.spec.relative
@@ -43,18 +46,24 @@ class SeriesFrame:
         return self.graph.op("Div", self.graph.op("Sub", x, center), spread)
 
     def _scale_by_series(self, past: str | None) -> None:
-        graph, columns = self.graph, self.layout.columns
+        graph = self.graph
+        columns = self.layout.columns
         own = list(columns.own_scale)
-        parts = [graph.take(self.x, own, axis=2)] * bool(own) + ([past] if past else [])
+        parts = []
+        width = len(own)
+        if own:
+            parts.append(graph.take(self.x, own, axis=2))
+        if past:
+            parts.append(past)
+            width += len(columns.targets)
         if not parts:
             return
-        width = len(own) + len(columns.targets) * bool(past)
         scale = self._saved_or_own(graph.op("Concat", *parts, axis=2), width)
         if past:
             self.target_scale = [graph.take(part, range(len(own), width), 2) for part in scale]
         # The other inputs take their center and spread from one more column, of 0 and of 1.
         places = [own.index(at) if at in own else width for at in range(len(columns.inputs))]
-        one_more = graph.whole([0, 0, 0, 0, 0, 1])
+        one_more = graph.int64([0, 0, 0, 0, 0, 1])
         center, spread = (
             graph.take(graph.op("Pad", part, one_more, graph.constant(neutral)), places, axis=2)
             for neutral, part in enumerate(scale)
@@ -62,9 +71,13 @@ class SeriesFrame:
         self.x = self._scaled(self.x, center, spread)
 
     def _saved_or_own(self, values: str, width: int) -> list[str]:
-        """Centers and spreads [batch, 1, width]: as training fitted them for the series that
-        `series` names, else from `values` [batch, window, width]."""
-        graph, saved = self.graph, self.layout.columns.series
+        """Return the centers and the spreads, each [batch, 1, width].
+
+        They are those that training fitted, if the input `series` names a known series. Otherwise
+        they are computed from `values` [batch, window, width].
+        """
+        graph = self.graph
+        saved = self.layout.columns.series
         # An input that is a constant too may be left out.
         graph.constant([""], object, name=graph.input("series", object, ["batch_or_1"]))
         places = graph.op(
@@ -75,7 +88,7 @@ class SeriesFrame:
             values_int64s=range(len(saved)),
             default_int64=-1,
         )
-        is_new = graph.reshape(graph.op("Less", places, graph.whole(0)), -1, 1, 1)
+        is_new = graph.reshape(graph.op("Less", places, graph.int64(0)), -1, 1, 1)
         tables = np.array(list(saved.values()))[:, :, None, :width].swapaxes(0, 1)
         return [
             graph.op("Where", is_new, own, graph.op("Gather", graph.constant(table), places))
@@ -87,13 +100,14 @@ class SeriesFrame:
         first = self.graph.take(values, [0], axis=1)
         moved = op("Sub", values, first)  # so that a constant's spread is exactly 0
         mean = op("ReduceMean", moved, axes=[1])
-        center, away = op("Add", mean, first), op("Sub", moved, mean)
-        spread = op("Sqrt", op("ReduceMean", op("Mul", away, away), axes=[1]))
+        center = op("Add", mean, first)
+        deviations = op("Sub", moved, mean)
+        spread = op("Sqrt", op("ReduceMean", op("Mul", deviations, deviations), axes=[1]))
         varies = op("Greater", spread, op("Mul", op("Abs", center), constant(1e-6)))
         return center, op("Where", varies, spread, constant(1))
 
     def restored(self, amounts: str) -> str:
-        """[batch, horizon, targets, quantiles], from each series' scale to the original units."""
+        """Take [batch, horizon, targets, quantiles] from each series' scale to original units."""
         if not self.target_scale:
             return amounts
         center, spread = (self.graph.reshape(part, 0, 0, 0, 1) for part in self.target_scale)

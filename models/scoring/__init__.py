@@ -1,1 +1,1 @@
-"""A model's scores on samples whose targets are known."""
+"""Scores a model on samples whose targets are known."""

@@ -1,4 +1,4 @@
-"""Scores of a split: the device gives the outputs, and the host sums them in float64."""
+"""Scores a split: the device computes the outputs, and the host sums them in float64."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -19,9 +19,9 @@ from trainnet.netcfg.sections.loss import CrossEntropySpec, HuberSpec, LossSpec,
 from trainnet.network.plan import Plan
 
 Scores = dict[str, Any]
-Outputs = Iterable[tuple[Array, Array]]  # stretches of samples, with their outputs
+Outputs = Iterable[tuple[Array, Array]]  # the sample numbers and the outputs of each feed
 
-_KEPT_TARGETS = 1 << 20
+_MAX_CACHED_TARGETS = 1 << 20
 
 # Score -> the term that it is the mean of, and the power that the mean is raised to.
 _FROM_TERMS = {
@@ -36,7 +36,7 @@ _FROM_TERMS = {
 
 
 def loss_unit(loss: LossSpec, scalers: Scalers) -> float:
-    """Takes a loss on scaled targets back to the targets' own units."""
+    """Return the factor that takes a loss on scaled targets back to the targets' own units."""
     if scalers.targets is None:
         return 1.0
     spread = np.array(scalers.targets.spread) * scalers.series_spread
@@ -44,8 +44,11 @@ def loss_unit(loss: LossSpec, scalers: Scalers) -> float:
 
 
 def wide_batch(plan: Plan, samples: int, backend: Backend) -> int:
-    """For scores that are taken again and again: small batches waste lanes and launches. It takes
-    kernels of its own, so it must be much wider, and be filled several times."""
+    """Choose the batch size for a split that is scored again and again.
+
+    Small batches waste vector lanes and kernel launches. But another size needs kernels of its own,
+    so it must be much wider than the training batch, and be filled several times.
+    """
     values = sum(op.y.size for op in plan.ops if isinstance(op, ForwardWithEpilogue | Rnn))
     batch, most = backend.scoring_limits
     while batch > 1 and (batch * values > most * plan.batch or 4 * batch > samples):
@@ -55,18 +58,20 @@ def wide_batch(plan: Plan, samples: int, backend: Backend) -> int:
 
 @dataclass(frozen=True)
 class _Targets:
-    """Of a stretch of samples, as [samples, steps or horizon, targets]."""
+    """The targets of one feed of samples, as [samples, steps or horizon, targets]."""
 
     ids: Array
     truth: Array
     is_real: Array | None  # None when all are
     unit: Array | None  # of each series, when they were scaled apart
 
-    def in_own_units(self, misses: Array) -> Array:
-        return misses if self.unit is None else misses * self.unit
+    def in_own_units(self, errors: Array) -> Array:
+        return errors if self.unit is None else errors * self.unit
 
 
 class _Sums:
+    """Running sums of each score's terms, by step and target, and by series."""
+
     def __init__(self, timeline: Timeline | None) -> None:
         self.timeline = timeline
         self.by_place: dict[str, Any] = defaultdict(float)  # [steps or horizon, targets]
@@ -78,11 +83,14 @@ class _Sums:
             values = values if targets.is_real is None else np.where(targets.is_real, values, 0)
             self.by_place[name] += values.sum(0)
             if timeline and timeline.series is not None:
-                series, totals = timeline.series[targets.ids], values.sum((1, 2))
+                series = timeline.series[targets.ids]
+                totals = values.sum((1, 2))
                 self.by_series[name] += np.bincount(series, totals, len(timeline.names))
 
 
 class Scorer:
+    """Scores the weights that an engine holds on one set of samples."""
+
     def __init__(
         self,
         engine: Engine,
@@ -95,39 +103,44 @@ class Scorer:
         self.config, self.scalers, self.samples = config, scalers, samples
         self.forward = Forward(engine, config, samples.raw_data, batch, averaged)
         self._loss_unit = loss_unit(config.loss, scalers)
-        self._kept: dict[int, _Targets] = {}
+        self._cached_targets: dict[int, _Targets] = {}
         self._baseline: _Sums | None = None  # the sums that do not depend on the model
 
     def outputs(self) -> Outputs:
         return self.forward.outputs(self.samples.ids)
 
     def score(self, outputs: Outputs | None = None) -> Scores:
-        scaler, stretches = self.scalers.targets, self._stretches(outputs or self.outputs())
+        scaler = self.scalers.targets
+        feeds = self._with_targets(outputs or self.outputs())
         with np.errstate(all="ignore"):  # a model that gives NaN scores NaN
-            scores = self._of_amounts(scaler, stretches) if scaler else self._of_classes(stretches)
+            scores = self._of_amounts(scaler, feeds) if scaler else self._of_classes(feeds)
         return {"samples": len(self.samples), **scores}
 
-    def _stretches(self, stretches: Outputs) -> Iterator[tuple[_Targets, Array]]:
+    def _with_targets(self, feeds: Outputs) -> Iterator[tuple[_Targets, Array]]:
         samples = self.samples
-        for number, (ids, outputs) in enumerate(stretches):
-            targets = self._kept.get(number) or self._targets(ids)
-            if len(samples) * samples.steps * samples.values <= _KEPT_TARGETS:
-                self._kept[number] = targets
+        for number, (ids, outputs) in enumerate(feeds):
+            targets = self._cached_targets.get(number) or self._targets(ids)
+            if len(samples) * samples.steps * samples.values <= _MAX_CACHED_TARGETS:
+                self._cached_targets[number] = targets
             yield targets, outputs
 
     def _targets(self, ids: Array) -> _Targets:
         truth, is_real = self.samples.truth(ids), self.samples.is_real(ids)
-        timeline, unit = self.samples.raw_data.timeline, None
-        if scaler := self.scalers.targets:
+        timeline = self.samples.raw_data.timeline
+        scaler = self.scalers.targets
+        unit = None
+        if scaler:
             truth = truth.reshape(len(ids), -1, len(scaler.center)).astype(np.float64)
         if timeline and timeline.spread is not None and timeline.scales is not None:
             unit = timeline.spread[timeline.scales[ids], None]
         return _Targets(ids, truth, None if is_real.all() else is_real.reshape(truth.shape), unit)
 
-    def _of_classes(self, stretches: Iterable[tuple[_Targets, Array]]) -> Scores:
-        loss, count, total, hits = self.config.loss, 0, 0.0, 0
+    def _of_classes(self, feeds: Iterable[tuple[_Targets, Array]]) -> Scores:
+        loss = self.config.loss
+        count = hits = 0
+        total = 0.0
         smoothing = loss.label_smoothing if isinstance(loss, CrossEntropySpec) else 0
-        for targets, outputs in stretches:
+        for targets, outputs in feeds:
             logits, labels = outputs.reshape(-1, outputs.shape[-1]), targets.truth.ravel()
             if targets.is_real is not None:
                 logits, labels = logits[targets.is_real.ravel()], labels[targets.is_real.ravel()]
@@ -137,20 +150,23 @@ class Scorer:
             losses = log_total - shifted[labels, np.arange(len(labels))]
             if smoothing:
                 losses += smoothing * (log_total - shifted.mean(0) - losses)
-            count, total = count + len(labels), total + float(losses.sum())
+            count += len(labels)
+            total += float(losses.sum())
             hits += int(((logits.argmax(1) == labels) & np.isfinite(log_total)).sum())
         return {"loss": total / count, "accuracy": hits / count}
 
-    def _of_amounts(self, scaler: Scaler, stretches: Iterable[tuple[_Targets, Array]]) -> Scores:
+    def _of_amounts(self, scaler: Scaler, feeds: Iterable[tuple[_Targets, Array]]) -> Scores:
         raw_data = self.samples.raw_data
         timeline, windows, columns = raw_data.timeline, raw_data.windows, raw_data.columns
-        own, baseline = _Sums(timeline), self._baseline or _Sums(timeline)
-        for targets, outputs in stretches:
+        own = _Sums(timeline)
+        baseline = self._baseline or _Sums(timeline)
+        for targets, outputs in feeds:
             own.add(targets, self._terms(scaler, targets, outputs))
             if not self._baseline:
                 baseline.add(targets, self._baseline_terms(scaler, targets))
         self._baseline = baseline
-        sums, by_series = own.by_place | baseline.by_place, own.by_series | baseline.by_series
+        sums = own.by_place | baseline.by_place
+        by_series = own.by_series | baseline.by_series
         loss = sums["loss"].sum() / sums["count"].sum() * self._loss_unit
         scores = {"loss": float(loss), **_means(sums, ...)}
         steps, width = sums["count"].shape
@@ -165,31 +181,34 @@ class Scorer:
         return scores
 
     def _terms(self, scaler: Scaler, targets: _Targets, outputs: Array) -> dict[str, Array]:
-        """What each target adds to each score."""
-        loss, truth = self.config.loss, targets.truth
+        """Return what each target adds to each score."""
+        loss = self.config.loss
+        truth = targets.truth
         amounts = self.forward.amounts(targets.ids, outputs, scaler)
-        misses = amounts - truth[..., None]
-        distances = _distance(loss, misses / np.array(scaler.spread)[:, None])
+        errors = amounts - truth[..., None]
+        losses = _elementwise_loss(loss, errors / np.array(scaler.spread)[:, None])
         if loss.outputs_each > 1:
-            miss = amounts @ median_weights(loss) - truth
+            error = amounts @ median_weights(loss) - truth
             covered = (amounts[..., 0] <= truth) & (truth <= amounts[..., -1])
-            terms = {"loss": distances.mean(-1), "covered": covered}
+            terms = {"loss": losses.mean(-1), "covered": covered}
         else:
-            miss, terms = misses[..., 0], {"loss": distances[..., 0]}
-        size = np.abs(targets.in_own_units(miss))
-        standardized = miss / np.array([deviation or 1 for deviation in scaler.deviation])
+            error = errors[..., 0]
+            terms = {"loss": losses[..., 0]}
+        size = np.abs(targets.in_own_units(error))
+        standardized = error / np.array([deviation or 1 for deviation in scaler.deviation])
         return terms | {"squared": size**2, "absolute": size, "standardized": standardized**2}
 
     def _baseline_terms(self, scaler: Scaler, targets: _Targets) -> dict[str, Array]:
         terms = {"count": np.ones(targets.truth.shape)}
-        for name, guesses in self.naive_forecasts(scaler, targets.ids).items():
-            terms[name] = targets.in_own_units(guesses - targets.truth) ** 2
+        for name, forecasts in self.naive_forecasts(scaler, targets.ids).items():
+            terms[name] = targets.in_own_units(forecasts - targets.truth) ** 2
         return terms
 
     def naive_forecasts(self, scaler: Scaler, ids: Array) -> dict[str, Array]:
-        """The training mean; for a series, its last value and the value one season back."""
+        """Return the training mean or, for a series, its last value and that a season back."""
         raw_data = self.samples.raw_data
-        if not ((windows := raw_data.windows) and raw_data.timeline):
+        windows = raw_data.windows
+        if not (windows and raw_data.timeline):
             return {"naive": np.array(scaler.mean)}
         last = ids[:, None] + windows.window - 1
         forecasts = {"naive": raw_data.targets[last]}
@@ -209,10 +228,10 @@ def _means(sums: dict[str, Any], part: Any) -> Scores:
     }
 
 
-def _distance(loss: LossSpec, miss: Array) -> Array:
-    size = np.abs(miss)
+def _elementwise_loss(loss: LossSpec, error: Array) -> Array:
+    size = np.abs(error)
     if isinstance(loss, QuantileSpec):
-        return size * np.where(miss > 0, 1 - np.array(loss.quantiles), loss.quantiles)
+        return size * np.where(error > 0, 1 - np.array(loss.quantiles), loss.quantiles)
     if isinstance(loss, HuberSpec):
         return np.where(size <= loss.delta, size**2 / 2, loss.delta * (size - loss.delta / 2))
     return size if loss.type == "mae" else size**2

@@ -1,1 +1,1 @@
-"""What a model of a series adds: forecasts, their windows and their lines in a plot."""
+"""Describes the windows that a series model takes, and the lines that plot its forecasts."""

@@ -1,4 +1,4 @@
-"""Forecasts beside the true values, as lines to draw. Each has a bounded number of points."""
+"""Turns forecasts and true values into lines to draw, each with a bounded number of points."""
 
 from dataclasses import dataclass, field
 
@@ -17,6 +17,8 @@ _MAX_POINTS = 2000
 
 @dataclass(frozen=True)
 class Band:
+    """The range between a forecast's lowest and highest quantile."""
+
     label: str
     low: Array
     high: Array
@@ -24,6 +26,8 @@ class Band:
 
 @dataclass(frozen=True)
 class Trace:
+    """The lines of one panel: one target of one series."""
+
     title: str
     target: str
     true_at: Array  # times, or row numbers
@@ -39,10 +43,10 @@ class Trace:
 
 
 def median_and_band(loss: LossSpec, amounts: Array) -> tuple[Array, Band | None]:
-    """`amounts` is [points, quantiles]."""
-    shares = quantiles_of(loss)
-    label = f"{100 * min(shares):g}% to {100 * max(shares):g}%"
-    band = Band(label, amounts[:, 0], amounts[:, -1]) if len(shares) > 1 else None
+    """Split `amounts` [points, quantiles] into the median and, if there is one, the band."""
+    quantiles = quantiles_of(loss)
+    label = f"{100 * min(quantiles):g}% to {100 * max(quantiles):g}%"
+    band = Band(label, amounts[:, 0], amounts[:, -1]) if len(quantiles) > 1 else None
     return amounts @ median_weights(loss), band
 
 
@@ -51,7 +55,7 @@ def axis_of(times: Times) -> Array:
 
 
 def places_of(raw_data: RawData, rows: Array) -> Array:
-    """Where rows of one series lie on a time axis."""
+    """Return where rows of one series lie on a time axis."""
     timeline = raw_data.timeline
     assert timeline
     if timeline.times is not None:
@@ -65,7 +69,7 @@ def _first_row(raw_data: RawData, row: int) -> int:
 
 
 def in_own_units(raw_data: RawData, row: int, target: int, values: Array) -> Array:
-    """Undoes the scaling that this row's series had for itself."""
+    """Undo the scaling that was fitted to this row's series alone."""
     timeline = raw_data.timeline
     if not timeline or timeline.scales is None or timeline.center is None:
         return values
@@ -85,7 +89,9 @@ def truth_of(raw_data: RawData, rows: Array, target: int) -> Array:
 def target_name(raw_data: RawData, target: int) -> str:
     if raw_data.columns:
         return raw_data.columns.targets[target]
-    return "value" if raw_data.windows else f"y{target}" if raw_data.targets[0].size > 1 else "y"
+    if raw_data.windows:
+        return "value"
+    return f"y{target}" if raw_data.targets[0].size > 1 else "y"
 
 
 def title_of(raw_data: RawData, row: int, about: str) -> str:
@@ -97,7 +103,7 @@ def title_of(raw_data: RawData, row: int, about: str) -> str:
 
 @dataclass(frozen=True)
 class ForecastPlot:
-    """What `predict` made of a series, before it became a table."""
+    """The forecasts that `predict` made, in the form that a plot needs."""
 
     raw_data: RawData
     loss: LossSpec
@@ -108,8 +114,9 @@ class ForecastPlot:
 
     @property
     def _groups(self) -> list[Array]:
-        """The forecasts of each series."""
-        timeline, numbers = self.raw_data.timeline, np.arange(len(self.origins))
+        """Return, for each series, the indices of its forecasts."""
+        timeline = self.raw_data.timeline
+        numbers = np.arange(len(self.origins))
         if not timeline or timeline.series is None:
             return [numbers]
         return np.split(numbers, np.flatnonzero(np.diff(timeline.series[self.origins])) + 1)
@@ -119,16 +126,19 @@ class ForecastPlot:
         return len(self._groups) * int(self.numbers.shape[2])
 
     def traces(self) -> list[Trace]:
-        """The first panels."""
-        draw = self._ahead if self.is_past_the_end else self._along
+        """Return the lines of the first `MAX_PANELS` panels."""
+        draw = self._future_trace if self.is_past_the_end else self._history_trace
         targets = range(self.numbers.shape[2])
         pairs = [(group, target) for group in self._groups[:MAX_PANELS] for target in targets]
         return [draw(*pair) for pair in pairs[:MAX_PANELS]]
 
-    def _ahead(self, group: Array, target: int) -> Trace:
-        raw_data, number, steps = self.raw_data, int(group[0]), self.numbers.shape[1]
+    def _future_trace(self, group: Array, target: int) -> Trace:
+        raw_data = self.raw_data
+        number = int(group[0])
+        steps = self.numbers.shape[1]
         assert raw_data.windows
-        last, lead = int(self.origins[number]), raw_data.windows.lead
+        last = int(self.origins[number])
+        lead = raw_data.windows.lead
         shown = min(max(2 * raw_data.windows.window, 4 * (lead + steps), 36), _MAX_POINTS)
         rows = np.arange(max(last + 1 - shown, _first_row(raw_data, last)), last + 1)
         true_at = places_of(raw_data, rows)
@@ -145,12 +155,14 @@ class ForecastPlot:
             *median_and_band(self.loss, self.numbers[number, :, target]),
         )
 
-    def _along(self, group: Array, target: int) -> Trace:
-        raw_data, shown = self.raw_data, group[-_MAX_POINTS:]
+    def _history_trace(self, group: Array, target: int) -> Trace:
+        raw_data = self.raw_data
+        shown = group[-_MAX_POINTS:]
         assert raw_data.windows
         rows = self.origins[shown] + raw_data.windows.lead
         about = f"{counted(raw_data.windows.lead, 'step')} ahead"
-        about += f", the last {len(shown):,} of {len(group):,}" * (len(shown) < len(group))
+        if len(shown) < len(group):
+            about += f", the last {len(shown):,} of {len(group):,}"
         at = places_of(raw_data, rows)
         return Trace(
             title_of(raw_data, int(rows[0]), about),

@@ -48,8 +48,8 @@ def test_two_ranks_match_one_process_and_speak_once(cli, backend_name):
     assert_close(together["run"], "alone")
 
 
-def test_uneven_shares_dropout_warps_accumulation_and_clipping_match(cli, backend_name):
-    """Shares of 3, 3 and 2; the last batch of 4 leaves the third rank nothing."""
+def test_uneven_shards_dropout_warps_accumulation_and_clipping_match(cli, backend_name):
+    """The shards have 3, 3 and 2 rows, and the last batch of 4 leaves the third rank nothing."""
     write_pictures()
     changes = "layers.1=tanh", "solver.clip_norm=0.5", "train.patience=null", "train.epochs=3"
     options = "net.yaml", *STEADY, "--backend", backend_name, *(f"--set={c}" for c in changes)
@@ -157,7 +157,7 @@ def test_a_batch_script_is_no_launcher_but_srun_is(monkeypatch):
     assert launcher.place() == launcher.Place(8, 5, 4, 1, "SLURM_STEP_NUM_TASKS")
 
 
-class TeamOfOne:
+class SingleRankCommunicator:
     """NCCL refuses two ranks on one GPU, so one is all that a single GPU can try."""
 
     rank, size = 0, 1
@@ -177,7 +177,7 @@ def test_cuda_ranks_with_a_gpu_each_go_through_nccl():
     backend, values = backends.guarded("cuda"), np.arange(1000, dtype=np.float32)
     if not nccl.is_available():
         pytest.skip("no NCCL: pip install nvidia-nccl-cu12")
-    route, buffer = choose_route(TeamOfOne(), backend), backend.share(values)
+    route, buffer = choose_route(SingleRankCommunicator(), backend), backend.share(values)
     route.sum(buffer)
     assert (route.description, backend.read(buffer).tolist()) == ("NCCL", values.tolist())
     backend.check_guards()

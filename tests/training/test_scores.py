@@ -1,5 +1,6 @@
-"""What the scores of each epoch keep, and when and how widely they are taken, changes none."""
+"""Validation scores do not depend on when they are taken, or on the width of their batches."""
 
+from itertools import zip_longest
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -39,19 +40,36 @@ def test_epochs_scored_beside_the_next_are_those_scored_in_turn(
     config = CONFIG.replace("learning_rate: 0.001", solver)
     (tmp_path / "net.yaml").write_text(config.replace("epochs: 3", "epochs: 60, patience: 3"))
     job, runs = read_job(tmp_path / "net.yaml", []), []
-    monkeypatch.setattr(loop, "_LOOK_IN_SECONDS", 1000)
-    for is_beside in (True, False):
+    monkeypatch.setattr(loop, "_CHUNK_SECONDS", 1000)
+    for is_deferred in (True, False):
         trainer = Trainer(job, device, TrainingListener())
-        trainer.stepper.overlaps = is_beside
-        if not is_beside:  # on the weights themselves
+        trainer.stepper.overlaps = is_deferred
+        if not is_deferred:  # on the weights themselves
             trainer.validation = Validation(
-                trainer.stepper, trainer.blank.scalers, trainer.validation.scorer.samples, []
+                trainer.stepper, trainer.divergence.scalers, trainer.validation.scorer.samples, []
             )
-        judged_now = trainer.validation.now = Mock(wraps=trainer.validation.now)
+        score_now = Mock(wraps=trainer.validation.score_now)
+        trainer.validation.score_now = score_now
         trainer.progress.train_seconds = 1000  # so that scoring is quick beside it
-        result = trainer.run(tmp_path / str(is_beside))
-        assert (0 < judged_now.call_count < result.epochs) == is_beside
+        result = trainer.run(tmp_path / str(is_deferred))
+        assert (0 < score_now.call_count < result.epochs) == is_deferred
         assert result.epochs == result.best_epoch + 3
         rows = [row | {"seconds": 0} for row in trainer.progress.history]
         runs.append((rows, result.test, (Path(result.run) / MODEL_FILE).read_bytes()))
     assert runs[0] == runs[1]
+
+
+def test_trainers_that_take_turns_end_with_the_bits_of_one_alone(tmp_path):
+    (tmp_path / "net.yaml").write_text(CONFIG)
+    job, backend = read_job(tmp_path / "net.yaml", []), NativeBackend()
+    alone = Trainer(job, backend, TrainingListener()).run(tmp_path / "alone")
+    trainers = {name: Trainer(job, backend, TrainingListener()) for name in ("a", "b")}
+    for name in trainers:
+        (tmp_path / name).mkdir()
+    chunks = [trainer.train_by_chunks(tmp_path / name) for name, trainer in trainers.items()]
+    turns = list(zip_longest(*chunks))
+    assert turns[0] == (1, 1)
+    expected = (tmp_path / "alone" / MODEL_FILE).read_bytes()
+    for name, trainer in trainers.items():
+        assert trainer.result().test == alone.test
+        assert (tmp_path / name / MODEL_FILE).read_bytes() == expected

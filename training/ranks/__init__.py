@@ -1,1 +1,1 @@
-"""Several processes that a launcher started, and training that they share."""
+"""Trains one network on several processes (ranks) that a launcher has started."""

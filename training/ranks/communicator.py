@@ -1,4 +1,4 @@
-"""The ranks of a job, and what they do all at once. The only module that touches MPI."""
+"""Runs collective operations among a job's ranks. No other module touches MPI."""
 
 import os
 import pickle
@@ -15,10 +15,12 @@ from trainnet.backends.interface import Array
 from trainnet.common.errors import Diagnostic, InputError, RunError, TrainnetError
 from trainnet.training.ranks.launcher import Place
 
-_TIMEOUT_VARIABLE, _TIMEOUT = "TRAINNET_RANK_TIMEOUT", 300.0
-_PATIENCE = 12  # times the timeout, where a rank may be busy with more than a step
-_EAGER_SECONDS, _NAP_SECONDS = 0.05, 0.001
-_give_way: Callable[[], None] = getattr(os, "sched_yield", lambda: sleep(0))
+_TIMEOUT_VARIABLE = "TRAINNET_RANK_TIMEOUT"
+_TIMEOUT = 300.0
+_PATIENT_FACTOR = 12  # times the timeout, where a rank may be busy with more than a step
+_SPIN_SECONDS = 0.05  # after this, a wait sleeps between polls
+_SLEEP_SECONDS = 0.001
+_yield_core: Callable[[], None] = getattr(os, "sched_yield", lambda: sleep(0))
 
 
 def _load_mpi(place: Place) -> Any:
@@ -52,12 +54,16 @@ def _timeout() -> float:
 
 
 class Communicator:
+    """MPI's world communicator, with a timeout on every operation."""
+
     def __init__(self, place: Place) -> None:
-        self.place, self.timeout, self._mpi = place, _timeout(), _load_mpi(place)
+        self.place = place
+        self.timeout = _timeout()
+        self._mpi = _load_mpi(place)
         self._world = self._mpi.COMM_WORLD
         self.rank: int = self._world.rank
         self.size: int = self._world.size
-        self.is_out_of_step = False  # a rank failed while the others counted on it
+        self.is_aborting = False  # a rank failed while the others counted on it
         if self.size != place.size:
             raise RunError(
                 f"a launcher started {place.size} ranks, but MPI sees {self.size}",
@@ -66,9 +72,13 @@ class Communicator:
             )
 
     def wait(self, is_done: Callable[[], bool], timeout: float | None = None) -> None:
-        """MPI's own waits spin without end: they starve a rank on the same core, hold up Python's
-        signal handlers, and never notice a host that is gone."""
-        began, timeout = monotonic(), timeout or self.timeout
+        """Poll `is_done` until it is true, and raise RunError after the timeout.
+
+        MPI's own waits spin without end. They starve a rank on the same core, hold up Python's
+        signal handlers, and never notice a host that is gone.
+        """
+        began = monotonic()
+        timeout = timeout or self.timeout
         while not is_done():
             waited = monotonic() - began
             if waited > timeout:
@@ -77,35 +87,37 @@ class Communicator:
                     help="if one is lost, go on with `trainnet resume`; if it is only slow, "
                     f"raise {_TIMEOUT_VARIABLE}",
                 )
-            if waited > _EAGER_SECONDS:
-                sleep(_NAP_SECONDS)
+            if waited > _SPIN_SECONDS:
+                sleep(_SLEEP_SECONDS)
             else:
-                _give_way()
+                _yield_core()
 
     def sum(self, values: Array) -> None:
-        """In place."""
+        """Replace `values` with their sum over all ranks."""
         self.wait(self._world.Iallreduce(self._mpi.IN_PLACE, values).Test)
 
-    def spread(self, values: Array) -> None:
-        """The first rank's, in place."""
+    def broadcast(self, values: Array) -> None:
+        """Replace `values` with those of the first rank."""
         self.wait(self._world.Ibcast(values).Test)
 
     def exchange(self, item: object, is_patient: bool = False) -> list[Any]:
-        """Every rank's item. Be patient where some may be loading, compiling or scoring."""
+        """Give `item` to all ranks, and return the items of all ranks, in order.
+
+        `is_patient` waits longer, for when some rank may be loading, compiling or scoring.
+        """
         # mpi4py's `allgather` does the same, but it would wait forever.
-        own, sizes = pickle.dumps(item), np.empty(self.size, np.int64)
-        size, timeout = (
-            np.array([len(own)], np.int64),
-            self.timeout * (_PATIENCE if is_patient else 1),
-        )
+        own = pickle.dumps(item)
+        size = np.array([len(own)], np.int64)
+        sizes = np.empty(self.size, np.int64)
+        timeout = self.timeout * _PATIENT_FACTOR if is_patient else self.timeout
         self.wait(self._world.Iallgather(size, sizes).Test, timeout)
         joined = np.empty(sizes.sum(), np.uint8)
         self.wait(self._world.Iallgatherv(own, [joined, sizes.tolist(), self._mpi.BYTE]).Test)
         return [pickle.loads(part.tobytes()) for part in np.split(joined, sizes.cumsum()[:-1])]
 
     @contextmanager
-    def in_step(self) -> Iterator[None]:
-        """Around calls that every rank must reach. A failure here ends the whole job."""
+    def collective(self) -> Iterator[None]:
+        """Wrap calls that every rank must reach. A failure inside ends the whole job."""
         try:
             yield
         except BaseException as error:
@@ -114,10 +126,11 @@ class Communicator:
             status = error.exit_status if isinstance(error, TrainnetError) else 1
             if isinstance(error, KeyboardInterrupt):
                 status = 128 + signal.SIGINT
-            self.is_out_of_step = True
+            self.is_aborting = True
             set_abort_status(status)  # at exit, so that the error is printed first
             raise
 
     def of_rank(self, diagnostics: list[Diagnostic]) -> list[Diagnostic]:
+        """Put this rank and its host in front of each message."""
         where = f"rank {self.rank}, on {self._mpi.Get_processor_name()}"
         return [replace(d, message=f"{where}: {d.message}", span=None) for d in diagnostics]

@@ -1,4 +1,4 @@
-"""Which part of its host each rank computes on."""
+"""Chooses the GPU or the cores on which each rank computes."""
 
 from trainnet.backends.interface import Backend
 from trainnet.models.devices import open_backend
@@ -6,7 +6,7 @@ from trainnet.training.ranks.launcher import Place
 
 
 def open_for_rank(name: str, device: int | None, threads: int | None, place: Place) -> Backend:
-    """One rank's part of its host: a GPU in turn, or a share of the cores."""
+    """Open a rank's backend. A host's ranks take its GPUs in turn, or divide its cores."""
     if place.size > 1 and name == "cuda" and device is None:
         from trainnet.backends.cuda.driver import gpu_count
 
@@ -17,7 +17,7 @@ def open_for_rank(name: str, device: int | None, threads: int | None, place: Pla
         from trainnet.common.machine import default_threads
 
         threads = default_threads()
-        # A launcher that binds each rank to its own cores has shared them out already.
+        # A launcher that binds each rank to its own cores has divided them already.
         if threads * place.local_size > (psutil.cpu_count(logical=False) or 1):
             threads = max(threads // place.local_size, 1)
     return open_backend(name, device, threads)

@@ -1,4 +1,4 @@
-"""Where `mpiexec` or `srun` put this process, as far as the environment tells. Loads no MPI."""
+"""Reads this process's rank from the variables that `mpiexec` or `srun` set, without MPI."""
 
 import os
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ _VARIABLES = (
 
 @dataclass(frozen=True)
 class Place:
+    """A process's rank in its job, and among the ranks on its host (`local`)."""
+
     size: int = 1
     rank: int = 0
     local_size: int = 1
@@ -28,14 +30,17 @@ class Place:
 
 
 def _number(*names: str, default: int) -> int:
+    """Return the value of the first of these variables that holds a whole number."""
     texts = (os.environ.get(name, "") for name in names)
     return next((int(text) for text in texts if text.isdecimal()), default)
 
 
 def place() -> Place:
     for size_name, rank_name, local_size_name, local_rank_name in _VARIABLES:
-        if size := _number(size_name, default=0):
-            rank, hosts = _number(rank_name, default=0), _number("SLURM_STEP_NUM_NODES", default=1)
+        size = _number(size_name, default=0)
+        if size:
+            rank = _number(rank_name, default=0)
+            hosts = _number("SLURM_STEP_NUM_NODES", default=1)
             local_size = _number(local_size_name, default=-(-size // max(hosts, 1)))
             local_rank = _number(local_rank_name, "SLURM_LOCALID", default=rank)
             return Place(size, rank, max(local_size, 1), local_rank, size_name)

@@ -1,4 +1,8 @@
-"""The first rank runs the usual loop, with its files and scores. The others follow its orders."""
+"""Divides the work between the leader and the followers.
+
+The leader is the first rank. It runs the usual loop, with its files and scores. The followers run
+the chunks that it asks for.
+"""
 
 import signal
 from collections.abc import Callable, Iterator
@@ -30,8 +34,8 @@ from trainnet.training.stepper import Chunk, Stepper
 
 
 @dataclass(frozen=True)
-class _Brief:
-    """All that a follower needs but the data, so it never opens the config or the run."""
+class _JobSetup:
+    """All that a follower needs but the data, so that it never opens the config or the run."""
 
     config: str
     scalers: Scalers
@@ -43,39 +47,44 @@ _Failure = tuple[bool, list[Diagnostic]]  # whether the input is at fault, and w
 
 
 class Leader:
+    """The first rank's handle on its followers."""
+
     def __init__(self, communicator: Communicator) -> None:
         self.communicator = communicator
 
     def stepper(
-        self, engine: Engine, blank: Model, samples: Samples, listener: TrainingListener
+        self, engine: Engine, template: Model, samples: Samples, listener: TrainingListener
     ) -> Stepper:
-        """Raises the error of any rank that cannot start."""
+        """Set up the job on every rank, and raise the error of any rank that cannot start."""
         communicator = self.communicator
-        # First alone: the followers then find the kernels in the cache.
-        stepper = _Leading(communicator, engine, blank.config, blank.batch, samples)
-        brief = _Brief(blank.config.to_yaml(), blank.scalers, blank.columns, blank.fingerprint)
-        with communicator.in_step():
-            communicator.exchange(brief)
+        # The leader compiles first, so that the followers find the kernels in the cache.
+        stepper = _LeaderStepper(communicator, engine, template.config, template.batch, samples)
+        setup = _JobSetup(
+            template.config.to_yaml(), template.scalers, template.columns, template.fingerprint
+        )
+        with communicator.collective():
+            communicator.exchange(setup)
             failure = next(filter(None, communicator.exchange(None, is_patient=True)), None)
             if not failure:
-                stepper.route, stepper.listener = (
-                    choose_route(communicator, engine.backend),
-                    listener,
-                )
+                stepper.route = choose_route(communicator, engine.backend)
+                stepper.listener = listener
         if failure:
             is_input, diagnostics = failure
-            error = (InputError if is_input else RunError)(diagnostics[0].message)
+            error_type = InputError if is_input else RunError
+            error = error_type(diagnostics[0].message)
             error.diagnostics = diagnostics
             raise error
         listener.shared(communicator.size, stepper.shard.rows, stepper.route.description)
         return stepper
 
 
-class _Leading(RankStepper):
+class _LeaderStepper(RankStepper):
+    """Asks the followers to run each chunk too, and learns whether one was told to stop."""
+
     listener: TrainingListener
 
     def run(self, first_step: int, steps: int) -> Chunk:
-        with self.communicator.in_step():
+        with self.communicator.collective():
             if any(self.communicator.exchange((first_step, steps))[1:]):
                 self.listener.wants_stop = True
             return super().run(first_step, steps)
@@ -83,41 +92,47 @@ class _Leading(RankStepper):
 
 @contextmanager
 def leading(communicator: Communicator) -> Iterator[Leader]:
-    """However the block ends, the followers end too."""
+    """Lead the other ranks during the block, and dismiss them however it ends."""
     try:
         yield Leader(communicator)
     finally:
-        if not communicator.is_out_of_step:
-            with communicator.in_step():
+        if not communicator.is_aborting:
+            with communicator.collective():
                 communicator.exchange(None)
 
 
 def follow(communicator: Communicator, open_backend: Callable[[], Backend]) -> None:
-    """Until the leader is done. Ctrl-C and SIGTERM are passed on to it, so that it saves."""
+    """Run the leader's requests until it is done.
+
+    Ctrl-C and SIGTERM are passed on to the leader, so that it saves the run.
+    """
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: signals.append(received))
     stepper = None
     try:
-        with communicator.in_step():
-            while order := communicator.exchange(bool(signals), is_patient=True)[0]:
-                if isinstance(order, _Brief):
-                    stepper = _join(communicator, order, open_backend)
+        with communicator.collective():
+            while True:
+                request = communicator.exchange(bool(signals), is_patient=True)[0]
+                if request is None:
+                    break
+                if isinstance(request, _JobSetup):
+                    stepper = _join(communicator, request, open_backend)
                 elif stepper:
-                    stepper.run(*order)
+                    stepper.run(*request)
     except TrainnetError as error:
         error.diagnostics = communicator.of_rank(error.diagnostics)
         raise
 
 
 def _join(
-    communicator: Communicator, brief: _Brief, open_backend: Callable[[], Backend]
+    communicator: Communicator, setup: _JobSetup, open_backend: Callable[[], Backend]
 ) -> RankStepper | None:
-    """None when any rank cannot start, which the leader reports once."""
+    """Prepare this rank's stepper. Return None if any rank cannot start; the leader says why."""
     stepper = None
     failure: _Failure | None = None
     try:
-        stepper = _prepared(communicator, brief, open_backend())
+        stepper = _prepared(communicator, setup, open_backend())
     except TrainnetError as error:
         failure = isinstance(error, InputError), communicator.of_rank(error.diagnostics)
     if any(communicator.exchange(failure, is_patient=True)) or not stepper:
@@ -126,14 +141,15 @@ def _join(
     return stepper
 
 
-def _prepared(communicator: Communicator, brief: _Brief, backend: Backend) -> RankStepper:
-    draft = parse_draft(Source("the first rank's config", brief.config))
+def _prepared(communicator: Communicator, setup: _JobSetup, backend: Backend) -> RankStepper:
+    draft = parse_draft(Source("the first rank's config", setup.config))
     fetch_missing(draft, lambda _: None)
-    dataset = open_data(draft, brief.columns)
-    if dataset.fingerprint != brief.fingerprint:
+    dataset = open_data(draft, setup.columns)
+    if dataset.fingerprint != setup.fingerprint:
         message = f"{dataset.main.origin} differs from the first rank's"
         raise DataError(message, help="every host needs the same data, at the same path")
     job = planned(replace(draft, data=dataset.spec), dataset)
-    config, samples = job.config, split_samples(dataset, job.config, brief.scalers)["train"]
-    engine = Engine(backend, brief.scalers.inputs, config.train.seed)
+    config = job.config
+    samples = split_samples(dataset, config, setup.scalers)["train"]
+    engine = Engine(backend, setup.scalers.inputs, config.train.seed)
     return RankStepper(communicator, engine, config, job.plan.batch, samples)

@@ -1,4 +1,4 @@
-"""One rank's part of each step: its rows, the sum of all gradients, and the whole update."""
+"""Runs one rank's part of each step: its shard, the sum of all gradients, and the update."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -21,7 +21,10 @@ from trainnet.training.stepper import Batches, Chunk, Stepper
 
 
 class RankStepper(Stepper):
-    """Every rank makes the same calls. Each gets the losses of the whole batch."""
+    """A stepper that trains one shard of each batch.
+
+    Every rank must make the same calls, and each gets the losses of the whole batch.
+    """
 
     route: Route  # set once every rank is ready
 
@@ -33,17 +36,16 @@ class RankStepper(Stepper):
         batch: int,
         samples: Samples,
     ) -> None:
-        if batch // communicator.size < 2 and (norm := config.lone_norm):
+        norm = config.lone_norm
+        if batch // communicator.size < 2 and norm:
             raise InputError(
                 f"a batch of {batch} leaves some of {communicator.size} ranks under 2 samples, and "
                 f"batch_norm `{norm.name}` cannot learn from one value per channel",
                 help="use fewer ranks, or a larger `train.batch_size`",
                 key="train.batch_size",
             )
-        self.communicator, self.shard = (
-            communicator,
-            Shard.of(batch, communicator.rank, communicator.size),
-        )
+        self.communicator = communicator
+        self.shard = Shard.of(batch, communicator.rank, communicator.size)
         layout = source_layout(config, samples.raw_data)
         plan = training_plan(config, self.shard.rows, layout, self.shard)
         super().__init__(engine, config, plan, samples, batch)
@@ -58,30 +60,42 @@ class RankStepper(Stepper):
         return super().run(first_step, steps)
 
     def _copy_the_first_rank(self) -> None:
-        """At the start, and each epoch: unlike processors may round an update differently."""
+        """Take the first rank's weights and solver state.
+
+        This is repeated each epoch, since different processors may round an update differently.
+        """
         roles = state_roles(self.config.solver)
         for parameter in self.plan.parameters:
-            kept = map(parameter.tensor, roles if parameter.is_trained else ())
-            for tensor in (parameter.tensor(), *kept):
-                self.communicator.spread(values := self.engine.read(tensor))
+            solver_tensors = map(parameter.tensor, roles if parameter.is_trained else ())
+            for tensor in (parameter.tensor(), *solver_tensors):
+                values = self.engine.read(tensor)
+                self.communicator.broadcast(values)
                 self.engine.write(tensor, values)
 
-    def _own(self, whole: Array, filler: int) -> Array:
+    def _shard_of(self, whole: Array, filler: int) -> Array:
+        """Cut this rank's rows out of `whole` [batches, batch, ...], and pad them with `filler`."""
         shard = self.shard
         own = np.full((len(whole), shard.rows, *whole.shape[2:]), filler, whole.dtype)
         own[:, : shard.count] = whole[:, shard.first : shard.first + shard.count]
         return own
 
     def _run_feed(self, batches: Batches, meanwhile: Callable[[], None]) -> Array:
-        """The host is never idle here, so nothing looks ahead and `run` sees each epoch begin."""
-        order, gradient = batches.order, self.plan.gradient
-        own, table = self._own(order, -1), batches.table.copy()
+        """Run the batches one by one, and sum the gradients before each update.
+
+        `meanwhile` is never called, as the host is never idle. So no batches are prefetched, and
+        `run` sees each epoch begin.
+        """
+        gradient = self.plan.gradient
+        order = batches.order
+        own = self._shard_of(order, -1)
+        controls = batches.controls.copy()
         # Batch norm divides by its rows. So a rank without any takes one, at no weight.
         is_idle = own[:, 0] < 0
-        own[is_idle, 0], table[is_idle, Control.LOSS_SCALE] = order[is_idle, 0], 0
-        warps = None if batches.warps is None else self._own(batches.warps, 0)
-        self._feed(replace(batches, order=own, table=table, warps=warps))
-        for ends_a_step in table[:, Control.APPLIES].tolist():
+        own[is_idle, 0] = order[is_idle, 0]
+        controls[is_idle, Control.LOSS_SCALE] = 0
+        warps = None if batches.warps is None else self._shard_of(batches.warps, 0)
+        self._feed(replace(batches, order=own, controls=controls, warps=warps))
+        for ends_a_step in controls[:, Control.APPLIES].tolist():
             self.program.run()
             if ends_a_step and gradient and self.update:
                 self.route.sum(self.engine.buffers[gradient.name])

@@ -1,4 +1,4 @@
-"""How the ranks add up their gradients: through NCCL, or through MPI."""
+"""Chooses how the ranks add up their gradients: through NCCL, or through MPI."""
 
 import ctypes
 import socket
@@ -13,18 +13,21 @@ from trainnet.training.ranks.communicator import Communicator
 
 @dataclass(frozen=True)
 class Route:
+    """A way to sum a buffer over all ranks, with its name for the user."""
+
     description: str
     sum: Callable[[Buffer], None]  # in place
 
 
 def choose_route(communicator: Communicator, backend: Backend) -> Route:
-    """Every rank calls this, and all choose alike."""
+    """Choose the route. Every rank must call this, and all of them get the same one."""
     gpus = communicator.exchange(_gpu_of(backend))
     if not any(gpus):
-        return Route("MPI", lambda buffer: communicator.sum(_in_place(buffer)))
+        return Route("MPI", lambda buffer: communicator.sum(_host_view(buffer)))
 
     def through_the_host(buffer: Buffer) -> None:
-        communicator.sum(values := backend.read(buffer))
+        values = backend.read(buffer)
+        communicator.sum(values)
         backend.write(buffer, values)
 
     if None in gpus or len(set(gpus)) < len(gpus):  # NCCL refuses two ranks on one GPU
@@ -39,7 +42,8 @@ def choose_route(communicator: Communicator, backend: Backend) -> Route:
     return Route("NCCL", lambda buffer: ring.sum(buffer, communicator.wait))
 
 
-def _in_place(buffer: Buffer) -> Array:
+def _host_view(buffer: Buffer) -> Array:
+    """View a `native` buffer as an array, without a copy."""
     return np.ctypeslib.as_array((ctypes.c_float * buffer.size).from_address(buffer.address))
 
 
@@ -51,6 +55,7 @@ def _device_of(backend: Backend) -> int:
 
 
 def _gpu_of(backend: Backend) -> tuple[str, str] | None:
+    """Identify a backend's GPU by its host and its bus, or return None if it has no GPU."""
     if backend.name != "cuda":
         return None
     from trainnet.backends.cuda import nccl

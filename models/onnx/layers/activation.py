@@ -16,7 +16,7 @@ def leaky_relu(graph: Graph, layer: Layer, spec: LeakyReluSpec, value: Value) ->
 
 
 def gelu(graph: Graph, layer: Layer, spec: ActivationSpec, value: Value) -> Value:
-    """Opset 17 has no Gelu."""
+    """Build x * (1 + erf(x / sqrt(2))) / 2, since opset 17 has no Gelu node."""
     erf = graph.op("Erf", graph.op("Div", value.name, graph.constant(2**0.5)))
     twice = graph.op("Mul", value.name, graph.op("Add", erf, graph.constant(1)))
     return replace(value, name=graph.op("Mul", twice, graph.constant(0.5)))

@@ -8,8 +8,10 @@ from trainnet.netcfg.layers.linear import LinearSpec
 
 
 def linear(graph: Graph, layer: Layer, spec: LinearSpec, value: Value) -> Value:
-    x, shape = value.name, layer.input
+    x = value.name
+    shape = layer.input
     if len(shape.dims) > 1:
-        x = graph.reshape(x, 0, *[0] * shape.is_sequence, shape.step_size)
+        batch_and_steps = (0, 0) if shape.is_sequence else (0,)
+        x = graph.reshape(x, *batch_and_steps, shape.step_size)
     y = graph.op("MatMul", x, graph.constant(graph.tensor("weight").T))
     return replace(value, name=graph.op("Add", y, graph.weight("bias")) if spec.bias else y)

@@ -9,4 +9,5 @@ from trainnet.netcfg.layers.reshape import FlattenSpec, ReshapeSpec
 
 def reshape(graph: Graph, layer: Layer, spec: ReshapeSpec | FlattenSpec, value: Value) -> Value:
     shape = layer.output
-    return replace(value, name=graph.reshape(value.name, 0, *[0] * shape.is_sequence, *shape.dims))
+    batch_and_steps = (0, 0) if shape.is_sequence else (0,)
+    return replace(value, name=graph.reshape(value.name, *batch_and_steps, *shape.dims))

@@ -1,4 +1,4 @@
-"""Recurrent layers, as one LSTM, GRU or RNN node for each depth."""
+"""The ONNX nodes of `rnn`: one LSTM, GRU or RNN node for each stacked layer."""
 
 from typing import Any
 
@@ -15,7 +15,8 @@ _GATE_ORDERS: dict[Cell, list[int]] = {"lstm": [0, 3, 1, 2], "gru": [1, 0, 2]}
 
 
 def rnn(graph: Graph, layer: Layer, spec: RnnSpec, value: Value) -> Value:
-    width, directions = layer.output.channels, len(spec.suffixes)
+    width = layer.output.channels
+    directions = len(spec.suffixes)
     kind = spec.rnn_type.upper() if spec.rnn_type in _GATE_ORDERS else "RNN"
     attributes: dict[str, Any] = {
         "hidden_size": spec.hidden_size,
@@ -42,7 +43,7 @@ def rnn(graph: Graph, layer: Layer, spec: RnnSpec, value: Value) -> Value:
 
 
 def _stacked(graph: Graph, spec: RnnSpec, name: str) -> Array:
-    """[directions, gates * hidden, ...], with the gates in ONNX's order."""
+    """Stack a tensor's directions as [directions, gates * hidden, ...], in ONNX's gate order."""
     gates = GATES[spec.rnn_type]
     if name == "weight_ih_l0" and spec.input_mode == "skip_input":
         # Adding the input to every gate is a product with one identity above the other.

@@ -1,4 +1,4 @@
-"""Convolution and pooling: over each image, or along time on a sequence of vectors."""
+"""Slides a convolution's or pooling's window over each image, or along a sequence's time axis."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,17 +11,20 @@ Nodes = Callable[[str], str]  # adds nodes for an input [rows, channels, ...]; g
 
 
 def on_each_step(graph: Graph, layer: Layer, value: Value, nodes: Nodes) -> Value:
+    """Apply `nodes` to each sample or, for sequences, to each step of each sample."""
     if not layer.input.is_sequence:
         return Value(nodes(value.name))
     y = nodes(graph.reshape(value.name, -1, *layer.input.dims))
     batch_and_steps = graph.op("Shape", value.name, end=2)
-    shape = graph.op("Concat", batch_and_steps, graph.whole(layer.output.dims), axis=0)
+    shape = graph.op("Concat", batch_and_steps, graph.int64(layer.output.dims), axis=0)
     return replace(value, name=graph.op("Reshape", y, shape))
 
 
 def end_padding(axis: Axis) -> int:
-    """Rounding up is rounding down with more padding, short of a window that holds nothing else.
-    Runtimes differ over `ceil_mode`, and agree on this."""
+    """Return the padding after an axis, with any rounding up expressed as more padding.
+
+    Runtimes differ over `ceil_mode`, but agree on padding. No window may hold padding alone.
+    """
     if not axis.round_up:
         return axis.padding_after
     return min(axis.padding_after + axis.stride - 1, axis.filter - 1)
@@ -35,16 +38,17 @@ def window_attributes(window: Window) -> dict[str, list[int]]:
     }
 
 
-def slid_output(
+def slide_window(
     graph: Graph, layer: Layer, window: Window, value: Value, nodes: Nodes, filler: float = 0.0
 ) -> Value:
-    """A filter that passes a sequence's end reads `filler` there."""
+    """Apply `nodes` to images or along time. Past a sequence's end, the filter reads `filler`."""
     if not layer.input.is_vector_sequence:
         return on_each_step(graph, layer, value, nodes)
     x = graph.op("Transpose", graph.masked(value, filler), perm=[0, 2, 1])
-    y, (time,) = graph.op("Transpose", nodes(x), perm=[0, 2, 1]), window.axes
+    y = graph.op("Transpose", nodes(x), perm=[0, 2, 1])
+    (time,) = window.axes
     if value.lengths is None:
         return Value(y)
     slack = time.padding + end_padding(time) - time.reach + time.stride
-    spanned = graph.op("Add", value.lengths, graph.whole(slack))
-    return Value(y, graph.op("Div", spanned, graph.whole(time.stride)))
+    spanned = graph.op("Add", value.lengths, graph.int64(slack))
+    return Value(y, graph.op("Div", spanned, graph.int64(time.stride)))

@@ -9,4 +9,4 @@ from trainnet.netcfg.layers.softmax import SoftmaxSpec
 
 def softmax(graph: Graph, layer: Layer, spec: SoftmaxSpec, value: Value) -> Value:
     kind = "Softmax" if spec.type == "softmax" else "LogSoftmax"
-    return replace(value, name=graph.op(kind, value.name, axis=1 + layer.input.is_sequence))
+    return replace(value, name=graph.op(kind, value.name, axis=2 if layer.input.is_sequence else 1))

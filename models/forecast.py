@@ -1,4 +1,4 @@
-"""Forecasts of a series model: past the end of a file, or from each of its windows."""
+"""Forecasts from a table of a series: past its end, or from each of its windows."""
 
 from pathlib import Path
 
@@ -17,11 +17,11 @@ from trainnet.data.tables import encoding
 from trainnet.data.tables.encoding import Reading
 from trainnet.data.tables.rows import Rows, require_whole
 from trainnet.data.tables.series import Series, read_series
+from trainnet.models.forecast_windows import forecast_windows
 from trainnet.models.forward import median_weights
 from trainnet.models.model_file import Model
-from trainnet.models.predictions import Column, Predictions, laid_out, results_of
+from trainnet.models.predictions import Column, Predictions, merge_columns, result_columns
 from trainnet.models.series.traces import ForecastPlot
-from trainnet.models.series.windows import forecast_windows
 from trainnet.netcfg.sections.data import SeriesSpec
 
 MAX_FORECAST_ROWS = 10_000_000
@@ -35,6 +35,7 @@ def forecast(
     steps: int | None,
     every_window: bool,
 ) -> Predictions:
+    """Read the history in `source`, and forecast `steps` past its end or from every window."""
     if steps and every_window:
         raise InputError("`--all` predicts the model's horizon, so it takes no `--steps`")
     table, reading = model.new_data.open_table(source, needs_targets=True)
@@ -49,29 +50,33 @@ def forecast(
 
 
 class Forecaster:
+    """Makes forecasts from a history that has been read."""
+
     def __init__(self, model: Model, backend: Backend, series: Series, reading: Reading) -> None:
         assert isinstance(reading.spec, SeriesSpec)
         assert series.raw_data.columns
         self.model, self.backend, self.series, self.reading = model, backend, series, reading
-        self.spec, self.columns = reading.spec, series.raw_data.columns
+        self.spec = reading.spec
+        self.columns = series.raw_data.columns
         self.raw_data, self.history = series.raw_data, series.history
 
     def _scales(self, last_rows: Array) -> tuple[Array, Array] | None:
         return fitting.scales_at(self.raw_data, last_rows) if self.columns.series else None
 
     def every_window(self) -> Predictions:
-        raw_data, spec, parts = self.raw_data, self.spec, []
+        """Forecast from each window of the history, with the true values alongside."""
+        raw_data, spec = self.raw_data, self.spec
+        parts = []
         ids = raw_data.sample_ids
         for part in chunks(ids, spec.window * raw_data.row_size // 16 + 1):
-            x, last = (
-                raw_data.samples(part).reshape(len(part), spec.window, -1),
-                part + spec.window - 1,
-            )
+            x = raw_data.samples(part).reshape(len(part), spec.window, -1)
+            last = part + spec.window - 1
             parts.append(self._run(x, raw_data.targets[last], self._scales(last)))
         numbers = np.concatenate(parts)
         origins = np.repeat(ids + spec.window - 1, spec.horizon)
         steps = np.tile(spec.lead + np.arange(spec.horizon), len(ids))
-        rows, truth = origins + steps, dict[str, Column]()
+        rows = origins + steps
+        truth: dict[str, Column] = {}
         for at, name in enumerate(spec.target):
             values = raw_data.targets[rows, at].astype(object)
             if raw_data.filled is not None:
@@ -79,22 +84,22 @@ class Forecaster:
             truth[f"{self.history.spelled[name]}_true"] = values
         times = self.history.times
         origin: Column = self.history.source[origins]
+        stamps = None
         if times is not None:
             written = np.array(times.written(), object)
             origin, stamps = written[origins], written[rows]
-        columns = self._columns(
-            numbers, self.history.series[rows], steps, None if times is None else stamps, origin
-        )
+        columns = self._columns(numbers, self.history.series[rows], steps, stamps, origin)
         flat = numbers.reshape(len(ids), -1)
         plot_data = ForecastPlot(
-            raw_data, self.model.config.loss, ids + spec.window - 1, numbers, False
+            raw_data, self.model.config.loss, ids + spec.window - 1, numbers, is_past_the_end=False
         )
-        return Predictions(flat, columns | laid_out(truth, own=columns), plot_data)
+        return Predictions(flat, columns | merge_columns(truth, own=columns), plot_data)
 
     def _run(self, x: Array, levels: Array, scales: tuple[Array, Array] | None) -> Array:
         return forecast_windows(self.model, self.backend, x, levels, scales, self.columns)
 
     def past_the_end(self, steps: int | None) -> Predictions:
+        """Forecast after each series' last row. Beyond the horizon, medians are fed back."""
         spec = self.spec
         steps = steps or spec.horizon
         self._require_feedback(steps)
@@ -109,9 +114,11 @@ class Forecaster:
         later = spec.lead + spec.horizon - 1
         x = encoding.encoded(rows, self.columns.inputs, self.reading.memory, later)
         x = x.astype(self.raw_data.dtype).reshape(len(last_rows), spec.window + ahead, -1)
-        scales, levels = self._scales(last_rows), self.raw_data.targets[last_rows]
+        scales = self._scales(last_rows)
+        levels = self.raw_data.targets[last_rows]
         numbers = self._run(x[:, : spec.window], levels, scales)
-        while (done := numbers.shape[1]) < steps:
+        while numbers.shape[1] < steps:
+            done = numbers.shape[1]
             medians = numbers @ median_weights(self.model.config.loss)
             for place, target in self.columns.target_inputs.items():
                 x[:, spec.window : spec.window + done, place] = medians[..., target]
@@ -119,7 +126,8 @@ class Forecaster:
             start = min(done, steps - spec.horizon)
             more = self._run(x[:, start : start + spec.window], medians[:, start - 1], scales)
             numbers = np.concatenate([numbers, more[:, done - start :]], axis=1)
-        numbers, step_numbers = numbers[:, :steps], spec.lead + np.arange(steps)
+        numbers = numbers[:, :steps]
+        step_numbers = spec.lead + np.arange(steps)
         first = np.arange(len(last_rows)) * (spec.window + ahead) + spec.window - 1
         picked = (first[:, None] + step_numbers).ravel()
         stamps = None if rows.times is None else rows.times.written()
@@ -128,19 +136,27 @@ class Forecaster:
         columns = self._columns(numbers, rows.series[picked], steps_column, times)
         when = None if rows.times is None else rows.times[picked]
         plot_data = ForecastPlot(
-            self.raw_data, self.model.config.loss, last_rows, numbers, True, when
+            self.raw_data,
+            self.model.config.loss,
+            last_rows,
+            numbers,
+            is_past_the_end=True,
+            times=when,
         )
         return Predictions(numbers.reshape(len(picked), -1), columns, plot_data)
 
     def _require_feedback(self, steps: int) -> None:
+        """Refuse to go past the horizon unless the predictions can serve as inputs."""
         spec = self.spec
         others = [name for name in self.reading.seen if name not in (*spec.target, *spec.known)]
         if steps <= spec.horizon:
             return
         if others:
             cause = f"the future of {listing(others, 5)} is not known"
-        elif spec.lead > 1 or self.model.config.loss.for_classes:
-            cause = f"its `lead` is {spec.lead}" if spec.lead > 1 else "it predicts classes"
+        elif spec.lead > 1:
+            cause = f"its `lead` is {spec.lead}"
+        elif self.model.config.loss.for_classes:
+            cause = "it predicts classes"
         else:
             return
         raise InputError(
@@ -150,8 +166,9 @@ class Forecaster:
         )
 
     def _origins(self) -> Array:
-        """The last row of each series that has a whole window at its end."""
-        history, window, table = self.history, self.spec.window, self.history.table
+        """Return the last row of each series that has a whole window at its end."""
+        history, table = self.history, self.history.table
+        window = self.spec.window
         raw = self.series.unmended
         if self.spec.missing != "fill":  # a dropped row must not quietly move the origin back
             recent = raw[np.arange(len(raw)) > np.repeat(raw.last_rows, raw.extents[1]) - window]
@@ -174,8 +191,9 @@ class Forecaster:
         return last_rows
 
     def _extended(self, last_rows: Array, ahead: int) -> Rows:
-        """For each series, its last window and then `ahead` rows of the future."""
-        history, future, window = self.history, self.series.future, self.spec.window
+        """Return, for each series, its last window and then `ahead` rows of the future."""
+        history, future = self.history, self.series.future
+        window = self.spec.window
         series = history.series[last_rows]
         starts, stops = (np.searchsorted(future.series, series, side) for side in ("left", "right"))
         offsets = np.arange(1 - window, ahead + 1)
@@ -202,15 +220,16 @@ class Forecaster:
         return rows
 
     def _times_ahead(self, past: Times, start: int, stop: int, ahead: int) -> Times:
-        """The file's own future rows have the last word, since they know of holidays."""
+        """Return the next `ahead` times. Those in the file come first, as they know holidays."""
         listed = self.series.future.times
         if listed is not None and stop - start >= ahead:
             return listed[start : start + ahead]
         return past.following(ahead, self.columns.rhythm, self.columns.weekdays)
 
     def _with_future(self, last_rows: Array, ahead: int) -> Array:
-        """Those whose series has the `known` rows that its forecast needs."""
-        history, series = self.history, self.history.series[last_rows]
+        """Keep the last rows of those series whose `known` columns reach `ahead` rows on."""
+        history = self.history
+        series = history.series[last_rows]
         counts = np.bincount(self.series.future.series, minlength=series[-1] + 1)[series]
         if not self.spec.known or counts.min() >= ahead:
             return last_rows
@@ -235,13 +254,19 @@ class Forecaster:
         times: Column | None,
         origin: Column | None = None,
     ) -> dict[str, Column]:
-        spec, spelled = self.spec, self.history.spelled
+        spec = self.spec
+        spelled = self.history.spelled
         names = [spelled[name] for name in spec.target]
-        results = results_of(self.model, numbers.reshape(len(steps), *numbers.shape[2:]), names)
-        who = {spelled[spec.id]: np.array(self.history.names, object)[series]} if spec.id else {}
+        results = result_columns(self.model, numbers.reshape(len(steps), *numbers.shape[2:]), names)
+        id_column: dict[str, Column] = {}
+        if spec.id:
+            id_column[spelled[spec.id]] = np.array(self.history.names, object)[series]
         when: dict[str, Column] = {}
         if times is not None and spec.time:
             when = {spelled[spec.time[0]] if len(spec.time) == 1 else "time": times}
-        ours: dict[str, Column] = ({} if origin is None else {"origin": origin}) | {"step": steps}
-        ours = {name + "_" * (name in (*who, *when)): cells for name, cells in ours.items()}
-        return laid_out({**who}, ours, when, own=results)
+        added: dict[str, Column] = {}
+        for name, cells in (("origin", origin), ("step", steps)):
+            if cells is not None:
+                is_taken = name in id_column or name in when
+                added[f"{name}_" if is_taken else name] = cells
+        return merge_columns(id_column, added, when, own=results)

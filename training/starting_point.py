@@ -1,0 +1,62 @@
+"""Works out what a run starts from: its scalers, and the weights that are not drawn at random."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from trainnet.common.errors import Diagnostic
+from trainnet.common.listener import Listener
+from trainnet.common.wording import counted, some
+from trainnet.data.samples import fit_scalers
+from trainnet.models.engine import State
+from trainnet.models.model_file import Model
+from trainnet.models.weights import read_weights
+from trainnet.training.checkpoint import Checkpoint
+from trainnet.training.job import Job
+
+
+@dataclass(frozen=True)
+class StartingPoint:
+    """The part of a run's first state that comes from its data and its files."""
+
+    template: Model  # all of the model file but its tensors
+    weights: State  # a tensor that is not here is drawn from the seed
+    is_from_weights_file: bool  # if so, the config alone cannot start the run again
+
+
+def starting_point(
+    job: Job, listener: Listener, weights_file: Path | None, checkpoint: Checkpoint | None
+) -> StartingPoint:
+    """Take the scalers and weights from the checkpoint, or fit and read them for a new run."""
+    config, dataset = job.config, job.require_data()
+    weights: State = {}
+    warnings: list[Diagnostic] = []
+    if weights_file:
+        weights, warnings = read_weights(weights_file, job.plan.parameters)
+    is_from_weights_file = bool(weights)
+    if checkpoint:
+        weights = checkpoint.model.state
+        scalers = checkpoint.model.scalers
+        origin = checkpoint.model.origin
+    else:
+        scalers = fit_scalers(dataset, config)
+        origin = str(Path(config.draft.source.name).resolve())
+    template = Model(
+        config, scalers, {}, origin, dataset.fingerprint, dataset.main.columns, job.plan.batch
+    )
+    if not checkpoint:
+        for warning in (*warnings, *_constant_input_warnings(template)):
+            listener.warned(warning)
+    return StartingPoint(template, weights, is_from_weights_file)
+
+
+def _constant_input_warnings(model: Model) -> list[Diagnostic]:
+    deviations = model.scalers.inputs.deviation
+    constant = [at for at, deviation in enumerate(deviations) if not deviation]
+    if not constant:
+        return []
+    if model.columns and len(model.columns.inputs) == len(deviations):
+        names = [str(model.columns.inputs[at]) for at in constant]
+    else:
+        names = [str(at) for at in constant]
+    message = f"constant in training: {counted(len(names), 'input')} ({some(names, 8)})"
+    return [Diagnostic(message, "they keep a scale of 1", "data", severity="warning")]
