@@ -31,7 +31,8 @@ class Multiply(ops.Op):
 
 def multiply(op):
     def kernel(code, x):
-        factor, sums = x[0], [Variable(x[chain]) for chain in range(CHAINS)]
+        factor = x[0]
+        sums = [Variable(x[chain]) for chain in range(CHAINS)]
         for _ in code.range(*code.share(op.count // (CHAINS * LANES))):
             for total in sums:
                 total.value = total.value * factor + factor
@@ -42,8 +43,8 @@ def multiply(op):
 
 def needed_multiplies(op):
     if isinstance(op, ops.Convolution | ops.ConvolutionBackward) and costs.suits_winograd(op):
-        side, axes = costs.WINOGRAD_TILE, op.window.axes
-        tiles = prod(ceil_div(axis.output, side + 1 - axis.filter) for axis in axes)
+        side = costs.WINOGRAD_TILE
+        tiles = prod(ceil_div(axis.output, side + 1 - axis.filter) for axis in op.window.axes)
         return op.multiplies * tiles * side**2 // (op.window.output_positions * op.window.taps)
     return op.multiplies
 
@@ -54,7 +55,7 @@ class EveryThread(NativeBackend):
 
 
 def build(plan, threads, variant):
-    """`run(steps)`, on as many threads as trainnet would use."""
+    """Return a function that runs the floor's steps, on as many threads as trainnet would use."""
     backend = EveryThread(NativeBackend(threads).workers_for(plan.ops))
     if "multiplies" in variant:
         kernels.FUSED_BUILDERS[Multiply] = multiply

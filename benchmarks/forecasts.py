@@ -7,10 +7,10 @@ Series Data Library), pollution.csv (Beijing PM2.5, UCI) and ETTh1.csv.
 """
 
 import argparse
-import contextlib
 import io
 import statistics
 import tempfile
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import trainnet
@@ -18,8 +18,7 @@ from tests.support.sales import sales
 from trainnet.cli.main import run
 from trainnet.netcfg.shipped import shipped_config
 
-# Name -> the arguments of `init`.
-STARTS = {
+INIT_ARGUMENTS = {
     "sunspots": "{real}/monthly-sunspots.csv",
     "melbourne": "{real}/daily-min-temperatures.csv",
     "melbourne, band": "{real}/daily-min-temperatures.csv --quantiles",
@@ -41,7 +40,11 @@ def report(name, config, keys, options, **settings):
                 config, set=settings, seed=seed, out=out, backend=options.backend
             )
         tests.append(result.test)
-    means = (f"{k} {statistics.mean(t[k] for t in tests):.4g}" for k in keys if k in tests[0])
+    means = [
+        f"{key} {statistics.mean(test[key] for test in tests):.4g}"
+        for key in keys
+        if key in tests[0]
+    ]
     each = ", ".join(f"{test[keys[0]]:.4g}" for test in tests)
     print(f"{name:20}{', '.join(means)} (each seed: {each})", flush=True)
 
@@ -57,13 +60,10 @@ def main():
         table.to_csv(Path(made, "planned.csv"), index=False)
         table.dropna().to_csv(Path(made, "past.csv"), index=False)
         print(f"the noise in the sales has an RMSE of {noise:.4g}")
-        for number, (name, words) in enumerate(STARTS.items()):
+        for number, (name, words) in enumerate(INIT_ARGUMENTS.items()):
             arguments = [word.format(real=options.folder, made=made) for word in words.split()]
             config = Path(made, f"{number}.yaml")
-            with (
-                contextlib.redirect_stdout(io.StringIO()),
-                contextlib.redirect_stderr(io.StringIO()),
-            ):
+            with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
                 assert run(["init", *arguments, "--output", str(config)]) == 0, arguments
             report(name, config, SHOWN, options)
     for horizon in (96, 192, 336, 720):

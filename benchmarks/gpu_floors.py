@@ -32,12 +32,13 @@ def multiplies(plan, precision):
 
 
 def touching(size):
+    """Return an op that only reads and writes `size` values."""
     x = ops.Tensor("x", (size,))
     return ops.Activate(activation=ops.Activation("relu"), x=x, y=x)
 
 
 def narrowed(op):
-    """One sample, and one unit with no gates."""
+    """Return a recurrent op cut down to one sample, and one unit with no gates."""
     steps = op.gates.shape[1]
     names = ("weight", "bias", "gates", "previous", "y", "dy", "dgates")
     shapes = {"weight": (1, 1), "y": (1, steps, 1, 1), "dy": (1, steps, 1, 1)}
@@ -60,12 +61,15 @@ def memory(plan):
 
 
 def build(plan, precision, variant):
-    """`run(steps)`."""
+    """Return a function that runs the floor's steps."""
     if "multiplies" in variant:
         return multiplies(plan, precision)
-    backend, programs = open_backend("cuda"), []
-    for op in chain(plan) if "chain" in variant else memory(plan):  # apart, so that none merge
-        steps, buffers = op.gates.shape[1] if isinstance(op, ops.RnnOp) else 0, {}
+    backend = open_backend("cuda")
+    floor_ops = chain(plan) if "chain" in variant else memory(plan)
+    programs = []  # one for each op, so that none are fused
+    for op in floor_ops:
+        steps = op.gates.shape[1] if isinstance(op, ops.RnnOp) else 0
+        buffers = {}
         for tensor in op.tensors().values():
             value = steps if tensor.name == "lengths" else 0.1
             buffers[tensor.name] = backend.share(np.full(tensor.size, value, tensor.dtype))

@@ -6,8 +6,8 @@ The run saves as often as it can, so that many kills land inside a save.
 """
 
 import argparse
-import os
 import tempfile
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -35,15 +35,13 @@ def main():
     parser.add_argument("--backend", default="native")
     parser.add_argument("--threads", default="1")
     given = parser.parse_args()
-    options, outside = ("--backend", given.backend, "--threads", given.threads), Path.cwd()
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
+    options = ("--backend", given.backend, "--threads", given.threads)
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
         x = np.random.default_rng(0).random((600, 1, 10, 10), np.float32)
         np.savez("data.npz", x=x, y=x[:, 0, :4].sum(-1).argmax(-1))
         Path("net.yaml").write_text(CONFIG)
         finish(start("net.yaml", Path("warm-up"), (*options, "--epochs", 1)))
         hits = survive("net.yaml", given.kills, options, given.seed)
-        os.chdir(outside)
     print(", ".join(f"{what}: {count}" for what, count in hits.items()))
     print("After each kill the files opened, and each run ended with the unbroken run's bits.")
 

@@ -3,24 +3,26 @@
 python -m benchmarks.mnist_fast_torch data/mnist_files cpu
 """
 
+import argparse
 import gzip
 import json
 import math
-import sys
 import time
 from pathlib import Path
 
 import torch
 from torch import nn
 
-BATCH, RATE, RISE, START = 256, 0.01, 0.3, 1 / 25
-FOLDER, DEVICE = Path(sys.argv[1]), sys.argv[2]
+BATCH = 256
+RATE = 0.01
+RISE = 0.3  # the fraction of the steps over which the rate rises
+START = 1 / 25  # the first step's fraction of the rate
 
 
-def read(split):
+def read(folder, split, device):
     def values(name, header):
-        content = gzip.decompress((FOLDER / f"{split}-{name}-ubyte.gz").read_bytes())
-        return torch.frombuffer(bytearray(content), dtype=torch.uint8, offset=header).to(DEVICE)
+        content = gzip.decompress((folder / f"{split}-{name}-ubyte.gz").read_bytes())
+        return torch.frombuffer(bytearray(content), dtype=torch.uint8, offset=header).to(device)
 
     return values("images-idx3", 16).view(-1, 1, 28, 28), values("labels-idx1", 8).long()
 
@@ -36,15 +38,21 @@ def scaled(images):
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path, help="holds MNIST's four IDX files")
+    parser.add_argument("device", choices=["cpu", "cuda"])
+    options = parser.parse_args()
+    device = options.device
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
-    (images, labels), (test_images, test_labels) = read("train"), read("t10k")
+    images, labels = read(options.folder, "train", device)
+    test_images, test_labels = read(options.folder, "t10k", device)
     network = nn.Sequential(
         *(nn.Conv2d(1, 24, 5), nn.MaxPool2d(2), nn.ReLU()),
         *(nn.Conv2d(24, 32, 3), nn.MaxPool2d(2), nn.ReLU()),
         *(nn.Flatten(), nn.Linear(800, 256), nn.ReLU(), nn.Linear(256, 10)),
-    ).to(DEVICE, memory_format=torch.channels_last)
-    batches = torch.randperm(len(images)).to(DEVICE).split(BATCH)
+    ).to(device, memory_format=torch.channels_last)
+    batches = torch.randperm(len(images)).to(device).split(BATCH)
     optimizer = torch.optim.Adam(network.parameters(), RATE, betas=(0.7, 0.9), fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda i: one_cycle(i / len(batches)))
     began = time.perf_counter()
@@ -54,7 +62,7 @@ def main():
         nn.functional.cross_entropy(outputs, labels[batch], label_smoothing=0.1).backward()
         optimizer.step()
         schedule.step()
-    if DEVICE == "cuda":
+    if device == "cuda":
         torch.cuda.synchronize()
     seconds = time.perf_counter() - began
     with torch.inference_mode():

@@ -12,13 +12,22 @@ LARGE_BATCH = 20_000  # input values; on a CPU, a call then costs nothing beside
 
 
 def _spatial(layer, x):
-    """[rows, *sizes, channels], and the shape that its result goes back to."""
-    in_time = layer.input.is_vector_sequence
-    return x.reshape(-1, *layer.input.axes) if in_time else x, in_time
+    """Return x as [rows, *sizes, channels]. In a sequence of vectors, the one size is time."""
+    if layer.input.is_vector_sequence:
+        return x.reshape(-1, *layer.input.axes)
+    return x
+
+
+def _as_rows(layer, y):
+    """Undo `_spatial`, so that each step of a sequence is a row again."""
+    if layer.input.is_vector_sequence:
+        return y.reshape(-1, y.shape[-1])
+    return y
 
 
 def _convolution(layer, p, x):
-    axes, (x, in_time) = layer.spec.window(layer.input).axes, _spatial(layer, x)
+    axes = layer.spec.window(layer.input).axes
+    x = _spatial(layer, x)
     names = "DHW"[-len(axes) :]
     y = lax.conv_general_dilated(
         x,
@@ -28,37 +37,41 @@ def _convolution(layer, p, x):
         rhs_dilation=[axis.dilation for axis in axes],
         dimension_numbers=(f"N{names}C", f"{names}IO", f"N{names}C"),
     ) + p.get("bias", 0)
-    return y.reshape(-1, y.shape[-1]) if in_time else y
+    return _as_rows(layer, y)
 
 
 def _pooling(layer, x):
-    """Windows that tile the input, as a reshape: XLA differentiates that far faster."""
-    axes, (x, in_time) = layer.spec.window(layer.input).axes, _spatial(layer, x)
+    """Pool windows that tile the input by a reshape, which XLA differentiates far faster."""
+    axes = layer.spec.window(layer.input).axes
+    x = _spatial(layer, x)
     assert all(axis.stride == axis.filter and not axis.padding for axis in axes)
     x = x[(slice(None), *(slice(axis.output * axis.filter) for axis in axes))]
     x = x.reshape(len(x), *(n for axis in axes for n in (axis.output, axis.filter)), -1)
     y = (jnp.max if layer.spec.mode == "max" else jnp.mean)(x, tuple(range(2, x.ndim - 1, 2)))
-    return y.reshape(-1, y.shape[-1]) if in_time else y
+    return _as_rows(layer, y)
 
 
 def _cell(kind, weight, bias):
-    def step(state, given):
-        (h, c), recalled = state, state[0] @ weight + bias
+    def step(state, from_input):
+        h, c = state
+        from_hidden = h @ weight + bias
         if kind == "lstm":
-            i, f, g, o = jnp.split(given + recalled, 4, 1)
+            i, f, g, o = jnp.split(from_input + from_hidden, 4, 1)
             c = jax.nn.sigmoid(f) * c + jax.nn.sigmoid(i) * jnp.tanh(g)
             h = jax.nn.sigmoid(o) * jnp.tanh(c)
         else:
-            (xr, xz, xn), (hr, hz, hn) = jnp.split(given, 3, 1), jnp.split(recalled, 3, 1)
-            fresh = jnp.tanh(xn + jax.nn.sigmoid(xr + hr) * hn)
-            h = fresh + jax.nn.sigmoid(xz + hz) * (h - fresh)
+            xr, xz, xn = jnp.split(from_input, 3, 1)
+            hr, hz, hn = jnp.split(from_hidden, 3, 1)
+            candidate = jnp.tanh(xn + jax.nn.sigmoid(xr + hr) * hn)
+            h = candidate + jax.nn.sigmoid(xz + hz) * (h - candidate)
         return (h, c), h
 
     return step
 
 
 def _rnn(layer, p, x, unroll):
-    spec, x = layer.spec, x.reshape(-1, *layer.input.axes).swapaxes(0, 1)
+    spec = layer.spec
+    x = x.reshape(-1, *layer.input.axes).swapaxes(0, 1)
     zero = jnp.zeros((x.shape[1], spec.hidden_size))
     for depth in range(spec.num_layers):
         results = []
@@ -67,8 +80,11 @@ def _rnn(layer, p, x, unroll):
                 p[f"{name}_l{depth}{suffix}"]
                 for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
             )
-            cell, given = _cell(spec.rnn_type, w_hh, b_hh), x @ w_ih + b_ih
-            results.append(lax.scan(cell, (zero, zero), given, reverse=bool(suffix), unroll=unroll))
+            cell = _cell(spec.rnn_type, w_hh, b_hh)
+            from_input = x @ w_ih + b_ih
+            results.append(
+                lax.scan(cell, (zero, zero), from_input, reverse=bool(suffix), unroll=unroll)
+            )
         x = jnp.concatenate([outputs for _, outputs in results], 2)
     if spec.output == "sequence":
         return x.swapaxes(0, 1).reshape(-1, x.shape[2])
@@ -103,7 +119,7 @@ def _forward(layers, weights, x, key, unroll):
 
 
 def _initial(layer, random):
-    """Inputs first and outputs last, as JAX likes them."""
+    """Return a layer's first weights, with inputs first and outputs last, as JAX likes them."""
     shapes = layer.parameter_shapes
     if layer.spec.type == "batch_norm":
         return {"weight": jnp.ones(shapes["weight"]), "bias": jnp.zeros(shapes["bias"])}
@@ -118,27 +134,33 @@ def _initial(layer, random):
 
 
 def _update(solver, weights, first, second, gradients, count):
-    each, rate = jax.tree.map, solver.learning_rate
+    rate = solver.learning_rate
     if solver.betas:
         b1, b2 = solver.betas
-        first = each(lambda m, g: b1 * m + (1 - b1) * g, first, gradients)
-        second = each(lambda v, g: b2 * v + (1 - b2) * g * g, second, gradients)
-        gradients = each(
+        first = jax.tree.map(lambda m, g: b1 * m + (1 - b1) * g, first, gradients)
+        second = jax.tree.map(lambda v, g: b2 * v + (1 - b2) * g * g, second, gradients)
+        gradients = jax.tree.map(
             lambda m, v: m / (1 - b1**count) / (jnp.sqrt(v / (1 - b2**count)) + solver.epsilon),
             first,
             second,
         )
     elif solver.momentum:
-        gradients = first = each(lambda m, g: solver.momentum * m + g, first, gradients)
-    return each(lambda w, g: w - rate * g, weights, gradients), first, second
+        gradients = first = jax.tree.map(lambda m, g: solver.momentum * m + g, first, gradients)
+    return jax.tree.map(lambda w, g: w - rate * g, weights, gradients), first, second
 
 
 def build(config, device, threads, variant, float32):
-    """`run(steps)`. The batch is already on the device, and is not gathered or shuffled."""
+    """Return a function that runs training steps.
+
+    The batch is already on the device, and is not gathered or shuffled.
+    """
     if float32:
         jax.config.update("jax_default_matmul_precision", "float32")
-    random, shape, solver = np.random.default_rng(0), config.input, config.solver
-    batch, rows = config.train.batch_size, config.train.batch_size * (config.output.steps or 1)
+    random = np.random.default_rng(0)
+    shape = config.input
+    solver = config.solver
+    batch = config.train.batch_size
+    rows = batch * (config.output.steps or 1)
     size = (batch * (shape.steps or 1), *shape.dims[1:], shape.channels)
     x = jnp.asarray(random.standard_normal(size, np.float32))
     if config.loss.for_classes:
@@ -166,10 +188,8 @@ def build(config, device, threads, variant, float32):
         return lax.scan(lambda s, _: (step(s, x, y), None), state, length=scan_steps)[0]
 
     weights = [_initial(layer, random) for layer in config.layers]
-    first, second = (
-        jax.tree.map(jnp.zeros_like, weights) if is_kept else None
-        for is_kept in (solver.betas or solver.momentum, solver.betas)
-    )
+    first = jax.tree.map(jnp.zeros_like, weights) if solver.betas or solver.momentum else None
+    second = jax.tree.map(jnp.zeros_like, weights) if solver.betas else None
     state = weights, first, second, jnp.int32(0)
     call = jax.jit(scan if "scan" in variant else step, donate_argnums=0)
 

@@ -7,12 +7,16 @@ from tests.support.torch_layers import Network, optimizer_for
 
 
 def build(config, device, threads, variant, float32):
-    """`run(steps)`. The batch is already on the device, and is not gathered or shuffled."""
+    """Return a function that runs training steps.
+
+    The batch is already on the device, and is not gathered or shuffled.
+    """
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = not float32
-    batch, rows = config.train.batch_size, config.train.batch_size * (config.output.steps or 1)
+    batch = config.train.batch_size
+    rows = batch * (config.output.steps or 1)
     network = Network(config.layers).to(device)
     x = torch.randn(batch, *config.input.axes, device=device)
     if len(config.input.dims) == 3 and "channels-last" in variant:
@@ -39,7 +43,8 @@ def build(config, device, threads, variant, float32):
         optimizer.step()
 
     if "graph" in variant:
-        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        stream = torch.cuda.Stream()
+        graph = torch.cuda.CUDAGraph()
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
             for _ in range(3):

@@ -21,12 +21,11 @@ import termios
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
-from pathlib import Path
 from statistics import median
 
+from benchmarks.children import ROOT, run_python
 from benchmarks.steps import WORKLOADS, names_in, path_of
 
-HERE = Path(__file__).resolve().parent
 TRAINNET = [sys.executable, "-m", "trainnet"]
 SPAWN = multiprocessing.get_context("spawn")
 
@@ -53,42 +52,37 @@ def cold(options):
         print(f"cold {workload:14}{seconds:6.1f} s", flush=True)
 
 
-def finished(command):
-    """Seconds, peak megabytes and output."""
+def run_in_empty_folder(arguments):
     with tempfile.TemporaryDirectory() as folder:
-        began = time.perf_counter()
-        running = subprocess.Popen(
-            command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-        )
-        output = running.stdout.read()
-        _, status, usage = os.wait4(running.pid, 0)
-    assert status == 0, command
-    peak = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-    return time.perf_counter() - began, peak, json.loads(output)
+        return run_python(*arguments, folder=folder)
 
 
 def fast(options):
-    backend = options.backend
-    script = [HERE / "mnist_fast_torch.py", HERE.parent / "data/mnist_files"]
+    device = "cuda" if options.backend == "cuda" else "cpu"
     commands = {
-        "trainnet": [*TRAINNET, "mnist", "fast", "--json", "--backend", backend],
-        "PyTorch": [sys.executable, *script, "cuda" if backend == "cuda" else "cpu"],
+        "trainnet": ["-m", "trainnet", "mnist", "fast", "--json", "--backend", options.backend],
+        "PyTorch": [ROOT / "benchmarks/mnist_fast_torch.py", ROOT / "data/mnist_files", device],
     }
-    finished(commands["trainnet"])  # fills the cache
-    rounds = [
-        {name: finished(command) for name, command in commands.items()}
-        for _ in range(options.rounds)
-    ]
-    for name in commands:
-        seconds, peaks, results = zip(*(done[name] for done in rounds), strict=True)
+    run_in_empty_folder(commands["trainnet"])  # fills the cache
+    runs = {name: [] for name in commands}
+    for _ in range(options.rounds):
+        for name, command in commands.items():
+            runs[name].append(run_in_empty_folder(command))
+    for name, finished in runs.items():
+        seconds = median(run.seconds for run in finished)
+        peak = max(run.peak_megabytes for run in finished)
+        results = [json.loads(run.output) for run in finished]
         training = median(result["train_seconds"] for result in results)
-        line = f"fast {name:14}{median(seconds):6.2f} s{max(peaks):6.0f} MB"
+        line = f"fast {name:14}{seconds:6.2f} s{peak:6.0f} MB"
         print(f"{line}{results[0]['test']['accuracy']:8.2%}, trains {training:.3f} s", flush=True)
 
 
 def seconds_on_a_terminal(config, backend, settings):
-    """For a step, from the end of the first epoch to the end of the last; and for a step of the
-    same run's `train_seconds`, which leaves out scores, files and the bar."""
+    """Train on a terminal, and return two measures of the seconds that a step takes.
+
+    The first runs from the end of the first epoch to the end of the last. The second is from the
+    run's own `train_seconds`, which leaves out scores, files and the bar.
+    """
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 100))
     command = [*TRAINNET, "train", config, "--json", "--backend", backend]
@@ -101,8 +95,9 @@ def seconds_on_a_terminal(config, backend, settings):
             while shown := terminal.read(1 << 16):
                 ends += [time.perf_counter()] * len(re.findall(rb"loss \S+ +validation \d", shown))
         result = json.loads(running.communicate()[0])
-    epochs, steps = result["epochs"], result["steps"]
-    return (ends[-1] - ends[0]) / (steps * (epochs - 1) / epochs), result["train_seconds"] / steps
+    steps_after_first_epoch = result["steps"] * (1 - 1 / result["epochs"])
+    whole_step = (ends[-1] - ends[0]) / steps_after_first_epoch
+    return whole_step, result["train_seconds"] / result["steps"]
 
 
 def real(options):
@@ -116,7 +111,8 @@ def real(options):
         ("lenet", mnist, options.rounds),
         ("seed-bilstm", series, 3 * options.rounds),
     ]:
-        timer, figures = timer_for(workload, backend), []
+        timer = timer_for(workload, backend)
+        figures = []
         for _ in range(rounds):
             ours, inner = seconds_on_a_terminal(path_of(workload).resolve(), backend, settings)
             figures.append((ours * 1e6, ours * 1e6 / microseconds(timer.train, 2), ours / inner))
@@ -129,7 +125,7 @@ def train_when_told(pipe, workload):
     timer = timer_for(workload, "native")
     timer.train(1)
     pipe.send("ready")
-    while steps := pipe.recv():
+    for steps in iter(pipe.recv, 0):
         began = time.perf_counter()
         timer.train(steps)
         pipe.send(time.perf_counter() - began)
@@ -142,7 +138,9 @@ def seconds_together(pipes, steps):
 
 
 def shared(options):
-    for workload in names_in(WORKLOADS) if options.backend == "native" else ():
+    if options.backend != "native":
+        return
+    for workload in names_in(WORKLOADS):
         pipes, theirs = zip(SPAWN.Pipe(), SPAWN.Pipe(), strict=True)
         for pipe in theirs:
             SPAWN.Process(target=train_when_told, args=(pipe, workload)).start()

@@ -12,13 +12,16 @@ import tempfile
 from math import log2
 from pathlib import Path
 
+from benchmarks.children import ROOT
 from trainnet.netcfg.shipped import shipped_config
 
 BIN = Path(sys.executable).parent
-TWO_HOSTS = Path(__file__).parent.parent / "tests" / "support" / "two_hosts.sh"
+TWO_HOSTS = ROOT / "tests" / "support" / "two_hosts.sh"
+# Each case is a shipped config, a batch size and a number of steps.
 CASES = (("mackey-glass", 10, 5000), ("mlp", 256, 300), ("lenet", 64, 200), ("lenet", 512, 40))
+# Each link has its bytes a second, and its latency in seconds.
 LINKS = {"1 Gbit/s": (0.125e9, 50e-6), "10 Gbit/s": (1.25e9, 20e-6), "100 Gbit/s": (12.5e9, 2e-6)}
-# Parameters, and one rank's seconds for the whole batch.
+# Each modelled network has its parameters, and one rank's seconds for the whole batch.
 MODELLED = ((331, 20e-6), (431_080, 10e-3), (431_080, 100e-3), (10_000_000, 1.0))
 
 
@@ -54,14 +57,16 @@ def main():
         "2 ranks": ((BIN / "mpiexec.gforker", "-n", 2), 1),
     }
     if given.two_hosts:
-        ways["2 hosts"] = ("bash", TWO_HOSTS.resolve(), BIN / "mpiexec.hydra"), 1
-    for case in CASES:
+        ways["2 hosts"] = ("bash", TWO_HOSTS, BIN / "mpiexec.hydra"), 1
+    for config, batch, steps in CASES:
         times = {
-            name: min(microseconds(*way, *case) for _ in range(given.repeats))
-            for name, way in ways.items()
+            name: min(
+                microseconds(launcher, threads, config, batch, steps) for _ in range(given.repeats)
+            )
+            for name, (launcher, threads) in ways.items()
         }
         listed = ", ".join(f"{name} {time:,.0f} us" for name, time in times.items())
-        print(f"{case[0]}, batch {case[1]}: {listed}", flush=True)
+        print(f"{config}, batch {batch}: {listed}", flush=True)
 
 
 if __name__ == "__main__":

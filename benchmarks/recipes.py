@@ -16,7 +16,7 @@ from pathlib import Path
 
 from trainnet.netcfg.shipped import shipped_config
 
-# Name -> (arguments, the score to reach).
+# Each recipe has its command's arguments, and the score that it should reach.
 RECIPES = {
     "linear": ("mnist linear", 0.92),
     "mlp": ("mnist mlp", 0.978),
@@ -47,6 +47,25 @@ def train(arguments, backend, seed):
     return json.loads(done.stdout)
 
 
+def report(name, results):
+    """Print a recipe's scores, and return whether their mean meets its target."""
+    _, target = RECIPES[name]
+    key = "accuracy" if "accuracy" in results[0]["test"] else "rmse"
+    scores = [result["test"][key] for result in results]
+    mean = statistics.mean(scores)
+    is_met = mean >= target if key == "accuracy" else mean <= target
+    style = ".2%" if key == "accuracy" else ".4f"
+    each_seed = ", ".join(format(score, style) for score in scores)
+    verdict = "met" if is_met else "MISSED"
+    seconds = statistics.median(result["train_seconds"] for result in results)
+    print(
+        f"{name:16}{key} {mean:{style}} ({each_seed}), "
+        f"target {target:{style}} {verdict}, {seconds:.3g} s",
+        flush=True,
+    )
+    return is_met
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("recipes", nargs="*", help=f"of {', '.join(RECIPES)}; default: all")
@@ -54,9 +73,9 @@ def main():
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--jobs", type=int, default=1, help="runs at once; spoils the times")
     parser.add_argument("--vowels", type=Path, help="without it, japanese-vowels is left out")
-    options, misses = parser.parse_args(), 0
+    options = parser.parse_args()
     names = options.recipes or [n for n in RECIPES if options.vowels or n != "japanese-vowels"]
-    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(options.jobs) as team:
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(options.jobs) as pool:
         places = {"configs": shipped_config("conv").parent, "vowels": options.vowels}
         if "soli" in names:
             from tests.support.gestures import write_gestures
@@ -66,21 +85,9 @@ def main():
         for name in names:
             arguments = [word.format(**places) for word in RECIPES[name][0].split()]
             seeds = range(options.seeds)
-            runs[name] = [team.submit(train, arguments, options.backend, seed) for seed in seeds]
-        for name, started in runs.items():
-            results, target = [run.result() for run in started], RECIPES[name][1]
-            key = "accuracy" if "accuracy" in results[0]["test"] else "rmse"
-            scores = [result["test"][key] for result in results]
-            mean, shown = statistics.mean(scores), "{:.2%}" if key == "accuracy" else "{:.4f}"
-            is_met = mean >= target if key == "accuracy" else mean <= target
-            misses += not is_met
-            seconds = statistics.median(result["train_seconds"] for result in results)
-            print(
-                f"{name:16}{key} {shown.format(mean)} ({', '.join(map(shown.format, scores))}), "
-                f"target {shown.format(target)} {'met' if is_met else 'MISSED'}, {seconds:.3g} s",
-                flush=True,
-            )
-    sys.exit(bool(misses))
+            runs[name] = [pool.submit(train, arguments, options.backend, seed) for seed in seeds]
+        met = [report(name, [run.result() for run in started]) for name, started in runs.items()]
+    sys.exit(0 if all(met) else 1)
 
 
 if __name__ == "__main__":

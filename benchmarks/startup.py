@@ -14,13 +14,15 @@ import sys
 import tempfile
 import time
 
+from benchmarks.children import wait_for_peak_megabytes
 from trainnet.netcfg.shipped import shipped_config
 
 
 def measure(arguments, home):
-    """Seconds until the first step is reported (or else the command ends), and peak megabytes."""
+    """Return the seconds to a command's first step, or else to its end, and its peak megabytes."""
     with tempfile.TemporaryDirectory() as folder:
-        began, reached = time.perf_counter(), None
+        began = time.perf_counter()
+        reached = None
         running = subprocess.Popen(
             [sys.executable, "-m", "trainnet", *map(str, arguments)],
             cwd=folder,
@@ -31,18 +33,18 @@ def measure(arguments, home):
         for line in running.stderr:
             if line.startswith(b"epoch") and reached is None:
                 reached = time.perf_counter()
-        _, status, usage = os.wait4(running.pid, 0)
-    assert status == 0, arguments
-    peak = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+        peak = wait_for_peak_megabytes(running)
     return (reached or time.perf_counter()) - began, peak
 
 
 def report(label, arguments, cold=True):
     with tempfile.TemporaryDirectory() as home:
-        first = measure(arguments, home)
+        cold_seconds, cold_peak = measure(arguments, home)
         seconds, peaks = zip(*(measure(arguments, home) for _ in range(5)), strict=True)
     line = f"{label:24}{statistics.median(seconds):6.2f} s {max(peaks):5.0f} MB"
-    print(line + (f"   cold {first[0]:6.2f} s {first[1]:5.0f} MB" if cold else ""), flush=True)
+    if cold:
+        line += f"   cold {cold_seconds:6.2f} s {cold_peak:5.0f} MB"
+    print(line, flush=True)
 
 
 def main():

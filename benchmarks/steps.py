@@ -15,6 +15,7 @@ import re
 import statistics
 import time
 from collections import defaultdict
+from importlib import import_module
 from pathlib import Path
 
 WORKLOADS = Path(__file__).with_name("workloads")
@@ -44,7 +45,9 @@ def contenders(config, backend):
     if has_rnn:
         jax += [f"{variant} unrolled" for variant in jax]
     peers = [*(f"torch {name}" for name in torch), *(f"jax {name}" for name in jax)]
-    floors = ["multiplies", "memory", *["chain"] * (backend == "cuda")]
+    floors = ["multiplies", "memory"]
+    if backend == "cuda":
+        floors.append("chain")
     return ["trainnet", *peers, *(f"floor {name}" for name in floors)]
 
 
@@ -52,14 +55,17 @@ def read_job(workload, precision="auto"):
     from trainnet.netcfg.parsing.overrides import Override
     from trainnet.training import job
 
-    path, settings = path_of(workload), {"train.precision": precision}
+    path = path_of(workload)
+    settings = {"train.precision": precision}
     if re.fullmatch(r"(lstm|gru)-\d+", workload):
-        path, (cell, width) = WORKLOADS.with_name("recurrent.yaml"), workload.split("-")
+        path = WORKLOADS.with_name("recurrent.yaml")
+        cell, width = workload.split("-")
         settings |= {"layers.rnn.rnn_type": cell, "layers.rnn.hidden_size": width}
     return job.read_job(path, [Override(*item) for item in settings.items()])
 
 
 def build(workload, name, options):
+    """Return a function that runs a contender's steps. Only that contender is imported."""
     job = read_job(workload, options.precision)
     if name == "trainnet":
         from trainnet.models.devices import open_backend
@@ -67,10 +73,10 @@ def build(workload, name, options):
 
         return StepTimer(job, open_backend(options.backend, threads=options.threads)).train
     if name.startswith("floor") and options.backend == "cuda":
-        return __import__("gpu_floors").build(job.plan, options.precision, name)
+        return import_module("benchmarks.gpu_floors").build(job.plan, options.precision, name)
     if name.startswith("floor"):
-        return __import__("floors").build(job.plan, options.threads, name)
-    peer = __import__(f"peer_{name.split()[0]}")
+        return import_module("benchmarks.floors").build(job.plan, options.threads, name)
+    peer = import_module(f"benchmarks.peer_{name.split()[0]}")
     device = "cuda" if options.backend == "cuda" else "cpu"
     return peer.build(job.config, device, options.threads, name, options.precision == "float32")
 
@@ -82,12 +88,13 @@ def seconds_for(run, calls):
 
 
 def serve(pipe, entries, options):
-    """Builds each (workload, contender), then times a round of one whenever it is asked to."""
+    """Build each (workload, contender), and then time a round of one whenever it is asked for."""
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     os.environ["JAX_PLATFORMS"] = "cuda" if options.backend == "cuda" else "cpu"
     if hasattr(os, "sched_setaffinity"):  # JAX sizes its pool by this alone
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
-    runs, calls = {}, dict.fromkeys(entries, 1)
+    runs = {}
+    calls = dict.fromkeys(entries, 1)
     for entry in entries:
         try:
             run = build(*entry, options)
@@ -96,9 +103,11 @@ def serve(pipe, entries, options):
         except Exception as error:
             print(*entry, "is left out:", repr(error)[:200], flush=True)
     pipe.send(list(runs))
-    while entry := pipe.recv():
-        while (seconds := seconds_for(runs[entry], calls[entry])) < options.seconds / 2:
+    for entry in iter(pipe.recv, None):
+        seconds = seconds_for(runs[entry], calls[entry])
+        while seconds < options.seconds / 2:
             calls[entry] *= 2
+            seconds = seconds_for(runs[entry], calls[entry])
         pipe.send(seconds / calls[entry] / getattr(runs[entry], "steps_per_call", 1) * 1e6)
 
 
@@ -112,17 +121,19 @@ def is_hopeless(name, rounds):
     return had_chance and peers[name] > HOPELESS * min(peers.values())
 
 
-def shared_out(entries, options):
-    """The entries of each process."""
+def group_by_process(entries, options):
+    """Divide the (workload, contender) entries into a list for each process."""
     if options.backend == "native":
         return [[entry] for entry in entries]
-    frameworks, shares = defaultdict(list), []
-    for entry in sorted(entries, key=lambda entry: entry[1]):
-        frameworks[entry[1].split()[0]].append(entry)
-    for name, own in frameworks.items():
-        count = min(max(options.threads // (2 if name in ("torch", "jax") else 8), 1), len(own))
-        shares += [own[first::count] for first in range(count)]
-    return shares
+    frameworks = defaultdict(list)
+    for workload, name in sorted(entries, key=lambda entry: entry[1]):
+        frameworks[name.split()[0]].append((workload, name))
+    groups = []
+    for framework, own in frameworks.items():
+        threads_each = 2 if framework in ("torch", "jax") else 8
+        count = min(max(options.threads // threads_each, 1), len(own))
+        groups += [own[first::count] for first in range(count)]
+    return groups
 
 
 def take_turns(workload, pipes, options):
@@ -137,17 +148,18 @@ def take_turns(workload, pipes, options):
 
 
 def measure(workloads, options):
-    """Yields each workload, and its contenders' microseconds."""
+    """Yield each workload, with its contenders' microseconds."""
     entries = [
         (workload, name)
         for workload in workloads
         for name in contenders(read_job(workload).config, options.backend)
         if not any(word in name for word in options.skip)
     ]
-    context, servers = multiprocessing.get_context("spawn"), {}
-    for share in shared_out(entries, options):
+    context = multiprocessing.get_context("spawn")
+    servers = {}
+    for group in group_by_process(entries, options):
         ours, theirs = context.Pipe()
-        servers[ours] = context.Process(target=serve, args=(theirs, share, options))
+        servers[ours] = context.Process(target=serve, args=(theirs, group, options))
         servers[ours].start()
         theirs.close()
     built = {entry: pipe for pipe in servers for entry in pipe.recv()}
@@ -174,10 +186,14 @@ def main():
     parser.add_argument("--seconds", type=float, default=0.3, help="about this long a turn")
     parser.add_argument("--skip", action="append", default=[], help="contenders with this word")
     parser.add_argument("--json", type=Path, help="also write the figures here")
-    options, results = parser.parse_args(), {}
-    on_gpu = options.backend == "cuda"
-    names = options.workloads or names_in(WORKLOADS) + names_in(NEIGHBOURS) + WIDTHS * on_gpu
-    for group in [names] if on_gpu else [[name] for name in names]:
+    options = parser.parse_args()
+    names = options.workloads or names_in(WORKLOADS) + names_in(NEIGHBOURS)
+    if options.backend == "cuda":
+        groups = [options.workloads or names + WIDTHS]
+    else:
+        groups = [[name] for name in names]
+    results = {}
+    for group in groups:
         for workload, times in measure(group, options):
             results[workload] = times
             print(f"{workload}, {options.backend}, us a step")

@@ -6,6 +6,7 @@ processes on one thread. trainnet runs with an empty kernel cache, and then with
 
 import argparse
 import json
+import math
 import os
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import tempfile
 from collections import Counter
 from time import perf_counter
 
+from benchmarks.children import ROOT
 from trainnet.netcfg.shipped import shipped_config
 
 CONFIG = shipped_config("mackey-glass")
@@ -33,9 +35,11 @@ def torch_sweep(trials, epochs):
     torch.set_flush_denormal(True)
     job = read_job(CONFIG)
     series = torch.tensor(job.dataset.main.inputs, dtype=torch.float32).flatten()
-    mean, deviation = series.mean(), series.std()
+    mean = series.mean()
+    deviation = series.std()
     windows = ((series - mean) / deviation).unfold(0, 11, 1)[..., None]
-    split, batch = job.dataset.split, job.config.train.batch_size
+    split = job.dataset.split
+    batch = job.config.train.batch_size
     train, validation = (
         windows[torch.tensor(ids).long()] for ids in (split.train, split.validation)
     )
@@ -47,7 +51,7 @@ def torch_sweep(trials, epochs):
         lstm = torch.nn.LSTM(1, hidden, batch_first=True, bidirectional=True)
         head = torch.nn.Linear(2 * hidden, 1)
         solver = torch.optim.Adam([*lstm.parameters(), *head.parameters()], rate, fused=True)
-        steps = epochs * -(-len(train) // batch)
+        steps = epochs * math.ceil(len(train) / batch)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(solver, steps)
 
         def loss(rows):
@@ -76,13 +80,20 @@ def torch_sweep(trials, epochs):
     print(json.dumps({"states": states, "best": {"value": study.best_value}}))
 
 
+def child_cpu_seconds():
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def timed(name, *arguments, home):
-    began, before = perf_counter(), sum(os.times()[2:4])
+    began = perf_counter()
+    cpu_before = child_cpu_seconds()
     environment = os.environ | {"TRAINNET_HOME": home}
     command = [sys.executable, *map(str, arguments)]
-    done = subprocess.run(command, env=environment, capture_output=True, check=True)
-    seconds, result = perf_counter() - began, json.loads(done.stdout)
-    busy = sum(os.times()[2:4]) - before
+    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, check=True)
+    seconds = perf_counter() - began
+    busy = child_cpu_seconds() - cpu_before
+    result = json.loads(done.stdout)
     found = f"best validation MSE {result['best']['value']:.2g}, {result['states']}"
     print(f"{name:<16}{seconds:6.1f} s ({busy:.1f} s of CPU)  {found}", flush=True)
 
@@ -99,12 +110,13 @@ def main():
         return
     size = "--trials", given.trials, "--epochs", given.epochs
     with tempfile.TemporaryDirectory() as home:
-        for cache in ("cold", "warm") * (given.only != "pytorch"):
-            command = "-m", "trainnet", "sweep", CONFIG, "--set", SWEEP, *size, "--json"
-            command += "--threads", 1
-            timed(f"trainnet, {cache}", *command, "--out", f"{home}/{cache}", home=home)
+        if given.only != "pytorch":
+            command = ["-m", "trainnet", "sweep", CONFIG, "--set", SWEEP, *size]
+            command += ["--json", "--threads", 1]
+            for cache in ("cold", "warm"):
+                timed(f"trainnet, {cache}", *command, "--out", f"{home}/{cache}", home=home)
         if given.only != "trainnet":
-            timed("PyTorch", __file__, "--as-peer", *size, home=home)
+            timed("PyTorch", "-m", "benchmarks.sweeps", "--as-peer", *size, home=home)
 
 
 if __name__ == "__main__":

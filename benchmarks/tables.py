@@ -7,21 +7,25 @@ loading time is the median of three.
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.children import ROOT, run_python
+
 NETWORK = "layers: [flatten, linear]\nsolver: adam\ntrain: {epochs: 1, batch_size: 256}\n"
-OUR_MODULES = "pathlib, trainnet.data.tables.source, trainnet.training.job as job"
-TIMED = (
-    "import pandas, {module}; from timeit import timeit; print(timeit(lambda: {call}, number=1))"
-)
+# Each script prints the seconds that its call takes, without the imports.
+READ_CSV = """
+import timeit, pandas
+print(timeit.timeit(lambda: pandas.read_csv("data.csv"), number=1))
+"""
+LOAD = """
+import pathlib, timeit, pandas, trainnet.data.tables.source
+from trainnet.training.job import read_job
+print(timeit.timeit(lambda: read_job(pathlib.Path("net.yaml")), number=1))
+"""
 
 
 def long_series(rows, random):
@@ -43,53 +47,45 @@ def many_series(rows, random):
     return table, "id: store, window: 28, horizon: 14, known: [promo], calendar: [weekday]"
 
 
-def measure(*arguments):
-    """The output, the seconds, and the peak megabytes."""
-    began = time.perf_counter()
-    running = subprocess.Popen(
-        [sys.executable, *arguments], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    )
-    printed = running.stdout.read()
-    _, status, usage = os.wait4(running.pid, 0)
-    assert status == 0, arguments
-    peak = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-    return printed, time.perf_counter() - began, peak
+TABLES = {"long_series": long_series, "many_series": many_series}
 
 
-def write(kind, rows):
-    table, keys = globals()[kind](int(rows), np.random.default_rng(0))
-    table.to_csv("data.csv", index=False)
+def write(kind, rows, folder):
+    table, keys = TABLES[kind](int(rows), np.random.default_rng(0))
+    table.to_csv(Path(folder, "data.csv"), index=False)
     data = f"data: {{source: series, path: data.csv, target: y, {keys}}}\n"
-    Path("net.yaml").write_text(data + NETWORK)
+    Path(folder, "net.yaml").write_text(data + NETWORK)
+
+
+def measure(kind, rows, folder):
+    # Another process writes the table, since a child's peak memory starts at its parent's.
+    run_python("-m", "benchmarks.tables", "--write", kind, rows, folder, folder=ROOT)
+    turns = [
+        [float(run_python("-c", script, folder=folder).output) for script in (READ_CSV, LOAD)]
+        for _ in range(3)
+    ]
+    theirs, ours = np.median(turns, axis=0)
+    epoch = run_python("-m", "trainnet", "train", "net.yaml", folder=folder)
+    print(
+        f"{kind:12}{rows:10,} rows: read_csv {theirs:5.2f} s, load {ours:5.2f} s "
+        f"({ours / theirs:.2f}x); one epoch in all {epoch.seconds:5.1f} s, "
+        f"{epoch.peak_megabytes:5.0f} MB",
+        flush=True,
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=5_000_000)
-    parser.add_argument("--write", nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--write", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.write:  # apart, since a child's peak memory starts at its parent's
+    if options.write:
         write(*options.write)
         return
-    script = str(Path(__file__).resolve())
-    calls = {
-        "pathlib": "pandas.read_csv('data.csv')",
-        OUR_MODULES: "job.read_job(pathlib.Path('net.yaml'))",
-    }
     with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        for kind in ("long_series", "many_series"):
+        for kind in TABLES:
             for rows in (options.rows // 10, options.rows):
-                measure(script, "--write", kind, str(rows))
-                scripts = [TIMED.format(module=module, call=call) for module, call in calls.items()]
-                turns = [[float(measure("-c", text)[0]) for text in scripts] for _ in range(3)]
-                theirs, ours = np.median(turns, axis=0)
-                _, seconds, peak = measure("-m", "trainnet", "train", "net.yaml")
-                print(
-                    f"{kind:12}{rows:10,} rows: read_csv {theirs:5.2f} s, load {ours:5.2f} s "
-                    f"({ours / theirs:.2f}x); one epoch in all {seconds:5.1f} s, {peak:5.0f} MB",
-                    flush=True,
-                )
+                measure(kind, rows, folder)
 
 
 if __name__ == "__main__":

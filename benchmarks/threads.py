@@ -4,6 +4,7 @@
 
 The counts take turns. Each one's median is reported, with the median of its speed-up over one
 thread in the same round.
+
 Beside it is the speed-up of bare multiplies, which is all that the cores themselves give. With
 --apart, so is that of as many separate one-thread trainings, which share only caches and memory.
 """
@@ -34,13 +35,15 @@ def seconds_a_step(run, steps):
 
 
 def seconds_a_step_apart(runs, steps):
-    """Of one-thread trainings that run at once, if their steps all counted as one's."""
+    """Return the seconds for a step when separate trainings run at once, counting all steps."""
     with ThreadPoolExecutor(len(runs)) as pool:
         return 1 / sum(pool.map(lambda run: 1 / seconds_a_step(run, steps), runs))
 
 
 def measure(workload, options):
-    job, timers, used = read_job(path_of(workload), []), {}, {}
+    job = read_job(path_of(workload), [])
+    timers = {}
+    used = {}
     count = max(options.threads) if options.apart else 0
     apart = [StepTimer(job, NativeBackend(1)).train for _ in range(count)]
     for threads in options.threads:
