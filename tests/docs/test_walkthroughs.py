@@ -1,6 +1,5 @@
 """The walk-throughs' commands, as the docs print them."""
 
-import re
 import shlex
 from pathlib import Path
 
@@ -8,15 +7,15 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from tests.support.pages import examples
 from tests.support.sales import sales
 from tests.support.tables import daily, predicted
 
-DOCS = Path(__file__).parents[2] / "docs"
-
 
 def follow(page, cli):
-    blocks = re.findall(r"```sh\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.S)
-    return [cli(*shlex.split(line)[1:]) for line in "".join(blocks).splitlines()]
+    """Run each shell command of a page, and return their outcomes."""
+    lines = "".join(examples(page, "sh")).splitlines()
+    return [cli(*shlex.split(line)[1:]) for line in lines]
 
 
 def test_the_forecast(cli):

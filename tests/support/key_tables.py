@@ -24,8 +24,17 @@ _COMMON = set(ColumnsSpec.model_fields) - {"target"}
 
 
 def _code(value):
-    value = value[0] if isinstance(value, tuple) and len(value) == 1 else value
+    if isinstance(value, tuple) and len(value) == 1:
+        value = value[0]
     return f"`{value if isinstance(value, str) else json.dumps(value)}`"
+
+
+def _default(field):
+    if field.is_required():
+        return "required"
+    if field.default_factory is not None or field.default is None:
+        return ""
+    return _code(field.default)
 
 
 def _table(spec, without=(), prefix=""):
@@ -33,14 +42,13 @@ def _table(spec, without=(), prefix=""):
     for name, field in spec.model_fields.items():
         if name in without:
             continue
-        is_plain = field.default_factory is None and field.default is not None
-        default = "required" if field.is_required() else _code(field.default) if is_plain else ""
         words = choices(field.annotation)
         options = f"{', '.join(map(_code, words))}. " if len(words) > 1 else ""
-        rows.append(
-            f"| `{prefix}{field.alias or name}` | {default} | {options}{field.description} |"
-        )
-    return "\n".join(["| key | default | meaning |", "| --- | --- | --- |", *rows]) if rows else ""
+        key = prefix + (field.alias or name)
+        rows.append(f"| `{key}` | {_default(field)} | {options}{field.description} |")
+    if not rows:
+        return ""
+    return "\n".join(["| key | default | meaning |", "| --- | --- | --- |", *rows])
 
 
 def _section(title, spec, without=(), prefix=""):
@@ -63,6 +71,7 @@ def _own_keys(selector, table):
 
 
 def tables():
+    """Return the text that belongs after each `<!-- keys: NAME -->` of the page, by name."""
     parts = {
         "top": [_table(TopLevel)],
         "input": [_table(InputSpec)],
