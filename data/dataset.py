@@ -12,9 +12,9 @@ from trainnet.common.errors import DataError, Diagnostic, warning
 from trainnet.common.wording import counted
 from trainnet.data import fitting, labels, splits
 from trainnet.data.columns import Columns
+from trainnet.data.files import read_file
 from trainnet.data.raw_data import RawData, Timeline, Windows
 from trainnet.data.readers import builtin, mackey_glass, sequences
-from trainnet.data.readers.files import read_file
 from trainnet.data.series import scales
 from trainnet.data.splits import Split
 from trainnet.netcfg.sections.data import DataFacts, DataSpec, FileSpec, MackeyGlassSpec

@@ -9,11 +9,11 @@ import numpy as np
 
 from trainnet.common.errors import DataError, Diagnostic, note, warning
 from trainnet.common.wording import counted, some
-from trainnet.data import gaps
+from trainnet.data import files, gaps
 from trainnet.data.columns import Columns, Input
 from trainnet.data.dataset import require_samples
 from trainnet.data.raw_data import Array, RawData
-from trainnet.data.readers import arrays, files, sequences
+from trainnet.data.readers import arrays, sequences
 from trainnet.data.scaling import Scaler
 from trainnet.data.series import scales
 from trainnet.netcfg.config import Config

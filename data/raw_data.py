@@ -17,7 +17,7 @@ from trainnet.data.columns import Columns
 from trainnet.netcfg.sections.data import WindowedSpec
 
 if TYPE_CHECKING:
-    from trainnet.data.series.times import Times
+    from trainnet.data.times import Times
 
 Array = NDArray[Any]
 

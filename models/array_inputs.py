@@ -10,10 +10,10 @@ from trainnet.common import machine
 from trainnet.common.errors import DataError, InputError
 from trainnet.common.listener import Listener
 from trainnet.common.wording import counted, some
-from trainnet.data import gaps
+from trainnet.data import files, gaps
 from trainnet.data.columns import Columns
 from trainnet.data.raw_data import ORIGIN, RawData
-from trainnet.data.readers import arrays, files
+from trainnet.data.readers import arrays
 from trainnet.models.forecast_windows import predict_windows
 from trainnet.models.model_file import Model
 from trainnet.models.predictions import Predictions, predict_samples

@@ -12,11 +12,11 @@ from trainnet.common.wording import counted, listing
 from trainnet.data import fitting
 from trainnet.data.dataset import require_samples
 from trainnet.data.raw_data import chunks
-from trainnet.data.series.times import Times
 from trainnet.data.tables import encoding
 from trainnet.data.tables.encoding import Reading
 from trainnet.data.tables.rows import Rows, require_whole
 from trainnet.data.tables.series import Series, read_series
+from trainnet.data.times import Times
 from trainnet.models.forecast_windows import forecast_windows
 from trainnet.models.forward import median_weights
 from trainnet.models.model_file import Model

@@ -13,9 +13,9 @@ import pandas as pd
 from trainnet.common.errors import DataError, note, warning
 from trainnet.data.columns import Columns
 from trainnet.data.raw_data import Array
-from trainnet.data.series.times import DAY, NO_TIME, SECOND, Times
 from trainnet.data.tables import stamps
 from trainnet.data.tables.table import Table
+from trainnet.data.times import DAY, NO_TIME, SECOND, Times
 from trainnet.netcfg.fields import folded, word_for
 
 PARTS = ("year", "month", "day", "hour", "minute", "second")

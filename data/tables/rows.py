@@ -11,8 +11,8 @@ from trainnet.common.errors import DataError, note, warning
 from trainnet.common.wording import counted, listing
 from trainnet.data import gaps
 from trainnet.data.raw_data import Array
-from trainnet.data.series.times import HOUR, NO_TIME, Times
 from trainnet.data.tables.table import Table
+from trainnet.data.times import HOUR, NO_TIME, Times
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,8 +9,7 @@ from trainnet.common.wording import counted
 from trainnet.data import fitting, gaps
 from trainnet.data.columns import Input
 from trainnet.data.raw_data import Array, RawData, Timeline, Windows
-from trainnet.data.series import resampling
-from trainnet.data.tables import encoding
+from trainnet.data.tables import encoding, resampling
 from trainnet.data.tables.encoding import Reading
 from trainnet.data.tables.rows import Rows, handle_gaps, require_whole
 from trainnet.data.tables.table import Table

@@ -7,7 +7,7 @@ import numpy as np
 from trainnet.backends.interface import Array
 from trainnet.common.wording import counted
 from trainnet.data.raw_data import RawData
-from trainnet.data.series.times import SECOND, Times
+from trainnet.data.times import SECOND, Times
 from trainnet.models.forward import median_weights, quantiles_of
 from trainnet.netcfg.sections.loss import LossSpec
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.support.sales import sales
 from tests.support.tables import LINEAR, daily, dataset_of, predicted, said, write_config
-from trainnet.data.series.times import Times
+from trainnet.data.times import Times
 from trainnet.models.model_file import load_model
 from trainnet.training.job import read_job
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trainnet.data.raw_data import Array, RawData
-from trainnet.data.series.times import DAY, HOUR, WEEK, Times
+from trainnet.data.times import DAY, HOUR, WEEK, Times
 
 _SERIES, _ROWS = 30, 50_000  # that are looked at
 _SEEN = 0.85

@@ -8,9 +8,9 @@ import numpy as np
 from trainnet.common.errors import DataError
 from trainnet.data import labels
 from trainnet.data.raw_data import Array, distinct
-from trainnet.data.series.times import Times
 from trainnet.data.tables import choosing
 from trainnet.data.tables.table import Table
+from trainnet.data.times import Times
 from trainnet.netcfg.fields import folded
 
 _TARGETS = ("target", "label", "class", "y", "outcome", "close")

@@ -8,12 +8,12 @@ import numpy as np
 
 from trainnet.common.wording import counted, listing
 from trainnet.data.raw_data import RawData
-from trainnet.data.series.times import duration
 from trainnet.data.tables import encoding
 from trainnet.data.tables.encoding import Reading
 from trainnet.data.tables.rows import Rows
 from trainnet.data.tables.series import is_future, read_series
 from trainnet.data.tables.table import Table
+from trainnet.data.times import duration
 from trainnet.netcfg.sections.data import SeriesSpec
 from trainnet.workflows.init import networks
 from trainnet.workflows.init.config_text import ConfigText, written

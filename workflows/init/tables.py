@@ -9,12 +9,12 @@ from trainnet.common.errors import DataError, note, warning
 from trainnet.common.wording import counted, listing, some
 from trainnet.data import labels
 from trainnet.data.raw_data import distinct
-from trainnet.data.series.times import NO_TIME, Times
 from trainnet.data.tables import choosing, dates, source
 from trainnet.data.tables.encoding import Reading
 from trainnet.data.tables.layout import Expected
 from trainnet.data.tables.reading import read_table
 from trainnet.data.tables.table import Table
+from trainnet.data.times import NO_TIME, Times
 from trainnet.netcfg.fields import word_for
 from trainnet.netcfg.sections.data import ColumnsSpec, SequencesSpec, SeriesSpec, TableSpec
 from trainnet.workflows.init import networks, roles, series

@@ -10,9 +10,9 @@ from typing import Any
 from trainnet.common import machine, writing
 from trainnet.common.errors import ConfigError, InputError, Source
 from trainnet.common.wording import some
-from trainnet.data import labels
+from trainnet.data import files, labels
 from trainnet.data.raw_data import RawData
-from trainnet.data.readers import arrays, files, sequences
+from trainnet.data.readers import arrays, sequences
 from trainnet.netcfg.draft import parse_draft
 from trainnet.netcfg.parsing.overrides import Override
 from trainnet.netcfg.sections.data import SeriesSpec

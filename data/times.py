@@ -4,11 +4,10 @@ import re
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
-
-from trainnet.data.raw_data import Array
+from numpy.typing import NDArray
 
 SECOND = 10**6
 HOUR = 3600 * SECOND
@@ -23,25 +22,25 @@ _MONDAY = -3 * DAY  # 1970 began on a Thursday
 _RECENT = 20_000  # rows that show a rhythm
 
 
-def _months(wall: Array) -> Array:
+def _months(wall: NDArray[Any]) -> NDArray[Any]:
     return wall.view("datetime64[us]").astype("datetime64[M]").view(np.int64)
 
 
-def _month_starts(months: Array) -> Array:
+def _month_starts(months: NDArray[Any]) -> NDArray[Any]:
     return months.view("datetime64[M]").astype("datetime64[us]").view(np.int64)
 
 
-def _weekdays(wall: Array) -> Array:
+def _weekdays(wall: NDArray[Any]) -> NDArray[Any]:
     return np.asarray((wall - _MONDAY) // DAY % 7)
 
 
-def _days_of_month(wall: Array) -> Array:
+def _days_of_month(wall: NDArray[Any]) -> NDArray[Any]:
     """Return each day of the month, counted from 0, with -1 for a month's last day."""
     days = (wall - _month_starts(_months(wall))) // DAY
     return np.where(_months(wall + DAY) > _months(wall), -1, days)
 
 
-def _usual_step(steps: Array) -> int:
+def _usual_step(steps: NDArray[Any]) -> int:
     """Return the most common step, or the median step if the steps jitter."""
     values, counts = np.unique(steps[steps > 0], return_counts=True)
     if not len(values):
@@ -55,23 +54,23 @@ class Times:
     """Times are int64 ticks: microseconds since 1970, in UTC when there are `offsets`. Plain
     numbers, such as years or elapsed seconds, are kept in millionths."""
 
-    instants: Array
-    offsets: Array | None = None
+    instants: NDArray[Any]
+    offsets: NDArray[Any] | None = None
     zone: tzinfo | None = None
     are_dates: bool = True
     order: Literal["dmy", "mdy", "ymd"] | None = None  # how the file spelled them
 
     @classmethod
-    def of_numbers(cls, values: Array) -> "Times":
+    def of_numbers(cls, values: NDArray[Any]) -> "Times":
         blank = cls(np.zeros(len(values), np.int64), are_dates=False)
         return blank.later_by(np.where(np.abs(values) < 4e12, values * SECOND, np.nan))
 
-    def later_by(self, ticks: Array) -> "Times":
+    def later_by(self, ticks: NDArray[Any]) -> "Times":
         is_lost = ~(np.abs(ticks) < 2**62) | (self.instants == NO_TIME)
         moved = self.instants + np.rint(np.where(is_lost, 0, ticks)).astype(np.int64)
         return replace(self, instants=np.where(is_lost, NO_TIME, moved))
 
-    def __getitem__(self, rows: Array | slice) -> "Times":
+    def __getitem__(self, rows: NDArray[Any] | slice) -> "Times":
         offsets = None if self.offsets is None else self.offsets[rows]
         return replace(self, instants=self.instants[rows], offsets=offsets)
 
@@ -85,7 +84,7 @@ class Times:
         return len(self.instants)
 
     @property
-    def wall(self) -> Array:
+    def wall(self) -> NDArray[Any]:
         """Return the times as a local clock shows them."""
         return self.instants if self.offsets is None else self.instants + self.offsets
 
@@ -106,7 +105,7 @@ class Times:
         """Days go by the wall clock, which a clock change moves, and hours by elapsed time."""
         return self.are_dates and (self.rhythm[0] > 0 or self.rhythm[1] >= DAY)
 
-    def skips(self, where: Array | bool = True) -> int:
+    def skips(self, where: NDArray[Any] | bool = True) -> int:
         """Count the places where a usual step or more is left out. `where` marks the steps to look
         at."""
         months, step = self.rhythm
@@ -164,14 +163,14 @@ class Times:
         moment = moment.replace(tzinfo=self.zone if is_wall else UTC).astimezone(self.zone)
         return (moment.utcoffset() or timedelta()) // timedelta(microseconds=1)
 
-    def _in_months(self, ahead: Array) -> Array:
+    def _in_months(self, ahead: NDArray[Any]) -> NDArray[Any]:
         seen = self.wall[-48:]
         days = seen // DAY
         clock = seen[-1] % DAY
         past = _months(seen)
         future = _months(seen)[-1] + ahead
 
-        def edges(months: Array) -> list[Array]:
+        def edges(months: NDArray[Any]) -> list[NDArray[Any]]:
             """Return each month's last and first day, then its last and first working day."""
             last = _month_starts(months + 1) // DAY - 1
             first = _month_starts(months) // DAY
@@ -180,13 +179,13 @@ class Times:
 
         for then, later in zip(edges(past), edges(future), strict=True):
             if (then == days).mean() > 0.85:  # a holiday may move one
-                wall: Array = later * DAY + clock
+                wall: NDArray[Any] = later * DAY + clock
                 return wall
         day_of_month = np.sort((days - edges(past)[1])[-12:])[len(days[-12:]) * 2 // 3]
         last, first, *_ = edges(future)
         return np.asarray(np.minimum(first + day_of_month, last) * DAY + clock)
 
-    def _in_steps(self, step: int, count: int, weekdays: tuple[int, ...]) -> Array:
+    def _in_steps(self, step: int, count: int, weekdays: tuple[int, ...]) -> NDArray[Any]:
         seen = self.wall[-_RECENT:]
         span = np.ptp(seen)
         clocks = seen % DAY
@@ -206,7 +205,7 @@ class Times:
                 found.append(tick)
         return np.array(found, np.int64)
 
-    def periods(self, every: str) -> tuple[Array, "Period"]:
+    def periods(self, every: str) -> tuple[NDArray[Any], "Period"]:
         """Return the number of the period that each time falls in, and the period itself."""
         period = Period.of(every)
         if period.months:
@@ -216,7 +215,7 @@ class Times:
         period = replace(period, origin=-int(self.offsets[0]), is_elapsed=True)
         return (self.instants - period.origin) // period.ticks, period
 
-    def starts_of(self, numbers: Array, period: "Period", near: Array) -> "Times":
+    def starts_of(self, numbers: NDArray[Any], period: "Period", near: NDArray[Any]) -> "Times":
         """Return when the numbered periods begin. `near` has a row in or before each, which gives
         its UTC offset."""
         ticks = numbers * period.ticks + period.origin
@@ -227,11 +226,11 @@ class Times:
         instants = ticks if period.is_elapsed else ticks - offsets
         return replace(self, instants=instants, offsets=offsets)
 
-    def cyclic(self, name: str) -> Array:
+    def cyclic(self, name: str) -> NDArray[Any]:
         """Return the sine and cosine of each time's phase in the named cycle, as [rows, 2]."""
         wall = self.wall
 
-        def on_circle(places: Array) -> Array:
+        def on_circle(places: NDArray[Any]) -> NDArray[Any]:
             angle = 2 * np.pi * places / CYCLES[name]
             return np.stack([np.sin(angle), np.cos(angle)], axis=1).round(7)
 

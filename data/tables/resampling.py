@@ -8,8 +8,8 @@ from trainnet.common.errors import DataError, warning
 from trainnet.common.wording import counted
 from trainnet.data import gaps
 from trainnet.data.raw_data import Array, require_fit
-from trainnet.data.series.times import NO_TIME
 from trainnet.data.tables.rows import Rows
+from trainnet.data.times import NO_TIME
 from trainnet.netcfg.sections.data import ResampleSpec
 
 
