@@ -2,28 +2,30 @@
 
 import os
 import re
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
-from itertools import count
 from pathlib import Path
 
 from trainnet.common import writing
 from trainnet.common.errors import InputError
 from trainnet.common.home import digest, home
+from trainnet.common.locks import LockBusyError, lock_or_refuse
 from trainnet.models.model_file import MODEL_FILE
 from trainnet.training.checkpoint import CHECKPOINT_FILE
 
 RUNS = Path("runs")
 CONFIG_FILE, METRICS_FILE = "config.yaml", "metrics.csv"
 EVENTS_FILE = "events.out.tfevents.{}.trainnet"
+_LOCK_FILE = ".lock"
 _FILES = (CONFIG_FILE, METRICS_FILE, MODEL_FILE, CHECKPOINT_FILE)
 
 
 def require_free(folder: Path) -> None:
-    if file := next((path for path in (folder, *folder.parents) if path.is_file()), None):
-        raise InputError(f"`--out` takes a folder, but {file} is a file", file=file)
+    """Raise InputError unless a new run can be written in `folder`."""
+    for path in (folder, *folder.parents):
+        if path.is_file():
+            raise InputError(f"`--out` takes a folder, but {path} is a file", file=path)
     if any((folder / name).exists() for name in _FILES):
         raise InputError(
             f"{folder} already holds a run",
@@ -34,7 +36,7 @@ def require_free(folder: Path) -> None:
 
 
 def folder_of(run: Path) -> Path:
-    """A run's own file stands for the run."""
+    """Return the folder of a run that is named by its folder or by one of its files."""
     folder = run.parent if run.name in _FILES and run.is_file() else run
     if not folder.is_dir():
         message = f"{run} is a file, not a run" if run.exists() else f"there is no folder {run}"
@@ -45,7 +47,7 @@ def folder_of(run: Path) -> Path:
 
 @contextmanager
 def created(name: str, out: Path | None) -> Iterator[Path]:
-    """A held folder that has no run in it yet."""
+    """Make a folder for a new run, and hold its lock during the block."""
     try:
         if out:
             out.mkdir(parents=True, exist_ok=True)
@@ -55,7 +57,7 @@ def created(name: str, out: Path | None) -> Iterator[Path]:
     with held(folder):
         require_free(folder)
         if out:
-            with suppress(OSError):  # only `rnn test` misses the note
+            with suppress(OSError):  # the list only helps `rnn test` to find the run
                 _out_list().parent.mkdir(parents=True, exist_ok=True)
                 with _out_list().open("ab") as file:
                     file.write(os.fsencode(folder) + b"\0")
@@ -66,52 +68,39 @@ def _new_folder(name: str) -> Path:
     name = re.sub(r"[^\w.-]+", "-", name).strip(".-")[:60] or "run"
     stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
     RUNS.mkdir(exist_ok=True)
-    folders = (RUNS / (stem if number == 1 else f"{stem}-{number}") for number in count(1))
+    folder = RUNS / stem
+    number = 1
     while True:
-        with suppress(FileExistsError):
-            (folder := next(folders)).mkdir()
+        try:
+            folder.mkdir()
+        except FileExistsError:  # another run began in the same second
+            number += 1
+            folder = RUNS / f"{stem}-{number}"
+        else:
             return folder
 
 
 @contextmanager
 def held(folder: Path) -> Iterator[None]:
-    """Keeps other processes from training in it. The system lets go when this one is killed."""
-    try:
-        handle = _lock(folder)
-    except (BlockingIOError, FileExistsError) as error:
-        advice = "wait for it to end, or stop it with Ctrl-C, which saves the run"
-        message = f"another process is training in {folder}"
-        raise InputError(message, help=advice, file=folder) from error
-    try:
+    """Keep other processes from training in `folder`, and clear away killed ones' partial files."""
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(lock_or_refuse(folder / _LOCK_FILE))
+        except LockBusyError as error:
+            advice = "wait for it to end, or stop it with Ctrl-C, which saves the run"
+            message = f"another process is training in {folder}"
+            raise InputError(message, help=advice, file=folder) from error
         writing.remove_partials(folder, (*_FILES, EVENTS_FILE.format("*")))
         yield
-    finally:
-        os.close(handle)
-
-
-def _lock(folder: Path) -> int:
-    if sys.platform == "win32":
-        return os.open(folder / ".lock", os.O_CREAT | os.O_EXCL | os.O_TEMPORARY)
-    import fcntl
-
-    handle = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(handle)
-        raise
-    except OSError:
-        pass  # some network file systems have no locks, which is no reason not to train
-    return handle
 
 
 def _out_list() -> Path:
-    """The `--out` folders that were given in this working folder."""
+    """Return the file that lists the `--out` folders given in this working folder."""
     return home() / "runs" / digest(ascii(str(Path.cwd())))
 
 
 def known_folders() -> set[Path]:
-    """Where a run that lies in, or was started from, the working folder may be."""
+    """Return the folders that may hold a run in, or started from, the working folder."""
     folders = {*RUNS.glob("*"), *Path().glob("*")}
     with suppress(OSError):
         folders |= {Path(os.fsdecode(name)) for name in _out_list().read_bytes().split(b"\0")}
@@ -123,9 +112,10 @@ def event_files(folder: Path) -> list[Path]:
 
 
 def discard_if_empty(folder: Path) -> None:
-    """A run that failed before it had any result leaves its folder free for the next try."""
+    """Remove a run that failed before it had any result, which frees its folder for a new try."""
     if not any((folder / name).exists() for name in (METRICS_FILE, MODEL_FILE)):
         for file in (folder / CONFIG_FILE, folder / CHECKPOINT_FILE, *event_files(folder)):
             file.unlink(missing_ok=True)
         with suppress(OSError):  # it holds other files
+            (folder / _LOCK_FILE).unlink(missing_ok=True)
             folder.rmdir()

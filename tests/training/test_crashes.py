@@ -17,7 +17,7 @@ from trainnet.models.model_file import load_model
 
 COMMAND = [sys.executable, "-m", "trainnet"]
 pytestmark = pytest.mark.usefixtures("cli")
-EVERY_STRETCH = "--set", "train.checkpoint_seconds=1e-6"
+SAVE_OFTEN = "--set", "train.checkpoint_seconds=1e-6"
 
 
 def test_kills_at_random_moments(cli, backend_name):
@@ -29,11 +29,12 @@ def test_kills_at_random_moments(cli, backend_name):
 
 @pytest.mark.parametrize("call", ["fsync", "replace"])
 def test_a_disk_that_fills_at_each_write_in_turn(call, cli, monkeypatch):
-    options = "train", write_job(), "--epochs", 2, *EVERY_STRETCH, "--out"
+    options = "train", write_job(), "--epochs", 2, *SAVE_OFTEN, "--out"
     cli(*options, "whole")
-    real, allowed = getattr(os, call), 0
+    real = getattr(os, call)
     for allowed in count():
-        run, calls = Path(f"run-{allowed}"), iter(range(allowed))
+        run = Path(f"run-{allowed}")
+        calls = iter(range(allowed))
 
         def fill_up(*arguments, calls=calls):
             if next(calls, None) is None:
@@ -60,7 +61,7 @@ def test_a_write_that_the_system_cuts_short(cli):
     cli("train", "net.yaml", "--epochs", 2, "--out", "run")
     limit = Path("run/checkpoint.safetensors").stat().st_size + 500  # its history grows
     done = subprocess.run(
-        [*COMMAND, "resume", "run", "--epochs", "60", *EVERY_STRETCH],
+        [*COMMAND, "resume", "run", "--epochs", "60", *SAVE_OFTEN],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
         env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
         capture_output=True,
@@ -84,7 +85,22 @@ def test_a_folder_in_use_is_refused_until_its_process_dies(cli):
             cli("test", "run")
         finally:
             running.kill()
+    assert Path("run/.lock").exists()
     assert "the new total" in cli("resume", "run", "--epochs", 1, status=2).err
+    assert not list(Path("run").glob(".*"))
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_file_system_without_locks_still_trains(code, cli, monkeypatch):
+    def refuse(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    Path("run").mkdir()
+    Path("run/.lock").touch()  # as a killed process leaves it
+    cli("train", write_job(), "--epochs", 1, "--out", "run")
+    assert Path("run/model.safetensors").exists()
+    assert not list(Path("run").glob(".*"))
 
 
 def test_processes_that_race_for_a_cold_cache_and_a_folder_then_a_damaged_cache():
@@ -122,7 +138,8 @@ def test_a_home_that_cannot_be_written_still_trains(cli, monkeypatch):
 
 def test_no_flipped_bit_or_cut_gets_past_the_checks(cli):
     cli("train", write_job(), "--out", "run")
-    good, file = Path("run/model.safetensors").read_bytes(), Path("spoilt.safetensors")
+    good = Path("run/model.safetensors").read_bytes()
+    file = Path("spoilt.safetensors")
     original = load_model(Path("run"))
     flipped = (
         good[:at] + bytes([good[at] ^ 1 << at % 8]) + good[at + 1 :]

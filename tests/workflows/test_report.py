@@ -22,13 +22,17 @@ HOSTILE = "<script>$a_{$\x1b&amp;"
 SHOWN = HOSTILE.replace("\x1b", r"\x1b")
 
 
-class ConfigText(HTMLParser):
-    """Each section's table rows and images, by its heading."""
+class ReportPage(HTMLParser):
+    """A run's report, parsed into each section's table rows and images, by heading."""
 
     def __init__(self, run):
         super().__init__()
         self.text = Path(run, "report.html").read_text(encoding="utf-8")
-        self.tags, self.rows, self.images, self.heading, self.inside = set(), {}, {}, "", None
+        self.tags = set()
+        self.rows = {}
+        self.images = {}
+        self.heading = ""
+        self.inside = None
         self.feed(self.text)
 
     def handle_starttag(self, tag, attributes):
@@ -62,7 +66,7 @@ def predicted(cli, *arguments):
 
 @pytest.fixture
 def drawn(monkeypatch):
-    """The traces that get drawn over time."""
+    """Collect the traces that get drawn over time."""
     traces, draw = [], charts.over_time
     monkeypatch.setattr(charts, "over_time", lambda axes, t: (traces.append(t), draw(axes, t)))
     return traces
@@ -73,19 +77,17 @@ def test_classes_agree_with_predict_and_mistakes_are_their_pictures(cli, backend
     cli("train", "net.yaml", "--out", "run", "--backend", backend_name)
     outcome = cli("report", "run", "--data", "data.npz", "--json", "--backend", backend_name)
     assert Path(outcome.json["report"]) == Path("run/report.html")
-    page, said = (
-        ConfigText("run"),
-        np.array([int(row["label"]) for row in predicted(cli, "data.npz")]),
-    )
+    page = ReportPage("run")
+    said = np.array([int(row["label"]) for row in predicted(cli, "data.npz")])
     pairs = Counter(zip(y, said, strict=True))
     assert page.rows["Confusion matrix"][1:] == [
         [str(truth), *(str(pairs[truth, guess] or "") for guess in range(3))] for truth in range(3)
     ]
     precision, recall = pairs[1, 1] / (said == 1).sum(), pairs[1, 1] / 33
     assert page.rows["Scores by class"][2][:4] == ["1", "33", f"{precision:.1%}", f"{recall:.1%}"]
-    cli("predict", "run", "data.npz", "--output", "shares.npy")
-    shares = np.load("shares.npy")
-    worst = np.argsort(shares[np.arange(100), y] / shares.max(1))[0]
+    cli("predict", "run", "data.npz", "--output", "probabilities.npy")
+    probabilities = np.load("probabilities.npy")
+    worst = np.argsort(probabilities[np.arange(100), y] / probabilities.max(1))[0]
     assert_array_equal(Image.open(BytesIO(page.images["Worst mistakes"][0])), x[worst, 0])
     assert {"Loss", "training", "validation", "kept epoch"} <= words_in(page.images["Training"][0])
     assert page.rows["Layers"][2] == ["0", "convolution", "[4, 3, 3]", "40"]
@@ -98,7 +100,7 @@ def test_users_text_stays_text(cli):
     write_job(x, np.random.default_rng(0).permutation(y), rest="name: '</title><script>'")
     cli("train", "net.yaml", "--out", "run")
     cli("report", "run")
-    page = ConfigText("run")
+    page = ReportPage("run")
     assert "script" not in page.tags
     assert "\x1b" not in page.text
     assert page.rows["Scores by class"][1][0] == SHOWN
@@ -109,7 +111,7 @@ def test_a_report_does_not_grow_with_the_rows(cli):
     cli("train", "net.yaml", "--out", "run")
     np.savez("many.npz", **dict(zip("xy", amounts(300_000), strict=True)))
     cli("report", "run", "--data", "many.npz")
-    page = ConfigText("run")
+    page = ReportPage("run")
     assert "on 300,000 samples" in page.text
     assert len(page.text) < 300_000
     assert {"model", "perfect", "naive"} <= words_in(
@@ -121,12 +123,12 @@ def test_without_a_test_split_or_the_data_a_report_says_so(cli):
     write_job(data="split: {test: 0}")
     cli("train", "net.yaml", "--out", "run")
     cli("report", "run")
-    assert "On the validation split" in ConfigText("run").text
+    assert "On the validation split" in ReportPage("run").text
     Path("data.npz").unlink()
     assert "--data FILE" in cli("report", "run", status=2).err  # it keeps the better report
     Path("run/report.html").unlink()
     assert "warning" in cli("report", "run").err
-    assert "The model was not scored: there is no file" in ConfigText("run").text
+    assert "The model was not scored: there is no file" in ReportPage("run").text
     Path("run/metrics.csv").write_text("epoch,step\n1,x\n")
     assert "metrics.csv is damaged" in cli("report", "run", status=2).err
     assert "does not forecast" in cli("predict", "run", "x.npz", "--plot", "x.png", status=2).err
@@ -136,7 +138,7 @@ def test_many_series_are_shown_in_their_own_units(cli, drawn):
     write_sales(["north", HOSTILE, "東京"])
     scores = cli("train", "net.yaml", "--out", "run", "--json").json["test"]
     cli("report", "run")
-    page = ConfigText("run")
+    page = ReportPage("run")
     assert "script" not in page.tags
     for heading, parts in (("Error by horizon", "by_step"), ("Scores by series", "by_series")):
         shown = {row[0].replace(SHOWN, HOSTILE): float(row[1]) for row in page.rows[heading][1:]}

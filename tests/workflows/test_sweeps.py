@@ -1,6 +1,7 @@
 """`trainnet sweep`, and the section that it searches."""
 
 import csv
+import errno
 import json
 import shutil
 import sqlite3
@@ -41,7 +42,8 @@ def table(folder="s"):
 def test_the_winner_is_picked_on_validation_and_trains_again(cli, backend_name):
     backend = "--backend", backend_name
     result = cli("sweep", swept(RATE), "--trials", 14, "--out", "s", "--json", *backend).json
-    rows, best = table(), result["best"]
+    rows = table()
+    best = result["best"]
     complete = [float(row["validation_loss"]) for row in rows if row["state"] == "complete"]
     assert (result["trials"], len(rows), complete) == (14, 14, sorted(complete))
     assert best["value"] == best["validation"]["loss"] == pytest.approx(complete[0])
@@ -112,6 +114,16 @@ def test_the_same_command_goes_on(storage, cli):
     assert {(row["trial"], row["seconds"]) for row in before} < kept
     assert Path(first["best"]["run"], "model.safetensors").exists()
     assert Path(more["folder"], "journal.log").exists() != bool(storage)
+
+
+def test_a_file_system_without_locks_still_sweeps(cli, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    outcome = cli("sweep", swept(RATE), "--trials", 2, "--out", "s", "--json")
+    assert outcome.json["trials"] == 2
+    assert not list(Path("s").glob("*.marker"))
 
 
 def test_a_database_that_breaks_is_no_bug(cli, monkeypatch):
@@ -187,13 +199,13 @@ def test_a_silent_host_s_trial_is_made_up(cli, monkeypatch):
 def test_a_process_that_was_taken_for_dead_goes_on(cli, monkeypatch):
     from trainnet.workflows.sweep import search, study
 
-    def lose_the_first(referee, run_length, run):
-        referee.run_length = run_length
+    def lose_the_first(listener, run_length, run):
+        listener.run_length = run_length
         if run.name == "trial-0":
             study.SharedStudy(run.parent, None, run.parent.name, False, 0).give_up(0)
             shutil.rmtree(run)
 
-    monkeypatch.setattr(search._Referee, "started", lose_the_first)
+    monkeypatch.setattr(search._PruningListener, "started", lose_the_first)
     assert cli("sweep", swept(RATE), "--trials", 1, "--json").json["best"]["trial"] == 1
 
 

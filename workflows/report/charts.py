@@ -5,6 +5,7 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from math import ceil, isqrt
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,7 @@ _STYLE = {
     "lines.linewidth": 1.3,
 }
 _FEW_POINTS = 30
+_SKETCH_POINTS, _SKETCH_LINES = 200, 12
 
 
 @contextmanager
@@ -59,9 +61,15 @@ def _saved(figure: Figure, kind: str) -> bytes:
     return content.getvalue()
 
 
-def _short(text: str, most: int) -> str:
+def _shortened(text: str, most: int) -> str:
+    """Cut the middle out of a text that has more than `most` characters."""
     text = inert(text)
     return text if len(text) <= most else f"{text[: most // 3]}…{text[most // 3 + 1 - most :]}"
+
+
+def _marker(points: int) -> str:
+    """Return a dot for a line with few points, and no marker for others."""
+    return "." if points <= _FEW_POINTS else ""
 
 
 def _add_legend(figure: Figure, columns: int) -> None:
@@ -70,7 +78,7 @@ def _add_legend(figure: Figure, columns: int) -> None:
 
 
 def svg(draw: Callable[..., None], *arguments: Any) -> bytes:
-    """One chart, narrow enough to read on a phone."""
+    """Return the chart that `draw(axes, *arguments)` draws, narrow enough for a phone."""
     with _figure(4.6, 3.1) as figure:
         draw(figure.add_subplot(), *arguments)
         count = len(figure.axes[0].get_legend_handles_labels()[0])
@@ -79,9 +87,9 @@ def svg(draw: Callable[..., None], *arguments: Any) -> bytes:
 
 
 def forecasts(traces: Sequence[Trace], kind: str) -> bytes:
-    """A panel for each, in a file of this kind."""
-    columns = 1 if len(traces) < 4 else 2 if len(traces) < 9 else 3
-    rows = -(-len(traces) // columns)
+    """Return a `png`, `svg` or `pdf` file, as `kind` says, with a panel for each trace."""
+    columns = min(isqrt(len(traces)), 3) or 1
+    rows = ceil(len(traces) / columns)
     with _figure(max(9, 5 * columns), 1.6 + 2.4 * rows) as figure:
         for number, trace in enumerate(traces, 1):
             over_time(figure.add_subplot(rows, columns, number), trace)
@@ -90,10 +98,14 @@ def forecasts(traces: Sequence[Trace], kind: str) -> bytes:
 
 
 def over_time(axes: Axes, trace: Trace) -> None:
-    at, band, marker = trace.at, trace.band, "." if len(trace.at) <= _FEW_POINTS else ""
+    """Draw a forecast, its band, the naive forecasts and the truth along time."""
+    at = trace.at
+    band = trace.band
     label = "history" if trace.is_future else "truth"
     axes.plot(trace.true_at, trace.truth, color=_INK, linewidth=1, label=label, zorder=3)
-    axes.plot(at, trace.forecast, color=_ORANGE, marker=marker, label="forecast", zorder=4)
+    axes.plot(
+        at, trace.forecast, color=_ORANGE, marker=_marker(len(at)), label="forecast", zorder=4
+    )
     if band and len(at) > 1:
         axes.fill_between(
             at, band.low, band.high, color=_ORANGE, alpha=0.22, linewidth=0, label=band.label
@@ -110,13 +122,15 @@ def over_time(axes: Axes, trace: Trace) -> None:
         axes.xaxis.set_major_locator(locator)
         axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     elif at.dtype.kind == "i":
-        _count_along(axes, "row")
-    whose, colon, what = trace.title.rpartition(": ")
-    axes.set(title=_short(whose, 28) + colon + what, ylabel=_short(trace.target, 30))
+        _whole_number_axis(axes, "row")
+    series, colon, rest = trace.title.rpartition(": ")
+    axes.set(title=_shortened(series, 28) + colon + rest, ylabel=_shortened(trace.target, 30))
 
 
 def against_truth(axes: Axes, trace: Trace) -> None:
-    truth, band = trace.truth, trace.band
+    """Draw a dot for each sample, with its truth across and its prediction upwards."""
+    truth = trace.truth
+    band = trace.band
     axes.plot(truth, trace.forecast, ".", color=_ORANGE, alpha=0.6, label="model", zorder=3)
     if band:
         axes.vlines(truth, band.low, band.high, _ORANGE, alpha=0.2, label=band.label)
@@ -124,16 +138,16 @@ def against_truth(axes: Axes, trace: Trace) -> None:
         ends = [truth.min(), truth.max()]
         axes.plot(ends, ends, color=_INK, linewidth=1, label="perfect")
         axes.plot(ends, [trace.naive["naive"][0]] * 2, color=_GREY, label="naive")
-    axes.set(title=_short(trace.title, 56), xlabel="truth", ylabel="prediction")
+    axes.set(title=_shortened(trace.title, 56), xlabel="truth", ylabel="prediction")
 
 
-def by_epoch(axes: Axes, title: str, epochs: Array, lines: Mapping[str, Array], kept: int) -> None:
+def by_epoch(
+    axes: Axes, title: str, epochs: Array, lines: Mapping[str, Array], kept: int | None
+) -> None:
+    """Draw training curves. A loss or an error that spans a factor of 30 gets a log scale."""
     for label, values in lines.items():
-        color, marker = (
-            _BLUE if label == "training" else _ORANGE,
-            "." * (len(epochs) <= _FEW_POINTS),
-        )
-        axes.plot(epochs, values, color=color, marker=marker, label=label)
+        color = _BLUE if label == "training" else _ORANGE
+        axes.plot(epochs, values, color=color, marker=_marker(len(epochs)), label=label)
     if kept:
         axes.axvline(kept, color=_INK, linewidth=1, linestyle=":", label="kept epoch")
     finite = np.concatenate([values[np.isfinite(values)] for values in lines.values()])
@@ -144,31 +158,36 @@ def by_epoch(axes: Axes, title: str, epochs: Array, lines: Mapping[str, Array], 
         axes.yaxis.set_major_formatter(ticker.FormatStrFormatter("%g"))
         axes.yaxis.set_minor_formatter(ticker.NullFormatter())
     axes.set_title(title)
-    _count_along(axes, "epoch")
+    _whole_number_axis(axes, "epoch")
 
 
 def by_horizon(axes: Axes, by_step: Mapping[str, Mapping[str, float]]) -> None:
-    steps, parts = list(map(int, by_step)), list(by_step.values())
-    lines = {"rmse": ("model", _ORANGE), "naive_rmse": _NAIVE["naive"]}
-    for key, (label, color) in (lines | {"seasonal_naive_rmse": _NAIVE["seasonal"]}).items():
-        if key in parts[0]:
-            marker = "." * (len(steps) <= _FEW_POINTS)
-            axes.plot(steps, [part[key] for part in parts], color=color, marker=marker, label=label)
+    """Draw the RMSE of the model and of the naive forecasts at each step ahead."""
+    steps = [int(step) for step in by_step]
+    scores = list(by_step.values())
+    lines = {
+        "rmse": ("model", _ORANGE),
+        "naive_rmse": _NAIVE["naive"],
+        "seasonal_naive_rmse": _NAIVE["seasonal"],
+    }
+    for key, (label, color) in lines.items():
+        if key in scores[0]:
+            errors = [step_scores[key] for step_scores in scores]
+            axes.plot(steps, errors, color=color, marker=_marker(len(steps)), label=label)
     axes.set(title="Error by horizon", ylabel="RMSE", ylim=(0, None))
-    _count_along(axes, "steps ahead")
+    _whole_number_axis(axes, "steps ahead")
 
 
-def _count_along(axes: Axes, label: str) -> None:
+def _whole_number_axis(axes: Axes, label: str) -> None:
     axes.set_xlabel(label)
     axes.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=True, min_n_ticks=1))
 
 
 def sketch(lines: Array) -> bytes:
-    """[points, lines], small and without axes."""
+    """Draw a [points, lines] array as a small SVG without axes."""
     with _figure(1.5, 1.1) as figure:
         axes = figure.add_subplot()
-        axes.plot(
-            lines[:: -(-len(lines) // 200), :12], linewidth=0.9, marker="." * (len(lines) < 3)
-        )
+        shown = lines[:: ceil(len(lines) / _SKETCH_POINTS), :_SKETCH_LINES]
+        axes.plot(shown, linewidth=0.9, marker="." if len(lines) < 3 else "")
         axes.set_axis_off()
         return _saved(figure, "svg")

@@ -1,16 +1,17 @@
-"""The part of a report about classes: confusion, each one's scores, and the worst mistakes."""
+"""The part of a report about classes: the confusion matrix, each class's scores, and the worst
+mistakes."""
 
 import io
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image
+import PIL.Image
 
 from trainnet.backends.interface import Array
 from trainnet.models.model_file import Model
-from trainnet.workflows.report import charts, markup
-from trainnet.workflows.report.markup import Html, tag
+from trainnet.workflows.report import charts
+from trainnet.workflows.report.elements import Image, Table
 from trainnet.workflows.report.review import Mistake, Review
 
 _MATRIX_CLASSES = 30
@@ -19,115 +20,119 @@ _LISTED_INPUTS = 12
 _PICTURE_SIDE = 128
 
 
-def sections(model: Model, review: Review) -> Iterator[Html]:
-    names, confusion = model.config.classes, review.confusion
-    true, guessed = Counter[int](), Counter[int]()
-    for (truth, guess), count in confusion.items():
-        true[truth] += count
-        guessed[guess] += count
-    by_trouble = sorted(range(len(names)), key=lambda c: 2 * confusion[c, c] - true[c] - guessed[c])
-
-    def chosen(most: int) -> list[int]:
-        return sorted(by_trouble[:most])
-
-    def cut(most: int) -> str:
-        return f" These are the {most} most confused of {len(names):,} classes." * (
-            len(names) > most
-        )
-
-    yield tag("h2", "Confusion matrix")
-    about = "Each row is a true class, and each column what the model said."
-    yield tag("p", about + cut(_MATRIX_CLASSES), class_="aside")
-    yield _matrix(names, chosen(_MATRIX_CLASSES), confusion, true)
-    yield tag("h2", "Scores by class")
-    about = "Precision: how often the model is right when it says this. Recall: how many it finds."
-    yield tag("p", about + cut(_LISTED_CLASSES), class_="aside")
-    rows = (
-        (
-            names[c],
-            f"{true[c]:,}",
-            _share(confusion[c, c], guessed[c]),
-            _share(confusion[c, c], true[c]),
-            _share(2 * confusion[c, c], true[c] + guessed[c]),
-        )
-        for c in chosen(_LISTED_CLASSES)
-    )
-    yield markup.table(("class", "count", "precision", "recall", "F1"), rows, numbers=4)
-    yield tag("h2", "Worst mistakes")
-    about = "Those where a wrong class led the true one by most."
-    yield tag("p", about if review.mistakes else "There are no mistakes.", class_="aside")
-    if review.mistakes:
-        yield _mistakes(model, review.mistakes)
+@dataclass(frozen=True)
+class MatrixRow:
+    name: str  # of the true class
+    counts: list[int]  # by predicted class
+    total: int  # includes predictions of classes that the matrix leaves out
 
 
-def _share(part: int, whole: int) -> str:
+@dataclass(frozen=True)
+class MistakeCard:
+    image: Image
+    sample: str
+    truth: str
+    prediction: str
+    probability: str
+
+
+@dataclass(frozen=True)
+class ClassSections:
+    count: int  # of all classes
+    matrix: list[MatrixRow]
+    scores: Table
+    mistake_table: Table | None  # for rows of a table, which make no pictures
+    mistake_cards: list[MistakeCard]
+
+
+def class_sections(model: Model, review: Review) -> ClassSections:
+    names = model.config.classes
+    confusion = review.confusion
+    actual = Counter[int]()
+    predicted = Counter[int]()
+    for (truth, prediction), count in confusion.items():
+        actual[truth] += count
+        predicted[prediction] += count
+
+    def errors(label: int) -> int:
+        return actual[label] + predicted[label] - 2 * confusion[label, label]
+
+    def score_row(label: int) -> tuple[str, ...]:
+        correct = confusion[label, label]
+        precision = _percent(correct, predicted[label])
+        recall = _percent(correct, actual[label])
+        f1 = _percent(2 * correct, actual[label] + predicted[label])
+        return names[label], f"{actual[label]:,}", precision, recall, f1
+
+    most_confused = sorted(range(len(names)), key=errors, reverse=True)
+    in_matrix = sorted(most_confused[:_MATRIX_CLASSES])
+    matrix = [
+        MatrixRow(names[truth], [confusion[truth, label] for label in in_matrix], actual[truth])
+        for truth in in_matrix
+    ]
+    score_rows = [score_row(label) for label in sorted(most_confused[:_LISTED_CLASSES])]
+    scores = Table(("class", "count", "precision", "recall", "F1"), score_rows, number_columns=4)
+    table = _mistake_table(model, review.mistakes)
+    cards = [] if table else [_card(model, mistake) for mistake in review.mistakes]
+    return ClassSections(len(names), matrix, scores, table, cards)
+
+
+def _percent(part: int, whole: int) -> str:
     return f"{part / whole:.1%}" if whole else "-"
 
 
-def _matrix(
-    names: Sequence[str], shown: list[int], confusion: Counter[tuple[int, int]], true: Counter[int]
-) -> Html:
-    def cell(truth: int, guess: int) -> Html:
-        if not (count := confusion[truth, guess]):
-            return tag("td")
-        color, depth = "0 114 178" if truth == guess else "213 94 0", (count / true[truth]) ** 0.5
-        return tag("td", f"{count:,}", style=f"background: rgb({color} / {0.05 + 0.5 * depth:.2f})")
-
-    turn = "upright" * (max(len(names[c]) for c in shown) > 4)
-    titles = (tag("th", tag("span", names[c], class_=turn)) for c in shown)
-    rows = (tag("tr", tag("th", names[t]), *(cell(t, guess) for guess in shown)) for t in shown)
-    matrix = tag("table", tag("tr", tag("th"), *titles), *rows, class_="matrix")
-    return tag("div", matrix, class_="scroll")
-
-
-def _mistakes(model: Model, mistakes: list[Mistake]) -> Html:
-    names, shape, columns = model.config.classes, model.config.input, model.columns
-    if columns and not shape.is_sequence and len(shape.dims) == 1:  # a table's row is no picture
-        inputs = list(map(str, columns.inputs[:_LISTED_INPUTS]))
-        rows = (
-            (
-                *(m.sample, names[m.truth], names[m.guess], f"{m.probability:.1%}"),
-                *(f"{value:.6g}" for value in m.inputs[0, :_LISTED_INPUTS]),
-            )
-            for m in mistakes
+def _mistake_table(model: Model, mistakes: list[Mistake]) -> Table | None:
+    """Return the mistakes with their first inputs, or None unless samples are a table's rows."""
+    names = model.config.classes
+    shape = model.config.input
+    if not model.columns or shape.is_sequence or len(shape.dims) != 1:
+        return None
+    inputs = [str(column) for column in model.columns.inputs[:_LISTED_INPUTS]]
+    rows = [
+        (
+            mistake.sample,
+            names[mistake.truth],
+            names[mistake.prediction],
+            f"{mistake.probability:.1%}",
+            *(f"{value:.6g}" for value in mistake.inputs[0, :_LISTED_INPUTS]),
         )
-        titles = ("sample", "is", "model said", "probability", *inputs)
-        return markup.table(titles, rows, numbers=len(inputs) + 1)
-    cards = (
-        tag(
-            "figure",
-            _picture(model, m),
-            tag(
-                "figcaption",
-                *("is ", tag("b", names[m.truth]), tag("br")),
-                *("said ", tag("b", names[m.guess]), f", {m.probability:.0%}", tag("br")),
-                tag("small", m.sample),
-            ),
-        )
-        for m in mistakes
+        for mistake in mistakes
+    ]
+    titles = ("sample", "is", "model said", "probability", *inputs)
+    return Table(titles, rows, number_columns=len(inputs) + 1)
+
+
+def _card(model: Model, mistake: Mistake) -> MistakeCard:
+    names = model.config.classes
+    return MistakeCard(
+        image=_picture(model, mistake),
+        sample=mistake.sample,
+        truth=names[mistake.truth],
+        prediction=names[mistake.prediction],
+        probability=f"{mistake.probability:.0%}",
     )
-    return tag("div", *cards, class_="cards")
 
 
-def _picture(model: Model, mistake: Mistake) -> Html:
-    """Of a video or a volume, the middle frame. What is no picture becomes lines."""
+def _picture(model: Model, mistake: Mistake) -> Image:
+    """Draw a sample: an image as it is, a video or volume by its middle frame, others as lines."""
     values = mistake.inputs[len(mistake.inputs) // 2]
     if values.ndim >= 3:
         frame = values if values.ndim == 3 else values[:, values.shape[1] // 2]
-        return markup.image(_png(frame.reshape(-1, *frame.shape[-2:])), "png", mistake.sample)
+        return Image(_png(frame.reshape(-1, *frame.shape[-2:])), "image/png", mistake.sample)
     lines = values.T if values.ndim == 2 else mistake.inputs
     if values.ndim == 1 and len(model.scalers.inputs.center) == len(values):
         lines = model.scalers.inputs.apply(lines) if model.config.input.is_sequence else lines.T
-    return markup.image(charts.sketch(lines), "svg+xml", mistake.sample)
+    return Image(charts.sketch(lines), "image/svg+xml", mistake.sample)
 
 
 def _png(frame: Array) -> bytes:
-    """`frame` is [channels, height, width]."""
+    """Encode a [channels, height, width] frame as a thumbnail."""
     pixels = np.moveaxis(frame, 0, -1) if len(frame) == 3 else frame[0]
-    if pixels.dtype != np.uint8 or pixels.max() < 32:
+    if pixels.dtype != np.uint8 or pixels.max() < 32:  # rescale, or it would look black
         pixels = np.nan_to_num(pixels.astype(np.float64))
         pixels = (255 * (pixels - pixels.min()) / (np.ptp(pixels) or 1)).astype(np.uint8)
-    picture, content = Image.fromarray(pixels), io.BytesIO()
+    picture = PIL.Image.fromarray(pixels)
     picture.thumbnail((_PICTURE_SIDE, _PICTURE_SIDE))
+    content = io.BytesIO()
     picture.save(content, "png")
     return content.getvalue()

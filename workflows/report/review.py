@@ -1,8 +1,10 @@
-"""What a report shows of a model on its data. None of it grows with the rows."""
+"""Scores a model on its data, and collects what a report shows. None of it grows with the rows."""
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from math import ceil
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,8 +34,8 @@ _TARGETS = 6
 class Mistake:
     sample: str
     truth: int
-    guess: int
-    probability: float  # that the model gave its guess
+    prediction: int
+    probability: float  # that the model gave its prediction
     inputs: Array  # [real steps or 1, *the input's other axes], in the data's units
 
 
@@ -41,20 +43,32 @@ class Mistake:
 class Review:
     split: str  # in words
     scores: Scores
-    confusion: Counter[tuple[int, int]] = field(default_factory=Counter)  # (truth, guess)
+    confusion: Counter[tuple[int, int]] = field(default_factory=Counter)  # (truth, prediction)
     mistakes: list[Mistake] = field(default_factory=list)
     lines: list[Trace] = field(default_factory=list)  # of a series
     dots: list[Trace] = field(default_factory=list)  # of separate samples: `at` is the truth
 
 
+class _Candidate(NamedTuple):
+    """A mistake that may be among the worst. The worst sorts first."""
+
+    negative_margin: float
+    sample: int
+    step: int
+    truth: int
+    prediction: int
+    probability: float
+
+
 def review(model: Model, backend: Backend, data: Path | None, listener: Listener) -> Review:
+    """Score the model on the file `data`, or else on the run's own held-out samples."""
     split, config, samples = _held_out(model, data, listener)
     with batch_advice(None):
         scorer = scorer_for(model, backend, config, samples)
     found = Review(split, scorer.score())
     with np.errstate(all="ignore"):
         if config.loss.for_classes:
-            confusion, mistakes = _of_classes(scorer)
+            confusion, mistakes = _confusion_and_mistakes(scorer)
             return replace(found, confusion=confusion, mistakes=mistakes)
         if samples.raw_data.windows:
             return replace(found, lines=_along_series(scorer, found.scores))
@@ -62,7 +76,7 @@ def review(model: Model, backend: Backend, data: Path | None, listener: Listener
 
 
 def _held_out(model: Model, data: Path | None, listener: Listener) -> tuple[str, Config, Samples]:
-    """`data`; or else the test split, or the nearest thing to one that the run has."""
+    """Pick `data`, or else the first of the test, validation and training splits that exists."""
     if data:
         return data.name, *samples_to_score(model, data, listener)
     dataset = own_data(model, machine.free_memory(), listener)
@@ -74,60 +88,78 @@ def _held_out(model: Model, data: Path | None, listener: Listener) -> tuple[str,
     return name, config, replace(samples, ids=getattr(dataset.split, part))
 
 
-def _of_classes(scorer: Scorer) -> tuple[Counter[tuple[int, int]], list[Mistake]]:
-    samples, classes = scorer.samples, len(scorer.config.classes)
+def _confusion_and_mistakes(scorer: Scorer) -> tuple[Counter[tuple[int, int]], list[Mistake]]:
+    samples = scorer.samples
+    classes = len(scorer.config.classes)
     confusion = Counter[tuple[int, int]]()
-    worst: list[tuple[float, int, int, int, int, float]] = []
-    for ids, outputs in scorer.forward.outputs(samples.ids):
-        is_real, shares = samples.is_real(ids)[..., 0], probabilities(outputs)
-        truth, guess = np.where(is_real, samples.truth(ids)[..., 0], 0), outputs.argmax(-1)
-        pairs, counts = np.unique((truth * np.int64(classes) + guess)[is_real], return_counts=True)
+    worst: list[_Candidate] = []
+    for ids, outputs in scorer.forward.outputs(samples.ids):  # [samples, steps, classes]
+        is_real = samples.is_real(ids)[..., 0]
+        truth = np.where(is_real, samples.truth(ids)[..., 0], 0)
+        prediction = outputs.argmax(-1)
+        confidence = probabilities(outputs).max(-1)
+        pairs = (truth * np.int64(classes) + prediction)[is_real]
+        pairs, counts = np.unique(pairs, return_counts=True)
         for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True):
             confusion[divmod(pair, classes)] += count
+        # A margin is how far the predicted class leads the true one. -1 marks no mistake.
         margins = outputs.max(-1) - np.take_along_axis(outputs, truth[..., None], -1)[..., 0]
-        margins = np.where(is_real & (truth != guess), np.nan_to_num(margins), -1)
-        for at in np.argsort(-margins.max(1), kind="stable")[:_MISTAKES]:
-            place = at, (step := int(margins[at].argmax()))
-            if margins[place] >= 0:
-                about = int(truth[place]), int(guess[place]), float(shares[place].max())
-                worst.append((-float(margins[place]), int(ids[at]), step, *about))
+        margins = np.where(is_real & (truth != prediction), np.nan_to_num(margins), -1)
+        for row in np.argsort(-margins.max(1), kind="stable")[:_MISTAKES]:
+            step = int(margins[row].argmax())
+            if margins[row, step] >= 0:
+                candidate = _Candidate(
+                    negative_margin=-float(margins[row, step]),
+                    sample=int(ids[row]),
+                    step=step,
+                    truth=int(truth[row, step]),
+                    prediction=int(prediction[row, step]),
+                    probability=float(confidence[row, step]),
+                )
+                worst.append(candidate)
         worst = sorted(worst)[:_MISTAKES]
-    return confusion, [_mistake(scorer, *entry[1:]) for entry in worst]
+    return confusion, [_mistake(scorer, candidate) for candidate in worst]
 
 
-def _mistake(
-    scorer: Scorer, sample: int, step: int, truth: int, guess: int, share: float
-) -> Mistake:
-    raw_data, config = scorer.samples.raw_data, scorer.config
-    inputs = raw_data.samples(np.array([sample])).reshape(-1, *config.input.dims)
+def _mistake(scorer: Scorer, candidate: _Candidate) -> Mistake:
+    raw_data = scorer.samples.raw_data
+    config = scorer.config
+    inputs = raw_data.samples(np.array([candidate.sample])).reshape(-1, *config.input.dims)
     if raw_data.lengths is not None and config.input.is_sequence:
-        inputs = inputs[: raw_data.lengths[sample]]
-    name = _name_of(raw_data, sample) + f", step {step}" * config.output.is_sequence
-    return Mistake(name, truth, guess, share, inputs)
+        inputs = inputs[: raw_data.lengths[candidate.sample]]
+    name = _name_of(raw_data, candidate.sample)
+    if config.output.is_sequence:
+        name += f", step {candidate.step}"
+    return Mistake(name, candidate.truth, candidate.prediction, candidate.probability, inputs)
 
 
 def _name_of(raw_data: RawData, sample: int) -> str:
     if raw_data.windows and raw_data.timeline:
-        row, times = sample + raw_data.windows.first_target, raw_data.timeline.times
+        row = sample + raw_data.windows.first_target
+        times = raw_data.timeline.times
         when = f"row {row}" if times is None else times[row : row + 1].written()[0]
         return traces.title_of(raw_data, row, when)
     kind, keys = raw_data.keys or ("row", range(raw_data.rows))
-    return (
-        "/".join(Path(str(keys[sample])).parts[-2:]) if kind == "file" else f"{kind} {keys[sample]}"
-    )
+    if kind == "file":
+        return "/".join(Path(str(keys[sample])).parts[-2:])
+    return f"{kind} {keys[sample]}"
 
 
-def _amounts(scorer: Scorer, ids: Array) -> tuple[Array, dict[str, Array]]:
-    """[samples, steps, targets, quantiles], and the naive forecasts, without the last axis."""
-    scaler, forward = scorer.scalers.targets, scorer.forward
+def _predictions(scorer: Scorer, ids: Array) -> tuple[Array, dict[str, Array]]:
+    """Return the predictions, [samples, steps, targets, quantiles], and each naive forecast,
+    [samples, steps, targets]."""
+    scaler = scorer.scalers.targets
+    forward = scorer.forward
     assert scaler
-    amounts = np.concatenate([forward.amounts(*part, scaler) for part in forward.outputs(ids)])
+    predictions = np.concatenate([forward.amounts(*part, scaler) for part in forward.outputs(ids)])
     naive = scorer.naive_forecasts(scaler, ids)
-    return amounts, {name: np.broadcast_to(v, amounts.shape[:-1]) for name, v in naive.items()}
+    return predictions, {
+        name: np.broadcast_to(v, predictions.shape[:-1]) for name, v in naive.items()
+    }
 
 
 def _shown_series(samples: Samples, scores: Scores) -> dict[str, Array]:
-    """A remark, and the windows, of the weakest, a typical and the strongest series."""
+    """Return the windows of a typical, the weakest and the strongest series, by title suffix."""
     timeline = samples.raw_data.timeline
     if not timeline or timeline.series is None or len(scores["by_series"]) < 2:
         return {"": samples.ids}
@@ -141,22 +173,25 @@ def _shown_series(samples: Samples, scores: Scores) -> dict[str, Array]:
 
 
 def _along_series(scorer: Scorer, scores: Scores) -> list[Trace]:
-    raw_data, lines = scorer.samples.raw_data, []
+    """Trace each shown series and target at the first and the last step ahead."""
+    raw_data = scorer.samples.raw_data
+    lines = []
     windows = raw_data.windows
     assert windows
     shown = _shown_series(scorer.samples, scores)
-    for remark, ids in shown.items():
+    for suffix, ids in shown.items():
         ids = ids[-_WINDOWS:]
-        amounts, naive = _amounts(scorer, ids)
-        for target in range(min(amounts.shape[2], _TARGETS // len(shown))):
+        predictions, naive = _predictions(scorer, ids)
+        for target in range(min(predictions.shape[2], _TARGETS // len(shown))):
             for step in sorted({0, windows.horizon - 1}):
                 rows = ids + windows.first_target + step
-                row, at = int(rows[0]), traces.places_of(raw_data, rows)
-                numbers, *guesses = (
+                row = int(rows[0])
+                at = traces.places_of(raw_data, rows)
+                numbers, *baselines = (
                     traces.in_own_units(raw_data, row, target, values[:, step, target])
-                    for values in (amounts, *naive.values())
+                    for values in (predictions, *naive.values())
                 )
-                about = f"{counted(windows.lead + step, 'step')} ahead{remark}"
+                about = f"{counted(windows.lead + step, 'step')} ahead{suffix}"
                 trace = Trace(
                     traces.title_of(raw_data, row, about),
                     traces.target_name(raw_data, target),
@@ -164,27 +199,29 @@ def _along_series(scorer: Scorer, scores: Scores) -> list[Trace]:
                     traces.truth_of(raw_data, rows, target),
                     at,
                     *traces.median_and_band(scorer.config.loss, numbers),
-                    dict(zip(naive, guesses, strict=True)),
+                    dict(zip(naive, baselines, strict=True)),
                 )
                 lines.append(trace)
     return lines
 
 
-def _evenly(items: Array) -> Array:
-    return items[:: -(-len(items) // _DOTS) or 1]
+def _thinned(items: Array) -> Array:
+    """Return at most `_DOTS` of the items, evenly spaced."""
+    return items[:: ceil(len(items) / _DOTS) or 1]
 
 
 def _against_truth(scorer: Scorer) -> list[Trace]:
-    samples, dots = scorer.samples, []
-    ids = _evenly(samples.ids)
-    amounts, naive = _amounts(scorer, ids)
-    truth, is_real = (
-        a.reshape(amounts.shape[:-1]) for a in (samples.truth(ids), samples.is_real(ids))
-    )
-    for target in range(min(amounts.shape[2], _TARGETS)):
+    """Trace each target's predictions against their true values."""
+    samples = scorer.samples
+    dots = []
+    ids = _thinned(samples.ids)
+    predictions, naive = _predictions(scorer, ids)
+    truth = samples.truth(ids).reshape(predictions.shape[:-1])
+    is_real = samples.is_real(ids).reshape(predictions.shape[:-1])
+    for target in range(min(predictions.shape[2], _TARGETS)):
         true, numbers, mean = (
-            _evenly(values[:, :, target][is_real[..., target]])
-            for values in (truth, amounts, naive["naive"])
+            _thinned(values[:, :, target][is_real[..., target]])
+            for values in (truth, predictions, naive["naive"])
         )
         name = traces.target_name(samples.raw_data, target)
         forecast = traces.median_and_band(scorer.config.loss, numbers)

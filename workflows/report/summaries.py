@@ -24,6 +24,7 @@ SCORE_TITLES = {
 
 
 def layer_rows(config: "Config") -> list[tuple[str, ...]]:
+    """Return a row of `LAYER_TITLES` for the input and for each layer."""
     from trainnet.netcfg.layers.base import leaves
 
     kind = "sequence" if config.input.is_sequence else ""
@@ -36,21 +37,22 @@ def layer_rows(config: "Config") -> list[tuple[str, ...]]:
 
 
 def score_lines(scores: "Scores") -> Iterator[str]:
+    """Yield the main scores, and for numbers how they compare with the naive forecasts."""
     samples = counted(int(scores["samples"]), "sample")
     if "accuracy" in scores:
         yield f"accuracy {scores['accuracy']:.2%}, loss {scores['loss']:.4g} on {samples}"
         return
     yield f"RMSE {figure(scores['rmse'])}, MAE {figure(scores['mae'])} on {samples}"
-    naive = (key for key in SCORE_TITLES if "naive" in key and key in scores)
-    listed, gain = (
-        ", ".join(f"{SCORE_TITLES[k]} {figure(scores[k])}" for k in naive),
-        1 - skill(scores),
-    )
-    verdict = f"{gain:.{int(gain < 0.1)}%} better" if gain > 0 else "not better"
-    yield f"{listed}: the model is {verdict}"
+    naive_keys = [key for key in SCORE_TITLES if "naive" in key and key in scores]
+    naive = ", ".join(f"{SCORE_TITLES[key]} {figure(scores[key])}" for key in naive_keys)
+    gain = 1 - skill(scores)
+    decimals = 1 if gain < 0.1 else 0
+    verdict = f"{gain:.{decimals}%} better" if gain > 0 else "not better"
+    yield f"{naive}: the model is {verdict}"
     if "coverage" in scores:
         yield f"{scores['coverage']:.1%} of the true values lie inside the band"
 
 
 def figure(value: float) -> str:
+    """Write a score with four significant digits, or in full if it is large."""
     return f"{value:,.0f}" if 1e4 <= value < 1e12 else f"{value:.4g}"

@@ -18,24 +18,27 @@ ANOTHER = "choose another folder with `--out`"
 
 @contextmanager
 def prepared(folder: Path, study: str, has_database: bool) -> Iterator[None]:
-    """Make the folder, or check that it holds this very sweep. Open the study in the block: if
-    that fails, a new folder stays free."""
+    """Make the folder, or check that it holds this very sweep.
+
+    The caller opens the study inside the block. If that fails, a new folder stays free.
+    """
     run_folder.require_free(folder)
     mark = folder / MARK_FILE
-    ours = {"format": "sweep", "version": VERSION, "study": study, "database": has_database}
+    expected = {"format": "sweep", "version": VERSION, "study": study, "database": has_database}
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise writing.cannot_write(folder, error) from error
     with locked(folder):
         if mark.exists():
-            _require_same(mark, ours)
+            _require_same(mark, expected)
             yield
             return
         own = (folder / name for name in (JOURNAL_FILE, BEST_FILE, TABLE_FILE))
-        if taken := next(filter(Path.exists, (*own, *runs_in(folder))), None):
-            raise InputError(f"a sweep would overwrite {taken}", help=ANOTHER, file=taken)
-        writing.write_atomically(mark, json.dumps(ours).encode() + b"\n")
+        for path in (*own, *runs_in(folder)):
+            if path.exists():
+                raise InputError(f"a sweep would overwrite {path}", help=ANOTHER, file=path)
+        writing.write_atomically(mark, json.dumps(expected).encode() + b"\n")
         try:
             yield
         except InputError:
@@ -43,19 +46,21 @@ def prepared(folder: Path, study: str, has_database: bool) -> Iterator[None]:
             raise
 
 
-def _require_same(mark: Path, ours: dict[str, object]) -> None:
+def _require_same(mark: Path, expected: dict[str, object]) -> None:
     try:
-        theirs = json.loads(mark.read_bytes())
-        is_newer, study, database = theirs["version"] > VERSION, theirs["study"], theirs["database"]
+        stored = json.loads(mark.read_bytes())
+        is_newer = stored["version"] > VERSION
+        study = stored["study"]
+        database = stored["database"]
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{mark} is damaged", help=ANOTHER, file=mark) from error
     if is_newer:
         message = f"{mark} is in a newer sweep format than {VERSION}, which this trainnet reads"
         raise InputError(message, help="upgrade trainnet", file=mark)
-    if study != ours["study"]:
+    if study != expected["study"]:
         message = f"{mark.parent} holds a sweep of another config, other options or other data"
         raise InputError(message, help=f"give those as they were; or {ANOTHER}", file=mark.parent)
-    if database != ours["database"]:
+    if database != expected["database"]:
         message = f"the sweep in {mark.parent} began {'with' if database else 'without'} --storage"
         raise InputError(message, help=f"go on the same way; or {ANOTHER}", file=mark.parent)
 

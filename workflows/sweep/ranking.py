@@ -1,4 +1,4 @@
-"""Ended trials, best first."""
+"""Ranks a sweep's ended trials."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -23,13 +23,15 @@ class Record:
 
 
 def ranked(trials: Iterable[FrozenTrial], maximize: bool) -> list[Record]:
-    """A trial that was cut short never ranks above a complete one. Ties go to the earlier."""
+    """Return the ended trials, best first. Complete ones lead, and ties go to the earlier."""
 
-    def standing(record: Record) -> tuple[int, float, int]:
+    def sort_key(record: Record) -> tuple[int, float, int]:
         value = record.value or 0.0
         return _ORDER.index(record.outcome), -value if maximize else value, record.number
 
-    ended = (t for t in trials if t.state.is_finished() and "result" in t.user_attrs)
-    return sorted(
-        (Record(t.number, t.params, **t.user_attrs["result"]) for t in ended), key=standing
-    )
+    records = [
+        Record(trial.number, trial.params, **trial.user_attrs["result"])
+        for trial in trials
+        if trial.state.is_finished() and "result" in trial.user_attrs
+    ]
+    return sorted(records, key=sort_key)

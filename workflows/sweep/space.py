@@ -1,4 +1,4 @@
-"""A config's trials as jobs, on data that is opened once."""
+"""A sweep's search space: it draws values, and makes each trial's job on data opened once."""
 
 import json
 from dataclasses import replace
@@ -6,7 +6,6 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-import yaml
 from optuna.trial import Trial
 
 from trainnet.common import machine
@@ -16,24 +15,25 @@ from trainnet.data.dataset import Dataset
 from trainnet.models.weights import read_weights
 from trainnet.netcfg.draft import Draft, with_values
 from trainnet.netcfg.parsing.sweep import Dimension
-from trainnet.netcfg.sections.data import PATH_KEYS
 from trainnet.training.job import Job, open_data, planned
+from trainnet.workflows.sweep.identity import hashed_config
 
 Params = dict[str, Any]  # by dotted key, as Optuna holds them
-_DATA_SHARE = 0.25  # of the memory, for the data sets of a sweep that changes `data`
+_DATA_FRACTION = 0.25  # of the memory, for the data sets of a sweep that changes `data`
 
 
 class Space:
     def __init__(self, job: Job, weights: Path | None) -> None:
-        self.base, self.weights, self.draft = job, weights, job.config.draft
+        self.base = job
+        self.weights = weights
+        self.draft = job.config.draft
         self.dimensions = self.draft.sweep
         self._datasets = {_data_key(with_values(self.draft, {})): job.require_data()}
         _require_validation(job)
 
     def identity(self) -> str:
-        """Equal where trials are comparable, wherever each host keeps the files."""
-        config = yaml.safe_load(self.base.config.to_yaml())
-        config["data"] = {k: v for k, v in config["data"].items() if k not in PATH_KEYS}
+        """Return a hash that is equal where trials are comparable, wherever the files lie."""
+        config = hashed_config(self.base.config)
         swept = {dimension.key: dimension.node.plain() for dimension in self.dimensions}
         state = read_weights(self.weights, self.base.plan.parameters)[0] if self.weights else {}
         start = {name: sha256(values.tobytes()).hexdigest() for name, values in state.items()}
@@ -44,11 +44,11 @@ class Space:
         return {dimension.key: _drawn(dimension, trial) for dimension in self.dimensions}
 
     def plain(self, params: Params) -> Params:
-        """With lists and mappings as the config has them."""
+        """Return the values with lists and mappings as the config has them, not as labels."""
         return {d.key: d.value(params[d.key]).plain() for d in self.dimensions if d.key in params}
 
     def job(self, params: Params) -> Job:
-        """Raises InputError when these values do not go together."""
+        """Return a trial's job, or raise InputError if its values do not go together."""
         draft = with_values(self.draft, {d.key: d.value(params[d.key]) for d in self.dimensions})
         if draft.report.errors:  # without the warnings, as the first is the trial's note
             raise ConfigError.of(draft.report.errors)
@@ -58,9 +58,11 @@ class Space:
         return job
 
     def _dataset(self, draft: Draft) -> Dataset:
-        key, kept = _data_key(draft), self._datasets
+        key = _data_key(draft)
+        kept = self._datasets
         if key not in kept:
-            if sum(data.nbytes for data in kept.values()) > _DATA_SHARE * machine.total_memory():
+            used = sum(data.nbytes for data in kept.values())
+            if used > _DATA_FRACTION * machine.total_memory():
                 kept.clear()
             kept[key] = open_data(draft)
         return kept[key]
@@ -81,10 +83,11 @@ def _require_validation(job: Job) -> None:
 
 
 def _drawn(dimension: Dimension, trial: Trial) -> object:
-    key, spec = dimension.key, dimension.range
+    key = dimension.key
+    spec = dimension.range
     if spec is None:
         return trial.suggest_categorical(key, dimension.labels)
     if dimension.is_whole:
-        low, high, step = int(spec.low), int(spec.high), int(spec.step or 1)
-        return trial.suggest_int(key, low, high, step=step, log=spec.log)
+        step = int(spec.step or 1)
+        return trial.suggest_int(key, int(spec.low), int(spec.high), step=step, log=spec.log)
     return trial.suggest_float(key, spec.low, spec.high, step=spec.step, log=spec.log)

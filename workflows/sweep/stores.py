@@ -33,7 +33,7 @@ def _journal(path: Path) -> BaseStorage:
 
 @contextmanager
 def storage_failures() -> Iterator[None]:
-    """A database that goes away in the middle of a sweep is no bug of trainnet's."""
+    """Report a database that fails during a sweep as a RunError, not as a bug."""
     try:
         yield
     except Exception as error:
@@ -54,7 +54,7 @@ def _database(url: str) -> BaseStorage:
     from sqlalchemy.exc import SQLAlchemyError
 
     try:
-        return _with_tables(url)
+        return _open_with_retries(url)
     except ImportError as error:
         module = getattr(error.__cause__ or error, "name", None) or "its driver"
         message = f"this `--storage` needs {module}, which is not installed"
@@ -67,8 +67,8 @@ def _database(url: str) -> BaseStorage:
         raise InputError(f"cannot open the `--storage`: {reason}", help=advice) from error
 
 
-def _with_tables(url: str) -> BaseStorage:
-    """Hosts that start together all try to make the tables, and only one can."""
+def _open_with_retries(url: str) -> BaseStorage:
+    """Open the database, and retry when another host is making its tables at the same time."""
     from sqlalchemy.exc import DBAPIError, IntegrityError
 
     for _ in range(_RETRIES):

@@ -19,8 +19,8 @@ from trainnet.backends import hashing
 from trainnet.workflows.sweep.stores import open_store
 
 Outcome = Literal["complete", "pruned", "diverged", "invalid"]
-BEAT_SECONDS, SILENT_SECONDS = 5.0, 60.0
-_UNSIGNED_SECONDS = 10.0  # a trial gets its owner at once, unless that was killed in between
+HEARTBEAT_SECONDS, SILENT_SECONDS = 5.0, 60.0
+_OWNERLESS_SECONDS = 10.0  # a trial gets its owner at once, unless that was killed in between
 
 
 class SharedStudy:
@@ -28,7 +28,7 @@ class SharedStudy:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         warnings.filterwarnings("ignore", module="optuna")  # its advice is for its own callers
         self.seed = seed
-        self._last_signs: dict[int, tuple[object, float]] = {}
+        self._last_heartbeats: dict[int, tuple[object, float]] = {}
         self.study = optuna.create_study(
             storage=open_store(folder, url),
             study_name=name,
@@ -38,12 +38,12 @@ class SharedStudy:
         )
 
     def trials(self) -> list[FrozenTrial]:
-        """Those that count: running or ended, but not cut off."""
+        """Return the trials that count towards the total: running or ended, but not given up."""
         return [t for t in self.study.get_trials(deepcopy=False) if t.state != TrialState.FAIL]
 
     def claim(self, total: int) -> Trial | None:
-        """A new trial, unless `total` are running or ended."""
-        self._give_up_on_the_dead()
+        """Start a new trial, or return None if `total` are running or ended."""
+        self._give_up_dead_trials()
         if len(self.trials()) >= total:
             return None
         trial = self.study.ask()
@@ -58,16 +58,16 @@ class SharedStudy:
 
     @contextmanager
     def running(self, trial: Trial) -> Iterator[None]:
-        """Shows other hosts that the trial is alive, and gives it up if the block fails."""
+        """Show other hosts that the trial is alive, and give it up if the block fails."""
         is_over = threading.Event()
 
-        def beat() -> None:
-            while not is_over.wait(BEAT_SECONDS):
+        def send_heartbeats() -> None:
+            while not is_over.wait(HEARTBEAT_SECONDS):
                 with suppress(Exception):  # the main thread meets the same fault, and reports it
                     trial.set_user_attr("beat", monotonic())
 
-        heart = threading.Thread(target=beat, daemon=True)
-        heart.start()
+        thread = threading.Thread(target=send_heartbeats, daemon=True)
+        thread.start()
         try:
             yield
         except BaseException as error:
@@ -80,12 +80,15 @@ class SharedStudy:
             raise
         finally:
             is_over.set()
-            heart.join()
+            thread.join()
 
     def end(
         self, trial: Trial, outcome: Outcome, value: float | None, facts: dict[str, Any]
     ) -> None:
-        """The sampler ignores a failed trial but avoids a pruned one, so bad ones are pruned."""
+        """Record how a trial ended.
+
+        The sampler ignores a failed trial but avoids a pruned one, so bad ones count as pruned.
+        """
         trial.set_user_attr("result", {"outcome": outcome, "value": value, **facts})
         if outcome == "complete":
             self.study.tell(trial, value, skip_if_finished=True)
@@ -96,7 +99,7 @@ class SharedStudy:
         with suppress(UpdateFinishedTrialError):
             self.study.tell(number, state=TrialState.FAIL, skip_if_finished=True)
 
-    def _give_up_on_the_dead(self) -> None:
+    def _give_up_dead_trials(self) -> None:
         for trial in self.trials():
             if trial.state == TrialState.RUNNING and self._is_dead(trial):
                 self.give_up(trial.number)
@@ -111,15 +114,15 @@ class SharedStudy:
             except psutil.NoSuchProcess:
                 return True
         # Timed on this host's clock alone, since hosts' clocks differ.
-        sign = owner, trial.user_attrs.get("beat")
-        last, since = self._last_signs.get(trial.number, (None, 0.0))
-        if sign != last:
-            self._last_signs[trial.number] = sign, monotonic()
+        heartbeat = owner, trial.user_attrs.get("beat")
+        last, since = self._last_heartbeats.get(trial.number, (None, 0.0))
+        if heartbeat != last:
+            self._last_heartbeats[trial.number] = heartbeat, monotonic()
             return False
-        return monotonic() - since > (SILENT_SECONDS if owner else _UNSIGNED_SECONDS)
+        return monotonic() - since > (SILENT_SECONDS if owner else _OWNERLESS_SECONDS)
 
 
 def _host() -> str:
-    """Containers may share a name, and still not see each other's processes."""
+    """Name this host and its process namespace, since containers may have the same host name."""
     namespace = Path("/proc/self/ns/pid")
     return socket.gethostname() + (f"/{namespace.stat().st_ino}" if namespace.exists() else "")
