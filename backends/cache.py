@@ -10,7 +10,7 @@ from trainnet.common.home import home
 _DIGEST_BYTES = 32
 
 
-def _seal(key: str, content: bytes) -> bytes:
+def _checksum(key: str, content: bytes) -> bytes:
     return hashlib.sha256(key.encode() + content).digest()
 
 
@@ -24,14 +24,14 @@ class KernelCache:
         except OSError:
             return None
         content = stored[_DIGEST_BYTES:]
-        return content if stored[:_DIGEST_BYTES] == _seal(key, content) else None
+        return content if stored[:_DIGEST_BYTES] == _checksum(key, content) else None
 
     def store(self, key: str, content: bytes) -> None:
         partial = self.folder / f"{key}.{os.urandom(8).hex()}"
         with suppress(OSError):
             self.folder.mkdir(parents=True, exist_ok=True)
             try:
-                partial.write_bytes(_seal(key, content) + content)
+                partial.write_bytes(_checksum(key, content) + content)
                 partial.replace(self.folder / key)
             finally:
                 partial.unlink(missing_ok=True)

@@ -11,13 +11,13 @@ LAST_SHIFT = 16
 
 
 def key_of(*parts: object) -> int:
-    """A 31-bit key for one use of a seed, such as `key_of(seed, "shuffle", epoch)`."""
+    """Return a 31-bit key for one use of a seed, such as `key_of(seed, "shuffle", epoch)`."""
     digest = hashlib.sha256("/".join(map(str, parts)).encode()).digest()
     return int.from_bytes(digest[:4], "little") >> 1
 
 
 def mix(values: ArrayLike) -> NDArray[np.uint32]:
-    """A one-to-one scramble of 32-bit words."""
+    """Scramble 32-bit words, one to one."""
     words = np.array(values, ndmin=1).astype(np.uint32)
     for shift, multiplier in ROUNDS:
         words ^= words >> shift
@@ -27,10 +27,10 @@ def mix(values: ArrayLike) -> NDArray[np.uint32]:
 
 
 def draws(key: int, count: int, start: int = 0) -> NDArray[np.uint32]:
-    """Draws `start` to `start + count` of a key. No two are equal."""
+    """Return draws `start` to `start + count` of a key. No two are equal."""
     return mix(mix(np.arange(start, start + count)) + np.uint32(key))
 
 
 def uniform(key: int, count: int, start: int = 0) -> NDArray[np.float64]:
-    """Strictly between 0 and 1."""
+    """Return a key's draws as numbers strictly between 0 and 1."""
     return (draws(key, count, start) + 0.5) / 2**32

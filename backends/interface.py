@@ -44,12 +44,18 @@ class Program(ABC):
         """Run the ops in order, `times` over, and return when they are done."""
 
     def run_beside(self, times: int, meanwhile: Callable[[], None]) -> None:
-        """The same. A program that `overlaps` calls `meanwhile`, perhaps on another thread."""
+        """Run the ops like `run`. A program that `overlaps` also calls `meanwhile`.
+
+        That call may be on another thread.
+        """
         self.run(times)
 
 
 class Backend(ABC):
-    """Owns every buffer of its programs. It is passed to whoever needs it, and is never global."""
+    """A device, which owns every buffer of its programs.
+
+    It is passed to whoever needs it, and is never global.
+    """
 
     name: str
     # The most that it pays to score at once: samples, and values in all their layers' outputs.
@@ -59,15 +65,15 @@ class Backend(ABC):
 
     @abstractmethod
     def describe(self) -> str:
-        """The device, in a few words."""
+        """Name the device in a few words."""
 
     @abstractmethod
     def free_memory(self) -> int:
-        """Bytes that buffers can still take."""
+        """Return the bytes that buffers can still take."""
 
     @abstractmethod
     def allocate(self, size: int, dtype: str = "float32") -> Buffer:
-        """A buffer whose contents are undefined."""
+        """Return a buffer whose contents are undefined."""
 
     @abstractmethod
     def _write(self, buffer: Buffer, values: Array) -> None: ...
@@ -81,17 +87,17 @@ class Backend(ABC):
     ) -> Program: ...
 
     def share(self, values: Array) -> Buffer:
-        """A buffer that programs only read. A device that can see host memory does not copy."""
+        """Return a buffer that programs only read. A device that sees host memory does not copy."""
         buffer = self.allocate(values.size, values.dtype.name)
         self.write(buffer, values)
         return buffer
 
     def fused(self, ops: Sequence[Op]) -> Sequence[Op]:
-        """The ops as this backend runs them, where it merges those of different layers."""
+        """Return the ops as this backend runs them, after fusing those of different layers."""
         return ops
 
     def left_by(self, program: Program) -> "Backend | None":
-        """The part of the device that `program` leaves idle, for work in its `meanwhile`."""
+        """Return the part of the device that `program` leaves idle, for work in its `meanwhile`."""
         return None
 
     def bytes_to_share(self, values: Array) -> int:

@@ -72,7 +72,7 @@ class Control(IntEnum):
     FIRST_CORRECTION = 9  # 1 / (1 - beta1^step)
     SECOND_CORRECTION = 10  # 1 / sqrt(1 - beta2^step)
     CLIP_NORM = 11
-    AVERAGE_RATE = 12  # the new weights' share in their average
+    AVERAGE_RATE = 12  # the fraction of the average that the new weights replace
     CONTINUES = 13  # 1 when this batch adds to the gradient of the one before
     APPLIES = 14  # 1 when this batch ends a step
 
@@ -84,7 +84,7 @@ class Activation:
 
     @property
     def derives_from_output(self) -> bool:
-        """The derivative needs only the output, so the input does not have to be kept."""
+        """Whether the derivative needs only the output, so that the input need not be kept."""
         return self.kind != "gelu" and self.slope >= 0
 
 
@@ -94,7 +94,7 @@ class Op:
     backward: bool = field(default=False, repr=False)
 
     def tensors(self) -> dict[str, Tensor]:
-        """The tensors in use, by field name."""
+        """Return the tensors in use, by field name."""
         found: dict[str, Tensor] = {}
         for item in fields(self):
             value = getattr(self, item.name)
@@ -105,7 +105,7 @@ class Op:
         return found
 
     def anonymous(self) -> Self:
-        """This op with each tensor named after its field: all that its kernels depend on."""
+        """Return this op with each tensor named after its field, as its kernels see it."""
         changes: dict[str, Tensor | Op] = {}
         for item in fields(self):
             value = getattr(self, item.name)
@@ -117,7 +117,7 @@ class Op:
 
     @property
     def multiplies(self) -> int:
-        """Multiply-adds in the op's matrix products."""
+        """The number of multiply-adds in the op's matrix products."""
         return 0
 
 
@@ -250,7 +250,10 @@ class Linear(ForwardWithEpilogue):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class LinearBackward(BackwardWithEpilogue):
-    """With `update`, the weight's gradient is applied, after dx is taken, and never stored."""
+    """The gradients of `Linear`.
+
+    With `update`, the weight's gradient is applied after dx is taken, and is never stored.
+    """
 
     weight: Tensor
     dweight: Tensor | None
@@ -268,7 +271,7 @@ class LinearBackward(BackwardWithEpilogue):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Convolution(ForwardWithEpilogue):
-    """x is [rows, positions, channels] and weight [taps * channels, outputs]."""
+    """Convolves x [rows, positions, channels] with weight [taps * channels, outputs]."""
 
     window: Window
     weight: Tensor
@@ -293,7 +296,10 @@ class ConvolutionBackward(BackwardWithEpilogue):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Pooling(ForwardWithEpilogue):
-    """x is [rows, positions, channels]. With `lengths`, a row's last axis ends at its length."""
+    """Reduces each window of x [rows, positions, channels] to its maximum or mean.
+
+    With `lengths`, a row's last axis ends at its length.
+    """
 
     window: Window
     mode: PoolingMode
@@ -311,10 +317,10 @@ class PoolingBackward(BackwardWithEpilogue):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class BatchNorm(ForwardWithEpilogue):
-    """x is [batch, steps, positions, channels].
+    """Normalizes each channel of x [batch, steps, positions, channels].
 
-    With `momentum` it uses the real rows' statistics and moves the running ones; else the
-    running ones. Either way it stores what it used. y is zero past a length.
+    With `momentum`, it uses the real rows' statistics and updates the running ones. Without, it
+    uses the running ones. Either way it stores what it used. y is zero past a length.
     """
 
     lengths: Tensor
@@ -329,7 +335,10 @@ class BatchNorm(ForwardWithEpilogue):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class BatchNormBackward(BackwardWithEpilogue):
-    """Without `dweight` the layer is frozen, and its statistics did not depend on x."""
+    """The gradients of `BatchNorm`.
+
+    Without `dweight` the layer is frozen, and its statistics did not depend on x.
+    """
 
     lengths: Tensor
     weight: Tensor
@@ -340,7 +349,11 @@ class BatchNormBackward(BackwardWithEpilogue):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class RnnOp(Op):
-    """One direction of one recurrent layer. Gates are in PyTorch's order."""
+    """One direction of one recurrent layer.
+
+    Gates are in PyTorch's order: input, forget, cell and output for an LSTM, and reset, update and
+    new for a GRU. Each has an input term, from x, and a hidden term, from the state.
+    """
 
     cell: Cell
     direction: int  # 1 runs from a sample's last real step to its first
@@ -362,9 +375,9 @@ class RnnOp(Op):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Rnn(RnnOp):
-    """`gates` comes in as the input's share, and is replaced by the activated gates.
+    """Runs the steps. `gates` comes in as the input terms, and leaves as the activated gates.
 
-    Writes only its direction of y. Past a length, y and `previous` are zero.
+    It writes only its direction of y. Past a length, y and `previous` are zero.
     """
 
     bias: Tensor
@@ -374,8 +387,8 @@ class Rnn(RnnOp):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class RnnBackward(RnnOp):
     dy: Tensor
-    dgates: Tensor  # for the input's share; zero past a length
-    dhidden: Tensor | None  # for the state's share, which differs only in a GRU
+    dgates: Tensor  # of the input terms; zero past a length
+    dhidden: Tensor | None  # of the hidden terms, which differ only in a GRU
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -395,7 +408,7 @@ class ActivateBackward(Op):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Softmax(Op):
-    """Across the last axis of x [rows, channels]."""
+    """Takes the softmax, or its logarithm, of each row of x [rows, channels]."""
 
     log: bool
     x: Tensor
@@ -412,7 +425,9 @@ class SoftmaxBackward(Op):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Dropout(Op):
-    """Its own backward pass. x is [rows, positions, channels]; all positions share one draw.
+    """Drops channels of x [rows, positions, channels], with one draw for all positions.
+
+    The same op is the backward pass.
 
     Draw i is kept when `mix(mix(i) + mix(seed[0] + mix(batch))) >= probability * 2^32`, where
     batch is `clock[FIRST] + clock[CURRENT]` and `mix` is the one in `hashing`.
@@ -431,7 +446,7 @@ class Dropout(Op):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Transpose(Op):
-    """x [rows, a, b] to y [rows, b, a]."""
+    """Copies x [rows, a, b] to y [rows, b, a]."""
 
     x: Tensor
     y: Tensor
@@ -446,7 +461,10 @@ class Add(Op):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Mask(Op):
-    """y = x [batch, steps, features], with zeros past each length. Its own backward pass."""
+    """Copies x [batch, steps, features] to y, with zeros past each length.
+
+    The same op is the backward pass.
+    """
 
     lengths: Tensor
     x: Tensor

@@ -9,17 +9,21 @@ LOWER_BATCH = "lower `train.batch_size`"
 
 
 class DeviceFullError(InputError):
-    """`shrink` says how to need less, and `make_room` how to have more. Both have defaults, since
-    Python rebuilds an error from its message when a worker process returns it."""
+    """The device has too little free memory.
+
+    `shrink` says how to need less, and `make_room` how to have more. Both have defaults, since
+    Python rebuilds an error from its message when a worker process returns it.
+    """
 
     def __init__(self, message: str, shrink: str | None = None, make_room: str = "") -> None:
         super().__init__(message, help=f"{shrink}; or {make_room}" if shrink else make_room)
-        self.shrink, self.make_room = shrink, make_room
+        self.shrink = shrink
+        self.make_room = make_room
 
 
 @contextmanager
 def batch_advice(instead: str | None) -> Iterator[None]:
-    """For a command that cannot change `train.batch_size`."""
+    """Replace the advice to lower `train.batch_size`, in a command that cannot change it."""
     try:
         yield
     except DeviceFullError as error:

@@ -33,7 +33,7 @@ def multiply(op):
     def kernel(code, x):
         factor = x[0]
         sums = [Variable(x[chain]) for chain in range(CHAINS)]
-        for _ in code.range(*code.share(op.count // (CHAINS * LANES))):
+        for _ in code.range(*code.partition(op.count // (CHAINS * LANES))):
             for total in sums:
                 total.value = total.value * factor + factor
         x[0] = sum((total.value for total in sums), factor)

@@ -1,1 +1,1 @@
-"""The CPU backend: Python kernels, compiled by Numba for the plan's shapes."""
+"""The CPU backend. Its kernels are written in Python and compiled for the plan's shapes."""

@@ -1,4 +1,4 @@
-"""Buffers in host memory, and programs that a team of threads runs without the GIL."""
+"""Buffers in host memory, and programs that a thread pool runs without the GIL."""
 
 import ctypes
 from collections.abc import Mapping, Sequence
@@ -9,12 +9,13 @@ import numpy as np
 
 from trainnet.backends.interface import Array, Backend, Buffer, Program
 from trainnet.backends.native import host
+from trainnet.backends.native.compiled import Compiled, Entry
 from trainnet.backends.native.fusion import fuse
-from trainnet.backends.native.loader import Compiled, Entry, loader
+from trainnet.backends.native.loader import loader
 from trainnet.backends.native.thread_pool import (
     CLAIMS,
     LINE_CELLS,
-    MOST_PIECES,
+    MAX_TASKS,
     ROW_CELLS,
     NativeProgram,
 )
@@ -25,8 +26,8 @@ from trainnet.common.wording import counted
 from trainnet.netcfg.geometry import Precision
 
 _OVERREAD = 128  # bytes past a buffer's end that a kernel may load, and then ignores
-_CYCLES_PER_WORKER = 64_000  # that each adds to a step, in waiting and in traffic between caches
-_CYCLES_PER_PIECE = 50_000
+_CYCLES_PER_WORKER = 64_000  # the cost of a worker to a step, in waiting and cache traffic
+_CYCLES_PER_TASK = 50_000
 
 
 class NativeBackend(Backend):
@@ -64,7 +65,11 @@ class NativeBackend(Backend):
         return fuse(ops)
 
     def workers_for(self, ops: Sequence[Op]) -> int:
-        """n workers take `cycles / n + n * _CYCLES_PER_WORKER`, which is least at the root."""
+        """Return the number of threads that should run these ops fastest.
+
+        With n threads a step takes `cycles / n + n * _CYCLES_PER_WORKER`, which is least when n is
+        the square root of `cycles / _CYCLES_PER_WORKER`.
+        """
         return max(min(self.threads, isqrt(sum(map(_cycles, ops)) // _CYCLES_PER_WORKER)), 1)
 
     def _compile(
@@ -74,44 +79,49 @@ class NativeBackend(Backend):
         runner, *compiled = self._machine_code([None, *ops])
         workers = self.workers_for(ops)
         scratch = [
-            {name: size * (1 if each == "op" else workers) for name, size, each in kernels.scratch}
+            {
+                name: size * (1 if scope == "op" else workers)
+                for name, size, scope in kernels.scratch
+            }
             for kernels in compiled
         ]
-        kept = {
+        # Scratch that is named after a tensor replaces it, and so outlasts its op.
+        lasting = {
             tensor.name: sizes.pop(field)
             for op, sizes in zip(ops, scratch, strict=True)
             for field, tensor in op.tensors().items()
             if field in sizes
         }
         self.require_memory(
-            4 * (_largest_sum(scratch) + sum(kept.values())),
+            4 * (_largest_sum(scratch) + sum(lasting.values())),
             "the kernels' working space",
             f"{LOWER_BATCH} or `--threads`",
         )
-        buffers = {**buffers, **{name: self.allocate(size) for name, size in kept.items()}}
+        buffers = {**buffers, **{name: self.allocate(size) for name, size in lasting.items()}}
         rows: list[list[int]] = []
-        team = self.allocate(CLAIMS + workers * LINE_CELLS, "int64")
+        sync = self.allocate(CLAIMS + workers * LINE_CELLS, "int64")
         held: list[Buffer] = []
         for op, kernels, own in zip(ops, compiled, self.place_scratch(scratch), strict=True):
             bound = {field: buffers[tensor.name] for field, tensor in op.tensors().items()}
-            bound |= own | {"team": team}
+            bound |= own | {"sync": sync}
             held += bound.values()
             for entry in kernels.entries:
                 pointers = [bound[name].address if name in bound else 0 for name in entry.pointers]
-                row = [loader().address(entry), _pieces(op, entry, workers), entry.meets, *pointers]
+                tasks = _tasks_per_thread(op, entry, workers)
+                row = [loader().address(entry), tasks, entry.has_barriers, *pointers]
                 rows.append(row + [0] * (ROW_CELLS - len(row)))
-        program = NativeProgram(loader().address(runner.entries[0]), rows, workers, team, held)
+        program = NativeProgram(loader().address(runner.entries[0]), rows, workers, sync, held)
         program.overlaps = 2 * workers <= self.threads
         return program
 
     def left_by(self, program: Program) -> Backend:
         assert isinstance(program, NativeProgram)
-        spare = NativeBackend(self.threads - program.workers)
-        spare.on_compile = self.on_compile
-        return spare
+        idle = NativeBackend(self.threads - program.workers)
+        idle.on_compile = self.on_compile
+        return idle
 
     def place_scratch(self, scratch: list[dict[str, int]]) -> list[dict[str, Buffer]]:
-        """Every op works in the same memory, which is then often in the cache already."""
+        """Place every op's scratch in the same memory, which is then often in the cache already."""
         whole = self.allocate(_largest_sum(scratch))
         return [
             {
@@ -137,10 +147,14 @@ def _cycles(op: Op) -> int:
     return op.multiplies // 12 + values // 4
 
 
-def _pieces(op: Op, entry: Entry, threads: int) -> int:
-    """For each thread. With several, one on a faster core can take over some of another's."""
-    worthwhile = min(entry.shares or entry.slices * threads, _cycles(op) // _CYCLES_PER_PIECE)
-    return max(min(worthwhile // threads, MOST_PIECES), 1)
+def _tasks_per_thread(op: Op, entry: Entry, threads: int) -> int:
+    """Return a kernel's number of tasks for each thread.
+
+    With several tasks each, a thread on a faster core can steal some from a slower one.
+    """
+    most_tasks = entry.max_workers or entry.slices * threads
+    worthwhile = min(most_tasks, _cycles(op) // _CYCLES_PER_TASK)
+    return max(min(worthwhile // threads, MAX_TASKS), 1)
 
 
 def _largest_sum(scratch: list[dict[str, int]]) -> int:

@@ -1,9 +1,9 @@
-"""An op's kernels to machine code. Imported only when the cache lacks one."""
+"""The compiler from an op's kernels to machine code. It is imported only on a cache miss."""
 
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from types import FunctionType
 from typing import Any
 
@@ -14,10 +14,10 @@ from numba.core import compiler, registry
 from numba.core.compiler_lock import global_compiler_lock
 
 from trainnet.backends.native import runner
+from trainnet.backends.native.compiled import Compiled, Entry
 from trainnet.backends.native.host import processor
-from trainnet.backends.native.kernel import Each, Kernel, ScalarKernel, Scratch, whole_lines
+from trainnet.backends.native.kernel import Kernel, ScalarKernel, Scope, Scratch, whole_lines
 from trainnet.backends.native.kernels import build
-from trainnet.backends.native.loader import Compiled, Entry
 from trainnet.backends.native.vectors import FLOAT, INT, LONG, Code, Cursor
 from trainnet.backends.ops import Op
 
@@ -26,11 +26,11 @@ _ELEMENTS = {"float32": FLOAT, "int32": INT, "int64": LONG}
 
 @dataclass(frozen=True)
 class _Memory:
-    """What one of a kernel's pointers leads to."""
+    """The memory that one of a kernel's pointers refers to."""
 
     dtype: str = "float32"
     stride: int = 0  # from one thread's or worker's to the next
-    each: Each = "op"
+    scope: Scope = "op"
     is_null: bool = False
 
 
@@ -39,29 +39,36 @@ def compile_op(op: Op, key: str) -> Compiled:
     scratch = [part for part in parts if isinstance(part, Scratch)]
     memory = {name: _Memory(tensor.dtype) for name, tensor in op.tensors().items()}
     memory |= {
-        part.name: _Memory(stride=whole_lines(part.size), each=part.each) for part in scratch
+        part.name: _Memory(stride=whole_lines(part.size), scope=part.scope) for part in scratch
     }
-    memory["team"] = _Memory("int64")
+    memory["sync"] = _Memory("int64")
     entries = []
     for number, kernel in enumerate(part for part in parts if isinstance(part, Kernel)):
         is_scalar = isinstance(kernel, ScalarKernel)
-        parameters = list(inspect.signature(kernel.function).parameters)[1 + is_scalar :]
+        leading = 2 if is_scalar else 1  # `worker, workers`, or `code`
+        parameters = list(inspect.signature(kernel.function).parameters)[leading:]
         names = [kernel.bind.get(name, name) for name in parameters]
         pointees = [memory.get(name, _Memory(is_null=True)) for name in names]
-        assert not kernel.shares or all(memory.each != "worker" for memory in pointees)
-        # Code from many processes meets in one engine, so each symbol carries its cache key.
+        assert not kernel.max_workers or all(pointee.scope != "worker" for pointee in pointees)
+        # Code from many processes is loaded into one engine, so each symbol carries its cache key.
         symbol = f"{kernel.function.__name__}_{key}_{number}"
-        translate = _through_numba if is_scalar else partial(_emitted, slices=kernel.slices)
         with global_compiler_lock:
-            symbol, machine_code = translate(kernel.function, symbol, pointees)
-        traits = kernel.shares, kernel.slices, kernel.meets
+            if is_scalar:
+                symbol, machine_code = _compile_scalar_kernel(kernel.function, symbol, pointees)
+            else:
+                symbol, machine_code = _compile_vector_kernel(
+                    kernel.function, symbol, pointees, slices=kernel.slices
+                )
+        traits = kernel.max_workers, kernel.slices, kernel.has_barriers
         entries.append(Entry(symbol, names, machine_code, *traits))
-    return Compiled(entries, [(part.name, whole_lines(part.size), part.each) for part in scratch])
+    return Compiled(entries, [(part.name, whole_lines(part.size), part.scope) for part in scratch])
 
 
 def compile_runner(key: str) -> Compiled:
     with global_compiler_lock:
-        symbol, machine_code = _emitted(runner.run, f"run_{key}", [_Memory("int64")] * 3)
+        symbol, machine_code = _compile_vector_kernel(
+            runner.run, f"run_{key}", [_Memory("int64")] * 3
+        )
     return Compiled([Entry(symbol, [], machine_code)], [])
 
 
@@ -76,12 +83,17 @@ def _machine() -> Any:
     )
 
 
-def _emitted(
+def _compile_vector_kernel(
     function: Callable[..., None], symbol: str, pointees: list[_Memory], slices: int = 0
 ) -> tuple[str, bytes]:
-    """A function with Numba's calling convention, so that the runner sees no difference."""
-    module, elements = ir.Module(symbol), [_ELEMENTS[memory.dtype] for memory in pointees]
-    module.triple, module.data_layout = llvm.get_process_triple(), str(_machine().target_data)
+    """Trace a vector kernel into LLVM, and return its symbol and machine code.
+
+    It gets Numba's calling convention, so that the runner calls both kinds of kernel alike.
+    """
+    module = ir.Module(symbol)
+    elements = [_ELEMENTS[memory.dtype] for memory in pointees]
+    module.triple = llvm.get_process_triple()
+    module.data_layout = str(_machine().target_data)
     signature = ir.FunctionType(INT, [LONG] * 4 + [element.as_pointer() for element in elements])
     emitted = ir.Function(module, signature, symbol)
     emitted.attributes.add("nounwind")
@@ -90,14 +102,17 @@ def _emitted(
     builder.branch(body)
     builder.position_at_end(body)
     code = Code(builder, *emitted.args[2:4])
-    brought = Cursor(code, builder.inttoptr(emitted.args[0], LONG.as_pointer()), LONG)
+    task_info = Cursor(code, builder.inttoptr(emitted.args[0], LONG.as_pointer()), LONG)
     if slices:
-        piece, each = code.worker, brought.number(1)
-        code.worker, code.workers = piece // each, code.workers // each
-        code.slice = piece % each, each
-    places = {"op": code.index(0), "thread": brought.number(0), "worker": code.worker}
+        task = code.worker
+        per_worker = task_info.load_index(1)
+        code.worker = task // per_worker
+        code.workers = code.workers // per_worker
+        code.slice = task % per_worker, per_worker
+    places = {"op": code.index(0), "thread": task_info.load_index(0), "worker": code.worker}
     cursors = [
-        Cursor(code, pointer, element, is_null=memory.is_null) + places[memory.each] * memory.stride
+        Cursor(code, pointer, element, is_null=memory.is_null)
+        + places[memory.scope] * memory.stride
         for pointer, element, memory in zip(emitted.args[4:], elements, pointees, strict=True)
     ]
     function(code, *cursors)
@@ -113,9 +128,10 @@ def _emitted(
     return symbol, _machine().emit_object(parsed)
 
 
-def _through_numba(
+def _compile_scalar_kernel(
     function: Callable[..., None], name: str, pointees: list[_Memory]
 ) -> tuple[str, bytes]:
+    """Compile a scalar kernel with Numba, and return its symbol and machine code."""
     renamed = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
     renamed.__qualname__ = name
     flags = compiler.Flags()

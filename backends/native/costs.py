@@ -1,4 +1,7 @@
-"""Which way an op runs, from its shapes alone. Cycles are rough, for a sample and a direction."""
+"""The cost model that chooses an op's algorithm from its shapes alone.
+
+Costs are rough counts of cycles, for one sample and one pass.
+"""
 
 from math import inf, prod
 
@@ -25,7 +28,9 @@ def _direct(op: Convolution | ConvolutionBackward) -> float:
 
 
 def _winograd(op: Convolution | ConvolutionBackward) -> float:
-    axes, (samples, _, channels), outputs = op.window.axes, op.x.shape, op.weight.shape[1]
+    axes = op.window.axes
+    samples, _, channels = op.x.shape
+    outputs = op.weight.shape[1]
     if len(axes) != 2 or any(a.stride * a.dilation > 1 or not 1 < a.filter < 6 for a in axes):
         return inf
     tiles = prod(ceil_div(axis.output, WINOGRAD_TILE + 1 - axis.filter) for axis in axes)
@@ -42,8 +47,9 @@ def suits_winograd(op: Convolution | ConvolutionBackward) -> bool:
 
 
 def suits_sparsity(op: ConvolutionBackward, pooling: Window) -> bool:
-    """Whether to visit only the positions that max pooling chose."""
-    last, channels = op.window.axes[-1], op.x.shape[2]
+    """Return whether it is cheaper to visit only the positions that max pooling chose."""
+    last = op.window.axes[-1]
+    channels = op.x.shape[2]
     run = channels * (last.filter if last.dilation == 1 else 1)
     vectors = op.weight.shape[0] // run * _vectors(run)
     cycles = pooling.output_positions * op.weight.shape[1] * (vectors * _SPARSE_MULTIPLY + 2)
@@ -51,7 +57,8 @@ def suits_sparsity(op: ConvolutionBackward, pooling: Window) -> bool:
 
 
 def suits_samples_as_lanes(op: RnnOp, inputs: int) -> bool:
-    """Whether the samples fill vectors about as well as the units, and a step fits in registers."""
-    batch, width = op.gates.shape[0], op.weight.shape[0]
-    fits = inputs + width + 4 <= processor().registers
-    return fits and width * _vectors(batch) <= 1.5 * batch * _vectors(width)
+    """Return whether samples fill vectors about as well as units, and a step fits in registers."""
+    batch = op.gates.shape[0]
+    hidden = op.weight.shape[0]
+    fits = inputs + hidden + 4 <= processor().registers
+    return fits and hidden * _vectors(batch) <= 1.5 * batch * _vectors(hidden)

@@ -1,4 +1,4 @@
-"""Neighbouring ops that one native kernel does better than two."""
+"""The fusion of neighbouring ops that one native kernel runs faster than two."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -41,8 +41,10 @@ class PooledConvolution(Op):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class PooledConvolutionBackward(Op):
-    """Back through pooling and the convolution before it. The gradient between them is made a
-    few samples at a time, in the cache, and never stored."""
+    """The backward pass of pooling and of the convolution before it.
+
+    The gradient between them is made in the cache, a few samples at a time, and never stored.
+    """
 
     pooling: PoolingBackward
     convolution: ConvolutionBackward
@@ -57,7 +59,10 @@ class PooledConvolutionBackward(Op):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class SparseConvolutionBackward(PooledConvolutionBackward):
-    """The same for max pooling, whose gradient is mostly zeros: it is not even made."""
+    """The backward pass of max pooling and of the convolution before it.
+
+    The gradient between them is mostly zeros, so only its other values are computed.
+    """
 
     @property
     def multiplies(self) -> int:
@@ -70,50 +75,56 @@ class NarrowRnn(Op):
     """One direction of a recurrent layer of few units, with its input's projection."""
 
     projection: Linear
-    recurrence: Rnn
+    rnn: Rnn
 
     def tensors(self) -> dict[str, Tensor]:
-        return _tensors("input", self.projection) | self.recurrence.tensors()
+        return _tensors("input", self.projection) | self.rnn.tensors()
 
     @property
     def multiplies(self) -> int:
-        return self.projection.multiplies + self.recurrence.multiplies
+        return self.projection.multiplies + self.rnn.multiplies
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class NarrowRnnBackward(Op):
-    """Its backward pass, with the gradients of both weights and both biases."""
+    """The backward pass of a `NarrowRnn`, with the gradients of both weights and both biases."""
 
     projection: LinearBackward
-    recurrence: RnnBackward
+    rnn: RnnBackward
     state: LinearBackward
 
     def tensors(self) -> dict[str, Tensor]:
         sides = _tensors("input", self.projection) | _tensors("state", self.state)
-        return sides | self.recurrence.tensors()
+        return sides | self.rnn.tensors()
 
     @property
     def multiplies(self) -> int:
-        return self.projection.multiplies + self.recurrence.multiplies + self.state.multiplies
+        return self.projection.multiplies + self.rnn.multiplies + self.state.multiplies
 
 
-Merger = tuple[Op, list[Op]]  # a fused op, and those that it stands for: it runs at the first
+Fusion = tuple[
+    Op, list[Op]
+]  # a fused op, and the ops that it replaces; it runs in the first's place
 
 
 def fuse(ops: Sequence[Op]) -> list[Op]:
-    """A plan may give an input of one op and an output of the next the same memory, if they have
-    the same size. So a merged kernel is done reading a sample before it writes that sample."""
+    """Return the ops, with each group that has a fused kernel replaced by its fused op.
+
+    A plan may give an input of one op and an output of the next the same memory, if they have the
+    same size. So a fused kernel must finish reading a sample before it writes that sample.
+    """
     replacements: dict[Op, Op | None] = {}
-    mergers = *_pooled_convolutions(ops), *_pooled_gradients(ops), *_narrow_recurrences(ops)
-    for fused, (first, *others) in mergers:
+    fusions = *_pooled_convolutions(ops), *_pooled_gradients(ops), *_narrow_rnns(ops)
+    for fused, (first, *others) in fusions:
         replacements[first] = replace(fused, backward=first.backward)
         replacements |= dict.fromkeys(others)
-    return [kept for op in ops if (kept := replacements.get(op, op))]
+    replaced = (replacements.get(op, op) for op in ops)
+    return [op for op in replaced if op]
 
 
-def _pooled_convolutions(ops: Sequence[Op]) -> Iterator[Merger]:
+def _pooled_convolutions(ops: Sequence[Op]) -> Iterator[Fusion]:
     uses = Counter(tensor.name for op in ops for tensor in op.tensors().values())
-    # Only for an activation does the pass back read what was pooled.
+    # Pooling's backward pass reads x only for an activation's gradient.
     uses.subtract(op.x.name for op in ops if isinstance(op, PoolingBackward) and not op.activation)
     for before, op in pairwise(ops):
         if (
@@ -128,7 +139,7 @@ def _pooled_convolutions(ops: Sequence[Op]) -> Iterator[Merger]:
             yield fused, [before, op]
 
 
-def _pooled_gradients(ops: Sequence[Op]) -> Iterator[Merger]:
+def _pooled_gradients(ops: Sequence[Op]) -> Iterator[Fusion]:
     uses = Counter(tensor.name for op in ops for tensor in op.tensors().values())
     for before, op in pairwise(ops):
         if not (
@@ -146,11 +157,11 @@ def _pooled_gradients(ops: Sequence[Op]) -> Iterator[Merger]:
             yield kind(pooling=before, convolution=op, layer=op.layer), [before, op]
 
 
-def _narrow_recurrences(ops: Sequence[Op]) -> Iterator[Merger]:
-    """Both passes or neither, because they lay out what they share in a way of their own."""
-    backs = {op.gates.name: op for op in ops if isinstance(op, RnnBackward)}
+def _narrow_rnns(ops: Sequence[Op]) -> Iterator[Fusion]:
+    """Fuse both passes of a layer or neither, since the fused kernels have their own layout."""
+    backwards = {op.gates.name: op for op in ops if isinstance(op, RnnBackward)}
     # Without dx, such an op writes nothing that the ops in between could be using.
-    learners = {
+    weight_gradients = {
         (op.x.name, op.dy.name): op
         for op in ops
         if isinstance(op, LinearBackward) and op.dweight and op.dbias and not op.dx
@@ -164,13 +175,16 @@ def _narrow_recurrences(ops: Sequence[Op]) -> Iterator[Merger]:
             and costs.suits_samples_as_lanes(op, before.x.shape[1])
         ):
             continue
-        if back := backs.get(op.gates.name):
-            projection = learners.get((before.x.name, back.dgates.name))
-            state = learners.get((op.previous.name, (back.dhidden or back.dgates).name))
+        backward = backwards.get(op.gates.name)
+        if backward:
+            projection = weight_gradients.get((before.x.name, backward.dgates.name))
+            state = weight_gradients.get(
+                (op.previous.name, (backward.dhidden or backward.dgates).name)
+            )
             if not projection or not state:
                 continue
             fused = NarrowRnnBackward(
-                projection=projection, recurrence=back, state=state, layer=op.layer
+                projection=projection, rnn=backward, state=state, layer=op.layer
             )
-            yield fused, [back, state, projection]
-        yield NarrowRnn(projection=before, recurrence=op, layer=op.layer), [before, op]
+            yield fused, [backward, state, projection]
+        yield NarrowRnn(projection=before, rnn=op, layer=op.layer), [before, op]

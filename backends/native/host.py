@@ -1,4 +1,4 @@
-"""What this machine offers: vector width, cores and memory, within a container's limits."""
+"""The processor that kernels are compiled for, and aligned host memory."""
 
 import mmap
 import os
@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import cycle
 
-_LINE_BYTES, _HUGE_PAGE = 64, 2 << 20
+_LINE_BYTES = 64
+_HUGE_PAGE = 2 << 20
 _OFFSETS = cycle(range(0, 1 << 16, 83 * _LINE_BYTES))
 
 
@@ -23,24 +24,34 @@ class Processor:
 
 @cache
 def processor() -> Processor:
-    """Numba's own variables choose another target, which is how narrower vectors get tested.
-    `TRAINNET_TEST_LANES` tests wider ones: LLVM splits them into the registers that there are."""
+    """Describe the processor to compile for.
+
+    Numba's environment variables choose another target, which is how narrower vectors are tested.
+    `TRAINNET_TEST_LANES` tests wider ones, which LLVM splits over the real registers.
+    """
     from llvmlite import binding as llvm
 
     name = os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name()
     features = os.environ.get("NUMBA_CPU_FEATURES", llvm.get_host_cpu_features().flatten())
     enabled = features.split(",")
     is_x86 = platform.machine().lower() in ("x86_64", "amd64")
-    lanes = 16 if "+avx512f" in enabled else 8 if "+avx" in enabled else 4
+    if "+avx512f" in enabled:
+        lanes = 16
+    elif "+avx" in enabled:
+        lanes = 8
+    else:
+        lanes = 4
     lanes = int(os.environ.get("TRAINNET_TEST_LANES", lanes))
-    return Processor(name, features, lanes, 16 if is_x86 and lanes < 16 else 32, is_x86)
+    registers = 16 if is_x86 and lanes < 16 else 32
+    return Processor(name, features, lanes, registers, is_x86)
 
 
 def allocate(size: int) -> tuple[object, int]:
-    """What keeps `size` bytes alive, and their address, which starts a cache line.
+    """Allocate `size` bytes from the start of a cache line. Return their owner and address.
 
-    Large ones ask Linux for huge pages: a step sweeps more memory than small pages' translations
-    cover. Each starts at another offset, or all would compete for the same cache sets.
+    Large allocations ask Linux for huge pages, because a step touches more memory than the TLB
+    covers with small ones. Each starts at another offset, or all would compete for the same cache
+    sets.
     """
     import numpy as np
 

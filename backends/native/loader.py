@@ -1,9 +1,6 @@
 """Machine code for ops: from the cache when it is there, so that a warm start needs no Numba."""
 
-import json
 import platform
-from base64 import b64decode, b64encode
-from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,44 +10,16 @@ import llvmlite
 from llvmlite import binding as llvm
 
 from trainnet.backends.cache import KernelCache
+from trainnet.backends.native.compiled import Compiled, Entry
 from trainnet.backends.native.host import processor
-from trainnet.backends.native.kernel import Each
 from trainnet.backends.ops import Op
 from trainnet.common.home import digest
 from trainnet.netcfg import geometry
 
 
-@dataclass(frozen=True)
-class Entry:
-    symbol: str
-    pointers: list[str]  # names of fields and scratch
-    machine_code: bytes
-    shares: int = 0  # these three are the kernel's
-    slices: int = 0
-    meets: bool = False
-
-
-@dataclass(frozen=True)
-class Compiled:
-    entries: list[Entry]
-    scratch: list[tuple[str, int, Each]]  # name, size, and who has one
-
-    def to_bytes(self) -> bytes:
-        entries = [
-            (e.symbol, e.pointers, b64encode(e.machine_code).decode(), e.shares, e.slices, e.meets)
-            for e in self.entries
-        ]
-        return json.dumps([entries, self.scratch]).encode()
-
-    @classmethod
-    def from_bytes(cls, stored: bytes) -> "Compiled":
-        entries, scratch = json.loads(stored)
-        return cls([Entry(s, p, b64decode(code), *rest) for s, p, code, *rest in entries], scratch)
-
-
 @cache
 def _toolchain() -> str:
-    """Changes with anything that machine code depends on, apart from the op."""
+    """Return a digest of everything that machine code depends on, apart from the op."""
     here = Path(__file__).parent
     files = [*here.rglob("*.py"), *here.parent.glob("*.py"), Path(geometry.__file__)]
     numba = find_spec("numba")
@@ -61,7 +30,10 @@ def _toolchain() -> str:
 
 
 class Loader:
-    """One for the process: loaded code holds no data, and stays until the process ends."""
+    """The process's one store of loaded code.
+
+    Loaded code holds no data, and stays until the process ends.
+    """
 
     def __init__(self) -> None:
         llvm.initialize_native_target()
@@ -74,14 +46,17 @@ class Loader:
         self._lock = Lock()
 
     def find(self, op: Op | None) -> Compiled | None:
-        """The op's kernels, if they need no compiling. None stands for the runner."""
+        """Return the op's kernels if they need no compiling. None stands for the runner."""
         key = self.key(op)
-        if key not in self._known and (stored := KernelCache("native").load(key)):
-            self._known[key] = Compiled.from_bytes(stored)
+        if key not in self._known:
+            stored = KernelCache("native").load(key)
+            if stored:
+                self._known[key] = Compiled.from_bytes(stored)
         return self._known.get(key)
 
     def get(self, op: Op | None) -> Compiled:
-        if compiled := self.find(op):
+        compiled = self.find(op)
+        if compiled:
             return compiled
         from trainnet.backends.native.compiler import compile_op, compile_runner
 

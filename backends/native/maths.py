@@ -23,12 +23,17 @@ def _polynomial(x: Lanes, terms: tuple[float, ...]) -> Lanes:
 
 
 def _power_of_two(x: Lanes, scale: float) -> tuple[Lanes, Lanes]:
-    """Two factors of 2^(x * scale): 2^r and 2^n, with n whole and |r| at most a half."""
+    """Return 2^(x * scale) as two factors, 2^r and 2^n, with n whole and
+
+    r
+
+     at most a half.
+    """
     limit = 125 / abs(scale)
     x = where(x < -limit, -limit, x)
     x = where(x > limit, limit, x)
-    rounded = x.times_plus(scale, _ROUNDER)
-    rest = x.times_plus(scale, _ROUNDER - rounded)
+    rounded = x.multiply_add(scale, _ROUNDER)
+    rest = x.multiply_add(scale, _ROUNDER - rounded)
     return _polynomial(rest, _POWER_TERMS), (rounded.bits_as(INT) << 23).bits_as(FLOAT)
 
 

@@ -20,7 +20,10 @@ _ROWS_AT_ONCE = 8  # of the source: few enough for the prefetcher to follow
 
 @dataclass(frozen=True)
 class Panels:
-    """[depth, columns] as [count, depth, width]. The last vector is filled up with zeros."""
+    """The layout of a [depth, columns] matrix as [count, depth, width].
+
+    The last vector of each row is padded with zeros.
+    """
 
     depth: int
     columns: int
@@ -40,45 +43,48 @@ class Panels:
     def pack(
         self, source: Cursor, stride: int, target: Cursor, depth: Index | int, columns: Index | int
     ) -> None:
-        """From `depth` rows of `columns`."""
+        """Pack a source of [depth, columns], whose rows lie `stride` apart."""
         code = source.code
         for top, rows in code.blocks(0, depth, _ROWS_AT_ONCE):
             for column in code.range(0, columns, LANES):
-                is_real, to = lane_numbers(code) < columns - column, self.vector(target, column)
-                for level in code.range(top, top + rows):
-                    source.prefetch((level + _ROWS_AT_ONCE) * stride + column)
-                    to[level * self.width] = where(is_real, source[level * stride + column], 0)
+                is_real = lane_numbers(code) < columns - column
+                to = self.vector(target, column)
+                for k in code.range(top, top + rows):
+                    source.prefetch((k + _ROWS_AT_ONCE) * stride + column)
+                    to[k * self.width] = where(is_real, source[k * stride + column], 0)
 
     def pack_transposed(
         self, source: Cursor, stride: int, target: Cursor, depth: Index | int, columns: Index | int
     ) -> None:
-        """From `columns` rows of `depth`."""
+        """Pack a source of [columns, depth], by transposing squares of it in registers."""
         code = source.code
-        spare = code.stack(LANES)
+        discard = code.stack(LANES)
         for column, count in code.blocks(0, columns, LANES):
             rows = [source + (column + i).at_most(columns - 1) * stride for i in range(LANES)]
-            is_real, to = lane_numbers(code) < count, self.vector(target, column)
+            is_real = lane_numbers(code) < count
+            to = self.vector(target, column)
             for top in code.range(0, depth, LANES):
                 for i, vector in enumerate(transposed([row[top] for row in rows])):
-                    level = (to + (top + i) * self.width).unless(top + i > depth - 1, spare)
-                    level[0] = where(is_real, vector, 0)
+                    k = (to + (top + i) * self.width).unless(top + i > depth - 1, discard)
+                    k[0] = where(is_real, vector, 0)
 
     def sum_columns(
         self, packed: Cursor, depth: Index, span: tuple[Index, Index] | None, sums: Cursor
     ) -> None:
-        """Adds each column's total to `sums`, for a `span` of panels or for all."""
+        """Add each column's sum to `sums`, for a `span` of panels or for all."""
         code = packed.code
         for number, width in self.each(code, span):
-            panel, lanes = packed + number * (self.depth * self.width), range(0, width, LANES)
+            panel = packed + number * (self.depth * self.width)
+            lanes = range(0, width, LANES)
             totals = [Variable(code.lanes(0)) for _ in lanes]
-            for level in code.range(0, depth):
+            for k in code.range(0, depth):
                 for at, total in zip(lanes, totals, strict=True):
-                    total.value += panel[level * self.width + at]
+                    total.value += panel[k * self.width + at]
             for at, total in zip(lanes, totals, strict=True):
                 sums.narrowed(width - at)[number * self.width + at] += total.value
 
     def each(self, code: Code, span: tuple[Index, Index] | None) -> Iterator[tuple[Index, int]]:
-        """The number of each panel from a first one to a stop, and its columns."""
+        """Yield the number and the column count of each panel in `span`, or of all."""
         whole, rest = divmod(self.columns, self.width)
         first, stop = span or (code.index(0), code.index(self.count))
         if whole:
@@ -89,13 +95,18 @@ class Panels:
                 yield code.index(whole), rest
 
     def packer(self, source: str, target: str, *, transposes: bool, matrices: int = 1) -> Kernel:
-        """A kernel that packs dense matrices, which follow each other on both sides."""
+        """Return a kernel that packs dense matrices into [matrices, count, depth, width].
+
+        The source is [matrices, depth, columns], or [matrices, columns, depth] if it `transposes`.
+        A worker takes a range of whole panels.
+        """
 
         def pack(code: Code, source: Cursor, target: Cursor) -> None:
-            for item in code.range(*code.share(matrices * self.count)):
+            for item in code.range(*code.partition(matrices * self.count)):
                 first = item % self.count * self.width
                 matrix = source + item // self.count * (self.depth * self.columns)
-                panel, columns = target + item * self.depth * self.width, self.columns - first
+                panel = target + item * self.depth * self.width
+                columns = self.columns - first
                 sizes = self.depth, columns.at_most(self.width)
                 if transposes:
                     self.pack_transposed(matrix + first * self.depth, self.depth, panel, *sizes)

@@ -32,12 +32,12 @@ Number = TypeVar("Number", Index, Lanes, int)
 
 ROW_BLOCK = 96  # rows of A that stay in the second-level cache while B's panels go by
 _PANEL_FLOATS = 6 * 1024  # the part of a panel that stays in the first-level cache
-_FETCH_AHEAD = 8  # rows of a streamed B
+_PREFETCH_ROWS = 8  # rows of a streamed B
 _CHAINS = 8  # independent sums that hide a multiply's latency
 
 
 def merged(axes: Axes) -> Axes:
-    """The same addresses with as few axes as possible."""
+    """Return axes that give the same addresses, and are as few as possible."""
     kept: list[tuple[int, int]] = []
     for extent, stride in (axis for axis in axes if axis[0] > 1):
         if kept and kept[-1][1] == extent * stride:
@@ -51,28 +51,31 @@ def extent(axes: Axes) -> int:
 
 
 def offset_of(number: Number, axes: Axes) -> Number:
+    """Return the offset of the element with this row-major number."""
     (_, outer_stride), *inner = merged(axes)
     offset = number * 0
     for size, stride in reversed(inner):
         rest = number // size
-        offset, number = offset + (number - rest * size) * stride, rest
+        offset = offset + (number - rest * size) * stride
+        number = rest
     return offset + number * outer_stride
 
 
 def best_tile(rows: int, columns: int) -> tuple[int, int]:
-    """The rows and vectors that take the fewest cycles, at two multiplies or loads a cycle."""
-    registers, vectors = processor().registers, ceil_div(columns, LANES)
+    """Return the (rows, vectors) of the fastest tile, at two multiplies or loads a cycle."""
+    registers = processor().registers
+    vectors = ceil_div(columns, LANES)
 
     def cycles(tile: tuple[int, int]) -> tuple[float, int]:
-        tall, wide = tile
-        widths = [wide] * (vectors // wide) + [vectors % wide] * bool(vectors % wide)
-        step = sum(max(tall * width + 1, 1.3 * (tall + width), 9) for width in widths)
-        return step * ceil_div(rows, tall), -wide
+        height, tile_vectors = tile
+        widths = [min(tile_vectors, vectors - first) for first in range(0, vectors, tile_vectors)]
+        step = sum(max(height * width + 1, 1.3 * (height + width), 9) for width in widths)
+        return step * ceil_div(rows, height), -tile_vectors
 
     tiles = [
-        (tall, wide)
-        for wide in range(1, min(vectors, 4) + 1)
-        for tall in range(1, min((registers - wide - 1) // wide, 10) + 1)
+        (height, tile_vectors)
+        for tile_vectors in range(1, min(vectors, 4) + 1)
+        for height in range(1, min((registers - tile_vectors - 1) // tile_vectors, 10) + 1)
     ]
     return min(tiles, key=cycles)
 
@@ -84,26 +87,31 @@ def multiply_tile(
     b: Cursor,
     b_stride: int,
     width: int,
-    each_level: Callable[[Index], None] | None = None,
+    at_each_k: Callable[[Index], None] | None = None,
 ) -> list[list[Lanes]]:
-    """For each start of a row of A, the vectors of its product with `width` columns of B."""
-    code, lanes = b.code, range(0, width, LANES)
+    """Multiply the rows of A at `starts` by `width` columns of B, in registers.
+
+    The result is a list of vectors for each row. `steps` counts along the outermost depth axis.
+    """
+    code = b.code
+    lanes = range(0, width, LANES)
     sums = [[Variable(code.lanes(0)) for _ in lanes] for _ in starts]
-    for a_offset, level in _walk(code, merged(a_depth), steps):
-        b_row = b + level * b_stride
+    for a_offset, k in _walk(code, merged(a_depth), steps):
+        b_row = b + k * b_stride
         loaded = [b_row[at] for at in lanes]
-        if each_level:
-            each_level(level)
+        if at_each_k:
+            at_each_k(k)
         for start, row_sums in zip(starts, sums, strict=True):
-            value = start.one(a_offset)
+            value = start.broadcast(a_offset)
             for total, vector in zip(row_sums, loaded, strict=True):
                 total.value += value * vector
     return [[total.value for total in row_sums] for row_sums in sums]
 
 
 def _walk(code: Code, axes: Axes, steps: Index | int) -> Iterator[tuple[Index, Index]]:
-    """The (offset in A, level of depth) of each step. Two at a time: with more, LLVM spills."""
-    stride, inner = axes[0][1], axes[1:]
+    """Yield (offset in A, depth index k), unrolled twice. With more, LLVM spills registers."""
+    stride = axes[0][1]
+    inner = axes[1:]
     if not inner:
         for step in code.range(0, steps - 1, 2):
             yield step * stride, step
@@ -113,8 +121,8 @@ def _walk(code: Code, axes: Axes, steps: Index | int) -> Iterator[tuple[Index, I
                 yield code.index((steps - 1) * stride), code.index(steps - 1)
     else:
         for step in code.range(0, steps):
-            for offset, level in _walk(code, inner, inner[0][0]):
-                yield step * stride + offset, step * extent(inner) + level
+            for offset, k in _walk(code, inner, inner[0][0]):
+                yield step * stride + offset, step * extent(inner) + k
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,7 +156,7 @@ class Product:
 
     @property
     def b_layout(self) -> Panels:
-        """B as it is given. With `b_stride`, it has the columns of one panel at most."""
+        """The layout in which B is given. With `b_stride`, B is at most one panel wide."""
         return Panels(self.depth, self.columns, self.b_stride) if self.b_stride else self.panels
 
     def __call__(
@@ -163,71 +171,89 @@ class Product:
         depth: Index | None = None,
         panels: tuple[Index, Index] | None = None,
     ) -> None:
-        """`adds` takes C in the bias's place. `rows` may stop short, and `depth` too, at a whole
-        step of its outermost axis. `panels` is a first one and a stop."""
-        code, panel = a.code, self.panels.width
+        """Emit the product. The loops are row blocks, depth blocks, panels of B, then tiles.
+
+        With `adds`, the product is added to C instead of the bias. `rows` may stop short. So may
+        `depth`, at a whole step of its outermost axis. `panels` is a (start, stop) range of them.
+        """
+        code = a.code
+        panel = self.panels.width
         (outer_extent, outer_stride), *inner = merged(self.a_depth)
-        inner_depth, b_stride = extent(tuple(inner)), self.b_stride or panel
+        inner_depth = extent(tuple(inner))
+        b_stride = self.b_stride or panel
         depth_block = even_block(outer_extent, max(_PANEL_FLOATS // panel, 192) // inner_depth)
         outer = outer_extent if depth is None else depth // inner_depth
         is_split = depth_block < outer_extent and not self.streams_b
-        zeros, spare_row = code.stack(panel), code.stack(panel)
+        zeros = code.stack(panel)
+        discard_row = code.stack(panel)
         if not bias and adds is not True:
             zero(panel, zeros)
 
-        def tiles(number: Index, width: int, level: Index | int, steps: Index | int) -> None:
+        def tiles(number: Index, width: int, k: Index | int, steps: Index | int) -> None:
             column = number * panel
             b_panel = b + column * (1 if self.b_stride else self.depth)
-            b_part, a_part = b_panel + level * inner_depth * b_stride, a + level * outer_stride
-            is_later = adds
-            if isinstance(level, Index) and adds is not True:
-                is_later = level > 0 if adds is False else adds | (level > 0)
+            b_part = b_panel + k * inner_depth * b_stride
+            a_part = a + k * outer_stride
+            accumulates = adds
+            if isinstance(k, Index) and adds is not True:
+                accumulates = k > 0 if adds is False else adds | (k > 0)
             first_base = bias + column if bias else zeros
 
-            def fetch(row: Cursor) -> None:
+            def prefetch(row: Cursor) -> None:
                 for at in range(0, width if self.streams_b else 0, LINE):
                     row.prefetch(at)
 
-            def fetch_b(level: Index) -> None:
-                fetch(b_part + (level + _FETCH_AHEAD) * b_stride)
+            def prefetch_b(k: Index) -> None:
+                prefetch(b_part + (k + _PREFETCH_ROWS) * b_stride)
 
             for tile in self._tiles_down(count):
                 a_offsets, c_offsets = zip(*map(offsets, tile), strict=True)
                 targets = [c + column + offset for offset in c_offsets]
                 if not self.whole_tiles:
                     pairs = zip(targets, tile, strict=True)
-                    targets = [at.unless(i > count - 1, spare_row) for at, i in pairs]
+                    targets = [at.unless(i > count - 1, discard_row) for at, i in pairs]
                 starts = [a_part + offset for offset in a_offsets]
                 for target in targets:
-                    fetch(target)
-                sums = multiply_tile(starts, self.a_depth, steps, b_part, b_stride, width, fetch_b)
+                    prefetch(target)
+                sums = multiply_tile(
+                    starts, self.a_depth, steps, b_part, b_stride, width, prefetch_b
+                )
                 for row_sums, target in zip(sums, targets, strict=True):
-                    base: Cursor | None = target if is_later else first_base if bias else None
-                    if isinstance(is_later, Index):
-                        base = first_base.unless(is_later, target)
+                    base: Cursor | None = None
+                    if isinstance(accumulates, Index):
+                        base = first_base.unless(accumulates, target)
+                    elif accumulates:
+                        base = target
+                    elif bias:
+                        base = first_base
                     _store(row_sums, target, width, base)
 
         block = round_up(min(ROW_BLOCK, self.rows), self.tile_rows)
         for first, count in code.blocks(0, rows or self.rows, block):
             offsets = self._offsets(first, count, block)
-            for level, steps in code.blocks(0, outer, depth_block) if is_split else [(0, outer)]:
+            for k, steps in code.blocks(0, outer, depth_block) if is_split else [(0, outer)]:
                 for number, width in self.panels.each(code, panels):
-                    tiles(number, width, level, steps)
+                    tiles(number, width, k, steps)
 
     def _tiles_down(self, count: Index) -> Iterator[list[Index]]:
-        """The rows of each tile. Short tiles take the rest if they cover less than a tall one."""
-        tall, short = self.tile_rows, ceil_div(_CHAINS * LANES, self.panels.width)
-        most_in_short = (tall - 1) // short * short if self.has_few_rows else 0
-        for row in count.code.range(0, count - most_in_short, tall):
-            yield [row + i for i in range(tall)]
+        """Yield the rows of each tile. Short tiles take the last rows if that wastes fewer."""
+        height = self.tile_rows
+        short_height = ceil_div(_CHAINS * LANES, self.panels.width)
+        most_in_short = (height - 1) // short_height * short_height if self.has_few_rows else 0
+        for row in count.code.range(0, count - most_in_short, height):
+            yield [row + i for i in range(height)]
         if most_in_short:
-            start = (count + (tall - 1 - most_in_short)) // tall * tall
-            for row in count.code.range(start, count, short):
-                yield [row + i for i in range(short)]
+            start = (count + (height - 1 - most_in_short)) // height * height
+            for row in count.code.range(start, count, short_height):
+                yield [row + i for i in range(short_height)]
 
     def _offsets(self, first: Index, count: Index, block: int) -> Callable[[Index], list[Index]]:
-        """For a block of rows, where each lies in A and in C. Windows go through a table."""
-        code, both = first.code, [self.a_rows, self.c_rows or ((self.rows, self.columns),)]
+        """Return a function from a block's row to its offsets in A and in C.
+
+        Rows that span several axes, such as a convolution's windows, are looked up in a table.
+        """
+        code = first.code
+        both = [self.a_rows, self.c_rows or ((self.rows, self.columns),)]
         if all(len(merged(axes)) == 1 for axes in both):
             return lambda i: [
                 offset_of(first + (i if self.whole_tiles else i.at_most(count - 1)), axes)
@@ -239,7 +265,7 @@ class Product:
             numbers = where(numbers < count, numbers, count - 1) + first
             for table, axes in zip(tables, both, strict=True):
                 table[lane] = offset_of(numbers, axes)
-        return lambda i: [table.number(i) for table in tables]
+        return lambda i: [table.load_index(i) for table in tables]
 
 
 def _store(sums: list[Lanes], target: Cursor, width: int, base: Cursor | None) -> None:

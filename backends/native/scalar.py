@@ -1,4 +1,4 @@
-"""What scalar kernels use. Numba compiles them: they branch on each value, or read any dtype."""
+"""Helpers for the kernels that Numba compiles, which branch on each value or read any dtype."""
 
 import operator
 from collections.abc import Callable
@@ -36,10 +36,14 @@ type_callable(operator.add)(_type_pointer_sum)
 lower_builtin(operator.add, types.CPointer, types.Integer)(_emit_pointer_sum)
 
 
-def _share(total: int, unit: int, worker: int, workers: int) -> tuple[int, int]:
-    """A worker's stretch of `total` items. It starts at a multiple of `unit`, and may be empty."""
+def _partition(total: int, unit: int, worker: int, workers: int) -> tuple[int, int]:
+    """Return a worker's (start, stop) of `total` items.
+
+    The range starts at a multiple of `unit`, and may be empty.
+    """
     units = (total + unit - 1) // unit
-    start, stop = units * worker // workers * unit, units * (worker + 1) // workers * unit
+    start = units * worker // workers * unit
+    stop = units * (worker + 1) // workers * unit
     return min(start, total), min(stop, total)
 
 
@@ -48,5 +52,5 @@ def _zero(count: int, target: Pointer) -> None:
         target[at] = 0
 
 
-share: Callable[[int, int, int, int], tuple[int, int]] = jitable(_share)
+partition: Callable[[int, int, int, int], tuple[int, int]] = jitable(_partition)
 zero: Callable[[int, Pointer], None] = jitable(_zero)

@@ -15,29 +15,39 @@ from llvmlite import ir
 from trainnet.backends.native.host import processor
 
 LANES = processor().lanes
-FLOAT, INT, LONG = ir.FloatType(), ir.IntType(32), ir.IntType(64)
+FLOAT = ir.FloatType()
+INT = ir.IntType(32)
+LONG = ir.IntType(64)
 _CONTRACT = ("contract",)  # a multiply and an add may fuse; NaN and order are respected
 
 
 class Code:
-    """The function being emitted, as one of a team of workers runs it."""
+    """The function being emitted, as one worker runs it."""
 
     def __init__(self, builder: Any, worker: Any, workers: Any) -> None:
-        self.builder, self.worker, self.workers = builder, Index(self, worker), Index(self, workers)
-        self.slice = self.index(0), self.index(1)  # of this worker's job: which, and of how many
+        self.builder = builder
+        self.worker = Index(self, worker)
+        self.workers = Index(self, workers)
+        # Which slice of this worker's partition is being run, and how many there are.
+        self.slice = self.index(0), self.index(1)
 
-    def share(
+    def partition(
         self, total: int, unit: int = 1, part: "Index | None" = None, parts: "Index | None" = None
     ) -> tuple["Index", "Index"]:
-        """This worker's stretch of `total` items. It starts at a multiple of `unit`."""
-        units, part, parts = -(-total // unit), part or self.worker, parts or self.workers
+        """Return this worker's (start, stop) of `total` items, or that of `part` out of `parts`.
+
+        The range starts at a multiple of `unit`, and may be empty.
+        """
+        units = -(-total // unit)
+        part = part or self.worker
+        parts = parts or self.workers
         start, stop = ((part + i) * units // parts * unit for i in (0, 1))
         return start.at_most(total), stop.at_most(total)
 
     def blocks(
         self, start: "Index | int", stop: "Index | int", size: int
     ) -> Iterator[tuple["Index", "Index"]]:
-        """The (first, count) of each block of at most `size`."""
+        """Yield the (first, count) of each block of at most `size`, in a run-time loop."""
         for first in self.range(start, stop, size):
             yield first, (stop - first).at_most(size)
 
@@ -68,17 +78,21 @@ class Code:
         )
 
     def call(self, name: str, returns: Any, *arguments: Any, **options: Any) -> Any:
-        module, types = self.builder.module, [argument.type for argument in arguments]
+        module = self.builder.module
+        types = [argument.type for argument in arguments]
         function = module.globals.get(name) or ir.Function(
             module, ir.FunctionType(returns, types), name
         )
         return self.builder.call(function, arguments, **options)
 
     def range(self, start: "Index | int", stop: "Index | int", step: int = 1) -> Iterator["Index"]:
-        """A run-time loop: its body is emitted once, and LLVM does not unroll it."""
+        """Emit a run-time loop. Its body is emitted once, and LLVM does not unroll it."""
         builder = self.builder
-        first, stop, before = self.index(start), self.index(stop), builder.block
-        body, after = builder.append_basic_block("loop"), builder.append_basic_block("after")
+        first = self.index(start)
+        stop = self.index(stop)
+        before = builder.block
+        body = builder.append_basic_block("loop")
+        after = builder.append_basic_block("after")
         builder.cbranch((first < stop).ir, body, after)
         builder.position_at_end(body)
         counter = builder.phi(LONG)
@@ -162,10 +176,11 @@ class Index:
         return self._compare("==", other)
 
     def is_outside(self, size: int) -> "Index":
-        """Negative, or at least `size`."""
+        """Return whether the index is negative, or at least `size`."""
         return Index(self.code, self.code.builder.icmp_unsigned(">=", self.ir, LONG(size)))
 
     def unless(self, condition: "Index", other: "Index | int") -> "Index":
+        """Return `other` if the condition holds, and this index if not."""
         chosen = self.code.builder.select(condition.ir, self.code.index(other).ir, self.ir)
         return Index(self.code, chosen)
 
@@ -245,7 +260,7 @@ class Lanes:
     __rmul__ = __mul__
 
     def first(self) -> Index:
-        """The first lane's integer, or the outcome of its comparison."""
+        """Return the first lane's integer, or the outcome of its comparison."""
         lane = self.code.builder.extract_element(self.ir, INT(0))
         return Index(self.code, self.code.builder.sext(lane, LONG) if lane.type == INT else lane)
 
@@ -258,8 +273,11 @@ class Lanes:
     def to_float(self) -> "Lanes":
         return Lanes(self.code, self.code.builder.sitofp(self.ir, ir.VectorType(FLOAT, LANES)))
 
-    def times_plus(self, factor: float, term: "Lanes | float") -> "Lanes":
-        """With one rounding where the processor can, even if the product has other uses."""
+    def multiply_add(self, factor: float, term: "Lanes | float") -> "Lanes":
+        """Return `self * factor + term`, rounded once on a processor with FMA.
+
+        Unlike the operators, this fuses even if the product has other uses.
+        """
         arguments = self.ir, self._other(factor), self._other(term)
         return Lanes(
             self.code, self.code.call(f"llvm.fmuladd.v{LANES}f32", self.ir.type, *arguments)
@@ -268,8 +286,8 @@ class Lanes:
     def sqrt(self) -> "Lanes":
         return Lanes(self.code, self.code.call(f"llvm.sqrt.v{LANES}f32", self.ir.type, self.ir))
 
-    def total(self) -> "Lanes":
-        """The sum of the lanes, in every lane."""
+    def reduce_sum(self) -> "Lanes":
+        """Return the sum of the lanes, in every lane."""
         name = f"llvm.vector.reduce.fadd.v{LANES}f32"
         return self.code.splat(
             self.code.call(name, FLOAT, FLOAT(-0.0), self.ir, fastmath=("reassoc",))
@@ -286,8 +304,9 @@ def lane_numbers(code: Code) -> Lanes:
 
 
 def transposed(rows: Sequence[Lanes]) -> list[Lanes]:
-    """A square of LANES vectors, by swapping the off-diagonal blocks of ever larger squares."""
-    code, vectors = rows[0].code, [row.ir for row in rows]
+    """Transpose LANES vectors, by swapping the off-diagonal blocks of ever larger squares."""
+    code = rows[0].code
+    vectors = [row.ir for row in rows]
     for size in (1 << power for power in range(LANES.bit_length() - 1)):
         low = [LANES + lane - size if lane & size else lane for lane in range(LANES)]
         masks = [ir.VectorType(INT, LANES)([lane + by for lane in low]) for by in (0, size)]
@@ -339,13 +358,14 @@ class Cursor:
 
     def __getitem__(self, offset: Index | int) -> Lanes:
         if self.count == 1:
-            return self.one(offset)
+            return self.broadcast(offset)
         count = 1 << (self.count - 1).bit_length()
         loaded = self.code.builder.load(self._at(offset, count), align=4)
         return Lanes(self.code, self.code.resize(loaded, LANES))
 
     def __setitem__(self, offset: Index | int, value: Lanes | float) -> None:
-        builder, whole = self.code.builder, self.code.lanes(value, self.element).ir
+        builder = self.code.builder
+        whole = self.code.lanes(value, self.element).ir
         if self.count == 1:
             builder.store(builder.extract_element(whole, INT(0)), (self + offset).pointer)
         else:
@@ -360,15 +380,15 @@ class Cursor:
         pointer = self.code.builder.bitcast(self.pointer, INT.as_pointer())
         return replace(self, pointer=pointer, element=INT)
 
-    def one(self, offset: Index | int) -> Lanes:
-        """The value at `offset`, in every lane."""
+    def broadcast(self, offset: Index | int) -> Lanes:
+        """Load the value at `offset` into every lane."""
         return self.code.splat(self.code.builder.load((self + offset).pointer))
 
-    def number(self, offset: Index | int) -> Index:
+    def load_index(self, offset: Index | int) -> Index:
         builder = self.code.builder
         return Index(self.code, builder.sext(builder.load((self + offset).pointer), LONG))
 
-    def set_number(self, offset: Index | int, value: Index | int) -> None:
+    def store_index(self, offset: Index | int, value: Index | int) -> None:
         builder = self.code.builder
         builder.store(
             builder.trunc(self.code.index(value).ir, self.element), (self + offset).pointer
@@ -384,7 +404,7 @@ class Cursor:
 
 
 def vectors_of(code: Code, count: Index | int) -> Iterator[tuple[Index | int, int]]:
-    """The (start, width) of each vector that covers `count` values: a loop, then what is left."""
+    """Yield the (start, width) of each vector that covers `count` values, the remainder last."""
     whole = count // LANES * LANES
     if isinstance(whole, Index) or whole:
         is_short = isinstance(whole, int) and whole <= 2 * LANES
@@ -398,16 +418,16 @@ def vectors_of(code: Code, count: Index | int) -> Iterator[tuple[Index | int, in
 
 
 def along(count: Index | int, *cursors: Cursor) -> Iterator[list[Cursor]]:
-    """The cursors at each vector of the next `count` values."""
+    """Yield the cursors, moved to each vector of the next `count` values."""
     for start, width in vectors_of(cursors[0].code, count):
         yield [(cursor + start).narrowed(width) for cursor in cursors]
 
 
 def zero(count: Index | int, target: Cursor) -> None:
-    for (to,) in along(count, target):
-        to[0] = 0
+    for (to_vector,) in along(count, target):
+        to_vector[0] = 0
 
 
 def copy(count: Index | int, source: Cursor, target: Cursor) -> None:
-    for given, to in along(count, source, target):
-        to[0] = given[0]
+    for from_vector, to_vector in along(count, source, target):
+        to_vector[0] = from_vector[0]

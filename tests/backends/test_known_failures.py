@@ -16,7 +16,7 @@ from trainnet.backends.interface import Backend
 from trainnet.backends.native import kernels, loader
 from trainnet.backends.native.backend import NativeBackend
 from trainnet.backends.native.kernel import ScalarKernel
-from trainnet.backends.native.scalar import share
+from trainnet.backends.native.scalar import partition
 from trainnet.common.errors import DeviceError
 from trainnet.netcfg.geometry import Window
 
@@ -99,7 +99,7 @@ def add_for_one_worker_count(op):
     size = op.x.size
 
     def kernel(worker, workers, x, other, y):
-        start, stop = share(size, 1, worker, 2)
+        start, stop = partition(size, 1, worker, 2)
         for at in range(start, stop):
             y[at] = x[at] + other[at]
 

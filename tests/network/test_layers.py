@@ -37,11 +37,11 @@ def test_native_weight_gradient_in_slices(monkeypatch):
     """The sizes give a copy of the inputs, two blocks of rows and a narrower last panel."""
     seen = set()
 
-    def pieces(op, entry, threads):
+    def tasks_per_thread(op, entry, threads):
         seen.add(entry.slices)
         return min(entry.slices, 8) or 1
 
-    monkeypatch.setattr(native, "_pieces", pieces)
+    monkeypatch.setattr(native, "_tasks_per_thread", tasks_per_thread)
     check_case(case("sliced", [99], linear(139), batch=523), guarded("native"), (2, 5))
     assert max(seen) > 2
 

@@ -8,12 +8,15 @@ from trainnet.backends.native import costs
 from trainnet.backends.native.fusion import PooledConvolution, PooledConvolutionBackward
 from trainnet.backends.native.kernel import Kernel, Parts, Scratch, ceil_div
 from trainnet.backends.native.kernels import convolution_winograd
-from trainnet.backends.native.kernels.activation import activate_in_place, gate_in_place
-from trainnet.backends.native.kernels.partials import combining, gradient_partials
+from trainnet.backends.native.kernels.activation import (
+    backward_epilogue_in_place,
+    forward_epilogue_in_place,
+)
+from trainnet.backends.native.kernels.convolution_windows import Windows
+from trainnet.backends.native.kernels.partials import gradient_partials, reduction_kernel
 from trainnet.backends.native.kernels.pooling import pool_sample, unpool_sample
 from trainnet.backends.native.product import Product, best_tile, extent, offset_of
 from trainnet.backends.native.vectors import LANES, Code, Cursor, zero
-from trainnet.backends.native.windows import Windows
 from trainnet.backends.ops import Convolution, ConvolutionBackward, Pooling, PoolingBackward
 
 _GROUP_POSITIONS = 192  # output positions that make one product worth its start
@@ -32,8 +35,15 @@ def pooled_forward(op: PooledConvolution) -> Parts:
 
 
 def _direct(op: Convolution, pooling: Pooling | None) -> Parts:
-    windows, (samples, positions, outputs) = _windows(op), op.y.shape
-    product = Product(a_rows=windows.places, a_depth=windows.taps, columns=outputs)
+    """Compute y [positions, outputs] = windows [positions, taps * channels] @ weight.
+
+    One kernel packs the weight into panels. In the next, a worker takes a range of samples, a group
+    at a time: it pads the group, multiplies, and applies the epilogue. With `pooling`, the product
+    goes to the thread's scratch, and only the pooled values are stored.
+    """
+    windows = _windows(op)
+    samples, positions, outputs = op.y.shape
+    product = Product(a_rows=windows.positions, a_depth=windows.taps, columns=outputs)
 
     def kernel(
         code: Code,
@@ -47,26 +57,24 @@ def _direct(op: Convolution, pooling: Pooling | None) -> Parts:
         pool_choices: Cursor,
     ) -> None:
         windows.clear_padding(padded)
-        for sample, count in code.blocks(*code.share(samples), windows.group):
+        for sample, count in code.blocks(*code.partition(samples), windows.group):
             a = windows.with_padding(x + sample * windows.x_size, padded, count)
             out = unpooled or y + sample * positions * outputs
             product(a, packed, out, bias=bias, rows=count * positions)
-            activate_in_place(op, count * positions * outputs, out)
+            forward_epilogue_in_place(op, count * positions * outputs, out)
             if pooling:
                 for i in code.range(0, count):
-                    given, at = (
-                        out + i * positions * outputs,
-                        (sample + i) * (pooling.y.size // samples),
-                    )
-                    pool_sample(pooling, given, pool_y + at, pool_choices + at, code.index(0))
+                    unpooled_at = out + i * positions * outputs
+                    at = (sample + i) * (pooling.y.size // samples)
+                    pool_sample(pooling, unpooled_at, pool_y + at, pool_choices + at, code.index(0))
 
     if windows.is_padded:
         yield windows.scratch
     if pooling:
-        yield Scratch("unpooled", windows.group * positions * outputs, each="thread")
+        yield Scratch("unpooled", windows.group * positions * outputs, scope="thread")
     yield Scratch("packed", product.panels.size)
     yield product.panels.packer("weight", "packed", transposes=False)
-    yield Kernel(kernel, shares=samples // windows.group)
+    yield Kernel(kernel, max_workers=samples // windows.group)
 
 
 def backward(op: ConvolutionBackward) -> Parts:
@@ -90,49 +98,61 @@ def pooled_backward(op: PooledConvolutionBackward) -> Parts:
 
 
 def _input_gradient(op: ConvolutionBackward, windows: Windows) -> Parts:
-    """Each window adds dy @ weight^T to where it was read from, one unbroken run of taps at a
-    time. No multiply is spent on padding or on the gaps of a stride."""
-    (samples, positions, outputs), (runs, length) = op.dy.shape, windows.runs
+    """Add dy [positions, outputs] @ weight^T to the windows of dx that x was read from.
+
+    A worker takes a range of samples, a group at a time. It makes one product for each contiguous
+    run of a window, so no multiply is spent on the gaps of a stride. The sums go to padded scratch
+    if there is padding, and its interior is then copied to dx.
+    """
+    samples, positions, outputs = op.dy.shape
+    runs, length = windows.runs
     product = Product(
         a_rows=((windows.group * positions, outputs),),
         a_depth=((outputs, 1),),
         columns=length,
-        c_rows=windows.places,
+        c_rows=windows.positions,
     )
 
     def kernel(
         code: Code, x: Cursor, dy: Cursor, transposed: Cursor, dx: Cursor, padded: Cursor
     ) -> None:
-        for sample, count in code.blocks(*code.share(samples), windows.group):
-            a, at = dy + sample * positions * outputs, sample * windows.x_size
+        for sample, count in code.blocks(*code.partition(samples), windows.group):
+            a = dy + sample * positions * outputs
+            at = sample * windows.x_size
             sums = padded if windows.is_padded else dx + at
             zero(count * windows.padded_size, sums)
             for run in code.range(0, extent(runs)):
                 b = transposed + run * product.panels.size
                 product(a, b, sums + offset_of(run, runs), adds=True, rows=count * positions)
             if windows.is_padded:
-                windows.move(dx + at, padded, count, inward=False)
-            gate_in_place(op, count * windows.x_size, x + at, dx + at)
+                windows.copy_interior(dx + at, padded, count, inward=False)
+            backward_epilogue_in_place(op, count * windows.x_size, x + at, dx + at)
 
     yield Scratch("transposed", extent(runs) * product.panels.size)
     yield product.panels.packer("weight", "transposed", transposes=True, matrices=extent(runs))
-    yield Kernel(kernel, shares=samples // windows.group)
+    yield Kernel(kernel, max_workers=samples // windows.group)
 
 
 def _weight_gradient(
     op: ConvolutionBackward, windows: Windows, pooling: PoolingBackward | None
 ) -> Parts:
-    """The forward product with taps and windows exchanged."""
-    (samples, positions, outputs), inputs = op.dy.shape, op.weight.shape[0]
+    """Compute dweight [taps * channels, outputs] = windows^T @ dy [positions, outputs].
+
+    A worker takes a range of samples, and adds each group's product to its partial sums. A second
+    kernel reduces those. With `pooling`, each group's dy is first unpooled into scratch.
+    """
+    samples, positions, outputs = op.dy.shape
+    inputs = op.weight.shape[0]
     packs = outputs > best_tile(inputs, outputs)[1] * LANES  # else dy is one panel already
     product = Product(
         a_rows=windows.taps,
-        a_depth=windows.places,
+        a_depth=windows.positions,
         columns=outputs,
         b_stride=None if packs else outputs,
     )
     panels = product.b_layout
-    partial, size = gradient_partials(inputs, outputs), positions * outputs
+    partial = gradient_partials(inputs, outputs)
+    size = positions * outputs
 
     def kernel(
         code: Code,
@@ -148,14 +168,18 @@ def _weight_gradient(
     ) -> None:
         zero(partial.size, partials)
         windows.clear_padding(padded)
-        for sample, count in code.blocks(*code.share(samples), windows.group):
+        for sample, count in code.blocks(*code.partition(samples), windows.group):
             a = windows.with_padding(x + sample * windows.x_size, padded, count)
-            b, rows = unpooled or dy + sample * size, count * positions
+            b = unpooled or dy + sample * size
+            rows = count * positions
             if pooling:
                 for i in code.range(0, count):
                     at = (sample + i) * (pooling.dy.size // samples)
-                    given, chosen = pool_x + (sample + i) * size, pool_choices + at
-                    unpool_sample(pooling, given, b + i * size, pool_dy + at, chosen, code.index(0))
+                    unpooled_at = pool_x + (sample + i) * size
+                    chosen = pool_choices + at
+                    unpool_sample(
+                        pooling, unpooled_at, b + i * size, pool_dy + at, chosen, code.index(0)
+                    )
             if packs:
                 panels.pack(b, outputs, packed, rows, outputs)
                 b = packed
@@ -164,9 +188,9 @@ def _weight_gradient(
                 panels.sum_columns(b, rows, None, partials + inputs * outputs)
 
     if pooling:
-        yield Scratch("unpooled", windows.group * size, each="thread")
+        yield Scratch("unpooled", windows.group * size, scope="thread")
     if packs:
-        yield Scratch("packed", panels.size, each="thread")
+        yield Scratch("packed", panels.size, scope="thread")
     yield partial
     yield Kernel(kernel)
-    yield combining(inputs, outputs, bool(op.dbias))
+    yield reduction_kernel(inputs, outputs, bool(op.dbias))

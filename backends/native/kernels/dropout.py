@@ -15,12 +15,17 @@ def _mix(words: Lanes) -> Lanes:
 
 
 def dropout(op: Dropout) -> Parts:
+    """Zero the dropped values of x [rows, positions, channels], and scale up the others.
+
+    A worker takes a range of rows. For each vector of channels it hashes `row * channels + channel`
+    once, and applies those factors at every position.
+    """
     rows, positions, channels = op.x.shape
 
     def kernel(code: Code, seed: Cursor, clock: Cursor, x: Cursor, y: Cursor) -> None:
-        batch = clock.one(int(Clock.FIRST)) + clock.one(int(Clock.CURRENT))
-        key = _mix(seed.one(0) + _mix(batch))
-        for row in code.range(*code.share(rows)):
+        batch = clock.broadcast(int(Clock.FIRST)) + clock.broadcast(int(Clock.CURRENT))
+        key = _mix(seed.broadcast(0) + _mix(batch))
+        for row in code.range(*code.partition(rows)):
             for channel, width in vectors_of(code, channels):
                 draws = _mix(_mix(lane_numbers(code) + (row * channels + channel)) + key)
                 is_dropped = (draws ^ _SIGN) < op.threshold - _SIGN

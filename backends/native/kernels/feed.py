@@ -1,15 +1,17 @@
-"""A batch's way in from the data set, and its results' way out."""
+"""The kernels that read a batch from the data set, and that store its results."""
 
 import math
 
 import numpy as np
 
 from trainnet.backends.native.kernel import LINE, Kernel, Parts, ScalarKernel
-from trainnet.backends.native.scalar import Pointer, jitable, share, zero
+from trainnet.backends.native.scalar import Pointer, jitable, partition, zero
 from trainnet.backends.native.vectors import Code, Cursor, copy
 from trainnet.backends.ops import Clock, Collect, Control, Gather
 
-NEXT, CURRENT, CONTROLS = int(Clock.NEXT), int(Clock.CURRENT), len(Control)
+NEXT = int(Clock.NEXT)
+CURRENT = int(Clock.CURRENT)
+CONTROLS = len(Control)
 
 
 def _bilinear(image: Pointer, height: int, width: int, row: float, column: float) -> float:
@@ -25,13 +27,24 @@ bilinear = jitable(_bilinear)
 
 
 def gather(op: Gather) -> Parts:
+    """Copy a batch's samples into x, scaled and turned channels last.
+
+    A worker takes a range of the batch's slots. A source sample is [steps, channels, positions] and
+    x is [batch, steps, positions, channels]. The loops follow the source, so its reads are
+    sequential unless it is warped. Worker 0 also sets the clock and the controls.
+    """
     batch, steps, positions, channels = op.x.shape
-    step_size, stride = positions * channels, op.source_stride
-    target_size, target_stride = op.targets.shape[1] if op.targets else 0, op.target_stride
-    is_ragged, is_warped, has_controls = bool(op.source_lengths), bool(op.warps), bool(op.controls)
+    step_size = positions * channels
+    stride = op.source_stride
+    target_size = op.targets.shape[1] if op.targets else 0
+    target_stride = op.target_stride
+    is_ragged = bool(op.source_lengths)
+    is_warped = bool(op.warps)
+    has_controls = bool(op.controls)
     width = op.width or positions
     height = positions // width
-    is_relative, last_row = bool(op.relative), steps * step_size - stride
+    is_relative = bool(op.relative)
+    last_row = steps * step_size - stride
 
     def kernel(
         worker: int,
@@ -58,9 +71,10 @@ def gather(op: Gather) -> Parts:
             if has_controls:
                 for at in range(CONTROLS):
                     controls[at] = schedule[feed_row * CONTROLS + at]
-        start, stop = share(batch, 1, worker, workers)
+        start, stop = partition(batch, 1, worker, workers)
         for slot in range(start, stop):
-            sample, length = order[feed_row * batch + slot], 0
+            sample = order[feed_row * batch + slot]
+            length = 0
             if sample >= 0:
                 length = int(source_lengths[sample]) if is_ragged else steps
             lengths[slot] = length
@@ -68,21 +82,22 @@ def gather(op: Gather) -> Parts:
                 out = x + (slot * steps + step) * step_size
                 for channel in range(channels):
                     image = source + (sample * stride + step * step_size + channel * positions)
-                    middle, factor = center[channel], scale[channel]
+                    offset = center[channel]
+                    factor = scale[channel]
                     for at in range(positions):
                         if is_relative:
                             place = (step * step_size + channel * positions + at) % stride
                             last = source[sample * stride + last_row + place]
-                            middle = last if relative[place] else center[channel]
+                            offset = last if relative[place] else center[channel]
                         if is_warped:
                             warp = warps + (feed_row * batch + slot) * 6
                             row, column = np.float32(at // width), np.float32(at % width)
                             y_from = warp[0] * row + warp[1] * column + warp[2]
                             x_from = warp[3] * row + warp[4] * column + warp[5]
                             warped = bilinear(image, height, width, y_from, x_from)
-                            out[at * channels + channel] = (warped - middle) * factor
+                            out[at * channels + channel] = (warped - offset) * factor
                         else:
-                            out[at * channels + channel] = (image[at] - middle) * factor
+                            out[at * channels + channel] = (image[at] - offset) * factor
             zero((steps - length) * step_size, x + (slot * steps + length) * step_size)
             first = max(sample, 0) * target_stride
             for at in range(target_size):
@@ -94,12 +109,13 @@ def gather(op: Gather) -> Parts:
 
 
 def collect(op: Collect) -> Parts:
+    """Copy x to the current row of `results`. A worker takes a range of its cache lines."""
     size = op.x.size
 
     def kernel(code: Code, x: Cursor, clock: Cursor, results: Cursor) -> None:
-        start, stop = code.share(size, LINE)
-        copy(stop - start, x + start, results + (clock.number(CURRENT) * size + start))
+        start, stop = code.partition(size, LINE)
+        copy(stop - start, x + start, results + (clock.load_index(CURRENT) * size + start))
         with code.when(code.worker.equals(0)):
-            clock.set_number(NEXT, clock.number(CURRENT) + 1)
+            clock.store_index(NEXT, clock.load_index(CURRENT) + 1)
 
     yield Kernel(kernel)

@@ -1,10 +1,18 @@
-"""Pooling, a vector of channels at a time."""
+"""Pooling, a vector of channels at a time.
+
+x is [samples, positions, channels]. A worker takes a range of samples. Within a sample the loops
+are output positions (z, y, x), vectors of channels, then the window's taps.
+"""
 
 from collections.abc import Iterable, Iterator
 from math import inf
 
 from trainnet.backends.native.kernel import Kernel, Parts
-from trainnet.backends.native.kernels.activation import activated, gate_in_place, gated
+from trainnet.backends.native.kernels.activation import (
+    backward_epilogue,
+    backward_epilogue_in_place,
+    forward_epilogue,
+)
 from trainnet.backends.native.vectors import (
     Code,
     Cursor,
@@ -23,30 +31,35 @@ class _Taps:
     """The part of one window that lies inside the input."""
 
     def __init__(self, op: Pooling | PoolingBackward, place: list[Index], length: Index) -> None:
-        self.code, self.axes, self.channels = length.code, op.window.zyx, op.x.shape[2]
+        self.code = length.code
+        self.axes = op.window.zyx
+        self.channels = op.x.shape[2]
         self.starts = [at * a.stride - a.padding for at, a in zip(place, self.axes, strict=True)]
         self.bounds: list[tuple[Index, Index] | None] = []  # None: the whole filter
-        counted = self.code.index(1)
+        count = self.code.index(1)
         for number, (axis, start) in enumerate(zip(self.axes, self.starts, strict=True)):
             is_ragged = bool(op.lengths) and number == 2
             size = length if is_ragged else self.code.index(axis.size)
-            first, stop = (start * -1).at_least(0), (size - start).at_most(axis.filter)
+            first = (start * -1).at_least(0)
+            stop = (size - start).at_most(axis.filter)
             self.bounds.append((first, stop) if is_ragged or _overhangs(axis) else None)
             if op.mode == "average":
-                counted *= (stop - first).at_least(1)
+                count *= (stop - first).at_least(1)
             else:
-                counted *= (size + axis.padding_after - start).at_most(axis.filter).at_least(1)
-        self.share: Lanes = 1 / self.code.lanes(counted).to_float()
+                count *= (size + axis.padding_after - start).at_most(axis.filter).at_least(1)
+        self.inverse_count: Lanes = 1 / self.code.lanes(count).to_float()
 
     def _along(self, number: int) -> Iterable[Index]:
-        bounds, size = self.bounds[number], self.axes[number].filter
+        bounds = self.bounds[number]
+        size = self.axes[number].filter
         if bounds is None and size <= 3:
             return map(self.code.index, range(size))
         return self.code.range(*(bounds or (0, size)))
 
     def __iter__(self) -> Iterator[tuple[Index, Index]]:
-        """Each tap's number, and its offset in the sample."""
-        (_, y, x), (front, top, left) = self.axes, self.starts
+        """Yield each tap's number, and its offset in the sample."""
+        _, y, x = self.axes
+        front, top, left = self.starts
         for i in self._along(0):
             for j in self._along(1):
                 for k in self._along(2):
@@ -61,8 +74,9 @@ def _overhangs(axis: Axis) -> bool:
 def _windows(
     code: Code, op: Pooling | PoolingBackward, length: Index
 ) -> Iterator[tuple[_Taps, Index, Index | int, int]]:
-    """For a sample: each window's taps and offset in y, with each vector's channel and width."""
-    (z, y, x), channels = op.window.zyx, op.x.shape[2]
+    """Yield (taps, offset in y, channel, width) for each window and vector of one sample."""
+    z, y, x = op.window.zyx
+    channels = op.x.shape[2]
     for i in code.range(0, z.output):
         for j in code.range(0, y.output):
             for k in code.range(0, x.output):
@@ -74,17 +88,19 @@ def _windows(
 def _samples(
     op: Pooling | PoolingBackward, lengths: Cursor
 ) -> Iterator[tuple[Index, Index, Index]]:
-    """Each of this worker's samples: its offsets in x and in y, and its length."""
-    code, (samples, positions, channels) = lengths.code, op.x.shape
-    for sample in code.range(*code.share(samples)):
-        length = lengths.number(sample) if op.lengths else code.index(0)
+    """Yield (offset in x, offset in y, length) for each of this worker's samples."""
+    code = lengths.code
+    samples, positions, channels = op.x.shape
+    for sample in code.range(*code.partition(samples)):
+        length = lengths.load_index(sample) if op.lengths else code.index(0)
         yield sample * positions * channels, sample * op.window.output_positions * channels, length
 
 
 def _largest(taps: _Taps, inputs: Cursor) -> tuple[Lanes, Lanes]:
-    """The value and the tap that wins. With no tap, past a sequence's end, they are 0 and -1."""
+    """Return the maximum and its tap. Past a sequence's end there is none: they are 0 and -1."""
     code = inputs.code
-    best, choice = Variable(code.lanes(-inf)), Variable(code.lanes(code.index(-1)))
+    best = Variable(code.lanes(-inf))
+    choice = Variable(code.lanes(code.index(-1)))
     for tap, offset in taps:
         value = inputs[offset]
         wins = (value > best.value) | value.is_nan() | (choice.value < 0)
@@ -94,6 +110,7 @@ def _largest(taps: _Taps, inputs: Cursor) -> tuple[Lanes, Lanes]:
 
 
 def pool_sample(op: Pooling, x: Cursor, y: Cursor, choices: Cursor, length: Index) -> None:
+    """Reduce each window of one sample to its maximum or mean. `choices` gets the winning tap."""
     code = x.code
     for taps, at, channel, width in _windows(code, op, length):
         inputs = (x + channel).narrowed(width)
@@ -105,8 +122,8 @@ def pool_sample(op: Pooling, x: Cursor, y: Cursor, choices: Cursor, length: Inde
             total = Variable(code.lanes(0))
             for _, offset in taps:
                 total.value += inputs[offset]
-            result = total.value * taps.share
-        y.narrowed(width)[at + channel] = activated(op, result)
+            result = total.value * taps.inverse_count
+        y.narrowed(width)[at + channel] = forward_epilogue(op, result)
 
 
 def forward(op: Pooling) -> Parts:
@@ -114,19 +131,20 @@ def forward(op: Pooling) -> Parts:
         for x_start, y_start, length in _samples(op, lengths):
             pool_sample(op, x + x_start, y + y_start, choices + y_start, length)
 
-    yield Kernel(kernel, shares=op.x.shape[0])
+    yield Kernel(kernel, max_workers=op.x.shape[0])
 
 
 def unpool_sample(
     op: PoolingBackward, x: Cursor, dx: Cursor, dy: Cursor, choices: Cursor, length: Index
 ) -> None:
+    """Scatter one sample's dy to dx: to each window's chosen tap, or evenly for a mean."""
     x_size = op.x.size // op.x.shape[0]
     # Windows that tile the input write each value once, so nothing needs zeroing or adding.
-    tiles = not op.lengths and all(
+    is_tiled = not op.lengths and all(
         axis.stride == axis.filter and axis.output * axis.stride >= axis.size + axis.padding
         for axis in op.window.axes
     )
-    if not tiles:
+    if not is_tiled:
         zero(x_size, dx)
     for taps, at, channel, width in _windows(x.code, op, length):
         inputs, results = ((t + channel).narrowed(width) for t in (x, dx))
@@ -136,13 +154,13 @@ def unpool_sample(
             if choice:
                 part = where(choice.compare("==", tap), gradient, 0)
             else:
-                part = gradient * taps.share
-            if tiles:
-                results[offset] = gated(op, inputs + offset, part)
+                part = gradient * taps.inverse_count
+            if is_tiled:
+                results[offset] = backward_epilogue(op, inputs + offset, part)
             else:
                 results[offset] += part
-    if not tiles:
-        gate_in_place(op, x_size, x, dx)
+    if not is_tiled:
+        backward_epilogue_in_place(op, x_size, x, dx)
 
 
 def backward(op: PoolingBackward) -> Parts:
@@ -152,4 +170,4 @@ def backward(op: PoolingBackward) -> Parts:
         for x_start, y_start, length in _samples(op, lengths):
             unpool_sample(op, x + x_start, dx + x_start, dy + y_start, choices + y_start, length)
 
-    yield Kernel(kernel, shares=op.x.shape[0])
+    yield Kernel(kernel, max_workers=op.x.shape[0])

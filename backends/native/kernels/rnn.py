@@ -1,16 +1,19 @@
-"""Recurrent cells. Each worker takes its share of the batch through every step, with no barrier.
-A weight too large for one worker's cache is divided instead, and the workers meet at each step.
+"""Recurrent layers, with the hidden units as the lanes.
 
-A step is a few short passes over the samples, not one long one: the processor can then overlap
-the samples' exponentials. Past a sample's length nothing runs, so its state and its gradient
-wait at zero for the first real step in either direction.
+Each worker takes a range of the batch through every step, with no barrier. A weight too large for
+one worker's cache is split by panels instead, with barriers around each step's product. The loops
+count iterations, which go through the steps in the direction's order.
+
+A step is a few short passes over the samples, not one long one, so that the processor can overlap
+their exponentials. Past a sample's length its state is not updated. So the state and its gradient
+stay at zero until the first real step, in either direction.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from trainnet.backends.native.barrier import wait_for_all
+from trainnet.backends.native.barrier import barrier
 from trainnet.backends.native.kernel import LINE, Kernel, Parts, Scratch, round_up
 from trainnet.backends.native.kernels.rnn_cells import gate_gradients, next_state
 from trainnet.backends.native.maths import sigmoid, tanh
@@ -31,78 +34,92 @@ from trainnet.backends.ops import Rnn, RnnBackward, RnnOp
 
 _GROUP = 16  # samples whose states stay in the cache from step to step
 _CACHED_FLOATS = 32 * 1024  # of gates
-_DIVIDED_FLOATS = 256 * 1024  # of a weight
+_SPLIT_FLOATS = 256 * 1024  # of a weight
 
 
 class _Sizes:
-    """In scratch, each sample's row is whole vectors, and the samples are whole tiles."""
+    """A layer's sizes. In scratch, rows are padded to whole vectors, and groups to whole tiles."""
 
     def __init__(self, op: RnnOp, columns: int) -> None:
-        (self.batch, self.steps, self.wide), self.width = op.gates.shape, op.weight.shape[0]
-        self.pitch, self.wide_pitch = round_up(self.width, LANES), round_up(self.wide, LANES)
-        self.is_divided = op.weight.size >= _DIVIDED_FLOATS
-        group = min(self.batch, _GROUP * (2 if self.is_divided else 1))
+        self.batch, self.steps, self.gate_size = op.gates.shape
+        self.hidden = op.weight.shape[0]
+        self.pitch = round_up(self.hidden, LANES)
+        self.gate_pitch = round_up(self.gate_size, LANES)
+        self.splits_weight = op.weight.size >= _SPLIT_FLOATS
+        group = min(self.batch, _GROUP * (2 if self.splits_weight else 1))
         self.group = round_up(group, best_tile(group, columns)[0])
-        self.gates = range(0, self.wide, self.width)
+        self.gate_offsets = range(0, self.gate_size, self.hidden)
 
-    def groups(self, team: Cursor, states: Cursor, size: int) -> Iterator[tuple[Index, Index]]:
-        """The first sample and the count of each group that this worker has a part in."""
-        code = team.code
-        start, stop = (0, self.batch) if self.is_divided else code.share(self.batch)
+    def groups(self, sync: Cursor, states: Cursor, size: int) -> Iterator[tuple[Index, Index]]:
+        """Yield the (first sample, count) of each of this worker's groups, with states zeroed."""
+        code = sync.code
+        start, stop = (0, self.batch) if self.splits_weight else code.partition(self.batch)
         for first, count in code.blocks(start, stop, self.group):
-            with code.when(not self.is_divided or code.worker.equals(0)):
+            with code.when(not self.splits_weight or code.worker.equals(0)):
                 zero(size, states)
-            if self.is_divided:
-                wait_for_all(team)
+            if self.splits_weight:
+                barrier(sync)
             yield first, count
-            if self.is_divided:
-                wait_for_all(team)
+            if self.splits_weight:
+                barrier(sync)
 
     @contextmanager
-    def own_panels(self, team: Cursor, product: Product) -> Iterator[tuple[Index, Index] | None]:
-        if not self.is_divided:
+    def own_panels(self, sync: Cursor, product: Product) -> Iterator[tuple[Index, Index] | None]:
+        """Give this worker's panels of a split weight between two barriers, or None for all."""
+        if not self.splits_weight:
             yield None
             return
-        wait_for_all(team)
-        yield team.code.share(product.panels.count)
-        wait_for_all(team)
+        barrier(sync)
+        yield sync.code.partition(product.panels.count)
+        barrier(sync)
 
     def samples(self, first: Index, count: Index, step: Index) -> Iterator[tuple[Index, Index]]:
-        """Each sample's place in the group, and its row at this step."""
-        start, stop = first.code.share(self.group) if self.is_divided else (0, count)
+        """Yield (index in the group, row at this step) for each of this worker's samples."""
+        start, stop = first.code.partition(self.group) if self.splits_weight else (0, count)
         for i in first.code.range(start, count.at_most(stop)):
             yield i, (first + i) * self.steps + step
 
-    def fetch(self, row: Index, gates: Cursor, *states: Cursor) -> None:
-        """The next step's row: samples lie too far apart for the processor to guess it."""
-        if self.batch * self.steps * self.wide > _CACHED_FLOATS:
-            for size, tensors in ((self.wide, [gates]), (self.width, states)):
+    def prefetch(self, row: Index, gates: Cursor, *states: Cursor) -> None:
+        """Prefetch the next step's row. Samples lie too far apart for the processor to guess it."""
+        if self.batch * self.steps * self.gate_size > _CACHED_FLOATS:
+            for size, tensors in ((self.gate_size, [gates]), (self.hidden, states)):
                 for at in row.code.range(row * size, (row + 1) * size, LINE):
                     for tensor in filter(None, tensors):
                         tensor.prefetch(at)
 
 
-def _open_gates(op: Rnn, gates: Cursor, recalled: Cursor) -> None:
-    """The gates that need only their sums, as one run. tanh(x) is 2 sigmoid(2 x) - 1."""
-    code, width = gates.code, op.weight.shape[0]
+def _activate_gates(op: Rnn, gates: Cursor, hidden_term: Cursor) -> None:
+    """Activate the gates that depend only on the sum of their two terms, in one loop.
+
+    An LSTM's cell gate joins that loop because tanh(x) is 2 sigmoid(2 x) - 1.
+    """
+    code = gates.code
+    hidden = op.weight.shape[0]
     if op.cell == "gru":
-        for sums, other in along(2 * width, gates, recalled):
+        for sums, other in along(2 * hidden, gates, hidden_term):
             sums[0] = sigmoid(sums[0] + other[0])
     elif op.cell == "lstm":
-        for at, count in vectors_of(code, 4 * width):
-            gate = (lane_numbers(code) + at) - 2 * width
-            scale = where(gate < 0, 1, where(gate < width, 2, 1))
-            opened = sigmoid((gates.narrowed(count)[at] + recalled[at]) * scale)
-            gates.narrowed(count)[at] = opened * scale + (1 - scale)
+        for at, count in vectors_of(code, 4 * hidden):
+            gate = (lane_numbers(code) + at) - 2 * hidden
+            scale = where(gate < 0, 1, where(gate < hidden, 2, 1))
+            activated = sigmoid((gates.narrowed(count)[at] + hidden_term[at]) * scale)
+            gates.narrowed(count)[at] = activated * scale + (1 - scale)
 
 
 def forward(op: Rnn) -> Parts:
-    n, directions = _Sizes(op, op.gates.shape[2]), op.y.shape[2]
+    """Run one direction. `gates` [batch, steps, gates * hidden] comes in as the input terms.
+
+    The loops are groups of samples, then steps. A step multiplies h by the packed weight, activates
+    the gates in place, and updates the states. `states` holds h and c, each [group, pitch], and the
+    hidden terms [group, gate_pitch].
+    """
+    sizes = _Sizes(op, op.gates.shape[2])
+    directions = op.y.shape[2]
     product = Product(
-        a_rows=((n.group, n.pitch),),
-        a_depth=((n.width, 1),),
-        columns=n.wide,
-        c_rows=((n.group, n.wide_pitch),),
+        a_rows=((sizes.group, sizes.pitch),),
+        a_depth=((sizes.hidden, 1),),
+        columns=sizes.gate_size,
+        c_rows=((sizes.group, sizes.gate_pitch),),
         whole_tiles=True,
         has_few_rows=True,
     )
@@ -117,63 +134,80 @@ def forward(op: Rnn) -> Parts:
         memory: Cursor,
         y: Cursor,
         states: Cursor,
-        team: Cursor,
+        sync: Cursor,
     ) -> None:
-        h, c, recalled = (states + part * n.group * n.pitch for part in range(3))
+        h, c, hidden_term = (states + part * sizes.group * sizes.pitch for part in range(3))
 
         def output(row: Index) -> Cursor:
-            return y + (row * directions + op.direction) * n.width
+            return y + (row * directions + op.direction) * sizes.hidden
 
-        for first, count in n.groups(team, states, 2 * n.group * n.pitch):
-            for tick in code.range(0, n.steps):
-                step = n.steps - 1 - tick if op.direction else tick
-                with n.own_panels(team, product) as span:
-                    product(h, packed, recalled, bias=bias, rows=count, panels=span)
-                for i, row in n.samples(first, count, step):
-                    n.fetch(row - 1 if op.direction else row + 1, gates, previous, memory)
-                    _open_gates(op, gates + row * n.wide, recalled + i * n.wide_pitch)
-                for i, row in n.samples(first, count, step):
-                    is_real = step < lengths.number(first + i)
+        for first, count in sizes.groups(sync, states, 2 * sizes.group * sizes.pitch):
+            for iteration in code.range(0, sizes.steps):
+                step = sizes.steps - 1 - iteration if op.direction else iteration
+                with sizes.own_panels(sync, product) as span:
+                    product(h, packed, hidden_term, bias=bias, rows=count, panels=span)
+                for i, row in sizes.samples(first, count, step):
+                    sizes.prefetch(row - 1 if op.direction else row + 1, gates, previous, memory)
+                    _activate_gates(
+                        op, gates + row * sizes.gate_size, hidden_term + i * sizes.gate_pitch
+                    )
+                for i, row in sizes.samples(first, count, step):
+                    is_real = step < lengths.load_index(first + i)
                     with code.when(is_real):
-                        for at, width in vectors_of(code, n.width):
-                            own, place = i * n.pitch + at, row * n.width + at
-                            previous.narrowed(width)[place] = old = h[own]
-                            opened = (gates + (row * n.wide + at)).narrowed(width)
-                            sums = recalled + (i * n.wide_pitch + at)
-                            state = next_state(op.cell, opened, sums, n.width, old, c[own])
-                            h[own], c[own] = state.h, state.c
+                        for at, width in vectors_of(code, sizes.hidden):
+                            own = i * sizes.pitch + at
+                            place = row * sizes.hidden + at
+                            old_h = h[own]
+                            previous.narrowed(width)[place] = old_h
+                            activated = (gates + (row * sizes.gate_size + at)).narrowed(width)
+                            sums = hidden_term + (i * sizes.gate_pitch + at)
+                            state = next_state(
+                                op.cell, activated, sums, sizes.hidden, old_h, c[own]
+                            )
+                            h[own] = state.h
+                            c[own] = state.c
                             if memory:
                                 memory.narrowed(width)[place] = state.memory
                             if not op.last:
                                 output(row).narrowed(width)[at] = state.h
                     with code.when(~is_real):
-                        zero(n.width, previous + row * n.width)
+                        zero(sizes.hidden, previous + row * sizes.hidden)
                         if not op.last:
-                            zero(n.width, output(row))
+                            zero(sizes.hidden, output(row))
             if op.last:
-                for i, _ in n.samples(first, count, code.index(0)):
-                    copy(n.width, h + i * n.pitch, output(first + i))
+                for i, _ in sizes.samples(first, count, code.index(0)):
+                    copy(sizes.hidden, h + i * sizes.pitch, output(first + i))
 
     yield Scratch("packed", product.panels.size)
     yield Scratch(
-        "states", n.group * (2 * n.pitch + n.wide_pitch), each="op" if n.is_divided else "thread"
+        "states",
+        sizes.group * (2 * sizes.pitch + sizes.gate_pitch),
+        scope="op" if sizes.splits_weight else "thread",
     )
     yield product.panels.packer("weight", "packed", transposes=False)
-    yield Kernel(kernel, meets=n.is_divided)
+    yield Kernel(kernel, has_barriers=sizes.splits_weight)
 
 
 def backward(op: RnnBackward) -> Parts:
-    n, directions = _Sizes(op, op.weight.shape[0]), op.dy.shape[2]
-    sums_pitch = n.wide_pitch + LINE  # or wide rows would share their cache sets
+    """Backpropagate one direction through time, into dgates [batch, steps, gates * hidden].
+
+    The loops are groups of samples, then steps in reverse. A step recomputes an LSTM's tanh(c),
+    takes the gates' gradients, and multiplies them by weight^T for the next dh. `states` holds dh,
+    the carried gradient and tanh(c), each [group, pitch]. The hidden terms' gradients
+    [group, sums_pitch] and a row of zeros follow.
+    """
+    sizes = _Sizes(op, op.weight.shape[0])
+    directions = op.dy.shape[2]
+    sums_pitch = sizes.gate_pitch + LINE  # or wide rows would share their cache sets
     product = Product(
-        a_rows=((n.group, sums_pitch),),
-        a_depth=((n.wide, 1),),
-        columns=n.pitch,
+        a_rows=((sizes.group, sums_pitch),),
+        a_depth=((sizes.gate_size, 1),),
+        columns=sizes.pitch,
         whole_tiles=True,
         has_few_rows=True,
     )
-    panels = replace(product.panels, columns=n.width)
-    size = n.group * (3 * n.pitch + sums_pitch) + n.pitch
+    panels = replace(product.panels, columns=sizes.hidden)
+    size = sizes.group * (3 * sizes.pitch + sums_pitch) + sizes.pitch
 
     def kernel(
         code: Code,
@@ -186,58 +220,69 @@ def backward(op: RnnBackward) -> Parts:
         dgates: Cursor,
         dhidden: Cursor,
         states: Cursor,
-        team: Cursor,
+        sync: Cursor,
     ) -> None:
-        dh, carried, shown, dsums = (states + part * n.group * n.pitch for part in range(4))
-        nothing = dsums + n.group * sums_pitch
+        dh, carried, tanh_c, dsums = (
+            states + part * sizes.group * sizes.pitch for part in range(4)
+        )
+        zeros = dsums + sizes.group * sums_pitch
 
         def cell(i: Index, row: Index, incoming: Cursor) -> None:
-            for at, width in vectors_of(code, n.width):
-                own, place, gate = i * n.pitch + at, row * n.width + at, row * n.wide + at
-                given, recalled, carried[own] = gate_gradients(
+            for at, width in vectors_of(code, sizes.hidden):
+                own = i * sizes.pitch + at
+                place = row * sizes.hidden + at
+                gate = row * sizes.gate_size + at
+                dinput_terms, dhidden_terms, carried[own] = gate_gradients(
                     op.cell,
-                    [gates[gate + offset] for offset in n.gates],
+                    [gates[gate + offset] for offset in sizes.gate_offsets],
                     dh[own] + incoming[at],
                     previous=previous[place],
                     memory=(memory or previous)[place],
-                    shown=shown[own],
+                    tanh_c=tanh_c[own],
                     carried=carried[own],
                 )
-                for offset, for_input, for_state in zip(n.gates, given, recalled, strict=True):
-                    dgates.narrowed(width)[gate + offset] = for_input
-                    dsums.narrowed(width)[i * sums_pitch + at + offset] = for_state
+                for offset, dinput_term, dhidden_term in zip(
+                    sizes.gate_offsets, dinput_terms, dhidden_terms, strict=True
+                ):
+                    dgates.narrowed(width)[gate + offset] = dinput_term
+                    dsums.narrowed(width)[i * sums_pitch + at + offset] = dhidden_term
                     if dhidden:
-                        dhidden.narrowed(width)[gate + offset] = for_state
+                        dhidden.narrowed(width)[gate + offset] = dhidden_term
 
-        for first, count in n.groups(team, states, size):
-            for tick in code.range(0, n.steps):
-                step = tick if op.direction else n.steps - 1 - tick
+        for first, count in sizes.groups(sync, states, size):
+            for iteration in code.range(0, sizes.steps):
+                step = iteration if op.direction else sizes.steps - 1 - iteration
                 if op.cell == "lstm":
-                    for i, row in n.samples(first, count, step):
-                        for at in code.range(0, n.width, LANES):
-                            enter, forget, fresh = (
-                                gates[row * n.wide + at + g] for g in n.gates[:3]
+                    for i, row in sizes.samples(first, count, step):
+                        for at in code.range(0, sizes.hidden, LANES):
+                            input_gate, forget_gate, cell_gate = (
+                                gates[row * sizes.gate_size + at + g]
+                                for g in sizes.gate_offsets[:3]
                             )
-                            new = forget * memory[row * n.width + at] + enter * fresh
-                            shown[i * n.pitch + at] = tanh(new)
-                for i, row in n.samples(first, count, step):
-                    length = lengths.number(first + i)
-                    n.fetch(row + 1 if op.direction else row - 1, gates, memory)
+                            old_c = memory[row * sizes.hidden + at]
+                            new_c = forget_gate * old_c + input_gate * cell_gate
+                            tanh_c[i * sizes.pitch + at] = tanh(new_c)
+                for i, row in sizes.samples(first, count, step):
+                    length = lengths.load_index(first + i)
+                    sizes.prefetch(row + 1 if op.direction else row - 1, gates, memory)
                     with code.when(step < length):
                         source = first + i if op.last else row
-                        incoming = dy + (source * directions + op.direction) * n.width
+                        incoming = dy + (source * directions + op.direction) * sizes.hidden
                         if op.last:
                             is_last = step.equals(0 if op.direction else length - 1)
-                            incoming = nothing.unless(is_last, incoming)
+                            incoming = zeros.unless(is_last, incoming)
                         cell(i, row, incoming)
                     with code.when(~(step < length)):
-                        zero(n.wide, dsums + i * sums_pitch)
+                        zero(sizes.gate_size, dsums + i * sums_pitch)
                         for out in filter(None, (dgates, dhidden)):
-                            zero(n.wide, out + row * n.wide)
-                with code.when(tick < n.steps - 1), n.own_panels(team, product) as span:
+                            zero(sizes.gate_size, out + row * sizes.gate_size)
+                with (
+                    code.when(iteration < sizes.steps - 1),
+                    sizes.own_panels(sync, product) as span,
+                ):
                     product(dsums, transposed, dh, rows=count, panels=span)
 
     yield Scratch("transposed", panels.size)
-    yield Scratch("states", size, each="op" if n.is_divided else "thread")
+    yield Scratch("states", size, scope="op" if sizes.splits_weight else "thread")
     yield panels.packer("weight", "transposed", transposes=True)
-    yield Kernel(kernel, meets=n.is_divided)
+    yield Kernel(kernel, has_barriers=sizes.splits_weight)

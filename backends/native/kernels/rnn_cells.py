@@ -1,4 +1,8 @@
-"""The arithmetic of one step of a recurrent cell, whichever way its vectors run."""
+"""The arithmetic of one step of a recurrent cell, whether the lanes are units or samples.
+
+A gate's pre-activation is an input term, from x, plus a hidden term, from the state h. An LSTM's
+gates are input, forget, cell and output. A GRU's are reset, update and new.
+"""
 
 from typing import NamedTuple
 
@@ -12,24 +16,30 @@ class State(NamedTuple):
     h: Lanes
     c: Lanes
     memory: Lanes  # an LSTM's cell before the step, or a GRU's hidden new-gate term
-    shown: Lanes  # an LSTM's tanh(c)
+    tanh_c: Lanes  # an LSTM's tanh(c)
 
 
 def next_state(
-    cell: Cell, gates: Cursor, recalled: Cursor, stride: int, h: Lanes, c: Lanes
+    cell: Cell, gates: Cursor, hidden_term: Cursor, stride: int, h: Lanes, c: Lanes
 ) -> State:
-    """The gates lie `stride` apart. An LSTM's are activated already, and a GRU's first two; the
-    one that is not holds the input's share, and is activated here. `recalled` is the state's."""
+    """Return the state after one step, from gates that lie `stride` apart.
+
+    An LSTM's gates are activated already, as are a GRU's reset and update gates. A GRU's new gate
+    and a plain cell's only gate hold the input term, and are activated here, in place.
+    """
     if cell == "lstm":
-        enter, forget, fresh, show = (gates[gate * stride] for gate in range(4))
-        new = forget * c + enter * fresh
-        shown = tanh(new)
-        return State(show * shown, new, c, shown)
+        input_gate, forget_gate, cell_gate, output_gate = (
+            gates[gate * stride] for gate in range(4)
+        )
+        new_c = forget_gate * c + input_gate * cell_gate
+        tanh_c = tanh(new_c)
+        return State(output_gate * tanh_c, new_c, c, tanh_c)
     if cell == "gru":
-        term, keep = recalled[2 * stride], gates[stride]
-        gates[2 * stride] = fresh = tanh(gates[2 * stride] + gates[0] * term)
-        return State(fresh + keep * (h - fresh), c, term, c)
-    gates[0] = value = activate(Activation(cell), gates[0] + recalled[0])
+        new_term = hidden_term[2 * stride]
+        update_gate = gates[stride]
+        gates[2 * stride] = new_gate = tanh(gates[2 * stride] + gates[0] * new_term)
+        return State(new_gate + update_gate * (h - new_gate), c, new_term, c)
+    gates[0] = value = activate(Activation(cell), gates[0] + hidden_term[0])
     return State(value, c, c, c)
 
 
@@ -40,28 +50,30 @@ def gate_gradients(
     *,
     previous: Lanes,
     memory: Lanes,
-    shown: Lanes,
+    tanh_c: Lanes,
     carried: Lanes,
 ) -> tuple[list[Lanes], list[Lanes], Lanes]:
-    """For the input's share of the gates, for the state's share, and what is carried on.
+    """Return the gradients of the input terms, of the hidden terms, and of the carried state.
 
-    That skips the weights: it is the gradient of an LSTM's cell, or of a GRU's kept state.
+    The carried state reaches the step before without passing the weights. It is an LSTM's cell
+    state, or the part of a GRU's h that the update gate keeps.
     """
     if cell == "lstm":
-        enter, forget, fresh, show = gates
-        dc = carried + dh * show * (1 - shown * shown)
+        input_gate, forget_gate, cell_gate, output_gate = gates
+        dc = carried + dh * output_gate * (1 - tanh_c * tanh_c)
         results = [
-            dc * enter * fresh * (1 - enter),
-            dc * forget * memory * (1 - forget),
-            dc * enter * (1 - fresh * fresh),
-            dh * show * shown * (1 - show),
+            dc * input_gate * cell_gate * (1 - input_gate),
+            dc * forget_gate * memory * (1 - forget_gate),
+            dc * input_gate * (1 - cell_gate * cell_gate),
+            dh * output_gate * tanh_c * (1 - output_gate),
         ]
-        return results, results, dc * forget
+        return results, results, dc * forget_gate
     if cell == "gru":
-        (reset, keep, fresh), dh = gates, dh + carried
-        dfresh = dh * (1 - keep) * (1 - fresh * fresh)
-        dreset = dfresh * reset * memory * (1 - reset)
-        dkeep = dh * keep * (previous - fresh) * (1 - keep)
-        return [dreset, dkeep, dfresh], [dreset, dkeep, dfresh * reset], dh * keep
+        reset_gate, update_gate, new_gate = gates
+        dh += carried
+        dnew = dh * (1 - update_gate) * (1 - new_gate * new_gate)
+        dreset = dnew * reset_gate * memory * (1 - reset_gate)
+        dupdate = dh * update_gate * (previous - new_gate) * (1 - update_gate)
+        return [dreset, dupdate, dnew], [dreset, dupdate, dnew * reset_gate], dh * update_gate
     results = [activate_backward(Activation(cell), gates[0], dh)]
     return results, results, carried

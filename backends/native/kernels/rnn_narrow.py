@@ -1,7 +1,7 @@
 """A recurrent layer too narrow to fill a vector: the lanes are samples, and the weights scalars.
 
-In place of `gates`, the forward pass leaves a record of vectors for each step of each pack of
-samples. The backward pass takes all the layer's gradients from those records.
+A packet is LANES samples. In place of `gates`, the forward pass leaves a record of vectors for each
+step of each packet. The backward pass takes all the layer's gradients from those records.
 """
 
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from trainnet.backends.native.fusion import NarrowRnn, NarrowRnnBackward
 from trainnet.backends.native.kernel import Kernel, Parts, Scratch, ceil_div
-from trainnet.backends.native.kernels.partials import combining, gradient_partials
+from trainnet.backends.native.kernels.partials import gradient_partials, reduction_kernel
 from trainnet.backends.native.kernels.rnn_cells import gate_gradients, next_state
 from trainnet.backends.native.maths import sigmoid, tanh
 from trainnet.backends.native.vectors import (
@@ -25,41 +25,59 @@ from trainnet.backends.native.vectors import (
 )
 from trainnet.backends.ops import RnnOp
 
-_GROUP = 2  # packs that go through the steps together, so that one's waits are the other's work
+_GROUP = 2  # packets that go through the steps together, to hide each other's latency
 
 
 class _Records:
-    """[packs, ticks + 1, rows, LANES]. The attributes from `x` on are a record's first rows."""
+    """The layout of the records, [packets, steps + 1, rows, LANES], in the order of the loop.
+
+    The attributes `x`, `h`, `c`, `memory`, `tanh_c`, `gates` and `hidden_term` give the row at
+    which each part of a record starts. `h` and `c` are the state before the step.
+    """
 
     def __init__(self, op: RnnOp, inputs: int) -> None:
-        (self.batch, self.steps, self.wide), self.width = op.gates.shape, op.weight.shape[0]
-        self.inputs, self.packs, self.direction = inputs, ceil_div(self.batch, LANES), op.direction
-        self.x, self.h, self.c = 0, inputs, inputs + self.width
-        self.memory, self.shown, self.gates = (self.c + i * self.width for i in (1, 2, 3))
-        self.recalled = self.gates + self.wide  # the state's share of the gates, or its gradient
-        self.size = (self.recalled + self.wide * (op.cell != "lstm")) * LANES
-        self.scratch = Scratch("gates", self.packs * (self.steps + 1) * self.size)
+        self.batch, self.steps, self.gate_size = op.gates.shape
+        self.hidden = op.weight.shape[0]
+        self.inputs = inputs
+        self.packets = ceil_div(self.batch, LANES)
+        self.direction = op.direction
+        self.x = 0
+        self.h = inputs
+        self.c = inputs + self.hidden
+        self.memory, self.tanh_c, self.gates = (self.c + i * self.hidden for i in (1, 2, 3))
+        self.hidden_term = self.gates + self.gate_size  # or, in the backward pass, its gradient
+        hidden_term_rows = 0 if op.cell == "lstm" else self.gate_size
+        self.size = (self.hidden_term + hidden_term_rows) * LANES
+        self.scratch = Scratch("gates", self.packets * (self.steps + 1) * self.size)
 
-    def at(self, records: Cursor, pack: Index, tick: Index | int) -> Cursor:
-        return records + (pack * (self.steps + 1) + tick) * self.size
+    def at(self, memory: Cursor, packet: Index, iteration: Index | int) -> Cursor:
+        return memory + (packet * (self.steps + 1) + iteration) * self.size
 
-    def step(self, tick: Index) -> Index:
-        return self.steps - 1 - tick if self.direction else tick
+    def step(self, iteration: Index) -> Index:
+        return self.steps - 1 - iteration if self.direction else iteration
 
-    def lengths(self, lengths: Cursor, pack: Index) -> Lanes:
-        is_sample = lane_numbers(pack.code) < self.batch - pack * LANES
-        return where(is_sample, lengths[pack * LANES], pack.code.index(0))
+    def lengths(self, lengths: Cursor, packet: Index) -> Lanes:
+        is_sample = lane_numbers(packet.code) < self.batch - packet * LANES
+        return where(is_sample, lengths[packet * LANES], packet.code.index(0))
 
-    def samples(self, pack: Index) -> Iterator[tuple[Index, Index]]:
-        """The lane and number of each sample."""
-        for lane in pack.code.range(0, (self.batch - pack * LANES).at_most(LANES)):
-            yield lane, pack * LANES + lane
+    def samples(self, packet: Index) -> Iterator[tuple[Index, Index]]:
+        """Yield the lane and the number of each sample in a packet."""
+        for lane in packet.code.range(0, (self.batch - packet * LANES).at_most(LANES)):
+            yield lane, packet * LANES + lane
 
 
 def forward(fused: NarrowRnn) -> Parts:
-    op, n = fused.recurrence, _Records(fused.recurrence, fused.projection.x.shape[1])
-    directions, sizes = op.y.shape[2], (n.inputs, n.width)
-    opened = {"lstm": 4, "gru": 2}.get(op.cell, 0) * n.width  # gates that need only their sums
+    """Run one direction, with its input's projection.
+
+    A worker takes a range of packets, two at a time. It transposes their x into the records. At
+    each step it sums the gates' terms, activates them, and writes the state to the next record. It
+    then transposes h out into y.
+    """
+    op = fused.rnn
+    records = _Records(fused.rnn, fused.projection.x.shape[1])
+    directions = op.y.shape[2]
+    # The first gates depend only on the sum of their input and hidden terms.
+    summed_rows = {"lstm": 4, "gru": 2}.get(op.cell, 0) * records.hidden
 
     def kernel(
         code: Code,
@@ -72,81 +90,100 @@ def forward(fused: NarrowRnn) -> Parts:
         gates: Cursor,
         y: Cursor,
     ) -> None:
-        def read(pack: Index) -> None:
-            zero(2 * n.width * LANES, n.at(gates, pack, 0) + n.h * LANES)
-            for tick in code.range(0, n.steps):
-                zero(n.inputs * LANES, n.at(gates, pack, tick))
-            for lane, sample in n.samples(pack):
-                for tick in code.range(0, n.steps):
-                    given = input_x + (sample * n.steps + n.step(tick)) * n.inputs
-                    for i in range(n.inputs):
-                        n.at(gates, pack, tick).narrowed(1)[i * LANES + lane] = given.one(i)
+        def read(packet: Index) -> None:
+            zero(2 * records.hidden * LANES, records.at(gates, packet, 0) + records.h * LANES)
+            for iteration in code.range(0, records.steps):
+                zero(records.inputs * LANES, records.at(gates, packet, iteration))
+            for lane, sample in records.samples(packet):
+                for iteration in code.range(0, records.steps):
+                    row = sample * records.steps + records.step(iteration)
+                    source = input_x + row * records.inputs
+                    for i in range(records.inputs):
+                        value = source.broadcast(i)
+                        records.at(gates, packet, iteration).narrowed(1)[i * LANES + lane] = value
+
+        def project(values: list[Lanes], matrix: Cursor, shift: Cursor, k: Index) -> Lanes:
+            """Return column k of values @ matrix + shift."""
+            total = shift.broadcast(k)
+            for i, value in enumerate(values):
+                total += value * matrix.broadcast(i * records.gate_size + k)
+            return total
 
         def sum_gates(record: Cursor) -> None:
-            x, h = (
-                [record[(first + i) * LANES] for i in range(size)]
-                for first, size in zip((n.x, n.h), sizes, strict=True)
-            )
-            for start, stop in ((0, opened), (opened, n.wide)):
+            x = [record[(records.x + i) * LANES] for i in range(records.inputs)]
+            h = [record[(records.h + i) * LANES] for i in range(records.hidden)]
+            for start, stop in ((0, summed_rows), (summed_rows, records.gate_size)):
                 for k in code.range(start, stop):
-                    given, recalled = (
-                        sum((v * w.one(i * n.wide + k) for i, v in enumerate(values)), b.one(k))
-                        for values, w, b in ((x, input_weight, input_bias), (h, weight, bias))
-                    )
-                    if start < opened:
-                        given += recalled
+                    input_term = project(x, input_weight, input_bias, k)
+                    hidden_term = project(h, weight, bias, k)
+                    if start < summed_rows:
+                        input_term += hidden_term
                     else:
-                        record[(n.recalled + k) * LANES] = recalled
-                    record[(n.gates + k) * LANES] = given
+                        record[(records.hidden_term + k) * LANES] = hidden_term
+                    record[(records.gates + k) * LANES] = input_term
 
-        def open_gates(record: Cursor) -> None:
-            for k in code.range(n.gates, n.gates + n.width * (opened > 0)):
-                for gate in range(opened // n.width):
-                    at = (k + gate * n.width) * LANES
-                    record[at] = (tanh if gate == 2 else sigmoid)(record[at])
+        def activate_gates(record: Cursor) -> None:
+            units = records.hidden if summed_rows else 0
+            for k in code.range(records.gates, records.gates + units):
+                for gate in range(summed_rows // records.hidden):
+                    at = (k + gate * records.hidden) * LANES
+                    activation = tanh if gate == 2 else sigmoid  # 2 is an LSTM's cell gate
+                    record[at] = activation(record[at])
 
         def advance(record: Cursor, is_real: Lanes) -> None:
-            for unit in code.range(0, n.width * LANES, LANES):
+            for unit in code.range(0, records.hidden * LANES, LANES):
                 row = record + unit
-                h, c = row[n.h * LANES], row[n.c * LANES]
-                values, recalled = row + n.gates * LANES, row + n.recalled * LANES
-                state = next_state(op.cell, values, recalled, n.width * LANES, h, c)
-                row[n.memory * LANES], row[n.shown * LANES] = state.memory, state.shown
-                row[n.size + n.h * LANES] = where(is_real, state.h, h)
-                row[n.size + n.c * LANES] = where(is_real, state.c, c)
+                h = row[records.h * LANES]
+                c = row[records.c * LANES]
+                values = row + records.gates * LANES
+                hidden_term = row + records.hidden_term * LANES
+                state = next_state(op.cell, values, hidden_term, records.hidden * LANES, h, c)
+                row[records.memory * LANES] = state.memory
+                row[records.tanh_c * LANES] = state.tanh_c
+                row[records.size + records.h * LANES] = where(is_real, state.h, h)
+                row[records.size + records.c * LANES] = where(is_real, state.c, c)
 
-        def write(pack: Index) -> None:
-            for lane, sample in n.samples(pack):
-                for tick in code.range(n.steps - 1 if op.last else 0, n.steps):
-                    row = sample if op.last else sample * n.steps + n.step(tick)
-                    out = (y + (row * directions + op.direction) * n.width).narrowed(1)
-                    state = n.at(gates, pack, tick + 1) + (n.h * LANES + lane)
-                    is_real = lengths.one(sample) > n.step(tick)
-                    for j in range(n.width):
-                        value = state.one(j * LANES)
+        def write(packet: Index) -> None:
+            for lane, sample in records.samples(packet):
+                for iteration in code.range(records.steps - 1 if op.last else 0, records.steps):
+                    row = sample if op.last else sample * records.steps + records.step(iteration)
+                    out = (y + (row * directions + op.direction) * records.hidden).narrowed(1)
+                    state = records.at(gates, packet, iteration + 1) + (records.h * LANES + lane)
+                    is_real = lengths.broadcast(sample) > records.step(iteration)
+                    for j in range(records.hidden):
+                        value = state.broadcast(j * LANES)
                         out[j] = value if op.last else where(is_real, value, 0)
 
-        for first, count in code.blocks(*code.share(n.packs), _GROUP):
-            for pack in code.range(first, first + count):
-                read(pack)
-            for tick in code.range(0, n.steps):
-                for short_pass in (sum_gates, open_gates):
-                    for pack in code.range(first, first + count):
-                        short_pass(n.at(gates, pack, tick))
-                for pack in code.range(first, first + count):
-                    is_real = n.lengths(lengths, pack) > n.step(tick)
-                    advance(n.at(gates, pack, tick), is_real)
-            for pack in code.range(first, first + count):
-                write(pack)
+        for first, count in code.blocks(*code.partition(records.packets), _GROUP):
+            for packet in code.range(first, first + count):
+                read(packet)
+            for iteration in code.range(0, records.steps):
+                for short_pass in (sum_gates, activate_gates):
+                    for packet in code.range(first, first + count):
+                        short_pass(records.at(gates, packet, iteration))
+                for packet in code.range(first, first + count):
+                    is_real = records.lengths(lengths, packet) > records.step(iteration)
+                    advance(records.at(gates, packet, iteration), is_real)
+            for packet in code.range(first, first + count):
+                write(packet)
 
-    yield n.scratch
+    yield records.scratch
     yield Kernel(kernel)
 
 
 def backward(fused: NarrowRnnBackward) -> Parts:
-    op, n = fused.recurrence, _Records(fused.recurrence, fused.projection.x.shape[1])
-    directions, span = op.dy.shape[2], n.width * LANES
-    dhidden = n.recalled if op.cell == "gru" else n.gates
+    """Backpropagate one direction through time, and sum the gradients of its parameters.
+
+    A worker takes a range of packets, two at a time, through the steps in reverse. It then takes
+    one gate column at a time, and sums that column's gradients over all its records. The partial
+    sums are [inputs + 1, gates * hidden] and [hidden + 1, gates * hidden], with the bias last. Two
+    more kernels reduce them.
+    """
+    op = fused.rnn
+    records = _Records(fused.rnn, fused.projection.x.shape[1])
+    directions = op.dy.shape[2]
+    span = records.hidden * LANES
+    dhidden = records.hidden_term if op.cell == "gru" else records.gates
 
     def kernel(
         code: Code,
@@ -157,53 +194,54 @@ def backward(fused: NarrowRnnBackward) -> Parts:
         input_partials: Cursor,
         state_partials: Cursor,
     ) -> None:
-        states = code.stack(_GROUP * 3 * span)  # for each pack: dy, dh and what is carried
+        states = code.stack(_GROUP * 3 * span)  # for each packet: dy, dh and what is carried
 
-        def read(pack: Index, step: Index | int, incoming: Cursor) -> None:
-            for lane, sample in n.samples(pack):
-                row = sample if op.last else sample * n.steps + step
-                for j in range(n.width):
-                    value = dy.one((row * directions + op.direction) * n.width + j)
+        def read(packet: Index, step: Index | int, incoming: Cursor) -> None:
+            for lane, sample in records.samples(packet):
+                row = sample if op.last else sample * records.steps + step
+                for j in range(records.hidden):
+                    value = dy.broadcast((row * directions + op.direction) * records.hidden + j)
                     incoming.narrowed(1)[j * LANES + lane] = value
 
         def cell(record: Cursor, own: Cursor, length: Lanes, step: Index) -> None:
-            """The gates are replaced by their gradients."""
+            """Replace the gates in a record by their gradients."""
             is_real = takes_dy = length > step
             if op.last:
                 last = code.lanes(code.index(0)) if op.direction else length - 1
                 takes_dy = last.compare("==", step)
             for unit in code.range(0, span, LANES):
-                row, places = record + unit, range(0, n.wide * LANES, span)
-                values = [row[n.gates * LANES + at] for at in places]
-                given, recalled, own[2 * span + unit] = gate_gradients(
+                row = record + unit
+                places = range(0, records.gate_size * LANES, span)
+                values = [row[records.gates * LANES + at] for at in places]
+                dinput_terms, dhidden_terms, own[2 * span + unit] = gate_gradients(
                     op.cell,
                     values,
                     own[span + unit] + where(takes_dy, own[unit], 0),
-                    previous=row[n.h * LANES],
-                    memory=row[n.memory * LANES],
-                    shown=row[n.shown * LANES],
+                    previous=row[records.h * LANES],
+                    memory=row[records.memory * LANES],
+                    tanh_c=row[records.tanh_c * LANES],
                     carried=own[2 * span + unit],
                 )
-                for first, results in {n.gates: given, dhidden: recalled}.items():
+                for first, results in {records.gates: dinput_terms, dhidden: dhidden_terms}.items():
                     for at, result in zip(places, results, strict=True):
                         row[first * LANES + at] = where(is_real, result, 0)
 
-        def pass_back(record: Cursor, dh: Cursor) -> None:
-            sums = [Variable(code.lanes(0)) for _ in range(n.width)]
-            for k in code.range(0, n.wide):
+        def hidden_gradient(record: Cursor, dh: Cursor) -> None:
+            sums = [Variable(code.lanes(0)) for _ in range(records.hidden)]
+            for k in code.range(0, records.gate_size):
                 gradient = record[(dhidden + k) * LANES]
                 for j, total in enumerate(sums):
-                    total.value += gradient * weight.one(j * n.wide + k)
+                    total.value += gradient * weight.broadcast(j * records.gate_size + k)
             for j, total in enumerate(sums):
                 dh[j * LANES] = total.value
 
-        def sum_weights(start: Index, stop: Index) -> None:
-            sides = (n.gates, n.x, n.inputs), (dhidden, n.h, n.width)
-            for k in code.range(0, n.wide):
+        def weight_gradients(start: Index, stop: Index) -> None:
+            sides = (records.gates, records.x, records.inputs), (dhidden, records.h, records.hidden)
+            for k in code.range(0, records.gate_size):
                 sums = [[Variable(code.lanes(0)) for _ in range(size + 1)] for *_, size in sides]
-                for pack in code.range(start, stop):
-                    for tick in code.range(0, n.steps):
-                        record = n.at(gates, pack, tick)
+                for packet in code.range(start, stop):
+                    for iteration in code.range(0, records.steps):
+                        record = records.at(gates, packet, iteration)
                         for (gradients, first, _), (*weights, bias) in zip(
                             sides, sums, strict=True
                         ):
@@ -213,25 +251,28 @@ def backward(fused: NarrowRnnBackward) -> Parts:
                                 total.value += gradient * record[(first + i) * LANES]
                 for partials, totals in zip((input_partials, state_partials), sums, strict=True):
                     for i, total in enumerate(totals):
-                        partials.narrowed(1)[i * n.wide + k] = total.value.total()
+                        partials.narrowed(1)[i * records.gate_size + k] = total.value.reduce_sum()
 
-        for first, count in code.blocks(*code.share(n.packs), _GROUP):
+        for first, count in code.blocks(*code.partition(records.packets), _GROUP):
             zero(_GROUP * 3 * span, states)
-            for done in code.range(0, n.steps):
-                tick = n.steps - 1 - done
+            for done in code.range(0, records.steps):
+                iteration = records.steps - 1 - done
                 for i in code.range(0, count):
-                    own, step = states + i * 3 * span, n.step(tick)
+                    own = states + i * 3 * span
+                    step = records.step(iteration)
                     with code.when(not op.last or done.equals(0)):
                         read(first + i, step, own)
-                    cell(n.at(gates, first + i, tick), own, n.lengths(lengths, first + i), step)
-                with code.when(tick > 0):
+                    record = records.at(gates, first + i, iteration)
+                    cell(record, own, records.lengths(lengths, first + i), step)
+                with code.when(iteration > 0):
                     for i in code.range(0, count):
-                        pass_back(n.at(gates, first + i, tick), states + (i * 3 + 1) * span)
-        sum_weights(*code.share(n.packs))
+                        record = records.at(gates, first + i, iteration)
+                        hidden_gradient(record, states + (i * 3 + 1) * span)
+        weight_gradients(*code.partition(records.packets))
 
-    yield n.scratch
+    yield records.scratch
     yield Kernel(kernel)
-    for side, rows in (("input", n.inputs), ("state", n.width)):
+    for side, rows in (("input", records.inputs), ("state", records.hidden)):
         names = {name: f"{side}_{name}" for name in ("partials", "dweight", "dbias")}
-        yield replace(gradient_partials(rows, n.wide), name=names["partials"])
-        yield replace(combining(rows, n.wide, has_bias=True), bind=names)
+        yield replace(gradient_partials(rows, records.gate_size), name=names["partials"])
+        yield replace(reduction_kernel(rows, records.gate_size, has_bias=True), bind=names)

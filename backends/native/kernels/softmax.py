@@ -5,43 +5,50 @@ import math
 import numpy as np
 
 from trainnet.backends.native.kernel import Parts, ScalarKernel
-from trainnet.backends.native.scalar import Pointer, jitable, share
+from trainnet.backends.native.scalar import Pointer, jitable, partition
 from trainnet.backends.ops import Softmax, SoftmaxBackward
 
 
-def _log_total(x: Pointer, count: int) -> tuple[float, np.float32]:
-    """The largest value, and the log of the summed exponentials once it is taken off."""
-    peak = x[0]
+def _log_sum_exp(x: Pointer, count: int) -> tuple[float, np.float32]:
+    """Return the row's maximum, and log(sum(exp(x - maximum)))."""
+    maximum = x[0]
     for at in range(1, count):
-        peak = max(peak, x[at])
+        maximum = max(maximum, x[at])
     total = 0.0
     for at in range(count):
-        total += math.exp(x[at] - peak)
-    return peak, np.float32(math.log(total))
+        total += math.exp(x[at] - maximum)
+    return maximum, np.float32(math.log(total))
 
 
-log_total = jitable(_log_total)
+log_sum_exp = jitable(_log_sum_exp)
 
 
 def forward(op: Softmax) -> Parts:
-    (rows, channels), is_log = op.x.shape, op.log
+    """Normalize each row of x [rows, channels]. A worker takes a range of rows."""
+    rows, channels = op.x.shape
+    is_log = op.log
 
     def kernel(worker: int, workers: int, x: Pointer, y: Pointer) -> None:
-        start, stop = share(rows, 1, worker, workers)
+        start, stop = partition(rows, 1, worker, workers)
         for first in range(start * channels, stop * channels, channels):
-            peak, log_sum = log_total(x + first, channels)
+            maximum, log_sum = log_sum_exp(x + first, channels)
             for at in range(first, first + channels):
-                log_chance = x[at] - peak - log_sum
-                y[at] = log_chance if is_log else math.exp(log_chance)
+                log_probability = x[at] - maximum - log_sum
+                y[at] = log_probability if is_log else math.exp(log_probability)
 
     yield ScalarKernel(kernel)
 
 
 def backward(op: SoftmaxBackward) -> Parts:
-    (rows, channels), is_log = op.y.shape, op.log
+    """Compute dx = y * (dy - sum(dy * y)), or dy - exp(y) * sum(dy) for the logarithm.
+
+    The tensors are [rows, channels], and a worker takes a range of rows.
+    """
+    rows, channels = op.y.shape
+    is_log = op.log
 
     def kernel(worker: int, workers: int, y: Pointer, dy: Pointer, dx: Pointer) -> None:
-        start, stop = share(rows, 1, worker, workers)
+        start, stop = partition(rows, 1, worker, workers)
         for first in range(start * channels, stop * channels, channels):
             total = 0.0
             for at in range(first, first + channels):

@@ -1,4 +1,4 @@
-"""The native backend's own ways: the case table reaches each, and they hold on other processors."""
+"""The case table reaches each of the native backend's algorithms, and they hold on other CPUs."""
 
 import gc
 import os
@@ -35,12 +35,12 @@ SPECIAL = [
 ]
 
 
-def merged_kinds(item):
+def fused_kinds(item):
     return {type(op) for op in fusion.fuse(Trial(item).plan.ops)} & set(FUSED_BUILDERS)
 
 
-def test_the_table_reaches_every_merged_op_and_winograd():
-    assert set().union(*map(merged_kinds, CASES)) == set(FUSED_BUILDERS)
+def test_the_table_reaches_every_fused_op_and_winograd():
+    assert set().union(*map(fused_kinds, CASES)) == set(FUSED_BUILDERS)
     for name in ("conv-winograd", "conv-winograd-uneven"):
         backward = [
             op for op in Trial(BY_NAME[name]).plan.ops if type(op) is ops.ConvolutionBackward
@@ -48,11 +48,11 @@ def test_the_table_reaches_every_merged_op_and_winograd():
         assert any(costs.suits_winograd(op) and op.dx for op in backward)
 
 
-def test_a_tensor_that_another_op_reads_is_not_merged_away():
+def test_a_tensor_that_another_op_reads_is_not_fused_away():
     skipped = f"{{type: sequential, residual: true, layers: [{conv(8, 1)}]}}"
-    assert not merged_kinds(case("residual", [8, 8, 8], conv(8, 1), skipped, pool("max", 4)))
+    assert not fused_kinds(case("residual", [8, 8, 8], conv(8, 1), skipped, pool("max", 4)))
     deeper = case("deeper", [4, 2], linear(2), rnn("lstm", 3), sequence=True, batch=32)
-    assert not merged_kinds(deeper)
+    assert not fused_kinds(deeper)
 
 
 @pytest.mark.parametrize("name", SPECIAL)
@@ -88,9 +88,13 @@ def bits(trial):
 @pytest.mark.parametrize(
     "name", ["linear-blocked", "linear-long-batch", "conv-winograd", "conv-pooled"]
 )
-def test_the_bits_do_not_depend_on_who_runs_a_piece_or_how_many_there_are(name, monkeypatch):
+def test_the_bits_do_not_depend_on_who_runs_a_task_or_how_many_there_are(name, monkeypatch):
     expected = bits(on_three_workers(name))
-    monkeypatch.setattr(native, "_pieces", lambda op, e, _: 4 if e.shares or e.slices else 1)
+
+    def four_tasks(op, entry, threads):
+        return 4 if entry.max_workers or entry.slices else 1
+
+    monkeypatch.setattr(native, "_tasks_per_thread", four_tasks)
     assert bits(on_three_workers(name)) == expected
     monkeypatch.setattr(threading.Thread, "start", lambda _: None)  # the others never come
     trial = on_three_workers(name)
@@ -122,7 +126,8 @@ def test_default_threads_are_the_cores_that_may_be_used(
     allowed, quota, threads, tmp_path, monkeypatch
 ):
     for number in range(16):
-        (folder := tmp_path / f"cpu{number}/topology").mkdir(parents=True)
+        folder = tmp_path / f"cpu{number}/topology"
+        folder.mkdir(parents=True)
         (folder / "thread_siblings_list").write_text(f"{number % 8},{number % 8 + 8}\n")
     (tmp_path / "cpu.max").write_text(quota)
     monkeypatch.setattr(machine, "_PROCESSORS", tmp_path)
@@ -132,13 +137,18 @@ def test_default_threads_are_the_cores_that_may_be_used(
     assert machine.default_threads() == threads
 
 
-@pytest.mark.parametrize(
-    ("recipe", "threads", "workers"),
-    [("mackey-glass", 64, 1), ("conv", 4, 4), ("conv", 64, 9), ("fast", 16, 16), ("fast", 64, 30)],
-)
-def test_a_step_takes_only_the_threads_that_its_work_pays_for(recipe, threads, workers):
-    step = fusion.fuse(read_job(shipped_config(recipe), []).plan.ops)
-    assert NativeBackend(threads).workers_for(step) == workers
+def test_a_step_takes_only_the_threads_that_its_work_pays_for():
+    """The exact counts vary with the vector width, which decides the ops that are fused."""
+    small, medium, large = (
+        fusion.fuse(read_job(shipped_config(recipe), []).plan.ops)
+        for recipe in ("mackey-glass", "conv", "fast")
+    )
+    plenty = NativeBackend(64)
+    assert plenty.workers_for(small) == 1
+    assert 4 < plenty.workers_for(medium) < 16 < plenty.workers_for(large) < 40
+    assert NativeBackend(1024).workers_for(large) == plenty.workers_for(large)
+    assert NativeBackend(4).workers_for(medium) == 4
+    assert NativeBackend(16).workers_for(large) == 16
 
 
 def test_work_beside_a_small_program_hands_on_its_error_and_its_thread_ends():

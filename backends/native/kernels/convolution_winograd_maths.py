@@ -26,10 +26,12 @@ INPUTS: Matrix = (
 
 
 def outputs(count: int) -> Matrix:
+    """Return the matrix whose transpose takes the six points to `count` outputs."""
     return [*([point**k for k in range(count)] for point in _POINTS), [0] * (count - 1) + [1]]
 
 
 def taps(count: int) -> Matrix:
+    """Return the matrix that takes a filter of `count` taps to the six points."""
     scales = [*(prod(p - other for other in _POINTS if other != p) for p in _POINTS), 1]
     return [[v / scale for v in row] for row, scale in zip(outputs(count), scales, strict=True)]
 
@@ -43,17 +45,18 @@ def _weighted(factors: Sequence[float], values: Sequence[Lanes]) -> Lanes:
 
 
 def to_points(matrix: Matrix, values: Sequence[Lanes]) -> list[Lanes]:
-    """matrix @ values. Opposite points share their even and their odd terms."""
+    """Return matrix @ values. Opposite points reuse the sums of their even and odd terms."""
     results = [_weighted(matrix[0], values)]
     for row in (matrix[1], matrix[3]):
-        even, scale = _weighted(row[::2], values[::2]), next(v for v in row[1::2][::-1] if v)
+        even = _weighted(row[::2], values[::2])
+        scale = next(v for v in row[1::2][::-1] if v)
         odd = _weighted([v / scale for v in row[1::2]], values[1::2])
         results += [even + odd * scale, even + odd * -scale]
     return [*results, _weighted(matrix[5], values)]
 
 
 def from_points(matrix: Matrix, values: Sequence[Lanes]) -> list[Lanes]:
-    """matrix^T @ values."""
+    """Return matrix^T @ values."""
     zero, a, minus_a, b, minus_b, infinity = values
     by_parity = (
         [zero, a + minus_a, b + minus_b, infinity],

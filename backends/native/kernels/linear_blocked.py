@@ -13,17 +13,19 @@ from trainnet.backends.native.product import ROW_BLOCK, Product, best_tile
 from trainnet.backends.native.vectors import LANES, LONG, Code, Cursor, Index, zero
 
 _DEPTH_BLOCK = 256
-_FETCH_AHEAD = 16  # rows of a transposed A
+_PREFETCH_ROWS = 16  # rows of a transposed A
 _B_FLOATS = 48 * 1024
 _PACKING_ROWS = 24  # packing B takes as long as multiplying it by this many
 _READING_COLUMNS = 32  # likewise, fetching A and sharing cache lines of C with a neighbour
-_SHARE_ROWS, _SHARE_COLUMNS = 512, 128  # in a cell this large, neither matters much
+# In a partition this large, neither of those costs matters much.
+_PARTITION_ROWS = 512
+_PARTITION_COLUMNS = 128
 
 Span = tuple[Index, Index]  # start and stop
 
 
 @dataclass(frozen=True, kw_only=True)
-class Blocked:
+class BlockedProduct:
     """C [rows, columns] = A [rows, depth] @ B [depth, columns]; either may lie transposed."""
 
     rows: int
@@ -42,7 +44,7 @@ class Blocked:
 
     @property
     def _a_stride(self) -> int:
-        """Of a transposed A. Its copy's is an odd number of lines, to spread it over the cache."""
+        """The row stride of a transposed A. A copy's is an odd number of lines, for the cache."""
         return (ceil_div(self._row_block, LINE) | 1) * LINE if self._copies_a else self.rows
 
     @property
@@ -67,38 +69,46 @@ class Blocked:
 
     @property
     def scratch(self) -> Scratch:
-        a_size = self._a_stride * self._copies_a
-        return Scratch("blocks", self._product.depth * (self._column_block + a_size), each="thread")
+        a_size = self._a_stride if self._copies_a else 0
+        return Scratch(
+            "blocks", self._product.depth * (self._column_block + a_size), scope="thread"
+        )
 
-    def passing_c(self, name: str) -> Scratch:
-        """Room for a block of rows of a C that only `finish` reads."""
+    def temporary_c(self, name: str) -> Scratch:
+        """Return scratch for one block of rows of a C that only the epilogue reads."""
         assert self._product.depth == self.depth, "one pass must complete them"
-        return Scratch(name, self._row_block * self.columns, each="thread")
+        return Scratch(name, self._row_block * self.columns, scope="thread")
 
     @property
-    def shares(self) -> int:
-        return max(self.rows // _SHARE_ROWS, 1) * max(self.columns // _SHARE_COLUMNS, 1)
+    def max_workers(self) -> int:
+        return max(self.rows // _PARTITION_ROWS, 1) * max(self.columns // _PARTITION_COLUMNS, 1)
 
     @property
     def slices(self) -> int:
         return self._product.panels.count
 
-    def _cell(self, code: Code) -> tuple[Span, Span]:
-        """This worker's rows and columns, in the grid whose largest cell costs least. Workers that
-        divide the rows each pack the same B; those that divide the columns each read the same A."""
-        tall, wide = self._product.tile_rows, self._product.panels.width
-        tiles, panels = ceil_div(self.rows, tall), ceil_div(self.columns, wide)
-        grids = code.stack(1, LONG)  # the cost above the count of cells across, so both compare
-        grids.set_number(0, 1 << 62)
+    def _partition(self, code: Code) -> tuple[Span, Span]:
+        """Return this worker's rows and columns of C, in the grid whose largest cell costs least.
+
+        Workers that divide the rows each pack the same B. Those that divide the columns each read
+        the same A.
+        """
+        tile_rows = self._product.tile_rows
+        panel_width = self._product.panels.width
+        tiles = ceil_div(self.rows, tile_rows)
+        panels = ceil_div(self.columns, panel_width)
+        # One minimum finds both: `best` holds cost * (panels + 1) + the partitions across.
+        best = code.stack(1, LONG)
+        best.store_index(0, 1 << 62)
         for count in code.range(1, code.workers.at_most(panels) + 1):
-            rows = ((tiles - 1) // (code.workers // count) + 1) * tall
-            columns = ((panels - 1) // count + 1) * wide
+            rows = ((tiles - 1) // (code.workers // count) + 1) * tile_rows
+            columns = ((panels - 1) // count + 1) * panel_width
             cost = (rows + _PACKING_ROWS) * (columns + _READING_COLUMNS)
-            grids.set_number(0, grids.number(0).at_most(cost * (panels + 1) + count))
-        across = grids.number(0) % (panels + 1)
+            best.store_index(0, best.load_index(0).at_most(cost * (panels + 1) + count))
+        across = best.load_index(0) % (panels + 1)
         return (
-            code.share(self.rows, tall, code.worker // across, code.workers // across),
-            code.share(self.columns, wide, code.worker % across, across),
+            code.partition(self.rows, tile_rows, code.worker // across, code.workers // across),
+            code.partition(self.columns, panel_width, code.worker % across, across),
         )
 
     def __call__(
@@ -111,21 +121,24 @@ class Blocked:
         bias: Cursor | None = None,
         depths: Span | None = None,
         b_sums: Cursor | None = None,
-        finish: Callable[[Cursor, Index, Index], None] | None = None,
+        epilogue: Callable[[Cursor, Index, Index], None] | None = None,
         keeps_c: bool = True,
     ) -> None:
-        """A share of C; or with `depths`, a slice of C over that share of the depth.
+        """Emit this worker's partition of C. With `depths`, emit its slice over that depth range.
 
-        `b_sums` gets B's column totals. `finish(values, offset, count)` is called on each stretch
-        of C when it is complete, and still in the cache. Without `keeps_c`, `c` is a `passing_c`.
+        The loops are column blocks, depth blocks, then row blocks. `b_sums` gets B's column sums.
+        `epilogue(values, offset, count)` is called on each row of a block when it is complete, and
+        still in the cache. Without `keeps_c`, `c` is a `temporary_c`.
         """
-        code, product, panels = a.code, self._product, self._product.panels
+        code = a.code
+        product = self._product
+        panels = self._product.panels
         origin = code.index(0)
         if depths:
             rows = origin, code.index(self.rows)
-            columns = code.share(self.columns, panels.width, *code.slice)
+            columns = code.partition(self.columns, panels.width, *code.slice)
         else:
-            rows, columns = self._cell(code)
+            rows, columns = self._partition(code)
         start, stop = depths or (origin, code.index(self.depth))
         is_split = bool(depths) or product.depth < self.depth
         for left, width in code.blocks(*columns, self._column_block):
@@ -134,56 +147,56 @@ class Blocked:
             if b_sums:
                 with code.when(sums_b):
                     zero(width, b_sums + left)
-            for level, depth in code.blocks(start, stop, product.depth):
-                packed = self._b_block(b, blocks, level, depth, left, width)
+            for k, depth in code.blocks(start, stop, product.depth):
+                packed = self._b_block(b, blocks, k, depth, left, width)
                 if b_sums:
                     with code.when(sums_b):
                         product.b_layout.sum_columns(packed, depth, span, b_sums)
-                for top, count, a_part in self._row_blocks(a, blocks, rows, level, depth):
+                for top, count, a_part in self._row_blocks(a, blocks, rows, k, depth):
                     c_part = c + top * self.columns if keeps_c else c
                     product(
                         a_part,
                         packed,
                         c_part,
                         bias=bias,
-                        adds=is_split and level > start,
+                        adds=is_split and k > start,
                         rows=count,
                         depth=depth if is_split else None,
                         panels=span,
                     )
-                    if finish:
-                        with code.when((level + depth).equals(stop)):
+                    if epilogue:
+                        with code.when((k + depth).equals(stop)):
                             for row in code.range(0, count):
                                 at = row * self.columns + left
-                                finish(c_part + at, top * self.columns + at, width)
+                                epilogue(c_part + at, top * self.columns + at, width)
 
     def _b_block(
-        self, b: Cursor, blocks: Cursor, level: Index, depth: Index, left: Index, width: Index
+        self, b: Cursor, blocks: Cursor, k: Index, depth: Index, left: Index, width: Index
     ) -> Cursor:
-        """Where a block's panels would start, if those to its left were there too."""
+        """Pack a block of B, and return where panel 0 would lie if all the panels were there."""
         panels = self._product.panels
         if not self._packs_b:
-            return b + level * self.columns
+            return b + k * self.columns
         if self.b_is_transposed:
-            panels.pack_transposed(
-                b + (left * self.depth + level), self.depth, blocks, depth, width
-            )
+            panels.pack_transposed(b + (left * self.depth + k), self.depth, blocks, depth, width)
         else:
-            panels.pack(b + (level * self.columns + left), self.columns, blocks, depth, width)
+            panels.pack(b + (k * self.columns + left), self.columns, blocks, depth, width)
         return blocks + left * -panels.depth
 
     def _row_blocks(
-        self, a: Cursor, blocks: Cursor, rows: Span, level: Index, depth: Index
+        self, a: Cursor, blocks: Cursor, rows: Span, k: Index, depth: Index
     ) -> Iterator[tuple[Index, Index, Cursor]]:
-        code, copied = a.code, blocks + self._product.depth * self._column_block
+        """Yield (first row, rows, A) for each block of rows. A tall transposed A is copied."""
+        code = a.code
+        copied = blocks + self._product.depth * self._column_block
         for top, count in code.blocks(*rows, self._row_block):
             if not self._copies_a:
-                at = level * self.rows + top if self.a_is_transposed else top * self.depth + level
+                at = k * self.rows + top if self.a_is_transposed else top * self.depth + k
                 yield top, count, a + at
                 continue
             for step in code.range(0, depth):
-                source = a + ((level + step) * self.rows + top)
+                source = a + ((k + step) * self.rows + top)
                 for at in code.range(0, count, LANES):
-                    source.prefetch(at + _FETCH_AHEAD * self.rows)
+                    source.prefetch(at + _PREFETCH_ROWS * self.rows)
                     copied[step * self._a_stride + at] = source[at]
             yield top, count, copied

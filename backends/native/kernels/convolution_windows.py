@@ -10,6 +10,8 @@ from trainnet.backends.ops import Convolution, ConvolutionBackward
 
 @dataclass(frozen=True)
 class Windows:
+    """The im2col matrix of a group of samples, as strides into [group, z, y, x, channels]."""
+
     op: Convolution | ConvolutionBackward
     group: int  # samples at a time
 
@@ -36,23 +38,25 @@ class Windows:
 
     @property
     def scratch(self) -> Scratch:
-        return Scratch("padded", self.group * self.padded_size + LANES, each="thread")
+        return Scratch("padded", self.group * self.padded_size + LANES, scope="thread")
 
     @property
-    def places(self) -> Axes:
+    def positions(self) -> Axes:
+        """The matrix's rows: the axes along which windows start, (sample, z, y, x)."""
         pairs = zip(self.op.window.zyx, self.strides, strict=True)
-        places = ((axis.output, axis.stride * stride) for axis, stride in pairs)
-        return ((self.group, self.padded_size), *places)
+        positions = ((axis.output, axis.stride * stride) for axis, stride in pairs)
+        return ((self.group, self.padded_size), *positions)
 
     @property
     def taps(self) -> Axes:
+        """The matrix's columns: the axes within a window, (z, y, x, channel)."""
         pairs = zip(self.op.window.zyx, self.strides, strict=True)
-        places = ((axis.filter, axis.dilation * stride) for axis, stride in pairs)
-        return (*places, (self.channels, 1))
+        taps = ((axis.filter, axis.dilation * stride) for axis, stride in pairs)
+        return (*taps, (self.channels, 1))
 
     @property
     def runs(self) -> tuple[Axes, int]:
-        """A window as unbroken runs of values: where each starts, and their length."""
+        """A window as contiguous runs: the axes along which they start, and their length."""
         *outer, (length, stride) = taps = merged(self.taps)
         return (tuple(outer), length) if stride == 1 else (taps, 1)
 
@@ -61,18 +65,20 @@ class Windows:
             zero(self.group * self.padded_size, padded)
 
     def with_padding(self, dense: Cursor, padded: Cursor, samples: Index) -> Cursor:
-        """The samples with their padding; without any, they stay where they are."""
+        """Return the samples with their padding. Samples that need none are not copied."""
         if not self.is_padded:
             return dense
-        self.move(dense, padded, samples, inward=True)
+        self.copy_interior(dense, padded, samples, inward=True)
         return padded
 
-    def move(self, dense: Cursor, padded: Cursor, samples: Index, *, inward: bool) -> None:
-        """Copies into the padded samples' middle, or out of it."""
-        (z, y, x), (plane, line, _) = self.op.window.zyx, self.strides
+    def copy_interior(self, dense: Cursor, padded: Cursor, samples: Index, *, inward: bool) -> None:
+        """Copy dense samples into the interior of the padded ones, or back out of it."""
+        z, y, x = self.op.window.zyx
+        plane, line, _ = self.strides
         corner = z.padding * plane + y.padding * line + x.padding * self.channels
         rows = ((self.group, self.padded_size), (z.size, plane), (y.size, line))
         run = x.size * self.channels
         for row in dense.code.range(0, samples * z.size * y.size):
             ends = dense + row * run, padded + (offset_of(row, rows) + corner)
-            copy(run, *(ends if inward else ends[::-1]))
+            source, target = ends if inward else reversed(ends)
+            copy(run, source, target)

@@ -9,8 +9,12 @@ from threading import Thread
 _Jobs = SimpleQueue[tuple[Callable[[], None], Future[None]] | None]
 
 
-class Aside:
-    """An executor would refuse work once the main thread has ended, while others still train."""
+class BackgroundThread:
+    """A thread that runs submitted functions in order.
+
+    It replaces an executor, which refuses work once the main thread has ended, even though other
+    threads may still be training.
+    """
 
     def __init__(self) -> None:
         self._jobs = _Jobs()
@@ -29,4 +33,4 @@ def _serve(jobs: _Jobs) -> None:
             done.set_result(work())
         except BaseException as error:
             done.set_exception(error)
-        del work, done  # they lead back to the owner, whose end is this thread's
+        del work, done  # they would keep the owner alive, and so this thread
