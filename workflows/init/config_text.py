@@ -12,9 +12,10 @@ _NOT_TEXT = re.compile(r"true|false|null|\.(inf|nan|\d.*)", re.I)
 
 
 def written(value: object) -> str:
-    """As YAML on one line."""
+    """Return the value as YAML on one line."""
     if isinstance(value, dict):
-        return f"{{{', '.join(f'{key}: {written(item)}' for key, item in value.items())}}}"
+        entries = ", ".join(f"{key}: {written(item)}" for key, item in value.items())
+        return "{" + entries + "}"
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(written, value))}]"
     if isinstance(value, str) and _BARE.fullmatch(value) and not _NOT_TEXT.fullmatch(value):
@@ -23,12 +24,13 @@ def written(value: object) -> str:
 
 
 def _line(start: str, value: object, comment: str) -> str:
-    """A layer that holds layers gets a line for each."""
+    """Write a value and its comment after `start`. Nested layers get a line each."""
     if isinstance(value, dict) and "layers" in value:
         keys = [f"{key}: {written(item)}" for key, item in value.items() if key != "layers"]
         inner = [f"  - {written(layer)}" for layer in value["layers"]]
         return f"{start} " + "\n    ".join([*keys, "layers:", *inner])
-    return f"{start} {written(value)}" + f"  # {inert(comment)}" * bool(comment)
+    line = f"{start} {written(value)}"
+    return f"{line}  # {inert(comment)}" if comment else line
 
 
 def one_or_list(names: tuple[str, ...]) -> object:
@@ -37,6 +39,8 @@ def one_or_list(names: tuple[str, ...]) -> object:
 
 @dataclass
 class ConfigText:
+    """A config that is being put together, with the facts and notes to print beside it."""
+
     title: str = ""
     data: dict[str, tuple[object, str]] = field(default_factory=dict)  # key -> value and comment
     ideas: list[str] = field(default_factory=list)  # lines of `data` that are commented out
@@ -56,7 +60,8 @@ class ConfigText:
         lines += [_line(f"  {key}:", *entry) for key, entry in self.data.items()]
         lines += [f"  # {inert(idea)}" for idea in self.ideas]
         rest = {key: _line(f"{key}:", *entry) for key, entry in self.sections.items()}
-        lines += [rest.pop("input")] if "input" in rest else []
+        if "input" in rest:
+            lines.append(rest["input"])
         lines += ["layers:", *(_line("  -", *layer) for layer in self.layers)]
         lines += [rest[key] for key in ("loss", "solver", "train") if key in rest]
         return "\n".join(lines) + "\n"

@@ -24,6 +24,7 @@ _LAG = re.compile(r"(b|lag|t|t-|lag-?)\s?_?(\d+)", re.I)
 
 
 def has_classes(table: Table, name: str) -> bool:
+    """Say whether a column holds words, or a few whole numbers that repeat."""
     if table.kind(name) != "number":
         return True
     values = table.numbers(name)
@@ -36,22 +37,24 @@ def _varies(table: Table, name: str) -> bool:
 
 
 def _looks_like_labels(table: Table, name: str) -> bool:
-    """Unlike a corner pixel, which is nearly always the same."""
+    """Tell labels from a corner pixel, which is nearly always the same."""
     return has_classes(table, name) and table.frame[name].value_counts(normalize=True).max() < 0.8
 
 
 def guess_target(table: Table, taken: tuple[str, ...]) -> str:
+    """Return the column that is named like a target, or else usually the last one that varies."""
     names = [name for name in table.names if name not in taken]
+    for name in names:
+        if folded(name) in _TARGETS:
+            return name
     usable = (name for name in reversed(names) if _varies(table, name))
-    if named := [name for name in names if folded(name) in _TARGETS]:
-        return named[0]
-    if not (last := next(usable, None)):
+    last = next(usable, None)
+    if not last:
         message = f"{table.origin} has no column that could be predicted"
         raise DataError(message, help="name one with `--target`", file=table.origin)
     if not table.has_header and has_classes(table, names[0]):
-        is_label_first = image_shape(table, tuple(names[1:])) and not _looks_like_labels(
-            table, names[-1]
-        )
+        rest_are_pixels = image_shape(table, tuple(names[1:])) is not None
+        is_label_first = rest_are_pixels and not _looks_like_labels(table, names[-1])
         if is_label_first or not has_classes(table, last):
             return names[0]
     if taken and table.kind(last) != "number":
@@ -60,17 +63,17 @@ def guess_target(table: Table, taken: tuple[str, ...]) -> str:
 
 
 def _codes(table: Table, name: str) -> Array | None:
-    """For a column that could name series."""
-    if table.kind(name) == "number" and not labels.are_whole(
-        np.nan_to_num(table.numbers(name)[:200])
-    ):
-        return None
+    """Return a number for each row's value, or None if the column could not name series."""
+    if table.kind(name) == "number":
+        first_values = np.nan_to_num(table.numbers(name)[:200])
+        if not labels.are_whole(first_values):
+            return None
     codes = table.distinct(name)[0]
     return codes if 1 <= codes.max() < len(table) / 2 else None
 
 
 def series_id(table: Table, times: Times, taken: tuple[str, ...]) -> str | None:
-    """The column that tells apart the rows of one time, with as few values as can do that."""
+    """Return the column with the fewest values that tells apart the rows of one time."""
     moments = np.unique(times.instants, return_inverse=True)[1]
     if moments.max() + 1 > 0.75 * len(table):
         return None
@@ -85,7 +88,7 @@ def series_id(table: Table, times: Times, taken: tuple[str, ...]) -> str | None:
 
 
 def sequence_id(table: Table, taken: tuple[str, ...]) -> str | None:
-    """A column that is named like an id, and whose rows come in runs."""
+    """Return a column that is named like an id, and whose rows come in runs."""
     for name in table.names:
         if name not in taken and _ID.fullmatch(folded(name)):
             codes = _codes(table, name)
@@ -95,7 +98,7 @@ def sequence_id(table: Table, taken: tuple[str, ...]) -> str | None:
 
 
 def run_id(table: Table, taken: tuple[str, ...]) -> str | None:
-    """Without times, series lie one after another: a column of names whose rows come in runs."""
+    """Return a column of names whose rows come in runs, as series without times do."""
     for name in [name for name in table.names if name not in taken][:50]:
         is_key = (
             table.kind(name) == "word" or _ID.fullmatch(folded(name)) or folded(name) == "store"
@@ -107,13 +110,15 @@ def run_id(table: Table, taken: tuple[str, ...]) -> str | None:
 
 
 def is_fixed_within(table: Table, name: str, id: str) -> bool:
-    groups, values = table.distinct(id)[0].astype(np.int64), table.distinct(name)[0]
+    """Say whether the column `name` has a single value for each `id`."""
+    groups = table.distinct(id)[0].astype(np.int64)
+    values = table.distinct(name)[0]
     pairs = distinct((groups * len(table) + values)[values >= 0])
     return bool(len(pairs) <= groups.max() + 1)
 
 
 def image_shape(table: Table, features: tuple[str, ...]) -> tuple[int, ...] | None:
-    """For columns that are the pixels of a grey square."""
+    """Return the image's shape if the columns are the pixels of a grey square."""
     side = isqrt(len(features))
     patterns = {re.sub(r"\d+", "", name) for name in features}
     if side < 8 or side * side != len(features) or len(patterns) > 1:
@@ -123,38 +128,36 @@ def image_shape(table: Table, features: tuple[str, ...]) -> tuple[int, ...] | No
     pixels = np.nan_to_num(np.stack([table.numbers(name)[:500] for name in features], 1))
     pixels = pixels.reshape(-1, side, side) - pixels.mean()
     # In a picture, a pixel resembles the one below it about as much as the one beside it.
-    below, beside = ((p[:, 1:] * p[:, :-1]).mean() for p in (pixels, pixels.swapaxes(1, 2)))
+    below = (pixels[:, 1:] * pixels[:, :-1]).mean()
+    beside = (pixels[:, :, 1:] * pixels[:, :, :-1]).mean()
     return (1, side, side) if min(below, beside) > 0.3 * pixels.var() > 0 else None
 
 
 def lags(table: Table, features: tuple[str, ...], target: str) -> tuple[str, ...] | None:
-    """Numbered columns of earlier values, oldest first."""
+    """Return the features oldest first, if they are the target's numbered earlier values."""
     matches = [match for name in features if (match := _LAG.fullmatch(name))]
     kinds = {table.kind(name) for name in (*features, target)}
-    if (
-        len(matches) < max(len(features), 3)
-        or len({m[1] for m in matches}) > 1
-        or kinds != {"number"}
-    ):
+    prefixes = {match[1] for match in matches}
+    if len(matches) < max(len(features), 3) or len(prefixes) > 1 or kinds != {"number"}:
         return None
     names = tuple(match[0] for match in sorted(matches, key=lambda match: int(match[2])))
-    first, last = (
-        np.nanmean(np.abs(table.numbers(names[at]) - table.numbers(target))) for at in (0, -1)
-    )
-    return names[::-1] if first < last else names
+
+    def distance(name: str) -> float:
+        return float(np.nanmean(np.abs(table.numbers(name) - table.numbers(target))))
+
+    # The newest value is the one nearest to the target.
+    return names[::-1] if distance(names[0]) < distance(names[-1]) else names
 
 
 def sentinels(table: Table, names: list[str]) -> dict[float, dict[str, int]]:
-    """Values like -9999 that lie far from the rest of a column, with their counts by column."""
+    """Count, by column, the values like -9999 that lie far from the rest of their column."""
     found: dict[float, dict[str, int]] = {}
     for name in (name for name in names if table.kind(name) == "number"):
         values = table.numbers(name)
         for end in (np.fmin.reduce(values), np.fmax.reduce(values)):
-            rest = (
-                values[(values != end) & ~np.isnan(values)]
-                if _SENTINEL.fullmatch(f"{end:.9g}")
-                else ()
-            )
+            if not _SENTINEL.fullmatch(f"{end:.9g}"):
+                continue
+            rest = values[(values != end) & ~np.isnan(values)]
             if len(rest) > 4:
                 low, high = np.quantile(rest, [0.01, 0.99])
                 gap = min(abs(end - np.min(rest)), abs(end - np.max(rest)))

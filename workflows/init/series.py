@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,8 @@ _USUAL_WINDOW, _LONGEST_RECURRENCE = 24, 96
 _PLANNED = re.compile(r"promo|holiday|price|discount|event|campaign|open|planned", re.I)
 
 
-def gap_share(table: Table, reading: Reading) -> float | None:
-    """Of the rows; None when there is no gap."""
+def gap_fraction(table: Table, reading: Reading) -> float | None:
+    """Return the fraction of the rows that have a gap, or None if none has."""
     rows = encoding.rows_of(table, reading)
     if isinstance(reading.spec, SeriesSpec):
         rows = rows[~is_future(rows, reading.spec)]
@@ -32,8 +33,9 @@ def gap_share(table: Table, reading: Reading) -> float | None:
 
 
 def _known_columns(table: Table, reading: Reading, spec: SeriesSpec) -> tuple[str, ...]:
-    """Those that go on, in every series, after the targets have ended."""
-    rows, others = encoding.rows_of(table, reading), set(reading.seen) - set(spec.target)
+    """Return the columns that go on, in every series, after the targets have ended."""
+    rows = encoding.rows_of(table, reading)
+    others = set(reading.seen) - set(spec.target)
     future = rows[is_future(rows, spec.model_copy(update={"known": tuple(others)}))]
     if len(np.unique(future.series)) < 0.9 * (rows.series[-1] + 1) or len(future) > len(rows) / 3:
         return ()
@@ -44,7 +46,10 @@ def _known_columns(table: Table, reading: Reading, spec: SeriesSpec) -> tuple[st
 
 
 def _are_events(periods: Rows, spec: SeriesSpec, given: dict[str, Any]) -> bool:
-    """Sums over rows that come at random, such as sales. A steady sensor's empty day is a gap."""
+    """Say whether the periods sum rows that come at random, such as sales.
+
+    A period without events counts as 0, whereas a steady sensor's empty day is a gap.
+    """
     if not spec.resample or spec.resample.how != "sum" or "empty" in given["resample"]:
         return False
     is_empty = periods.lacks(spec.target)
@@ -55,34 +60,41 @@ def _are_events(periods: Rows, spec: SeriesSpec, given: dict[str, Any]) -> bool:
 def start_series(
     page: ConfigText, table: Table, spec: SeriesSpec, given: dict[str, Any], memory: int
 ) -> None:
+    """Choose the keys and the network for a forecast. The user's `given` keys stay."""
     reading = Reading(spec, None, False, True, memory)
+    planned = [
+        name
+        for name in reading.seen
+        if _PLANNED.search(name) and name not in (*spec.target, *spec.known)
+    ]
     if "known" not in given and (known := _known_columns(table, reading, spec)):
         spec = spec.model_copy(update={"known": known})
         reading = replace(reading, spec=spec)
         page.choose("known", known, "they go on after the target ends, so they are known ahead")
-    elif planned := [
-        n for n in reading.seen if _PLANNED.search(n) and n not in (*spec.target, *spec.known)
-    ]:
+    elif planned:
         page.ideas.append(f"known: {written(planned)}  # if you know them in advance")
     series = read_series(table, reading)
     if _are_events(series.unmended, spec, given):
         assert spec.resample
         resample = spec.resample.model_copy(update={"empty": "zero"})
-        reading = replace(reading, spec=(spec := spec.model_copy(update={"resample": resample})))
+        spec = spec.model_copy(update={"resample": resample})
+        reading = replace(reading, spec=spec)
         table.notes[:] = [item for item in table.notes if "with gaps" not in item.message]
         series = read_series(table, reading)
         page.choose("resample", resample.model_dump(), "a period without rows counts as 0")
-    raw_data, raw = series.raw_data, series.unmended
-    if gap_share(table, reading) or raw.lacks(list(raw.values)).any():
+    raw_data = series.raw_data
+    unmended = series.unmended
+    if gap_fraction(table, reading) or unmended.lacks(list(unmended.values)).any():
         page.choose("missing", "fill", "gaps take the last value, and are not scored")
     assert raw_data.columns
-    has_dates = raw.times is not None and raw.times.are_dates
+    has_dates = unmended.times is not None and unmended.times.are_dates
     rhythm = raw_data.columns.rhythm if has_dates else (0, 0)
 
     def length(steps: int) -> str:
         return duration(steps, rhythm) if any(rhythm) else counted(steps, "step")
 
-    patterns, rows = patterns_of(raw_data), _usual_length(raw_data)
+    patterns = patterns_of(raw_data)
+    rows = _usual_length(raw_data)
     season = given.get("season") or patterns.season
     window = given.get("window") or _window(rows, season, spec.horizon)
     page.choose("window", window, f"the network sees {length(window)}")
@@ -93,7 +105,7 @@ def start_series(
         page.choose("relative", True, "its level drifts, so changes are predicted")
     if patterns.calendar:
         page.choose("calendar", patterns.calendar, "it follows these cycles")
-    if (part := round(0.15 * rows)) < 2 * spec.horizon and 5 * spec.horizon + window <= rows:
+    if round(0.15 * rows) < 2 * spec.horizon and 5 * spec.horizon + window <= rows:
         part = min(2 * spec.horizon, (rows - window) // 4)
         page.data["split"] = {"validation": part, "test": part}, "rows; each must hold a horizon"
     count = len(raw_data.timeline.edges) - 1 if raw_data.timeline else 1
@@ -105,15 +117,17 @@ def start_series(
 
 
 def _usual_length(raw_data: RawData) -> int:
+    """Return the median number of rows in a series."""
     assert raw_data.timeline
     return int(np.quantile(np.diff(raw_data.timeline.edges), 0.5, method="higher"))
 
 
 def _window(rows: int, season: int | None, horizon: int) -> int:
-    """Twice the horizon and whole seasons, as far as the rows allow."""
-    wanted, room = max(_USUAL_WINDOW, 2 * horizon), max(rows // 5, 1)
+    """Return a window of twice the horizon, in whole seasons, as far as the rows allow."""
+    wanted = max(_USUAL_WINDOW, 2 * horizon)
+    room = max(rows // 5, 1)
     if season and season <= max(room, rows // 3) and (season <= _LONGEST_RECURRENCE or horizon > 1):
+        seasons = min(ceil(wanted / season), room // season)
         # A season and a step more show both last season's level and its change.
-        whole = max(min(-(-wanted // season), room // season), 1) * season
-        return whole + (whole == season)
+        return seasons * season if seasons > 1 else season + 1
     return min(wanted, room)

@@ -31,13 +31,18 @@ _SERIES_KEYS = ("horizon", "window", "lead", "resample", "known", "calendar", "s
 def start_table(
     page: ConfigText, path: Path, wish: SeriesSpec, given: dict[str, Any], memory: int
 ) -> None:
-    """`wish` holds the `given` keys, checked; its other keys mean nothing."""
+    """Choose the task, the keys and the network for the table at `path`.
+
+    `given` has the keys that the user set, and `wish` their checked values. The other keys of
+    `wish` mean nothing.
+    """
     named = wish.target if "target" in given else ()
     table = read_table(path, wish, Expected(named, wish.id), memory)
     targets = tuple(table.find(name, None) for name in named)
     id = table.find(wish.id, None) if wish.id else None
     time = tuple(table.find(name, None) for name in wish.time or ())
-    time = time if "time" in given else dates.find_time(table, (*targets, *filter(None, [id])), id)
+    if "time" not in given:
+        time = dates.find_time(table, (*targets, id) if id else targets, id)
     times = dates.read_times(table, time, wish.time_format, None) if time else None
     if not id and times is not None:
         id = roles.series_id(table, times, (*time, *targets))
@@ -45,15 +50,21 @@ def start_table(
         # Steps that start again with each series are times only within one.
         id = roles.series_id(table, dates.read_times(table, steps, None, None), (*steps, *targets))
         time = dates.find_time(table, (*targets, id), id) if id else ()
-        times, id = (dates.read_times(table, time, None, None), id) if time else (None, None)
-    is_open = not targets and len(table.names) - len(time) - bool(id) > 1
-    guessed = "a guess; `--target` picks another column" * is_open
-    targets = targets or (roles.guess_target(table, (*time, *filter(None, [id]))),)
+        if time:
+            times = dates.read_times(table, time, None, None)
+        else:
+            id = None
+    target_reason = ""
+    if not targets:
+        taken = (*time, id) if id else time
+        targets = (roles.guess_target(table, taken),)
+        if len(table.names) - len(taken) > 1:
+            target_reason = "a guess; `--target` picks another column"
     kind, id = _task(table, given, targets, time, times, id)
     if kind == "series" and not id and times is not None and "resample" not in given:
         _require_one_series(table, times)
     page.data = {"source": (kind, ""), **page.data}
-    page.choose("target", one_or_list(targets), guessed)
+    page.choose("target", one_or_list(targets), target_reason)
     keys: dict[str, Any] = {"target": targets, "missing": "fill"}
     if kind != "table":
         keys |= {"time": time, "id": id}
@@ -88,6 +99,7 @@ def _task(
     times: Times | None,
     id: str | None,
 ) -> tuple[str, str | None]:
+    """Return the data source that suits the table, and the column that groups its rows."""
     asked = given.get("source") or ("series" if set(given) & set(_SERIES_KEYS) else None)
     if asked == "series" and not id and times is None:
         id = roles.run_id(table, targets)
@@ -106,7 +118,9 @@ def _task(
     is_ordered = max((steps >= 0).mean(), (steps <= 0).mean()) > 0.95 if len(steps) else True
     is_regular = Times(ticks, are_dates=times.are_dates).skips() < 0.25 * len(ticks)
     is_series = id or (len(ticks) > 0.75 * len(table) and (is_ordered or is_regular))
-    return "series" if is_series else "table", id or (run if is_series else None)
+    if is_series:
+        return "series", run
+    return "table", None
 
 
 def _require_one_series(table: Table, times: Times) -> None:
@@ -122,30 +136,36 @@ def _require_one_series(table: Table, times: Times) -> None:
 
 
 def _sentinels(page: ConfigText, table: Table, names: list[str], given: dict[str, Any]) -> None:
+    """Warn of values like -9999, and count as gaps those that no column has as a real value."""
     sure = []
     for value, counts in roles.sentinels(table, names).items():
         others = (name for name in names if name not in counts and table.kind(name) == "number")
         is_sure = "missing_values" not in given and not any(
             (table.numbers(name) == value).any() for name in others
         )
-        shown, where = word_for(value), listing(counts, 4)
+        shown = word_for(value)
+        where = listing(counts, 4)
         cells = counted(sum(counts.values()), "cell")
         message = f"{shown} looks like a stand-in for a gap, in {cells} of {where}"
-        advice = "it is listed in `missing_values`; remove it there if it is a real value"
-        advice = advice if is_sure else f"if it is one, add `missing_values: [{shown}]` to `data`"
+        if is_sure:
+            advice = "it is listed in `missing_values`; remove it there if it is a real value"
+            sure.append(int(value) if value.is_integer() and abs(value) < 1e15 else value)
+        else:
+            advice = f"if it is one, add `missing_values: [{shown}]` to `data`"
         page.notes.append(warning("data.missing_values", message, advice))
-        sure += [int(value) if value.is_integer() and abs(value) < 1e15 else value] * is_sure
     if sure:
         page.data["missing_values"] = sure, "they seem to stand for gaps"
         table.missing_values = [str(value) for value in sure]
 
 
 def _start_samples(page: ConfigText, table: Table, spec: ColumnsSpec, memory: int) -> None:
-    targets, features = spec.target or (), spec.features or ()
+    """Choose the keys and the network where each row, or each sequence, is a sample."""
+    targets = spec.target or ()
+    features = spec.features or ()
     has_classes = len(targets) == 1 and roles.has_classes(table, targets[0])
     has_classes &= "loss" not in page.sections
     reading = Reading(spec, None, has_classes, True, memory)
-    lacking = series.gap_share(table, reading)
+    lacking = series.gap_fraction(table, reading)
     if lacking is not None:
         policy = "drop" if lacking < 0.2 and not isinstance(spec, SequencesSpec) else "fill"
         how = "they are left out" if policy == "drop" else "each takes the value above it"
@@ -154,14 +174,13 @@ def _start_samples(page: ConfigText, table: Table, spec: ColumnsSpec, memory: in
             spec.model_copy(update={"missing": policy}), None, has_classes, True, memory
         )
     raw_data = source.raw_data_of(table, reading)
-    samples, what = raw_data.rows * 7 // 10, listing(targets)
+    samples = raw_data.rows * 7 // 10  # in the training split
+    what = listing(targets)
     if has_classes:
         page.facts.append(("classes", some(labels.classes_of(raw_data), 10)))
         what = f"which of {len(raw_data.distinct_targets):,} classes {what} is"
-        page.sections["loss"] = (
-            "cross_entropy",
-            "for amounts, write `mse`" * table.is_typed(targets[0]),
-        )
+        comment = "for amounts, write `mse`" if table.is_typed(targets[0]) else ""
+        page.sections["loss"] = "cross_entropy", comment
     page.sections.setdefault("loss", ("mse", ""))
     if isinstance(spec, SequencesSpec):
         assert raw_data.columns
