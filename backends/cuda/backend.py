@@ -8,11 +8,11 @@ from itertools import chain, cycle, islice
 from typing import Any
 
 from trainnet.backends.cuda.driver import MAKE_ROOM, Gpu, Launch
-from trainnet.backends.cuda.fusion import Merged, fuse, overwritten_early
+from trainnet.backends.cuda.fusion import Fused, fuse, overwritten_early
 from trainnet.backends.cuda.kernel import Kernel, Target
 from trainnet.backends.cuda.kernels import BUILDERS
 from trainnet.backends.cuda.scheduling import schedule
-from trainnet.backends.cuda.stages import Bound, Stage
+from trainnet.backends.cuda.stages import BoundKernel, Stage
 from trainnet.backends.interface import Array, Backend, Buffer, Program
 from trainnet.backends.ops import ITEM_BYTES, Gather, Op, Tensor
 from trainnet.backends.shortage import LOWER_BATCH
@@ -20,11 +20,12 @@ from trainnet.common.machine import default_threads
 from trainnet.netcfg.geometry import Precision
 
 GRAPH_NODES = 512  # in a graph of several steps; enough that starting it costs next to nothing
-_FIRST_WITH_TF32 = 80
-_WORTH_SHARING = 1 << 22  # bytes
+_LARGE_SCRATCH_BYTES = 1 << 22
 
 
 class CudaBackend(Backend):
+    """Compiles a plan's ops to CUDA kernels, and holds its buffers on one GPU."""
+
     name = "cuda"
     scoring_limits = 1024, 1 << 25
     make_room = MAKE_ROOM
@@ -53,19 +54,19 @@ class CudaBackend(Backend):
         return fuse(ops)
 
     def kernels_for(self, op: Op, target: Target) -> list[Kernel]:
-        main, parts = (op.main, op.parts) if isinstance(op, Merged) else (op, {})
-        return list(BUILDERS[type(main)](main, target, **parts))
+        if isinstance(op, Fused):
+            return list(BUILDERS[type(op.main)](op.main, target, **op.parts))
+        return list(BUILDERS[type(op)](op, target))
 
     def _compile(
         self, ops: Sequence[Op], buffers: Mapping[str, Buffer], precision: Precision
     ) -> Program:
-        use_tf32 = precision == "auto" and self.gpu.target.capability >= _FIRST_WITH_TF32
-        target = replace(self.gpu.target, use_tf32=use_tf32)
+        target = self.gpu.target.with_precision(precision)
         ops = self.fused(ops)
-        apart = self._allocate_all(overwritten_early(ops, buffers))
-        bound = self._bound(ops, {**buffers, **apart}, target)
-        opens = len(ops) > 1 and isinstance(ops[0], Gather)
-        lists = self._gathering_ahead(bound) if opens else [[], bound]
+        own_buffers = self._allocate_all(overwritten_early(ops, buffers))
+        bound = self._bind(ops, {**buffers, **own_buffers}, target)
+        starts_with_gather = len(ops) > 1 and isinstance(ops[0], Gather)
+        lists = self._gathering_ahead(bound) if starts_with_gather else [[], bound]
         stages = [schedule(members, target) for members in lists]
         return CudaProgram(self.gpu, *self._launches(stages))
 
@@ -75,33 +76,35 @@ class CudaBackend(Backend):
         self.require_memory(needed, "the kernels' working space", LOWER_BATCH)
         return {name: self.allocate(tensor.size, tensor.dtype) for name, tensor in wanted.items()}
 
-    def _bound(
+    def _bind(
         self, ops: Sequence[Op], buffers: Mapping[str, Buffer], target: Target
-    ) -> list[Bound]:
-        """Ops take turns with two copies of a large scratch, so that neighbours need not wait."""
+    ) -> list[BoundKernel]:
+        """Gives each kernel its buffers. Ops alternate between two copies of a large scratch
+        tensor, so that neighbours need not wait for each other."""
         kernels = {op: self.kernels_for(op, target) for op in ops}
         scratch: dict[Op, dict[str, Tensor]] = defaultdict(dict)
         users = Counter[Tensor]()
         for op in ops:
-            for tensor in dict.fromkeys(
-                t for kernel in kernels[op] for t in kernel.writes.values()
-            ):
+            written = (tensor for kernel in kernels[op] for tensor in kernel.writes.values())
+            for tensor in dict.fromkeys(written):
                 if tensor and tensor.name not in buffers:
-                    copy = users[tensor] % 2 if tensor.nbytes >= _WORTH_SHARING else users[tensor]
+                    copy = users[tensor]
+                    if tensor.nbytes >= _LARGE_SCRATCH_BYTES:
+                        copy %= 2
                     scratch[op][tensor.name] = replace(tensor, name=f"{tensor} {copy}")
                     users[tensor] += 1
         held = self._allocate_all(tensor for own in scratch.values() for tensor in own.values())
-        bound: list[Bound] = []
+        bound: list[BoundKernel] = []
         for op in ops:
             own = {tensor.name: buffers[tensor.name] for tensor in op.tensors().values()}
             own |= {name: held[tensor.name] for name, tensor in scratch[op].items()}
-            bound += (Bound(kernel, own) for kernel in kernels[op])
+            bound += (BoundKernel(kernel, own) for kernel in kernels[op])
         return bound
 
-    def _gathering_ahead(self, bound: list[Bound]) -> list[list[Bound]]:
-        """The kernel that gathers a first batch, then those of an even and an odd step. Each step
-        gathers the next one's batch, into the other of two sets of buffers, in a launch that it
-        needs anyway."""
+    def _gathering_ahead(self, bound: list[BoundKernel]) -> list[list[BoundKernel]]:
+        """Returns the kernel that gathers a first batch, then the kernels of an even and an odd
+        step. Each step gathers the next one's batch into the other of two sets of buffers, in a
+        launch that it needs anyway."""
         gather, *others = bound
         even, odd = (self._allocate_all(gather.kernel.writes.values()) for _ in range(2))
         return [
@@ -119,8 +122,8 @@ class CudaBackend(Backend):
         codes = {text: self.gpu.cached(text) for text in stages if text not in self._functions}
         missing = [text for text, code in codes.items() if code is None]
         self.report_compiling(0, len(missing))
-        with ThreadPoolExecutor(default_threads()) as team:  # NVRTC releases the GIL
-            for done, code in enumerate(team.map(self.gpu.compile, missing)):
+        with ThreadPoolExecutor(default_threads()) as pool:  # NVRTC releases the GIL
+            for done, code in enumerate(pool.map(self.gpu.compile, missing)):
                 codes[missing[done]] = code
                 self.report_compiling(done + 1, len(missing))
         for text, machine_code in codes.items():
@@ -129,12 +132,14 @@ class CudaBackend(Backend):
 
 
 class CudaProgram(Program):
-    """`steps` take turns. Graphs of 1, 4, 16, ... of them add up to any number."""
+    """Runs its steps in rotation. Graphs of 1, 4, 16, ... steps add up to any number of them."""
 
     overlaps = True
 
-    def __init__(self, gpu: Gpu, opening: list[Launch], *steps: list[Launch]) -> None:
-        self.gpu, self.opening, self.steps = gpu, opening, steps
+    def __init__(self, gpu: Gpu, first_gather: list[Launch], *steps: list[Launch]) -> None:
+        self.gpu = gpu
+        self.first_gather = first_gather
+        self.steps = steps
         counts = [1]
         while 0 < 4 * counts[0] * len(steps[0]) <= GRAPH_NODES:
             counts.insert(0, 4 * counts[0])
@@ -142,9 +147,9 @@ class CudaProgram(Program):
 
     def _launches(self, count: int) -> list[Launch]:
         *others, last = islice(cycle(self.steps), count)
-        if self.opening:  # past the last step there may be no batch
+        if self.first_gather:  # past the last step there may be no batch
             last = [(function, stage.without("gather")) for function, stage in last]
-        return [launch for launch in chain(self.opening, *others, last) if launch[1].blocks]
+        return [launch for launch in chain(self.first_gather, *others, last) if launch[1].blocks]
 
     def run(self, times: int = 1) -> None:
         self.run_beside(times, lambda: None)

@@ -14,15 +14,22 @@ from trainnet.common.wording import byte_size, counted
 
 MIN_CAPABILITY = 75
 MAKE_ROOM = "stop what else `nvidia-smi` shows on the GPU, or use `--backend native`"
-_OUT_OF_MEMORY, _NO_DEVICE = 2, 100  # CUDA's status codes
-_FIRST_TO_OVERLAP, _OVERLAPS_IN_GRAPHS = 90, 12030  # a capability, and a driver's version
-_MAX_DYNAMIC_SHARED, _SHARED_CARVEOUT = 8, 9  # a function's attributes
+# CUDA's status codes.
+_OUT_OF_MEMORY = 2
+_NO_DEVICE = 100
+# What programmatic dependent launch needs inside a graph.
+_OVERLAP_CAPABILITY = 90
+_OVERLAP_DRIVER = 12030
+# Values of CUfunction_attribute.
+_MAX_DYNAMIC_SHARED = 8
+_SHARED_CARVEOUT = 9
 
 Launch = tuple[Any, Stage]  # a loaded function, and what it runs on
 
 
 def gpu_count() -> int:
-    """At least 1. Else the error says which of CuPy, the driver and the GPU is missing."""
+    """Counts the GPUs, or raises an error that says whether CuPy, the driver or a GPU is
+    missing."""
     runtime = nvrtc.import_cupy().cuda.runtime
     try:
         return int(runtime.getDeviceCount())
@@ -47,7 +54,8 @@ def gpu_count() -> int:
 
 @contextmanager
 def _without_collection() -> Iterator[None]:
-    """Freeing an old buffer waits for the device, which would spoil a capture."""
+    """Pauses garbage collection, since freeing a buffer waits for the device and spoils a
+    capture."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -59,25 +67,27 @@ def _without_collection() -> Iterator[None]:
 
 class Gpu:
     def __init__(self, index: int) -> None:
-        if index >= (count := gpu_count()):
+        count = gpu_count()
+        if index >= count:
             raise InputError(
                 f"there is no GPU {index}: this machine has {counted(count, 'GPU')}, from 0",
                 help="see `trainnet devices`",
             )
-        self.index, self._cuda = index, nvrtc.import_cupy().cuda
+        self.index = index
+        self._cuda = nvrtc.import_cupy().cuda
         self._device = self._cuda.Device(index)
         self._memory_at_start: tuple[int, int] | None = None  # free, and in all
         with self._in_use():
             # First, as it starts CUDA: a stream that fails to do so prints a traceback when freed.
             self._memory_at_start = self._cuda.runtime.memGetInfo()
-            facts = self._cuda.runtime.getDeviceProperties(index)
+            properties = self._cuda.runtime.getDeviceProperties(index)
             self._stream = self._cuda.Stream(non_blocking=True)
         self._driver = self._cuda.runtime.driverGetVersion()
-        self.name = facts["name"].decode()
+        self.name = properties["name"].decode()
         self.target = Target(
-            capability=10 * facts["major"] + facts["minor"],
-            multiprocessors=facts["multiProcessorCount"],
-            shared_bytes=facts["sharedMemPerBlockOptin"],
+            capability=10 * properties["major"] + properties["minor"],
+            multiprocessors=properties["multiProcessorCount"],
+            shared_bytes=properties["sharedMemPerBlockOptin"],
         )
         if self.target.capability < MIN_CAPABILITY:
             raise DeviceError(
@@ -115,13 +125,13 @@ class Gpu:
             return int(self._cuda.runtime.memGetInfo()[0])
 
     def allocate(self, nbytes: int) -> tuple[int, object]:
-        """The address, and the object that frees it when dropped."""
+        """Returns the address of new memory, and the object that frees it when dropped."""
         with self._in_use(byte_size(nbytes)):
             memory = self._cuda.Memory(max(nbytes, 1))
         return memory.ptr, memory
 
     def copy(self, target: int, source: int, nbytes: int, *, to_host: bool) -> None:
-        """In order with the launches. Host memory may be reused as soon as this returns."""
+        """Copies in order with the launches. Host memory may be reused as soon as this returns."""
         runtime = self._cuda.runtime
         kind = runtime.memcpyDeviceToHost if to_host else runtime.memcpyHostToDevice
         with self._in_use():
@@ -146,10 +156,8 @@ class Gpu:
         return function
 
     def capture(self, launches: Sequence[Launch]) -> Callable[[], None]:
-        """A graph of the launches; calling the result starts it."""
-        overlaps = (
-            self.target.capability >= _FIRST_TO_OVERLAP and self._driver >= _OVERLAPS_IN_GRAPHS
-        )
+        """Captures the launches as a CUDA graph, and returns the function that starts it."""
+        overlaps = self.target.capability >= _OVERLAP_CAPABILITY and self._driver >= _OVERLAP_DRIVER
         with self._in_use(), _without_collection():
             self._stream.begin_capture()
             try:
@@ -159,7 +167,8 @@ class Gpu:
                         starts[id(stage)] = launching.prepare(
                             function.ptr, stage, self._stream.ptr, overlaps
                         )
-                    if status := starts[id(stage)]():
+                    status = starts[id(stage)]()
+                    if status:
                         raise self._cuda.driver.CUDADriverError(status)
             finally:
                 graph = self._stream.end_capture()

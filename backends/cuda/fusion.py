@@ -1,4 +1,4 @@
-"""Ops that a product does as it stores its results, which saves their launches and their bytes."""
+"""Fuses ops into the epilogues of matrix products, which saves launches and memory traffic."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,12 +17,13 @@ from trainnet.backends.ops import (
     Update,
 )
 
-_Learning = LinearBackward | ConvolutionBackward
+_WeightedBackward = LinearBackward | ConvolutionBackward
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Merged(Op):
-    """`parts` are the keyword arguments of the main op's builder."""
+class Fused(Op):
+    """An op with others in its epilogue. `parts` are keyword arguments for the main op's
+    builder."""
 
     main: Op
     parts: dict[str, Op]
@@ -36,33 +37,35 @@ class Merged(Op):
         return self.main.multiplies
 
 
-_Joint = tuple[Op, str, Op]  # a main op, a keyword, and the op that it takes over
+_Fusion = tuple[Op, str, Op]  # a main op, a keyword, and the op that it takes over
 
 
 def fuse(ops: Sequence[Op]) -> list[Op]:
+    """Returns the ops with solver updates and max poolings fused into products where they can
+    be."""
     ops = _with_updates_in_pieces(ops)
     uses = Counter(tensor.name for op in ops for tensor in op.tensors().values())
-    joints = [*_unpooled(ops, uses), *_applied(ops, uses)]
-    taken = {part for _, _, part in joints}
-    # The pass back reads what was pooled only for an activation, and then only if it runs alone.
+    fusions = [*_pooling_backward_epilogues(ops, uses), *_update_epilogues(ops, uses)]
+    taken = {part for _, _, part in fusions}
+    # A pooling's backward pass reads its input only for an activation, and only if it is not fused.
     uses.subtract(
         op.x.name
         for op in ops
         if isinstance(op, PoolingBackward) and (op in taken or not op.activation)
     )
-    merged: dict[Op, Merged] = {}
-    for main, keyword, part in (*joints, *_pooled(ops, uses)):
-        empty = Merged(main=main, parts={}, layer=main.layer, backward=main.backward)
-        merged.setdefault(main, empty).parts[keyword] = part
+    fused: dict[Op, Fused] = {}
+    for main, keyword, part in (*fusions, *_pooling_epilogues(ops, uses)):
+        empty = Fused(main=main, parts={}, layer=main.layer, backward=main.backward)
+        fused.setdefault(main, empty).parts[keyword] = part
         taken.add(part)
-    return [merged.get(op, op) for op in ops if op not in taken]
+    return [fused.get(op, op) for op in ops if op not in taken]
 
 
 def overwritten_early(ops: Sequence[Op], buffers: Mapping[str, Buffer]) -> Iterator[Tensor]:
-    """A plan may give a pooling's result the memory that the op before it reads. Once the two are
-    merged, the result needs its own."""
+    """Yields the pooling results that need memory of their own once fused, because the plan gave
+    them memory that the convolution still reads."""
     for op in ops:
-        if isinstance(op, Merged) and "pooling" in op.parts:
+        if isinstance(op, Fused) and "pooling" in op.parts:
             names = {
                 buffers[tensor.name].address: tensor.name for tensor in op.main.tensors().values()
             }
@@ -72,21 +75,21 @@ def overwritten_early(ops: Sequence[Op], buffers: Mapping[str, Buffer]) -> Itera
 
 
 def _with_updates_in_pieces(ops: Sequence[Op]) -> list[Op]:
-    """Then each can run as soon as its gradient is there."""
-    learns = any(op.backward for op in ops)
+    """Splits each update by parameter, so that a piece can run as soon as its gradient is ready."""
+    has_backward = any(op.backward for op in ops)
 
     def pieces(op: Op) -> Sequence[Op]:
-        if learns and isinstance(op, Update) and op.pieces:
+        if has_backward and isinstance(op, Update) and op.pieces:
             return [replace(piece, layer=op.layer) for piece in op.pieces]
         return [op]
 
     return [piece for op in ops for piece in pieces(op)]
 
 
-def _applied(ops: Sequence[Op], uses: Counter[str]) -> Iterator[_Joint]:
+def _update_epilogues(ops: Sequence[Op], uses: Counter[str]) -> Iterator[_Fusion]:
     updates = {op.dweight.name: op for op in ops if isinstance(op, Update) and op.dweight}
     for op in ops:
-        if isinstance(op, _Learning):
+        if isinstance(op, _WeightedBackward):
             for keyword, gradient in (("update", op.dweight), ("bias_update", op.dbias)):
                 if gradient and gradient.name in updates and uses[gradient.name] == 2:
                     yield op, keyword, updates[gradient.name]
@@ -104,7 +107,7 @@ def _tiles_its_input(op: Pooling | PoolingBackward) -> bool:
     )
 
 
-def _pooled(ops: Sequence[Op], uses: Counter[str]) -> Iterator[_Joint]:
+def _pooling_epilogues(ops: Sequence[Op], uses: Counter[str]) -> Iterator[_Fusion]:
     for before, op in pairwise(ops):
         if (
             isinstance(before, Convolution)
@@ -118,12 +121,15 @@ def _pooled(ops: Sequence[Op], uses: Counter[str]) -> Iterator[_Joint]:
             yield before, "pooling", op
 
 
-def _unpooled(ops: Sequence[Op], uses: Counter[str]) -> Iterator[_Joint]:
-    """The slope of an activation before the pooling is then taken from the peaks."""
-    peaks = {op.x.name: op.y.name for op in ops if isinstance(op, Pooling) and not op.activation}
+def _pooling_backward_epilogues(ops: Sequence[Op], uses: Counter[str]) -> Iterator[_Fusion]:
+    """Finds the poolings whose backward pass an input gradient's epilogue can do. The derivative of
+    an activation before the pooling is then taken from the pooled values."""
+    pooled_names = {
+        op.x.name: op.y.name for op in ops if isinstance(op, Pooling) and not op.activation
+    }
     for before, op in pairwise(ops):
         if (
-            isinstance(before, _Learning)
+            isinstance(before, _WeightedBackward)
             and isinstance(op, PoolingBackward)
             and before.dx
             and before.dx.name == op.dy.name
@@ -131,7 +137,7 @@ def _unpooled(ops: Sequence[Op], uses: Counter[str]) -> Iterator[_Joint]:
             and _tiles_its_input(op)
             and (
                 not op.activation
-                or (peaks.get(op.x.name) == before.x.name and not before.activation)
+                or (pooled_names.get(op.x.name) == before.x.name and not before.activation)
             )
         ):
             yield before, "pooling", op

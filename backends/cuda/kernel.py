@@ -7,42 +7,49 @@ its place from `grid`, never from `blockIdx`.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import get_args
 
 from trainnet.backends.ops import Activation, Tensor
-from trainnet.netcfg.geometry import ActivationKind, Window
+from trainnet.netcfg.geometry import ActivationKind, Precision, Window
 
-THREADS = 256
+THREADS = 256  # in every block
 WARP = 32
+_FIRST_WITH_TF32 = 80
 Pointers = Mapping[str, Tensor | None]
 Constants = Mapping[str, "bool | int | float | Constants"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Target:
-    """What a plan may ask of a device."""
+    """The limits of a device that kernels are planned for."""
 
     capability: int  # 90 for sm_90
     multiprocessors: int
     shared_bytes: int  # the most that one block can have
     use_tf32: bool = False
 
+    def with_precision(self, precision: Precision) -> "Target":
+        """Returns this target with TF32 on if `precision` allows it and the device has it."""
+        return replace(self, use_tf32=precision == "auto" and self.capability >= _FIRST_WITH_TF32)
+
     def blocks_for(self, items: int, per_block: int = THREADS) -> int:
-        """Enough blocks to fill the device; kernels loop over whatever is left."""
+        """Counts the blocks for `items`, up to a full device; grid-stride loops take the rest."""
         return max(min(ceil_div(items, per_block), 16 * self.multiprocessors), 1)
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Block b takes rows b, b + blocks, ... of this many, and needs no other row of a result."""
+    """A partition in which block b takes rows b, b + blocks, ... and reads no other block's
+    results. Kernels with equal partitions can be chained in one launch."""
 
     count: int
 
 
 @dataclass(frozen=True)
 class Packs:
-    """The same for a thread, and packs of `width` values."""
+    """A partition in which each thread takes packs of `width` values and reads no other thread's
+    results."""
 
     count: int
     width: int
@@ -50,7 +57,8 @@ class Packs:
 
 @dataclass(frozen=True, kw_only=True)
 class Kernel:
-    """A tensor that the op does not have is scratch, whose contents last for that op."""
+    """One call of a device function. A tensor that the op does not have is scratch, whose contents
+    last for that op."""
 
     file: str
     function: str
@@ -59,16 +67,15 @@ class Kernel:
     writes: Pointers  # and perhaps reads
     blocks: int
     shared_floats: int = 0
-    is_heavy: bool = False  # needs more than half of a multiprocessor's registers
+    needs_many_registers: bool = False  # more than half of a multiprocessor's
     is_long: bool = False  # takes many times as long as a launch, on few multiprocessors
     is_cooperative: bool = False  # its blocks wait for each other, so all must run at once
     numbers: Mapping[str, int] = field(default_factory=dict)
-    owns: Rows | Packs | None = None
-    prefetched: tuple[
-        str, ...
-    ] = ()  # small tensors to ask for while earlier kernels of a chain run
-    # Kernels that write different parts of `parted` may run together.
-    parted: str = ""
+    partition: Rows | Packs | None = None
+    # Small tensors to prefetch while the earlier kernels of a chain run.
+    prefetched: tuple[str, ...] = ()
+    # Kernels that write different parts of `divided_pointer` may run together.
+    divided_pointer: str = ""
     part: int = 0
 
 
@@ -80,17 +87,18 @@ def ceil_div(value: int, unit: int) -> int:
 
 
 def vector_width(*sizes: int) -> int:
-    """The widest load, in floats, that divides all of `sizes`."""
+    """Returns the widest load, in floats, that divides all of `sizes`."""
     return next(width for width in (4, 2, 1) if all(size % width == 0 for size in sizes))
 
 
 def flags(chosen: str | None, kinds: object) -> dict[str, bool]:
-    """IS_RELU, IS_TANH and so on: one flag for each word of a Literal type."""
+    """Makes one flag for each word of a Literal type: IS_RELU, IS_TANH and so on."""
     return {f"IS_{kind.upper()}": kind == chosen for kind in get_args(kinds)}
 
 
 def activation_constants(activation: Activation | None) -> Constants:
-    kind, slope = (activation.kind, activation.slope) if activation else (None, 0)
+    kind = activation.kind if activation else None
+    slope = activation.slope if activation else 0
     return {
         "Activation": {
             "IS_NONE": kind is None,
@@ -116,7 +124,7 @@ def window_constants(window: Window) -> Constants:
     }
 
 
-def sweep(
+def grid_stride(
     file: str,
     function: str,
     size: int,
@@ -124,12 +132,13 @@ def sweep(
     reads: Pointers,
     writes: Pointers,
     constants: Constants | None = None,
-    run: int | None = None,
+    inner_size: int | None = None,
     is_pointwise: bool = False,
 ) -> Kernel:
-    """A kernel with a thread for each pack of VECTOR among SIZE values. A pack never crosses the
-    end of a `run` of values. If pointwise, a thread needs just its own pack of each result."""
-    vector = vector_width(run or size)
+    """Describes a grid-stride loop with a thread for each pack of VECTOR among SIZE values. A pack
+    never crosses a multiple of `inner_size`. In a pointwise kernel, a thread needs only its own
+    pack of each earlier result."""
+    vector = vector_width(inner_size or size)
     return Kernel(
         file=file,
         function=function,
@@ -137,5 +146,5 @@ def sweep(
         reads=reads,
         writes=writes,
         blocks=target.blocks_for(size // vector),
-        owns=Packs(size // vector, vector) if is_pointwise else None,
+        partition=Packs(size // vector, vector) if is_pointwise else None,
     )

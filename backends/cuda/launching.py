@@ -1,4 +1,4 @@
-"""Launches with the attributes that CuPy has no words for, through the driver's own library."""
+"""Launches kernels through the driver's own library, for the attributes that CuPy lacks."""
 
 import ctypes
 import sys
@@ -9,7 +9,9 @@ from typing import Any
 from trainnet.backends.cuda.kernel import THREADS
 from trainnet.backends.cuda.stages import Stage
 
-_COOPERATIVE, _PROGRAMMATIC_SERIALIZATION = 2, 6  # values of CUlaunchAttributeID
+# Values of CUlaunchAttributeID.
+_COOPERATIVE = 2
+_PROGRAMMATIC_SERIALIZATION = 6
 
 
 class _Attribute(ctypes.Structure):
@@ -33,8 +35,8 @@ def _launch_kernel() -> Any:
 
 
 def prepare(function: int, stage: Stage, stream: int, overlaps: bool) -> Callable[[], int]:
-    """Calling the result launches the stage, and gives the driver's status. With `overlaps`, the
-    launch is set up while the one before it ends, which saves a quarter of a microsecond."""
+    """Returns a function that launches the stage and gives the driver's status. With `overlaps`,
+    the launch is set up while the one before it ends, which saves a quarter of a microsecond."""
     kind = _COOPERATIVE if stage.is_cooperative else _PROGRAMMATIC_SERIALIZATION
     configuration = _Configuration(
         grid=(stage.blocks, 1, 1),

@@ -22,18 +22,21 @@ def is_available() -> bool:
 
 
 def bus_of(device: int) -> str:
-    """Tells a host's GPUs apart, whatever CUDA_VISIBLE_DEVICES makes of their numbers."""
+    """Returns the PCI bus ID, which tells GPUs apart whatever CUDA_VISIBLE_DEVICES says."""
     return str(nvrtc.import_cupy().cuda.Device(device).pci_bus_id)
 
 
 def new_token() -> object:
-    """One rank makes it, and all join with it."""
+    """Makes NCCL's unique ID. One rank calls this, and all ranks join with the result."""
     return _library().get_unique_id()
 
 
 class Ring:
+    """One rank's NCCL communicator."""
+
     def __init__(self, device: int, token: object, rank: int, ranks: int) -> None:
-        cuda, self._nccl = nvrtc.import_cupy().cuda, _library()
+        cuda = nvrtc.import_cupy().cuda
+        self._nccl = _library()
         self._device = cuda.Device(device)
         with self._in_use():
             self._stream = cuda.Stream(non_blocking=True)
@@ -49,8 +52,10 @@ class Ring:
             raise DeviceError(f"NCCL failed: {error}", help=advice) from error
 
     def sum(self, buffer: Buffer, wait: Callable[[Callable[[], bool]], None]) -> None:
-        """In place, between two programs. `wait` polls, so that it can give up on a lost rank."""
-        nccl, address = self._nccl, buffer.address
+        """Sums the buffer over all ranks in place, between two programs. `wait` polls, so that it
+        can give up on a lost rank."""
+        nccl = self._nccl
+        address = buffer.address
         with self._in_use():
             self._communicator.allReduce(
                 address, address, buffer.size, nccl.NCCL_FLOAT32, nccl.NCCL_SUM, self._stream.ptr

@@ -1,4 +1,4 @@
-"""CUDA source to machine code. Needs CuPy and NVRTC, but no GPU or driver."""
+"""Compiles CUDA source to machine code. It needs CuPy and NVRTC, but no GPU or driver."""
 
 from functools import cache
 from pathlib import Path
@@ -49,13 +49,15 @@ def cached(source: str, capability: int) -> bytes | None:
 
 
 def compile_source(source: str, capability: int) -> bytes:
-    nvrtc, key = import_cupy().cuda.nvrtc, _key(source, capability)
+    nvrtc = import_cupy().cuda.nvrtc
+    key = _key(source, capability)
     if capability not in nvrtc.getSupportedArchs():
         raise DeviceError(
             f"NVRTC {'.'.join(map(str, version()))} cannot compile for this GPU, sm_{capability}",
             help=f"it needs a newer CUDA: {INSTALL}",
         )
-    texts, names = ([*map(str.encode, words)] for words in (_headers().values(), _headers()))
+    texts = [text.encode() for text in _headers().values()]
+    names = [name.encode() for name in _headers()]
     program = nvrtc.createProgram(source, "stage.cu", texts, names)
     try:
         nvrtc.compileProgram(program, [f"-arch=sm_{capability}", *_OPTIONS])

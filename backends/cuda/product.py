@@ -19,22 +19,23 @@ from trainnet.backends.ops import Tensor
 
 @dataclass(frozen=True, kw_only=True)
 class Product:
-    """`problem` names the struct in `file` that says where A and B lie and what becomes of C."""
+    """A matrix product C = A @ B. `problem` names the struct in `file` that says where A and B lie,
+    and that has the epilogue."""
 
     file: str
     problem: str
     sizes: Sizes
     constants: Constants
     operands: Pointers
-    reads: Pointers  # by the problem's `store`
+    reads: Pointers  # by the epilogue
     writes: Pointers
-    run: int = 0  # of C's values that a pack must not cross, beside a row
+    inner_size: int = 0  # a pack of C crosses no multiple of this, nor the end of a row
     fold: int = 1  # rows that one thread stores in turn
     sums_columns: bool = False
 
     @property
     def c_vector(self) -> int:
-        return vector_width(self.sizes.columns, self.run)
+        return vector_width(self.sizes.columns, self.inner_size)
 
     def nanoseconds(self, target: Target) -> float:
         return nanoseconds(self.sizes, choose(self.sizes, target), target)
@@ -58,10 +59,14 @@ class Product:
             "SUMS_COLUMNS": self.sums_columns,
         }
 
-    def multiplying(self, target: Target, stores: bool) -> Kernel:
-        """Without `stores`, each split's sums are left in `partials`."""
+    def multiply_kernel(self, target: Target, stores: bool) -> Kernel:
+        """Describes the tiled kernel. Unless it `stores`, each split's sums are left in
+        `partials`."""
         tiling = choose(self.sizes, target)
         sizes = (tiling.rows, tiling.columns, tiling.depth)
+        writes = (
+            {**self.writes, "partials": None} if stores else {"partials": self.partials(target)}
+        )
         return Kernel(
             file=self.file,
             function=f"multiply<{self.problem}>",
@@ -77,46 +82,47 @@ class Product:
                 "UPDATES": stores and bool(self.writes.get("weight")),
             },
             reads={**self.operands, **(self.reads if stores else {})},
-            writes={**self.writes, "partials": None}
-            if stores
-            else {"partials": self.partials(target)},
+            writes=writes,
             blocks=tiling.blocks(self.sizes),
             shared_floats=tiling.shared_floats(self.sizes),
         )
 
     def kernels(self, target: Target, by_rows: bool = False) -> Kernels:
-        """With `by_rows`, splits that are few enough are added up by a block for each row."""
+        """Yields the tiled kernel, and the reduction if it uses split-K. With `by_rows`, a small
+        reduction has a block for each row."""
         partials = self.partials(target)
-        yield self.multiplying(target, stores=partials.shape[0] == 1)
+        yield self.multiply_kernel(target, stores=partials.shape[0] == 1)
         if partials.shape[0] > 1:
-            yield self._adding(partials, target, by_rows)
+            yield self._reduction_kernel(partials, target, by_rows)
 
     def column_sums(self, b: Tensor | None, target: Target) -> Kernels:
-        """Just the last row of C, if it has one. B's rows are to that what splits are to C."""
+        """Yields a kernel for only the bias's row of C, if there is one. It is the split-K
+        reduction, with B's rows as the splits."""
         if b and self.sums_columns:
             writes = {name: t if "bias" in name else None for name, t in self.writes.items()}
             last = replace(self, sizes=replace(self.sizes, rows=0), writes=writes)
-            yield last._adding(b.view(-1, 1, self.sizes.columns), target, by_rows=False)
+            yield last._reduction_kernel(b.view(-1, 1, self.sizes.columns), target, by_rows=False)
 
-    def _adding(self, partials: Tensor, target: Target, by_rows: bool) -> Kernel:
+    def _reduction_kernel(self, partials: Tensor, target: Target, by_rows: bool) -> Kernel:
         splits, rows, columns = partials.shape
-        # Few sums of many terms are shared among neighbouring threads.
-        packs, sharers = rows // self.fold * columns // self.c_vector, 1
+        # When there are few sums of many terms, several neighbouring lanes take each.
+        packs = rows // self.fold * columns // self.c_vector
+        lanes_per_sum = 1
         by_rows &= packs * splits <= 8 * THREADS * rows
         threads = THREADS * (rows if by_rows else 2 * target.multiprocessors)
-        while sharers < min(splits // 4, WARP) and 2 * packs * sharers <= threads:
-            sharers *= 2
+        while lanes_per_sum < min(splits // 4, WARP) and 2 * packs * lanes_per_sum <= threads:
+            lanes_per_sum *= 2
         return Kernel(
             file=self.file,
             function=f"add_splits<{self.problem}>",
             constants={
                 **self.all_constants,
                 "SPLITS": splits,
-                "SHARERS": sharers,
+                "LANES_PER_SUM": lanes_per_sum,
                 "BY_ROWS": by_rows,
             },
             reads={**self.reads, "partials": partials},
             writes=self.writes,
-            blocks=rows if by_rows else target.blocks_for(packs * sharers),
-            owns=Rows(rows) if by_rows else None,
+            blocks=rows if by_rows else target.blocks_for(packs * lanes_per_sum),
+            partition=Rows(rows) if by_rows else None,
         )

@@ -2,14 +2,14 @@
 
 A launch costs more than a small kernel's work. So kernels that keep to their own rows are chained
 inside their blocks, and the longest path of dependent chains sets the number of launches. The other
-chains, such as weight gradients, ride along in launches that have room for them.
+chains, such as weight gradients, join launches that have room for them.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from trainnet.backends.cuda.kernel import Target
-from trainnet.backends.cuda.stages import Bound, Chain, Stage
+from trainnet.backends.cuda.stages import BoundKernel, Chain, Stage
 
 # These keep a launch's arguments under 4 KiB.
 _MAX_CHAIN_LENGTH = 6
@@ -20,13 +20,16 @@ _Region = tuple[int, int, int]  # first byte, end, and the part that is written 
 _Uses = list[tuple[_Region, bool]]  # and whether each is written
 
 
-def schedule(kernels: Sequence[Bound], target: Target) -> list[Stage]:
+def schedule(kernels: Sequence[BoundKernel], target: Target) -> list[Stage]:
+    """Returns the launches in order. A level is a set of chains that may run together. Chains on
+    the critical path are placed first, and each other chain where it delays them least."""
     chains = _chained(kernels)
     uses = [list(_regions(chain)) for chain in chains]
     overlaps = _overlaps({region for own in uses for region, _ in own})
-    earliest, after = _Levels(overlaps).of_all(uses), _Levels(overlaps).of_all(uses[::-1])[::-1]
+    earliest = _Levels(overlaps).of_all(uses)
+    levels_after = _Levels(overlaps).of_all(uses[::-1])[::-1]
     levels: list[list[Chain]] = [[] for _ in range(max(earliest, default=-1) + 1)]
-    latest = [len(levels) - 1 - count for count in after]
+    latest = [len(levels) - 1 - count for count in levels_after]
     for chain, first, last in zip(chains, earliest, latest, strict=True):
         if first == last:
             levels[first].append(chain)
@@ -43,11 +46,16 @@ def schedule(kernels: Sequence[Bound], target: Target) -> list[Stage]:
     return [stage for together in levels for stage in _launches(together)]
 
 
-def _chained(kernels: Sequence[Bound]) -> list[Chain]:
+def _chained(kernels: Sequence[BoundKernel]) -> list[Chain]:
     chains: list[Chain] = []
     for bound in kernels:
-        last, owns = chains[-1] if chains else (), bound.kernel.owns
-        if owns and 0 < len(last) < _MAX_CHAIN_LENGTH and last[0].kernel.owns == owns:
+        last = chains[-1] if chains else ()
+        partition = bound.kernel.partition
+        if (
+            partition
+            and 0 < len(last) < _MAX_CHAIN_LENGTH
+            and last[0].kernel.partition == partition
+        ):
             chains[-1] += (bound,)
         else:
             chains.append((bound,))
@@ -58,7 +66,7 @@ def _regions(chain: Chain) -> Iterator[tuple[_Region, bool]]:
     for bound in chain:
         for name, buffer, is_written in bound.pointers():
             if buffer:
-                part = bound.kernel.part if name == bound.kernel.parted else -1
+                part = bound.kernel.part if name == bound.kernel.divided_pointer else -1
                 yield (buffer.address, buffer.address + buffer.nbytes, part), is_written
 
 
@@ -76,7 +84,7 @@ def _overlaps(regions: set[_Region]) -> dict[_Region, list[_Region]]:
 
 
 class _Levels:
-    """For each region, the first level after its last write, and after its last use."""
+    """Tracks, for each region, the first level after its last write and after its last use."""
 
     def __init__(self, overlaps: dict[_Region, list[_Region]]) -> None:
         self._overlaps = overlaps
@@ -102,20 +110,20 @@ class _Levels:
 
 
 def _crowding(others: list[Chain], chain: Chain, target: Target) -> int:
-    """How much it would delay the others, from 0 to 3."""
+    """Rates how much `chain` would delay the others of a level, from 0 to 3."""
     joined = Stage((*others, chain))
     if any(member.kernel.is_cooperative for member in joined.members):
         return 3
     if any(other[0].kernel.is_long for other in others):
         return 0
     is_large = chain[0].kernel.blocks > target.multiprocessors
-    return 1 if is_large or joined.blocks <= joined.residents * target.multiprocessors else 2
+    return 1 if is_large or joined.blocks <= joined.resident_blocks * target.multiprocessors else 2
 
 
 def _launches(chains: list[Chain]) -> Iterator[Stage]:
-    """Blocks start in order, so the chains with the most to do come first."""
+    """Packs a level into launches. Blocks start in order, so the slowest chains come first."""
     together: tuple[Chain, ...] = ()
-    for chain in sorted(chains, key=_weight, reverse=True):
+    for chain in sorted(chains, key=_cost_per_block, reverse=True):
         if chain[0].kernel.is_cooperative:
             yield Stage((chain,))
         elif sum(map(len, (*together, chain))) > _MAX_KERNELS:
@@ -127,8 +135,8 @@ def _launches(chains: list[Chain]) -> Iterator[Stage]:
         yield Stage(together)
 
 
-def _weight(chain: Chain) -> tuple[bool, float]:
-    """The bytes of a block's share stand for its time."""
+def _cost_per_block(chain: Chain) -> tuple[bool, float]:
+    """Orders chains by a block's time, which is estimated from the bytes that it moves."""
     kernel = chain[0].kernel
     tensors = (*kernel.reads.values(), *kernel.writes.values())
     return kernel.is_long, sum(tensor.nbytes for tensor in tensors if tensor) / kernel.blocks

@@ -11,7 +11,8 @@ from trainnet.backends.interface import Buffer
 from trainnet.backends.ops import Clock, Control
 
 ENTRY = "stage"
-_SECTOR_BYTES, _MOST_SECTORS = 32, 1024  # what a cache fetches together; of one tensor
+_SECTOR_BYTES = 32  # what a cache fetches together
+_MOST_SECTORS = 1024  # that are prefetched of one tensor
 _SURE_FLOATS = 12_288  # of shared memory, on any card
 _RESERVED_BYTES = 1024  # of shared memory, that the driver adds to each block's
 _C_TYPES = {
@@ -25,21 +26,23 @@ _C_TYPES = {
 
 
 @dataclass(frozen=True)
-class Bound:
+class BoundKernel:
+    """A kernel, and the buffers that its tensors lie in."""
+
     kernel: Kernel
     buffers: Mapping[str, Buffer]  # by tensor name
 
-    def using(self, buffers: Mapping[str, Buffer]) -> "Bound":
-        return Bound(self.kernel, {**self.buffers, **buffers})
+    def using(self, buffers: Mapping[str, Buffer]) -> "BoundKernel":
+        return BoundKernel(self.kernel, {**self.buffers, **buffers})
 
     def pointers(self) -> Iterator[tuple[str, Buffer | None, bool]]:
-        """Each pointer's name and buffer, and whether it is written."""
+        """Yields each pointer's name and buffer, and whether it is written."""
         for group, is_written in ((self.kernel.reads, False), (self.kernel.writes, True)):
             for name, tensor in group.items():
                 yield name, self.buffers[tensor.name] if tensor else None, is_written
 
 
-Chain = tuple[Bound, ...]  # run in turn by the same blocks
+Chain = tuple[BoundKernel, ...]  # run in turn by the same blocks
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Stage:
     chains: tuple[Chain, ...]
 
     @property
-    def members(self) -> list[Bound]:
+    def members(self) -> list[BoundKernel]:
         return [member for chain in self.chains for member in chain]
 
     @property
@@ -57,9 +60,9 @@ class Stage:
         return self.members[0].kernel.is_cooperative
 
     @property
-    def residents(self) -> int:
-        """Blocks that a multiprocessor's registers are sure to hold at once."""
-        return 1 if any(member.kernel.is_heavy for member in self.members) else 2
+    def resident_blocks(self) -> int:
+        """Counts the blocks that a multiprocessor's registers are sure to hold at once."""
+        return 1 if any(member.kernel.needs_many_registers for member in self.members) else 2
 
     @property
     def ends(self) -> list[int]:
@@ -74,26 +77,26 @@ class Stage:
         return 4 * max(_prefetches(chain)[1] for chain in self.chains)
 
     def shared_percent(self, target: Target) -> int:
-        """How much of a multiprocessor's fast memory to ask for as shared; the rest is its cache.
-        The driver's own choice, -1, makes room for more blocks than a small launch has."""
+        """Chooses the carveout: the percentage of L1 to use as shared memory. The driver's own
+        choice, -1, makes room for more blocks than a small launch has."""
         together = ceil_div(self.blocks, target.multiprocessors)
-        if together > self.residents:
+        if together > self.resident_blocks:
             return -1
         needed = together * (self.shared_bytes + _RESERVED_BYTES)
         percent = ceil_div(100 * needed, target.shared_bytes + _RESERVED_BYTES)
         return min(max(percent, 50), 100)  # less than half slowed some networks on an H100
 
     def without(self, function: str) -> "Stage":
-        """The same source, with no blocks for that function."""
+        """Returns a stage with the same source, in which `function` has no blocks."""
 
-        def idle(member: Bound) -> Bound:
-            blocks = member.kernel.blocks * (member.kernel.function != function)
+        def idle(member: BoundKernel) -> BoundKernel:
+            blocks = 0 if member.kernel.function == function else member.kernel.blocks
             return replace(member, kernel=replace(member.kernel, blocks=blocks))
 
         return Stage(tuple((idle(first), *others) for first, *others in self.chains))
 
     def arguments(self) -> list[int]:
-        """All are 64 bits wide."""
+        """Lists the launch's arguments, which are all 64 bits wide."""
         values = self.ends
         for member in self.members:
             values += [buffer.address for _, buffer, _ in member.pointers() if buffer]
@@ -101,49 +104,61 @@ class Stage:
         return values
 
     def source(self) -> str:
-        """Holds numbers and our own names, never a user's text."""
+        """Writes the CUDA source, from numbers and our own names but never a user's text."""
         files = dict.fromkeys(member.kernel.file for member in self.members)
         lines = [_SHARED_CONSTANTS, *(f'#include "{file}.cu"' for file in files)]
         parameters = [f"long long end{place}" for place in range(len(self.chains))]
-        branches, start, first = list[str](), "0", 0
+        branches: list[str] = []
+        start = "0"  # the chain's first block, as C++
+        first = 0  # the number of its first kernel
         for place, chain in enumerate(self.chains):
-            end, (early, _), calls = f"int(end{place})", _prefetches(chain, first), list[str]()
+            end = f"int(end{place})"
+            prefetches, _ = _prefetches(chain, first)
+            calls: list[str] = []
             for number, member in enumerate(chain, first):
                 fields, values = _fields(member, number, parameters)
                 lines += [f"struct Op{number} {{", *fields, "};"]
                 grid = f"Grid{{int(blockIdx.x) - {start}, {end} - {start}}}"
                 calls.append(f"{member.kernel.function}(Op{number}{{{values}}}, {grid});")
             test = f"if (int(blockIdx.x) < {end}) " if place < len(self.chains) - 1 else ""
-            between = " " if isinstance(chain[0].kernel.owns, Packs) else " __syncthreads(); "
-            branches.append(f"{test}{{ {early}{between.join(calls)} }}")
-            start, first = end, first + len(chain)
-        head = f'extern "C" __global__ void __launch_bounds__({THREADS}, {self.residents}) {ENTRY}'
+            between = " " if isinstance(chain[0].kernel.partition, Packs) else " __syncthreads(); "
+            branches.append(f"{test}{{ {prefetches}{between.join(calls)} }}")
+            start = end
+            first += len(chain)
+        bounds = f"__launch_bounds__({THREADS}, {self.resident_blocks})"
+        head = f'extern "C" __global__ void {bounds} {ENTRY}'
         body = "await_previous_launch();\n" + "\nelse ".join(branches)
         return "\n".join([*lines, f"{head}({', '.join(parameters)}) {{", body, "}\n"])
 
 
 def _prefetches(chain: Chain, first_number: int = 0) -> tuple[str, int]:
-    """The calls that ask for the later kernels' tensors, and all the shared memory of the chain."""
-    floats, calls = max(member.kernel.shared_floats for member in chain), ""
+    """Returns the calls that prefetch the later kernels' tensors, and the floats of shared memory
+    that the chain needs with them."""
+    floats = max(member.kernel.shared_floats for member in chain)
+    calls = ""
     for number, member in enumerate(chain[1:], first_number + 1):
         tensors = {**member.kernel.reads, **member.kernel.writes}
         for name in member.kernel.prefetched:
-            sectors = ceil_div(tensor.nbytes, _SECTOR_BYTES) if (tensor := tensors[name]) else 0
+            tensor = tensors[name]
+            sectors = ceil_div(tensor.nbytes, _SECTOR_BYTES) if tensor else 0
             if 0 < sectors <= _MOST_SECTORS and floats + sectors <= _SURE_FLOATS:
                 calls += f"prefetch<{sectors}>({name}{number}, shared_memory() + {floats}); "
                 floats += sectors
     return calls, floats
 
 
-def _fields(member: Bound, number: int, parameters: list[str]) -> tuple[list[str], str]:
-    """The lines of a kernel's struct, and its values. Adds the launch parameters that they need."""
-    fields, values = _constants(member.kernel.constants), []
+def _fields(member: BoundKernel, number: int, parameters: list[str]) -> tuple[list[str], str]:
+    """Returns the lines of a kernel's struct and its values, and appends to `parameters` the launch
+    parameters that they need."""
+    fields = _constants(member.kernel.constants)
+    values = []
     for name, buffer, is_written in member.pointers():
         pointee = _C_TYPES[buffer.dtype if buffer else "float32"]
         kind = f"{pointee}*" if is_written else f"const {pointee}*"
         fields += [f"{kind} {name};", *_constants({f"has_{name}": bool(buffer)})]
         values.append(f"{name}{number}" if buffer else "nullptr")
-        parameters += [f"{kind} {name}{number}"] if buffer else []
+        if buffer:
+            parameters.append(f"{kind} {name}{number}")
     for name in member.kernel.numbers:
         fields.append(f"int {name};")
         values.append(f"int({name}{number})")

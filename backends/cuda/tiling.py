@@ -1,14 +1,13 @@
-"""Chooses the tiles of a matrix product, and whether its depth is split across blocks."""
+"""Chooses the tiles of a matrix product, and whether to split its depth across blocks (split-K)."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import islice
 from math import ceil
 
 from trainnet.backends.cuda.kernel import THREADS, WARP, Target, ceil_div
 
-# A block's tile, and its warps along the rows and the columns. Those left over share the depth.
+# A block's tile, and its warps along the rows and the columns. Any others divide the depth.
 SHAPES = (
     (128, 128, 2, 4),
     (128, 64, 4, 2),
@@ -34,7 +33,7 @@ _SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 
 @dataclass(frozen=True, kw_only=True)
 class Sizes:
-    """C [rows, columns] = A [rows, depth] @ B [depth, columns]."""
+    """The shapes and layouts of C [rows, columns] = A [rows, depth] @ B [depth, columns]."""
 
     rows: int
     columns: int
@@ -51,6 +50,8 @@ class Sizes:
 
 @dataclass(frozen=True)
 class Tiling:
+    """One way to run a product: a block's tile of C, its warps, and its steps along the depth."""
+
     rows: int
     columns: int
     warps_down: int
@@ -80,22 +81,24 @@ class Tiling:
 
 
 def tilings(sizes: Sizes, target: Target) -> Iterator[Tiling]:
-    """Those that fit, each with the most stages that do."""
-    for tiling in _with_any_memory(sizes, target):
-        fewer = (
-            replace(tiling, stages=n) for n in range(tiling.stages, min(tiling.steps, 2) - 1, -1)
-        )
-        yield from islice(
-            (t for t in fewer if 4 * t.shared_floats(sizes) <= target.shared_bytes), 1
-        )
+    """Yields the tilings that fit in shared memory, each with the most pipeline stages that fit."""
+    for tiling in _candidates(sizes, target):
+        fewest = min(tiling.steps, 2)
+        for stages in range(tiling.stages, fewest - 1, -1):
+            staged = replace(tiling, stages=stages)
+            if 4 * staged.shared_floats(sizes) <= target.shared_bytes:
+                yield staged
+                break
 
 
-def _with_any_memory(sizes: Sizes, target: Target) -> Iterator[Tiling]:
+def _candidates(sizes: Sizes, target: Target) -> Iterator[Tiling]:
     def tiling(shape: tuple[int, ...], step: int, splits: int, patch: int = 0) -> Tiling:
         rows, columns, down, across = shape
         total = ceil_div(sizes.depth, step)
         steps = ceil_div(total, splits)
-        stages = steps if steps <= 4 else 3 if (rows + columns) * step > 4096 else 4
+        stages = min(steps, 4)
+        if steps > 4 and (rows + columns) * step > 4096:
+            stages = 3
         return Tiling(
             rows, columns, down, across, step, steps, ceil_div(total, steps), stages, patch
         )
@@ -103,7 +106,12 @@ def _with_any_memory(sizes: Sizes, target: Target) -> Iterator[Tiling]:
     for shape in SHAPES:
         rows, columns, down, across = shape
         least = 8 * THREADS // WARP // (down * across)
-        most = 32 if rows + columns > 96 else 64 if rows + columns > 48 else 128
+        if rows + columns > 96:
+            most = 32
+        elif rows + columns > 48:
+            most = 64
+        else:
+            most = 128
         step = next(n for n in (16, 32, 64, 128) if n >= max(least, min(sizes.depth, most)))
         splits = (n for n in _SPLITS if n == 1 or n * sizes.rows * sizes.columns <= _MOST_PARTIALS)
         yield from dict.fromkeys(tiling(shape, step, count) for count in splits)
@@ -113,25 +121,26 @@ def _with_any_memory(sizes: Sizes, target: Target) -> Iterator[Tiling]:
 
 
 def nanoseconds(sizes: Sizes, tiling: Tiling, target: Target) -> float:
-    """A model of the time. Its weights were fitted to 1,500 products and tilings on an H100, where
-    its choices average 3% slower than the best."""
-    rows, columns, (down, across, layers) = tiling.rows, tiling.columns, tiling.warps
+    """Estimates a product's time. The coefficients were fitted to 1,500 products and tilings on an
+    H100, where the choices average 3% slower than the best."""
+    rows, columns = tiling.rows, tiling.columns
+    down, across, warps_deep = tiling.warps
     blocks = tiling.blocks(sizes) / target.multiprocessors
     most = ceil(blocks)  # on one multiprocessor
     waves = ceil_div(most, 2 if 8 * tiling.shared_floats(sizes) < target.shared_bytes else 1)
-    depth, area = tiling.steps * tiling.depth, rows * columns
+    depth = tiling.steps * tiling.depth
+    area = rows * columns
     operands = rows * across + columns * down
     multiplying = 0.00066 * waves * area + most * (0.00013 * area + 0.0114 * operands)
     if not target.use_tf32:
         multiplying = most * (0.0045 * area + 0.03 * operands)
     copied = tiling.patch_floats / depth or rows  # of A, for each depth
     moves_window = bool(tiling.patch_floats) or (sizes.is_windowed and not sizes.a_along_depth)
-    copies = (
-        0.038 + 0.062 * moves_window
-    ) * copied / sizes.a_vector + 0.038 * columns / sizes.b_vector
+    copy_cost = 0.038 + (0.062 if moves_window else 0)
+    copies = copy_cost * copied / sizes.a_vector + 0.038 * columns / sizes.b_vector
     copying = most * copies + 0.027 * blocks * (copied + columns)
     results = sizes.rows * sizes.columns * tiling.splits / target.multiprocessors
-    storing = 0.037 * most * area * layers + 0.104 * results
+    storing = 0.037 * most * area * warps_deep + 0.104 * results
     if tiling.splits > 1:
         storing += LAUNCH_NANOSECONDS + 0.15 * results * (
             1 + 0.75 * sizes.extra_values / tiling.splits

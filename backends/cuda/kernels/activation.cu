@@ -1,4 +1,5 @@
-// Functions of each value. NaN passes through all of them.
+// Elementwise activations, and the epilogues that apply them inside other kernels. NaN passes
+// through every activation.
 #pragma once
 #include "common.cu"
 
@@ -16,9 +17,10 @@ float activated(float x) {
   return x;
 }
 
-// `saved` is the output when the derivative follows from it, else the input.
+// The gradient of an activation's input. `saved` is the activation's output when the derivative
+// follows from that, and else its input.
 template <class Kind>
-float passed_back(float saved, float dy) {
+float activation_gradient(float saved, float dy) {
   if (Kind::IS_RELU) return saved > 0.0f ? dy : 0.0f;
   if (Kind::IS_LEAKY_RELU) return saved > 0.0f ? dy : dy * Kind::SLOPE;
   if (Kind::IS_GELU)
@@ -28,7 +30,7 @@ float passed_back(float saved, float dy) {
   return dy;
 }
 
-// Ends a forward op: y = its activation of `value`.
+// The epilogue of a forward op: stores the activation of `value` at y[at].
 template <class Op, int COUNT>
 void store_output(const Op& op, unsigned at, Pack<COUNT> value) {
   Pack<COUNT>::of([&](int i) {
@@ -37,17 +39,21 @@ void store_output(const Op& op, unsigned at, Pack<COUNT> value) {
 }
 
 template <class Op, int COUNT>
-Pack<COUNT> gated(Pack<COUNT> saved, Pack<COUNT> value) {
-  return value.of([&](int i) { return passed_back<typename Op::Activation>(saved[i], value[i]); });
+Pack<COUNT> activation_gradients(Pack<COUNT> saved, Pack<COUNT> value) {
+  return value.of(
+      [&](int i) { return activation_gradient<typename Op::Activation>(saved[i], value[i]); });
 }
 
-// Ends a backward op: dx = `value`, passed through the activation that made x.
+// The epilogue of a backward op: passes `value` back through the activation that made x, and stores
+// it at dx[at].
 template <class Op, int COUNT>
 void store_gradient(const Op& op, unsigned at, Pack<COUNT> value) {
-  if constexpr (!Op::Activation::IS_NONE) value = gated<Op>(value.load(op.x + at), value);
+  if constexpr (!Op::Activation::IS_NONE)
+    value = activation_gradients<Op>(value.load(op.x + at), value);
   value.store(op.dx + at);
 }
 
+// y = activation(x), in a grid-stride loop. A thread takes one pack of the SIZE values at a time.
 template <class Op>
 void activate(const Op& op, Grid grid) {
   constexpr int V = Op::VECTOR;
@@ -55,6 +61,7 @@ void activate(const Op& op, Grid grid) {
             [&](unsigned i) { store_output(op, i * V, Pack<V>::load(op.x + i * V)); });
 }
 
+// dx = dy * the activation's derivative, in a grid-stride loop with a thread for each pack.
 template <class Op>
 void activate_backward(const Op& op, Grid grid) {
   constexpr int V = Op::VECTOR;

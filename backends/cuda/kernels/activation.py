@@ -1,12 +1,12 @@
-"""Functions of each value."""
+"""Elementwise activations."""
 
-from trainnet.backends.cuda.kernel import Kernels, Target, activation_constants, sweep
+from trainnet.backends.cuda.kernel import Kernels, Target, activation_constants, grid_stride
 from trainnet.backends.ops import Activate, ActivateBackward
 
 
 def forward(op: Activate, target: Target) -> Kernels:
     constants = activation_constants(op.activation)
-    yield sweep(
+    yield grid_stride(
         "activation",
         "activate",
         op.y.size,
@@ -19,8 +19,9 @@ def forward(op: Activate, target: Target) -> Kernels:
 
 
 def backward(op: ActivateBackward, target: Target) -> Kernels:
-    reads, constants = {"x": op.saved, "dy": op.dy}, activation_constants(op.activation)
-    yield sweep(
+    reads = {"x": op.saved, "dy": op.dy}
+    constants = activation_constants(op.activation)
+    yield grid_stride(
         "activation",
         "activate_backward",
         op.dx.size,

@@ -1,16 +1,19 @@
-// Batch normalization in three kernels: sums over PARTS of the rows, their totals, then every
-// value.
+// Batch normalization. x is [BATCH, STEPS, POSITIONS, CHANNELS], and a row is one position's
+// channels. Each direction has three kernels: partial sums over the rows, their totals for each
+// channel, and a pass over every value. statistics is [2, CHANNELS]: the means, then the inverse
+// standard deviations.
 #pragma once
 #include "activation.cu"
 
+// Whether a row lies within its sample's length.
 template <class Op>
 bool is_real(const Op& op, unsigned row) {
   const unsigned step = row / Op::POSITIONS;
   return int(step % Op::STEPS) < op.lengths[step / Op::STEPS];
 }
 
-// A channel's two sums, and the number of real rows. The whole warp must make it. Every load is
-// under way before the first sum, since this kernel does little but wait for them.
+// A channel's two sums over all PARTS, and the number of real rows. The whole warp must construct
+// it. All loads are issued before the first shuffle, since their latency is most of the time.
 template <class Op>
 struct Totals {
   float count, first, second;
@@ -27,13 +30,16 @@ struct Totals {
 #pragma unroll 8
     for (int sample = 0; sample < Op::BATCH; sample += WARP)
       steps += sample + lane() < Op::BATCH ? min(op.lengths[sample + lane()], Op::STEPS) : 0;
-    count = float(warp_sum(steps)) * Op::POSITIONS, first = warp_sum(first),
+    count = float(warp_sum(steps)) * Op::POSITIONS;
+    first = warp_sum(first);
     second = warp_sum(second);
   }
 };
 
-// With c = x - origin: the sums of c and c * c, or with dy those of dy and dy * c. A block is
-// ACROSS packs of channels wide, and takes every PARTS-th band of rows.
+// With c = x - origin, sums c and c * c over the real rows; with dy, sums dy and dy * c. A block's
+// threads form [DOWN rows, ACROSS packs of channels]. It takes one strip of WIDE channels, and
+// every PARTS-th band of DOWN rows. Each thread sums its rows in registers, and the block adds
+// those in shared memory. partials is [2, CHANNELS, PARTS].
 template <class Op>
 void sum_rows(const Op& op, Grid grid) {
   constexpr int V = Op::VECTOR, DOWN = THREADS / Op::ACROSS, WIDE = Op::ACROSS * V;
@@ -74,16 +80,20 @@ void sum_rows(const Op& op, Grid grid) {
   }
 }
 
+// Writes the statistics, with a warp for each channel. In training they come from the partial sums,
+// whose origin is x's first row, and the running statistics move towards them. Without partials
+// they are the running statistics.
 template <class Op>
-void settle_statistics(const Op& op, Grid grid) {
+void finalize_statistics(const Op& op, Grid grid) {
   grid.each_by_warp(Op::CHANNELS, [&](unsigned channel) {
     float mean = op.running_mean[channel], variance = op.running_variance[channel];
     if constexpr (Op::has_partials) {
       const float old_mean = mean, old_variance = variance, origin = op.x[channel];
       const Totals<Op> totals(op, channel);
       const float count = totals.count, offset = totals.first / count;
-      const float spread = totals.second / count - offset * offset;
-      mean = origin + offset, variance = spread < 0.0f ? 0.0f : spread;
+      const float biased = totals.second / count - offset * offset;
+      mean = origin + offset;
+      variance = biased < 0.0f ? 0.0f : biased;
       const float unbiased = variance * (count / fmaxf(count - 1.0f, 1.0f));
       if (lane() == 0) {
         op.running_mean[channel] = old_mean + (mean - old_mean) * Op::MOMENTUM;
@@ -96,6 +106,8 @@ void settle_statistics(const Op& op, Grid grid) {
   });
 }
 
+// y = (x - mean) / deviation * weight + bias, then the epilogue. A thread takes a pack of one row's
+// channels.
 template <class Op>
 void normalize(const Op& op, Grid grid) {
   using P = Pack<Op::VECTOR>;
@@ -109,18 +121,22 @@ void normalize(const Op& op, Grid grid) {
   });
 }
 
+// Adds the partial sums into dbias and dweight, with a warp for each channel.
 template <class Op>
-void settle_gradients(const Op& op, Grid grid) {
+void finalize_gradients(const Op& op, Grid grid) {
   grid.each_by_warp(Op::CHANNELS, [&](unsigned channel) {
     const float inverse = op.statistics[Op::CHANNELS + channel];
     const Totals<Op> totals(op, channel);
     if (lane() != 0) return;
     op.dbias[channel] = totals.first;
     op.dweight[channel] = totals.second * inverse;
-    if (channel == 0) op.per_row[0] = 1.0f / totals.count;
+    if (channel == 0) op.inverse_count[0] = 1.0f / totals.count;
   });
 }
 
+// dx = (dy - (dbias + normalized x * dweight) / rows) * weight / deviation. A frozen layer has
+// constant statistics, so nothing is subtracted from dy. A thread takes a pack of one row's
+// channels.
 template <class Op>
 void normalize_backward(const Op& op, Grid grid) {
   using P = Pack<Op::VECTOR>;
@@ -133,7 +149,8 @@ void normalize_backward(const Op& op, Grid grid) {
       const P x = P::load(op.x + at), mean = P::load(op.statistics + channel);
       const P dweight = P::load(op.dweight + channel), dbias = P::load(op.dbias + channel);
       dy = P::of([&](int i) {
-        return dy[i] - (dbias[i] + (x[i] - mean[i]) * inverse[i] * dweight[i]) * op.per_row[0];
+        return dy[i] -
+               (dbias[i] + (x[i] - mean[i]) * inverse[i] * dweight[i]) * op.inverse_count[0];
       });
     }
     const P dx = P::of([&](int i) { return dy[i] * (inverse[i] * weight[i]); });

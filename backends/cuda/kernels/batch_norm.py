@@ -12,7 +12,7 @@ from trainnet.backends.cuda.kernel import (
     Target,
     activation_constants,
     ceil_div,
-    sweep,
+    grid_stride,
     vector_width,
 )
 from trainnet.backends.ops import BatchNorm, BatchNormBackward, Tensor
@@ -49,7 +49,7 @@ class _Passes:
         names = ("BATCH", "STEPS", "POSITIONS", "CHANNELS")
         return {**dict(zip(names, self.op.x.shape, strict=True)), "PARTS": self.partials.shape[2]}
 
-    def summing(self, origin: Tensor, dy: Tensor | None) -> Kernel:
+    def sum_kernel(self, origin: Tensor, dy: Tensor | None) -> Kernel:
         vector = vector_width(self.channels)
         return Kernel(
             file="batch_norm",
@@ -61,7 +61,7 @@ class _Passes:
             shared_floats=2 * THREADS * vector,
         )
 
-    def settling(
+    def finalize_kernel(
         self, function: str, reads: Pointers, writes: Pointers, **numbers: float
     ) -> Kernel:
         return Kernel(
@@ -73,22 +73,21 @@ class _Passes:
             blocks=self.target.blocks_for(self.channels, THREADS // WARP),
         )
 
-    def applying(self, function: str, reads: Pointers, writes: Pointers) -> Kernel:
+    def elementwise_kernel(self, function: str, reads: Pointers, writes: Pointers) -> Kernel:
         op = self.op
-        shared = {
+        common = {
             "x": op.x,
             "lengths": op.lengths,
             "weight": op.weight,
             "statistics": op.statistics,
         }
         constants = {**self.sizes, **activation_constants(op.activation)}
-        size, reads = op.x.size, {**shared, **reads}
-        return sweep(
+        return grid_stride(
             "batch_norm",
             function,
-            size,
+            op.x.size,
             self.target,
-            reads,
+            {**common, **reads},
             writes,
             constants,
             self.channels,
@@ -97,13 +96,14 @@ class _Passes:
 
 
 def forward(op: BatchNorm, target: Target) -> Kernels:
-    passes, measures = _Passes(op, target), op.momentum is not None
-    if measures:
+    passes = _Passes(op, target)
+    uses_batch = op.momentum is not None
+    if uses_batch:
         # Measured from the first row, the squares do not cancel when the mean is large.
-        yield passes.summing(origin=op.x, dy=None)
-    yield passes.settling(
-        "settle_statistics",
-        {"x": op.x, "partials": passes.partials} if measures else {"x": None, "partials": None},
+        yield passes.sum_kernel(origin=op.x, dy=None)
+    yield passes.finalize_kernel(
+        "finalize_statistics",
+        {"x": op.x, "partials": passes.partials} if uses_batch else {"x": None, "partials": None},
         {
             "running_mean": op.running_mean,
             "running_variance": op.running_variance,
@@ -112,16 +112,18 @@ def forward(op: BatchNorm, target: Target) -> Kernels:
         MOMENTUM=float(op.momentum or 0),
         EPSILON=float(op.epsilon),
     )
-    yield passes.applying("normalize", {"bias": op.bias}, {"y": op.y})
+    yield passes.elementwise_kernel("normalize", {"bias": op.bias}, {"y": op.y})
 
 
 def backward(op: BatchNormBackward, target: Target) -> Kernels:
     passes = _Passes(op, target)
-    per_row = Tensor("per_row", (1,)) if op.dweight else None
-    totals = {"dweight": op.dweight, "dbias": op.dbias, "per_row": per_row}
+    inverse_count = Tensor("inverse_count", (1,)) if op.dweight else None
+    totals = {"dweight": op.dweight, "dbias": op.dbias, "inverse_count": inverse_count}
     if op.dweight:
-        yield passes.summing(origin=op.statistics, dy=op.dy)
+        yield passes.sum_kernel(origin=op.statistics, dy=op.dy)
         reads = {"partials": passes.partials, "statistics": op.statistics}
-        yield passes.settling("settle_gradients", reads, totals)
+        yield passes.finalize_kernel("finalize_gradients", reads, totals)
     if op.dx:
-        yield passes.applying("normalize_backward", {"dy": op.dy, **totals}, {"dx": op.dx})
+        yield passes.elementwise_kernel(
+            "normalize_backward", {"dy": op.dy, **totals}, {"dx": op.dx}
+        )

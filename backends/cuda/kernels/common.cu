@@ -6,17 +6,17 @@ constexpr int THREADS = 256;
 constexpr int WARP = 32;
 constexpr int WARPS = THREADS / WARP;
 
-// A kernel's own share of a launch.
+// The blocks of a launch that run one kernel, and this block's number among them.
 struct Grid {
   int block, blocks;
 
-  // Calls body(i) for each i below `count`, once in the whole grid.
+  // A grid-stride loop: calls body(i) once for each i below `count`, a thread for each.
   template <class Body>
   void each(unsigned count, Body body) const {
     for (unsigned i = block * THREADS + threadIdx.x; i < count; i += blocks * THREADS) body(i);
   }
 
-  // The same, with all 32 lanes of a warp in each call.
+  // A grid-stride loop with a warp for each i: all 32 lanes make the call.
   template <class Body>
   void each_by_warp(unsigned count, Body body) const {
     for (unsigned i = block * WARPS + threadIdx.x / WARP; i < count; i += blocks * WARPS) body(i);
@@ -28,7 +28,7 @@ struct Grid {
 inline int lane() { return threadIdx.x % WARP; }
 
 constexpr int ceil_div(int value, int unit) { return (value + unit - 1) / unit; }
-constexpr int lesser(int a, int b) { return a < b ? a : b; }
+constexpr int constant_min(int a, int b) { return a < b ? a : b; }
 
 // COUNT neighbouring floats, which move in one instruction.
 template <int COUNT>
@@ -63,7 +63,7 @@ Pack<V> sum_of(const float* first) {
   return total;
 }
 
-// Where a value lies. Unless it is real it counts as zero, and its address is never read.
+// The address of an operand's value. Unless it is real, the value is zero and is never read.
 struct Source {
   const float* address;
   bool is_real = true;
@@ -71,8 +71,8 @@ struct Source {
   Source only_if(bool condition) const { return {address, is_real && condition}; }
 };
 
-// Asks for a small tensor early, so that the block finds it in its own cache. The prefetch
-// instruction stops short of there, so a value of each sector is copied to `unused` instead.
+// Brings a small tensor into L1 early. The prefetch instruction only reaches L2, so one value of
+// each 32-byte sector is copied to `unused` instead.
 template <int SECTORS>
 void prefetch(const void* start, float* unused) {
 #if __CUDA_ARCH__ >= 800

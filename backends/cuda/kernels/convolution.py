@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from trainnet.backends.cuda.kernel import Kernel, Kernels, Target, window_constants
 from trainnet.backends.cuda.kernels import convolution_patch, linear
-from trainnet.backends.cuda.kernels.pooling import merged_constants
+from trainnet.backends.cuda.kernels.pooling import fused_constants
 from trainnet.backends.cuda.product import Product
 from trainnet.backends.cuda.tiling import LAUNCH_NANOSECONDS
 from trainnet.backends.ops import (
@@ -38,11 +38,11 @@ def forward(op: Convolution, target: Target, pooling: Pooling | None = None) -> 
         product = replace(
             product,
             problem="PooledOutput",
-            constants={**product.constants, **merged_constants(pooling)},
+            constants={**product.constants, **fused_constants(pooling)},
             writes={"y": pooling.y, "choices": pooling.choices},
             fold=pooling.window.taps,
         )
-    return convolution_patch.offered(
+    return convolution_patch.with_patches(
         product, op.window, op.x.shape[2], pooling.window if pooling else None
     ).kernels(target)
 
@@ -64,11 +64,12 @@ def backward(
 def _input_gradient(
     op: ConvolutionBackward, target: Target, pooling: PoolingBackward | None
 ) -> Kernels:
-    """One product over the inputs would multiply zeros for every tap that no window has there. When
-    those are many, as under a stride, each window's gradient is made, and then added up."""
+    """Yields the quicker of two ways to dx. One product over the inputs multiplies zeros for each
+    tap that no window has there. When those are many, as under a stride, a product makes each
+    window's gradient and col2im adds them up."""
     product = _windowed(linear.input_gradient_product(op, pooling), "ConvolutionInputGradient", op)
     dy = op.dy.view(-1, op.weight.shape[1])
-    direct = convolution_patch.offered(product, op.window, dy.shape[1], flips=True)
+    direct = convolution_patch.with_patches(product, op.window, dy.shape[1], flips=True)
     windows = Tensor("windows", (dy.shape[0], op.weight.shape[0]))
     of_windows = linear.input_gradient_product(
         LinearBackward(x=windows, dy=dy, dx=windows, weight=op.weight, dweight=None, dbias=None)

@@ -1,8 +1,9 @@
 // A convolution's operand A, read in place. Windows overlap, so copying each into a tile moves a
-// value once for each tap. A patch is the stretch of the padded image under all of a tile's
-// windows, copied once: a tap is then an offset, and tensor cores take each row from where it lies.
+// value once for each tap. A patch is the contiguous range of the padded image under all of a
+// tile's windows, copied once to shared memory as [positions, PITCH]. A tap is then an offset, and
+// each row of a fragment is loaded from where it lies.
 //
-// The problem says where a row's window starts, by `corner(m)`, and gives the `image(op)`.
+// The problem gives the image by `image(op)`, and the position of row m by `corner(m)`.
 #pragma once
 #include "tiles.cu"
 #include "window.cu"
@@ -49,7 +50,8 @@ struct Patch<Op, Problem, BANDS, true> {
           shared + (start_of(top + row + 16 * i + lane() % 16) - first) * PITCH + lane() / 16 * 4;
   }
 
-  // As `Tile::read`, for 8 channels of a tap. Past the last depth, B is zero.
+  // Loads fragments as `Tile::read` does, for 8 channels of one tap. A depth past K repeats the
+  // last, which is harmless because B is zero there.
   void read(unsigned k, unsigned (&values)[BANDS][2]) const {
     k = min(k, Op::K - 8u);
     const unsigned offset = offset_of(k / CHANNELS) * PITCH + k % CHANNELS;

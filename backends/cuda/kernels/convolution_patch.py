@@ -9,15 +9,15 @@ from trainnet.backends.cuda.tiling import TILE_ROWS
 from trainnet.netcfg.geometry import Window
 
 
-def offered(
+def with_patches(
     product: Product,
     window: Window,
     channels: int,
     pooling: Window | None = None,
     flips: bool = False,
 ) -> Product:
-    """`product`, with the choice of patches if they suit it. With `flips` it goes back through
-    `window`, which is then a convolution of dy with the taps in reverse."""
+    """Returns `product` with the option of patches, if they suit it. With `flips` it goes back
+    through `window`, which is a convolution of dy with the taps in reverse."""
     if channels % 8 or window.taps == 1 or (flips and any(axis.stride > 1 for axis in window.axes)):
         return product
     axes = window.zyx

@@ -8,6 +8,9 @@ inline unsigned mix(unsigned word) {
   return word ^ word >> Hash::LAST_SHIFT;
 }
 
+// x is [rows, POSITIONS, CHANNELS], and a thread takes a pack of channels. Each (row, channel) has
+// one draw: a hash of its number, the layer's seed and the batch's number. Kept values are
+// multiplied by SCALE.
 template <class Op>
 void dropout(const Op& op, Grid grid) {
   constexpr int V = Op::VECTOR;

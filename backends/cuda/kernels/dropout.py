@@ -1,6 +1,6 @@
 """Dropout."""
 
-from trainnet.backends.cuda.kernel import Kernels, Target, sweep
+from trainnet.backends.cuda.kernel import Kernels, Target, grid_stride
 from trainnet.backends.ops import Dropout
 
 
@@ -13,7 +13,7 @@ def dropout(op: Dropout, target: Target) -> Kernels:
         "SCALE": 1 / (1 - op.probability),
     }
     reads = {"seed": op.seed, "clock": op.clock, "x": op.x}
-    yield sweep(
+    yield grid_stride(
         "dropout",
         "dropout",
         op.x.size,

@@ -1,7 +1,9 @@
-// A batch's way in from the data set, and its results' way out.
+// Copies a batch from the data set, and its outputs to the results.
 #pragma once
 #include "common.cu"
 
+// Samples one channel of an image bilinearly, where the 2 x 3 affine `warp` maps `position`. The
+// image is zero outside its edges.
 template <class Op, class Value>
 float warped(const Value* image, const float* warp, int position) {
   constexpr int HEIGHT = Op::POSITIONS / Op::WIDTH;
@@ -38,6 +40,10 @@ float input_of(const Op& op, long long sample, unsigned slot, unsigned step, uns
   return value * op.scale[channel];
 }
 
+// Builds the batch that row clock[NEXT] of `order` [feed rows, BATCH] names. Source samples start
+// STRIDE apart and are [STEPS, CHANNELS, POSITIONS]; x is [BATCH, STEPS, POSITIONS, CHANNELS]. A
+// thread takes one pack of x or one value of targets [BATCH, TARGET_SIZE]. x is zero past a length,
+// and a negative sample number has length zero.
 template <class Op>
 void gather(const Op& op, Grid grid) {
   constexpr unsigned V = Op::VECTOR, STEP_PACKS = Op::POSITIONS * Op::CHANNELS / V;
@@ -74,7 +80,9 @@ void gather(const Op& op, Grid grid) {
   });
 }
 
-// Apart from `gather`, which may run while the last batch still needs these cells.
+// Makes the next batch the current one, with a thread to copy each of its controls from `schedule`
+// [feed rows, Control::COUNT]. It is separate from `gather`, which may run while the previous step
+// still reads the controls.
 template <class Op>
 void open_batch(const Op& op, Grid grid) {
   const int feed_row = op.clock[Clock::NEXT];
@@ -84,6 +92,8 @@ void open_batch(const Op& op, Grid grid) {
   if (grid.is_first_thread()) op.clock[Clock::CURRENT] = feed_row;
 }
 
+// Copies x to the current row of results [feed rows, SIZE], with a thread for each pack, and
+// advances the clock.
 template <class Op>
 void collect(const Op& op, Grid grid) {
   constexpr int V = Op::VECTOR;

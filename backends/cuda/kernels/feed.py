@@ -1,6 +1,6 @@
-"""A batch's way in from the data set, and its results' way out."""
+"""Copies a batch from the data set, and its outputs to the results."""
 
-from trainnet.backends.cuda.kernel import Kernel, Kernels, Target, sweep, vector_width
+from trainnet.backends.cuda.kernel import Kernel, Kernels, Target, grid_stride, vector_width
 from trainnet.backends.ops import Collect, Gather
 
 _WRITTEN = ("x", "lengths", "targets")
@@ -52,4 +52,4 @@ def gather(op: Gather, target: Target) -> Kernels:
 
 def collect(op: Collect, target: Target) -> Kernels:
     writes = {"clock": op.clock, "results": op.results}
-    yield sweep("feed", "collect", op.x.size, target, {"x": op.x}, writes)
+    yield grid_stride("feed", "collect", op.x.size, target, {"x": op.x}, writes)

@@ -1,4 +1,4 @@
-// The instructions that C++ has no words for. No CUDA header is needed anywhere.
+// Wrappers for the PTX instructions that the kernels need. No CUDA header is needed anywhere.
 #pragma once
 
 inline float* shared_memory() {
@@ -13,7 +13,7 @@ inline void await_previous_launch() {
 #endif
 }
 
-// These pass the block's own cache, so that blocks which run together see each other's values.
+// These bypass L1, so that blocks which run together see each other's values.
 inline void load_across_blocks(float (&values)[4], const float* source) {
   asm volatile("ld.relaxed.gpu.global.v4.f32 {%0, %1, %2, %3}, [%4];"
                : "=f"(values[0]), "=f"(values[1]), "=f"(values[2]), "=f"(values[3])
@@ -45,7 +45,7 @@ void start_copy(float* target, const float* source, bool is_real) {
 #endif
 }
 
-inline void prefetch_to_shared_cache(const float* source) {
+inline void prefetch_to_l2(const float* source) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(source));
 }
 
@@ -76,11 +76,15 @@ inline void load_matrices(float (&values)[4], const float* row) {
   for (int i = 0; i < 4; ++i) values[i] = __uint_as_float(bits[i]);
 }
 
-// Tensor cores cut a float short. Stretching it first by the mean of that loss keeps their sums
-// unbiased, in one instruction, and leaves whole numbers and NaN as they are.
+// Tensor cores truncate a float to TF32. Scaling it up first by the mean of that loss keeps their
+// sums unbiased, in one instruction, and leaves small whole numbers and NaN as they are.
 inline unsigned to_tf32(float value) { return __float_as_uint(value * (1.0f + 0.7213f / 2048)); }
 
-// A warp's c [16, 8] += a [16, 8] @ b [8, 8].
+// A warp's c [16, 8] += a [16, 8] @ b [8, 8]. With g = lane / 4 and t = lane % 4, a lane's
+// fragments are:
+//   a: (g, t), (g + 8, t), (g, t + 4), (g + 8, t + 4)
+//   b: (t, g), (t + 4, g)
+//   c: (g, 2 t), (g, 2 t + 1), (g + 8, 2 t), (g + 8, 2 t + 1)
 inline void multiply_tf32(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
 #if __CUDA_ARCH__ >= 800
   asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "

@@ -1,7 +1,9 @@
-// Ops that move, add or blank values.
+// Ops that move, add or mask values.
 #pragma once
 #include "common.cu"
 
+// Transposes x [rows, A, B] to y [rows, B, A]. A thread takes one value of y, so the stores are
+// coalesced.
 template <class Op>
 void transpose(const Op& op, Grid grid) {
   grid.each(Op::SIZE, [&](unsigned at) {
@@ -10,6 +12,7 @@ void transpose(const Op& op, Grid grid) {
   });
 }
 
+// y = x + other, with a thread for each pack.
 template <class Op>
 void add(const Op& op, Grid grid) {
   constexpr int V = Op::VECTOR;
@@ -18,6 +21,8 @@ void add(const Op& op, Grid grid) {
   });
 }
 
+// Copies x [batch, STEPS, FEATURES] to y, with zeros past each sample's length. A thread takes a
+// pack of one step's features.
 template <class Op>
 void mask(const Op& op, Grid grid) {
   constexpr int V = Op::VECTOR;
@@ -28,6 +33,8 @@ void mask(const Op& op, Grid grid) {
   });
 }
 
+// Gives each sequence's length after a window slides along it, with a thread for each sample. x and
+// y are [SIZE] lengths.
 template <class Op>
 void slide_lengths(const Op& op, Grid grid) {
   using X = typename Op::X;

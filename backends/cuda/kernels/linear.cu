@@ -1,9 +1,11 @@
-// Fully connected layers, as three products. weight is [inputs, outputs].
+// Fully connected layers, as three problems for `multiply` in product.cu. x is [rows, inputs],
+// weight is [inputs, outputs] and y is [rows, outputs].
 #pragma once
 #include "pooling.cu"
 #include "product.cu"
 #include "update.cu"
 
+// y [M, N] = x [M, K] @ weight [K, N]. The epilogue adds the bias and applies the activation.
 template <class Op>
 struct LinearOutput {
   static constexpr bool A_ALONG_DEPTH = true, B_ALONG_DEPTH = false;
@@ -21,7 +23,9 @@ struct LinearOutput {
   }
 };
 
-// With `choices`, x came from max pooling, and dx is the gradient of what was pooled.
+// dx [M, N] = dy [M, K] @ weight [N, K]^T. The epilogue passes it back through the activation that
+// made x. With `choices`, x came from max pooling: the epilogue writes each value to the chosen tap
+// of the pooling's input, and zero to the others.
 template <class Op>
 struct LinearInputGradient {
   static constexpr bool A_ALONG_DEPTH = true, B_ALONG_DEPTH = true;
@@ -39,7 +43,7 @@ struct LinearInputGradient {
   }
   void store(const Op& op, unsigned m, unsigned n, Pack<Op::C_VECTOR> value) {
     const unsigned at = m * Op::N + n;
-    value = gated<Op>(saved, value);
+    value = activation_gradients<Op>(saved, value);
     if constexpr (Op::has_choices) {
       using Pool = typename Op::Pool;
 #pragma unroll
@@ -55,7 +59,8 @@ struct LinearInputGradient {
   }
 };
 
-// Row M is the bias's. Each gradient is applied if its weight is given, and else stored.
+// dweight [M, N] = x [K, M]^T @ dy [K, N], and row M is dbias. The epilogue applies the solver's
+// update to a parameter whose pointer is given, and else stores the gradient.
 template <class Op>
 struct LinearWeightGradient {
   static constexpr bool A_ALONG_DEPTH = false, B_ALONG_DEPTH = false;
@@ -65,40 +70,44 @@ struct LinearWeightGradient {
 
   static bool is_bias(unsigned m) { return Op::SUMS_COLUMNS && m == Op::M; }
   static bool applies(unsigned m) { return is_bias(m) ? Op::has_bias_weight : Op::has_weight; }
-  static Stored stored(const Op& op, unsigned m, unsigned n) {
+  static WeightPointers pointers_at(const Op& op, unsigned m, unsigned n) {
     if (is_bias(m))
-      return Stored{op.bias_weight, op.bias_first, op.bias_second, op.bias_average} + n;
-    return Stored{op.weight, op.first, op.second, op.average} + (m * Op::N + n);
+      return WeightPointers{op.bias_weight, op.bias_first, op.bias_second, op.bias_average} + n;
+    return WeightPointers{op.weight, op.first, op.second, op.average} + (m * Op::N + n);
   }
 
-  static void foresee(const Op& op, unsigned m, unsigned n) {
-    const Stored at = stored(op, m, n);
-    prefetch_to_shared_cache(at.weight);
-    if (Op::KEEPS_FIRST) prefetch_to_shared_cache(at.first);
-    if (Op::KEEPS_SECOND) prefetch_to_shared_cache(at.second);
-    if (Op::KEEPS_AVERAGE) prefetch_to_shared_cache(at.average);
+  static void prefetch_weights(const Op& op, unsigned m, unsigned n) {
+    const WeightPointers at = pointers_at(op, m, n);
+    prefetch_to_l2(at.weight);
+    if (Op::KEEPS_FIRST) prefetch_to_l2(at.first);
+    if (Op::KEEPS_SECOND) prefetch_to_l2(at.second);
+    if (Op::KEEPS_AVERAGE) prefetch_to_l2(at.average);
   }
 
-  Learner<Op, Op::C_VECTOR> learner;
+  WeightUpdate<Op, Op::C_VECTOR> weight_update;
   Controls controls;
 
   void prepare(const Op& op, unsigned m, unsigned n) {
     if constexpr (Op::has_controls) {
       controls.load(op.controls);
-      if (applies(m)) learner.load(stored(op, m, n));
+      if (applies(m)) weight_update.load(pointers_at(op, m, n));
     }
   }
   void store(const Op& op, unsigned m, unsigned n, Pack<Op::C_VECTOR> value) {
     if (!applies(m)) value.store(is_bias(m) ? op.dbias + n : op.dweight + (m * Op::N + n));
-    else if constexpr (Op::has_controls) learner.apply(op, stored(op, m, n), controls, value);
+    else if constexpr (Op::has_controls)
+      weight_update.apply(op, pointers_at(op, m, n), controls, value);
   }
 };
 
-// With few rows and few outputs, a product's tiles are mostly empty. These two give each row a
-// block instead, and so run in one launch with the loss between them.
+// With few rows and few outputs, a product's tiles are mostly empty. The two narrow kernels give
+// each row a block instead, and so run in one launch with the loss between them.
+//
+// Here a block's threads form [SLICES, N]. Thread (s, n) sums every SLICES-th input from s on for
+// output n, so neighbours read neighbouring weights. Slice 0 adds the slices from shared memory.
 template <class Op>
 void narrow_output(const Op& op, Grid grid) {
-  constexpr int SLICES = lesser(THREADS / Op::N, Op::K), ROUNDS = Op::K / SLICES;
+  constexpr int SLICES = constant_min(THREADS / Op::N, Op::K), ROUNDS = Op::K / SLICES;
   const unsigned slice = threadIdx.x / Op::N;
   float* sums = shared_memory();
   for (unsigned row = grid.block; row < Op::M; row += grid.blocks) {
@@ -119,9 +128,11 @@ void narrow_output(const Op& op, Grid grid) {
   }
 }
 
+// A block takes a row of dx. A thread takes every THREADS-th input, GROUP of them at a time, and
+// sums each over the K outputs.
 template <class Op>
 void narrow_input_gradient(const Op& op, Grid grid) {
-  constexpr int ROUNDS = ceil_div(Op::N, THREADS), GROUP = lesser(ROUNDS, 4);
+  constexpr int ROUNDS = ceil_div(Op::N, THREADS), GROUP = constant_min(ROUNDS, 4);
   for (unsigned row = grid.block; row < Op::M; row += grid.blocks)
     for (unsigned first = threadIdx.x; first < Op::N; first += GROUP * THREADS) {
       LinearInputGradient<Op> problems[GROUP];

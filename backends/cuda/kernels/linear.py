@@ -13,8 +13,8 @@ from trainnet.backends.cuda.kernel import (
     vector_width,
 )
 from trainnet.backends.cuda.kernels import outer_update
-from trainnet.backends.cuda.kernels.pooling import merged_constants
-from trainnet.backends.cuda.kernels.update import rule_constants, stored
+from trainnet.backends.cuda.kernels.pooling import fused_constants
+from trainnet.backends.cuda.kernels.update import rule_constants, weight_pointers
 from trainnet.backends.cuda.product import Product
 from trainnet.backends.cuda.tiling import Sizes
 from trainnet.backends.ops import (
@@ -53,9 +53,11 @@ def output_product(op: Linear | Convolution) -> Product:
 def input_gradient_product(
     op: LinearBackward | ConvolutionBackward, pooling: PoolingBackward | None = None
 ) -> Product:
-    """With `pooling`, dx goes on through that. A window's peak is what x holds, so x also tells
-    the slope of an activation before the pooling."""
-    (inputs, outputs), width = op.weight.shape, op.x.shape[-1]
+    """Describes the product for dx. With `pooling`, the epilogue passes dx back through that. x
+    holds each window's maximum, so it also gives the derivative of an activation before the
+    pooling."""
+    inputs, outputs = op.weight.shape
+    width = op.x.shape[-1]
     activation = op.activation or (pooling.activation if pooling else None)
     return Product(
         file="linear",
@@ -70,18 +72,19 @@ def input_gradient_product(
             b_along_depth=True,
             extra_values=pooling.window.taps - 1 if pooling else 0,
         ),
-        constants={**activation_constants(activation), **merged_constants(pooling)},
+        constants={**activation_constants(activation), **fused_constants(pooling)},
         operands={"dy": op.dy, "weight": op.weight},
         reads={"x": op.x if activation else None, "choices": pooling.choices if pooling else None},
         writes={"dx": (pooling or op).dx},
-        run=pooling.x.shape[2] if pooling else 0,
+        inner_size=pooling.x.shape[2] if pooling else 0,
     )
 
 
 def weight_gradient_product(
     op: LinearBackward | ConvolutionBackward, update: Update | None, bias_update: Update | None
 ) -> Product:
-    (inputs, outputs), rule = op.weight.shape, update or bias_update
+    inputs, outputs = op.weight.shape
+    rule = update or bias_update
     return Product(
         file="linear",
         problem="LinearWeightGradient",
@@ -93,7 +96,7 @@ def weight_gradient_product(
             b_vector=vector_width(outputs),
             a_along_depth=False,
             b_along_depth=False,
-            extra_values=sum(map(bool, stored(update).values())),
+            extra_values=sum(map(bool, weight_pointers(update).values())),
         ),
         constants=rule_constants(rule) if rule else {},
         operands={"x": op.x, "dy": op.dy},
@@ -101,15 +104,15 @@ def weight_gradient_product(
         writes={
             "dweight": None if update else op.dweight,
             "dbias": None if bias_update else op.dbias,
-            **stored(update),
-            **stored(bias_update, "bias_"),
+            **weight_pointers(update),
+            **weight_pointers(bias_update, "bias_"),
         },
         sums_columns=bool(op.dbias),
     )
 
 
 def _kernels(product: Product, narrow: str, op: Linear | LinearBackward, target: Target) -> Kernels:
-    """The product's kernels, or the function `narrow` when a block can take a whole row."""
+    """Yields the product's kernels, or the function `narrow` if a block can take a whole row."""
     rows = product.sizes.rows
     has_few_rows = rows <= 2 * target.multiprocessors
     if not has_few_rows or op.weight.shape[1] > WARP or op.weight.size > _NARROW_WEIGHTS:
@@ -118,12 +121,12 @@ def _kernels(product: Product, narrow: str, op: Linear | LinearBackward, target:
     yield Kernel(
         file=product.file,
         function=narrow,
-        constants=replace(product, run=1).all_constants,
+        constants=replace(product, inner_size=1).all_constants,
         reads={**product.operands, **product.reads},
         writes=product.writes,
         blocks=rows,
         shared_floats=THREADS,
-        owns=Rows(rows),
+        partition=Rows(rows),
         prefetched=("weight", "bias") if isinstance(op, Linear) else (),
     )
 

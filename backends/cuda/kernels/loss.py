@@ -20,5 +20,5 @@ def loss(op: Loss, target: Target) -> Kernels:
         blocks=target.blocks_for(batch, 1),
         shared_floats=THREADS // WARP,
         prefetched=("targets", "lengths", "controls", "clock"),
-        owns=Rows(batch),
+        partition=Rows(batch),
     )

@@ -8,13 +8,14 @@ _PACKS = 22  # of dy, weights and their state, in a thread's registers at once
 
 
 def kernels(product: Product, target: Target) -> list[Kernel]:
-    """What stands for the product of the weight's gradient, or nothing if it does not pay."""
+    """Returns kernels that replace the weight gradient's product, or none if they would not pay."""
     inputs, outputs, rows = product.sizes.rows, product.sizes.columns, product.sizes.depth
     state = {name: product.writes[name] for name in ("weight", "first", "second", "average")}
     if not state["weight"] or rows > _MOST_ROWS or outputs % 4 or outputs <= WARP:
         return []
     across = min(1 << (outputs // 4 - 1).bit_length(), THREADS // 2)
-    down, strips = THREADS // across, ceil_div(outputs, 4 * across)
+    down = THREADS // across
+    strips = ceil_div(outputs, 4 * across)
     most = (_PACKS - rows) // sum(map(bool, state.values()))
     each = min(ceil_div(inputs * strips, down * target.multiprocessors), most)
     updating = Kernel(

@@ -6,7 +6,7 @@ from trainnet.backends.cuda.kernel import (
     Target,
     activation_constants,
     flags,
-    sweep,
+    grid_stride,
     window_constants,
 )
 from trainnet.backends.ops import Pooling, PoolingBackward
@@ -23,19 +23,23 @@ def _constants(op: Pooling | PoolingBackward) -> Constants:
 
 
 def forward(op: Pooling, target: Target) -> Kernels:
-    reads, writes = {"x": op.x, "lengths": op.lengths}, {"y": op.y, "choices": op.choices}
-    yield sweep("pooling", "pool", op.y.size, target, reads, writes, _constants(op), op.x.shape[2])
+    reads = {"x": op.x, "lengths": op.lengths}
+    writes = {"y": op.y, "choices": op.choices}
+    yield grid_stride(
+        "pooling", "pool", op.y.size, target, reads, writes, _constants(op), op.x.shape[2]
+    )
 
 
 def backward(op: PoolingBackward, target: Target) -> Kernels:
     saved = op.x if op.activation else None
     reads = {"x": saved, "dy": op.dy, "lengths": op.lengths, "choices": op.choices}
-    size, writes = op.x.size, {"dx": op.dx}
-    yield sweep(
+    size = op.x.size
+    writes = {"dx": op.dx}
+    yield grid_stride(
         "pooling", "pool_backward", size, target, reads, writes, _constants(op), op.x.shape[2]
     )
 
 
-def merged_constants(op: Pooling | PoolingBackward | None) -> Constants:
-    """For a product that pools, or passes its gradient back through pooling, as it stores."""
+def fused_constants(op: Pooling | PoolingBackward | None) -> Constants:
+    """Returns the constants of a pooling, or of its backward pass, in a product's epilogue."""
     return {"Pool": {**_constants(op), "TAPS": op.window.taps}} if op else {}

@@ -1,15 +1,13 @@
-// The matrix product under every linear, convolution and wide recurrent kernel.
+// The tiled matrix product C [M, N] = A [M, K] @ B [K, N], which linear layers, convolutions and
+// stepwise recurrent layers use.
 //
-// A problem says where its operands lie and what becomes of the result:
+// A problem says where the operands lie, and has the epilogue:
 //   A_ALONG_DEPTH, B_ALONG_DEPTH   whether neighbours in memory differ in k
 //   a(op, m, k), b(op, n, k)       where a value lies
-//   prepare(op, m, n)              loads what the store will need, while the sums are made
-//   foresee(op, m, n)              with UPDATES, asks the cache for the same
-//   store(op, m, n, pack)          is called for FOLD rows in turn, after one `prepare`
-// A block copies a few steps of depth ahead into shared memory while its warps multiply, on
-// tensor cores or in plain float32. The results pass through shared memory too, so that stores
-// are whole rows whichever thread summed them. With SUMS_COLUMNS, a row M of the result holds the
-// sums of B's columns: a bias's gradient.
+//   prepare(op, m, n)              loads what the epilogue needs, while the sums are made
+//   prefetch_weights(op, m, n)     with UPDATES, asks L2 for the same
+//   store(op, m, n, pack)          the epilogue; called for FOLD rows in turn after one `prepare`
+// With SUMS_COLUMNS, an extra row M of C holds the sums of B's columns: a bias's gradient.
 #pragma once
 #include "convolution_patch.cu"
 
@@ -19,10 +17,17 @@ bool is_below(unsigned index) {
   return SIZE % UNIT == 0 || index < SIZE;
 }
 
+// A block takes a [TILE_M, TILE_N] tile of C and one of SPLITS ranges of K (split-K), in STEPS
+// steps of TILE_K. Its warps form [WARPS_K, WARPS_N, WARPS_M] and multiply on tensor cores or in
+// float32, while asynchronous copies fill a ring of STAGES slots in shared memory AHEAD steps
+// early.
+//
+// The sums then pass through shared memory, so that neighbouring threads store neighbouring packs
+// of a row. They go to partials [SPLITS, M + SUMS_COLUMNS, N] if given, or else to the epilogue.
 template <template <class> class Kind, class Op>
 void multiply(const Op& op, Grid grid) {
   using Problem = Kind<Op>;
-  using Sums = WarpSums<Op, Problem::A_ALONG_DEPTH, Problem::B_ALONG_DEPTH>;
+  using Sums = WarpAccumulator<Op, Problem::A_ALONG_DEPTH, Problem::B_ALONG_DEPTH>;
   using A = typename Sums::A;
   using B = typename Sums::B;
   constexpr int TILE_M = Op::TILE_M, TILE_N = Op::TILE_N, SPLIT_K = Op::STEPS * Op::TILE_K;
@@ -41,15 +46,15 @@ void multiply(const Op& op, Grid grid) {
     const auto has_column = [&](unsigned n) { return is_below<Op::N, TILE_N>(left + n); };
     const auto slot = [&](unsigned step) { return shared + step % Op::STAGES * SLOT; };
     const auto fetch = [&](int step) {
-      const unsigned front = split * SPLIT_K + step * Op::TILE_K;
-      const auto has_depth = [&](unsigned k) { return is_below<Op::K, SPLIT_K>(front + k); };
+      const unsigned k_start = split * SPLIT_K + step * Op::TILE_K;
+      const auto has_depth = [&](unsigned k) { return is_below<Op::K, SPLIT_K>(k_start + k); };
       if (step < Op::STEPS) {
         if constexpr (!Op::USES_PATCH)
           A::fill(slot(step) + B::SIZE, [&](unsigned m, unsigned k) {
-            return Problem::a(op, top + m, front + k).only_if(has_row(m) && has_depth(k));
+            return Problem::a(op, top + m, k_start + k).only_if(has_row(m) && has_depth(k));
           });
         B::fill(slot(step), [&](unsigned n, unsigned k) {
-          return Problem::b(op, left + n, front + k).only_if(has_column(n) && has_depth(k));
+          return Problem::b(op, left + n, k_start + k).only_if(has_column(n) && has_depth(k));
         });
       }
       end_copy_group();
@@ -89,7 +94,7 @@ void multiply(const Op& op, Grid grid) {
     if constexpr (GROUPS > 1 && Op::UPDATES)  // too much for registers, so it waits in the cache
       for (unsigned at = threadIdx.x * LINE; at < TILE_M * TILE_N; at += THREADS * LINE)
         if (has_row(at / TILE_N) && has_column(at % TILE_N))
-          Problem::foresee(op, top + at / TILE_N, left + at % TILE_N);
+          Problem::prefetch_weights(op, top + at / TILE_N, left + at % TILE_N);
     if (GROUPS == 1 && has_last_row) prepare(last_row, Op::M, threadIdx.x * V);
 #pragma unroll 1
     for (int step = 0; step < Op::STEPS; ++step) {
@@ -98,9 +103,9 @@ void multiply(const Op& op, Grid grid) {
       if constexpr (AHEAD < Op::STEPS) fetch(step + AHEAD);
       else end_copy_group();
       const float* b = slot(step);
-      const unsigned front = step * Op::TILE_K + sums.layer * Sums::DEPTH;
+      const unsigned k_start = step * Op::TILE_K + sums.warp_k * Sums::DEPTH;
       if constexpr (Op::USES_PATCH)
-        sums.add_in_tf32([&](int k, auto& a) { patch.read(front + k, a); }, b);
+        sums.add_in_tf32([&](int k, auto& a) { patch.read(k_start + k, a); }, b);
       else sums.add(b + B::SIZE, b);
       if (sums_columns)
 #pragma unroll
@@ -108,7 +113,7 @@ void multiply(const Op& op, Grid grid) {
           column_sum += b[B::at(threadIdx.x % TILE_N, k + threadIdx.x / TILE_N)];
     }
     __syncthreads();
-    sums.spill(shared);
+    sums.store_to_shared(shared);
     if (sums_columns) column_sums[threadIdx.x] = column_sum;
     __syncthreads();
 
@@ -131,32 +136,36 @@ void multiply(const Op& op, Grid grid) {
   }
 }
 
-// Adds up the splits of ROWS rows, from `top` on. SHARERS neighbours share each sum.
+// Adds up the splits of ROWS rows, from `top` on. LANES_PER_SUM neighbouring lanes take one pack of
+// C: each adds every LANES_PER_SUM-th split, they combine by shuffles, and the first stores.
 template <class Problem, unsigned ROWS, class Op>
 void add_some_splits(const Op& op, Grid grid, unsigned top) {
   constexpr unsigned V = Op::C_VECTOR, ACROSS = Op::N / V, PACKS = ROWS / Op::FOLD * ACROSS;
   constexpr size_t SPLIT_SIZE = size_t(Op::M + Op::SUMS_COLUMNS) * Op::N;
-  grid.each_by_warp(ceil_div(PACKS, WARP / Op::SHARERS), [&](unsigned warp) {
-    const unsigned pack = warp * (WARP / Op::SHARERS) + lane() / Op::SHARERS,
-                   sharer = lane() % Op::SHARERS;
+  grid.each_by_warp(ceil_div(PACKS, WARP / Op::LANES_PER_SUM), [&](unsigned warp) {
+    const unsigned pack = warp * (WARP / Op::LANES_PER_SUM) + lane() / Op::LANES_PER_SUM,
+                   sum_lane = lane() % Op::LANES_PER_SUM;
     const unsigned m = top + min(pack, PACKS - 1) / ACROSS * Op::FOLD, n = pack % ACROSS * V;
-    const bool stores = pack < PACKS && sharer == 0;
+    const bool stores = pack < PACKS && sum_lane == 0;
     Problem problem = {};
     if (stores) problem.prepare(op, m, n);
 #pragma unroll 1
     for (int i = 0; i < Op::FOLD; ++i) {
-      const float* first = op.partials + sharer * SPLIT_SIZE + ((m + i) * Op::N + n);
+      const float* first = op.partials + sum_lane * SPLIT_SIZE + ((m + i) * Op::N + n);
       Pack<V> total = {};
 #pragma unroll 16
-      for (int split = 0; split < Op::SPLITS; split += Op::SHARERS)
-        if (is_below<Op::SPLITS, Op::SHARERS>(split + sharer))
+      for (int split = 0; split < Op::SPLITS; split += Op::LANES_PER_SUM)
+        if (is_below<Op::SPLITS, Op::LANES_PER_SUM>(split + sum_lane))
           total = total + Pack<V>::load(first + split * SPLIT_SIZE);
-      total = Pack<V>::of([&](int v) { return warp_sum<Op::SHARERS>(total[v]); });
+      total = Pack<V>::of([&](int v) { return warp_sum<Op::LANES_PER_SUM>(total[v]); });
       if (stores) problem.store(op, m + i, n, total);
     }
   });
 }
 
+// The reduction of split-K: sums partials [SPLITS, M + SUMS_COLUMNS, N] in a fixed order and runs
+// the epilogue. With BY_ROWS a block takes a row, so that it can be chained with other kernels that
+// do. Otherwise the packs of C are dealt out over the whole grid.
 template <template <class> class Kind, class Op>
 void add_splits(const Op& op, Grid grid) {
   if constexpr (Op::BY_ROWS)

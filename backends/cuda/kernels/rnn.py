@@ -13,18 +13,18 @@ from trainnet.backends.cuda.kernel import (
     activation_constants,
     ceil_div,
     flags,
-    sweep,
+    grid_stride,
     vector_width,
 )
 from trainnet.backends.cuda.kernels import linear
 from trainnet.backends.ops import Activation, Linear, LinearBackward, Rnn, RnnBackward, Tensor
 from trainnet.netcfg.geometry import Cell
 
-_Either = Rnn | RnnBackward
+_RnnPass = Rnn | RnnBackward
 _MOST_KEPT = 192  # weights in a thread's registers, of which there are 255
-_MOST_SPREAD = 128  # the same beside the fragments of tensor cores
+_MOST_FRAGMENTS = 128  # registers of a thread that hold weights for tensor cores
 _LONG_STEPS = 20
-_CHUNK_FLOATS = 4096  # that are copied ahead at a time
+_PREFETCH_FLOATS = 4096  # that are copied ahead at a time
 _ITEMS = ((8, 8), (16, 8), (8, 16), (16, 16), (8, 32))  # units and samples, the quickest first
 
 
@@ -40,9 +40,10 @@ def backward(op: RnnBackward, target: Target) -> Kernels:
     return _kernels(op, op.dy, reads, {"dgates": op.dgates, "dhidden": op.dhidden}, target)
 
 
-def _kernels(op: _Either, y: Tensor, reads: Pointers, writes: Pointers, target: Target) -> Kernels:
-    (batch, steps, _), directions = op.gates.shape, y.shape[2]
-    plain = Activation(op.cell) if op.cell == "tanh" or op.cell == "relu" else None
+def _kernels(op: _RnnPass, y: Tensor, reads: Pointers, writes: Pointers, target: Target) -> Kernels:
+    batch, steps, _ = op.gates.shape
+    directions = y.shape[2]
+    activation = Activation(op.cell) if op.cell == "tanh" or op.cell == "relu" else None
     common = Kernel(
         file="rnn",
         function=_named("run_sequences", op),
@@ -55,56 +56,85 @@ def _kernels(op: _Either, y: Tensor, reads: Pointers, writes: Pointers, target: 
             "DIRECTION": op.direction,
             "IS_LAST": op.last,
             **flags(op.cell, Cell),
-            **activation_constants(plain),
+            **activation_constants(activation),
         },
         reads=reads,
         writes=writes,
         blocks=target.blocks_for(batch, 1),
         # Two directions had better run side by side than in one chain.
-        owns=Rows(batch) if directions == 1 else None,
-        parted="y",
+        partition=Rows(batch) if directions == 1 else None,
+        divided_pointer="y",
         part=op.direction,
     )
     yield from (
-        _by_samples(op, common, target)
-        or _spread(op, common, target)
+        _persistent(op, common, target)
+        or _cooperative(op, common, target)
         or _stepwise(op, common, target)
     )
 
 
-def _named(function: str, op: _Either) -> str:
+def _named(function: str, op: _RnnPass) -> str:
     return f"{function}_backward" if isinstance(op, RnnBackward) else function
 
 
-def _by_samples(op: _Either, common: Kernel, target: Target) -> list[Kernel]:
-    (hidden, wide), steps = op.weight.shape, op.gates.shape[1]
-    lanes = 1 if hidden <= 8 else 2 if hidden <= 16 else 4
+def _persistent(op: _RnnPass, common: Kernel, target: Target) -> list[Kernel]:
+    """Returns the kernel with a block for each sample, or none if the weight does not fit a
+    block."""
+    hidden, gate_columns = op.weight.shape
+    steps = op.gates.shape[1]
+    if hidden <= 8:
+        lanes = 1
+    elif hidden <= 16:
+        lanes = 2
+    else:
+        lanes = 4
     while lanes > 1 and lanes * hidden > THREADS:
         lanes //= 2
-    rows, depth, slices, record = op.gate_count, hidden, lanes, wide
-    if isinstance(op, RnnBackward):
-        rows, depth, slices = 4, wide, 4 * lanes
-        record += hidden * (1 + bool(op.memory) + (op.cell == "gru"))
+    record = gate_columns  # floats that a step reads
+    if isinstance(op, Rnn):
+        rows = op.gate_count
+        depth = hidden
+        slices = lanes
+    else:
+        rows = 4
+        depth = gate_columns
+        slices = 4 * lanes
+        record += hidden  # dy
+        if op.memory:
+            record += hidden
+        if op.cell == "gru":
+            record += hidden  # the previous state
     packs = ceil_div(depth, 4 * slices)
     kept = min(packs, _MOST_KEPT // (4 * rows))
-    chunk = min(steps, max(_CHUNK_FLOATS // record, 2))
-    shared_floats = (packs - kept) * rows * 4 * THREADS + 2 * (4 * slices * packs + chunk * record)
+    prefetch_steps = min(steps, max(_PREFETCH_FLOATS // record, 2))
+    shared_floats = (packs - kept) * rows * 4 * THREADS + 2 * (
+        4 * slices * packs + prefetch_steps * record
+    )
     if hidden > THREADS or 4 * shared_floats > target.shared_bytes:
         return []
-    sizes = {"LANES": lanes, "KEPT": kept, "CHUNK": chunk, "VECTOR": vector_width(hidden)}
+    sizes = {
+        "LANES": lanes,
+        "KEPT": kept,
+        "PREFETCH_STEPS": prefetch_steps,
+        "VECTOR": vector_width(hidden),
+    }
     return [
         replace(
             common,
             constants={**common.constants, **sizes},
             shared_floats=shared_floats,
             is_long=steps > _LONG_STEPS and 2 * common.blocks <= target.multiprocessors,
-            is_heavy=4 * rows * kept > _MOST_KEPT // 3,
+            needs_many_registers=4 * rows * kept > _MOST_KEPT // 3,
         )
     ]
 
 
-def _spread(op: _Either, common: Kernel, target: Target) -> list[Kernel]:
-    batch, hidden, warps = op.gates.shape[0], op.weight.shape[0], THREADS // WARP
+def _cooperative(op: _RnnPass, common: Kernel, target: Target) -> list[Kernel]:
+    """Returns the kernels that divide the weight among blocks that all run at once, or none if the
+    device lacks TF32 or the room."""
+    batch = op.gates.shape[0]
+    hidden = op.weight.shape[0]
+    warps = THREADS // WARP
     for units, samples in _ITEMS:
         strips, groups = ceil_div(hidden, units), ceil_div(batch, samples)
         columns = 16 * ceil_div(op.gate_count * units, 16)
@@ -112,45 +142,50 @@ def _spread(op: _Either, common: Kernel, target: Target) -> list[Kernel]:
         if (
             target.use_tf32
             and strips * groups <= target.multiprocessors
-            and weights <= _MOST_SPREAD
+            and weights <= _MOST_FRAGMENTS
         ):
             break
     else:
         return []
     senders = strips if isinstance(op, RnnBackward) else 1
-    trade = Tensor("trade", (2, groups, senders, strips * units * samples))
+    exchange = Tensor("exchange", (2, groups, senders, strips * units * samples))
     return [
-        sweep("rnn_spread", "clear_trade", trade.size, target, {}, {"trade": trade}),
+        grid_stride(
+            "rnn_cooperative", "clear_exchange", exchange.size, target, {}, {"exchange": exchange}
+        ),
         replace(
             common,
-            file="rnn_spread",
-            function=_named("run_spread", op),
+            file="rnn_cooperative",
+            function=_named("run_cooperative", op),
             constants={**common.constants, "UNITS": units, "SAMPLES": samples},
             writes={
                 **common.writes,
-                "trade": trade,
-                "kept": Tensor("kept", (strips * groups, THREADS, 2)),
+                "exchange": exchange,
+                "carried": Tensor("carried", (strips * groups, THREADS, 2)),
             },
             blocks=strips * groups,
             shared_floats=4 * THREADS + warps * samples * (columns + 4),
-            is_heavy=True,
+            needs_many_registers=True,
             is_cooperative=True,
-            owns=None,
+            partition=None,
         ),
     ]
 
 
-def _stepwise(op: _Either, common: Kernel, target: Target) -> list[Kernel]:
-    (batch, steps, wide), hidden = op.gates.shape, op.weight.shape[0]
+def _stepwise(op: _RnnPass, common: Kernel, target: Target) -> list[Kernel]:
+    """Returns a product and a kernel of cells for each step, which suits any width."""
+    batch, steps, gate_columns = op.gates.shape
+    hidden = op.weight.shape[0]
     if isinstance(op, Rnn):
-        state, sums = Tensor("state", (batch, hidden)), Tensor("sums", (batch, wide))
+        state, sums = Tensor("state", (batch, hidden)), Tensor("sums", (batch, gate_columns))
         product = linear.output_product(Linear(x=state, y=sums, weight=op.weight, bias=None))
     else:
-        state, sums = Tensor("state", (batch, wide)), Tensor("sums", (batch, hidden))
+        state, sums = Tensor("state", (batch, gate_columns)), Tensor("sums", (batch, hidden))
         product = linear.input_gradient_product(
             LinearBackward(x=sums, dy=state, dx=sums, weight=op.weight, dweight=None, dbias=None)
         )
-    partials, multiplying = product.partials(target), product.multiplying(target, stores=False)
+    partials = product.partials(target)
+    multiply = product.multiply_kernel(target, stores=False)
     scratch = {"state": state, "carried": Tensor("carried", (batch, hidden)), "partials": partials}
     cells = replace(
         common,
@@ -159,7 +194,11 @@ def _stepwise(op: _Either, common: Kernel, target: Target) -> list[Kernel]:
         constants={**common.constants, "SPLITS": partials.shape[0]},
         writes={**common.writes, **scratch},
         blocks=target.blocks_for(batch * hidden),
-        owns=None,
+        partition=None,
     )
-    ticks = (replace(cells, numbers={"tick": tick}) for tick in range(steps))
-    return [kernel for tick in ticks for kernel in (multiplying, tick)][1:]
+    kernels = []
+    for iteration in range(steps):
+        if iteration > 0:  # the first state is zero
+            kernels.append(multiply)
+        kernels.append(replace(cells, numbers={"iteration": iteration}))
+    return kernels

@@ -1,4 +1,11 @@
-// One unit of one recurrent cell, for one step of one sample. `row` is sample * STEPS + step.
+// One unit of one recurrent cell, for one step of one sample. `row` is sample * STEPS + step. An
+// iteration counts the steps in the order in which a kernel runs them.
+//   weight                   [HIDDEN, GATES, HIDDEN]
+//   gates, dgates, dhidden   [BATCH, STEPS, GATES, HIDDEN]
+//   previous, memory         [BATCH, STEPS, HIDDEN]
+//   y, dy                    [BATCH, STEPS or with IS_LAST 1, DIRECTIONS, HIDDEN]
+// An LSTM's gates are input, forget, cell and output, and its memory is the cell state before the
+// step. A GRU's are reset, update and new, and its memory is the new gate's hidden projection.
 #pragma once
 #include "activation.cu"
 
@@ -25,14 +32,14 @@ struct Unit {
   }
 };
 
-// `gates` starts as the input's share of each. h and c last from step to step.
+// `gates` starts as the input projection, and ends activated. h and c last from step to step.
 template <class Op>
 struct ForwardCell : Unit<Op> {
   using U = Unit<Op>;
   using U::gates;
   float h = 0.0f, c = 0.0f, previous, memory;
 
-  // `hidden` is the state's share of each gate.
+  // `hidden` is the hidden projection: the previous state times the weight, plus the bias.
   void run(const float (&hidden)[U::G]) {
     previous = h;
     if constexpr (Op::IS_LSTM) {
@@ -69,13 +76,13 @@ struct ForwardCell : Unit<Op> {
 };
 
 // `gates`, `previous` and `memory` are as the forward pass left them. `carried` lasts from step to
-// step: it is the gradient of an LSTM's cell, or of the state that a GRU kept.
+// step: it is the gradient of an LSTM's cell state, or what a GRU's update gate passes back.
 template <class Op>
 struct BackwardCell : Unit<Op> {
   using U = Unit<Op>;
   using U::gates;
   float carried = 0.0f, previous, memory, dy;
-  float dgates[U::G], dhidden[U::G];  // for the input's share of each gate, and the state's
+  float dgates[U::G], dhidden[U::G];  // of the input and the hidden projection
 
   void load(const Op& op, unsigned row, int unit, int length) {
     U::load_gates(op.gates + U::gates_at(row, unit));
@@ -89,23 +96,24 @@ struct BackwardCell : Unit<Op> {
   void run(float dh) {
     float (&d)[U::G] = dgates;
     if constexpr (Op::IS_LSTM) {
-      const float enter = gates[0], forget = gates[1], fresh = gates[2], show = gates[3];
-      const float shown = fast_tanh(forget * memory + enter * fresh), gradient = dh + dy;
-      const float dc = carried + gradient * (show * (1.0f - shown * shown));
+      const float input = gates[0], forget = gates[1], cell = gates[2], output = gates[3];
+      const float tanh_c = fast_tanh(forget * memory + input * cell);
+      const float gradient = dh + dy;
+      const float dc = carried + gradient * (output * (1.0f - tanh_c * tanh_c));
       carried = dc * forget;
-      d[0] = dc * (fresh * enter * (1.0f - enter));
+      d[0] = dc * (cell * input * (1.0f - input));
       d[1] = dc * (memory * forget * (1.0f - forget));
-      d[2] = dc * (enter * (1.0f - fresh * fresh));
-      d[3] = gradient * (shown * show * (1.0f - show));
+      d[2] = dc * (input * (1.0f - cell * cell));
+      d[3] = gradient * (tanh_c * output * (1.0f - output));
     } else if constexpr (Op::IS_GRU) {
-      const float reset = gates[0], keep = gates[1], fresh = gates[2],
-                  gradient = dh + (dy + carried);
-      carried = gradient * keep;
-      d[2] = gradient * ((1.0f - keep) * (1.0f - fresh * fresh));
+      const float reset = gates[0], update = gates[1], new_gate = gates[2];
+      const float gradient = dh + (dy + carried);
+      carried = gradient * update;
+      d[2] = gradient * ((1.0f - update) * (1.0f - new_gate * new_gate));
       d[0] = d[2] * (memory * reset * (1.0f - reset));
-      d[1] = gradient * ((previous - fresh) * keep * (1.0f - keep));
+      d[1] = gradient * ((previous - new_gate) * update * (1.0f - update));
     } else {
-      d[0] = passed_back<typename Op::Activation>(gates[0], dh + dy);
+      d[0] = activation_gradient<typename Op::Activation>(gates[0], dh + dy);
     }
 #pragma unroll
     for (int gate = 0; gate < U::G; ++gate)

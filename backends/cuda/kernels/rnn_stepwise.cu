@@ -1,4 +1,5 @@
-// Recurrent layers of any width, at two launches a step: a product, then these cells.
+// Recurrent layers of any width, at two launches a step: a product, then the cells. rnn_cells.cu
+// gives the layouts.
 #pragma once
 #include "rnn_cells.cu"
 
@@ -6,20 +7,26 @@
 template <int SIZE, class Op>
 float product_sum(const Op& op, unsigned at) {
   float total = 0.0f;
-  if (op.tick > 0)
+  if (op.iteration > 0)
 #pragma unroll 8
     for (int split = 0; split < Op::SPLITS; ++split) total += op.partials[split * SIZE + at];
   return total;
 }
 
+// One step, with a thread for each (sample, unit). It adds up its gates from partials [SPLITS,
+// BATCH, GATES, HIDDEN] and runs the cell. h goes to state [BATCH, HIDDEN], which the next product
+// reads, and c to carried [BATCH, HIDDEN].
 template <class Op>
 void run_step(const Op& op, Grid grid) {
   constexpr int H = Op::HIDDEN, G = Op::GATES;
-  const int time = Op::DIRECTION ? Op::STEPS - 1 - op.tick : op.tick;
+  const int time = Op::DIRECTION ? Op::STEPS - 1 - op.iteration : op.iteration;
   grid.each(Op::BATCH * H, [&](unsigned at) {
     const unsigned sample = at / H, unit = at % H, row = sample * Op::STEPS + time;
     ForwardCell<Op> cell;
-    if (op.tick) cell.h = op.state[at], cell.c = op.carried[at];
+    if (op.iteration) {
+      cell.h = op.state[at];
+      cell.c = op.carried[at];
+    }
     if (time < op.lengths[sample]) {
       cell.load_gates(op.gates + cell.gates_at(row, unit));
       float hidden[G];
@@ -32,20 +39,24 @@ void run_step(const Op& op, Grid grid) {
     } else {
       cell.skip(op, row, unit);
     }
-    op.state[at] = cell.h, op.carried[at] = cell.c;
-    if (Op::IS_LAST && op.tick == Op::STEPS - 1) op.y[cell.output_at(row, unit)] = cell.h;
+    op.state[at] = cell.h;
+    op.carried[at] = cell.c;
+    if (Op::IS_LAST && op.iteration == Op::STEPS - 1) op.y[cell.output_at(row, unit)] = cell.h;
   });
 }
 
+// One step back, with a thread for each (sample, unit). It adds up dh from partials [SPLITS, BATCH,
+// HIDDEN] and runs the cell. dhidden goes to state [BATCH, GATES, HIDDEN], which the next product
+// reads.
 template <class Op>
 void run_step_backward(const Op& op, Grid grid) {
   constexpr int H = Op::HIDDEN;
-  const int time = Op::DIRECTION ? op.tick : Op::STEPS - 1 - op.tick;
+  const int time = Op::DIRECTION ? op.iteration : Op::STEPS - 1 - op.iteration;
   grid.each(Op::BATCH * H, [&](unsigned at) {
     const unsigned sample = at / H, unit = at % H, row = sample * Op::STEPS + time;
     const int length = op.lengths[sample];
     BackwardCell<Op> cell = {};
-    if (op.tick) cell.carried = op.carried[at];
+    if (op.iteration) cell.carried = op.carried[at];
     if (time < length) {
       cell.load(op, row, unit, length);
       cell.run(product_sum<Op::BATCH * H>(op, at));

@@ -1,4 +1,4 @@
-// Softmax and its logarithm, a warp to a row.
+// Softmax and its logarithm, over each row of x [ROWS, CHANNELS].
 #pragma once
 #include "common.cu"
 
@@ -9,32 +9,36 @@ constexpr int lanes_for(int count) {
 
 // Turns a row's values into the logarithms of its softmax, in the lanes that have one.
 template <int COUNT>
-struct LogChances {
-  float peak, log_sum;
+struct LogSoftmax {
+  float maximum, log_sum;
 
-  LogChances(const float* row) : peak(row[min(lane(), COUNT - 1)]) {
-    for (int i = lane() + WARP; i < COUNT; i += WARP) peak = fmaxf(peak, row[i]);
+  LogSoftmax(const float* row) : maximum(row[min(lane(), COUNT - 1)]) {
+    for (int i = lane() + WARP; i < COUNT; i += WARP) maximum = fmaxf(maximum, row[i]);
 #pragma unroll
     for (int step = lanes_for(COUNT) / 2; step > 0; step /= 2)
-      peak = fmaxf(peak, __shfl_xor_sync(~0u, peak, step));
+      maximum = fmaxf(maximum, __shfl_xor_sync(~0u, maximum, step));
     float total = 0.0f;
-    for (int i = lane(); i < COUNT; i += WARP) total += __expf(row[i] - peak);
+    for (int i = lane(); i < COUNT; i += WARP) total += __expf(row[i] - maximum);
     log_sum = logf(warp_sum<lanes_for(COUNT)>(total));
   }
 
-  float operator()(float value) const { return value - peak - log_sum; }
+  float operator()(float value) const { return value - maximum - log_sum; }
 };
 
+// A warp takes a row, and a lane every 32nd channel. The row's maximum is subtracted first, so that
+// no exponential overflows.
 template <class Op>
 void softmax(const Op& op, Grid grid) {
   grid.each_by_warp(Op::ROWS, [&](unsigned row) {
     const unsigned first = row * Op::CHANNELS;
-    const LogChances<Op::CHANNELS> log_chance(op.x + first);
+    const LogSoftmax<Op::CHANNELS> log_softmax(op.x + first);
     for (unsigned at = first + lane(); at < first + Op::CHANNELS; at += WARP)
-      op.y[at] = Op::IS_LOG ? log_chance(op.x[at]) : expf(log_chance(op.x[at]));
+      op.y[at] = Op::IS_LOG ? log_softmax(op.x[at]) : expf(log_softmax(op.x[at]));
   });
 }
 
+// dx = y * (dy - sum(dy * y)), or for the logarithm dy - exp(y) * sum(dy). A warp takes a row, and
+// a lane every 32nd channel.
 template <class Op>
 void softmax_backward(const Op& op, Grid grid) {
   grid.each_by_warp(Op::ROWS, [&](unsigned row) {

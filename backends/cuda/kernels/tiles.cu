@@ -2,8 +2,9 @@
 #pragma once
 #include "common.cu"
 
-// For tensor cores, 16 rows of 8 values in shared memory. A lane names row lane % 16 from value
-// lane / 16 * 4 on. Of each band of 8 rows, it gets the (lane / 4)-th at lane % 4 and that + 4.
+// Loads the fragments of two bands of 8 rows by 8 values from shared memory. Each lane passes the
+// address of row lane % 16, value lane / 16 * 4. Of each band it gets row lane / 4, values lane % 4
+// and lane % 4 + 4.
 inline void read_two_bands(const float* row, unsigned (*values)[2]) {
   float four[4];
   load_matrices(four, row);
@@ -17,14 +18,17 @@ template <int EXTENT, int DEPTH, bool ALONG_DEPTH, int VECTOR, int BANDS>
 struct Tile {
   static constexpr int PITCH = ALONG_DEPTH ? DEPTH + 4 : EXTENT + 8;
   static constexpr int SIZE = (ALONG_DEPTH ? EXTENT : DEPTH) * PITCH;
-  // So many bands are interleaved, so that one wide load serves them all.
-  static constexpr int WOVEN = ALONG_DEPTH ? 1 : BANDS % 4 ? 2 : 4;
+  // This many bands are interleaved, so that one vector load serves them all.
+  static constexpr int INTERLEAVED = ALONG_DEPTH ? 1 : BANDS % 4 ? 2 : 4;
 
   static int at(int i, int k) { return ALONG_DEPTH ? i * PITCH + k : k * PITCH + i; }
 
-  // Where the i-th of a band lies, from the warp's first.
-  static int place(int band, int i) { return (band / WOVEN * 8 + i) * WOVEN + band % WOVEN; }
+  // The offset along the extent of a band's i-th row, from the warp's first row.
+  static int place(int band, int i) {
+    return (band / INTERLEAVED * 8 + i) * INTERLEAVED + band % INTERLEAVED;
+  }
 
+  // Starts the block's copies, a pack for each thread in turn. locate(i, k) gives a Source.
   template <class Locate>
   static void fill(float* tile, Locate locate) {
     constexpr int RUN = (ALONG_DEPTH ? DEPTH : EXTENT) / VECTOR, PACKS = EXTENT * DEPTH / VECTOR;
@@ -39,7 +43,7 @@ struct Tile {
     }
   }
 
-  // For tensor cores: of each band, the (lane / 4)-th value at depths lane % 4 and that + 4.
+  // Loads fragments: of each band, row lane / 4 at depths lane % 4 and lane % 4 + 4.
   static void read(const float* corner, unsigned (&values)[BANDS][2]) {
     if constexpr (ALONG_DEPTH) {
 #pragma unroll
@@ -47,22 +51,23 @@ struct Tile {
         read_two_bands(corner + at(band * 8 + lane() % 16, lane() / 16 * 4), values + band);
     } else {
 #pragma unroll
-      for (int band = 0; band < BANDS; band += WOVEN)
+      for (int band = 0; band < BANDS; band += INTERLEAVED)
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
           const auto pack =
-              Pack<WOVEN>::load(corner + at(place(band, lane() / 4), lane() % 4 + 4 * half));
+              Pack<INTERLEAVED>::load(corner + at(place(band, lane() / 4), lane() % 4 + 4 * half));
 #pragma unroll
-          for (int i = 0; i < WOVEN; ++i) values[band + i][half] = to_tf32(pack[i]);
+          for (int i = 0; i < INTERLEAVED; ++i) values[band + i][half] = to_tf32(pack[i]);
         }
     }
   }
 };
 
-// A warp's sums. A lane has the (lane / 4)-th row of each band of A, and columns 2 (lane % 4) and
-// that + 1 of each band of B. Warps that the rows and columns leave over share the depth.
+// A warp's accumulator fragments, for DOWN bands of A by ACROSS bands of B. A lane has row lane / 4
+// of each band of A, and columns 2 (lane % 4) and the next of each band of B. Each step's depth is
+// divided among WARPS_K warps, whose sums are added at the end.
 template <class Op, bool A_ALONG_DEPTH, bool B_ALONG_DEPTH>
-struct WarpSums {
+struct WarpAccumulator {
   static constexpr int DOWN = Op::TILE_M / Op::WARPS_M / 8, ACROSS = Op::TILE_N / Op::WARPS_N / 8;
   static constexpr int DEPTH = Op::TILE_K / Op::WARPS_K,
                        PITCH = Op::TILE_N + (B_ALONG_DEPTH ? 8 : 4);
@@ -73,20 +78,20 @@ struct WarpSums {
   const int warp = threadIdx.x / WARP, group = lane() / 4, pair = lane() % 4 * 2;
   const int row = warp % Op::WARPS_M * DOWN * 8;
   const int column = warp / Op::WARPS_M % Op::WARPS_N * ACROSS * 8;
-  const int layer = warp / (Op::WARPS_M * Op::WARPS_N);
+  const int warp_k = warp / (Op::WARPS_M * Op::WARPS_N);
 
   float& sum(int down, int across, int second) {
     return sums[down / 2][across][down % 2 * 2 + second];
   }
 
   void add(const float* a, const float* b) {
-    a += A::at(row, layer * DEPTH);
+    a += A::at(row, warp_k * DEPTH);
     if constexpr (Op::USES_TF32) {
       add_in_tf32([&](int k, auto& left) { A::read(a + A::at(0, k), left); }, b);
     } else {
 #pragma unroll 8
       for (int k = 0; k < DEPTH; ++k)
-        add_one(a + A::at(0, k), b + B::at(column, layer * DEPTH + k));
+        add_one(a + A::at(0, k), b + B::at(column, warp_k * DEPTH + k));
     }
   }
 
@@ -96,7 +101,8 @@ struct WarpSums {
 #pragma unroll
     for (int k = 0; k < DEPTH; k += 8) {
       unsigned left[DOWN][2], right[ACROSS][2];
-      read_a(k, left), B::read(b + B::at(column, layer * DEPTH + k), right);
+      read_a(k, left);
+      B::read(b + B::at(column, warp_k * DEPTH + k), right);
       add_eight(left, right);
     }
   }
@@ -120,12 +126,12 @@ struct WarpSums {
     }
   }
 
-  // To [WARPS_K, TILE_M, PITCH].
-  void spill(float* shared) {
-    constexpr int W = B::WOVEN;
+  // Stores the sums to shared memory as [WARPS_K, TILE_M, PITCH].
+  void store_to_shared(float* shared) {
+    constexpr int W = B::INTERLEAVED;
 #pragma unroll
     for (int i = 0; i < DOWN; ++i) {
-      float* line = shared + (layer * Op::TILE_M + row + A::place(i, group)) * PITCH + column;
+      float* line = shared + (warp_k * Op::TILE_M + row + A::place(i, group)) * PITCH + column;
 #pragma unroll
       for (int j = 0; j < ACROSS; j += W)
         if constexpr (W == 1) {

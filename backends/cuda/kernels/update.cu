@@ -13,7 +13,7 @@ struct Controls {
   float operator[](int cell) const { return cells[cell]; }
 };
 
-// What the rate multiplies.
+// Advances the solver's state, and returns the direction that the learning rate multiplies.
 template <class Op>
 float direction(const Controls& n, float gradient, float& first, float& second) {
   const float momentum = n[Control::MOMENTUM], epsilon = n[Control::EPSILON];
@@ -37,10 +37,10 @@ float direction(const Controls& n, float gradient, float& first, float& second) 
 }
 
 // Where a weight lies, and the solver's state for it.
-struct Stored {
+struct WeightPointers {
   float *weight, *first, *second, *average;
 
-  Stored operator+(unsigned at) const {
+  WeightPointers operator+(unsigned at) const {
     return {weight + at, first + at, second + at, average + at};
   }
 };
@@ -48,17 +48,17 @@ struct Stored {
 // V weights and their state. Loading is apart from applying, so that it can start before the
 // gradient is known.
 template <class Op, int V>
-struct Learner {
+struct WeightUpdate {
   Pack<V> weight, first, second, average;
 
-  void load(Stored at) {
+  void load(WeightPointers at) {
     weight = Pack<V>::load(at.weight);
     if (Op::KEEPS_FIRST) first = Pack<V>::load(at.first);
     if (Op::KEEPS_SECOND) second = Pack<V>::load(at.second);
     if (Op::KEEPS_AVERAGE) average = Pack<V>::load(at.average);
   }
 
-  void apply(const Op& op, Stored at, const Controls& n, Pack<V> gradients) {
+  void apply(const Op& op, WeightPointers at, const Controls& n, Pack<V> gradients) {
 #pragma unroll
     for (int i = 0; i < V; ++i) {
       float gradient = Op::has_factor ? gradients[i] * op.factor[0] : gradients[i];
@@ -77,6 +77,8 @@ struct Learner {
   }
 };
 
+// One step of the solver on SIZE weights, with a thread for each pack. A conditional update does
+// nothing on batches that only accumulate.
 template <class Op>
 void update(const Op& op, Grid grid) {
   constexpr int V = Op::VECTOR;
@@ -84,13 +86,14 @@ void update(const Op& op, Grid grid) {
   controls.load(op.controls);
   if (Op::IS_CONDITIONAL && controls[Control::APPLIES] == 0.0f) return;
   grid.each(Op::SIZE / V, [&](unsigned i) {
-    Learner<Op, V> learner = {};
-    const Stored at = Stored{op.weight, op.first, op.second, op.average} + i * V;
-    learner.load(at);
-    learner.apply(op, at, controls, Pack<V>::load(op.dweight + i * V));
+    WeightUpdate<Op, V> weight_update = {};
+    const WeightPointers at = WeightPointers{op.weight, op.first, op.second, op.average} + i * V;
+    weight_update.load(at);
+    weight_update.apply(op, at, controls, Pack<V>::load(op.dweight + i * V));
   });
 }
 
+// Adds the gradient x to total, or starts total anew from it, with a thread for each pack.
 template <class Op>
 void accumulate(const Op& op, Grid grid) {
   constexpr int V = Op::VECTOR;
@@ -101,9 +104,10 @@ void accumulate(const Op& op, Grid grid) {
   });
 }
 
-// The summed squares of each of PARTS interleaved shares, in float64, which cannot overflow.
+// Sums the squares of x into squares [PARTS], in float64 so that they cannot overflow. A warp takes
+// a part: every PARTS-th group of 32 values.
 template <class Op>
-void measure_norms(const Op& op, Grid grid) {
+void sum_squares(const Op& op, Grid grid) {
   grid.each_by_warp(Op::PARTS, [&](unsigned part) {
     double total = 0.0;
 #pragma unroll 8
@@ -114,8 +118,9 @@ void measure_norms(const Op& op, Grid grid) {
   });
 }
 
+// One warp adds up the parts, and stores factor = min(1, clip norm / gradient norm).
 template <class Op>
-void settle_factor(const Op& op, Grid grid) {
+void finalize_clip_factor(const Op& op, Grid grid) {
   grid.each_by_warp(1, [&](unsigned) {
     double total = 0.0;
 #pragma unroll 8

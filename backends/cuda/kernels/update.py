@@ -10,40 +10,43 @@ from trainnet.backends.cuda.kernel import (
     Target,
     ceil_div,
     flags,
-    sweep,
+    grid_stride,
 )
 from trainnet.backends.ops import Accumulate, ClipFactor, Tensor, Update
 from trainnet.netcfg.geometry import Rule
 
-_STORED = ("weight", "first", "second", "average")
+_WEIGHT_AND_STATE = ("weight", "first", "second", "average")
 
 
 def rule_constants(op: Update) -> Constants:
-    kept = {f"KEEPS_{name.upper()}": bool(getattr(op, name)) for name in _STORED[1:]}
+    kept = {f"KEEPS_{name.upper()}": bool(getattr(op, name)) for name in _WEIGHT_AND_STATE[1:]}
     return {**flags(op.rule, Rule), **kept, "IS_PENALIZED": op.penalized}
 
 
-def stored(op: Update | None, prefix: str = "") -> Pointers:
-    return {prefix + name: getattr(op, name, None) for name in _STORED}
+def weight_pointers(op: Update | None, prefix: str = "") -> Pointers:
+    return {prefix + name: getattr(op, name, None) for name in _WEIGHT_AND_STATE}
 
 
 def update(op: Update, target: Target) -> Kernels:
     constants = {**rule_constants(op), "IS_CONDITIONAL": op.conditional}
     reads = {"controls": op.controls, "factor": op.factor, "dweight": op.dweight}
-    yield sweep("update", "update", op.weight.size, target, reads, stored(op), constants)
+    yield grid_stride(
+        "update", "update", op.weight.size, target, reads, weight_pointers(op), constants
+    )
 
 
 def accumulate(op: Accumulate, target: Target) -> Kernels:
     reads = {"controls": op.controls, "x": op.x}
-    yield sweep("update", "accumulate", op.x.size, target, reads, {"total": op.total})
+    yield grid_stride("update", "accumulate", op.x.size, target, reads, {"total": op.total})
 
 
 def clip_factor(op: ClipFactor, target: Target) -> Kernels:
     count = min(ceil_div(op.x.size, 8 * WARP), 1024)
-    squares, constants = Tensor("squares", (count,), "float64"), {"PARTS": count}
+    squares = Tensor("squares", (count,), "float64")
+    constants = {"PARTS": count}
     yield Kernel(
         file="update",
-        function="measure_norms",
+        function="sum_squares",
         constants={**constants, "SIZE": op.x.size},
         reads={"x": op.x},
         writes={"squares": squares},
@@ -51,7 +54,7 @@ def clip_factor(op: ClipFactor, target: Target) -> Kernels:
     )
     yield Kernel(
         file="update",
-        function="settle_factor",
+        function="finalize_clip_factor",
         constants=constants,
         reads={"squares": squares, "controls": op.controls},
         writes={"factor": op.factor},

@@ -2,6 +2,7 @@
 #pragma once
 #include "common.cu"
 
+// A row of the batch, and a position in it. Positions are numbered as [row, z, y, x].
 struct Place {
   int row, z, y, x;
 };
@@ -33,6 +34,6 @@ struct Window {
 
 // The input position under a tap of a window; outside the input, it is padding.
 template <class Axis>
-int read_by(int output, int tap) {
+int input_position(int output, int tap) {
   return output * Axis::STRIDE - Axis::PADDING + tap * Axis::DILATION;
 }

@@ -11,7 +11,7 @@ from tests.support.cases import CASES
 from tests.support.trial import Trial, draft_of
 from trainnet.backends.cuda import nvrtc
 from trainnet.backends.cuda.backend import CudaBackend
-from trainnet.backends.cuda.stages import Bound, Stage
+from trainnet.backends.cuda.stages import BoundKernel, Stage
 from trainnet.backends.interface import Buffer
 from trainnet.models.forward import source_layout
 from trainnet.network.plan import scoring_plan
@@ -26,7 +26,7 @@ RELATIVE_QUANTILES = """
 
 
 def every_kernel(target):
-    """One use of each device function, for each cell, mode or loss that it has."""
+    """Returns one use of each device function, for each cell, mode or loss that it has."""
     trials = [Trial(case) for case in CASES]
     on_images = next(case for case in CASES if len(case.shape) == 3 and not case.sequence)
     augmented = "{source: mnist, augment: {shift: 1}}"
@@ -50,7 +50,7 @@ def every_kernel(target):
 
 def bound(kernel):
     tensors = filter(None, (*kernel.reads.values(), *kernel.writes.values()))
-    return Bound(kernel, {t.name: Buffer(None, 0, t.size, t.dtype, None) for t in tensors})
+    return BoundKernel(kernel, {t.name: Buffer(None, 0, t.size, t.dtype, None) for t in tensors})
 
 
 def test_the_plans_reach_every_device_function():
@@ -60,15 +60,20 @@ def test_the_plans_reach_every_device_function():
     assert used == set(re.findall(r"void (\w+)\(const Op& op, Grid grid\)", text))
 
 
-@pytest.mark.parametrize("capability", [75, 86, 90, 120])
-def test_nvrtc_compiles_every_kernel(capability):
+@pytest.mark.parametrize(
+    ("capability", "precision"),
+    [(75, "auto"), (86, "auto"), (90, "auto"), (120, "auto"), (120, "float32")],
+)
+def test_nvrtc_compiles_every_kernel(capability, precision):
+    """Each card is compiled at its default precision, which is float32 on sm_75 and else TF32.
+    `precision: float32` with asynchronous copies is compiled for the newest."""
     pytest.importorskip("cupy", reason="compiling CUDA kernels needs CuPy and NVRTC")
-    target = replace(LAPTOP, capability=capability, use_tf32=capability in (86, 90))
+    target = replace(LAPTOP, capability=capability).with_precision(precision)
     if capability == 90:
         target = replace(target, multiprocessors=132, shared_bytes=227 * 1024)
     kernels = every_kernel(target)
     groups = [kernels[start : start + 8] for start in range(0, len(kernels), 8)]
     sources = [Stage((tuple(map(bound, group)),)).source() for group in groups]
-    with ThreadPoolExecutor(2) as team:
-        codes = list(team.map(lambda text: nvrtc.compile_source(text, capability), sources))
+    with ThreadPoolExecutor(2) as pool:
+        codes = list(pool.map(lambda text: nvrtc.compile_source(text, capability), sources))
     assert all(code.startswith(b"\x7fELF") for code in codes)

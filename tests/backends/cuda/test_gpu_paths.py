@@ -3,6 +3,7 @@ a full card, and batches gathered a step ahead."""
 
 import re
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,16 +14,18 @@ from tests.support import backends
 from tests.support.cases import CASES, case, conv, linear, pool
 from tests.support.checks import check_case
 from tests.support.files import write_job
+from tests.support.rounding import STEPS, TF32_ROUNDOFF, ExactRun
 from tests.support.trial import Trial
 from trainnet.backends.cuda import nvrtc, product, tiling
 from trainnet.backends.cuda.driver import Gpu
 from trainnet.backends.cuda.fusion import overwritten_early
 from trainnet.backends.cuda.kernel import Kernel, Target
-from trainnet.backends.cuda.stages import Bound, Stage
+from trainnet.backends.cuda.stages import BoundKernel, Stage
 from trainnet.common import machine
 from trainnet.common.errors import DeviceError, InputError
 
 BY_NAME = {item.name: item for item in CASES}
+SMALL_STEP = "{type: sgd, learning_rate: 0.05}"  # has the kernels that `check_case` compiles
 EVERY_PRODUCT = case(
     "products",
     [8, 13, 10],
@@ -43,33 +46,60 @@ def flat(state):
     return np.concatenate([state[name].ravel() for name in sorted(state)])
 
 
-def exact_run(item):
-    """The losses of three steps on the CPU, the state after them, and how far it moved."""
-    trial = Trial(item).bind(backends.guarded("native"))
-    losses, state = trial.train(range(3)), flat(trial.state())
-    return losses, state, np.linalg.norm(state - flat(trial.start))
+@cache
+def exact_products():
+    return ExactRun(EVERY_PRODUCT, TF32_ROUNDOFF)
 
 
-def state_close_to(exact, trial, cuda, share):
-    losses, state, moved = exact
-    assert_allclose(trial.bind(cuda).train(range(3)), losses, rtol=share / 10, equal_nan=False)
-    found = flat(trial.state())
-    assert np.linalg.norm(found - state) < share * moved
+def state_close_to(exact, trial, cuda, tolerance):
+    """Checks the losses, all weights together and each tensor by itself; returns the weights."""
+    losses = trial.bind(cuda).train(STEPS)
+    assert_allclose(losses, exact.losses, rtol=tolerance / 10, equal_nan=False)
+    state = trial.state()
+    moved = np.linalg.norm(flat(exact.state) - flat(trial.start))
+    assert np.linalg.norm(flat(state) - flat(exact.state)) < tolerance * moved
+    exact.check_each_tensor(state)
     cuda.check_guards()
-    return found
+    return flat(state)
 
 
 @pytest.mark.parametrize("item", CASES, ids=str)
 def test_cuda_tensor_cores_stay_close_to_float32(item):
-    """For this card and a small one. The number of blocks changes no bit."""
-    cuda, trial = backends.guarded("cuda"), Trial(item, "auto")
-    exact = exact_run(item)
+    """This holds when planned for this card or a small one. The number of blocks changes no bit."""
+    cuda = backends.guarded("cuda")
+    trial = Trial(item, "auto")
+    exact = ExactRun(item, TF32_ROUNDOFF)
     counts = (2,) if cuda.is_bare else (1, 3, backends.TOO_MANY["cuda"])
     for cuda.is_laptop in (False, True):
         cuda.count = None
         usual = state_close_to(exact, trial, cuda, 0.03)
         for cuda.count in counts:
             assert_array_equal(state_close_to(exact, trial, cuda, 0.03), usual)
+
+
+@pytest.mark.parametrize("name", ["batch-norm", "conv-pool-linear", "linear-many-rows"])
+def test_emulated_tensor_cores_that_round_stay_close_to_float32(name):
+    """The cases have biases before batch norm, max pooling and ReLU."""
+    item = replace(BY_NAME[name], solver=SMALL_STEP)
+    emulated = backends.guarded("emulated")
+    exact = ExactRun(item, TF32_ROUNDOFF)
+    unrounded = state_close_to(exact, Trial(item, "auto"), emulated, 1e-3)
+    emulated.gpu.rounds_to_tf32 = True
+    rounded = state_close_to(exact, Trial(item, "auto"), emulated, 0.03)
+    assert not np.array_equal(rounded, unrounded)
+
+
+def test_a_fault_in_a_small_tensor_is_caught_though_one_norm_misses_it():
+    item = BY_NAME["linear-blocked"]
+    exact = ExactRun(item, TF32_ROUNDOFF)
+    start = Trial(item).start
+    exact.check_each_tensor(exact.state)
+    name = min(start, key=lambda name: start[name].size)
+    faulty = exact.state | {name: start[name] + 0.9 * (exact.state[name] - start[name])}
+    moved = np.linalg.norm(flat(exact.state) - flat(start))
+    assert np.linalg.norm(flat(faulty) - flat(exact.state)) < 0.03 * moved
+    with pytest.raises(AssertionError, match=re.escape(name)):
+        exact.check_each_tensor(faulty)
 
 
 def force_tiles(monkeypatch, shape, with_patches):
@@ -93,8 +123,8 @@ def force_tiles(monkeypatch, shape, with_patches):
 def test_cuda_products_in_each_tile_shape(shape, precision, monkeypatch):
     cuda = backends.guarded("cuda")
     force_tiles(monkeypatch, shape, with_patches=precision == "auto")
-    share = 0.03 if precision == "auto" else 1e-3
-    state_close_to(exact_run(EVERY_PRODUCT), Trial(EVERY_PRODUCT, precision), cuda, share)
+    tolerance = 0.03 if precision == "auto" else 1e-3
+    state_close_to(exact_products(), Trial(EVERY_PRODUCT, precision), cuda, tolerance)
 
 
 def test_emulated_pooling_from_patches(monkeypatch):
@@ -104,20 +134,21 @@ def test_emulated_pooling_from_patches(monkeypatch):
     check_case(case("patches", [1, 7, 8], *layers, batch=3), emulated)
 
 
-def test_a_merged_pooling_does_not_overwrite_its_convolutions_input():
+def test_a_fused_pooling_does_not_overwrite_its_convolutions_input():
     trial = Trial(case("alike", [1, 4, 4], conv(4, 1), pool("max", 2)))
     cuda = backends.GuardedCuda(None)
     plan = cuda.fused(trial.plan.ops)
-    merged = next(op for op in plan if "pooling" in getattr(op, "parts", ()))
+    fused = next(op for op in plan if "pooling" in getattr(op, "parts", ()))
     buffers = trial.bind(backends.guarded("native")).engine.buffers
     assert not list(overwritten_early(plan, buffers))
-    y = merged.parts["pooling"].y
-    assert list(overwritten_early([merged], buffers | {y.name: buffers[merged.main.x.name]})) == [y]
+    y = fused.parts["pooling"].y
+    assert list(overwritten_early([fused], buffers | {y.name: buffers[fused.main.x.name]})) == [y]
 
 
 def test_steps_in_one_call_are_those_of_many_calls(backend):
     """The GPU gathers each batch during the step before it, within graphs of several steps."""
-    trial, states = Trial(replace(BY_NAME["linear"], solver="sgd")), []
+    trial = Trial(replace(BY_NAME["linear"], solver="sgd"))
+    states = []
     order = np.arange(7 * 5).reshape(7, 5) % len(trial.x)
     for counts in ([1] * 7, [7]):
         trial.bind(backend).train([0])
@@ -150,7 +181,7 @@ def test_a_small_launch_asks_for_the_shared_memory_that_its_blocks_need(blocks, 
     card = Target(capability=86, multiprocessors=10, shared_bytes=99 * 1024)
     empty = {"file": "", "function": "", "constants": {}, "reads": {}, "writes": {}}
     kernel = Kernel(**empty, blocks=blocks, shared_floats=256 * kibibytes)
-    assert Stage(((Bound(kernel, {}),),)).shared_percent(card) == percent
+    assert Stage(((BoundKernel(kernel, {}),),)).shared_percent(card) == percent
 
 
 def test_a_network_larger_than_the_cuda_card_says_what_to_lower(cli, monkeypatch):
@@ -170,7 +201,7 @@ def test_memory_that_cuda_cannot_allocate_is_named_and_the_card_goes_on():
     with pytest.raises(InputError, match=r"asked for 4\.0 TiB: .* that was \d") as refusal:
         cuda.gpu.allocate(1 << 42)
     assert "lower `train.batch_size`" in refusal.value.diagnostics[0].help
-    state_close_to(exact_run(EVERY_PRODUCT), Trial(EVERY_PRODUCT, "float32"), cuda, 1e-3)
+    state_close_to(exact_products(), Trial(EVERY_PRODUCT, "float32"), cuda, 1e-3)
 
 
 def test_a_card_too_full_to_start_cuda_on_says_so(monkeypatch):

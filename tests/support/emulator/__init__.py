@@ -76,6 +76,7 @@ class EmulatedGpu:
 
     def __init__(self, target):
         self.target = target
+        self.rounds_to_tf32 = False
         _fibers()
 
     def free_memory(self):
@@ -103,7 +104,7 @@ class EmulatedGpu:
             for function, stage in launches:
                 values = (ctypes.c_int64 * len(stage.arguments()))(*stage.arguments())
                 sizes = stage.blocks, stage.shared_bytes, stage.is_cooperative
-                fault = _fibers().launch(function, values, *sizes)
+                fault = _fibers().launch(function, values, *sizes, self.rounds_to_tf32)
                 assert not fault, {1: "shared memory overrun", 2: "blocks wait for ever"}[fault]
 
         return start

@@ -9,6 +9,7 @@
 #include "instructions.cu"
 
 Coordinate threadIdx, blockIdx;
+bool rounds_to_tf32;
 
 // Saves the callee-saved registers and the stack pointer, and resumes another stack.
 extern "C" void swap_stacks(void** from, void* to);
@@ -58,28 +59,32 @@ void start() {
   pause(DONE);
 }
 
-void begin(int seat, int index, int shared_floats) {
-  memset(shared[seat], 0xFF, 4 * (shared_floats + GUARD));
-  residents[seat].index = index;
+void begin(int slot, int index, int shared_floats) {
+  memset(shared[slot], 0xFF, 4 * (shared_floats + GUARD));
+  residents[slot].index = index;
   for (int i = 0; i < THREADS; ++i) {
-    stacks[seat][i][STACK_WORDS - 2] = reinterpret_cast<void*>(start);
-    Fiber& fiber = residents[seat].fibers[i];
-    fiber.stack = &stacks[seat][i][STACK_WORDS - 8], fiber.state = RUNNING, fiber.exchanges = 0;
+    stacks[slot][i][STACK_WORDS - 2] = reinterpret_cast<void*>(start);
+    Fiber& fiber = residents[slot].fibers[i];
+    fiber.stack = &stacks[slot][i][STACK_WORDS - 8];
+    fiber.state = RUNNING;
+    fiber.exchanges = 0;
     fiber.groups.assign(1, {});
   }
 }
 
 // Warps run one after another, each as far as it can, so that a missing barrier shows. Returns
 // whether the block has more to do.
-bool advance(int seat) {
-  block = residents + seat, blockIdx.x = block->index;
+bool advance(int slot) {
+  block = residents + slot;
+  blockIdx.x = block->index;
   Fiber* fibers = block->fibers;
   for (int warp = 0; warp < THREADS; warp += 32)
     for (bool moved = true; moved;) {
       moved = false;
       for (int i = warp; i < warp + 32; ++i) {
         if (fibers[i].state != RUNNING) continue;
-        threadIdx.x = i, moved = true;
+        threadIdx.x = i;
+        moved = true;
         swap_stacks(&scheduler, fibers[i].stack);
       }
       for (int i = warp; i < warp + 32; ++i)
@@ -88,7 +93,10 @@ bool advance(int seat) {
   for (State waiting : {PARKED, AT_BARRIER}) {
     bool found = false;
     for (int i = 0; i < THREADS; ++i)
-      if (fibers[i].state == waiting) fibers[i].state = RUNNING, found = true;
+      if (fibers[i].state == waiting) {
+        fibers[i].state = RUNNING;
+        found = true;
+      }
     if (found) return true;
   }
   return false;
@@ -99,7 +107,7 @@ float* shared_memory() { return shared[block - residents]; }
 void __syncthreads() { pause(AT_BARRIER); }
 void park() { pause(PARKED); }
 
-const unsigned long long* exchange(unsigned long long value) {
+const unsigned long long* warp_exchange(unsigned long long value) {
   unsigned long long* all = block->lanes[me().exchanges++ % 2];
   all[threadIdx.x] = value;
   pause(RUNNING);
@@ -121,20 +129,22 @@ void finish_copies(int pending) {
 
 // Returns 1 when a block wrote past its shared memory, and 2 when blocks wait for ever.
 extern "C" int launch(void (*kernel)(const long long*), const long long* values, int blocks,
-                      int shared_bytes, bool is_cooperative) {
-  entry = kernel, arguments = values;
+                      int shared_bytes, bool is_cooperative, bool rounds) {
+  rounds_to_tf32 = rounds;
+  entry = kernel;
+  arguments = values;
   const int used = shared_bytes / 4, together = is_cooperative ? blocks : 1;
   if (together > MAX_RESIDENT) return 2;
   for (int last = blocks - 1; last >= 0; last -= together) {
-    for (int seat = 0; seat < together; ++seat) begin(seat, last - seat, used);
+    for (int slot = 0; slot < together; ++slot) begin(slot, last - slot, used);
     for (int turns = 0, is_busy = true; is_busy; ++turns) {
       if (turns > 100000) return 2;
       is_busy = false;
-      for (int seat = 0; seat < together; ++seat) is_busy |= advance(seat);
+      for (int slot = 0; slot < together; ++slot) is_busy |= advance(slot);
     }
-    for (int seat = 0; seat < together; ++seat)
+    for (int slot = 0; slot < together; ++slot)
       for (int i = used; i < used + GUARD; ++i)
-        if (__float_as_int(shared[seat][i]) != -1) return 1;
+        if (__float_as_int(shared[slot][i]) != -1) return 1;
   }
   return 0;
 }

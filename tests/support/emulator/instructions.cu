@@ -20,10 +20,11 @@ struct Coordinate {
   unsigned x;
 };
 extern Coordinate threadIdx, blockIdx;
+extern bool rounds_to_tf32;
 float* shared_memory();
 void __syncthreads();
-const unsigned long long* exchange(unsigned long long value);  // every lane's, in lane order
-void park();                                                   // lets every other warp run
+const unsigned long long* warp_exchange(unsigned long long value);  // every lane's, in lane order
+void park();                                                        // lets every other warp run
 void defer_copy(float* target, const float* source, int count);
 void end_copy_group();
 void finish_copies(int pending);
@@ -46,24 +47,25 @@ template <class Number>
 Number __shfl_xor_sync(unsigned, Number value, int step) {
   unsigned long long bits = 0;
   memcpy(&bits, &value, sizeof value);
-  memcpy(&value, exchange(bits) + (threadIdx.x % 32 ^ step), sizeof value);
+  memcpy(&value, warp_exchange(bits) + (threadIdx.x % 32 ^ step), sizeof value);
   return value;
 }
 
-inline void __syncwarp() { exchange(0); }
+inline void __syncwarp() { warp_exchange(0); }
 inline void await_previous_launch() {}
-inline void prefetch_to_shared_cache(const float*) {}
+inline void prefetch_to_l2(const float*) {}
 
 inline void load_across_blocks(float (&values)[4], const float* source) {
   memcpy(values, source, 16);
 }
 inline void store_across_blocks(float* target, float value) { *target = value; }
 inline void store_across_blocks(float* target, float first, float second) {
-  target[0] = first, target[1] = second;
+  target[0] = first;
+  target[1] = second;
 }
 
 inline bool any_lane_waits(bool waits) {
-  const unsigned long long* all = exchange(waits);
+  const unsigned long long* all = warp_exchange(waits);
   for (int lane = 0; lane < 32; ++lane) waits |= all[lane];
   if (waits) park();
   return waits;
@@ -71,7 +73,7 @@ inline bool any_lane_waits(bool waits) {
 
 inline void load_matrices(float (&values)[4], const float* row) {
   if (size_t(row) % 16) __builtin_trap();
-  const unsigned long long* rows = exchange(size_t(row));
+  const unsigned long long* rows = warp_exchange(size_t(row));
   for (int i = 0; i < 4; ++i)
     values[i] = ((const float*)rows[8 * i + threadIdx.x % 32 / 4])[threadIdx.x % 4];
 }
@@ -87,14 +89,18 @@ void await_copies() {
   finish_copies(PENDING);
 }
 
-// Full precision, so that the tensor-core path's indexing meets the same tolerance as the rest.
-inline unsigned to_tf32(float value) { return __float_as_int(value); }
+// Keeps full precision, so that the tensor-core path's indexing meets the same tolerance as the
+// rest. With `rounds_to_tf32`, it scales and truncates to 10 bits of fraction, as on a GPU.
+inline unsigned to_tf32(float value) {
+  if (!rounds_to_tf32) return __float_as_int(value);
+  return __float_as_int(value * (1.0f + 0.7213f / 2048)) & ~0x1FFF;
+}
 
 inline void multiply_tf32(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
   unsigned long long left[2][32], right[32];
   for (int half = 0; half < 2; ++half)
-    memcpy(left[half], exchange(a[half] | 1ull * a[half + 2] << 32), sizeof right);
-  memcpy(right, exchange(b[0] | 1ull * b[1] << 32), sizeof right);
+    memcpy(left[half], warp_exchange(a[half] | 1ull * a[half + 2] << 32), sizeof right);
+  memcpy(right, warp_exchange(b[0] | 1ull * b[1] << 32), sizeof right);
   const int lane = threadIdx.x % 32;
   for (int i = 0; i < 4; ++i)
     for (int k = 0; k < 8; ++k)
