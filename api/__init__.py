@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from trainnet._commands import export, init, report, resume, train, validate
     from trainnet._model import Model, load
     from trainnet._pooling import Pooling
-    from trainnet._runs import train, validate
     from trainnet.common.errors import (
         ConfigError,
         DataError,
@@ -29,26 +29,25 @@ __all__ = [
     "Pooling",
     "RunError",
     "TrainnetError",
+    "export",
+    "init",
     "load",
+    "report",
+    "resume",
     "train",
     "validate",
 ]
 
-_HOMES = {
-    "Model": "_model",
-    "load": "_model",
-    "Pooling": "_pooling",
-    "train": "_runs",
-    "validate": "_runs",
-}
+_MODULES = {"Model": "_model", "load": "_model", "Pooling": "_pooling"}
+_MODULES |= dict.fromkeys(["export", "init", "report", "resume", "train", "validate"], "_commands")
 
 if not TYPE_CHECKING:  # so that a type checker still finds a misspelt name
 
     def __getattr__(name: str) -> object:
-        """A name's module loads on first use, since every command imports this package."""
+        """Load a name's module on first use, since every command imports this package."""
         if name not in __all__:
             raise AttributeError(f"module 'trainnet' has no attribute {name!r}")
-        return getattr(import_module(f"trainnet.{_HOMES.get(name, 'common.errors')}"), name)
+        return getattr(import_module(f"trainnet.{_MODULES.get(name, 'common.errors')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,4 +1,4 @@
-"""Callers' arrays: where they live, and how they get to the host and back."""
+"""Finds the device of a caller's arrays, and moves them to the host and back."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,7 +18,7 @@ def _gpu_of(array: Any) -> int | None:
 
 
 def shared_gpu(arrays: Mapping[str, object]) -> int | None:
-    """The GPU that all of them are on; None for the CPU. Lists are at home anywhere."""
+    """Return the GPU that all these arrays are on, or None for the CPU. Lists fit any device."""
     gpus = {name: _gpu_of(array) for name, array in arrays.items() if hasattr(array, "shape")}
     first = next(iter(gpus), "")
     for name, gpu in gpus.items():

@@ -1,17 +1,15 @@
-"""`load`, and the model that it gives."""
+"""`trainnet.load`, and the `Model` that it returns."""
 
-import os
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from trainnet._arguments import PathLike, as_path, chosen_backend, whole
+from trainnet._arguments import PathLike, as_path, as_table, chosen_backend, whole_number
 from trainnet._arrays import on_gpu, on_host, shared_gpu
-from trainnet._listener import Logged
-from trainnet._reporting import Fields, explained
+from trainnet._listener import LoggingListener
+from trainnet._reporting import Fields, explained, succeeded
 from trainnet.backends.interface import Array, Backend
 from trainnet.backends.shortage import batch_advice
 from trainnet.common.errors import DataError, InputError
@@ -41,7 +39,8 @@ class Model:
     """A trained model on a backend, as `load` gives it."""
 
     def __init__(self, saved: model_file.Model, backend: Backend) -> None:
-        self._saved, self._backend = saved, backend
+        self._saved = saved
+        self._backend = backend
 
     def __repr__(self) -> str:
         return f"<trainnet.Model {self._saved.config.name!r} on {self._backend.name}>"
@@ -53,7 +52,7 @@ class Model:
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        """For a model of a table: what each place on the last axis of an array holds."""
+        """The name of each place on an array's last axis. Empty unless a table was trained on."""
         return tuple(map(str, self._saved.columns.inputs)) if self._saved.columns else ()
 
     def predict(
@@ -65,51 +64,49 @@ class Model:
         all: bool = False,
         series: str | Sequence[str] | None = None,
     ) -> Any:
-        """For a DataFrame or a path: the table of `trainnet predict`, as a DataFrame.
+        """Predict for a DataFrame, a path or an array.
 
-        For an array in original units: each class's probability, or the outputs in the targets'
-        units, on the array's own device. `series` names each window's series.
+        A DataFrame or a path gives the table of `trainnet predict`, as a DataFrame. An array in
+        original units gives each class's probability, or the outputs in the targets' units, on the
+        array's own device. `series` names each window's series.
         """
-        saved, backend = self._saved, self._backend
+        saved = self._saved
+        backend = self._backend
+        listener = LoggingListener()
         with explained():
-            steps = whole("steps", steps, 1)
-            if (table := _table(x)) is not None:
+            steps = whole_number("steps", steps, 1)
+            table = as_table(x)
+            if table is not None:
                 _require_absent(lengths=lengths, series=series)
-                predictions = predict.predict(saved, backend, table, Logged(), steps, all)
+                predictions = predict.predict(saved, backend, table, listener, steps, all)
                 return _frame(predictions.columns)
             arrays, gpu = _arrays(x, lengths=lengths)
             arrays.pop("y", None)
             if series is not None:
                 arrays["series"] = on_host("series", series).astype(str).reshape(-1)
-            numbers = array_inputs.predict(saved, backend, arrays, Logged(), steps, all).numbers
+            numbers = array_inputs.predict(saved, backend, arrays, listener, steps, all).numbers
             return numbers if gpu is None else on_gpu(numbers, gpu)
 
     def test(self, x: Any = None, y: Any = None, lengths: Any = None) -> Fields:
-        """The scores of `trainnet test`: on arrays `x` and `y`, on a DataFrame or a path, or with
-        no arguments on the config's test split."""
-        saved, listener = self._saved, Logged()
+        """Return the scores of `trainnet test`.
+
+        They are those on arrays `x` and `y`, on a DataFrame or a path, or with no arguments on the
+        config's test split.
+        """
         with explained(), batch_advice(None):
-            data: array_inputs.Scorable | None = _table(x)
-            if x is None or isinstance(data, Path) or (data is not None and y is None):
-                _require_absent(y=y, lengths=lengths)
-            elif data is not None and saved.columns:
-                shared_gpu({"x": x, "y": y})
-                data = array_inputs.with_targets(_as_frame(x), on_host("y", y), saved.columns)
-            else:
-                data = array_inputs.to_score(saved, _arrays(x, y=y, lengths=lengths)[0])
-            return Fields({"ok": True, **score_model(saved, self._backend, data, None, listener)})
+            data = self._scorable(x, y, lengths)
+            return succeeded(score_model(self._saved, self._backend, data, None, LoggingListener()))
 
-
-def _table(x: object) -> "Path | pd.DataFrame | None":
-    if isinstance(x, str | os.PathLike):
-        return as_path(x, "the data")
-    pandas = sys.modules.get("pandas")
-    return _as_frame(x) if pandas and isinstance(x, pandas.DataFrame | pandas.Series) else None
-
-
-def _as_frame(x: Any) -> "pd.DataFrame":
-    frame: pd.DataFrame = x.to_frame() if x.ndim == 1 else x
-    return frame
+    def _scorable(self, x: Any, y: Any, lengths: Any) -> "array_inputs.Scorable | None":
+        table = as_table(x)
+        if x is None or isinstance(table, Path) or (table is not None and y is None):
+            _require_absent(y=y, lengths=lengths)
+            return table
+        if table is not None and self._saved.columns:
+            shared_gpu({"x": x, "y": y})
+            return array_inputs.with_targets(table, on_host("y", y), self._saved.columns)
+        arrays, _ = _arrays(x, y=y, lengths=lengths)
+        return array_inputs.to_score(self._saved, arrays)
 
 
 def _require_absent(**arguments: object) -> None:
@@ -119,7 +116,7 @@ def _require_absent(**arguments: object) -> None:
 
 
 def _arrays(x: object, **others: object) -> tuple[dict[str, Array], int | None]:
-    """On the host, with the GPU that they came from. `x` may hold them all, as an .npz does."""
+    """Return the arrays on the host, and the GPU that they came from. `x` may be a dict of them."""
     given = {"x": x}
     if isinstance(x, Mapping):
         if "x" not in x:
@@ -132,7 +129,7 @@ def _arrays(x: object, **others: object) -> tuple[dict[str, Array], int | None]:
 
 
 def _frame(columns: Mapping[str, Column]) -> "pd.DataFrame":
-    """With the types that reading the CSV would give: whole numbers as such, and blanks as NaN."""
+    """Make a DataFrame with the types that reading the CSV would give, and NaN for blanks."""
     import pandas as pd
 
     def typed(cells: Column) -> Any:

@@ -55,18 +55,18 @@ class Pooling:
         return f"Pooling({', '.join(f'{key}={getattr(self._spec, key)!r}' for key in keys)})"
 
     def output_shape(self, shape: Sequence[int]) -> tuple[int, ...]:
-        """The shape that `forward` gives for an input of this shape."""
+        """Return the shape that `forward` gives for an input of this shape."""
         with explained():
             window = self._window(shape)
         return (*map(int, shape[: -len(window.axes)]), *window.output)
 
     def forward(self, x: Any, alpha: float = 1, beta: float = 0, out: Any = None) -> Any:
-        """out = alpha * pooled x + beta * out. With `beta=0`, `out` is never read."""
+        """Return `out = alpha * pooled x + beta * out`. With `beta=0`, `out` is never read."""
         with explained():
             return self._blended({"x": x}, alpha, beta, out)
 
     def backward(self, x: Any, dy: Any, alpha: float = 1, beta: float = 0, out: Any = None) -> Any:
-        """The same for the gradient of x, given `dy`, the gradient of the pooled x."""
+        """Return `out = alpha * dx + beta * out`, where `dy` is the gradient of the pooled x."""
         with explained():
             return self._blended({"x": x, "dy": dy}, alpha, beta, out)
 
@@ -79,7 +79,8 @@ class Pooling:
         if not rank <= len(shape) <= rank + 2 or rank > 3:
             axes = counted(listed, "axis", "axes") if listed > 1 else "1 to 3 axes"
             raise DataError(f"pooling takes [batch, channels] and then {axes}, got {list(shape)}")
-        sample = Shape((int(shape[-rank - 1]) if shape[:-rank] else 1, *map(int, shape[-rank:])))
+        channels = int(shape[-rank - 1]) if len(shape) > rank else 1
+        sample = Shape((channels, *map(int, shape[-rank:])))
         try:
             spec.output_shape(sample)
         except ShapeError as error:
@@ -91,7 +92,8 @@ class Pooling:
             raise InputError(f"`alpha` and `beta` must be numbers, got {alpha!r} and {beta!r}")
         if beta and out is None:
             raise InputError("`beta` scales `out`, and there is none", help="give `out` too")
-        gpu, is_backward = shared_gpu({**given, "out": out}), "dy" in given
+        gpu = shared_gpu({**given, "out": out})
+        is_backward = "dy" in given
         with _library_of(gpu) as library:
             arrays = {name: _numbers(name, array, library) for name, array in given.items()}
             shape = arrays["x"].shape
@@ -114,7 +116,8 @@ class Pooling:
     def _bound(
         self, gpu: int | None, is_backward: bool, shape: tuple[int, ...], library: Any
     ) -> "BoundPooling":
-        window, bound = self._window(shape), self._latest.get((gpu, is_backward))
+        window = self._window(shape)
+        bound = self._latest.get((gpu, is_backward))
         rows = prod(shape) // window.input_positions
         if bound is None or (bound.window, bound.rows) != (window, rows):
             backend = (
@@ -140,7 +143,10 @@ class BoundPooling:
         rows: int,
         is_backward: bool,
     ) -> None:
-        self.backend, self.library, self.window, self.rows = backend, library, window, rows
+        self.backend = backend
+        self.library = library
+        self.window = window
+        self.rows = rows
         x, dx = (Tensor(name, (rows, window.input_positions, 1)) for name in ("x", "dx"))
         y, dy = (Tensor(name, (rows, window.output_positions, 1)) for name in ("y", "dy"))
         if max(x.size, y.size) > MAX_ELEMENTS:
@@ -162,7 +168,8 @@ class BoundPooling:
         tensors = {tensor for step in steps for tensor in step.tensors().values()}
         self._buffers = {tensor.name: self._buffer(tensor) for tensor in tensors}
         self._program = backend.compile(steps, self._buffers)
-        self._result, self._in_use = "dx" if is_backward else "y", threading.Lock()
+        self._result = "dx" if is_backward else "y"
+        self._in_use = threading.Lock()
 
     def _buffer(self, tensor: Tensor) -> Buffer:
         whole = self.library.empty(tensor.size + _ALIGNMENT, tensor.dtype)
@@ -172,7 +179,7 @@ class BoundPooling:
         return Buffer(self.backend, address + skipped, tensor.size, tensor.dtype, array)
 
     def run(self, arrays: dict[str, Any]) -> Any:
-        """A new, flat array."""
+        """Run the kernels on these arrays, and return the result as a new, flat array."""
         with self._in_use:
             for name, array in arrays.items():
                 self._buffers[name].memory.reshape(array.shape)[...] = array
@@ -183,17 +190,17 @@ class BoundPooling:
         return result
 
     def _wait(self) -> None:
-        """CuPy copies on the caller's stream, and the backend runs on a stream of its own."""
+        """Wait for CuPy's copies, which run on the caller's stream and not on the backend's."""
         if self.library is not np:
             self.library.cuda.get_current_stream().synchronize()
 
 
 def _checked(keys: dict[str, object]) -> PoolingSpec:
-    report = Diagnostics()
+    diagnostics = Diagnostics()
     node = parse(Source("Pooling", as_yaml(keys)), [])
-    spec = check_section(node, PoolingSpec, "pooling", "pooling", report)
+    spec = check_section(node, PoolingSpec, "pooling", "pooling", diagnostics)
     if spec is None:
-        raise ConfigError.of([replace(item, span=None) for item in report.in_file_order()])
+        raise ConfigError.of([replace(item, span=None) for item in diagnostics.in_file_order()])
     return spec
 
 

@@ -23,28 +23,38 @@ class Fields(dict[str, Any]):
         return self[name]
 
 
+def succeeded(fields: Mapping[str, Any]) -> Fields:
+    """Return the object that a command prints with `--json` when it succeeds."""
+    return Fields({"ok": True, **fields})
+
+
 def _with_attributes(value: object) -> object:
     if isinstance(value, list | tuple):
         return [_with_attributes(item) for item in value]
     return Fields(value) if isinstance(value, Mapping) else value
 
 
-def described(finding: Diagnostic) -> str:
-    lines = [finding.message]
-    if span := finding.span:
+def described(diagnostic: Diagnostic) -> str:
+    """Return a diagnostic's message, place and help line as plain text."""
+    lines = [diagnostic.message]
+    span = diagnostic.span
+    if span:
         lines.append(f"  --> {span.source.name}:{span.line}:{span.column}")
-    elif finding.file and finding.file not in finding.message:
-        lines.append(f"  --> {finding.file}")
-    return "\n".join([*lines, f"   = help: {finding.help}"] if finding.help else lines)
+    elif diagnostic.file and diagnostic.file not in diagnostic.message:
+        lines.append(f"  --> {diagnostic.file}")
+    if diagnostic.help:
+        lines.append(f"   = help: {diagnostic.help}")
+    return "\n".join(lines)
 
 
-def warn(finding: Diagnostic) -> None:
-    log.log(logging.INFO if finding.severity == "note" else logging.WARNING, described(finding))
+def warn(diagnostic: Diagnostic) -> None:
+    level = logging.INFO if diagnostic.severity == "note" else logging.WARNING
+    log.log(level, described(diagnostic))
 
 
 @contextmanager
 def explained() -> Iterator[None]:
-    """An error's text gains the places and help lines that the command line shows."""
+    """Add to the text of an error the places and help lines that the command line shows."""
     try:
         yield
     except TrainnetError as error:

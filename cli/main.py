@@ -1,4 +1,4 @@
-"""The `trainnet` command: its subcommands, and how each kind of failure ends it."""
+"""The `trainnet` command: where it starts, and how each kind of failure ends it."""
 
 import gc
 import io
@@ -9,8 +9,9 @@ from collections.abc import Sequence
 
 import click
 
-from trainnet.cli import inspect_commands, options, output, score_commands, train_commands
-from trainnet.cli.commands import export, init, predict, report, sweep, time
+from trainnet.cli import options, output
+from trainnet.cli.commands import LazyCommands
+from trainnet.cli.diagnostics import show_diagnostics
 from trainnet.common.errors import Diagnostic, InputError, RunError, TrainnetError
 from trainnet.training.ranks import launcher
 
@@ -18,6 +19,7 @@ INTERRUPTED = 130
 
 
 @click.group(
+    commands=LazyCommands(),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Example: trainnet mnist conv",
 )
@@ -27,35 +29,8 @@ def trainnet() -> None:
     """Train convolutional and recurrent networks from a YAML file."""
 
 
-@trainnet.group(epilog="Example: trainnet rnn train")
-def rnn() -> None:
-    """Train or score a recurrent network."""
-
-
-rnn.add_command(train_commands.rnn_train)
-rnn.add_command(score_commands.rnn_test)
-for command in (
-    init.init,
-    inspect_commands.validate,
-    train_commands.train,
-    train_commands.resume,
-    score_commands.test,
-    predict.predict,
-    report.report,
-    export.export,
-    sweep.sweep,
-    train_commands.mnist,
-    train_commands.fashion,
-    train_commands.load_dataset,
-    time.time,
-    inspect_commands.devices,
-    inspect_commands.schema,
-):
-    trainnet.add_command(command)
-
-
 def _explained(error: BaseException) -> tuple[int, list[Diagnostic]]:
-    """The exit status, and what to say."""
+    """Return the exit status for a failure, and what to say about it."""
     if isinstance(error, click.Abort):
         error = error.__cause__ or error
     if isinstance(error, KeyboardInterrupt):
@@ -79,8 +54,10 @@ def _explained(error: BaseException) -> tuple[int, list[Diagnostic]]:
 
 
 def run(arguments: Sequence[str]) -> int:
+    """Run a command line, and return its exit status."""
     # These two flags are read here, since they also apply when the other arguments do not parse.
-    as_json, debug = "--json" in arguments, "--debug" in arguments
+    as_json = "--json" in arguments
+    debug = "--debug" in arguments
     try:
         return trainnet.main(arguments, "trainnet", standalone_mode=False) or 0
     except click.exceptions.NoArgsIsHelpError as error:
@@ -93,7 +70,7 @@ def run(arguments: Sequence[str]) -> int:
         if status == INTERRUPTED:
             output.fact("stopped", diagnostics[0].message, err=True)
         else:
-            output.report(diagnostics)
+            show_diagnostics(diagnostics)
         if as_json and not launcher.place().rank:  # ranks share one stdout
             errors = [item.to_json() for item in diagnostics if item.severity == "error"]
             output.say_json({"ok": False, "errors": errors})

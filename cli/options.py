@@ -7,19 +7,20 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from trainnet.cli import summaries
 from trainnet.netcfg.geometry import MAX_THREADS
 
 if TYPE_CHECKING:
     from trainnet.backends.interface import Backend
     from trainnet.netcfg.parsing.overrides import Override
-    from trainnet.training.job import Job
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
+RECIPE = click.Choice(["linear", "mlp", "conv", "lenet", "fast", "best"], case_sensitive=False)
 
 
 def _all(*decorators: Callable[[F], F]) -> Callable[[F], F]:
+    """Join decorators into one. `--help` lists their options in this order."""
+
     def decorate(function: F) -> F:
         for decorator in reversed(decorators):
             function = decorator(function)
@@ -74,13 +75,31 @@ def setting(
 
 
 def reading(function: F) -> F:
-    return setting("Say how to read the file, such as data.decimal=, or data.missing=fill.")(
-        function
-    )
+    about = "Say how to read the file, such as data.decimal=, or data.missing=fill."
+    return setting(about)(function)
+
+
+def scoring(function: F) -> F:
+    about = "Score every sample of this file, not the test split."
+    return _all(
+        click.option("--data", type=PATH, metavar="FILE", help=about),
+        click.option(
+            "-b",
+            "--batch-size",
+            "batch",
+            type=click.IntRange(1),
+            metavar="N",
+            help="Samples at a time. Default: as in training.",
+        ),
+        reading,
+        computing,
+        reporting,
+    )(function)
 
 
 def tuning(juice_spellings: bool = False) -> Callable[[F], F]:
-    batch, rate = (["--batchSize"], ["--learningRate"]) if juice_spellings else ([], [])
+    batch = ["--batchSize"] if juice_spellings else []
+    rate = ["--learningRate"] if juice_spellings else []
     return _all(
         click.option("-b", "--batch-size", *batch, metavar="N", help="Samples in a batch."),
         click.option("-l", "--learning-rate", *rate, metavar="RATE", help="The solver's rate."),
@@ -91,7 +110,7 @@ def tuning(juice_spellings: bool = False) -> Callable[[F], F]:
     )
 
 
-def logging(function: F) -> F:
+def tensorboard(function: F) -> F:
     about = "Also write TensorBoard's events, in the run folder."
     return click.option("--tensorboard", is_flag=True, help=about)(function)
 
@@ -99,7 +118,7 @@ def logging(function: F) -> F:
 def training(juice_spellings: bool = False) -> Callable[[F], F]:
     return _all(
         tuning(juice_spellings),
-        logging,
+        tensorboard,
         click.option("--weights", type=PATH, metavar="FILE", help="Start from these tensors."),
         click.option("--out", type=PATH, metavar="DIR", help="Default: a new folder under runs/."),
         computing,
@@ -109,6 +128,8 @@ def training(juice_spellings: bool = False) -> Callable[[F], F]:
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
+    """The values of the shared options. One that a command lacks keeps its default."""
+
     as_json: bool = False
     backend: str = "native"
     device: int | None = None
@@ -128,12 +149,6 @@ class Options:
         from trainnet.netcfg.parsing.overrides import Override, of_options
 
         return [*map(Override.of_setting, self.settings), *of_options(vars(self))]
-
-    def job(self, config: Path) -> "Job":
-        from trainnet.netcfg.draft import read_draft
-        from trainnet.training.job import runnable_job
-
-        return runnable_job(read_draft(config, self.overrides()), summaries.fetching)
 
     def open_backend(self) -> "Backend":
         from trainnet.training.ranks import launcher

@@ -1,136 +1,122 @@
-"""What reaches the terminal: results on stdout, everything else on stderr."""
+"""Prints results on stdout, and everything else on stderr.
 
-import csv
-import io
+rich draws the tables and the colour. It is only ever given `Text`, never a string, so it finds no
+markup or emoji codes in users' text. It loads on first use, since JSON, CSV and help need none.
+"""
+
 import json
 import math
 import os
-import re
 import shlex
 import subprocess
-import unicodedata
+import sys
 from collections.abc import Iterable, Sequence
-from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from trainnet.common.errors import Diagnostic, Span
 from trainnet.common.wording import inert
 
-_SNIPPET_WIDTH = 120
-_FORMULA = re.compile(r"\s*[-+=@]")
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+if TYPE_CHECKING:
+    from rich.console import Console
 
+Piece = str | tuple[str, str]  # plain text, or text and its rich style
 
-def _cell(value: object) -> object:
-    """Users' text must not become a formula in a spreadsheet, or a command to a terminal."""
-    if isinstance(value, float):
-        return f"{value:.8g}" if abs(value) < 1e8 else repr(value)
-    if not isinstance(value, str):
-        return value
-    text = value if value.isprintable() else inert(value)
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
-
-
-def as_csv(titles: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        map(_cell, row) for row in chain([titles], rows)
-    )
-    return text.getvalue()
-
-
-def quoted(argument: object) -> str:
-    """As it must be typed in this system's shell."""
-    text = str(argument)
-    return subprocess.list2cmdline([text]) if os.name == "nt" else shlex.quote(text)
+_LABEL_WIDTH = 11
+_NARROWEST_COLUMN = 15  # with its gap; rich would fold numbers in a narrower one, or drop it
+_PIPE_WIDTH = 1 << 24  # a pipe has no edge to wrap at
 
 
 def say(text: str = "", *, err: bool = False) -> None:
-    click.echo(text, err=err, color=False if os.environ.get("NO_COLOR") else None)
-
-
-def fact(label: str, text: str, *, err: bool = False) -> None:
-    say(f"{click.style(f'{label:<11}', bold=True)}{inert(text)}", err=err)
-
-
-def _finite(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    """Print text exactly as it is."""
+    click.echo(text, err=err)
 
 
 def say_json(document: dict[str, Any]) -> None:
     say(json.dumps(_finite(document)))
 
 
+def say_result(fields: dict[str, Any]) -> None:
+    """Print the JSON object of a command that succeeded."""
+    say_json({"ok": True, **fields})
+
+
+def say_styled(lines: Iterable[Sequence[Piece]], *, err: bool = False) -> None:
+    """Print whole lines, in their styles on a terminal. The caller has escaped users' text."""
+    from rich.text import Text
+
+    text = Text("\n").join(Text.assemble(*line) for line in lines)
+    console = _console(err)
+    with console.capture() as capture:
+        console.print(text, soft_wrap=True)
+    click.echo(capture.get(), nl=False, err=err)
+
+
+def fact(label: str, text: str, *, err: bool = False) -> None:
+    """Print a line that has a bold label in the margin."""
+    say_styled([[(f"{label:<{_LABEL_WIDTH}}", "bold"), inert(text)]], err=err)
+
+
 def table(
     titles: Sequence[str], rows: Iterable[Sequence[str]], numbers: int, *, err: bool = False
 ) -> None:
-    """The last `numbers` columns are set flush right."""
-    lines = [[inert(cell) for cell in row] for row in (titles, *rows)]
-    widths = [max(map(_columns, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        gaps = [" " * (width - _columns(cell)) for cell, width in zip(line, widths, strict=True)]
-        cells = [
-            cell + gap if place < len(titles) - numbers else gap + cell
-            for place, (cell, gap) in enumerate(zip(line, gaps, strict=True))
-        ]
-        say(click.style("  ".join(cells).rstrip(), bold=line is lines[0]), err=err)
+    """Print a table whose last `numbers` columns are flush right.
+
+    On a terminal, a long cell goes on in the next lines. In a pipe, each row is one line.
+    """
+    from rich.table import Table
+    from rich.text import Text
+
+    grid = Table(box=None, pad_edge=False, header_style="bold")
+    for place, title in enumerate(titles):
+        is_number = place >= len(titles) - numbers
+        grid.add_column(
+            Text(inert(title)), justify="right" if is_number else "left", overflow="fold"
+        )
+    for row in rows:
+        grid.add_row(*(Text(inert(cell)) for cell in row))
+    console = _console(err)
+    width = max(console.width, _NARROWEST_COLUMN * len(titles))
+    options = console.options.update_width(width if _is_terminal(err) else _PIPE_WIDTH)
+    lines = []
+    for segments in console.render_lines(grid, options, pad=False):
+        pieces = [(segment.text, str(segment.style or "")) for segment in segments]
+        lines.append(_without_trailing_spaces(pieces))
+    say_styled(lines, err=err)
 
 
-def _columns(text: str) -> int:
-    """Terminal columns: wide letters take two, and combining marks none."""
-    return sum(
-        (1 + (unicodedata.east_asian_width(char) in "WF")) * (not unicodedata.combining(char))
-        for char in text
-    )
+def quoted(argument: object) -> str:
+    """Return an argument as it must be typed in this system's shell."""
+    text = str(argument)
+    return subprocess.list2cmdline([text]) if os.name == "nt" else shlex.quote(text)
 
 
-def _snippet(span: Span, gutter: int, mark: str, color: str, label: str = "") -> list[str]:
-    line = span.source.lines[span.line - span.source.first_line].replace("\t", " ")
-    start = span.column - 1
-    cut = start - 40 if start > _SNIPPET_WIDTH - 20 else 0
-    before = ("..." if cut else "") + inert(line[cut:start])
-    marked = inert(line[start : min(start + span.width, cut + _SNIPPET_WIDTH)])
-    after = inert(line[start + span.width : cut + _SNIPPET_WIDTH])
-    after += "..." if len(line) > cut + _SNIPPET_WIDTH else ""
-    marks = click.style(mark * max(_columns(marked), 1) + label, fg=color, bold=True)
-    return [
-        f"{_frame(f'{span.line:>{gutter}} |')} {before}{marked}{after}".rstrip(),
-        f"{_frame(' ' * gutter + ' |')} {' ' * _columns(before)}{marks}",
-    ]
+def _is_terminal(err: bool) -> bool:
+    stream = sys.stderr if err else sys.stdout
+    return stream is not None and stream.isatty()
 
 
-def _frame(text: str) -> str:
-    return click.style(text, fg="blue", bold=True)
+def _console(err: bool) -> "Console":
+    """Return a console that only renders. click writes, as it does for all other output."""
+    from rich.console import Console
+
+    is_styled = _is_terminal(err) and not os.environ.get("NO_COLOR")
+    return Console(stderr=err, force_terminal=is_styled, force_jupyter=False, legacy_windows=False)
 
 
-def render(diagnostic: Diagnostic) -> str:
-    color = {"error": "red", "warning": "yellow", "note": "cyan"}[diagnostic.severity]
-    heading = click.style(f"{diagnostic.severity}:", fg=color, bold=True)
-    lines = [f"{heading} {click.style(inert(diagnostic.message), bold=True)}"]
-    span, gutter = diagnostic.span, 2
-    if span:
-        gutter = len(str(span.line)) + 1
-        place = f"{inert(span.source.name)}:{span.line}:{span.column}"
-        lines += [f"{' ' * gutter}{_frame('-->')} {place}", _frame(" " * gutter + " |")]
-        if diagnostic.earlier:
-            lines += _snippet(diagnostic.earlier, gutter, "-", "blue", " first here")
-        lines += _snippet(span, gutter, "^", color)
-    elif diagnostic.file and diagnostic.file not in diagnostic.message and color != "cyan":
-        lines.append(f"  {_frame('-->')} {inert(diagnostic.file)}")
-    if diagnostic.help:
-        label = click.style("help:", bold=True)
-        lines.append(f"{' ' * gutter} {_frame('=')} {label} {inert(diagnostic.help)}")
-    return "\n".join(lines)
+def _without_trailing_spaces(pieces: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    while pieces and not pieces[-1][0].strip(" "):
+        pieces.pop()
+    if pieces:
+        text, style = pieces[-1]
+        pieces[-1] = text.rstrip(" "), style
+    return pieces
 
 
-def report(diagnostics: Iterable[Diagnostic]) -> None:
-    previous = ""
-    for text in map(render, diagnostics):
-        say("\n" * bool(previous and "\n" in previous + text) + text, err=True)
-        previous = text
+def _finite(value: Any) -> Any:
+    """Replace the numbers that JSON cannot hold with None."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

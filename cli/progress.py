@@ -1,50 +1,69 @@
-"""Progress on stderr: bars on a terminal, and plain lines in a pipe or a log."""
+"""Shows progress on stderr: tqdm's bars on a terminal, and plain lines in a pipe or a log."""
 
 import signal
 import sys
-import threading
+from math import ceil
 from pathlib import Path
 from time import perf_counter
-from types import FrameType
-from typing import NoReturn
+from typing import NoReturn, Self
 
 from tqdm import tqdm
 
 from trainnet.backends.interface import Backend
 from trainnet.cli import output, summaries
+from trainnet.cli.diagnostics import DiagnosticPrinter
 from trainnet.common.errors import Diagnostic
+from trainnet.common.listener import Listener
 from trainnet.common.wording import counted
 from trainnet.training.batches import RunLength
-from trainnet.training.listener import TrainingListener
+from trainnet.training.job import Job
+from trainnet.training.listener import SignalListener
 
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
-_LINES = 40  # epochs that get a line of their own; a longer run shows every few
+_MAX_EPOCH_LINES = 40  # a longer run shows only every few epochs
+_MAX_EPOCH_STRIDE = 25
 _DRAW_SECONDS = 0.1  # between two updates of the bar, or two batches of lines
 
 
-class Progress(TrainingListener):
-    """A context manager. While training, the first Ctrl-C saves and stops; a second just stops."""
+class Progress(Listener):
+    """Shows downloads, warnings and compiling. The end of its `with` block clears the bar."""
 
-    def __init__(self, backend: Backend | None = None) -> None:
-        if backend:
-            backend.on_compile = self.compiling
+    def __init__(self) -> None:
         self._bar: tqdm[NoReturn] | None = None
-        self._has_announced = False
-        self._first_step = 0
-        self._lines: list[tuple[str, str]] = []  # of epochs, not yet shown
-        self._bar_due = self._lines_due = 0.0
-        self.folder: Path | None = None  # once training has begun
-        self._handlers: dict[signal.Signals, object] = {}
+        self._has_said_compiling = False
+        self._warnings = DiagnosticPrinter()
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._close()
-        self._restore_signals()
+        self._close_bar()
 
-    def _open(self, total: int, description: str, done: int = 0) -> None:
-        self._close()
+    def watch(self, backend: Backend) -> Backend:
+        """Show a bar whenever this backend compiles, and return the backend."""
+        backend.on_compile = self._compiling
+        return backend
+
+    def fetching(self, place: str) -> None:
+        summaries.fetching(place)
+
+    def warned(self, warning: Diagnostic) -> None:
+        with tqdm.external_write_mode(sys.stderr, nolock=True):
+            self._warnings.show(warning)
+
+    def _compiling(self, done: int, total: int) -> None:
+        if not self._has_said_compiling:
+            self._has_said_compiling = True
+            output.fact("compiling", "kernels for these shapes; later runs reuse them", err=True)
+        if done == 0:
+            self._open_bar(total, "compiling")
+        elif done == total:
+            self._close_bar()
+        elif self._bar is not None:
+            self._bar.update(done - self._bar.n)
+
+    def _open_bar(self, total: int, description: str, done: int = 0) -> None:
+        self._close_bar()
         self._bar = tqdm(
             total=total,
             initial=done,
@@ -55,29 +74,41 @@ class Progress(TrainingListener):
             disable=not sys.stderr.isatty(),
         )
 
-    def _close(self) -> None:
-        self._show_lines()
+    def _close_bar(self) -> None:
         if self._bar is not None:
             self._bar.close()
         self._bar = None
 
-    def compiling(self, done: int, total: int) -> None:
-        if not self._has_announced:
-            self._has_announced = True
-            output.fact("compiling", "kernels for these shapes; later runs reuse them", err=True)
-        if done == 0:
-            self._open(total, "compiling")
-        elif done == total:
-            self._close()
-        elif self._bar is not None:
-            self._bar.update(done - self._bar.n)
 
-    def fetching(self, place: str) -> None:
-        summaries.fetching(place)
+class TrainingProgress(Progress, SignalListener):
+    """Shows a training. The first Ctrl-C or SIGTERM saves and stops it; a second only stops it."""
+
+    job: Job  # once it is prepared
+
+    def __init__(self) -> None:
+        Progress.__init__(self)
+        SignalListener.__init__(self, [signal.SIGINT, signal.SIGTERM])
+        self.folder: Path | None = None  # once training has started
+        self._first_step = 0
+        self._samples = 0
+        self._epoch_lines: list[tuple[str, str]] = []  # not yet shown
+        self._bar_due = 0.0
+        self._lines_due = 0.0
+
+    def __exit__(self, *_: object) -> None:
+        SignalListener.__exit__(self)
+        self._show_epoch_lines()
+        Progress.__exit__(self)
+
+    def prepared(self, job: Job, backend: Backend) -> None:
+        self.job = job
+        self._warnings = DiagnosticPrinter()  # the summary parts later warnings from the config's
+        summaries.network(job, err=True)
+        summaries.device(self.watch(backend))
 
     def warned(self, warning: Diagnostic) -> None:
-        self._show_lines()
-        output.report([warning])
+        self._show_epoch_lines()
+        super().warned(warning)
 
     def shared(self, ranks: int, rows: int, route: str) -> None:
         each = f"up to {counted(rows, 'sample')} of a batch each"
@@ -87,45 +118,49 @@ class Progress(TrainingListener):
         self._first_step = step
 
     def started(self, run_length: RunLength, folder: Path) -> None:
-        self._run_length, self._samples, self._began = run_length, 0, perf_counter()
+        self.folder = folder
+        self._run_length = run_length
+        self._began = perf_counter()
         length = f"{counted(run_length.epochs, 'epoch')}, {counted(run_length.steps, 'step')}"
-        self.folder, done = folder, self._first_step
-        output.fact("training", length + f"; resuming after step {done:,}" * bool(done), err=True)
-        epoch = done // run_length.steps_per_epoch + 1
-        self._open(run_length.steps, f"epoch {epoch}/{run_length.epochs}", done)
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                self._handlers[number] = signal.signal(number, self._ask_to_stop)
-
-    def _ask_to_stop(self, number: int, frame: FrameType | None) -> None:
-        self.wants_stop = True
-        self._restore_signals()
-
-    def _restore_signals(self) -> None:
-        while self._handlers:
-            signal.signal(*self._handlers.popitem())  # type: ignore[arg-type]
-
-    def _speed(self) -> str:
-        return f"{self._samples / (perf_counter() - self._began):,.0f} samples/s"
+        if self._first_step:
+            length += f"; resuming after step {self._first_step:,}"
+        output.fact("training", length, err=True)
+        description = f"epoch {self._epoch_after(self._first_step)}/{run_length.epochs}"
+        self._open_bar(run_length.steps, description, self._first_step)
+        super().started(run_length, folder)
 
     def stepped(self, step: int, samples: int, loss: float) -> None:
         self._samples += samples
-        if self._lines and perf_counter() >= self._lines_due:
-            self._show_lines()
+        if perf_counter() >= self._lines_due:
+            self._show_epoch_lines()
         if self._bar is not None and perf_counter() >= self._bar_due:
-            epoch = (step - 1) // self._run_length.steps_per_epoch + 1
-            self._bar.set_description_str(f"epoch {epoch}/{self._run_length.epochs}", refresh=False)
-            self._bar.set_postfix_str(f"loss {loss:.4g}, {self._speed()}", refresh=False)
+            description = f"epoch {self._epoch_after(step - 1)}/{self._run_length.epochs}"
+            self._bar.set_description_str(description, refresh=False)
+            speed = f"{self._samples_per_second():,.0f} samples/s"
+            self._bar.set_postfix_str(f"loss {loss:.4g}, {speed}", refresh=False)
             self._bar.update(step - self._bar.n)
             self._bar_due = perf_counter() + _DRAW_SECONDS
 
     def epoch_ended(self, row: dict[str, float], is_best: bool) -> None:
         if self.folder is None:  # a finished run is only scored again
             return
-        epoch, epochs = int(row["epoch"]), self._run_length.epochs
-        first = self._first_step // self._run_length.steps_per_epoch + 1
-        if epoch % min(-(-epochs // _LINES), 25) and epoch not in (first, epochs):
+        epoch = int(row["epoch"])
+        last = self._run_length.epochs
+        stride = min(ceil(last / _MAX_EPOCH_LINES), _MAX_EPOCH_STRIDE)
+        if epoch % stride and epoch not in (self._epoch_after(self._first_step), last):
             return
+        self._epoch_lines.append((f"epoch {epoch}", self._epoch_line(row, is_best)))
+        if epoch == last or perf_counter() >= self._lines_due:
+            self._show_epoch_lines()
+
+    def _epoch_after(self, steps: int) -> int:
+        """Return the number of the epoch that the next step belongs to."""
+        return steps // self._run_length.steps_per_epoch + 1
+
+    def _samples_per_second(self) -> float:
+        return self._samples / (perf_counter() - self._began)
+
+    def _epoch_line(self, row: dict[str, float], is_best: bool) -> str:
         parts = [f"loss {row['train_loss']:<8.3g}"]
         if "validation_loss" in row:
             parts.append(f"validation {row['validation_loss']:<8.3g}")
@@ -133,16 +168,18 @@ class Progress(TrainingListener):
             parts.append(f"accuracy {row['validation_accuracy']:.2%}")
         if "validation_rmse" in row:
             parts.append(f"RMSE {row['validation_rmse']:<9.4g}")
-        speed = self._speed() if len(parts) == 1 else self._speed().replace(" samples", "")
-        line = "  ".join([*parts, speed, *["best"] * is_best])  # within 80 columns
-        self._lines.append((f"epoch {epoch}", line))
-        if epoch == epochs or perf_counter() >= self._lines_due:
-            self._show_lines()
+        unit = " samples/s" if len(parts) == 1 else "/s"  # the line must fit in 80 columns
+        parts.append(f"{self._samples_per_second():,.0f}{unit}")
+        if is_best:
+            parts.append("best")
+        return "  ".join(parts)
 
-    def _show_lines(self) -> None:
-        lines, self._lines = self._lines, []
-        if lines:
-            with tqdm.external_write_mode(sys.stderr):
-                for label, line in lines:
-                    output.fact(label, line, err=True)
-            self._lines_due = perf_counter() + _DRAW_SECONDS
+    def _show_epoch_lines(self) -> None:
+        if not self._epoch_lines:
+            return
+        lines = self._epoch_lines
+        self._epoch_lines = []
+        with tqdm.external_write_mode(sys.stderr):
+            for label, line in lines:
+                output.fact(label, line, err=True)
+        self._lines_due = perf_counter() + _DRAW_SECONDS

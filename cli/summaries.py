@@ -1,4 +1,4 @@
-"""Networks and scores, put into words."""
+"""Prints a network, its device and its scores."""
 
 from typing import TYPE_CHECKING
 
@@ -17,28 +17,31 @@ if TYPE_CHECKING:
     from trainnet.backends.interface import Backend
     from trainnet.models.scoring.scores import Scores
     from trainnet.training.job import Job
+    from trainnet.training.loop import Result
 
 _BREAKDOWN_ROWS = 8
 
 
 def network(job: "Job", *, err: bool = False) -> None:
+    """Print the table of layers, and a line each for the network, the data and the solver."""
     from trainnet.netcfg.layers.base import leaves
 
-    config, layers = job.config, list(leaves(job.config.layers))
+    config = job.config
     output.table(LAYER_TITLES, layer_rows(config), numbers=1, err=err)
     output.say(err=err)
-    total = counted(sum(layer.parameter_count for layer in layers), "parameter")
+    total = counted(sum(layer.parameter_count for layer in leaves(config.layers)), "parameter")
     memory = f"{byte_size(job.plan.nbytes)} to train in batches of {job.plan.batch:,}"
     output.fact("network", f"{config.name}: {total}, {memory}", err=err)
     if job.dataset:
-        sizes = ", ".join(f"{size:,} {name}" for name, size in job.dataset.sizes.items() if size)
-        classes = config.classes
-        among = f", {len(classes):,} classes" if classes else ""
-        source = job.dataset.spec.source
-        output.fact("data", f"{source}: {sizes}{among}, {byte_size(job.dataset.nbytes)}", err=err)
+        parts = [f"{size:,} {name}" for name, size in job.dataset.sizes.items() if size]
+        if config.classes:
+            parts.append(f"{len(config.classes):,} classes")
+        parts.append(byte_size(job.dataset.nbytes))
+        output.fact("data", f"{job.dataset.spec.source}: {', '.join(parts)}", err=err)
     solver = config.solver
-    schedule = "" if solver.schedule == "fixed" else f", {solver.schedule}"
-    rule = f"{solver.type} at rate {solver.learning_rate:g}{schedule}"
+    rule = f"{solver.type} at rate {solver.learning_rate:g}"
+    if solver.schedule != "fixed":
+        rule += f", {solver.schedule}"
     output.fact("solver", f"{rule}; loss {config.loss.type}", err=err)
 
 
@@ -55,20 +58,28 @@ def scores(label: str, scores: "Scores") -> None:
         output.fact("" if number else label, line)
 
 
+def held_out_scores(result: "Result") -> None:
+    """Print a run's scores on the validation and test splits, where it has them."""
+    if result.validation:
+        scores("validation", result.validation)
+    if result.test:
+        scores("test", result.test)
+
+
 def breakdown(scores: "Scores") -> None:
-    """Scores by target, step and series. `--json` has every row."""
+    """Print a short table each of the scores by target, step and series. `--json` has every row."""
+    keys = [key for key in SCORE_TITLES if key in scores and key != "coverage"]
     for kind in ("target", "step", "series"):
         parts = list(scores.get(f"by_{kind}", {}).items())
         if not parts:
             continue
-        shown, about = parts, ""
-        if len(parts) > _BREAKDOWN_ROWS and kind == "step":
-            last = _BREAKDOWN_ROWS - 1
-            shown = [parts[at * (len(parts) - 1) // last] for at in range(_BREAKDOWN_ROWS)]
+        title = kind
+        if len(parts) > _BREAKDOWN_ROWS and kind == "step":  # evenly spaced, from first to last
+            gaps = _BREAKDOWN_ROWS - 1
+            parts = [parts[at * (len(parts) - 1) // gaps] for at in range(_BREAKDOWN_ROWS)]
         elif len(parts) > _BREAKDOWN_ROWS:
-            parts.sort(key=lambda part: -skill(part[1]))
-            shown, about = parts[:_BREAKDOWN_ROWS], f" (the weakest of {len(parts):,})"
-        keys = {k: title for k, title in SCORE_TITLES.items() if k in scores and k != "coverage"}
-        rows = [(name, *(figure(part[key]) for key in keys)) for name, part in shown]
+            title = f"{kind} (the weakest of {len(parts):,})"
+            parts = sorted(parts, key=lambda part: -skill(part[1]))[:_BREAKDOWN_ROWS]
+        rows = [(name, *(figure(part[key]) for key in keys)) for name, part in parts]
         output.say()
-        output.table((kind + about, *keys.values()), rows, numbers=len(keys))
+        output.table((title, *(SCORE_TITLES[key] for key in keys)), rows, numbers=len(keys))

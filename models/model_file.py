@@ -16,12 +16,13 @@ from trainnet.data.scaling import Scaler
 from trainnet.models import tensor_file
 from trainnet.models.engine import State
 from trainnet.netcfg.config import Config, resolve
-from trainnet.netcfg.draft import parse_draft
+from trainnet.netcfg.draft import Draft, parse_draft
 from trainnet.netcfg.parsing.overrides import Override
-from trainnet.netcfg.sections.data import DataFacts
+from trainnet.netcfg.sections.data import DataFacts, FileSpec
 from trainnet.netcfg.sections.table_format import TableFormat
 
 MODEL_FILE = "model.safetensors"
+FRAME_FILE = "dataframe.csv"  # beside the model file, if the run trained on a DataFrame
 VERSIONS = {"model": 1, "checkpoint": 1}
 
 
@@ -102,12 +103,23 @@ def reading_as(model: Model, settings: Sequence[str]) -> Model:
         raise ConfigError(f"`{wrong[0]}` cannot change once a model is trained", help=advice)
     if not overrides:
         return model
+    if isinstance(model.config.data, FileSpec):  # `model_of` may have found it in a new place
+        overrides.append(Override.of_path("data.path", Path(model.config.data.path)))
     draft = parse_draft(model.config.draft.source, overrides)
     return replace(model, config=resolve(draft, model.config.facts))
 
 
+def frame_in(folder: Path, draft: Draft) -> Path | None:
+    """Return the saved DataFrame that a run in `folder` trained on. It moves with the folder."""
+    is_of_frame = isinstance(draft.data, FileSpec) and Path(draft.data.path).name == FRAME_FILE
+    return folder / FRAME_FILE if is_of_frame and (folder / FRAME_FILE).is_file() else None
+
+
 def model_of(path: Path, tensors: State, header: dict[str, Any]) -> Model:
     draft = parse_draft(Source(f"{path} (its config)", header["config"]))
+    frame = frame_in(path.parent, draft)
+    if frame:
+        draft = parse_draft(draft.source, [Override.of_path("data.path", frame)])
     config = resolve(draft, DataFacts(**_tuples(header["data"])))
     inputs, targets = (header["scalers"][key] for key in ("inputs", "targets"))
     scalers = Scalers(

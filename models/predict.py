@@ -23,6 +23,10 @@ def predict(
     steps: int | None = None,
     every_window: bool = False,
 ) -> Predictions:
+    """Predict each sample of `source`, or for a series the `steps` after its end.
+
+    With `every_window`, a series is instead predicted from each of its windows.
+    """
     given = array_inputs.of_series_file(model, source)
     if given:
         given.pop("y", None)

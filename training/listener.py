@@ -1,15 +1,25 @@
-"""How a training run tells its caller what happens."""
+"""How a training run tells its caller what happens, and how the caller stops it."""
 
+import signal
+import threading
+from collections.abc import Sequence
 from pathlib import Path
+from types import FrameType
+from typing import Any, Self
 
+from trainnet.backends.interface import Backend
 from trainnet.common.listener import Listener
 from trainnet.training.batches import RunLength
+from trainnet.training.job import Job
 
 
 class TrainingListener(Listener):
     """Hears how a run goes, and can ask it to stop. This base class ignores everything."""
 
     wants_stop = False
+
+    def prepared(self, job: Job, backend: Backend) -> None:
+        """The job is checked and the backend is open. Nothing is compiled yet."""
 
     def shared(self, ranks: int, rows: int, route: str) -> None: ...
 
@@ -21,3 +31,34 @@ class TrainingListener(Listener):
     def stepped(self, step: int, samples: int, loss: float) -> None: ...
 
     def epoch_ended(self, row: dict[str, float], is_best: bool) -> None: ...
+
+
+class SignalListener(TrainingListener):
+    """Once training has started, turns the first signal into a request to save and stop.
+
+    A second signal meets the earlier handler again. Use the listener in a `with` block, whose end
+    also puts the earlier handlers back.
+    """
+
+    def __init__(self, signals: Sequence[signal.Signals]) -> None:
+        self._signals = signals
+        self._earlier_handlers: dict[signal.Signals, Any] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._restore_handlers()
+
+    def started(self, run_length: RunLength, folder: Path) -> None:
+        if threading.current_thread() is threading.main_thread():  # no other may set a handler
+            for number in self._signals:
+                self._earlier_handlers[number] = signal.signal(number, self._ask_to_stop)
+
+    def _ask_to_stop(self, number: int, frame: FrameType | None) -> None:
+        self.wants_stop = True
+        self._restore_handlers()
+
+    def _restore_handlers(self) -> None:
+        while self._earlier_handlers:
+            signal.signal(*self._earlier_handlers.popitem())

@@ -1,26 +1,28 @@
-"""A run folder, made ready to train on: its job, and the checkpoint to go on from."""
+"""Continues a run from its checkpoint. `trainnet resume` starts here."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import yaml
-
+from trainnet.backends.shortage import batch_advice
 from trainnet.common.errors import DataError, InputError, ModelFileError, Source, warning
 from trainnet.common.listener import Listener
 from trainnet.common.wording import counted, listing
 from trainnet.data.dataset import Dataset
 from trainnet.data.readers.fetching import fetch_missing
-from trainnet.models.model_file import MODEL_FILE
+from trainnet.models.model_file import MODEL_FILE, frame_in
 from trainnet.netcfg.draft import Draft, parse_draft, read_draft
 from trainnet.netcfg.parsing.document import read_source
 from trainnet.netcfg.parsing.overrides import Override
 from trainnet.netcfg.sections.data import FileSpec
+from trainnet.training import run_folder
 from trainnet.training.batches import RunLength
 from trainnet.training.checkpoint import CHECKPOINT_FILE, Checkpoint, load_checkpoint
 from trainnet.training.job import Job, open_data, planned, runnable_job
+from trainnet.training.loop import Result, Trainer
 from trainnet.training.run_folder import CONFIG_FILE
+from trainnet.training.train import RunSetup
 
 # Any other key would change what the saved tensors or step numbers mean.
 _CHANGEABLE = (
@@ -36,10 +38,26 @@ _CHANGEABLE = (
 )
 
 
-def reopen(
+def resume(
+    run: Path, overrides: Sequence[Override], setup: RunSetup, data: Path | None = None
+) -> Result:
+    """Train a run on to its end. `data` says where its data has moved to."""
+    folder = run_folder.folder_of(run)
+    if run_folder.event_files(folder):
+        setup = replace(setup, tensorboard=True)
+    listener = setup.listener
+    with run_folder.held(folder):
+        job, checkpoint = _reopen(folder, overrides, data, listener)
+        backend = setup.prepare(job)
+        with batch_advice(None):
+            trainer = Trainer(job, backend, listener, checkpoint=checkpoint, leader=setup.leader)
+        return trainer.run_in(folder, setup.tensorboard)
+
+
+def _reopen(
     folder: Path, overrides: Sequence[Override], data: Path | None, listener: Listener
 ) -> tuple[Job, Checkpoint | None]:
-    """Hold the folder first. A run that was killed before its first save has no checkpoint."""
+    """Return a run's job and checkpoint. One that was killed before its first save has none."""
     checkpoint = _checkpoint_in(folder)
     if checkpoint:
         source = checkpoint.model.config.draft.source
@@ -47,7 +65,8 @@ def reopen(
         _warn_of_edits(folder, source, listener)
     else:
         source = read_source(folder / CONFIG_FILE)
-    draft = parse_draft(source, _changes(parse_draft(source), overrides, data))
+    saved = parse_draft(source)
+    draft = parse_draft(source, _changes(saved, overrides, data or frame_in(folder, saved)))
     draft.report.require_no_errors()
     _require_files(draft)
     if not checkpoint:
@@ -78,7 +97,7 @@ def _checkpoint_in(folder: Path) -> Checkpoint | None:
 
 
 def _is_resolved(config: Path) -> bool:
-    """A user's own `config.yaml` does not make a run of its folder, and must not be rewritten."""
+    """Tell a run's `config.yaml` from a user's own, which must not be rewritten."""
     train = read_draft(config).train if config.is_file() else None
     return train is not None and all(map(train.given, train.model_dump(exclude_none=True)))
 
@@ -119,11 +138,7 @@ def _moved_to(saved: Draft, data: Path) -> list[Override]:
         paths["data.test_path"] = data.parent / os.path.relpath(
             spec.test_path, Path(spec.path).parent
         )
-    return [Override(key, _as_yaml(path), "--data") for key, path in paths.items()]
-
-
-def _as_yaml(path: Path) -> str:
-    return yaml.dump(str(path), default_style='"', allow_unicode=True, width=2**30).strip()
+    return [Override.of_path(key, path) for key, path in paths.items()]
 
 
 def _require_files(draft: Draft) -> None:

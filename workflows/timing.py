@@ -1,4 +1,4 @@
-"""How long a training step takes, as a whole and layer by layer."""
+"""Times a training step, as a whole and layer by layer. `trainnet time` starts here."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -31,13 +31,25 @@ class LayerTime:
     backward_us: float
 
 
+@dataclass(frozen=True)
+class StepTimes:
+    us_per_step: float
+    layers: list[LayerTime]
+
+
+def time_step(job: Job, backend: Backend) -> StepTimes:
+    timer = StepTimer(job, backend)
+    return StepTimes(microseconds(timer.train, seconds=1), timer.layers())
+
+
 def random_samples(config: Config, batch: int) -> Samples:
-    """Whole batches of noise, in the shapes that the network takes and gives."""
+    """Make whole batches of noise, in the shapes that the network takes and gives."""
     count = batch * min(max(_RANDOM_VALUES // (batch * config.input.size), 1), 4096)
-    steps, width = config.output.steps or 1, config.output.step_size
+    steps = config.output.steps or 1
     inputs = (hashing.uniform(0, count * config.input.size) - 0.5) * 12**0.5
     if config.loss.for_classes:
-        values, targets = 1, (hashing.draws(1, count * steps) % width).astype(np.int32)
+        values = 1
+        targets = (hashing.draws(1, count * steps) % config.output.step_size).astype(np.int32)
     else:
         values = config.target_size
         targets = hashing.uniform(1, count * steps * values).astype(np.float32)
@@ -48,38 +60,42 @@ def random_samples(config: Config, batch: int) -> Samples:
 
 
 class StepTimer:
-    """A run that never ends and saves nothing."""
+    """Trains a job without end, and saves nothing."""
 
     def __init__(self, job: Job, backend: Backend) -> None:
         endless = job.config.train.model_copy(update={"epochs": None, "max_steps": 2**31})
-        self.config = config = replace(job.config, train=endless)
+        config = replace(job.config, train=endless)
         if job.dataset:
             scalers = fit_scalers(job.dataset, config)
-            scaler, samples = scalers.inputs, split_samples(job.dataset, config, scalers)["train"]
+            scaler = scalers.inputs
+            samples = split_samples(job.dataset, config, scalers)["train"]
         else:
             scaler = Scaler.identity(config.input.channels)
             samples = random_samples(config, job.plan.batch)
-        self.plan, self.engine = job.plan, Engine(backend, scaler, config.train.seed)
+        self.config = config
+        self.plan = job.plan
+        self.engine = Engine(backend, scaler, config.train.seed)
         self.stepper = Stepper(self.engine, config, job.plan, samples)
         state = {p.name: p.initial(config.train.seed) for p in job.plan.parameters}
         self.engine.load(job.plan.parameters, state)
         self.step = 0
 
     def train(self, steps: int) -> None:
-        """Real steps, with the shuffling and the host's work between stretches."""
+        """Run real steps, with the shuffling and the host's work between chunks."""
         stop = self.step + steps
         while self.step < stop:
             self.step += len(self.stepper.run(self.step, stop - self.step).loss_sums)
 
     def layers(self, seconds_each: float = 0.02) -> list[LayerTime]:
-        """Each layer's ops, repeated on their own."""
+        """Time each layer's ops, repeated on their own."""
         self.train(1)
         self.engine.feed(self.plan, self.stepper.samples.ids[: self.plan.batch])
         kinds = {layer.name: layer.spec.type for layer in leaves(self.config.layers)}
         kinds = {".data": "data", **kinds, ".loss": self.config.loss.type}
         kinds[".solver"] = self.config.solver.type
         times = {(name, backward): 0.0 for name in kinds for backward in (False, True)}
-        precision, batches = self.config.train.precision, self.config.solver.accumulate
+        precision = self.config.train.precision
+        batches = self.config.solver.accumulate
         fused = self.engine.backend.fused(self.plan.ops)
         for key, ops in groupby(fused, lambda op: (op.layer, op.backward)):
             program = self.engine.compile(list(ops), self.stepper.sources, precision)
@@ -91,7 +107,7 @@ class StepTimer:
 
 
 def microseconds(run: Callable[[int], None], seconds: float) -> float:
-    """The median time of one repeat, from rounds that take about `seconds` together."""
+    """Return the median time of one repeat, from rounds that take about `seconds` together."""
 
     def timed(repeats: int) -> float:
         began = perf_counter()

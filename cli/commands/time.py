@@ -1,4 +1,4 @@
-"""`trainnet time`, which times a training step or prints its plan."""
+"""`trainnet time` times a training step or prints its plan."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from trainnet.cli import options, output, summaries
+from trainnet.cli.diagnostics import show_diagnostics
 from trainnet.cli.options import PATH, Options
 
 if TYPE_CHECKING:
@@ -28,20 +29,23 @@ _FLOWING = {
 @options.tuning()
 @options.computing
 @options.reporting
-def time(config: Path, plan: bool, **given: Any) -> None:
+def time(config: Path, plan: bool, **shared: Any) -> None:
     """Time a training step, and each layer of it.
 
     Uses random data when the config has no `data`.
     """
-    chosen = Options(**given)
-    job = chosen.job(config)
-    backend = chosen.open_backend()
-    output.report(job.config.warnings)
+    from trainnet.netcfg.draft import read_draft
+    from trainnet.training.job import runnable_job
+
+    given = Options(**shared)
+    job = runnable_job(read_draft(config, given.overrides()), summaries.fetching)
+    backend = given.open_backend()
+    show_diagnostics(job.config.warnings)
     summaries.device(backend)
     if plan:
-        _show_plan(job, backend, chosen.as_json)
+        _show_plan(job, backend, given.as_json)
     else:
-        _show_times(job, backend, chosen.as_json)
+        _show_times(job, backend, given.as_json)
 
 
 def _show_plan(job: "Job", backend: "Backend", as_json: bool) -> None:
@@ -49,7 +53,7 @@ def _show_plan(job: "Job", backend: "Backend", as_json: bool) -> None:
 
     ops = list_plan(job.plan, backend)
     if as_json:
-        output.say_json({"ok": True, "backend": backend.name, "plan": list(map(asdict, ops))})
+        output.say_result({"backend": backend.name, "plan": list(map(asdict, ops))})
         return
     rows = [(op.layer, op.direction, op.op, _shapes(op), " + ".join(op.fused)) for op in ops]
     output.table(("layer", "direction", "op", "tensors", "fused"), rows, numbers=0)
@@ -62,15 +66,14 @@ def _shapes(op: "ListedOp") -> str:
 
 def _show_times(job: "Job", backend: "Backend", as_json: bool) -> None:
     from trainnet.cli.progress import Progress
-    from trainnet.workflows.timing import StepTimer, microseconds
+    from trainnet.workflows.timing import time_step
 
-    with Progress(backend):
-        timer = StepTimer(job, backend)
-        step_us = microseconds(timer.train, seconds=1)
-        layers = timer.layers()
+    with Progress() as progress:
+        times = time_step(job, progress.watch(backend))
     if as_json:
-        output.say_json({"ok": True, "us_per_step": step_us, "layers": list(map(asdict, layers))})
+        output.say_result(asdict(times))
         return
+    layers = times.layers
     total = sum(layer.forward_us + layer.backward_us for layer in layers)
     rows = [
         (
@@ -85,8 +88,8 @@ def _show_times(job: "Job", backend: "Backend", as_json: bool) -> None:
     output.table(("layer", "type", "forward us", "backward us", "share"), rows, numbers=3)
     output.say("\nEach layer is timed alone. A `-` is no work, or work fused into a neighbour.")
     samples = job.plan.batch * job.config.solver.accumulate
-    speed = f"{samples / step_us * 1e6:,.0f} a second"
-    output.fact("step", f"{step_us:,.1f} us for {samples:,} samples; {speed}")
+    speed = f"{samples / times.us_per_step * 1e6:,.0f} a second"
+    output.fact("step", f"{times.us_per_step:,.1f} us for {samples:,} samples; {speed}")
 
 
 def _duration(microseconds: float) -> str:

@@ -37,7 +37,7 @@ def read_table(
     source: Path | pd.DataFrame, format: TableFormat, expected: Expected, memory: int
 ) -> Table:
     if isinstance(source, pd.DataFrame):
-        table = _of_frame(source.attrs.get(ORIGIN, "the DataFrame"), source)
+        table = of_frame(source.attrs.get(ORIGIN, "the DataFrame"), source)
     else:
         try:
             table = _read_file(source, format, expected, memory)
@@ -68,7 +68,8 @@ def _read_file(path: Path, format: TableFormat, expected: Expected, memory: int)
     return text_file.read(str(path), path, format, expected)
 
 
-def _of_frame(origin: str, frame: pd.DataFrame) -> Table:
+def of_frame(origin: str, frame: pd.DataFrame) -> Table:
+    """Return a frame as a table. An index that is named, or is no count, becomes a column."""
     keeps_index = any(frame.index.names) or frame.index.dtype.kind not in "iu"
     frame = frame.reset_index(drop=not keeps_index, allow_duplicates=True)
     has_header = not frame.columns.equals(pd.RangeIndex(frame.shape[1]))
@@ -94,7 +95,7 @@ def _read_parquet(path: Path, memory: int) -> Table:
         require_fit(
             str(path), max(8 * about.num_rows * about.num_columns, unpacked), memory, _MEMORY_ADVICE
         )
-        return _of_frame(str(path), pd.read_parquet(path))
+        return of_frame(str(path), pd.read_parquet(path))
     except (ValueError, TypeError, NotImplementedError) as error:
         raise DataError(f"{path} is not a whole Parquet file: {error}", file=path) from error
 

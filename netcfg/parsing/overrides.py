@@ -3,6 +3,9 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
+
+import yaml
 
 from trainnet.common.errors import ConfigError, Source, Span
 from trainnet.common.wording import listing
@@ -61,6 +64,12 @@ class Override:
                 help="for example `--set solver.learning_rate=1e-3`",
             )
         return cls(key.strip(), value)
+
+    @classmethod
+    def of_path(cls, key: str, path: Path) -> "Override":
+        """Set `key` to a path that `--data` gave, or that stands in for one."""
+        text = yaml.dump(str(path), default_style='"', allow_unicode=True, width=2**30)
+        return cls(key, text.strip(), "--data")
 
 
 def of_options(values: Mapping[str, str | None]) -> list[Override]:

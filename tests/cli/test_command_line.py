@@ -2,6 +2,7 @@
 
 import json
 import os
+import pkgutil
 import signal
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 
 from tests.support import backends
 from tests.support.files import write_job
+from trainnet.cli import commands as command_modules
 from trainnet.cli.main import trainnet
 from trainnet.models.model_file import load_model
 from trainnet.netcfg.shipped import shipped_config
@@ -89,9 +91,21 @@ def test_validate_reports_every_config(cli):
 
 def test_validate_compiles_nothing_and_a_warm_start_needs_no_numba(cli):
     assert not imported_by("validate", shipped_config("conv")) & {"numba", "llvmlite", "cupy"}
-    assert not imported_by("--help") & {"numpy", "pydantic"}
+    assert not imported_by("--help") & {"numpy", "pydantic", "rich"}
     cli("train", write_job())
     assert "numba" not in imported_by("train", "net.yaml", "--learning-rate", 0.5, "--seed", 1)
+
+
+def test_only_the_command_that_runs_is_loaded():
+    code = "import sys; from trainnet.cli.main import run; run(['schema']); print(*sys.modules)"
+    words = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert [word for word in words if ".commands." in word] == ["trainnet.cli.commands.schema"]
+
+
+def test_each_module_in_commands_is_a_command():
+    modules = [module.name for module in pkgutil.iter_modules(command_modules.__path__)]
+    names = [name.replace("_", "-") for name in modules]
+    assert names == [command.name for command in trainnet.commands.values()]
 
 
 def test_time_without_data(cli, backend_name):
@@ -138,9 +152,8 @@ def test_an_interrupt_saves_and_gives_status_130(number, backend_name):
         running.send_signal(number)
         said = running.stderr.read()
     assert running.returncode == 130
-    assert said.endswith(
-        "trainnet resume run" + " --backend cuda" * (backend_name == "cuda") + "\n"
-    )
+    flags = " --backend cuda" if backend_name == "cuda" else ""
+    assert said.endswith(f"trainnet resume run{flags}\n")
     step = load_checkpoint(Path("run/checkpoint.safetensors")).progress.step
     assert f"after {step:,} steps; the run is saved in run" in said
     assert load_model(Path("run")).config.name == "net"

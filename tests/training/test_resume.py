@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from tests.support.files import blobs, write_job
 from tests.support.jobs import write_pictures, write_sales
 from tests.support.kills import assert_same_run
-from trainnet.cli.progress import Progress
+from trainnet.cli.progress import TrainingProgress
 from trainnet.models.model_file import load_model
 from trainnet.training import checkpoint
 from trainnet.training.stepper import Stepper
@@ -32,7 +32,7 @@ def stopped(cli, monkeypatch):
 
         with monkeypatch.context() as patch:
             patch.setattr(Stepper, "run", up_to_the_step)
-            patch.setattr(Progress, "stepped", press)
+            patch.setattr(TrainingProgress, "stepped", press)
             return cli(*arguments, status=130)
 
     return run
@@ -184,7 +184,7 @@ def test_a_run_that_never_saved_starts_again_from_its_own_weights(cli, monkeypat
     for name, options in {"seeded": (), "given": ("--weights", "start.safetensors")}.items():
         train(cli, f"{name}-whole", *options)
         with monkeypatch.context() as patch:
-            patch.setattr(Progress, "stepped", second_ctrl_c)
+            patch.setattr(TrainingProgress, "stepped", second_ctrl_c)
             error = cli("train", "net.yaml", "--out", name, *options, status=130).err
         assert f"without saving. To go on: trainnet resume {name}" in error
         cli("resume", name)

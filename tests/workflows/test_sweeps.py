@@ -131,7 +131,7 @@ def test_a_database_that_breaks_is_no_bug(cli, monkeypatch):
         with closing(sqlite3.connect("s.db")) as database:
             database.execute("drop table trials")
 
-    monkeypatch.setattr("trainnet.cli.sweep_views.View.trial_ended", spoil)
+    monkeypatch.setattr("trainnet.cli.sweep_view.SweepProgress.trial_ended", spoil)
     outcome = cli("sweep", swept(RATE), "--storage", "sqlite:///s.db", status=1)
     assert "the `--storage` failed: no such table" in outcome.err
 

@@ -1,8 +1,10 @@
 """A config as `init` writes it: short lines with their reasons, and what to tell the user."""
 
 import json
+import os
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from trainnet.common.errors import Diagnostic
 from trainnet.common.wording import inert
@@ -31,6 +33,16 @@ def _line(start: str, value: object, comment: str) -> str:
         return f"{start} " + "\n    ".join([*keys, "layers:", *inner])
     line = f"{start} {written(value)}"
     return f"{line}  # {inert(comment)}" if comment else line
+
+
+def path_in_config(config: Path, data: Path) -> str:
+    """Return the path of `data` as `config` should name it: relative if the two lie close."""
+    folder = config.parent.resolve()
+    path = data.resolve()
+    is_near = any(
+        path.is_relative_to(parent) for parent in (folder, *folder.parents[:1]) if parent.name
+    )
+    return Path(os.path.relpath(path, folder) if is_near else path).as_posix()
 
 
 def one_or_list(names: tuple[str, ...]) -> object:

@@ -1,31 +1,75 @@
-"""Writes the config: for a table, pictures, sequences or arrays, or as a copy of a shipped one."""
+"""Writes a first config for some data, or copies a shipped one. `trainnet init` starts here."""
 
 import os
-import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from trainnet.common import machine, writing
-from trainnet.common.errors import ConfigError, InputError, Source
-from trainnet.common.wording import some
-from trainnet.data import files, labels
-from trainnet.data.raw_data import RawData
+from trainnet.common.errors import ConfigError, Diagnostic, InputError, Source
+from trainnet.common.wording import listing
+from trainnet.data import files
 from trainnet.data.readers import arrays, sequences
 from trainnet.netcfg.draft import parse_draft
 from trainnet.netcfg.parsing.overrides import Override
 from trainnet.netcfg.sections.data import SeriesSpec
-from trainnet.netcfg.sections.table_format import Gaps
+from trainnet.netcfg.shipped import shipped_config, shipped_names
 from trainnet.training.job import Job, check
-from trainnet.workflows.init import networks
-from trainnet.workflows.init.config_text import ConfigText, written
+from trainnet.workflows.init.config_text import ConfigText, path_in_config
+from trainnet.workflows.init.request import Request
+from trainnet.workflows.init.samples import start_numbers, start_pictures
 
-_LARGEST_SIDE = 64  # of pictures; more is slow on a CPU, and needs more data
+_DEFAULT_SHIPPED = "conv"
 _ANY_TABLE = "data: {source: series, path: x, target: ' ', window: 1}\nlayers: [relu]"
 
 
-def require_new(path: Path) -> None:
+@dataclass(frozen=True)
+class WrittenConfig:
+    """A new config file. Each of its `choices` is a key, and what was chosen for it and why."""
+
+    path: Path
+    choices: list[tuple[str, str]]
+    warnings: list[Diagnostic]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "config": str(self.path),
+            "choices": dict(self.choices),
+            "warnings": [warning.to_json() for warning in self.warnings],
+        }
+
+
+def write_config(
+    output: Path, data: Path | None, request: Request, shipped: str | None = None
+) -> WrittenConfig:
+    """Write a config that trains on `data` as it is. Without data, copy a shipped config."""
+    overrides = request.overrides()
+    _require_new(output)
+    if data and shipped:
+        message = "`--from` copies a shipped config, so it takes no DATA"
+        raise InputError(message, help="leave one out")
+    if not data and overrides:
+        advice = "for example `trainnet init sales.csv --target units`"
+        raise InputError(f"`{overrides[0].option}` needs DATA to look at", help=advice)
+    if not data:
+        return _copy_shipped(output, shipped or _DEFAULT_SHIPPED)
+    page, job = _config_for(data, output, overrides)
+    _write_new(output, page.text())
+    by_message = {item.message: item for item in (*page.notes, *job.config.warnings)}
+    warnings = [replace(item, span=None) for item in by_message.values()]
+    return WrittenConfig(output, page.facts, warnings)
+
+
+def _copy_shipped(output: Path, name: str) -> WrittenConfig:
+    if name not in shipped_names():
+        advice = f"there are {listing(shipped_names())}"
+        raise InputError(f"there is no shipped config `{name}`", help=advice)
+    _write_new(output, shipped_config(name).read_text(encoding="utf-8"))
+    return WrittenConfig(output, [("copied", f"the shipped config `{name}`")], [])
+
+
+def _require_new(path: Path) -> None:
     if os.path.lexists(path):
         message = f"{path} exists already, and `init` never overwrites a file"
         raise InputError(message, help="choose another name with `--output`", file=path)
@@ -33,17 +77,17 @@ def require_new(path: Path) -> None:
         raise InputError(f"there is no folder {path.parent} for `--output`")
 
 
-def write_new(path: Path, text: str) -> None:
+def _write_new(path: Path, text: str) -> None:
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
     except OSError as error:
-        require_new(path)
+        _require_new(path)
         raise writing.cannot_write(path, error) from error
 
 
-def _wishes(overrides: Sequence[Override]) -> tuple[SeriesSpec, dict[str, Any]]:
-    """The keys that the command line sets, checked like those of a config."""
+def _given_keys(overrides: Sequence[Override]) -> tuple[SeriesSpec, dict[str, Any]]:
+    """Check the keys that the user sets, and return them as a spec and as plain values."""
     if wrong := [item.key for item in overrides if not item.key.startswith(("data.", "loss"))]:
         advice = "change the rest in the config, or with `trainnet train --set`"
         raise InputError(
@@ -59,22 +103,27 @@ def _wishes(overrides: Sequence[Override]) -> tuple[SeriesSpec, dict[str, Any]]:
     plain = draft.root.items["data"].plain()
     keys = [item.key.split(".")[1] for item in rest if item.key.startswith("data.")]
     given = {key: plain[key] for key in keys if key in plain}
-    given |= {"loss": draft.root.items["loss"].plain()} if draft.has("loss") else {}
-    return draft.data, given | ({"source": chosen[-1]} if chosen else {})
+    if draft.has("loss"):
+        given["loss"] = draft.root.items["loss"].plain()
+    if chosen:
+        given["source"] = chosen[-1]
+    return draft.data, given
 
 
-def start(data: Path, output: Path, overrides: Sequence[Override]) -> tuple[ConfigText, Job]:
-    """A config for `data`, to be saved as `output`. It has been checked against the data."""
-    wish, given = _wishes(overrides)
-    page, memory, data = ConfigText(), machine.free_memory(), data.resolve()
+def _config_for(data: Path, output: Path, overrides: Sequence[Override]) -> tuple[ConfigText, Job]:
+    """Make a config for `data`, to be saved as `output`, and check it against the data."""
+    wish, given = _given_keys(overrides)
+    page = ConfigText()
+    memory = machine.free_memory()
+    data = data.resolve()
     if loss := given.pop("loss", None):
         page.sections["loss"] = loss, ""
-    page.data["path"] = _seen_from(output, data), ""
+    page.data["path"] = path_in_config(output, data), ""
     with files.reading(data):
         if sequences.is_sequence_file(data) or arrays.is_array_file(data):
-            _start_numbers(page, data, output, memory)
+            start_numbers(page, data, output, memory)
         elif data.is_dir():
-            _start_pictures(page, data)
+            start_pictures(page, data)
         else:
             from trainnet.workflows.init.tables import start_table
 
@@ -95,74 +144,3 @@ def start(data: Path, output: Path, overrides: Sequence[Override]) -> tuple[Conf
         ]
         raise ConfigError.of(ours) from error
     return page, job
-
-
-def _seen_from(config: Path, data: Path) -> str:
-    folder, path = config.parent.resolve(), data.resolve()
-    is_near = any(
-        path.is_relative_to(parent) for parent in (folder, *folder.parents[:1]) if parent.name
-    )
-    return Path(os.path.relpath(path, folder) if is_near else path).as_posix()
-
-
-def _start_pictures(page: ConfigText, path: Path) -> None:
-    from trainnet.data.readers import pictures
-    from trainnet.netcfg.sections.data import ImagesSpec
-
-    folder, _ = pictures.own_split(path)
-    classes = pictures.by_class(folder)
-    spec = pictures.settled(folder, ImagesSpec(source="images", path=str(folder)))
-    assert spec.size
-    size = tuple(max(round(side * min(_LARGEST_SIDE / max(spec.size), 1)), 1) for side in spec.size)
-    page.title = f"Tells which of {len(classes):,} classes a picture shows."
-    page.data = {"source": ("images", ""), **page.data}
-    page.facts.append(("classes", some(classes, 10)))
-    page.choose("size", size[0] if size[0] == size[1] else size, "pictures are stretched to it")
-    page.choose("color", spec.color, "three channels" if spec.color else "one channel")
-    samples = sum(map(len, classes.values())) * 7 // 10
-    networks.for_images(page, samples, (3 if spec.color else 1, *size))
-
-
-def _start_numbers(page: ConfigText, path: Path, output: Path, memory: int) -> None:
-    raw_data, _ = files.read_numbers(path, Gaps(missing="fill"), memory)
-    source = "sequences" if sequences.is_sequence_file(path) else "arrays"
-    page.data = {"source": (source, ""), **page.data}
-    twin = path.with_name(
-        re.sub("train", lambda m: _like(m[0], "test"), path.name, flags=re.I) or "-"
-    )
-    if twin != path and twin.exists():
-        page.choose("test_path", _seen_from(output, twin), "a test set of its own")
-    if any(finding.severity == "note" for finding in raw_data.warnings):
-        page.choose("missing", "fill", "gaps take the last value")
-    has_classes = labels.are_labels(raw_data.targets)
-    what = (
-        f"which of {len(raw_data.distinct_targets):,} classes"
-        if has_classes
-        else "the numbers that"
-    )
-    page.title = f"Tells {what} a sample has."
-    page.sections.setdefault("loss", ("cross_entropy" if has_classes else "mse", ""))
-    _network_by_shape(page, raw_data)
-
-
-def _like(model: str, word: str) -> str:
-    return word.upper() if model.isupper() else word.title() if model.istitle() else word
-
-
-def _network_by_shape(page: ConfigText, raw_data: RawData) -> None:
-    shape, samples = raw_data.row_shape, raw_data.rows * 7 // 10
-    is_grey = len(shape) == 2 and shape[0] == shape[1] >= 8
-    if raw_data.lengths is not None or (len(shape) in (2, 4) and not is_grey):
-        page.sections["input"] = {"sequence": True}, "the first axis is time"
-        per_step = raw_data.targets.shape[1:2] == shape[:1]
-        networks.for_sequences(page, samples, per_step, shape[1:] if len(shape) == 4 else ())
-    elif len(shape) == 3 and shape[2] <= 4 < shape[0] and shape[2] > 1:
-        message = f"the images of {raw_data.origin} are {written(shape)}, but channels come first"
-        raise InputError(message, help="save them with `numpy.moveaxis(x, -1, -3)`")
-    elif len(shape) > 1:
-        if is_grey or shape[-1] == 1:
-            shape = (1, *shape[:2])
-            page.sections["input"] = {"shape": shape}, "grey images"
-        networks.for_images(page, samples, shape)
-    else:
-        networks.for_vectors(page, samples)

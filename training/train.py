@@ -1,0 +1,71 @@
+"""Starts a new run. `trainnet train` starts here, and so does `trainnet.train`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from trainnet.backends.interface import Backend
+from trainnet.common.errors import Source
+from trainnet.common.extras import require_extra
+from trainnet.netcfg.draft import Draft, parse_draft
+from trainnet.netcfg.parsing.overrides import Override
+from trainnet.training import run_folder
+from trainnet.training.job import Job, runnable_job
+from trainnet.training.listener import TrainingListener
+from trainnet.training.loop import Result, Trainer
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from trainnet.training.ranks.roles import Leader
+
+
+@dataclass(frozen=True)
+class RunSetup:
+    """What a new or a resumed run needs from its caller, beside the config."""
+
+    open_backend: Callable[[], Backend]  # called only once the config is known to be right
+    listener: TrainingListener
+    tensorboard: bool = False
+    leader: "Leader | None" = None  # when other ranks share the steps
+
+    def prepare(self, job: Job) -> Backend:
+        """Open the backend for a checked job, and tell the listener of both."""
+        if self.tensorboard:
+            require_extra("tensorboard", "`--tensorboard`")
+        backend = self.open_backend()
+        self.listener.prepared(job, backend)
+        return backend
+
+
+def train(
+    config: Source,
+    overrides: Sequence[Override],
+    setup: RunSetup,
+    *,
+    out: Path | None = None,
+    weights: Path | None = None,
+    frame: "pd.DataFrame | None" = None,
+) -> Result:
+    """Train a config to its end, in `out` or else in a new folder under `runs`.
+
+    A `frame` takes the place of `data.path`. A run that cannot start leaves no folder.
+    """
+    if frame is None:
+        trainer = _trainer(parse_draft(config, overrides), setup, out, weights)
+        return trainer.run(out, setup.tensorboard)
+    from trainnet.training.saved_frame import folder_with_frame
+
+    with folder_with_frame(frame, config, overrides, out) as (folder, draft):
+        return _trainer(draft, setup, folder, weights).run_in(folder, setup.tensorboard)
+
+
+def _trainer(draft: Draft, setup: RunSetup, out: Path | None, weights: Path | None) -> Trainer:
+    job = runnable_job(draft, setup.listener.fetching)
+    job.require_data()
+    if out:
+        run_folder.require_free(out)
+    for warning in job.config.warnings:
+        setup.listener.warned(warning)
+    return Trainer(job, setup.prepare(job), setup.listener, weights, leader=setup.leader)

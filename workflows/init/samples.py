@@ -1,0 +1,79 @@
+"""Chooses the data keys and the network for pictures, sequences and arrays."""
+
+import re
+from pathlib import Path
+
+from trainnet.common.errors import InputError
+from trainnet.common.wording import some
+from trainnet.data import files, labels
+from trainnet.data.raw_data import RawData
+from trainnet.data.readers import sequences
+from trainnet.netcfg.sections.table_format import Gaps
+from trainnet.workflows.init import networks
+from trainnet.workflows.init.config_text import ConfigText, path_in_config, written
+
+_LARGEST_SIDE = 64  # of pictures; more is slow on a CPU, and needs more data
+
+
+def start_pictures(page: ConfigText, path: Path) -> None:
+    from trainnet.data.readers import pictures
+    from trainnet.netcfg.sections.data import ImagesSpec
+
+    folder, _ = pictures.own_split(path)
+    classes = pictures.by_class(folder)
+    spec = pictures.settled(folder, ImagesSpec(source="images", path=str(folder)))
+    assert spec.size
+    size = tuple(max(round(side * min(_LARGEST_SIDE / max(spec.size), 1)), 1) for side in spec.size)
+    page.title = f"Tells which of {len(classes):,} classes a picture shows."
+    page.data = {"source": ("images", ""), **page.data}
+    page.facts.append(("classes", some(classes, 10)))
+    page.choose("size", size[0] if size[0] == size[1] else size, "pictures are stretched to it")
+    page.choose("color", spec.color, "three channels" if spec.color else "one channel")
+    samples = sum(map(len, classes.values())) * 7 // 10
+    networks.for_images(page, samples, (3 if spec.color else 1, *size))
+
+
+def start_numbers(page: ConfigText, path: Path, output: Path, memory: int) -> None:
+    raw_data, _ = files.read_numbers(path, Gaps(missing="fill"), memory)
+    source = "sequences" if sequences.is_sequence_file(path) else "arrays"
+    page.data = {"source": (source, ""), **page.data}
+    twin = path.with_name(
+        re.sub("train", lambda m: _in_case_of(m[0], "test"), path.name, flags=re.I) or "-"
+    )
+    if twin != path and twin.exists():
+        page.choose("test_path", path_in_config(output, twin), "a test set of its own")
+    if any(finding.severity == "note" for finding in raw_data.warnings):
+        page.choose("missing", "fill", "gaps take the last value")
+    has_classes = labels.are_labels(raw_data.targets)
+    what = (
+        f"which of {len(raw_data.distinct_targets):,} classes"
+        if has_classes
+        else "the numbers that"
+    )
+    page.title = f"Tells {what} a sample has."
+    page.sections.setdefault("loss", ("cross_entropy" if has_classes else "mse", ""))
+    _network_by_shape(page, raw_data)
+
+
+def _in_case_of(model: str, word: str) -> str:
+    return word.upper() if model.isupper() else word.title() if model.istitle() else word
+
+
+def _network_by_shape(page: ConfigText, raw_data: RawData) -> None:
+    shape = raw_data.row_shape
+    samples = raw_data.rows * 7 // 10
+    is_grey = len(shape) == 2 and shape[0] == shape[1] >= 8
+    if raw_data.lengths is not None or (len(shape) in (2, 4) and not is_grey):
+        page.sections["input"] = {"sequence": True}, "the first axis is time"
+        per_step = raw_data.targets.shape[1:2] == shape[:1]
+        networks.for_sequences(page, samples, per_step, shape[1:] if len(shape) == 4 else ())
+    elif len(shape) == 3 and shape[2] <= 4 < shape[0] and shape[2] > 1:
+        message = f"the images of {raw_data.origin} are {written(shape)}, but channels come first"
+        raise InputError(message, help="save them with `numpy.moveaxis(x, -1, -3)`")
+    elif len(shape) > 1:
+        if is_grey or shape[-1] == 1:
+            shape = (1, *shape[:2])
+            page.sections["input"] = {"shape": shape}, "grey images"
+        networks.for_images(page, samples, shape)
+    else:
+        networks.for_vectors(page, samples)
