@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from trainnet.cli import output
 from trainnet.cli.output import Piece
 from trainnet.common.errors import Diagnostic, Span
-from trainnet.common.wording import inert
+from trainnet.common.wording import escaped
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 _FRAME = "bold blue"
@@ -38,22 +38,22 @@ def show_diagnostics(diagnostics: Iterable[Diagnostic]) -> None:
 def _lines(diagnostic: Diagnostic) -> list[Line]:
     style = _STYLES[diagnostic.severity]
     lines: list[Line] = [
-        [(f"{diagnostic.severity}:", style), " ", (inert(diagnostic.message), "bold")]
+        [(f"{diagnostic.severity}:", style), " ", (escaped(diagnostic.message), "bold")]
     ]
     span = diagnostic.span
     file = diagnostic.file
     gutter = " " * (len(str(span.line)) + 1 if span else 2)
     if span:
-        place = f"{inert(span.source.name)}:{span.line}:{span.column}"
+        place = f"{escaped(span.source.name)}:{span.line}:{span.column}"
         lines.append([gutter, ("-->", _FRAME), f" {place}"])
         lines.append([(f"{gutter} |", _FRAME)])
         if diagnostic.earlier:
             lines += _snippet(diagnostic.earlier, gutter, "-", _FRAME, " first here")
         lines += _snippet(span, gutter, "^", style)
     elif file and file not in diagnostic.message and diagnostic.severity != "note":
-        lines.append([gutter, ("-->", _FRAME), f" {inert(file)}"])
+        lines.append([gutter, ("-->", _FRAME), f" {escaped(file)}"])
     if diagnostic.help:
-        lines.append([(f"{gutter} =", _FRAME), (" help: ", "bold"), inert(diagnostic.help)])
+        lines.append([(f"{gutter} =", _FRAME), (" help: ", "bold"), escaped(diagnostic.help)])
     return lines
 
 
@@ -66,9 +66,9 @@ def _snippet(span: Span, gutter: str, mark: str, style: str, label: str = "") ->
     stop = start + span.width
     left = start - _CONTEXT_WIDTH if start > _SNIPPET_WIDTH - 20 else 0
     right = left + _SNIPPET_WIDTH
-    before = inert(line[left:start])
-    marked = inert(line[start : min(stop, right)])
-    after = inert(line[stop:right])
+    before = escaped(line[left:start])
+    marked = escaped(line[start : min(stop, right)])
+    after = escaped(line[stop:right])
     if left:
         before = f"...{before}"
     if len(line) > right:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from trainnet.common.wording import inert
+from trainnet.common.wording import escaped
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -54,7 +54,7 @@ def say_styled(lines: Iterable[Sequence[Piece]], *, err: bool = False) -> None:
 
 def fact(label: str, text: str, *, err: bool = False) -> None:
     """Print a line that has a bold label in the margin."""
-    say_styled([[(f"{label:<{_LABEL_WIDTH}}", "bold"), inert(text)]], err=err)
+    say_styled([[(f"{label:<{_LABEL_WIDTH}}", "bold"), escaped(text)]], err=err)
 
 
 def table(
@@ -71,10 +71,10 @@ def table(
     for place, title in enumerate(titles):
         is_number = place >= len(titles) - numbers
         grid.add_column(
-            Text(inert(title)), justify="right" if is_number else "left", overflow="fold"
+            Text(escaped(title)), justify="right" if is_number else "left", overflow="fold"
         )
     for row in rows:
-        grid.add_row(*(Text(inert(cell)) for cell in row))
+        grid.add_row(*(Text(escaped(cell)) for cell in row))
     console = _console(err)
     width = max(console.width, _NARROWEST_COLUMN * len(titles))
     options = console.options.update_width(width if _is_terminal(err) else _PIPE_WIDTH)

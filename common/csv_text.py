@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
-from trainnet.common.wording import inert
+from trainnet.common.wording import escaped
 
 _FORMULA = re.compile(r"\s*[-+=@]")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -25,5 +25,5 @@ def _cell(value: object) -> object:
         return f"{value:.8g}" if abs(value) < 1e8 else repr(value)
     if not isinstance(value, str):
         return value
-    text = value if value.isprintable() else inert(value)
+    text = value if value.isprintable() else escaped(value)
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text

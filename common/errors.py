@@ -115,7 +115,7 @@ class DivergedError(RunError):
     """Training stopped because its numbers are no longer finite."""
 
 
-def problem(key: str, message: str, help: str | None = None) -> Diagnostic:
+def key_error(key: str, message: str, help: str | None = None) -> Diagnostic:
     """Return an error about the config key `key`, without a place in the file yet."""
     return Diagnostic(message, help, key)
 

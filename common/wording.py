@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 
-def inert(text: str) -> str:
+def escaped(text: str) -> str:
     """Return users' text with every character that a terminal would act on spelled out."""
     return "".join(
         char if char.isprintable() or char == "\xa0" else char.encode("unicode_escape").decode()
@@ -27,7 +27,7 @@ def byte_size(count: float) -> str:
     return f"{count:.3g} PiB"
 
 
-def some(words: Iterable[str], most: int | None) -> str:
+def comma_list(words: Iterable[str], most: int | None) -> str:
     """Join the first `most` words with commas, and say how many more there are."""
     every = list(words)
     shown = every[:most]
@@ -39,4 +39,4 @@ def some(words: Iterable[str], most: int | None) -> str:
 
 def listing(names: Iterable[str], most: int | None = None) -> str:
     """Join the first `most` names, each in backticks, and say how many more there are."""
-    return some((f"`{name}`" for name in names), most)
+    return comma_list((f"`{name}`" for name in names), most)

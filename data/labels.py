@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from trainnet.common.errors import DataError
-from trainnet.common.wording import some
+from trainnet.common.wording import comma_list
 from trainnet.data.raw_data import Array, RawData
 from trainnet.netcfg.fields import word_for
 
@@ -48,7 +48,7 @@ def encode(raw_data: RawData, classes: tuple[str, ...]) -> Array:
     if unknown := [name for name, number in zip(found, numbers, strict=True) if number < 0]:
         raise DataError(
             f"{raw_data.origin} has the label `{unknown[0]}`, which is not one of the "
-            f"{len(classes)} classes: {some(classes, 12)}",
+            f"{len(classes)} classes: {comma_list(classes, 12)}",
             help="to train on every class, list them all in `data.classes`",
             file=raw_data.origin,
         )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from trainnet.common.errors import DataError, Diagnostic, note, warning
-from trainnet.common.wording import counted, some
+from trainnet.common.wording import comma_list, counted
 from trainnet.data import files, gaps
 from trainnet.data.columns import Columns, Input
 from trainnet.data.dataset import require_samples
@@ -156,7 +156,7 @@ class NewData:
             raw_data = pictures.read_files(str(path), found, shape, self.memory, fit)
         notes: list[Diagnostic] = []
         if sketcher and sketcher.inverted:
-            first = some(map(str, sketcher.inverted), 1)
+            first = comma_list(map(str, sketcher.inverted), 1)
             notes.append(note(f"inverted {first}: the model knows light ink on black"))
         elif not sketcher:
             raw_data, notes = self._in_training_units(raw_data, source != "images")

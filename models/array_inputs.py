@@ -9,7 +9,7 @@ from trainnet.backends.interface import Array, Backend
 from trainnet.common import machine
 from trainnet.common.errors import DataError, InputError
 from trainnet.common.listener import Listener
-from trainnet.common.wording import counted, some
+from trainnet.common.wording import comma_list, counted
 from trainnet.data import files, gaps
 from trainnet.data.columns import Columns
 from trainnet.data.raw_data import ORIGIN, RawData
@@ -134,7 +134,7 @@ def _windows(
     raise DataError(
         f"`x` is {list(x.shape)}, but the model takes windows [batch, {window}, {width}] or a "
         f"history [rows, {width}]",
-        help=f"the last axis holds {some(map(str, layout.columns.inputs), 12)}",
+        help=f"the last axis holds {comma_list(map(str, layout.columns.inputs), 12)}",
     )
 
 

@@ -62,7 +62,7 @@ class Config:
         return 1 if self.loss.for_classes else self.output.step_size // self.loss.outputs_each
 
     @property
-    def lone_norm(self) -> Layer | None:
+    def single_value_batch_norm(self) -> Layer | None:
         """Return the first trained batch norm that gets one value per channel from a sample."""
         for layer in leaves(self.layers):
             is_learning = isinstance(layer.spec, BatchNormSpec) and not layer.spec.frozen
@@ -235,7 +235,7 @@ def _check_monitor(draft: Draft, loss: LossSpec) -> None:
 
 def _check_trainable(config: Config) -> None:
     draft = config.draft
-    norm = config.lone_norm
+    norm = config.single_value_batch_norm
     if norm and config.train.batch_size == 1:
         draft.report.error(
             "train.batch_size",

@@ -24,7 +24,7 @@ class RunLength:
     @classmethod
     def of(cls, config: Config, samples: int, batch: int) -> "RunLength":
         batches = -(-samples // batch)
-        if samples % batch == 1 and config.lone_norm:
+        if samples % batch == 1 and config.single_value_batch_norm:
             batches -= 1  # batch norm cannot learn from one value
         per_epoch = -(-batches // config.solver.accumulate)
         limits = []

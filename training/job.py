@@ -87,7 +87,7 @@ def _plan(config: Config, dataset: Dataset | None) -> Plan:
     batch = config.train.batch_size
     if dataset:
         batch = min(batch, dataset.sizes["train"])
-        norm = config.lone_norm
+        norm = config.single_value_batch_norm
         if batch == 1 and norm:
             message = f"batch_norm `{norm.name}` cannot learn from the 1 training sample"
             raise InputError(message, help="use more data, or remove the layer", key="data")

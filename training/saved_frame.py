@@ -71,7 +71,7 @@ def _as_csv(frame: pd.DataFrame, spec: ColumnsSpec) -> tuple[bytes, bool]:
     if not len(table):
         raise DataError(f"{_ORIGIN} has no rows")
     has_header = table.has_header if spec.header is None else spec.header
-    separator = spec.mark or ","
+    separator = spec.separator_character or ","
     text = table.frame.to_csv(
         index=False,
         header=has_header,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from trainnet.common.errors import Diagnostic
 from trainnet.common.listener import Listener
-from trainnet.common.wording import counted, some
+from trainnet.common.wording import comma_list, counted
 from trainnet.data.samples import fit_scalers
 from trainnet.models.engine import State
 from trainnet.models.model_file import Model
@@ -58,5 +58,5 @@ def _constant_input_warnings(model: Model) -> list[Diagnostic]:
         names = [str(model.columns.inputs[at]) for at in constant]
     else:
         names = [str(at) for at in constant]
-    message = f"constant in training: {counted(len(names), 'input')} ({some(names, 8)})"
+    message = f"constant in training: {counted(len(names), 'input')} ({comma_list(names, 8)})"
     return [Diagnostic(message, "they keep a scale of 1", "data", severity="warning")]

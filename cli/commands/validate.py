@@ -9,7 +9,7 @@ from trainnet.cli import options, output, summaries
 from trainnet.cli.diagnostics import show_diagnostics
 from trainnet.cli.options import PATH, Options
 from trainnet.common.errors import InputError
-from trainnet.common.wording import counted, inert
+from trainnet.common.wording import counted, escaped
 
 if TYPE_CHECKING:
     from trainnet.workflows.validate import Verdict
@@ -52,7 +52,9 @@ def _verdict(path: Path, given: Options) -> "Verdict":
 def _show(verdict: "Verdict", as_json: bool) -> None:
     show_diagnostics(verdict.diagnostics)
     if verdict.job is None:
-        output.say(f"\n{inert(verdict.file)}: {counted(verdict.count('error'), 'error')}", err=True)
+        output.say(
+            f"\n{escaped(verdict.file)}: {counted(verdict.count('error'), 'error')}", err=True
+        )
     elif not as_json:
         summaries.network(verdict.job)
         warnings = verdict.count("warning")

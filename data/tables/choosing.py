@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from trainnet.common.errors import DataError, note
-from trainnet.common.wording import some
+from trainnet.common.wording import comma_list
 from trainnet.data.tables import dates
 from trainnet.data.tables.table import Table
 from trainnet.netcfg.fields import folded
@@ -62,7 +62,7 @@ def default_features(table: Table, names: list[str], wanted: Sequence[str]) -> t
         reasons = {name: why for name, why in reasons.items() if why != "row numbers"}
     if reasons:
         listed = [f"`{name}` ({why})" for name, why in reasons.items()]
-        table.notes.append(note(f"left out of the features: {some(listed, 12)}"))
+        table.notes.append(note(f"left out of the features: {comma_list(listed, 12)}"))
     return tuple(name for name in names if name not in reasons)
 
 

@@ -83,8 +83,10 @@ class _Reader:
         announced = re.fullmatch(r'"?sep=(.)"?\s*', lines[0]) if lines else None  # Excel's hint
         if announced:
             lines[0] = "\n"
-        is_mark_unused = expected.is_later and not any(str(format.mark) in line for line in lines)
-        mark = None if is_mark_unused else format.mark
+        is_mark_unused = expected.is_later and not any(
+            str(format.separator_character) in line for line in lines
+        )
+        mark = None if is_mark_unused else format.separator_character
         self.separator = mark or (announced and announced[1]) or layout.find_separator(lines)
         self.expected = expected
         rows = layout.rows_of(lines, self.separator)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import Field, model_validator
 
-from trainnet.common.errors import Diagnostic, problem
+from trainnet.common.errors import Diagnostic, key_error
 from trainnet.netcfg.fields import Number, Spec, Text
 from trainnet.netcfg.shapes import Shape
 
@@ -51,11 +51,11 @@ class WeightedSpec(LayerSpec):
 
     def review(self) -> Iterator[Diagnostic]:
         if self.filler.type == "constant" and self.filler.value is None:
-            yield problem(
+            yield key_error(
                 "filler", "`filler` needs a `value`", "write `filler: {type: constant, value: 0.1}`"
             )
         if self.filler.type != "constant" and self.filler.value is not None:
-            yield problem(
+            yield key_error(
                 "filler.value",
                 f"`value` does not apply to the filler `{self.filler.type}`",
                 "remove it, or write `type: constant`",

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from trainnet.common.errors import Diagnostic, problem
+from trainnet.common.errors import Diagnostic, key_error
 from trainnet.netcfg.fields import AxisSizes, Count, SamePadding
 from trainnet.netcfg.geometry import Axis, Window
 from trainnet.netcfg.layers.base import WeightedSpec
@@ -28,7 +28,7 @@ class ConvolutionSpec(WeightedSpec):
         yield from super().review()
         if self.padding == "same" and max(self.stride) > 1:
             halves = [size // 2 for size in self.filter_shape]
-            yield problem(
+            yield key_error(
                 "padding",
                 "convolution `padding: same` needs `stride: 1`",
                 f"with a larger stride the output shrinks; write `padding: {halves}`",

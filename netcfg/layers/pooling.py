@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from trainnet.common.errors import Diagnostic, problem
+from trainnet.common.errors import Diagnostic, key_error
 from trainnet.netcfg.fields import AxisPadding, AxisSizes
 from trainnet.netcfg.geometry import Axis, PoolingMode, Window
 from trainnet.netcfg.layers.base import LayerSpec
@@ -41,9 +41,9 @@ class PoolingSpec(LayerSpec):
             for key, value in unused.items():
                 if value:
                     message = f"pooling `{key}` does not apply with `global: true`"
-                    yield problem(key, message, "remove one of the two")
+                    yield key_error(key, message, "remove one of the two")
         elif self.filter_shape is None:
-            yield problem(
+            yield key_error(
                 "type",
                 "pooling needs `filter_shape`",
                 "write `filter_shape: 2`, or `global: true` to pool the whole input",
@@ -53,7 +53,7 @@ class PoolingSpec(LayerSpec):
             rank = max(len(self.padding), len(self.filter_shape))
             pairs = zip((self.padding * rank)[:rank], self.filter_shape * rank, strict=False)
             if any(padding > size // 2 for padding, size in pairs):
-                yield problem(
+                yield key_error(
                     "padding",
                     f"pooling `padding` must be at most half of `filter_shape` "
                     f"{list(self.filter_shape)}, got {list(self.padding)}",

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from trainnet.common.errors import Diagnostic, problem
+from trainnet.common.errors import Diagnostic, key_error
 from trainnet.netcfg.fields import Whole
 from trainnet.netcfg.layers.base import LayerSpec
 from trainnet.netcfg.shapes import Shape, ShapeError
@@ -22,7 +22,7 @@ class ReshapeSpec(LayerSpec):
 
     def review(self) -> Iterator[Diagnostic]:
         if self.shape.count(-1) > 1 or any(size < 1 and size != -1 for size in self.shape):
-            yield problem(
+            yield key_error(
                 "shape",
                 f"reshape `shape` must hold sizes of at least 1 and at most one -1, "
                 f"got {list(self.shape)}",

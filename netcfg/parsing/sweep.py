@@ -7,7 +7,7 @@ from itertools import islice
 
 from pydantic import Field
 
-from trainnet.common.errors import Diagnostic, problem
+from trainnet.common.errors import Diagnostic, key_error
 from trainnet.netcfg.fields import Number, Positive, Spec
 from trainnet.netcfg.parsing.checking import check_section, shown
 from trainnet.netcfg.parsing.diagnostics import Diagnostics
@@ -34,12 +34,12 @@ class RangeSpec(Spec):
     def review(self) -> Iterator[Diagnostic]:
         if self.low > self.high:
             message = f"sweep `low` must not be above `high`, got {self.low:g} and {self.high:g}"
-            yield problem("low", message, "swap them")
+            yield key_error("low", message, "swap them")
         elif self.log and self.low <= 0:
             message = f"sweep `low` must be above 0 with `log: true`, got {self.low:g}"
-            yield problem("low", message, "write a small number, such as 1e-6, or remove `log`")
+            yield key_error("low", message, "write a small number, such as 1e-6, or remove `log`")
         if self.log and self.step:
-            yield problem("step", "a sweep range takes `log` or `step`, not both", "remove one")
+            yield key_error("step", "a sweep range takes `log` or `step`, not both", "remove one")
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Dimension:
     is_whole: bool = False
 
     @property
-    def landmarks(self) -> list[Node]:
+    def choices_or_ends(self) -> list[Node]:
         """Return every choice, or the two ends of a range."""
         listed = self.node.value
         nodes = listed if isinstance(listed, list) else map(self.node.at, ("low", "high"))
@@ -63,14 +63,14 @@ class Dimension:
         """Return the choices as a database can hold them, with lists and mappings as JSON."""
         return [
             json.dumps(node.plain()) if isinstance(node.value, list | dict) else node.value
-            for node in self.landmarks
+            for node in self.choices_or_ends
         ]
 
     def value(self, drawn: Scalar) -> Node:
         """Return the config node for a drawn label, or for a number of the range."""
         if self.range:
             return replace(self.node, value=drawn, text=str(drawn))
-        return self.landmarks[self.labels.index(drawn)]
+        return self.choices_or_ends[self.labels.index(drawn)]
 
 
 def check_sweep(
@@ -134,7 +134,7 @@ def _tried(
     spec = dimension.range
     others = [other for other in every if other is not dimension]
     # A value may need another swept key's, as a momentum needs a solver that has one.
-    companions = ({other.key: node} for other in others for node in other.landmarks)
+    companions = ({other.key: node} for other in others for node in other.choices_or_ends)
     settings = [{}, *islice(companions, _MAX_COMPANIONS)]
 
     def fault(node: Node) -> Diagnostic | None:
@@ -142,7 +142,7 @@ def _tried(
             return None
         return replace(errors_with({key: node})[0], key=f"sweep.{key}")
 
-    tried = dimension.landmarks
+    tried = dimension.choices_or_ends
     if spec and spec.low.is_integer() and spec.high.is_integer():
         is_stepped = spec.step is None or spec.step.is_integer()
         is_whole = is_stepped and fault(dimension.value(spec.high - 0.5)) is not None

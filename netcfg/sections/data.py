@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
 
-from trainnet.common.errors import Diagnostic, problem
+from trainnet.common.errors import Diagnostic, key_error
 from trainnet.netcfg.fields import (
     MAX_WHOLE,
     AxisSizes,
@@ -112,13 +112,13 @@ class DataSpec(Spec):
     def review(self) -> Iterator[Diagnostic]:
         split = self.split
         if self.has_test_set and split.test:
-            yield problem(
+            yield key_error(
                 "split.test",
                 "data `split.test` must be 0, since this data has a test set of its own",
                 "remove it",
             )
         elif self.is_series and split.shuffle:
-            yield problem(
+            yield key_error(
                 "split.shuffle",
                 "a series is split by time, so `split.shuffle` cannot be true",
                 "remove it; `train.shuffle` mixes the training windows",
@@ -134,7 +134,7 @@ class DataSpec(Spec):
             if sum(fractions.values()) > (1 + 1e-9 if "train" in fractions else 1 - 1e-9):
                 listed = " + ".join(f"{key} {fraction:g}" for key, fraction in fractions.items())
                 outcome = "is more than 1" if "train" in fractions else "leaves nothing to train on"
-                yield problem("split", f"data `split`: {listed} {outcome}", "lower a fraction")
+                yield key_error("split", f"data `split`: {listed} {outcome}", "lower a fraction")
 
     def with_defaults(self, has_test_set: bool) -> "DataSpec":
         """Return a copy in which `split.test` and `split.shuffle` are settled."""
@@ -182,9 +182,9 @@ class FileSpec(SampledSpec, Gaps):
         for key in PATH_KEYS:
             if "\0" in (getattr(self, key) or ""):
                 advice = "write a Windows path in single quotes, or with `/`"
-                yield problem(key, f"data `{key}` holds a NUL character", advice)
+                yield key_error(key, f"data `{key}` holds a NUL character", advice)
         if self.classes and len(set(self.classes)) < len(self.classes):
-            yield problem("classes", "data `classes` lists a class twice", "list each one once")
+            yield key_error("classes", "data `classes` lists a class twice", "list each one once")
 
 
 class ArraysSpec(FileSpec):
@@ -211,7 +211,7 @@ class ImagesSpec(FileSpec):
         yield from super().review()
         if self.size and (len(self.size) > 2 or max(self.size) > MAX_SIDE):
             message = f"data `size` must be one or two numbers, of at most {MAX_SIDE:,}"
-            yield problem("size", message, "the channels follow from `color`")
+            yield key_error("size", message, "the channels follow from `color`")
 
 
 class ColumnsSpec(FileSpec, TableFormat):
@@ -229,13 +229,13 @@ class ColumnsSpec(FileSpec, TableFormat):
         for key in ("target", "features", "known", "calendar"):
             names = getattr(self, key, None) or ()
             if len(set(names)) < len(names):
-                yield problem(key, f"data `{key}` lists a name twice", "list each one once")
+                yield key_error(key, f"data `{key}` lists a name twice", "list each one once")
         if self.target == ():
-            yield problem("target", "data `target` must name at least one column")
+            yield key_error("target", "data `target` must name at least one column")
         seen = set(self.features or ()) & set(self.target or ())
         if seen and not self.is_series:
             message = f"the target `{min(seen)}` is among the `features`, which gives it away"
-            yield problem("features", message, "remove it; to forecast, write `source: series`")
+            yield key_error("features", message, "remove it; to forecast, write `source: series`")
 
 
 class TableSpec(ColumnsSpec):
@@ -320,7 +320,7 @@ class SeriesSpec(WindowedSpec, ColumnsSpec):
         leaked = set(self.known) & set(self.target)
         if leaked:
             message = f"the target `{min(leaked)}` cannot be `known` in advance"
-            yield problem("known", message, "remove it from `known`")
+            yield key_error("known", message, "remove it from `known`")
 
 
 _SPECS: tuple[type[DataSpec], ...] = (

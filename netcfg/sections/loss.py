@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from trainnet.common.errors import Diagnostic, problem
+from trainnet.common.errors import Diagnostic, key_error
 from trainnet.netcfg.fields import Positive, Proportion, Spec, choices
 
 
@@ -67,10 +67,10 @@ class QuantileSpec(LossSpec):
         rising = sorted(set(self.quantiles))
         if list(self.quantiles) != rising:
             message = "loss `quantiles` must rise, each listed once"
-            yield problem("quantiles", message, f"write `quantiles: {rising}`")
+            yield key_error("quantiles", message, f"write `quantiles: {rising}`")
         elif not rising[0] <= 0.5 <= rising[-1]:
             message = "loss `quantiles` must reach the median, which is the forecast itself"
-            yield problem("quantiles", message, f"write `quantiles: {sorted([*rising, 0.5])}`")
+            yield key_error("quantiles", message, f"write `quantiles: {sorted([*rising, 0.5])}`")
 
 
 _SPECS: tuple[type[LossSpec], ...] = (

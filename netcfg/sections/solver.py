@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from trainnet.common.errors import Diagnostic, problem
+from trainnet.common.errors import Diagnostic, key_error
 from trainnet.common.wording import listing
 from trainnet.netcfg.fields import Count, Fraction, Natural, NonNegative, Number, Positive, Spec
 from trainnet.netcfg.geometry import Rule
@@ -69,7 +69,7 @@ class SolverSpec(Spec):
         yield from self._review_keys("type", self.type, RULE_KEYS)
         yield from self._review_keys("schedule", self.schedule, SCHEDULE_KEYS)
         if self.gamma is not None and self.gamma < 0 and self.schedule != "sigmoid":
-            yield problem("gamma", f"solver `gamma` must be at least 0, got {self.gamma:g}")
+            yield key_error("gamma", f"solver `gamma` must be at least 0, got {self.gamma:g}")
 
     def _review_keys(
         self, selector: str, chosen: str, table: dict[str, dict[str, Any]]
@@ -83,10 +83,10 @@ class SolverSpec(Spec):
                 if key == "momentum" and "betas" in table[chosen]:
                     advice = f"write `betas: [{self.momentum}, 0.999]`"
                 message = f"solver `{key}` does not apply to `{selector}: {chosen}`"
-                yield problem(key, message, advice)
+                yield key_error(key, message, advice)
             elif not given and chosen in users and table[chosen][key] is None:
                 message = f"solver `{selector}: {chosen}` needs `{key}`"
-                yield problem(selector, message, type(self).model_fields[key].description)
+                yield key_error(selector, message, type(self).model_fields[key].description)
 
     def with_defaults(self) -> "SolverSpec":
         """Return a copy with the defaults of its rule and its schedule filled in."""

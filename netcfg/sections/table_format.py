@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
 
-from trainnet.common.errors import Diagnostic, problem
+from trainnet.common.errors import Diagnostic, key_error
 from trainnet.netcfg.fields import Spec, Text, as_tuple, folded, invalid
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
@@ -62,17 +62,19 @@ class TableFormat(Gaps):
     sheet: Text | None = Field(None, description="Of an xlsx file: a name, or a number from 0.")
 
     @property
-    def mark(self) -> str | None:
+    def separator_character(self) -> str | None:
         """Return the separator as a character, where the config may give a word such as `tab`."""
         return self.separator and _SEPARATORS.get(self.separator.lower(), self.separator)
 
     def review_format(self) -> Iterator[Diagnostic]:
         """Yield an error for a separator or an encoding that cannot be used."""
-        if self.mark and (len(self.mark) > 1 or self.mark in '"\r\n\0'):
+        if self.separator_character and (
+            len(self.separator_character) > 1 or self.separator_character in '"\r\n\0'
+        ):
             advice = 'write one character in quotes, such as ";", or `tab` or `space`'
-            yield problem("separator", f"data `separator` cannot be `{self.separator}`", advice)
+            yield key_error("separator", f"data `separator` cannot be `{self.separator}`", advice)
         try:
             "a".encode(self.encoding or "utf-8")
         except (LookupError, ValueError):
             advice = "common ones are `utf-8`, `utf-16`, `cp1252`, `cp1251`, `gbk` and `shift_jis`"
-            yield problem("encoding", f"unknown data encoding `{self.encoding}`", advice)
+            yield key_error("encoding", f"unknown data encoding `{self.encoding}`", advice)

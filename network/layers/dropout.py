@@ -13,10 +13,10 @@ from trainnet.network.builder import Builder, Value
 
 
 def dropout(builder: Builder, layer: Layer, spec: DropoutSpec, value: Value) -> Value:
-    return dropped(builder, value, spec.probability, spec.seed, layer.name, spec.spatial)
+    return emit_dropout(builder, value, spec.probability, spec.seed, layer.name, spec.spatial)
 
 
-def dropped(
+def emit_dropout(
     builder: Builder,
     value: Value,
     probability: float,

@@ -9,7 +9,7 @@ from trainnet.netcfg.layers.base import Layer
 from trainnet.netcfg.layers.rnn import RnnSpec
 from trainnet.netcfg.shapes import Shape
 from trainnet.network.builder import Builder, Value
-from trainnet.network.layers.dropout import dropped
+from trainnet.network.layers.dropout import emit_dropout
 from trainnet.network.layers.linear import project
 from trainnet.network.parameters import Parameter
 
@@ -20,7 +20,7 @@ def rnn(builder: Builder, layer: Layer, spec: RnnSpec, value: Value) -> Value:
     for depth in range(spec.num_layers):
         if depth:
             name = f"{layer.name}.{depth}"
-            value = dropped(builder, value, spec.dropout_probability, spec.dropout_seed, name)
+            value = emit_dropout(builder, value, spec.dropout_probability, spec.dropout_seed, name)
         is_top = depth == spec.num_layers - 1
         shape = layer.output if is_top else value.shape.with_dims(width)
         value = _recurrent_layer(builder, layer, spec, depth, value, shape)

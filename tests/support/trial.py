@@ -68,7 +68,7 @@ class Trial:
 
     def _plan(self):
         """The plan, and how the values lie that each dropout draws for."""
-        dropouts, original = {}, dropout.dropped
+        dropouts, original = {}, dropout.emit_dropout
 
         def spy(builder, value, probability, seed, name, spatial=False):
             out = original(builder, value, probability, seed, name, spatial)
@@ -77,7 +77,7 @@ class Trial:
 
         with ExitStack() as patches:
             for module in (dropout, rnn):
-                patches.enter_context(mock.patch.object(module, "dropped", spy))
+                patches.enter_context(mock.patch.object(module, "emit_dropout", spy))
             layout = source_layout(self.config, self.raw_data)
             return training_plan(self.config, self.case.batch, layout), dropouts
 

@@ -36,7 +36,7 @@ class RankStepper(Stepper):
         batch: int,
         samples: Samples,
     ) -> None:
-        norm = config.lone_norm
+        norm = config.single_value_batch_norm
         if batch // communicator.size < 2 and norm:
             raise InputError(
                 f"a batch of {batch} leaves some of {communicator.size} ranks under 2 samples, and "

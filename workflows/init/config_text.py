@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from trainnet.common.errors import Diagnostic
-from trainnet.common.wording import inert
+from trainnet.common.wording import escaped
 
 _BARE = re.compile(r"[A-Za-z_./][\w./-]*", re.ASCII)
 _NOT_TEXT = re.compile(r"true|false|null|\.(inf|nan|\d.*)", re.I)
@@ -22,7 +22,7 @@ def written(value: object) -> str:
         return f"[{', '.join(map(written, value))}]"
     if isinstance(value, str) and _BARE.fullmatch(value) and not _NOT_TEXT.fullmatch(value):
         return value
-    return inert(json.dumps(value, ensure_ascii=False))
+    return escaped(json.dumps(value, ensure_ascii=False))
 
 
 def _line(start: str, value: object, comment: str) -> str:
@@ -32,7 +32,7 @@ def _line(start: str, value: object, comment: str) -> str:
         inner = [f"  - {written(layer)}" for layer in value["layers"]]
         return f"{start} " + "\n    ".join([*keys, "layers:", *inner])
     line = f"{start} {written(value)}"
-    return f"{line}  # {inert(comment)}" if comment else line
+    return f"{line}  # {escaped(comment)}" if comment else line
 
 
 def path_in_config(config: Path, data: Path) -> str:
@@ -68,9 +68,9 @@ class ConfigText:
             self.facts.append((key, f"{written(value)}: {reason}"))
 
     def text(self) -> str:
-        lines = [f"# {inert(self.title)}", "data:"]
+        lines = [f"# {escaped(self.title)}", "data:"]
         lines += [_line(f"  {key}:", *entry) for key, entry in self.data.items()]
-        lines += [f"  # {inert(idea)}" for idea in self.ideas]
+        lines += [f"  # {escaped(idea)}" for idea in self.ideas]
         rest = {key: _line(f"{key}:", *entry) for key, entry in self.sections.items()}
         if "input" in rest:
             lines.append(rest["input"])

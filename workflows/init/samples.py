@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from trainnet.common.errors import InputError
-from trainnet.common.wording import some
+from trainnet.common.wording import comma_list
 from trainnet.data import files, labels
 from trainnet.data.raw_data import RawData
 from trainnet.data.readers import sequences
@@ -26,7 +26,7 @@ def start_pictures(page: ConfigText, path: Path) -> None:
     size = tuple(max(round(side * min(_LARGEST_SIDE / max(spec.size), 1)), 1) for side in spec.size)
     page.title = f"Tells which of {len(classes):,} classes a picture shows."
     page.data = {"source": ("images", ""), **page.data}
-    page.facts.append(("classes", some(classes, 10)))
+    page.facts.append(("classes", comma_list(classes, 10)))
     page.choose("size", size[0] if size[0] == size[1] else size, "pictures are stretched to it")
     page.choose("color", spec.color, "three channels" if spec.color else "one channel")
     samples = sum(map(len, classes.values())) * 7 // 10

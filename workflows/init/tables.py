@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from trainnet.common.errors import DataError, note, warning
-from trainnet.common.wording import counted, listing, some
+from trainnet.common.wording import comma_list, counted, listing
 from trainnet.data import labels
 from trainnet.data.raw_data import distinct
 from trainnet.data.tables import choosing, dates, source
@@ -177,7 +177,7 @@ def _start_samples(page: ConfigText, table: Table, spec: ColumnsSpec, memory: in
     samples = raw_data.rows * 7 // 10  # in the training split
     what = listing(targets)
     if has_classes:
-        page.facts.append(("classes", some(labels.classes_of(raw_data), 10)))
+        page.facts.append(("classes", comma_list(labels.classes_of(raw_data), 10)))
         what = f"which of {len(raw_data.distinct_targets):,} classes {what} is"
         comment = "for amounts, write `mse`" if table.is_typed(targets[0]) else ""
         page.sections["loss"] = "cross_entropy", comment

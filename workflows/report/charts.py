@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from trainnet.backends.interface import Array
-from trainnet.common.wording import inert
+from trainnet.common.wording import escaped
 from trainnet.models.series.traces import Trace
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -63,7 +63,7 @@ def _saved(figure: Figure, kind: str) -> bytes:
 
 def _shortened(text: str, most: int) -> str:
     """Cut the middle out of a text that has more than `most` characters."""
-    text = inert(text)
+    text = escaped(text)
     return text if len(text) <= most else f"{text[: most // 3]}…{text[most // 3 + 1 - most :]}"
 
 

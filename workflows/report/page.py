@@ -6,7 +6,7 @@ from math import ceil
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from trainnet.common.wording import counted, inert
+from trainnet.common.wording import counted, escaped
 from trainnet.models.model_file import Model
 from trainnet.netcfg.layers.base import leaves
 from trainnet.training.checkpoint import Row
@@ -69,7 +69,7 @@ def _spell_out_controls(value: object) -> object:
     """Make control characters in text visible, which HTML escaping leaves as they are."""
     if not isinstance(value, str) or hasattr(value, "__html__"):  # a macro's output is markup
         return value
-    return "\n".join(inert(line) for line in value.split("\n"))
+    return "\n".join(escaped(line) for line in value.split("\n"))
 
 
 def _facts(model: Model, history: Sequence[Row], kept_epoch: int | None) -> list[str]:
