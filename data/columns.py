@@ -1,7 +1,10 @@
 """What a model remembers of its table, so that it can read another one the same way."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,21 @@ class Input:
         return f"{name} (later)" if self.is_later else name
 
 
+@dataclass(frozen=True)
+class SeriesScales:
+    """The centers and spreads that each of many series was scaled by in training."""
+
+    names: tuple[str, ...]
+    values: NDArray[np.float64]  # [series, center then spread, own inputs + targets]
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, SeriesScales)
+            and self.names == other.names
+            and np.array_equal(self.values, other.values)
+        )
+
+
 @dataclass(frozen=True, kw_only=True)
 class Columns:
     inputs: tuple[Input, ...]
@@ -29,12 +47,17 @@ class Columns:
     weekdays: tuple[int, ...] = ()  # that its times keep to, from Monday's 0
     decimal: Literal[".", ","] | None = None
     own_scale: tuple[int, ...] = ()  # the inputs that each series scales for itself
-    # For each series: the centers, then the spreads, of those inputs and of the targets.
-    series: dict[str, list[list[float]]] = field(default_factory=dict)
+    series: SeriesScales | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the fields for a model file's header, which has the series' names alone."""
+        names = self.series.names if self.series else ()
+        return asdict(replace(self, series=None)) | {"series": names}
 
     @classmethod
-    def of_json(cls, fields: dict[str, Any]) -> "Columns":
-        fields = fields | {"inputs": [Input(**item) for item in fields["inputs"]]}
+    def of_json(cls, fields: dict[str, Any], scales: NDArray[np.float64] | None) -> "Columns":
+        series = None if scales is None else SeriesScales(tuple(fields["series"]), scales)
+        fields = fields | {"inputs": [Input(**item) for item in fields["inputs"]], "series": series}
         fields = {k: tuple(item) if isinstance(item, list) else item for k, item in fields.items()}
         return cls(**fields)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from trainnet.common.errors import Diagnostic, warning
 from trainnet.common.wording import listing
+from trainnet.data.columns import SeriesScales
 from trainnet.data.raw_data import Array, RawData
 from trainnet.data.series.scales import history_scales, scale_by_series, scales_at
 from trainnet.data.splits import Split, covered_rows
@@ -36,8 +37,8 @@ def fit_columns(raw_data: RawData, split: Split, scales: bool) -> tuple[RawData,
     rows = np.flatnonzero(is_training)
     last_rows = rows[np.append(np.diff(timeline.series[rows]) > 0, True)]
     center, spread = history_scales(replace(raw_data, columns=columns), last_rows)
-    pairs = zip(timeline.series[last_rows], center.tolist(), spread.tolist(), strict=True)
-    columns = replace(columns, series={timeline.names[at]: [*pair] for at, *pair in pairs})
+    names = tuple(timeline.names[at] for at in timeline.series[last_rows])
+    columns = replace(columns, series=SeriesScales(names, np.stack([center, spread], 1)))
     return scale_by_series(replace(raw_data, columns=columns), is_split=True), split
 
 

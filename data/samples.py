@@ -101,8 +101,8 @@ def fit_scalers(dataset: Dataset, config: Config) -> Scalers:
     if (lengths := output_lengths(main, config)) is not None:
         steps = np.arange(config.output.steps or 1)
         targets = targets.reshape(len(rows), len(steps), -1)[steps < lengths[rows, None]]
-    saved = main.columns.series.values() if main.columns else ()
-    spread = float(np.mean([spreads[-width:] for _, spreads in saved])) if saved else 1.0
+    saved = main.columns.series if main.columns else None
+    spread = float(saved.values[:, 1, -width:].mean()) if saved else 1.0
     return Scalers(inputs, fit(method, [targets.reshape(-1, width, 1)]), spread)
 
 

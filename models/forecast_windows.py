@@ -31,8 +31,8 @@ def predict_windows(
         last_rows = np.arange(count) * window + window - 1
         past = past.astype(np.float64)
         own = np.stack(fitting.history_scales(layout.end_to_end(x, past), last_rows), 1)
-        places = np.array(labels.positions(names, list(saved)) if names else [-1] * count)
-        fitted = np.array(list(saved.values()))[places]
+        places = np.array(labels.positions(names, saved.names) if names else [-1] * count)
+        fitted = saved.values[places]
         both = np.where(places[:, None, None] < 0, own[..., : fitted.shape[2]], fitted)
         scales = both[:, 0], both[:, 1]
     numbers = forecast_windows(model, backend, x, past[:, -1], scales, model.columns)

@@ -15,6 +15,7 @@ from trainnet.data.samples import Scalers
 from trainnet.data.scaling import Scaler
 from trainnet.models import tensor_file
 from trainnet.models.engine import State
+from trainnet.models.migrations import SERIES_SCALES, upgraded
 from trainnet.netcfg.config import Config, resolve
 from trainnet.netcfg.draft import Draft, parse_draft
 from trainnet.netcfg.parsing.overrides import Override
@@ -23,7 +24,7 @@ from trainnet.netcfg.sections.table_format import TableFormat
 
 MODEL_FILE = "model.safetensors"
 FRAME_FILE = "dataframe.csv"  # beside the model file, if the run trained on a DataFrame
-VERSIONS = {"model": 1, "checkpoint": 1}
+VERSIONS = {"model": 2, "checkpoint": 2}
 
 
 @dataclass(frozen=True)
@@ -51,13 +52,29 @@ class Model:
             "origin": self.origin,
             "data": asdict(self.config.facts),
             "fingerprint": self.fingerprint,
-            "columns": self.columns and asdict(self.columns),
+            "columns": self.columns and self.columns.to_json(),
             "batch": self.batch,
             "scalers": asdict(self.scalers),
         }
 
+    def tensors(self) -> State:
+        """Return the weights, and the other arrays under names that start with a dot."""
+        tensors = dict(self.state)
+        if self.columns and self.columns.series:
+            tensors[SERIES_SCALES] = self.columns.series.values
+        return tensors
+
     def to_bytes(self) -> bytes:
-        return tensor_file.to_bytes(self.state, self.header("model"))
+        return tensor_file.to_bytes(self.tensors(), self.header("model"))
+
+
+def read_contents(path: Path) -> tuple[State, dict[str, Any] | None]:
+    """Read a file's tensors and header, in the current format whichever version wrote them.
+
+    The header is None if another program wrote the file.
+    """
+    tensors, header = tensor_file.load(path, VERSIONS)
+    return upgraded(tensors, header) if header else (tensors, None)
 
 
 def model_path(path: Path) -> Path:
@@ -83,7 +100,7 @@ def load_model(path: Path) -> Model:
             help=f"train it with `trainnet train {path}`, then give the run folder",
             file=path,
         )
-    tensors, header = tensor_file.load(path, VERSIONS)
+    tensors, header = read_contents(path)
     if header is None:
         raise ModelFileError(
             f"{path} holds tensors, but no trainnet config",
@@ -127,7 +144,7 @@ def model_of(path: Path, tensors: State, header: dict[str, Any]) -> Model:
         targets and Scaler(**_tuples(targets)),
         header["scalers"]["series_spread"],
     )
-    columns = header["columns"] and Columns.of_json(header["columns"])
+    columns = header["columns"] and Columns.of_json(header["columns"], tensors.get(SERIES_SCALES))
     origin, fingerprint = header["origin"], header["fingerprint"]
     return Model(
         config, scalers, weights_in(tensors), origin, fingerprint, columns, header["batch"]
@@ -137,7 +154,7 @@ def model_of(path: Path, tensors: State, header: dict[str, Any]) -> Model:
 def weights_in(tensors: State) -> State:
     """Keep only the layers' weights.
 
-    A checkpoint's other tensors are named `.role.name`, and no layer's name starts with a dot.
+    A file's other tensors are named `.role.name`, and no layer's name starts with a dot.
     """
     return {
         name: values

@@ -13,6 +13,9 @@ from trainnet.backends.interface import Array
 from trainnet.common.errors import ModelFileError
 
 METADATA_KEY = "trainnet"  # one key, as safetensors stores several in no fixed order
+# safetensors refuses over 100 MB of metadata, in which escaping can double a header's length.
+_LONGEST_HEADER = 1 << 25
+_HEADER_TENSOR = ".header"  # holds a longer header
 
 
 def _checksum(tensors: dict[str, Array], header: dict[str, Any]) -> str:
@@ -24,8 +27,17 @@ def _checksum(tensors: dict[str, Array], header: dict[str, Any]) -> str:
 
 
 def to_bytes(tensors: dict[str, Array], header: dict[str, Any]) -> bytes:
-    """Encode the tensors as float32, with `header` and a checksum of both in the metadata."""
-    tensors = {name: np.ascontiguousarray(values, "<f4") for name, values in tensors.items()}
+    """Encode the tensors, with `header` and a checksum of both in the metadata.
+
+    Weights become float32. A tensor whose name starts with a dot keeps its number type.
+    """
+    tensors = {
+        name: np.ascontiguousarray(values, None if name.startswith(".") else "<f4")
+        for name, values in tensors.items()
+    }
+    if len(whole := json.dumps(header)) > _LONGEST_HEADER:
+        tensors[_HEADER_TENSOR] = np.frombuffer(whole.encode(), np.uint8)
+        header = {key: header[key] for key in ("format", "version")}
     text = json.dumps(header | {"checksum": _checksum(tensors, header)})
     return safetensors.numpy.save(tensors, {METADATA_KEY: text})
 
@@ -72,6 +84,8 @@ def _verified_header(
                 file=path,
             )
         if header.pop("checksum") == _checksum(tensors, header):
+            if _HEADER_TENSOR in tensors:
+                header = json.loads(tensors.pop(_HEADER_TENSOR).tobytes())
             return header
     except (ValueError, KeyError, TypeError, RecursionError):
         pass

@@ -7,9 +7,8 @@ import numpy as np
 from trainnet.common.errors import Diagnostic, ModelFileError
 from trainnet.common.wording import listing
 from trainnet.data.raw_data import LARGEST
-from trainnet.models import tensor_file
 from trainnet.models.engine import State
-from trainnet.models.model_file import VERSIONS, model_path, weights_in
+from trainnet.models.model_file import model_path, read_contents, weights_in
 from trainnet.network.parameters import Parameter
 
 
@@ -19,7 +18,7 @@ def read_weights(path: Path, parameters: tuple[Parameter, ...]) -> tuple[State, 
     A trained layer that the file lacks altogether is left out, so that it starts afresh.
     """
     path = model_path(path)
-    state = weights_in(tensor_file.load(path, VERSIONS)[0])
+    state = weights_in(read_contents(path)[0])
     wanted = {parameter.name: parameter for parameter in parameters}
     unused = [name for name in state if name not in wanted]
     missing = [name for name in wanted if name not in state]

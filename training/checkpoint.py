@@ -6,7 +6,7 @@ from pathlib import Path
 from trainnet.common.errors import ModelFileError
 from trainnet.models import tensor_file
 from trainnet.models.engine import State
-from trainnet.models.model_file import VERSIONS, Model, model_of
+from trainnet.models.model_file import Model, model_of, read_contents
 from trainnet.models.scoring.scores import Scores
 from trainnet.network.parameters import Role
 from trainnet.network.solver import state_roles
@@ -58,7 +58,7 @@ class Checkpoint:
     best: State | None  # the best epoch's, when validation picks one
 
     def to_bytes(self) -> bytes:
-        tensors = dict(self.model.state)
+        tensors = self.model.tensors()
         for role, state in (*self.solver.items(), ("best", self.best or {})):
             tensors |= {f".{role}.{name}": values for name, values in state.items()}
         header = self.model.header("checkpoint") | {"progress": vars(self.progress)}
@@ -66,7 +66,7 @@ class Checkpoint:
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
-    tensors, header = tensor_file.load(path, VERSIONS)
+    tensors, header = read_contents(path)
     if header is None or header["format"] != "checkpoint":
         raise ModelFileError(
             f"{path} holds weights, but is no checkpoint",

@@ -47,8 +47,9 @@ def scales_at(raw_data: RawData, last_rows: Array) -> tuple[Array, Array]:
     assert columns
     assert timeline
     assert timeline.series is not None
-    saved = np.array(list(columns.series.values()))
-    places = np.array(labels.positions(timeline.names, list(columns.series)))
+    assert columns.series
+    saved = columns.series.values
+    places = np.array(labels.positions(timeline.names, columns.series.names))
     places = places[timeline.series[last_rows]]
     center = saved[places, 0]
     spread = saved[places, 1]
@@ -81,7 +82,7 @@ def scale_by_series(
         return raw_data
     digest = raw_data.digest() if keeps_digest else None
     ids = raw_data.sample_ids
-    is_known = min(labels.positions(timeline.names, list(columns.series))) >= 0
+    is_known = min(labels.positions(timeline.names, columns.series.names)) >= 0
     if is_known or is_split or not len(ids):
         last_rows = np.flatnonzero(np.append(np.diff(timeline.series) > 0, True))
         parts = np.searchsorted(timeline.series[last_rows], timeline.series).astype(np.int32)
@@ -114,8 +115,9 @@ def _runs_of_one_scale(raw_data: RawData, ids: Array) -> tuple[Array, Array]:
     assert timeline
     assert windows
     assert timeline.series is not None
+    assert columns.series
     series = timeline.series[ids]
-    is_new = np.array(labels.positions(timeline.names, list(columns.series)))[series] < 0
+    is_new = np.array(labels.positions(timeline.names, columns.series.names))[series] < 0
     history = ids + windows.window - np.searchsorted(timeline.series, series)
     seen = _rows_that_scale(history, windows.window) * is_new
     breaks = np.flatnonzero(np.diff(seen) | np.diff(timeline.stretch_starts(ids)))

@@ -127,6 +127,6 @@ def _metadata(model: Model) -> dict[str, str]:
         "inputs": [str(item) for item in columns.inputs] if columns else (),
         "targets": columns.targets if columns else (),
         "quantiles": quantiles_of(config.loss) if config.loss.type == "quantile" else (),
-        "series": list(columns.series) if columns else (),
+        "series": columns.series.names if columns and columns.series else (),
     }
     return {key: json.dumps(items, ensure_ascii=False) for key, items in lists.items() if items}

@@ -78,18 +78,19 @@ class SeriesScaling:
         """
         graph = self.graph
         saved = self.layout.columns.series
+        assert saved
         # An input that is a constant too may be left out.
         graph.constant([""], object, name=graph.input("series", object, ["batch_or_1"]))
         places = graph.op(
             "LabelEncoder",
             "series",
             domain=ML_DOMAIN,
-            keys_strings=list(saved),
-            values_int64s=range(len(saved)),
+            keys_strings=list(saved.names),
+            values_int64s=range(len(saved.names)),
             default_int64=-1,
         )
         is_new = graph.reshape(graph.op("Less", places, graph.int64(0)), -1, 1, 1)
-        tables = np.array(list(saved.values()))[:, :, None, :width].swapaxes(0, 1)
+        tables = saved.values[:, :, None, :width].swapaxes(0, 1)
         return [
             graph.op("Where", is_new, own, graph.op("Gather", graph.constant(table), places))
             for own, table in zip(self._own_scale(values), tables, strict=True)

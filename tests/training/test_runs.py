@@ -209,7 +209,7 @@ def test_weights_that_do_not_fit_are_named(cli):
         (lambda good: good[:-1] + bytes([good[-1] ^ 1]), "damaged"),
         (lambda good: good.replace(b"tanh", b"relu"), "damaged"),
         (lambda good: b"\x80\x04pickle", "not a safetensors file"),
-        (lambda good: good.replace(b'version\\": 1', b'version\\": 2'), "upgrade"),
+        (lambda good: good.replace(b'version\\": 2', b'version\\": 3'), "upgrade"),
     ],
 )
 def test_damaged_model_files(spoil, words, cli):
