@@ -11,10 +11,8 @@ from trainnet.common.errors import ConfigError, Diagnostic
 from trainnet.netcfg import head
 from trainnet.netcfg.draft import Draft, LayerDraft
 from trainnet.netcfg.fields import Spec
-from trainnet.netcfg.layers.base import Layer, leaves
+from trainnet.netcfg.layers.base import Layer, leaves, length_after
 from trainnet.netcfg.layers.batch_norm import BatchNormSpec
-from trainnet.netcfg.layers.convolution import ConvolutionSpec
-from trainnet.netcfg.layers.pooling import PoolingSpec
 from trainnet.netcfg.layers.rnn import RnnSpec
 from trainnet.netcfg.sections.data import AugmentSpec, DataFacts, DataSpec
 from trainnet.netcfg.sections.loss import LossSpec
@@ -72,11 +70,7 @@ class Config:
 
     def output_length(self, length: int) -> int:
         """Return the output's steps, without padding, for an input of `length` steps."""
-        for layer in leaves(self.layers):
-            is_along_time = layer.input.is_vector_sequence and layer.output.is_sequence
-            if is_along_time and isinstance(layer.spec, ConvolutionSpec | PoolingSpec):
-                length = layer.spec.window(layer.input).axes[0].output_for(length)
-        return length if self.output.is_sequence else 1
+        return length_after(self.layers, length) if self.output.is_sequence else 1
 
     def to_yaml(self) -> str:
         """Return text that resolves to this config from any folder."""
@@ -112,9 +106,22 @@ def _dump(spec: Spec) -> dict[str, Any]:
 def _dump_layers(drafts: tuple[LayerDraft, ...], layers: tuple[Layer, ...]) -> list[object]:
     dumped: list[object] = []
     for draft, layer in zip(drafts, layers, strict=False):  # `layers` holds every repeat
-        inner = {"layers": _dump_layers(draft.children, layer.children)} if layer.children else {}
-        dumped.append(_dump(layer.spec) | inner)
+        mapping = _dump(layer.spec)
+        if "frozen" in mapping:  # as it was written, and not as a block handed it down
+            mapping["frozen"] = getattr(draft.spec, "frozen", False)
+        if layer.branches:
+            mapping |= _dump_lists(draft, layer)
+        dumped.append(mapping)
     return dumped
+
+
+def _dump_lists(draft: LayerDraft, block: Layer) -> dict[str, object]:
+    """Return a block's lists of layers, by their keys."""
+    pairs = zip(draft.branches, block.branches, strict=True)
+    branches = [_dump_layers(drafts, layers) for drafts, layers in pairs]
+    lists = dict(zip(("layers", "shortcut"), branches, strict=False))
+    lists["after"] = _dump_layers(draft.after, block.after)
+    return {key: layers for key, layers in lists.items() if layers}
 
 
 def resolve(draft: Draft, facts: DataFacts | None) -> Config:

@@ -13,11 +13,13 @@ from trainnet.netcfg.layers.base import LayerSpec
 from trainnet.netcfg.layers.rnn import RnnSpec
 from trainnet.netcfg.layers.sequential import SequentialSpec
 from trainnet.netcfg.parsing import overrides as overriding
+from trainnet.netcfg.parsing.blocks import layer_lists
 from trainnet.netcfg.parsing.checking import as_mapping, check_section, check_selected, shown
 from trainnet.netcfg.parsing.diagnostics import Diagnostics
 from trainnet.netcfg.parsing.document import Node, parse, read_source
 from trainnet.netcfg.parsing.overrides import Override
 from trainnet.netcfg.parsing.sweep import Dimension, Values, check_sweep
+from trainnet.netcfg.parsing.syntax_errors import MAX_DEPTH
 from trainnet.netcfg.sections.data import PATH_KEYS, SOURCES, DataSpec
 from trainnet.netcfg.sections.loss import LOSSES, LossSpec
 from trainnet.netcfg.sections.solver import SolverSpec
@@ -36,13 +38,21 @@ class LayerDraft:
     key: str
     node: Node
     spec: LayerSpec | None  # None when the layer has errors
-    children: tuple["LayerDraft", ...] = ()
+    branches: tuple[tuple["LayerDraft", ...], ...] = ()  # of a block, as in `Layer`
+    after: tuple["LayerDraft", ...] = ()
+
+    @property
+    def children(self) -> tuple["LayerDraft", ...]:
+        """Return the layers directly inside a block, in the order that numbers them."""
+        return (*(draft for branch in self.branches for draft in branch), *self.after)
 
     @property
     def count(self) -> int:
         """Return the number of layers, with every repeat and every stacked rnn counted."""
         if isinstance(self.spec, SequentialSpec):
-            return self.spec.repeat * max(sum(child.count for child in self.children), 1)
+            once = sum(child.count for child in self.children)
+            repeated = sum(child.count for child in self.branches[0])
+            return max(once, 1) + (self.spec.repeat - 1) * max(repeated, 1)
         return self.spec.num_layers if isinstance(self.spec, RnnSpec) else 1
 
     def span(self, key: str = "type") -> Span:
@@ -152,7 +162,12 @@ def _checked(root: Node, diagnostics: Diagnostics) -> Draft:
     solver_node = as_mapping(given.get("solver", blank), "type")
     solver = check_section(solver_node, SolverSpec, "solver", "solver", diagnostics)
     train = check_section(given.get("train", blank), TrainSpec, "train", "train", diagnostics)
-    layers = _layers(root.items["layers"], "layers", diagnostics) if "layers" in root.items else ()
+    layers: tuple[LayerDraft, ...] = ()
+    if "layers" in root.items:
+        listed = root.items["layers"]
+        _require_layers(listed, "layers", diagnostics)
+        if isinstance(listed.value, list):
+            layers = _Siblings("layers", diagnostics).checked(listed.value, listed, depth=2)
     if sum(layer.count for layer in layers) > MAX_LAYERS:
         _raise_too_many_layers(root.items["layers"])
     return Draft(
@@ -228,7 +243,7 @@ def _raise_too_many_layers(node: Node) -> None:
     )
 
 
-def _layers(node: Node, key: str, diagnostics: Diagnostics) -> tuple[LayerDraft, ...]:
+def _require_layers(node: Node, key: str, diagnostics: Diagnostics) -> None:
     if not isinstance(node.value, list) or not node.value:
         diagnostics.error(
             key,
@@ -236,30 +251,66 @@ def _layers(node: Node, key: str, diagnostics: Diagnostics) -> tuple[LayerDraft,
             f"`layers` must be a list of at least one layer, got {shown(node)}",
             "start each layer on a line of its own, with `- `",
         )
-        return ()
-    if len(node.value) > MAX_LAYERS:
-        _raise_too_many_layers(node)
-    drafts: dict[str, LayerDraft] = {}
-    for position, item in enumerate(node.value):
-        item = as_mapping(item, "type")
-        named = item.at("name").text if "name" in item.items else ""
+
+
+class _Siblings:
+    """Checks the layers of one block, or of the top level, which share a numbering and names."""
+
+    def __init__(self, key: str, diagnostics: Diagnostics) -> None:
+        self.key = key
+        self.diagnostics = diagnostics
+        self.by_name: dict[str, LayerDraft] = {}
+
+    def checked(self, items: list[Node], node: Node, depth: int) -> tuple[LayerDraft, ...]:
+        """Return the drafts of a list that lies `depth` levels deep. Errors point at `node`."""
+        if len(self.by_name) + len(items) > MAX_LAYERS:
+            _raise_too_many_layers(node)
+        # A run saves each layer as a mapping with lists in it, and must be able to read that back.
+        if depth + 2 > MAX_DEPTH:
+            raise ConfigError(
+                f"written out, these layers are nested deeper than {MAX_DEPTH} levels, the limit",
+                help="flatten it; `repeat` on a `sequential` repeats layers without nesting",
+                key=self.key,
+                span=node.place,
+            )
+        return tuple(self.layer(as_mapping(item, "type"), depth + 1) for item in items)
+
+    def layer(self, node: Node, depth: int) -> LayerDraft:
+        position = len(self.by_name)
+        named = node.at("name").text if "name" in node.items else ""
         name = named or str(position)
-        own_key = f"{key}.{name}"
-        spec = check_selected(item, LAYERS, "type", own_key, "layer", diagnostics)
-        children: tuple[LayerDraft, ...] = ()
-        is_sequential = item.at("type").text.lower() == "sequential"
-        if is_sequential and isinstance(item.at("layers").value, list):
-            children = _layers(item.items["layers"], own_key, diagnostics)
-        draft = LayerDraft(name, own_key, item, spec, children)
+        key = f"{self.key}.{name}"
+        spec = check_selected(node, LAYERS, "type", key, "layer", self.diagnostics)
+        draft = LayerDraft(name, key, node, spec)
+        if folded(node.at("type").text) == "sequential":
+            draft = self.with_children(draft, depth)
         if "." in name:
             message = f"the layer name `{name}` has a dot"
             advice = "dots join names into tensor names; use `_`"
-            diagnostics.error(f"{key}.{position}.name", draft.span("name"), message, advice)
-        if name in drafts:
+            name_key = f"{self.key}.{position}.name"
+            self.diagnostics.error(name_key, draft.span("name"), message, advice)
+        if name in self.by_name:
             advice = "give each layer its own name; an unnamed layer's is its position, from 0"
-            first, second = drafts[name].span("name"), draft.span("name")
+            first = self.by_name[name].span("name")
             message = f"two layers are named `{name}`"
-            diagnostics.add(Diagnostic(message, advice, f"{own_key}.name", second, earlier=first))
+            self.diagnostics.add(
+                Diagnostic(message, advice, f"{key}.name", draft.span("name"), earlier=first)
+            )
             draft = replace(draft, name=f"{name}#{position}")
-        drafts[draft.name] = draft
-    return tuple(drafts.values())
+        self.by_name[draft.name] = draft
+        return draft
+
+    def with_children(self, block: LayerDraft, depth: int) -> LayerDraft:
+        """Return a block with the layers inside it. They are checked even if its keys are wrong."""
+        nodes = layer_lists(block.node)
+        if ("layers",) in nodes:
+            _require_layers(block.node.items["layers"], block.key, self.diagnostics)
+        siblings = _Siblings(block.key, self.diagnostics)
+        lists = {
+            steps: siblings.checked(items, block.node.at(str(steps[0])), depth + len(steps))
+            for steps, items in nodes.items()
+        }
+        branches = [lists.get(("layers",), ())]
+        if block.node.at("residual").value is True:
+            branches.append(lists.get(("shortcut",), ()))
+        return replace(block, branches=tuple(branches), after=lists.get(("after",), ()))

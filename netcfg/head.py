@@ -5,7 +5,6 @@ from math import inf, prod
 from trainnet.common.wording import counted
 from trainnet.netcfg.draft import Draft, LayerDraft
 from trainnet.netcfg.layers.linear import LinearSpec
-from trainnet.netcfg.layers.sequential import SequentialSpec
 from trainnet.netcfg.sections.data import DataFacts
 from trainnet.netcfg.sections.loss import CrossEntropySpec, DistanceSpec, LossSpec
 from trainnet.netcfg.shapes import Shape
@@ -25,7 +24,9 @@ _SAME_WIDTH = (*_RANGES, "leaky_relu", "gelu", "dropout", "batch_norm")
 def final_draft(drafts: tuple[LayerDraft, ...]) -> LayerDraft:
     """Return the layer whose output is the network's."""
     last = drafts[-1]
-    if isinstance(last.spec, SequentialSpec) and last.children and not last.spec.residual:
+    if last.spec and last.after:
+        return final_draft(last.after)
+    if last.spec and len(last.branches) == 1 and last.children:
         return final_draft(last.children)
     return last
 

@@ -11,6 +11,7 @@ _OTHER_NAMES = {
     "num_output": "out_channels filters channels num_filters output_size units num_outputs",
     "output_size": "out_features units num_output outputs size neurons output_dim hidden_size",
     "hidden_size": "units hidden hidden_units hidden_dim size output_size num_output",
+    "shortcut": "downsample projection skip",
     "num_layers": "layers depth n_layers",
     "stride": "strides step",
     "padding": "pad",

@@ -35,8 +35,11 @@ def json_schema() -> Json:
     layers = {"type": "array", "minItems": 1, "items": {"$ref": "#/$defs/layer"}}
     definitions["layer"] = selected(LAYERS, "type")
     for option in definitions["layer"]["anyOf"][1:]:
-        if "layers" in option["properties"]:
-            option["properties"]["layers"] |= layers
+        keys = option["properties"]
+        if "layers" in keys:
+            keys["layers"] |= layers
+            for key in ("shortcut", "after"):
+                keys[key]["items"] = layers["items"]
     sweep = {"$ref": "#/$defs/sweep"}
     swept = {"anyOf": [{"type": "array", "minItems": 1}, section(RangeSpec), sweep]}
     definitions["sweep"] = {"type": "object", "minProperties": 1, "additionalProperties": swept}

@@ -1,21 +1,26 @@
 """Carries a shape through the layers, and explains where it does not fit."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import count
 from math import prod
 
 from trainnet.netcfg.draft import LayerDraft
 from trainnet.netcfg.geometry import MAX_ELEMENTS
-from trainnet.netcfg.layers.base import Layer
+from trainnet.netcfg.layers.base import BlockSpec, Layer, leaves, length_after
 from trainnet.netcfg.layers.linear import LinearSpec
 from trainnet.netcfg.layers.sequential import SequentialSpec
 from trainnet.netcfg.parsing.diagnostics import Diagnostics
 from trainnet.netcfg.shapes import Shape, ShapeError
 
 _WINDOWED = ("convolution", "pooling")
+_LENGTHS_COMPARED = 256  # the rules for lengths repeat with the product of the strides
+
+Named = list[tuple[str, LayerDraft]]
 
 
 def leaf_drafts(drafts: tuple[LayerDraft, ...]) -> Iterator[LayerDraft]:
-    """Yield the layers in order, with each `sequential` replaced by the layers inside it."""
+    """Yield the layers in order, with each block replaced by the layers inside it."""
     for draft in drafts:
         yield from leaf_drafts(draft.children) if draft.children else (draft,)
 
@@ -52,6 +57,7 @@ class Walk:
         linears = [draft for draft in leaf_drafts(drafts) if isinstance(draft.spec, LinearSpec)]
         self.last_linear = linears[-1] if linears else None
         self.history: list[Shape] = []
+        self.is_frozen = False  # inside a frozen block
         self.no_sequence = False  # once a sequence has ended, no layer starts another
         self.channels_hint: str | None = None  # set while a shape seems to be channels last
 
@@ -65,9 +71,7 @@ class Walk:
         self.channels_hint = _channels_hint(shape, is_as_saved) if shape else None
         return self.chain([(draft.name, draft) for draft in drafts], shape)
 
-    def chain(
-        self, named: list[tuple[str, LayerDraft]], shape: Shape | None
-    ) -> tuple[tuple[Layer, ...], Shape | None]:
+    def chain(self, named: Named, shape: Shape | None) -> tuple[tuple[Layer, ...], Shape | None]:
         """Pass a shape through consecutive layers.
 
         After an error the shape is None, until a `linear` with an `output_size` fixes it again.
@@ -98,9 +102,11 @@ class Walk:
             if self.outputs_for is None:
                 return None
             spec = spec.model_copy(update={"output_size": self.outputs_for(shape) or None})
+        if self.is_frozen and "frozen" in spec.config_keys():
+            spec = spec.model_copy(update={"frozen": True})
         try:
-            if isinstance(spec, SequentialSpec):
-                return self.sequential(name, draft, spec, shape)
+            if isinstance(spec, BlockSpec):
+                return self.block(name, draft, spec, shape)
             layer = Layer(name, spec, shape, spec.output_shape(shape))
             _check_size(layer)
         except ShapeError as error:
@@ -123,30 +129,81 @@ class Walk:
             self.diagnostics.warn(draft.key, draft.span(), message, self.channels_hint)
         return layer
 
-    def sequential(
-        self, name: str, draft: LayerDraft, spec: SequentialSpec, shape: Shape
-    ) -> Layer | None:
+    def block(self, name: str, draft: LayerDraft, spec: BlockSpec, shape: Shape) -> Layer | None:
         """Return a block with every repeat of its layers written out and named."""
-        named: dict[str, LayerDraft] = {}
-        for copy in range(spec.repeat):
-            for position, child in enumerate(draft.children):
-                own_name = child.name
-                if own_name == str(position):
-                    own_name = str(copy * len(draft.children) + position)
-                elif spec.repeat > 1:
-                    own_name = f"{own_name}_{copy}"
-                named[f"{name}.{own_name}"] = child
-        children, output = self.chain(list(named.items()), shape)
-        if output is None or not named:
-            return None
-        if spec.residual and output != shape:
+        *named_branches, named_after = _named_lists(name, draft)
+        was_frozen = self.is_frozen
+        self.is_frozen = spec.frozen
+        try:
+            history = self.history
+            walked = []
+            for named in named_branches:
+                self.history = list(history)
+                walked.append(self.chain(named, shape))
+            outputs = [output for _, output in walked if output]
+            if len(outputs) < len(walked) or not any(draft.branches):
+                return None
+            merged = spec.merged_shape(outputs)
+            branches = tuple(layers for layers, _ in walked)
+            _check_lengths(spec, shape, branches)
+            after, output = self.chain(named_after, merged)
+        finally:
+            self.is_frozen = was_frozen
+        return Layer(name, spec, shape, output, branches, after) if output else None
+
+
+def _named_lists(name: str, block: LayerDraft) -> list[Named]:
+    """Return a block's branches and its `after`, with every copy of each layer under its name.
+
+    An unnamed layer's name is its number, which counts on through all of the lists.
+    """
+    copies = block.spec.repeat if isinstance(block.spec, SequentialSpec) else 1
+    positions = count()
+    numbers = count()
+    lists: list[Named] = []
+    for drafts in (*block.branches, block.after):
+        is_unnamed = [draft.name == str(next(positions)) for draft in drafts]
+        lists.append([])
+        for copy in range(copies):
+            for draft, takes_number in zip(drafts, is_unnamed, strict=True):
+                number = next(numbers)
+                own_name = f"{draft.name}_{copy}" if copies > 1 else draft.name
+                lists[-1].append((f"{name}.{number if takes_number else own_name}", draft))
+        copies = 1  # only the first list repeats
+    uses = Counter(full_name for named in lists for full_name, _ in named)
+    shared = [full_name for full_name in uses if uses[full_name] > 1]
+    if shared:
+        raise ShapeError(
+            f"has two layers named `{shared[0]}`, once `repeat` has named its copies",
+            help="give the one outside `layers` another name",
+            key="repeat",
+        )
+    return lists
+
+
+def _check_lengths(spec: BlockSpec, shape: Shape, branches: tuple[tuple[Layer, ...], ...]) -> None:
+    """Refuse branches that would give one sequence different lengths, if lengths vary.
+
+    Their shapes have shown that they agree on the shortest and the longest.
+    """
+    if shape.shortest is None or shape.steps is None:
+        return
+    spread = shape.steps - shape.shortest
+    sequences = [branch for branch in branches if not branch or branch[-1].output.is_sequence]
+    outputs = [leaf.output for branch in sequences for leaf in leaves(branch)]
+    if len(sequences) < 2 or all(
+        (output.steps or 0) - (output.shortest or 0) == spread for output in outputs
+    ):
+        return
+    for length in range(shape.shortest, shape.steps)[:_LENGTHS_COMPARED]:
+        lengths = [length_after(branch, length) for branch in sequences]
+        if min(lengths) < max(lengths):
             raise ShapeError(
-                f"cannot add its input {shape} to its output {output}",
-                help="with `residual`, keep the shape: `padding: same`, and as many outputs "
-                "as inputs",
-                key="residual",
+                f"cannot merge a sequence of {length} steps: one path leaves it {min(lengths)} "
+                f"steps, and another {max(lengths)}",
+                help="give the paths the same `stride` and `rounding`, and pad each filter by half",
+                key=spec.merge_key,
             )
-        return Layer(name, spec, shape, output, children)
 
 
 def _check_size(layer: Layer) -> None:

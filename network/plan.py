@@ -194,8 +194,10 @@ def without_final_softmax(layers: tuple[Layer, ...]) -> tuple[Layer, ...]:
     *first, last = layers
     if isinstance(last.spec, SoftmaxSpec):
         return tuple(first)
-    if last.children and not getattr(last.spec, "residual", False):
-        return (*first, replace(last, children=without_final_softmax(last.children)))
+    if last.after:
+        return (*first, replace(last, after=without_final_softmax(last.after)))
+    if len(last.branches) == 1 and last.children:
+        return (*first, replace(last, branches=(without_final_softmax(last.children),)))
     return layers
 
 

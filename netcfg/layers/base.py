@@ -1,6 +1,6 @@
 """The contract of a layer: its keys, its output shape and its tensors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Literal
@@ -21,6 +21,10 @@ class LayerSpec(Spec):
     def output_shape(self, shape: Shape) -> Shape:
         """Return the output's shape for this input, or raise ShapeError if it does not fit."""
         return shape
+
+    def output_length(self, shape: Shape, length: int) -> int:
+        """Return the real steps that a sequence of `length` steps has after this layer."""
+        return length
 
     def parameter_shapes(self, shape: Shape) -> dict[str, tuple[int, ...]]:
         """Return the shapes of the learned tensors, named and laid out as in PyTorch."""
@@ -62,15 +66,40 @@ class WeightedSpec(LayerSpec):
             )
 
 
+class BlockSpec(LayerSpec):
+    """The base of the layers that hold other layers."""
+
+    frozen: bool = Field(False, description="Freeze every layer inside.")
+
+    @property
+    def merge_key(self) -> str:
+        """Return the key that an error points at when the branches do not fit together."""
+        raise NotImplementedError
+
+    def merged_shape(self, outputs: Sequence[Shape]) -> Shape:
+        """Return the shape that the branches' outputs merge into, or raise ShapeError."""
+        raise NotImplementedError
+
+
 @dataclass(frozen=True)
 class Layer:
-    """A layer at its place in the network, with its input and output shapes."""
+    """A layer at its place in the network, with its input and output shapes.
+
+    A block hands its input to each of its `branches`, merges their outputs, and passes the result
+    through `after`. A residual block has two branches: its layers, and its shortcut.
+    """
 
     name: str  # dotted, as in a PyTorch state_dict
     spec: LayerSpec
     input: Shape
     output: Shape
-    children: tuple["Layer", ...] = ()
+    branches: tuple[tuple["Layer", ...], ...] = ()
+    after: tuple["Layer", ...] = ()
+
+    @property
+    def children(self) -> tuple["Layer", ...]:
+        """Return the layers directly inside a block, in the order in which they run."""
+        return (*(layer for branch in self.branches for layer in branch), *self.after)
 
     @property
     def parameter_shapes(self) -> dict[str, tuple[int, ...]]:
@@ -86,6 +115,19 @@ class Layer:
 
 
 def leaves(layers: tuple[Layer, ...]) -> Iterator[Layer]:
-    """Yield the layers in order, with each `sequential` replaced by the layers inside it."""
+    """Yield the layers in order, with each block replaced by the layers inside it."""
     for layer in layers:
-        yield from leaves(layer.children) if layer.children else (layer,)
+        yield from leaves(layer.children) if layer.branches else (layer,)
+
+
+def length_after(layers: tuple[Layer, ...], length: int) -> int:
+    """Return the real steps that a sequence of `length` steps has after these layers."""
+    for layer in layers:
+        if layer.branches:
+            merged = max(length_after(branch, length) for branch in layer.branches)
+            length = length_after(layer.after, merged)
+        elif layer.output.is_sequence:
+            length = layer.spec.output_length(layer.input, length)
+        else:
+            length = 1
+    return length

@@ -56,6 +56,9 @@ class ConvolutionSpec(WeightedSpec):
         )
         return Window(axes=tuple(axes))
 
+    def output_length(self, shape: Shape, length: int) -> int:
+        return self.window(shape).axes[0].output_for(length) if shape.is_vector_sequence else length
+
     def output_shape(self, shape: Shape) -> Shape:
         return window_output_shape(self.window(shape), shape, self.num_output)
 

@@ -79,6 +79,9 @@ class PoolingSpec(LayerSpec):
         )
         return Window(axes=tuple(axes))
 
+    def output_length(self, shape: Shape, length: int) -> int:
+        return self.window(shape).axes[0].output_for(length) if shape.is_vector_sequence else length
+
     def output_shape(self, shape: Shape) -> Shape:
         if self.is_global and shape.is_vector_sequence:
             return Shape(shape.dims)

@@ -13,6 +13,8 @@ from trainnet.netcfg import hints
 from trainnet.netcfg.fields import Spec, folded
 from trainnet.netcfg.layers import LAYERS
 from trainnet.netcfg.layers.base import Filler
+from trainnet.netcfg.layers.sequential import SequentialSpec
+from trainnet.netcfg.parsing.blocks import Steps, layer_lists
 from trainnet.netcfg.parsing.checking import as_mapping
 from trainnet.netcfg.parsing.diagnostics import Diagnostics
 from trainnet.netcfg.parsing.document import Node, parse
@@ -150,17 +152,49 @@ def _set(node: Node, keys: list[str], value: Node, name: str) -> Node:
     if node.value is not None and not isinstance(node.value, dict):
         raise ConfigError(f"`{name}` is a single value, so it has no `{key}`", span=value.place)
     entries = dict(node.items)
-    inner = entries.get("layers")
-    if name and inner and key not in (*entries, "name", "repeat", "residual"):
-        # A path names a sequential's children directly, without `layers` in between.
-        key = "layers"
-        rest = keys
+    if name and _names_a_child(node, key):
+        return _set_in_child(node, keys, value, name)
     if not rest and value.value is None and (key in entries or _is_key_of(name, key)):
         entries.pop(key, None)
     else:
         absent = Node(None, value.place, value.place)
         entries[key] = _set(entries.get(key, absent), rest, value, key)
     return replace(node, value=entries)
+
+
+def _names_a_child(node: Node, key: str) -> bool:
+    """Return whether `node` is a block, and `key` is meant for a layer in it and not for itself."""
+    lists = layer_lists(node).values()
+    if not lists or key in node.items:
+        return False
+    names = [item.at("name").text for layers in lists for item in layers if "name" in item.items]
+    return key in names or key not in SequentialSpec.config_keys()
+
+
+def _set_in_child(block: Node, keys: list[str], value: Node, name: str) -> Node:
+    """Follow a path that names a block's layer directly, without the key of its list."""
+    children = {
+        (*steps, position): item
+        for steps, layers in layer_lists(block).items()
+        for position, item in enumerate(layers)
+    }
+    key, *rest = keys
+    steps = list(children)[_find(list(children.values()), key, name, value)]
+    return _replaced(block, steps, _set(children[steps], rest, value, key))
+
+
+def _replaced(node: Node, steps: Steps, new: Node) -> Node:
+    """Return a copy of `node` with `new` at the end of `steps`."""
+    if not steps:
+        return new
+    step = steps[0]
+    if isinstance(step, str):
+        inner = _replaced(node.items[step], steps[1:], new)
+        return replace(node, value=node.items | {step: inner})
+    assert isinstance(node.value, list)
+    items = list(node.value)
+    items[step] = _replaced(items[step], steps[1:], new)
+    return replace(node, value=items)
 
 
 def _is_key_of(section: str, key: str) -> bool:

@@ -7,16 +7,17 @@ from trainnet.network.builder import Builder, Value
 
 
 def sequential(builder: Builder, layer: Layer, spec: SequentialSpec, value: Value) -> Value:
-    inner = builder.lower(layer.children, value)
+    inner = builder.lower(layer.branches[0], value)
     if not spec.residual:
         return inner
-    inner = builder.arranged(inner, value.order)
-    out = builder.output(value, learns=inner.learns)
-    builder.emit(ops.Add(x=value.tensor, other=inner.tensor, y=out.tensor))
+    shortcut = builder.lower(layer.branches[1], value)
+    inner = builder.arranged(inner, shortcut.order)
+    out = builder.output(shortcut, learns=inner.learns)
+    builder.emit(ops.Add(x=shortcut.tensor, other=inner.tensor, y=out.tensor))
 
     def backward(dy: ops.Tensor) -> None:
-        builder.pass_back(value, dy)
+        builder.pass_back(shortcut, dy)
         builder.pass_back(inner, dy)
 
     builder.on_backward(out, backward)
-    return out
+    return builder.lower(layer.after, out)

@@ -50,8 +50,12 @@ def reshape(*shape):
     return _flow("reshape", shape=list(shape))
 
 
+def listed(*layers):
+    return f"[{', '.join(layers)}]"
+
+
 def block(*layers, **keys):
-    return _flow("sequential", layers=f"[{', '.join(layers)}]", **keys)
+    return _flow("sequential", layers=listed(*layers), **keys)
 
 
 def case(name, shape, *layers, **options):
@@ -112,6 +116,7 @@ CASES = [
     case("dropout", [2, 4, 3], conv(6, 1), "{type: dropout, spatial: true, seed: 4}", "flatten", DROP, linear(3)),
     case("residual", [4, 5], block(block(conv(4, 3, padding=1), "tanh", residual=True), repeat=2), linear(2)),
     case("residual-pooled", [3, 4, 4], block(conv(3, 3, padding=3), "relu", pool("max", 2), residual=True), linear(2)),
+    ragged("shortcut", [9, 3], linear(4), block(conv(5, 3, stride=2, padding=1), "batch_norm", residual=True, shortcut=listed(block(conv(5, 1, stride=2), "batch_norm", frozen=True)), after=listed("relu")), pool("average")),
     case("steps-of-images", [3, 2, 5, 4], conv(3, 2), pool("max", 2), "flatten", linear(3), sequence=True),
     ragged("ragged-images", [4, 2, 5, 4], conv(3, 2), "batch_norm", reshape(-1), rnn("lstm", 6, output="sequence"), DROP, linear(3), loss=CLASSES),
     ragged("along-time", [21, 3], linear(4), conv(5, 3, stride=2, padding=1), "batch_norm", pool("max", 3, stride=2, rounding="ceil"), pool("average"), shortest=6),

@@ -157,8 +157,8 @@ class Reference:
         return x if spec.output == "sequence" else np.hstack(finals)
 
     def sequential(self, layer, batch):
-        outputs = self.run(layer.children, batch)
-        return [y + x if layer.spec.residual else y for x, y in zip(batch, outputs, strict=True)]
+        outputs = [self.run(branch, batch) for branch in layer.branches]
+        return self.run(layer.after, [sum(terms) for terms in zip(*outputs, strict=True)])
 
     def batch_norm(self, layer, batch):
         spec = layer.spec

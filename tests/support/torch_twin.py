@@ -44,11 +44,9 @@ class Twin:
 
     def run(self, layers, batch):
         for layer in layers:
-            if layer.children:
-                outputs = self.run(layer.children, batch)
-                batch = [
-                    y + x if layer.spec.residual else y for x, y in zip(batch, outputs, strict=True)
-                ]
+            if layer.branches:
+                outputs = [self.run(branch, batch) for branch in layer.branches]
+                batch = self.run(layer.after, [sum(terms) for terms in zip(*outputs, strict=True)])
             elif layer.spec.type == "batch_norm":
                 batch = self.modules[layer.name](torch.cat(batch)).split([len(x) for x in batch])
             else:

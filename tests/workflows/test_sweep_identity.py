@@ -61,7 +61,7 @@ def layers_with_new_keys(layers, **values):
         replace(
             layer,
             spec=with_new_keys(layer.spec, **values),
-            children=layers_with_new_keys(layer.children, **values),
+            branches=tuple(layers_with_new_keys(branch, **values) for branch in layer.branches),
         )
         for layer in layers
     )

@@ -8,7 +8,9 @@ from trainnet.netcfg.layers.sequential import SequentialSpec
 
 
 def sequential(graph: Graph, layer: Layer, spec: SequentialSpec, value: Value) -> Value:
-    inner = graph.translate(layer.children, value)
+    inner = graph.translate(layer.branches[0], value)
     if not spec.residual:
         return inner
-    return replace(value, name=graph.op("Add", value.name, inner.name))
+    shortcut = graph.translate(layer.branches[1], value)
+    total = replace(shortcut, name=graph.op("Add", shortcut.name, inner.name))
+    return graph.translate(layer.after, total)
