@@ -19,6 +19,10 @@ def times_of(times, prefix):
     return [micros for name, micros in times.items() if name.startswith(prefix)]
 
 
+def without_bfloat16(times):
+    return {name: micros for name, micros in times.items() if "bfloat16" not in name}
+
+
 def fastest_peers(times):
     """Return the best time of each of `PEERS`, over its variants."""
     torch = {name: micros for name, micros in times.items() if name.startswith("torch")}
@@ -84,6 +88,7 @@ def main():
     found = {}
     for path in options.figures:
         found |= json.loads(path.read_text())
+    found = {name: without_bfloat16(times) for name, times in found.items()}
     names = [*names_in(WORKLOADS), *names_in(NEIGHBOURS), *WIDTHS]
     print_table({name: found[name] for name in names if name in found})
     if options.svg:

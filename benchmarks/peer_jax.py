@@ -44,7 +44,12 @@ def _pooling(layer, x):
     """Pool windows that tile the input by a reshape, which XLA differentiates far faster."""
     axes = layer.spec.window(layer.input).axes
     x = _spatial(layer, x)
-    assert all(axis.stride == axis.filter and not axis.padding for axis in axes)
+    if any(axis.stride != axis.filter or axis.padding for axis in axes):
+        assert layer.spec.mode == "max"
+        sizes = 1, *(axis.filter for axis in axes), 1
+        strides = 1, *(axis.stride for axis in axes), 1
+        padding = (0, 0), *((axis.padding, axis.padding_after) for axis in axes), (0, 0)
+        return _as_rows(layer, lax.reduce_window(x, -np.inf, lax.max, sizes, strides, padding))
     x = x[(slice(None), *(slice(axis.output * axis.filter) for axis in axes))]
     x = x.reshape(len(x), *(n for axis in axes for n in (axis.output, axis.filter)), -1)
     y = (jnp.max if layer.spec.mode == "max" else jnp.mean)(x, tuple(range(2, x.ndim - 1, 2)))
@@ -72,7 +77,7 @@ def _cell(kind, weight, bias):
 def _rnn(layer, p, x, unroll):
     spec = layer.spec
     x = x.reshape(-1, *layer.input.axes).swapaxes(0, 1)
-    zero = jnp.zeros((x.shape[1], spec.hidden_size))
+    zero = jnp.zeros((x.shape[1], spec.hidden_size), x.dtype)
     for depth in range(spec.num_layers):
         results = []
         for suffix in spec.suffixes:
@@ -95,6 +100,9 @@ def _forward(layers, weights, x, key, unroll):
     for number, (layer, p) in enumerate(zip(layers, weights, strict=True)):
         spec = layer.spec
         match spec.type:
+            case "sequential":
+                y = _forward(layer.children, p, x, jax.random.fold_in(key, number), unroll)
+                x = x + y if spec.residual else y
             case "convolution":
                 x = _convolution(layer, p, x)
             case "pooling":
@@ -108,7 +116,8 @@ def _forward(layers, weights, x, key, unroll):
             case "dropout":
                 shape = (len(x), *[1] * (x.ndim - 2), x.shape[-1]) if spec.spatial else x.shape
                 keep = 1 - spec.probability
-                x *= jax.random.bernoulli(jax.random.fold_in(key, number), keep, shape) / keep
+                is_kept = jax.random.bernoulli(jax.random.fold_in(key, number), keep, shape)
+                x = jnp.where(is_kept, x / keep, 0)
             case "reshape" | "flatten":
                 x = x.reshape(-1, *layer.output.dims[1:], layer.output.channels)
             case "softmax" | "log_softmax":
@@ -120,6 +129,8 @@ def _forward(layers, weights, x, key, unroll):
 
 def _initial(layer, random):
     """Return a layer's first weights, with inputs first and outputs last, as JAX likes them."""
+    if layer.children:
+        return [_initial(child, random) for child in layer.children]
     shapes = layer.parameter_shapes
     if layer.spec.type == "batch_norm":
         return {"weight": jnp.ones(shapes["weight"]), "bias": jnp.zeros(shapes["bias"])}
@@ -173,7 +184,9 @@ def build(config, device, threads, variant, float32):
     unroll = 16 if "unrolled" in variant else 1
 
     def loss(weights, x, y, key):
-        out = _forward(config.layers, weights, x, key, unroll)
+        if "bfloat16" in variant:
+            weights, x = jax.tree.map(lambda values: values.astype(jnp.bfloat16), (weights, x))
+        out = _forward(config.layers, weights, x, key, unroll).astype(jnp.float32)
         if config.loss.for_classes:
             return -(jax.nn.log_softmax(out) * y).sum(1).mean()
         return ((out - y) ** 2).mean()

@@ -15,6 +15,7 @@ def build(config, device, threads, variant, float32):
     torch.set_flush_denormal(True)
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = not float32
+    torch.backends.cuda.matmul.allow_tf32 = not float32
     batch = config.train.batch_size
     rows = batch * (config.output.steps or 1)
     network = Network(config.layers).to(device)
@@ -30,8 +31,11 @@ def build(config, device, threads, variant, float32):
     options = {"capturable": True} if device == "cuda" and config.solver.betas else {}
     optimizer = optimizer_for(config.solver, network.parameters(), fused=True, **options)
 
+    is_mixed = "bfloat16" in variant  # the weights and the solver stay float32
+
     def loss(x, y):
-        return loss_of(network(x), y)
+        with torch.autocast(device, torch.bfloat16, enabled=is_mixed, cache_enabled=False):
+            return loss_of(network(x).float(), y)
 
     if "compiled" in variant:
         torch._dynamo.config.recompile_limit = 64  # each network of a process is one more

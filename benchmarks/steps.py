@@ -1,10 +1,12 @@
 """Microseconds per training step: trainnet beside PyTorch and JAX, in one run.
 
     python -m benchmarks.steps --backend native seed-conv seed-bilstm
+    python -m benchmarks.steps --backend cuda large
 
 On a CPU each contender has a process of its own, so that no thread pool or allocator meets another.
 On a GPU each framework has a few, which compile all networks side by side before any is timed.
-The contenders take turns, round after round, and each one's median is reported.
+The contenders take turns, round after round, and each one's median is reported. A contender that
+does not run fails the benchmark, unless `--skip` leaves it out.
 """
 
 import argparse
@@ -13,13 +15,17 @@ import multiprocessing
 import os
 import re
 import statistics
+import sys
 import time
+import traceback
 from collections import defaultdict
 from importlib import import_module
 from pathlib import Path
 
 WORKLOADS = Path(__file__).with_name("workloads")
 NEIGHBOURS = Path(__file__).with_name("neighbours")
+LARGE = Path(__file__).with_name("large")
+SETS = {"small": WORKLOADS, "neighbours": NEIGHBOURS, "large": LARGE}
 WIDTHS = [f"{cell}-{width}" for cell in ("lstm", "gru") for width in (32, 64, 128, 256, 512)]
 # A peer that has never come within this factor of another sits out: after three rounds, or after
 # one if each of its steps takes seconds.
@@ -33,11 +39,19 @@ def names_in(folder):
 def path_of(workload):
     if workload.endswith(".yaml"):
         return Path(workload)
-    return (NEIGHBOURS if workload in names_in(NEIGHBOURS) else WORKLOADS) / f"{workload}.yaml"
+    folder = next((folder for folder in SETS.values() if workload in names_in(folder)), WORKLOADS)
+    return folder / f"{workload}.yaml"
 
 
-def contenders(config, backend):
-    has_rnn = any(layer.spec.type == "rnn" for layer in config.layers)
+def expanded(names):
+    """Replace the name of each set by those of its workloads."""
+    return [each for name in names for each in (names_in(SETS[name]) if name in SETS else [name])]
+
+
+def contenders(config, backend, precision):
+    from trainnet.netcfg.layers.base import leaves
+
+    has_rnn = any(layer.spec.type == "rnn" for layer in leaves(config.layers))
     torch = ["graph", "graph compiled"] if backend == "cuda" else ["eager", "compiled"]
     if len(config.input.dims) == 3:
         torch += [f"{variant} channels-last" for variant in torch]
@@ -45,6 +59,8 @@ def contenders(config, backend):
     if has_rnn:
         jax += [f"{variant} unrolled" for variant in jax]
     peers = [*(f"torch {name}" for name in torch), *(f"jax {name}" for name in jax)]
+    if backend == "cuda" and precision == "auto":
+        peers += [f"{name} bfloat16" for name in peers]
     floors = ["multiplies", "memory"]
     if backend == "cuda":
         floors.append("chain")
@@ -100,8 +116,8 @@ def serve(pipe, entries, options):
             run = build(*entry, options)
             run(1)
             runs[entry] = run
-        except Exception as error:
-            print(*entry, "is left out:", repr(error)[:200], flush=True)
+        except Exception:
+            print(*entry, "did not run:", traceback.format_exc(limit=-2), file=sys.stderr)
     pipe.send(list(runs))
     for entry in iter(pipe.recv, None):
         seconds = seconds_for(runs[entry], calls[entry])
@@ -115,7 +131,9 @@ def is_hopeless(name, rounds):
     peers = {
         peer: min(times)
         for peer, times in rounds.items()
-        if times and peer.startswith(("torch", "jax"))
+        if times
+        and peer.startswith(("torch", "jax"))
+        and ("bfloat16" in peer) == ("bfloat16" in name)
     }
     had_chance = name in peers and (len(rounds[name]) >= 3 or peers[name] > 2e6)
     return had_chance and peers[name] > HOPELESS * min(peers.values())
@@ -148,12 +166,12 @@ def take_turns(workload, pipes, options):
 
 
 def measure(workloads, options):
-    """Yield each workload, with its contenders' microseconds."""
+    """Yield each workload, with its contenders' microseconds. Exit at the end if one failed."""
     entries = [
         (workload, name)
         for workload in workloads
-        for name in contenders(read_job(workload).config, options.backend)
-        if not any(word in name for word in options.skip)
+        for name in contenders(read_job(workload).config, options.backend, options.precision)
+        if not any(re.search(pattern, name) for pattern in options.skip)
     ]
     context = multiprocessing.get_context("spawn")
     servers = {}
@@ -172,24 +190,26 @@ def measure(workloads, options):
         pipe.send(None)
     for process in servers.values():
         process.join()
+    if missing := [" ".join(entry) for entry in entries if entry not in built]:
+        sys.exit(f"these contenders did not run: {', '.join(missing)}")
 
 
 def main():
     from trainnet.common.machine import default_threads
 
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("workloads", nargs="*", help="names or YAML files; default: all")
+    parser.add_argument("workloads", nargs="*", help=f"names, YAML files or sets: {list(SETS)}")
     parser.add_argument("--backend", choices=["native", "cuda"], default="native")
     parser.add_argument("--threads", type=int, default=default_threads())
     parser.add_argument("--precision", choices=["auto", "float32"], default="auto")
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--seconds", type=float, default=0.3, help="about this long a turn")
-    parser.add_argument("--skip", action="append", default=[], help="contenders with this word")
+    parser.add_argument("--skip", action="append", default=[], help="a pattern of contenders")
     parser.add_argument("--json", type=Path, help="also write the figures here")
     options = parser.parse_args()
-    names = options.workloads or names_in(WORKLOADS) + names_in(NEIGHBOURS)
+    names = expanded(options.workloads or ["small", "neighbours"])
     if options.backend == "cuda":
-        groups = [options.workloads or names + WIDTHS]
+        groups = [names if options.workloads else names + WIDTHS]
     else:
         groups = [[name] for name in names]
     results = {}
@@ -197,8 +217,9 @@ def main():
         for workload, times in measure(group, options):
             results[workload] = times
             print(f"{workload}, {options.backend}, us a step")
+            first = next(iter(times.values()), None)
             for name, micros in times.items():
-                print(f"  {name:36}{micros:12,.1f}{micros / times['trainnet']:8.2f}x", flush=True)
+                print(f"  {name:46}{micros:12,.1f}{micros / first:8.2f}x", flush=True)
             if options.json:
                 options.json.write_text(json.dumps(results, indent=2))
 

@@ -39,9 +39,11 @@ def recurrent(spec, inputs, num_layers, dropout=0.0):
 
 
 def module_for(layer):
-    """The module of a layer that is not a sequential. It takes [rows, channels, *sizes]."""
+    """The module of a layer. It takes [rows, channels, *sizes]."""
     spec, channels, dims = layer.spec, layer.input.channels, layer.output.dims
     match spec.type:
+        case "sequential":
+            return Block(layer)
         case "convolution":
             rank = _rank(layer)
             padding = spec.padding if spec.padding == "same" else _axes(spec.padding, rank)
@@ -114,6 +116,16 @@ class Network(nn.Module):
             else:
                 x = part(x.flatten(1) if kind == "linear" else x)
         return x
+
+
+class Block(nn.Module):
+    def __init__(self, layer):
+        super().__init__()
+        self.inner = Network(layer.children)
+        self.is_residual = layer.spec.residual
+
+    def forward(self, x):
+        return x + self.inner(x) if self.is_residual else self.inner(x)
 
 
 def optimizer_for(solver, parameters, **options):
