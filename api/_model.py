@@ -12,10 +12,11 @@ from trainnet._listener import LoggingListener
 from trainnet._reporting import Fields, explained, succeeded
 from trainnet.backends.interface import Array, Backend
 from trainnet.backends.shortage import batch_advice
-from trainnet.common.errors import DataError, InputError
+from trainnet.common.errors import DataError, InputError, TrainnetError
 from trainnet.data import labels
-from trainnet.models import array_inputs, model_file, predict
+from trainnet.models import array_inputs, model_file, one_sample, predict
 from trainnet.models.predictions import Column
+from trainnet.models.predictor import Predictor
 from trainnet.models.test import score_model
 
 if TYPE_CHECKING:
@@ -36,11 +37,12 @@ def load(
 
 
 class Model:
-    """A trained model on a backend, as `load` gives it."""
+    """A trained model on a backend, as `load` gives it. Several threads may use it at once."""
 
     def __init__(self, saved: model_file.Model, backend: Backend) -> None:
         self._saved = saved
         self._backend = backend
+        self._predictor = Predictor(saved, backend)
 
     def __repr__(self) -> str:
         return f"<trainnet.Model {self._saved.config.name!r} on {self._backend.name}>"
@@ -70,21 +72,27 @@ class Model:
         original units gives each class's probability, or the outputs in the targets' units, on the
         array's own device. `series` names each window's series.
         """
-        saved = self._saved
-        backend = self._backend
+        predictor = self._predictor
+        if type(x) is np.ndarray and x.shape[:1] == (1,) and steps is None and not all:
+            try:
+                numbers = one_sample.predict(predictor, x, lengths, series)
+            except TrainnetError:  # it is raised again below, and explained
+                numbers = None
+            if numbers is not None:
+                return numbers
         listener = LoggingListener()
         with explained():
             steps = whole_number("steps", steps, 1)
             table = as_table(x)
             if table is not None:
                 _require_absent(lengths=lengths, series=series)
-                predictions = predict.predict(saved, backend, table, listener, steps, all)
+                predictions = predict.predict(predictor, table, listener, steps, all)
                 return _frame(predictions.columns)
             arrays, gpu = _arrays(x, lengths=lengths)
             arrays.pop("y", None)
             if series is not None:
                 arrays["series"] = on_host("series", series).astype(str).reshape(-1)
-            numbers = array_inputs.predict(saved, backend, arrays, listener, steps, all).numbers
+            numbers = array_inputs.predict(predictor, arrays, listener, steps, all).numbers
             return numbers if gpu is None else on_gpu(numbers, gpu)
 
     def test(self, x: Any = None, y: Any = None, lengths: Any = None) -> Fields:
@@ -93,7 +101,7 @@ class Model:
         They are those on arrays `x` and `y`, on a DataFrame or a path, or with no arguments on the
         config's test split.
         """
-        with explained(), batch_advice(None):
+        with explained(), batch_advice(None), self._predictor.lock:
             data = self._scorable(x, y, lengths)
             return succeeded(score_model(self._saved, self._backend, data, None, LoggingListener()))
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -113,6 +114,14 @@ class Backend(ABC):
         values = np.empty(buffer.size, buffer.dtype)
         self._read(buffer, values)
         return values
+
+    def writer(self, buffer: Buffer) -> Callable[[Array], None]:
+        """Return a function that fills `buffer` from a flat array, for use again and again."""
+        return partial(self.write, buffer)
+
+    def reader(self, buffer: Buffer, shape: tuple[int, ...]) -> Callable[[], Array]:
+        """Return a function that gives the values of `buffer`, perhaps without copying them."""
+        return lambda: self.read(buffer).reshape(shape)
 
     def compile(
         self, ops: Sequence[Op], buffers: Mapping[str, Buffer], precision: Precision = "float32"

@@ -11,7 +11,7 @@ from trainnet.data.raw_data import Array, RawData
 from trainnet.data.series.scales import history_scales, scale_by_series, scales_at
 from trainnet.data.splits import Split, covered_rows
 
-__all__ = ["apply_columns", "fit_columns", "history_scales", "scales_at", "skipped"]
+__all__ = ["apply_columns", "fit_columns", "scales_at", "skipped"]
 
 
 def fit_columns(raw_data: RawData, split: Split, scales: bool) -> tuple[RawData, Split]:

@@ -12,15 +12,23 @@ from trainnet.netcfg.sections.table_format import Gaps
 CHOICES = "set `data.missing` to `drop` or `fill`"
 
 
+def numeric_markers(policy: Gaps) -> list[float]:
+    """Return the numbers among `missing_values`."""
+    markers = []
+    for text in policy.missing_values:
+        with suppress(ValueError):
+            markers.append(float(text))
+    return markers
+
+
 def _gaps_in(values: Array, policy: Gaps, real: Array | None) -> Array:
     """Return a mask of the gaps. `real` marks the steps that are not padding, since padding may
     hold anything."""
     found = np.zeros(values.shape, bool)
     if values.dtype.kind == "f":
         found = ~(np.abs(values) <= LARGEST)
-    for text in policy.missing_values:
-        with suppress(ValueError):
-            found |= values == (text if values.dtype.kind == "U" else float(text))
+    for marker in policy.missing_values if values.dtype.kind == "U" else numeric_markers(policy):
+        found |= values == marker
     if real is not None:
         found[~real] = False
     return found

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from trainnet.backends.interface import Array, Backend
+from trainnet.backends.interface import Array
 from trainnet.common import machine
 from trainnet.common.errors import DataError, InputError
 from trainnet.common.listener import Listener
@@ -17,6 +17,7 @@ from trainnet.data.readers import arrays
 from trainnet.models.forecast_windows import predict_windows
 from trainnet.models.model_file import Model
 from trainnet.models.predictions import Predictions, predict_samples
+from trainnet.models.predictor import Predictor
 from trainnet.models.series.windows import WindowLayout
 from trainnet.netcfg.sections.data import WindowedSpec
 from trainnet.netcfg.sections.table_format import Gaps
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Scorable: TypeAlias = "Path | pd.DataFrame | RawData"
-_IN_MEMORY = "the arrays"
+IN_MEMORY = "the arrays"
 _USE_A_TABLE = "give a DataFrame or a CSV file with the columns that the model was trained on"
 
 
@@ -43,45 +44,45 @@ def of_series_file(model: Model, source: object) -> dict[str, Array] | None:
 
 
 def predict(
-    model: Model,
-    backend: Backend,
+    predictor: Predictor,
     given: dict[str, Array],
     listener: Listener,
     steps: int | None,
     every_window: bool,
-    origin: str = _IN_MEMORY,
+    origin: str = IN_MEMORY,
 ) -> Predictions:
     """Predict from the arrays in `given`, which has `x` and may have `lengths` and `series`."""
+    model = predictor.model
     names = given.pop("series", None)
     if names is not None and not (model.columns and model.columns.series):
         raise InputError("`series` is for a model that scales many series", help="leave it out")
     if not isinstance(model.config.data, WindowedSpec):
         if steps:
             raise InputError("`steps` is for a model of a series", help="leave it out")
-        return predict_samples(model, backend, _complete_samples(model, given, origin))
+        return predict_samples(predictor, complete_samples(model, given, origin))
     layout = WindowLayout.of(model)
-    x = _windows(model, layout, given, origin)
+    x = as_windows(model, layout, given, origin)
     if x is None:
         from trainnet.models.forecast import forecast
 
         history = _history(layout, given["x"], origin)
-        return forecast(model, backend, history, listener, steps, every_window)
+        return forecast(predictor, history, listener, steps, every_window)
     if steps or every_window:
         raise InputError("`steps` and `all` go with a history, not with windows", help=_USE_A_TABLE)
     if names is None:
-        return predict_windows(model, backend, x, None)
+        return predict_windows(predictor, x, None)
     if len(names) not in (1, len(x)):
         message = f"`x` has {counted(len(x), 'window')}, but `series` has {len(names):,} names"
         raise DataError(message, help="give one name for each window, or one for all")
-    return predict_windows(model, backend, x, np.broadcast_to(names, len(x)).tolist())
+    return predict_windows(predictor, x, np.broadcast_to(names, len(x)).tolist())
 
 
-def to_score(model: Model, given: dict[str, Array], origin: str = _IN_MEMORY) -> Scorable:
+def to_score(model: Model, given: dict[str, Array], origin: str = IN_MEMORY) -> Scorable:
     """Turn the arrays in `given` into data that the model can be scored on."""
     if not isinstance(model.config.data, WindowedSpec):
         return model.new_data.of_arrays(given | {"y": _targets(given)})
     layout = WindowLayout.of(model)
-    x = _windows(model, layout, given, origin)
+    x = as_windows(model, layout, given, origin)
     if x is not None:
         return _with_futures(layout, x, _targets(given), origin)
     if "y" in given:
@@ -102,7 +103,7 @@ def _targets(given: dict[str, Array]) -> Array:
     return given["y"]
 
 
-def _complete_samples(model: Model, given: dict[str, Array], origin: str) -> RawData:
+def complete_samples(model: Model, given: dict[str, Array], origin: str) -> RawData:
     """Refuse gaps instead of dropping or filling them, so that result i belongs to sample i."""
     raw_data = arrays.checked(origin, given, [], machine.free_memory())
     marks = Gaps(missing_values=model.new_data.policy.missing_values)
@@ -116,7 +117,7 @@ def _complete_samples(model: Model, given: dict[str, Array], origin: str) -> Raw
     return raw_data
 
 
-def _windows(
+def as_windows(
     model: Model, layout: WindowLayout, given: dict[str, Array], origin: str
 ) -> Array | None:
     """Return `x` as [batch, window, inputs], or None if it is one history, [rows, inputs]."""
@@ -126,10 +127,10 @@ def _windows(
     if "lengths" in given:
         raise InputError("the windows of a series have one length", help="leave out `lengths`")
     if x.shape[1:] == (window, width) or (width == 1 and x.shape[1:] == (window,)):
-        checked = _complete_samples(model, {"x": x}, origin).inputs.reshape(-1, window, width)
+        checked = complete_samples(model, {"x": x}, origin).inputs.reshape(-1, window, width)
         return checked if checked.dtype.kind == "f" else checked.astype(np.float64)
     if x.shape[1:] == (width,) or (width == 1 and x.ndim == 1):
-        _complete_samples(model, {"x": x}, origin)
+        complete_samples(model, {"x": x}, origin)
         return None
     raise DataError(
         f"`x` is {list(x.shape)}, but the model takes windows [batch, {window}, {width}] or a "
@@ -159,7 +160,7 @@ def _with_futures(layout: WindowLayout, x: Array, y: Array, origin: str) -> RawD
     count, window, _ = x.shape
     if layout.columns.series or not layout.has_amounts:
         raise DataError("this model is not scored on single windows", help=_USE_A_TABLE)
-    past = layout.past_targets(x, is_needed=True)  # the naive forecasts repeat them
+    past = x[..., layout.required_target_places()]  # the naive forecasts repeat them
     outputs = spec.horizon * past.shape[2]
     if y.shape[:1] != (count,) or y.size != count * outputs or y.dtype.kind not in "biuf":
         raise DataError(f"`y` is {list(y.shape)}, but must be [{count}, {outputs}] numbers")

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from trainnet.backends.interface import Array, Backend
+from trainnet.backends.interface import Array
 from trainnet.common.errors import DataError, InputError, warning
 from trainnet.common.listener import Listener
 from trainnet.common.wording import counted, listing
@@ -17,19 +17,20 @@ from trainnet.data.tables.encoding import Reading
 from trainnet.data.tables.rows import Rows, require_whole
 from trainnet.data.tables.series import Series, read_series
 from trainnet.data.times import Times
-from trainnet.models.forecast_windows import forecast_windows
-from trainnet.models.forward import median_weights
-from trainnet.models.model_file import Model
+from trainnet.models.forecast_windows import WindowNetwork
+from trainnet.models.forward import median_weights, source_layout
 from trainnet.models.predictions import Column, Predictions, merge_columns, result_columns
+from trainnet.models.predictor import Predictor
 from trainnet.models.series.traces import ForecastPlot
 from trainnet.netcfg.sections.data import SeriesSpec
+from trainnet.network.plan import scoring_plan
 
 MAX_FORECAST_ROWS = 10_000_000
+_WORTH_COMPILING = 2e10  # multiplications, which take a core about as long as compiling does
 
 
 def forecast(
-    model: Model,
-    backend: Backend,
+    predictor: Predictor,
     source: Path | pd.DataFrame,
     listener: Listener,
     steps: int | None,
@@ -38,9 +39,9 @@ def forecast(
     """Read the history in `source`, and forecast `steps` past its end or from every window."""
     if steps and every_window:
         raise InputError("`--all` predicts the model's horizon, so it takes no `--steps`")
-    table, reading = model.new_data.open_table(source, needs_targets=True)
+    table, reading = predictor.model.new_data.open_table(source, needs_targets=True)
     series = read_series(table, reading, latest_only=not every_window)
-    forecaster = Forecaster(model, backend, series, reading)
+    forecaster = Forecaster(predictor, series, reading)
     if every_window:
         require_samples(series.raw_data)
     predictions = forecaster.every_window() if every_window else forecaster.past_the_end(steps)
@@ -52,10 +53,11 @@ def forecast(
 class Forecaster:
     """Makes forecasts from a history that has been read."""
 
-    def __init__(self, model: Model, backend: Backend, series: Series, reading: Reading) -> None:
+    def __init__(self, predictor: Predictor, series: Series, reading: Reading) -> None:
         assert isinstance(reading.spec, SeriesSpec)
         assert series.raw_data.columns
-        self.model, self.backend, self.series, self.reading = model, backend, series, reading
+        self.predictor, self.series, self.reading = predictor, series, reading
+        self.model = predictor.model
         self.spec = reading.spec
         self.columns = series.raw_data.columns
         self.raw_data, self.history = series.raw_data, series.history
@@ -66,12 +68,14 @@ class Forecaster:
     def every_window(self) -> Predictions:
         """Forecast from each window of the history, with the true values alongside."""
         raw_data, spec = self.raw_data, self.spec
+        network = self._network()
         parts = []
         ids = raw_data.sample_ids
         for part in chunks(ids, spec.window * raw_data.row_size // 16 + 1):
             x = raw_data.samples(part).reshape(len(part), spec.window, -1)
             last = part + spec.window - 1
-            parts.append(self._run(x, raw_data.targets[last], self._scales(last)))
+            with np.errstate(all="ignore"):
+                parts.append(network(x, raw_data.targets[last], self._scales(last)))
         numbers = np.concatenate(parts)
         origins = np.repeat(ids + spec.window - 1, spec.horizon)
         steps = np.tile(spec.lead + np.arange(spec.horizon), len(ids))
@@ -95,8 +99,8 @@ class Forecaster:
         )
         return Predictions(flat, columns | merge_columns(truth, own=columns), plot_data)
 
-    def _run(self, x: Array, levels: Array, scales: tuple[Array, Array] | None) -> Array:
-        return forecast_windows(self.model, self.backend, x, levels, scales, self.columns)
+    def _network(self, batch: int | None = None) -> WindowNetwork:
+        return WindowNetwork(self.predictor, self.columns, self.raw_data.dtype, batch)
 
     def past_the_end(self, steps: int | None) -> Predictions:
         """Forecast after each series' last row. Beyond the horizon, medians are fed back."""
@@ -114,19 +118,8 @@ class Forecaster:
         later = spec.lead + spec.horizon - 1
         x = encoding.encoded(rows, self.columns.inputs, self.reading.memory, later)
         x = x.astype(self.raw_data.dtype).reshape(len(last_rows), spec.window + ahead, -1)
-        scales = self._scales(last_rows)
-        levels = self.raw_data.targets[last_rows]
-        numbers = self._run(x[:, : spec.window], levels, scales)
-        while numbers.shape[1] < steps:
-            done = numbers.shape[1]
-            medians = numbers @ median_weights(self.model.config.loss)
-            for place, target in self.columns.target_inputs.items():
-                x[:, spec.window : spec.window + done, place] = medians[..., target]
-            # The last round starts early, so that it needs no row past the last step.
-            start = min(done, steps - spec.horizon)
-            more = self._run(x[:, start : start + spec.window], medians[:, start - 1], scales)
-            numbers = np.concatenate([numbers, more[:, done - start :]], axis=1)
-        numbers = numbers[:, :steps]
+        with np.errstate(all="ignore"):
+            numbers = self._in_rounds(x, last_rows, steps)
         step_numbers = spec.lead + np.arange(steps)
         first = np.arange(len(last_rows)) * (spec.window + ahead) + spec.window - 1
         picked = (first[:, None] + step_numbers).ravel()
@@ -144,6 +137,40 @@ class Forecaster:
             times=when,
         )
         return Predictions(numbers.reshape(len(picked), -1), columns, plot_data)
+
+    def _in_rounds(self, x: Array, last_rows: Array, steps: int) -> Array:
+        """Forecast a horizon at a time from `x` [series, window + future rows, inputs].
+
+        Each round's medians are written into `x`, where the next round sees them.
+        """
+        window, horizon = self.spec.window, self.spec.horizon
+        network = self._network(self._batch_for(len(x), rounds=steps // horizon))
+        scales = self._scales(last_rows)
+        first = network(x[:, :window], self.raw_data.targets[last_rows], scales)
+        if steps <= horizon:
+            return first[:, :steps]
+        numbers = np.empty((len(x), steps, *first.shape[2:]))
+        numbers[:, :horizon] = first
+        medians = np.empty(numbers.shape[:3])
+        weights = median_weights(self.model.config.loss)
+        target_inputs = self.columns.target_inputs
+        for done in range(horizon, steps, horizon):
+            newest = np.s_[done - horizon : done]
+            medians[:, newest] = numbers[:, newest] @ weights
+            for place, target in target_inputs.items():
+                x[:, window + done - horizon : window + done, place] = medians[:, newest, target]
+            # The last round starts early, so that it needs no row past the last step.
+            start = min(done, steps - horizon)
+            more = network(x[:, start : start + window], medians[:, start - 1], scales)
+            numbers[:, done : start + horizon] = more[:, done - start :]
+        return numbers
+
+    def _batch_for(self, series: int, rounds: int) -> int:
+        """Choose training's batch, unless its empty rows cost more than compiling a narrow one."""
+        batch = self.model.batch
+        plan = scoring_plan(self.model.config, 1, source_layout(self.model.config, self.raw_data))
+        wasted = rounds * (batch - series) * sum(op.multiplies for op in plan.ops)
+        return series if wasted > _WORTH_COMPILING else batch
 
     def _require_feedback(self, steps: int) -> None:
         """Refuse to go past the horizon unless the predictions can serve as inputs."""

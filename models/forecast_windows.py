@@ -4,77 +4,103 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trainnet.backends.interface import Array, Backend
-from trainnet.data import fitting, labels
+from trainnet.backends.interface import Array
+from trainnet.data import labels
 from trainnet.data.columns import Columns
-from trainnet.data.raw_data import RawData, Windows
-from trainnet.models.model_file import Model
-from trainnet.models.predictions import Predictions, merge_columns, result_columns, run_model
+from trainnet.data.series.scales import measured_inputs, window_scales
+from trainnet.models.predictions import Predictions, merge_columns, result_columns
+from trainnet.models.predictor import Predictor
 from trainnet.models.series.windows import WindowLayout
-from trainnet.netcfg.sections.data import WindowedSpec
+from trainnet.network.plan import SourceLayout
+
+Scales = tuple[Array, Array]  # centers and spreads, each [windows, own inputs + targets]
 
 
-def predict_windows(
-    model: Model, backend: Backend, x: Array, names: Sequence[str] | None
-) -> Predictions:
-    """Forecast from each window of `x`, with numbers [batch, outputs] as the ONNX graph's.
+def predict_windows(predictor: Predictor, x: Array, names: Sequence[str] | None) -> Predictions:
+    """Forecast from each window of `x`, with numbers [batch, outputs] as the ONNX graph's."""
+    model = predictor.model
+    layout = WindowLayout.of(model)
+    with np.errstate(all="ignore"):
+        numbers = NamedWindows(predictor, x.dtype.name, names or [None] * len(x))(x)
+    rows, steps = np.indices(numbers.shape[:2]).reshape(2, -1)
+    results = result_columns(model, numbers.reshape(-1, *numbers.shape[2:]), layout.columns.targets)
+    columns = merge_columns({"row": rows, "step": layout.spec.lead + steps}, own=results)
+    return Predictions(numbers.reshape(len(x), -1), columns)
+
+
+class WindowNetwork:
+    """A series model's network, with each series' own scaling around it."""
+
+    def __init__(
+        self, predictor: Predictor, columns: Columns, dtype: str, batch: int | None = None
+    ) -> None:
+        layout = WindowLayout.of(predictor.model)
+        self._is_relative = layout.spec.relative
+        self._has_amounts = layout.has_amounts
+        self._own = np.array(columns.own_scale, np.intp)
+        relative = tuple(columns.target_inputs) if self._is_relative else None
+        source = SourceLayout(dtype, len(columns.inputs), 0, has_lengths=False, relative=relative)
+        self._network = predictor.network(predictor.model.config, source, batch, layout.spec.window)
+
+    def __call__(self, x: Array, levels: Array | None, scales: Scales | None) -> Array:
+        """Run the model on `x` [windows, steps, inputs].
+
+        `levels` has each window's last targets, which `relative` needs. `scales` are for a model
+        that scales each series separately. The result is [windows, horizon, targets, quantiles],
+        or [windows, 1, classes].
+        """
+        if not self._is_relative:
+            levels = None
+        if not scales:
+            return self._network(x, None, levels)
+        center, spread = scales
+        width = len(self._own)
+        own = (x.take(self._own, 2) - center[:, None, :width]) / spread[:, None, :width]
+        x = x.copy()
+        x[..., self._own] = own
+        if not self._has_amounts:
+            return self._network(x)
+        center, spread = center[:, width:], spread[:, width:]
+        numbers = self._network(x, None, None if levels is None else (levels - center) / spread)
+        restored: Array = numbers * spread[:, None, :, None] + center[:, None, :, None]
+        return restored
+
+
+class NamedWindows:
+    """Forecasts from windows that are all there is to know of their series.
 
     `names` has each window's series. A window with no name, or with one that training never saw, is
     scaled by its own values.
     """
-    layout = WindowLayout.of(model)
-    count, window, _ = x.shape
-    past = layout.past_targets(x, layout.needs_past_targets)
-    saved = layout.columns.series
-    scales = None
-    if saved:
-        last_rows = np.arange(count) * window + window - 1
-        past = past.astype(np.float64)
-        own = np.stack(fitting.history_scales(layout.end_to_end(x, past), last_rows), 1)
-        places = np.array(labels.positions(names, saved.names) if names else [-1] * count)
-        fitted = saved.values[places]
-        both = np.where(places[:, None, None] < 0, own[..., : fitted.shape[2]], fitted)
-        scales = both[:, 0], both[:, 1]
-    numbers = forecast_windows(model, backend, x, past[:, -1], scales, model.columns)
-    rows, steps = np.indices(numbers.shape[:2]).reshape(2, -1)
-    results = result_columns(model, numbers.reshape(-1, *numbers.shape[2:]), layout.columns.targets)
-    columns = merge_columns({"row": rows, "step": layout.spec.lead + steps}, own=results)
-    return Predictions(numbers.reshape(count, -1), columns)
 
+    def __init__(
+        self,
+        predictor: Predictor,
+        dtype: str,
+        names: Sequence[str | None],
+        batch: int | None = None,
+    ) -> None:
+        layout = WindowLayout.of(predictor.model)
+        targets = layout.required_target_places() if layout.needs_past_targets else []
+        self._targets = np.array(targets, np.intp) if layout.spec.relative else None
+        self._measured = np.array(measured_inputs(layout.columns) + targets, np.intp)
+        self._network = WindowNetwork(predictor, layout.columns, dtype, batch)
+        self._saved: Scales | None = None
+        self._is_new: Array | None = None  # [windows, 1], unless training saw every series
+        if saved := layout.columns.series:
+            places = np.full(len(names), -1)
+            if names[0] is not None:
+                places = np.array(labels.positions(list(map(str, names)), saved.names))
+            fitted = saved.values[places, :, : len(self._measured)]
+            self._saved = fitted[:, 0], fitted[:, 1]
+            if (places < 0).any():
+                self._is_new = places[:, None] < 0
 
-def forecast_windows(
-    model: Model,
-    backend: Backend,
-    x: Array,
-    levels: Array,
-    scales: tuple[Array, Array] | None,
-    columns: Columns | None,
-) -> Array:
-    """Run the model on `x` [windows, steps, inputs].
-
-    `levels` has each window's last targets. `scales` has each window's centers and spreads, if the
-    model scales each series separately. The result is [windows, horizon, targets, quantiles], or
-    [windows, 1, classes].
-    """
-    assert isinstance(model.config.data, WindowedSpec)
-    count, window, _ = x.shape
-    x = x.copy()
-    has_amounts = not model.config.loss.for_classes
-    if scales and columns:
-        own = list(columns.own_scale)
-        center, spread = scales
-        x[..., own] = (x[..., own] - center[:, None, : len(own)]) / spread[:, None, : len(own)]
-        center, spread = center[:, len(own) :], spread[:, len(own) :]
-        levels = (levels - center) / spread if has_amounts else levels
-    # Laid end to end, they are a series like the one that training read.
-    raw_data = RawData.of(
-        "the windows",
-        x.reshape(count * window, -1),
-        np.repeat(levels, window, axis=0),
-        windows=Windows.of(model.config.data),
-        columns=columns,
-    )
-    numbers = run_model(model, backend, model.config, raw_data, np.arange(count) * window)
-    if scales and has_amounts:
-        numbers = numbers * spread[:, None, :, None] + center[:, None, :, None]
-    return numbers
+    def __call__(self, x: Array) -> Array:
+        scales = self._saved
+        if scales and self._is_new is not None:
+            center, spread = window_scales(x.take(self._measured, 2))
+            is_new = self._is_new
+            scales = np.where(is_new, center, scales[0]), np.where(is_new, spread, scales[1])
+        levels = None if self._targets is None else x[:, -1].take(self._targets, 1)
+        return self._network(x, levels, scales)

@@ -7,6 +7,7 @@ import numpy as np
 from trainnet.backends.interface import Array
 from trainnet.data.raw_data import RawData
 from trainnet.data.scaling import Scaler
+from trainnet.models.decoding import Decoder
 from trainnet.models.engine import Engine
 from trainnet.netcfg.config import Config
 from trainnet.netcfg.sections.loss import LossSpec, QuantileSpec
@@ -44,20 +45,12 @@ class Forward:
             yield part, shaped[: len(part)].astype(np.float64)
 
     def amounts(self, ids: Array, outputs: Array, scaler: Scaler) -> Array:
-        """Unscale outputs to [samples, steps or horizon, targets, quantiles] in the data's units.
-
-        The quantiles are sorted, so that they never cross.
-        """
-        shape = (len(ids), -1, len(scaler.center), self.config.loss.outputs_each)
-        scaled = outputs.reshape(shape)
+        """Unscale outputs to [samples, steps or horizon, targets, quantiles]."""
         windows = self.raw_data.windows
-        if shape[-1] > 1:
-            scaled = np.sort(scaled)
-        base = np.array(scaler.center)
+        levels = None
         if windows and windows.relative:
-            base = self.raw_data.targets[ids + windows.window - 1, None]
-        amounts: Array = scaled * np.array(scaler.spread)[:, None] + base[..., None]
-        return amounts
+            levels = self.raw_data.targets[ids + windows.window - 1]
+        return Decoder(self.config.loss, scaler)(outputs, levels)
 
 
 def quantiles_of(loss: LossSpec) -> tuple[float, ...]:
@@ -69,13 +62,6 @@ def median_weights(loss: LossSpec) -> Array:
     """Return the weight of each quantile in the linear interpolation of the median."""
     quantiles = quantiles_of(loss)
     return np.array([np.interp(0.5, quantiles, unit) for unit in np.eye(len(quantiles))])
-
-
-def probabilities(logits: Array) -> Array:
-    """Apply softmax along the last axis."""
-    powers = np.exp(logits - logits.max(-1, keepdims=True))
-    normalized: Array = powers / powers.sum(-1, keepdims=True)
-    return normalized
 
 
 def batched(ids: Array, batch: int) -> Array:

@@ -3,12 +3,11 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trainnet.backends.interface import Backend
 from trainnet.common.errors import InputError
 from trainnet.common.listener import Listener
 from trainnet.models import array_inputs
-from trainnet.models.model_file import Model
 from trainnet.models.predictions import Predictions, predict_samples
+from trainnet.models.predictor import Predictor
 from trainnet.netcfg.sections.data import WindowedSpec
 
 if TYPE_CHECKING:
@@ -16,8 +15,7 @@ if TYPE_CHECKING:
 
 
 def predict(
-    model: Model,
-    backend: Backend,
+    predictor: Predictor,
     source: "Path | pd.DataFrame",
     listener: Listener,
     steps: int | None = None,
@@ -27,19 +25,18 @@ def predict(
 
     With `every_window`, a series is instead predicted from each of its windows.
     """
+    model = predictor.model
     given = array_inputs.of_series_file(model, source)
     if given:
         given.pop("y", None)
-        return array_inputs.predict(
-            model, backend, given, listener, steps, every_window, str(source)
-        )
+        return array_inputs.predict(predictor, given, listener, steps, every_window, str(source))
     if isinstance(model.config.data, WindowedSpec):
         from trainnet.models.forecast import forecast
 
-        return forecast(model, backend, source, listener, steps, every_window)
+        return forecast(predictor, source, listener, steps, every_window)
     if steps:
         raise InputError("`--steps` is for a model of a series", help="leave it out")
     raw_data = model.new_data.read(source, needs_targets=False)
     for finding in raw_data.warnings:
         listener.warned(finding)
-    return predict_samples(model, backend, raw_data)
+    return predict_samples(predictor, raw_data)

@@ -6,15 +6,14 @@ from math import prod
 
 import numpy as np
 
-from trainnet.backends.interface import Array, Backend
-from trainnet.backends.shortage import batch_advice
+from trainnet.backends.interface import Array
 from trainnet.common.errors import ConfigError, DataError
 from trainnet.data.dataset import describe
 from trainnet.data.raw_data import RawData
 from trainnet.data.samples import output_lengths
-from trainnet.models.engine import Engine
-from trainnet.models.forward import Forward, median_weights, probabilities, quantiles_of
+from trainnet.models.forward import median_weights, quantiles_of, source_layout
 from trainnet.models.model_file import Model
+from trainnet.models.predictor import Predictor
 from trainnet.models.series.traces import ForecastPlot
 from trainnet.netcfg.config import Config, resolve
 from trainnet.netcfg.layers.base import leaves
@@ -124,27 +123,12 @@ def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(size for size in shape if size != 1)
 
 
-def run_model(
-    model: Model, backend: Backend, config: Config, raw_data: RawData, ids: Array
-) -> Array:
-    """Return probabilities [samples, steps, classes], or amounts as `Forward.amounts` does."""
-    engine = Engine(backend, model.scalers.inputs)
-    scaler = model.scalers.targets
-    # The training batch's kernels are compiled already, however few samples there are.
-    with batch_advice(None):
-        forward = Forward(engine, config, raw_data, model.batch)
-    engine.load(forward.plan.parameters, model.state)
-    with np.errstate(all="ignore"):
-        parts = [
-            forward.amounts(part, outputs, scaler) if scaler else probabilities(outputs)
-            for part, outputs in forward.outputs(ids)
-        ]
-    return np.concatenate(parts)
-
-
-def predict_samples(model: Model, backend: Backend, raw_data: RawData) -> Predictions:
+def predict_samples(predictor: Predictor, raw_data: RawData) -> Predictions:
+    model = predictor.model
     config = fitted_config(model.config, raw_data, has_targets=False)
-    numbers = run_model(model, backend, config, raw_data, raw_data.sample_ids)
+    network = predictor.network(config, source_layout(config, raw_data))
+    with np.errstate(all="ignore"):
+        numbers = network(raw_data.inputs, None if raw_data.shortest is None else raw_data.lengths)
     count, steps = numbers.shape[:2]
     lengths = output_lengths(raw_data, config)
     if lengths is None:

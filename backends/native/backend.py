@@ -1,7 +1,8 @@
 """Buffers in host memory, and programs that a thread pool runs without the GIL."""
 
 import ctypes
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import accumulate
 from math import isqrt
 
@@ -60,6 +61,19 @@ class NativeBackend(Backend):
 
     def _read(self, buffer: Buffer, values: Array) -> None:
         ctypes.memmove(values.ctypes.data, buffer.address, buffer.nbytes)
+
+    def writer(self, buffer: Buffer) -> Callable[[Array], None]:
+        return partial(self._view(buffer).__setitem__, Ellipsis)
+
+    def reader(self, buffer: Buffer, shape: tuple[int, ...]) -> Callable[[], Array]:
+        view = self._view(buffer).reshape(shape)
+        return lambda: view
+
+    def _view(self, buffer: Buffer) -> Array:
+        """Return an array on the buffer's own memory. The caller must keep the buffer alive."""
+        self._require_own(buffer, "the buffer")
+        cells = (ctypes.c_char * buffer.nbytes).from_address(buffer.address)
+        return np.frombuffer(memoryview(cells), buffer.dtype)
 
     def fused(self, ops: Sequence[Op]) -> Sequence[Op]:
         return fuse(ops)

@@ -44,6 +44,7 @@ def predict(
     from trainnet.models.model_file import load_model, reading_as
     from trainnet.models.predict import predict
     from trainnet.models.predictions import Predictions
+    from trainnet.models.predictor import Predictor
     from trainnet.workflows.report.forecast_plot import require_plottable, write_plot
 
     given = Options(**shared)
@@ -53,8 +54,8 @@ def predict(
     if plot:
         require_plottable(loaded, inputs, plot)
     with Progress() as progress:
-        backend = progress.watch(given.open_backend())
-        parts = [predict(loaded, backend, file, progress, steps, every) for file in inputs]
+        predictor = Predictor(loaded, progress.watch(given.open_backend()))
+        parts = [predict(predictor, file, progress, steps, every) for file in inputs]
     predictions = Predictions.joined(parts, [str(file) for file in inputs])
     if plot:
         drawn, wanted = write_plot(parts, inputs, plot)

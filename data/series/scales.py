@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from trainnet.data import labels
+from trainnet.data.columns import Columns
 from trainnet.data.raw_data import Array, RawData
 
 _GROWTH = 1.25
@@ -17,11 +18,7 @@ def history_scales(raw_data: RawData, last_rows: Array) -> tuple[Array, Array]:
     assert raw_data.timeline
     series = raw_data.timeline.series
     assert series is not None
-    # A column that is seen twice gets one scale, from its present values.
-    inputs = raw_data.columns.inputs
-    now = {item: place for place, item in enumerate(inputs)}
-    places = [now.get(replace(inputs[at], is_later=False), at) for at in raw_data.columns.own_scale]
-    own = [raw_data.inputs[:, place] for place in places]
+    own = [raw_data.inputs[:, place] for place in measured_inputs(raw_data.columns)]
     own += list(raw_data.targets.T) if raw_data.targets.dtype.kind == "f" else []
     center, spread = np.zeros((2, len(last_rows), len(own)))
     starts = np.searchsorted(series, series[last_rows])
@@ -36,7 +33,29 @@ def history_scales(raw_data: RawData, last_rows: Array) -> tuple[Array, Array]:
         variance = np.cumsum(values**2, 0)[counts - 1] / counts[:, None] - mean**2
         center[asked] = mean + first
         spread[asked] = np.sqrt(np.maximum(variance, 0))
-    return center, np.where(spread > 1e-6 * np.abs(center), spread, 1)
+    return center, _usable(spread, center)
+
+
+def window_scales(values: Array) -> tuple[Array, Array]:
+    """Return the centers and spreads [windows, columns] of `values` [windows, rows, columns]."""
+    values = values.astype(np.float64)
+    center = values.sum(1) / values.shape[1]
+    spread = np.sqrt(np.square(values - center[:, None]).sum(1) / values.shape[1])
+    return center, _usable(spread, center)
+
+
+def _usable(spread: Array, center: Array) -> Array:
+    """Replace the spread of a constant, which is 0 or rounding noise, with 1."""
+    return np.where(spread > 1e-6 * np.abs(center), spread, 1)
+
+
+def measured_inputs(columns: Columns) -> list[int]:
+    """Return the input whose values set each of the `own_scale` inputs' scale.
+
+    A column that is seen twice gets one scale, from its present values.
+    """
+    now = {item: place for place, item in enumerate(columns.inputs)}
+    return [now.get(replace(columns.inputs[at], is_later=False), at) for at in columns.own_scale]
 
 
 def scales_at(raw_data: RawData, last_rows: Array) -> tuple[Array, Array]:

@@ -37,19 +37,13 @@ class WindowLayout:
         targets = range(len(self.columns.targets))
         return [places[at] for at in targets] if len(places) == len(targets) else None
 
-    def past_targets(self, x: Array, is_needed: bool) -> Array:
-        """Pick the targets' past values, [batch, window, targets], out of the windows `x`.
-
-        If they are not among the inputs, the result is zeros, or a DataError when `is_needed`.
-        """
-        if (places := self.target_places) is not None:
-            return x[..., places]
-        if is_needed:
+    def required_target_places(self) -> list[int]:
+        if (places := self.target_places) is None:
             raise DataError(
                 "this needs the targets' past values, and they are not among the model's inputs",
                 help="give a DataFrame with the columns that it was trained on",
             )
-        return np.zeros((*x.shape[:2], len(self.columns.targets)))
+        return places
 
     def end_to_end(self, x: Array, targets: Array) -> RawData:
         """Join the items of `x` [batch, rows, inputs] into data in which no window spans two."""

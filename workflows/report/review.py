@@ -15,7 +15,7 @@ from trainnet.common.listener import Listener
 from trainnet.common.wording import counted
 from trainnet.data.raw_data import RawData
 from trainnet.data.samples import Samples
-from trainnet.models.forward import probabilities
+from trainnet.models.decoding import probabilities
 from trainnet.models.model_file import Model
 from trainnet.models.scoring.scores import Scorer, Scores
 from trainnet.models.scoring.skill import skill
