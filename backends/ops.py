@@ -24,6 +24,10 @@ from trainnet.netcfg.geometry import (
 
 ITEM_BYTES = {"uint8": 1, "int16": 2, "int32": 4, "int64": 8, "float32": 4, "float64": 8}
 
+# The layer of the ops that make a batch. A GPU runs them a step early, all but OpenBatch. So they
+# may read `clock[NEXT]`, but not `clock[CURRENT]`, the controls or any weight.
+DATA_LAYER = ".data"
+
 
 @dataclass(frozen=True)
 class Tensor:
@@ -50,10 +54,10 @@ class Tensor:
 
 
 class Clock(IntEnum):
-    """The int32 cells of `clock`. Gather opens a batch, and Loss or Collect closes it."""
+    """The int32 cells of `clock`. OpenBatch opens a batch, and Loss or Collect closes it."""
 
-    NEXT = 0  # the row of the feed that Gather will read
-    CURRENT = 1  # the row that it read last
+    NEXT = 0  # the row of the feed that is gathered next
+    CURRENT = 1  # the row of the open batch
     FIRST = 2  # batches trained before the feed's row 0
 
 
@@ -141,11 +145,19 @@ class BackwardWithEpilogue(Op):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
+class OpenBatch(Op):
+    """Opens a batch: `clock[CURRENT] = clock[NEXT]`, and `controls` = that row of `schedule`."""
+
+    clock: Tensor
+    schedule: Tensor | None  # [feed rows, controls]
+    controls: Tensor | None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Gather(Op):
-    """Opens a batch: x = (source - center) * scale, for the samples in `order[clock[NEXT]]`.
+    """Computes x = (source - center) * scale, for the samples in `order[clock[NEXT]]`.
 
     The sources are channels first and of any length, so their shapes are left empty.
-    Also sets `clock[CURRENT]`, and copies that row of `schedule` to `controls`.
     """
 
     clock: Tensor
@@ -157,18 +169,61 @@ class Gather(Op):
     scale: Tensor
     x: Tensor  # [batch, steps, positions, channels]; zero past a length
     lengths: Tensor
-    schedule: Tensor | None = None  # [feed rows, controls]
-    controls: Tensor | None = None
-    source_targets: Tensor | None = None
-    target_stride: int = 0
-    targets: Tensor | None = None  # [batch, values]
-    # [feed rows, batch, 6]: pixel (row, column) is read at (w0 row + w1 column + w2,
-    # w3 row + w4 column + w5), bilinearly, with zeros around the image.
-    warps: Tensor | None = None
-    width: int = 0  # of an image, for `warps`
-    # int32 [source_stride], for windows: where it is 1, the window's last row stands for `center`.
-    relative: Tensor | None = None
-    source_anchors: Tensor | None = None  # a row of it is taken from each row of a sample's targets
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class GatherRows(Op):
+    """Copies to `rows[b]` the values of `table` from `order[clock[NEXT], b] * stride` on.
+
+    A slot without a sample gets those of sample 0.
+    """
+
+    clock: Tensor
+    order: Tensor
+    table: Tensor  # of any length, so its shape is left empty
+    stride: int
+    rows: Tensor  # [batch, values]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Recenter(Op):
+    """Measures values of a gathered x from others of their sample, in place of `center`.
+
+    Value i becomes `(raw[i] - raw[anchors[i]]) * scale`, where `raw` is x before Gather scaled it.
+    """
+
+    anchors: Tensor  # int32 [values of a sample]; -1 leaves a value as it is
+    center: Tensor
+    scale: Tensor
+    x: Tensor
+    y: Tensor
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SubtractRow(Op):
+    """Subtracts row [batch, width] from each row of x [batch, rows * width]."""
+
+    x: Tensor
+    row: Tensor
+    y: Tensor
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Warp(Op):
+    """Resamples each image of a gathered x bilinearly, by its sample's first six draws w.
+
+    Pixel (row, column) is read at (w0 row + w1 column + w2, w3 row + w4 column + w5). Around an
+    image lies what Gather makes of a zero. y is zero past a length.
+    """
+
+    clock: Tensor
+    draws: Tensor  # [feed rows, batch, numbers], of which row `clock[NEXT]` is read
+    width: int
+    center: Tensor
+    scale: Tensor
+    lengths: Tensor
+    x: Tensor
+    y: Tensor
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -62,9 +62,7 @@ def build(plan, threads, variant):
         x = ops.Tensor("x", (CHAINS + LANES,))
         op = Multiply(count=sum(map(needed_multiplies, fusion.fuse(plan.ops))), x=x)
     else:
-        host_side = {
-            tensor.name for tensor in (plan.gather.order, plan.gather.schedule, plan.results)
-        }
+        host_side = {tensor.name for tensor in (plan.gather.order, plan.schedule, plan.results)}
         blocks = [block for block in plan.blocks if block.members[0][0].name not in host_side]
         x = ops.Tensor("x", (sum(block.size for block in blocks),))
         op = ops.Activate(activation=ops.Activation("relu"), x=x, y=x)

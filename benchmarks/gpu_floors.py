@@ -55,7 +55,7 @@ def chain(plan):
 
 
 def memory(plan):
-    host_side = {tensor.name for tensor in (plan.gather.order, plan.gather.schedule, plan.results)}
+    host_side = {tensor.name for tensor in (plan.gather.order, plan.schedule, plan.results)}
     blocks = [block for block in plan.blocks if block.members[0][0].name not in host_side]
     return [touching(sum(block.size for block in blocks) // 4 * 4)]
 

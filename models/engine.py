@@ -109,15 +109,15 @@ class Engine:
         self, plan: Plan, raw_data: RawData, samples: Samples | None = None
     ) -> dict[str, Buffer]:
         """Put the data on the device, and return its buffers. All splits use the same copy."""
-        gather = plan.gather
+        arrays = {
+            "source.inputs": raw_data.inputs,
+            "source.lengths": raw_data.lengths,
+            "source.targets": samples.targets if samples else None,
+            "source.anchors": samples.anchors if samples else None,
+        }
         bound = {}
-        for tensor, values in (
-            (gather.source, raw_data.inputs),
-            (gather.source_targets, samples.targets if samples else None),
-            (gather.source_anchors, samples.anchors if samples else None),
-            (gather.source_lengths, raw_data.lengths),
-        ):
-            if tensor and values is not None:
+        for tensor in plan.sources:
+            if (values := arrays[tensor.name]) is not None:
                 if id(values) not in self._source_buffers:
                     needed = self.backend.bytes_to_share(values)
                     self.backend.require_memory(needed, "the data", "use fewer samples")

@@ -1,7 +1,7 @@
 """A config as a fixed list of ops on named tensors: one batch of training, or of scoring."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import prod
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from trainnet.netcfg.layers.base import Layer
 from trainnet.netcfg.layers.softmax import SoftmaxSpec
 from trainnet.netcfg.sections.loss import CrossEntropySpec, HuberSpec, QuantileSpec
 from trainnet.network.builder import Builder, Constant, Value
+from trainnet.network.feed import Feed
+from trainnet.network.feed import SourceLayout as SourceLayout
 from trainnet.network.fusion import fuse_activations
 from trainnet.network.layers import LOWERINGS
 from trainnet.network.memory import Block, place
@@ -25,17 +27,6 @@ _FEED_VALUES = 1 << 20  # what the host hands over, or takes back, at one time
 _MAX_FEED_ROWS = 4096
 
 
-@dataclass(frozen=True)
-class SourceLayout:
-    """How a data set lies in memory. Its length is no part of a plan."""
-
-    dtype: str
-    stride: int
-    target_stride: int
-    has_lengths: bool
-    relative: tuple[int, ...] | None = None  # the inputs that windows take their last value from
-
-
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     """The ops of one batch, with the memory and the parameters that they use."""
@@ -45,6 +36,8 @@ class Plan:
     parameters: tuple[Parameter, ...]
     constants: dict[Tensor, Constant]
     gather: Gather
+    schedule: Tensor | None  # [feed rows, controls], in training
+    draws: Tensor | None  # [feed rows, batch, numbers], with augmentation
     results: Tensor  # [feed rows, batch] losses, or [feed rows, batch, ...] outputs
     update: tuple[Op, ...] = ()  # with several ranks: what runs once `gradient` is their sum
 
@@ -52,6 +45,11 @@ class Plan:
     def gradient(self) -> Tensor | None:
         """Return the tensor that the ranks sum before `update`, or None if there is none."""
         return next((op.dweight for op in self.update if isinstance(op, ops.Update)), None)
+
+    @property
+    def sources(self) -> list[Tensor]:
+        """Return the arrays of the data set that the plan reads."""
+        return _sources(self.ops)
 
     @property
     def feed_rows(self) -> int:
@@ -77,21 +75,11 @@ def training_plan(
     builder = Builder(LOWERINGS, scope="training", batch=batch, training=True)
     rows = _feed_rows(batch)
     steps = config.output.steps or 1
-    controls = builder.named("controls", len(ops.Control))
-    target_dtype = "int32" if config.loss.for_classes else "float32"
-    targets = builder.temporary(batch, steps * config.target_size, dtype=target_dtype)
-    gather = replace(
-        _gather(builder, config, rows, source),
-        schedule=builder.named("schedule", rows, len(ops.Control)),
-        controls=controls,
-        source_targets=Tensor("source.targets", (), target_dtype),
-        target_stride=source.target_stride,
-        targets=targets,
-        source_anchors=None if source.relative is None else Tensor("source.anchors", ()),
-        warps=builder.named("warps", rows, batch, 6) if config.augment else None,
-        width=config.input.dims[-1] if config.augment else 0,
-    )
-    out = _forward(builder, config, gather)
+    feed = Feed(builder, config, source, rows)
+    controls = feed.controls
+    assert controls
+    targets = feed.targets()
+    out = _forward(builder, config, feed.inputs())
     builder.layer = ".loss"
     x = out.tensor.view(batch, steps, -1)
     losses = builder.named("losses", rows, batch)
@@ -117,7 +105,7 @@ def training_plan(
     builder.emit_backward_pass()
     builder.layer = ".solver"
     arenas = emit_updates(builder, config.solver, controls, has_ranks=shard is not None)
-    plan = _finish(builder, gather, losses, arenas, shard)
+    plan = _finish(builder, feed, losses, arenas, shard)
     if shard is None:
         return plan
     update = tuple(op for op in plan.ops if isinstance(op, ops.ClipFactor | ops.Update))
@@ -128,12 +116,17 @@ def scoring_plan(config: Config, batch: int, source: SourceLayout, averaged: boo
     """Return a plan whose results are the outputs. For classes, a final softmax is left out."""
     builder = Builder(LOWERINGS, scope="scoring", batch=batch, training=False, averaged=averaged)
     rows = _feed_rows(batch * config.output.size)
-    gather = _gather(builder, config, rows, source)
-    out = _forward(builder, config, gather)
+    feed = Feed(builder, config, source, rows)
+    out = _forward(builder, config, feed.inputs())
     builder.layer = ".output"
     results = builder.named("results", rows, batch, config.output.size)
     builder.emit(ops.Collect(x=out.tensor, clock=builder.clock, results=results))
-    return _finish(builder, gather, results, [])
+    return _finish(builder, feed, results, [])
+
+
+def _sources(plan: Sequence[Op]) -> list[Tensor]:
+    gathers = (op for op in plan if isinstance(op, Gather | ops.GatherRows))
+    return [tensor for op in gathers for tensor in op.tensors().values() if not tensor.shape]
 
 
 def _feed_rows(values_per_row: int) -> int:
@@ -155,35 +148,8 @@ def _loss_kind(config: Config) -> tuple[LossKind, float]:
     return "mse", 0.0
 
 
-def _gather(builder: Builder, config: Config, rows: int, source: SourceLayout) -> Gather:
-    shape = config.input
-    batch = builder.batch
-    # Wide numbers may have an offset that float32 would round away.
-    center_dtype = "float32" if source.dtype in ("uint8", "int16", "float32") else "float64"
-    relative = None
-    if source.relative is not None:
-        flags = np.isin(np.arange(source.stride), source.relative)
-        relative = builder.constant(lambda _: flags, source.stride, dtype="int32")
-    return Gather(
-        clock=builder.clock,
-        order=builder.named("order", rows, batch, dtype="int32"),
-        source=Tensor("source.inputs", (), source.dtype),
-        source_stride=source.stride,
-        source_lengths=Tensor("source.lengths", (), "int32") if source.has_lengths else None,
-        center=builder.named("center", shape.channels, dtype=center_dtype),
-        scale=builder.named("scale", shape.channels),
-        x=builder.temporary(batch, shape.steps or 1, prod(shape.dims[1:]), shape.channels),
-        lengths=builder.temporary(batch, dtype="int32"),
-        relative=relative,
-    )
-
-
-def _forward(builder: Builder, config: Config, gather: Gather) -> Value:
-    """Emit the gather and the layers, and return the output in the order that users see."""
-    builder.layer = ".data"
-    builder.emit(gather)
-    order = Order.channels_last(config.input.dims)
-    value = Value(gather.x.view(-1), config.input, order, gather.lengths, learns=False)
+def _forward(builder: Builder, config: Config, value: Value) -> Value:
+    """Emit the layers, and return the output in the order that users see."""
     layers = without_final_softmax(config.layers) if config.loss.for_classes else config.layers
     out = builder.lower(layers, value)
     return builder.arranged(out, Order.plain(out.shape.step_size))
@@ -203,7 +169,7 @@ def without_final_softmax(layers: tuple[Layer, ...]) -> tuple[Layer, ...]:
 
 def _finish(
     builder: Builder,
-    gather: Gather,
+    feed: Feed,
     results: Tensor,
     arenas: list[Block],
     shard: Shard | None = None,
@@ -214,7 +180,7 @@ def _finish(
         fused, widened = with_whole_batch_draws(fused, shard)
         arenas = [*arenas, *widened]
     placed = [tensor.name for block in arenas for tensor, _ in block.members]
-    placed += [tensor.name for tensor in gather.tensors().values() if not tensor.shape]
+    placed += [tensor.name for tensor in _sources(fused)]
     for op in fused:
         largest = max(tensor.size for tensor in op.tensors().values())
         if largest > MAX_ELEMENTS:
@@ -229,6 +195,8 @@ def _finish(
         blocks=(*arenas, *place(fused, placed, f"{builder.scope}/")),
         parameters=tuple(builder.parameters),
         constants=builder.constants,
-        gather=gather,
+        gather=feed.gather,
+        schedule=feed.schedule,
+        draws=feed.draws,
         results=results,
     )

@@ -151,12 +151,12 @@ class Stepper:
         return self._losses(len(batches))
 
     def _feed(self, batches: Batches) -> None:
-        engine, gather = self.engine, self.plan.gather
-        engine.feed(self.plan, batches.order, batches.first)
-        assert gather.schedule
-        engine.write(gather.schedule, batches.controls)
-        if gather.warps and batches.warps is not None:
-            engine.write(gather.warps, batches.warps)
+        engine, plan = self.engine, self.plan
+        engine.feed(plan, batches.order, batches.first)
+        assert plan.schedule
+        engine.write(plan.schedule, batches.controls)
+        if plan.draws and batches.warps is not None:
+            engine.write(plan.draws, batches.warps)
 
     def _losses(self, batches: int) -> Array:
         # Along a short axis, einsum is faster than sum.

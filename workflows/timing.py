@@ -10,6 +10,7 @@ import numpy as np
 
 from trainnet.backends import hashing
 from trainnet.backends.interface import Backend
+from trainnet.backends.ops import DATA_LAYER
 from trainnet.data.raw_data import RawData
 from trainnet.data.samples import Samples, fit_scalers, split_samples
 from trainnet.data.scaling import Scaler
@@ -91,7 +92,7 @@ class StepTimer:
         self.train(1)
         self.engine.feed(self.plan, self.stepper.samples.ids[: self.plan.batch])
         kinds = {layer.name: layer.spec.type for layer in leaves(self.config.layers)}
-        kinds = {".data": "data", **kinds, ".loss": self.config.loss.type}
+        kinds = {DATA_LAYER: "data", **kinds, ".loss": self.config.loss.type}
         kinds[".solver"] = self.config.solver.type
         times = {(name, backward): 0.0 for name in kinds for backward in (False, True)}
         precision = self.config.train.precision

@@ -14,7 +14,7 @@ from trainnet.backends.cuda.kernels import BUILDERS
 from trainnet.backends.cuda.scheduling import schedule
 from trainnet.backends.cuda.stages import BoundKernel, Stage
 from trainnet.backends.interface import Array, Backend, Buffer, Program
-from trainnet.backends.ops import ITEM_BYTES, Gather, Op, Tensor
+from trainnet.backends.ops import DATA_LAYER, ITEM_BYTES, Op, OpenBatch, Tensor
 from trainnet.backends.shortage import LOWER_BATCH
 from trainnet.common.machine import default_threads
 from trainnet.netcfg.geometry import Precision
@@ -65,8 +65,8 @@ class CudaBackend(Backend):
         ops = self.fused(ops)
         own_buffers = self._allocate_all(overwritten_early(ops, buffers))
         bound = self._bind(ops, {**buffers, **own_buffers}, target)
-        starts_with_gather = len(ops) > 1 and isinstance(ops[0], Gather)
-        lists = self._gathering_ahead(bound) if starts_with_gather else [[], bound]
+        is_step = any(isinstance(op, OpenBatch) for op in ops) and ops[-1].layer != DATA_LAYER
+        lists = self._gathering_ahead(bound) if is_step else [[], bound]
         stages = [schedule(members, target) for members in lists]
         return CudaProgram(self.gpu, *self._launches(stages))
 
@@ -98,19 +98,26 @@ class CudaBackend(Backend):
         for op in ops:
             own = {tensor.name: buffers[tensor.name] for tensor in op.tensors().values()}
             own |= {name: held[tensor.name] for name, tensor in scratch[op].items()}
-            bound += (BoundKernel(kernel, own) for kernel in kernels[op])
+            makes_batch = op.layer == DATA_LAYER and not isinstance(op, OpenBatch)
+            bound += (BoundKernel(kernel, own, makes_batch) for kernel in kernels[op])
         return bound
 
     def _gathering_ahead(self, bound: list[BoundKernel]) -> list[list[BoundKernel]]:
-        """Returns the kernel that gathers a first batch, then the kernels of an even and an odd
-        step. Each step gathers the next one's batch into the other of two sets of buffers, in a
-        launch that it needs anyway."""
-        gather, *others = bound
-        even, odd = (self._allocate_all(gather.kernel.writes.values()) for _ in range(2))
+        """Returns the kernels that make a first batch, then the kernels of an even and an odd
+        step. Each step makes the next one's batch in the other of two sets of buffers, in launches
+        that it needs anyway."""
+        making = [member for member in bound if member.makes_batch]
+        others = [member for member in bound if not member.makes_batch]
+        batch = [tensor for member in making for tensor in member.kernel.writes.values()]
+        even, odd = (self._allocate_all(batch) for _ in range(2))
+
+        def using(members: list[BoundKernel], buffers: dict[str, Buffer]) -> list[BoundKernel]:
+            return [member.using(buffers) for member in members]
+
         return [
-            [gather.using(even)],
-            [*(member.using(even) for member in others), gather.using(odd)],
-            [*(member.using(odd) for member in others), gather.using(even)],
+            using(making, even),
+            using(others, even) + using(making, odd),
+            using(others, odd) + using(making, even),
         ]
 
     def _launches(self, lists: list[list[Stage]]) -> list[list[Launch]]:
@@ -148,7 +155,7 @@ class CudaProgram(Program):
     def _launches(self, count: int) -> list[Launch]:
         *others, last = islice(cycle(self.steps), count)
         if self.first_gather:  # past the last step there may be no batch
-            last = [(function, stage.without("gather")) for function, stage in last]
+            last = [(function, stage.without_gathering()) for function, stage in last]
         return [launch for launch in chain(self.first_gather, *others, last) if launch[1].blocks]
 
     def run(self, times: int = 1) -> None:

@@ -55,6 +55,7 @@ def _chained(kernels: Sequence[BoundKernel]) -> list[Chain]:
             partition
             and 0 < len(last) < _MAX_CHAIN_LENGTH
             and last[0].kernel.partition == partition
+            and last[0].makes_batch == bound.makes_batch
         ):
             chains[-1] += (bound,)
         else:

@@ -31,9 +31,10 @@ class BoundKernel:
 
     kernel: Kernel
     buffers: Mapping[str, Buffer]  # by tensor name
+    makes_batch: bool = False  # so it runs during the step before
 
     def using(self, buffers: Mapping[str, Buffer]) -> "BoundKernel":
-        return BoundKernel(self.kernel, {**self.buffers, **buffers})
+        return replace(self, buffers={**self.buffers, **buffers})
 
     def pointers(self) -> Iterator[tuple[str, Buffer | None, bool]]:
         """Yields each pointer's name and buffer, and whether it is written."""
@@ -86,11 +87,11 @@ class Stage:
         percent = ceil_div(100 * needed, target.shared_bytes + _RESERVED_BYTES)
         return min(max(percent, 50), 100)  # less than half slowed some networks on an H100
 
-    def without(self, function: str) -> "Stage":
-        """Returns a stage with the same source, in which `function` has no blocks."""
+    def without_gathering(self) -> "Stage":
+        """Returns a stage with the same source, in which what makes a batch has no blocks."""
 
         def idle(member: BoundKernel) -> BoundKernel:
-            blocks = 0 if member.kernel.function == function else member.kernel.blocks
+            blocks = 0 if member.makes_batch else member.kernel.blocks
             return replace(member, kernel=replace(member.kernel, blocks=blocks))
 
         return Stage(tuple((idle(first), *others) for first, *others in self.chains))

@@ -9,9 +9,12 @@ from trainnet.backends.native import costs
 from trainnet.backends.ops import (
     Convolution,
     ConvolutionBackward,
+    Gather,
+    GatherRows,
     Linear,
     LinearBackward,
     Op,
+    OpenBatch,
     Pooling,
     PoolingBackward,
     Rnn,
@@ -22,6 +25,15 @@ from trainnet.backends.ops import (
 
 def _tensors(prefix: str, op: Op) -> dict[str, Tensor]:
     return {f"{prefix}_{name}": tensor for name, tensor in op.tensors().items()}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class GatherBatch(Op):
+    """The ops that begin every step, as one kernel, so that no thread waits between them."""
+
+    opening: OpenBatch
+    inputs: Gather
+    targets: GatherRows | None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -114,12 +126,27 @@ def fuse(ops: Sequence[Op]) -> list[Op]:
     same size. So a fused kernel must finish reading a sample before it writes that sample.
     """
     replacements: dict[Op, Op | None] = {}
-    fusions = *_pooled_convolutions(ops), *_pooled_gradients(ops), *_narrow_rnns(ops)
+    fusions = (
+        *_gathers(ops),
+        *_pooled_convolutions(ops),
+        *_pooled_gradients(ops),
+        *_narrow_rnns(ops),
+    )
     for fused, (first, *others) in fusions:
         replacements[first] = replace(fused, backward=first.backward)
         replacements |= dict.fromkeys(others)
     replaced = (replacements.get(op, op) for op in ops)
     return [op for op in replaced if op]
+
+
+def _gathers(ops: Sequence[Op]) -> Iterator[Fusion]:
+    match ops:
+        case [OpenBatch() as opening, Gather() as inputs, GatherRows() as targets, *_]:
+            fused = GatherBatch(opening=opening, inputs=inputs, targets=targets, layer=inputs.layer)
+            yield fused, [opening, inputs, targets]
+        case [OpenBatch() as opening, Gather() as inputs, *_]:
+            fused = GatherBatch(opening=opening, inputs=inputs, targets=None, layer=inputs.layer)
+            yield fused, [opening, inputs]
 
 
 def _pooled_convolutions(ops: Sequence[Op]) -> Iterator[Fusion]:

@@ -1,4 +1,4 @@
-"""Shifts, mirrors and rotations, as the Gather op applies them."""
+"""Shifts, mirrors and rotations, as the Warp op applies them."""
 
 import numpy as np
 from numpy.testing import assert_allclose
@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from tests.support.backends import TOO_MANY
 from tests.support.cases import case, linear
 from tests.support.trial import Trial
+from trainnet.backends.ops import DATA_LAYER
 
 
 def gathered(backend, augment, prepare=None, step=0):
@@ -15,10 +16,11 @@ def gathered(backend, augment, prepare=None, step=0):
     if prepare:
         prepare(trial.x)
     trial.bind(backend).train([step])
-    engine, gather = trial.engine, trial.plan.gather
-    engine.write(gather.clock, np.zeros(3))  # the same batch again, where it can be read
-    engine.compile([gather], trial.stepper.sources).run()
-    return trial.x[:40], engine.read(gather.x).reshape(40, 9, 13, 2).transpose(0, 3, 1, 2)
+    engine = trial.engine
+    making = [op for op in trial.plan.ops if op.layer == DATA_LAYER]
+    engine.write(trial.plan.gather.clock, np.zeros(3))  # the same batch again, where it can be read
+    engine.compile(making, trial.stepper.sources).run()
+    return trial.x[:40], engine.read(making[-1].y).reshape(40, 9, 13, 2).transpose(0, 3, 1, 2)
 
 
 def test_shifts_are_whole_pixels_with_zeros_behind_them(backend):

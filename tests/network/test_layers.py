@@ -55,7 +55,9 @@ def test_the_table_covers_every_layer_loss_and_op():
     assert {trial.config.loss.type for trial in trials} == set(LOSSES)
     assert set(native_kernels.BUILDERS) == set(cuda_kernels.BUILDERS) == concrete(Op)
     unused = concrete(Op) - {type(op) for plan in plans for op in plan.ops}
-    assert {op.__name__ for op in unused} == {"Accumulate", "ClipFactor"}  # see test_solvers
+    # See test_solvers, test_relative and test_augmentation.
+    elsewhere = {"Accumulate", "ClipFactor", "Recenter", "SubtractRow", "Warp"}
+    assert {op.__name__ for op in unused} == elsewhere
 
 
 def concrete(base):

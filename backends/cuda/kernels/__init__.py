@@ -6,6 +6,7 @@ from trainnet.backends import ops
 from trainnet.backends.cuda.kernel import Kernels
 from trainnet.backends.cuda.kernels import (
     activation,
+    augment,
     batch_norm,
     convolution,
     dropout,
@@ -14,13 +15,19 @@ from trainnet.backends.cuda.kernels import (
     linear,
     loss,
     pooling,
+    relative,
     rnn,
     softmax,
     update,
 )
 
 BUILDERS: dict[type[ops.Op], Callable[..., Kernels]] = {
+    ops.OpenBatch: feed.open_batch,
     ops.Gather: feed.gather,
+    ops.GatherRows: feed.gather_rows,
+    ops.Recenter: relative.recenter,
+    ops.SubtractRow: relative.subtract_row,
+    ops.Warp: augment.warp,
     ops.Collect: feed.collect,
     ops.Loss: loss.loss,
     ops.Update: update.update,

@@ -2,81 +2,45 @@
 #pragma once
 #include "common.cu"
 
-// Samples one channel of an image bilinearly, where the 2 x 3 affine `warp` maps `position`. The
-// image is zero outside its edges.
-template <class Op, class Value>
-float warped(const Value* image, const float* warp, int position) {
-  constexpr int HEIGHT = Op::POSITIONS / Op::WIDTH;
-  const float row = position / Op::WIDTH, column = position % Op::WIDTH;
-  const float y = warp[0] * row + warp[1] * column + warp[2];
-  const float x = warp[3] * row + warp[4] * column + warp[5];
-  float total = 0.0f;
-#pragma unroll
-  for (int corner = 0; corner < 4; ++corner) {
-    const int i = int(floorf(y)) + corner / 2, j = int(floorf(x)) + corner % 2;
-    if (unsigned(i) < HEIGHT && unsigned(j) < Op::WIDTH)
-      total += image[i * Op::WIDTH + j] * (1.0f - fabsf(y - i)) * (1.0f - fabsf(x - j));
-  }
-  return total;
-}
-
-// Value `at` of a step of a sample, channels last and scaled. `slot` counts the feed's samples.
-template <class Op>
-float input_of(const Op& op, long long sample, unsigned slot, unsigned step, unsigned at) {
-  constexpr unsigned STEP_SIZE = Op::POSITIONS * Op::CHANNELS;
-  const unsigned position = at / Op::CHANNELS, channel = at % Op::CHANNELS;
-  const unsigned plane = step * STEP_SIZE + channel * Op::POSITIONS;
-  const auto* image = op.source + (sample * Op::STRIDE + plane);
-  float value;
-  if constexpr (Op::has_warps) {
-    value = warped<Op>(image, op.warps + slot * 6, position) - op.center[channel];
-  } else if constexpr (Op::has_relative) {
-    const unsigned column = (plane + position) % Op::STRIDE;
-    const auto last = op.source[(sample - 1) * Op::STRIDE + Op::STEPS * STEP_SIZE + column];
-    value = image[position] - (op.relative[column] ? last : op.center[channel]);
-  } else {
-    value = image[position] - op.center[channel];
-  }
-  return value * op.scale[channel];
-}
-
 // Builds the batch that row clock[NEXT] of `order` [feed rows, BATCH] names. Source samples start
 // STRIDE apart and are [STEPS, CHANNELS, POSITIONS]; x is [BATCH, STEPS, POSITIONS, CHANNELS]. A
-// thread takes one pack of x or one value of targets [BATCH, TARGET_SIZE]. x is zero past a length,
-// and a negative sample number has length zero.
+// thread takes one pack of x. x is zero past a length, and a negative sample number has length zero.
 template <class Op>
 void gather(const Op& op, Grid grid) {
-  constexpr unsigned V = Op::VECTOR, STEP_PACKS = Op::POSITIONS * Op::CHANNELS / V;
-  constexpr unsigned SAMPLE_PACKS = Op::STEPS * STEP_PACKS;
+  constexpr unsigned V = Op::VECTOR, STEP_SIZE = Op::POSITIONS * Op::CHANNELS;
+  constexpr unsigned STEP_PACKS = STEP_SIZE / V, SAMPLE_PACKS = Op::STEPS * STEP_PACKS;
   const int feed_row = op.clock[Clock::NEXT];
   const auto length_of = [&](long long sample) -> int {
     if (sample < 0) return 0;
     if constexpr (Op::has_source_lengths) return op.source_lengths[sample];
     return Op::STEPS;
   };
-
-  // One index space for everything, so that no thread waits for memory twice in a row.
-  constexpr unsigned INPUTS = Op::BATCH * SAMPLE_PACKS, TARGETS = Op::BATCH * Op::TARGET_SIZE;
-  grid.each(INPUTS + TARGETS, [&](unsigned i) {
-    if (i < INPUTS) {
-      const unsigned slot = feed_row * Op::BATCH + i / SAMPLE_PACKS,
-                     step = i / STEP_PACKS % Op::STEPS;
-      const long long sample = op.order[slot];
-      const int length = length_of(sample);
-      Pack<V> values = {};
-      if (int(step) < length)
-        values = values.of(
-            [&](int v) { return input_of(op, sample, slot, step, i % STEP_PACKS * V + v); });
-      values.store(op.x + i * V);
-      if (i % SAMPLE_PACKS == 0) op.lengths[i / SAMPLE_PACKS] = length;
-    } else if constexpr (Op::has_targets) {
-      const unsigned at = i - INPUTS;
-      const long long sample = max(op.order[feed_row * Op::BATCH + at / Op::TARGET_SIZE], 0);
-      auto target = op.source_targets[sample * Op::TARGET_STRIDE + at % Op::TARGET_SIZE];
-      if constexpr (Op::has_source_anchors)
-        target -= op.source_anchors[sample * Op::TARGET_STRIDE + at % Op::TARGET_STRIDE];
-      op.targets[at] = target;
+  grid.each(Op::BATCH * SAMPLE_PACKS, [&](unsigned i) {
+    const unsigned slot = i / SAMPLE_PACKS, step = i / STEP_PACKS % Op::STEPS;
+    const long long sample = op.order[feed_row * Op::BATCH + slot];
+    const int length = length_of(sample);
+    Pack<V> values = {};
+    if (int(step) < length) {
+      const auto* source = op.source + (sample * Op::STRIDE + step * STEP_SIZE);
+      values = values.of([&](int v) {
+        const unsigned at = i % STEP_PACKS * V + v, channel = at % Op::CHANNELS;
+        const float value = source[channel * Op::POSITIONS + at / Op::CHANNELS] - op.center[channel];
+        return value * op.scale[channel];
+      });
     }
+    values.store(op.x + i * V);
+    if (i % SAMPLE_PACKS == 0) op.lengths[slot] = length;
+  });
+}
+
+// Copies SIZE values of `table` for each sample of that same batch, with a thread for each value of
+// rows [BATCH, SIZE].
+template <class Op>
+void gather_rows(const Op& op, Grid grid) {
+  const int feed_row = op.clock[Clock::NEXT];
+  grid.each(Op::BATCH * Op::SIZE, [&](unsigned i) {
+    const long long sample = max(op.order[feed_row * Op::BATCH + i / Op::SIZE], 0);
+    op.rows[i] = op.table[sample * Op::STRIDE + i % Op::SIZE];
   });
 }
 

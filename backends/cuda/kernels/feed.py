@@ -1,26 +1,24 @@
 """Copies a batch from the data set, and its outputs to the results."""
 
 from trainnet.backends.cuda.kernel import Kernel, Kernels, Target, grid_stride, vector_width
-from trainnet.backends.ops import Collect, Gather
+from trainnet.backends.ops import Collect, Gather, GatherRows, OpenBatch
 
-_WRITTEN = ("x", "lengths", "targets")
-_READ = (
-    "clock",
-    "order",
-    "source",
-    "source_lengths",
-    "center",
-    "scale",
-    "source_targets",
-    "warps",
-    "relative",
-    "source_anchors",
-)
+_READ = ("clock", "order", "source", "source_lengths", "center", "scale")
+
+
+def open_batch(op: OpenBatch, target: Target) -> Kernels:
+    yield Kernel(
+        file="feed",
+        function="open_batch",
+        constants={},
+        reads={"schedule": op.schedule},
+        writes={"clock": op.clock, "controls": op.controls},
+        blocks=1,
+    )
 
 
 def gather(op: Gather, target: Target) -> Kernels:
     batch, steps, positions, channels = op.x.shape
-    target_size = op.targets.shape[1] if op.targets else 0
     vector = vector_width(positions * channels)
     yield Kernel(
         file="feed",
@@ -31,22 +29,23 @@ def gather(op: Gather, target: Target) -> Kernels:
             "POSITIONS": positions,
             "CHANNELS": channels,
             "VECTOR": vector,
-            "WIDTH": op.width,
             "STRIDE": op.source_stride,
-            "TARGET_SIZE": target_size,
-            "TARGET_STRIDE": op.target_stride,
         },
         reads={name: getattr(op, name) for name in _READ},
-        writes={name: getattr(op, name) for name in _WRITTEN},
-        blocks=target.blocks_for(op.x.size // vector + batch * target_size),
+        writes={"x": op.x, "lengths": op.lengths},
+        blocks=target.blocks_for(op.x.size // vector),
     )
+
+
+def gather_rows(op: GatherRows, target: Target) -> Kernels:
+    batch, size = op.rows.shape
     yield Kernel(
         file="feed",
-        function="open_batch",
-        constants={},
-        reads={"schedule": op.schedule},
-        writes={"clock": op.clock, "controls": op.controls},
-        blocks=1,
+        function="gather_rows",
+        constants={"BATCH": batch, "SIZE": size, "STRIDE": op.stride},
+        reads={"clock": op.clock, "order": op.order, "table": op.table},
+        writes={"rows": op.rows},
+        blocks=target.blocks_for(op.rows.size),
     )
 
 

@@ -8,6 +8,7 @@ from trainnet.backends.native import fusion
 from trainnet.backends.native.kernel import Parts
 from trainnet.backends.native.kernels import (
     activation,
+    augment,
     batch_norm,
     convolution,
     convolution_sparse,
@@ -17,6 +18,7 @@ from trainnet.backends.native.kernels import (
     linear,
     loss,
     pooling,
+    relative,
     rnn,
     rnn_narrow,
     softmax,
@@ -24,7 +26,12 @@ from trainnet.backends.native.kernels import (
 )
 
 BUILDERS: dict[type[ops.Op], Callable[[Any], Parts]] = {
+    ops.OpenBatch: feed.open_batch,
     ops.Gather: feed.gather,
+    ops.GatherRows: feed.gather_rows,
+    ops.Recenter: relative.recenter,
+    ops.SubtractRow: relative.subtract_row,
+    ops.Warp: augment.warp,
     ops.Collect: feed.collect,
     ops.Loss: loss.loss,
     ops.Update: update.update,
@@ -53,6 +60,7 @@ BUILDERS: dict[type[ops.Op], Callable[[Any], Parts]] = {
 
 
 FUSED_BUILDERS: dict[type[ops.Op], Callable[[Any], Parts]] = {
+    fusion.GatherBatch: feed.gather_batch,
     fusion.PooledConvolution: convolution.pooled_forward,
     fusion.PooledConvolutionBackward: convolution.pooled_backward,
     fusion.SparseConvolutionBackward: convolution_sparse.backward,

@@ -1,50 +1,45 @@
 """The kernels that read a batch from the data set, and that store its results."""
 
-import math
+from typing import Any
 
-import numpy as np
-
+from trainnet.backends.native.fusion import GatherBatch
 from trainnet.backends.native.kernel import LINE, Kernel, Parts, ScalarKernel
 from trainnet.backends.native.scalar import Pointer, jitable, partition, zero
 from trainnet.backends.native.vectors import Code, Cursor, copy
-from trainnet.backends.ops import Clock, Collect, Control, Gather
+from trainnet.backends.ops import Clock, Collect, Control, Gather, GatherRows, OpenBatch
 
 NEXT = int(Clock.NEXT)
 CURRENT = int(Clock.CURRENT)
 CONTROLS = len(Control)
 
 
-def _bilinear(image: Pointer, height: int, width: int, row: float, column: float) -> float:
-    top, left = math.floor(row), math.floor(column)
-    total = 0.0
-    for y in range(max(top, 0), min(top + 2, height)):
-        for x in range(max(left, 0), min(left + 2, width)):
-            total += image[y * width + x] * (1 - abs(row - y)) * (1 - abs(column - x))
-    return total
+def _open_batch(op: OpenBatch) -> Any:
+    """Return a kernel in which worker 0 sets the clock and the controls."""
+    count = CONTROLS if op.controls else 0
+
+    def kernel(
+        worker: int, workers: int, clock: Pointer, schedule: Pointer, controls: Pointer
+    ) -> None:
+        if worker == 0:
+            feed_row = clock[NEXT]
+            clock[CURRENT] = feed_row
+            for at in range(count):
+                controls[at] = schedule[feed_row * CONTROLS + at]
+
+    return kernel
 
 
-bilinear = jitable(_bilinear)
-
-
-def gather(op: Gather) -> Parts:
-    """Copy a batch's samples into x, scaled and turned channels last.
+def _gather(op: Gather) -> Any:
+    """Return a kernel that copies a batch's samples into x, scaled and turned channels last.
 
     A worker takes a range of the batch's slots. A source sample is [steps, channels, positions] and
     x is [batch, steps, positions, channels]. The loops follow the source, so its reads are
-    sequential unless it is warped. Worker 0 also sets the clock and the controls.
+    sequential.
     """
     batch, steps, positions, channels = op.x.shape
     step_size = positions * channels
     stride = op.source_stride
-    target_size = op.targets.shape[1] if op.targets else 0
-    target_stride = op.target_stride
     is_ragged = bool(op.source_lengths)
-    is_warped = bool(op.warps)
-    has_controls = bool(op.controls)
-    width = op.width or positions
-    height = positions // width
-    is_relative = bool(op.relative)
-    last_row = steps * step_size - stride
 
     def kernel(
         worker: int,
@@ -57,23 +52,11 @@ def gather(op: Gather) -> Parts:
         scale: Pointer,
         x: Pointer,
         lengths: Pointer,
-        schedule: Pointer,
-        controls: Pointer,
-        source_targets: Pointer,
-        targets: Pointer,
-        warps: Pointer,
-        relative: Pointer,
-        source_anchors: Pointer,
     ) -> None:
-        feed_row = clock[NEXT]
-        if worker == 0:
-            clock[CURRENT] = feed_row
-            if has_controls:
-                for at in range(CONTROLS):
-                    controls[at] = schedule[feed_row * CONTROLS + at]
+        samples = order + clock[NEXT] * batch
         start, stop = partition(batch, 1, worker, workers)
         for slot in range(start, stop):
-            sample = order[feed_row * batch + slot]
+            sample = samples[slot]
             length = 0
             if sample >= 0:
                 length = int(source_lengths[sample]) if is_ragged else steps
@@ -85,25 +68,70 @@ def gather(op: Gather) -> Parts:
                     offset = center[channel]
                     factor = scale[channel]
                     for at in range(positions):
-                        if is_relative:
-                            place = (step * step_size + channel * positions + at) % stride
-                            last = source[sample * stride + last_row + place]
-                            offset = last if relative[place] else center[channel]
-                        if is_warped:
-                            warp = warps + (feed_row * batch + slot) * 6
-                            row, column = np.float32(at // width), np.float32(at % width)
-                            y_from = warp[0] * row + warp[1] * column + warp[2]
-                            x_from = warp[3] * row + warp[4] * column + warp[5]
-                            warped = bilinear(image, height, width, y_from, x_from)
-                            out[at * channels + channel] = (warped - offset) * factor
-                        else:
-                            out[at * channels + channel] = (image[at] - offset) * factor
+                        out[at * channels + channel] = (image[at] - offset) * factor
             zero((steps - length) * step_size, x + (slot * steps + length) * step_size)
-            first = max(sample, 0) * target_stride
-            for at in range(target_size):
-                targets[slot * target_size + at] = source_targets[first + at]
-                if is_relative:
-                    targets[slot * target_size + at] -= source_anchors[first + at % target_stride]
+
+    return kernel
+
+
+def _gather_rows(op: GatherRows | None) -> Any:
+    """Return a kernel in which a worker copies the rows of a range of the batch's slots.
+
+    Without an op, it copies nothing.
+    """
+    batch, size = op.rows.shape if op else (0, 0)
+    stride = op.stride if op else 0
+
+    def kernel(
+        worker: int, workers: int, clock: Pointer, order: Pointer, table: Pointer, rows: Pointer
+    ) -> None:
+        samples = order + clock[NEXT] * batch
+        start, stop = partition(batch, 1, worker, workers)
+        for slot in range(start, stop):
+            first = max(samples[slot], 0) * stride
+            for at in range(size):
+                rows[slot * size + at] = table[first + at]
+
+    return kernel
+
+
+def open_batch(op: OpenBatch) -> Parts:
+    yield ScalarKernel(_open_batch(op))
+
+
+def gather(op: Gather) -> Parts:
+    yield ScalarKernel(_gather(op))
+
+
+def gather_rows(op: GatherRows) -> Parts:
+    yield ScalarKernel(_gather_rows(op))
+
+
+def gather_batch(op: GatherBatch) -> Parts:
+    """Run the kernels that begin a step as one. None of them reads what another writes."""
+    opening = jitable(_open_batch(op.opening))
+    inputs = jitable(_gather(op.inputs))
+    targets = jitable(_gather_rows(op.targets))
+
+    def kernel(
+        worker: int,
+        workers: int,
+        clock: Pointer,
+        schedule: Pointer,
+        controls: Pointer,
+        order: Pointer,
+        source: Pointer,
+        source_lengths: Pointer,
+        center: Pointer,
+        scale: Pointer,
+        x: Pointer,
+        lengths: Pointer,
+        table: Pointer,
+        rows: Pointer,
+    ) -> None:
+        opening(worker, workers, clock, schedule, controls)
+        inputs(worker, workers, clock, order, source, source_lengths, center, scale, x, lengths)
+        targets(worker, workers, clock, order, table, rows)
 
     yield ScalarKernel(kernel)
 

@@ -41,7 +41,7 @@ def every_kernel(target):
                 chosen = (name for name, value in kernel.constants.items() if value is True)
                 present = (
                     name
-                    for name in ("weight", "warps", "relative", "choices")
+                    for name in ("weight", "choices")
                     if {**kernel.reads, **kernel.writes}.get(name)
                 )
                 found.setdefault((kernel.function, *chosen, *present), kernel)

@@ -152,7 +152,7 @@ def test_steps_in_one_call_are_those_of_many_calls(backend):
     order = np.arange(7 * 5).reshape(7, 5) % len(trial.x)
     for counts in ([1] * 7, [7]):
         trial.bind(backend).train([0])
-        engine, schedule = trial.engine, trial.plan.gather.schedule
+        engine, schedule = trial.engine, trial.plan.schedule
         engine.write(schedule, engine.read(schedule, 1).repeat(7, 0))
         engine.feed(trial.plan, order)
         for count in counts:

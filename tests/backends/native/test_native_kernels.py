@@ -36,11 +36,15 @@ SPECIAL = [
 
 
 def fused_kinds(item):
-    return {type(op) for op in fusion.fuse(Trial(item).plan.ops)} & set(FUSED_BUILDERS)
+    """Return the fused ops of a case's layers."""
+    fused = fusion.fuse(Trial(item).plan.ops)
+    assert isinstance(fused[0], fusion.GatherBatch)
+    assert fused[1].layer != ops.DATA_LAYER
+    return {type(op) for op in fused[1:]} & set(FUSED_BUILDERS)
 
 
 def test_the_table_reaches_every_fused_op_and_winograd():
-    assert set().union(*map(fused_kinds, CASES)) == set(FUSED_BUILDERS)
+    assert {fusion.GatherBatch}.union(*map(fused_kinds, CASES)) == set(FUSED_BUILDERS)
     for name in ("conv-winograd", "conv-winograd-uneven"):
         backward = [
             op for op in Trial(BY_NAME[name]).plan.ops if type(op) is ops.ConvolutionBackward
