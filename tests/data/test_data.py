@@ -55,6 +55,11 @@ def test_mackey_glass_solves_its_equation(tau):
     assert_allclose(mackey_glass.integrate(200, tau), x[lag:-1:100], atol=1e-3)
 
 
+def test_mackey_glass_has_the_same_bits_on_every_machine():
+    series = mackey_glass.integrate(20_000, 17)
+    assert hashlib.sha256(series.tobytes()).hexdigest().startswith("95bdd9c9e583f32f")
+
+
 def test_series_windows_look_back_but_their_targets_stay_in_their_split():
     text = "data: {source: mackey_glass, length: 100, window: 7, lead: 3, horizon: 2}"
     scalers, splits = prepared(check(draft_of(f"{text}\nlayers: [flatten, linear]")))
