@@ -1,6 +1,7 @@
 """Training and sweeps under `mpiexec`."""
 
 import json
+import os
 import signal
 import sys
 import time
@@ -155,6 +156,24 @@ def test_a_batch_script_is_no_launcher_but_srun_is(monkeypatch):
     monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "8")
     monkeypatch.setenv("SLURM_STEP_NUM_NODES", "2")
     assert launcher.place() == launcher.Place(8, 5, 4, 1, "SLURM_STEP_NUM_TASKS")
+
+
+@pytest.mark.parametrize(
+    ("has_terminal", "more", "size"),
+    [
+        (True, {}, 1),  # typed in `srun -n 4 --pty bash`
+        (True, {"PMI_SIZE": 4}, 1),  # the same, where Slurm's default MPI is pmi2
+        (False, {}, 4),  # `srun trainnet`, typed there
+        (True, {"PMI_SIZE": 2, "MPI_LOCALNRANKS": 2}, 2),  # `mpiexec -n 2 trainnet`, typed there
+        (True, {"SLURM_TASK_PID": os.getpid()}, 4),  # `srun -n 4 --pty trainnet`
+    ],
+)
+def test_a_lone_command_in_a_slurm_shell_is_one_rank(has_terminal, more, size, monkeypatch):
+    variables = {"SLURM_STEP_NUM_TASKS": 4, "SLURM_PTY_PORT": 40000, "SLURM_TASK_PID": 0} | more
+    for name, value in variables.items():
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.setattr(launcher, "_TERMINAL", os.devnull if has_terminal else "no terminal")
+    assert launcher.place().size == size
 
 
 class SingleRankCommunicator:

@@ -16,6 +16,7 @@ _VARIABLES = (
     ("PMI_SIZE", "PMI_RANK", "MPI_LOCALNRANKS", "MPI_LOCALRANKID"),
     ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "SLURM_NTASKS_PER_NODE", "SLURM_LOCALID"),
 )
+_TERMINAL = "/dev/tty"  # opens only in a process that has one
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,25 @@ def _number(*names: str, default: int) -> int:
     return next((int(text) for text in texts if text.isdecimal()), default)
 
 
+def _is_typed_in_slurm_shell() -> bool:
+    """Tell a command in `srun --pty bash` from the tasks of an `srun` or `mpiexec` typed there.
+
+    All of them inherit the shell's variables, but only the lone command has its terminal.
+    """
+    if "SLURM_PTY_PORT" not in os.environ or _number("SLURM_TASK_PID", default=0) == os.getpid():
+        return False
+    if "MPI_LOCALNRANKS" in os.environ or "OMPI_COMM_WORLD_SIZE" in os.environ:
+        return False
+    try:
+        os.close(os.open(_TERMINAL, os.O_RDONLY))
+    except OSError:
+        return False
+    return True
+
+
 def place() -> Place:
+    if _is_typed_in_slurm_shell():
+        return Place()
     for size_name, rank_name, local_size_name, local_rank_name in _VARIABLES:
         size = _number(size_name, default=0)
         if size:
