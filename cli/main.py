@@ -1,15 +1,16 @@
 """The `trainnet` command: where it starts, and how each kind of failure ends it."""
 
 import gc
-import io
+import glob
 import os
 import sys
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 
 import click
 
-from trainnet.cli import options, output
+from trainnet.cli import options, output, streams
 from trainnet.cli.commands import LazyCommands
 from trainnet.cli.diagnostics import show_diagnostics
 from trainnet.common.errors import Diagnostic, InputError, RunError, TrainnetError
@@ -73,8 +74,23 @@ def run(arguments: Sequence[str]) -> int:
             show_diagnostics(diagnostics)
         if as_json and not launcher.place().rank:  # ranks share one stdout
             errors = [item.to_json() for item in diagnostics if item.severity == "error"]
-            output.say_json({"ok": False, "errors": errors})
+            with suppress(OSError):  # stdout may be the very thing that failed
+                output.say_json({"ok": False, "errors": errors})
         return status
+
+
+def expand_wildcards(arguments: Sequence[str]) -> list[str]:
+    """Expand `*` and `?`, which Windows' shells leave to the program and its file names never hold.
+
+    click's own expansion would also rewrite `%NAME%` in a time format, and `[1]` in a file's name.
+    """
+    expanded = []
+    for argument in arguments:
+        matches = []
+        if "*" in argument or "?" in argument:
+            matches = sorted(glob.glob(argument.replace("[", "[[]")))  # noqa: PTH207
+        expanded += matches or [argument]
+    return expanded
 
 
 def main() -> None:
@@ -82,9 +98,9 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # finding them reads every package
     gc.set_threshold(500_000)  # importing and compiling make many objects, and little garbage
-    sys.stderr = sys.stderr or io.StringIO()  # it is None when the caller closed it
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    status = run(sys.argv[1:])
+    streams.prepare()
+    arguments = sys.argv[1:]
+    status = run(expand_wildcards(arguments) if os.name == "nt" else arguments)
+    streams.discard_unwritten()
     gc.freeze()  # the process ends; searching it for garbage first takes a tenth of a second
     sys.exit(status)

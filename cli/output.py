@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from trainnet.cli.streams import broken_pipe_without_reader
 from trainnet.common.wording import escaped
 
 if TYPE_CHECKING:
@@ -29,7 +30,13 @@ _PIPE_WIDTH = 1 << 24  # a pipe has no edge to wrap at
 
 def say(text: str = "", *, err: bool = False) -> None:
     """Print text exactly as it is."""
-    click.echo(text, err=err)
+    write(f"{text}\n", err=err)
+
+
+def write(text: str, *, err: bool = False) -> None:
+    """Print text without ending the line."""
+    with broken_pipe_without_reader():
+        click.echo(text, nl=False, err=err)
 
 
 def say_json(document: dict[str, Any]) -> None:
@@ -49,7 +56,7 @@ def say_styled(lines: Iterable[Sequence[Piece]], *, err: bool = False) -> None:
     console = _console(err)
     with console.capture() as capture:
         console.print(text, soft_wrap=True)
-    click.echo(capture.get(), nl=False, err=err)
+    write(capture.get(), err=err)
 
 
 def fact(label: str, text: str, *, err: bool = False) -> None:

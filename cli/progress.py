@@ -1,6 +1,5 @@
 """Shows progress on stderr: tqdm's bars on a terminal, and plain lines in a pipe or a log."""
 
-import signal
 import sys
 from math import ceil
 from pathlib import Path
@@ -14,6 +13,7 @@ from trainnet.cli import output, summaries
 from trainnet.cli.diagnostics import DiagnosticPrinter
 from trainnet.common.errors import Diagnostic
 from trainnet.common.listener import Listener
+from trainnet.common.signals import stop_signals
 from trainnet.common.wording import counted
 from trainnet.training.batches import RunLength
 from trainnet.training.job import Job
@@ -81,13 +81,13 @@ class Progress(Listener):
 
 
 class TrainingProgress(Progress, SignalListener):
-    """Shows a training. The first Ctrl-C or SIGTERM saves and stops it; a second only stops it."""
+    """Shows a training. The first stop signal saves and stops it; a second only stops it."""
 
     job: Job  # once it is prepared
 
     def __init__(self) -> None:
         Progress.__init__(self)
-        SignalListener.__init__(self, [signal.SIGINT, signal.SIGTERM])
+        SignalListener.__init__(self, stop_signals())
         self.folder: Path | None = None  # once training has started
         self._first_step = 0
         self._samples = 0

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -52,7 +53,8 @@ def show_run(start: Callable[[RunSetup], Result], given: Options) -> None:
         if given.as_json:
             output.say_result(asdict(result))
         else:
-            _sum_up(progress.job, result)
+            with suppress(BrokenPipeError):  # the run is saved, whether or not anyone reads on
+                _sum_up(progress.job, result)
 
     run_on_ranks(lead, given.open_backend)
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from trainnet.cli import output, summaries
 from trainnet.cli.progress import Progress
+from trainnet.common.signals import HANGUP, stop_signals
 from trainnet.common.wording import counted
 from trainnet.workflows.report.summaries import figure
 from trainnet.workflows.sweep.run_sweep import SweepListener, SweepResult
@@ -66,9 +67,10 @@ class SweepProgress(Progress, SweepListener):
 
     @contextmanager
     def interruptible(self) -> Iterator[None]:
-        """Let Ctrl-C and SIGTERM give up the running trial, and then say how to go on."""
+        """Let a stop signal give up the running trial, and then say how to go on."""
         is_main = threading.current_thread() is threading.main_thread()
-        earlier = signal.signal(signal.SIGTERM, signal.default_int_handler) if is_main else None
+        numbers = stop_signals() if is_main else []
+        earlier = {number: signal.signal(number, _interrupt) for number in numbers}
         try:
             yield
         except KeyboardInterrupt as stop:
@@ -77,8 +79,14 @@ class SweepProgress(Progress, SweepListener):
             kept = f"the ended trials are kept in {self.search.folder}"
             raise KeyboardInterrupt(f"{kept}. To go on, give the same command again") from stop
         finally:
-            if is_main:
-                signal.signal(signal.SIGTERM, earlier)
+            for number, handler in earlier.items():
+                signal.signal(number, handler)
+
+
+def _interrupt(*_: object) -> None:
+    if HANGUP:
+        signal.signal(HANGUP, signal.SIG_IGN)
+    raise KeyboardInterrupt
 
 
 def sum_up(sweep: SweepResult) -> None:

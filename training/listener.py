@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from trainnet.backends.interface import Backend
 from trainnet.common.listener import Listener
+from trainnet.common.signals import HANGUP
 from trainnet.training.batches import RunLength
 from trainnet.training.job import Job
 
@@ -36,8 +37,8 @@ class TrainingListener(Listener):
 class SignalListener(TrainingListener):
     """Once training has started, turns the first signal into a request to save and stop.
 
-    A second signal meets the earlier handler again. Use the listener in a `with` block, whose end
-    also puts the earlier handlers back.
+    A second signal, unless it is a hangup, meets the earlier handler again. Use the listener in a
+    `with` block, whose end also puts the earlier handlers back.
     """
 
     def __init__(self, signals: Sequence[signal.Signals]) -> None:
@@ -48,7 +49,8 @@ class SignalListener(TrainingListener):
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._restore_handlers()
+        while self._earlier_handlers:
+            signal.signal(*self._earlier_handlers.popitem())
 
     def started(self, run_length: RunLength, folder: Path) -> None:
         if threading.current_thread() is threading.main_thread():  # no other may set a handler
@@ -57,8 +59,6 @@ class SignalListener(TrainingListener):
 
     def _ask_to_stop(self, number: int, frame: FrameType | None) -> None:
         self.wants_stop = True
-        self._restore_handlers()
-
-    def _restore_handlers(self) -> None:
-        while self._earlier_handlers:
-            signal.signal(*self._earlier_handlers.popitem())
+        for other, handler in self._earlier_handlers.items():
+            if other != HANGUP:
+                signal.signal(other, handler)

@@ -21,6 +21,7 @@ from trainnet.training import run_folder
 from trainnet.training.checkpoint import Checkpoint, Row, TrainerState
 from trainnet.training.divergence import DivergenceCheck
 from trainnet.training.early_stopping import EarlyStopping
+from trainnet.training.held_files import HeldFiles
 from trainnet.training.job import Job
 from trainnet.training.listener import TrainingListener
 from trainnet.training.metrics_log import MetricsLog
@@ -186,7 +187,8 @@ class Trainer:
         if config_text != self._saved_config:
             needs_checkpoint = progress.step > 0 or self._is_from_weights_file
             self.saver.save(self._checkpoint() if needs_checkpoint else None, config=config_text)
-        self.metrics_log = MetricsLog(folder, progress.history, tensorboard)
+        self.held_files = HeldFiles(self.listener)
+        self.metrics_log = MetricsLog(folder, progress.history, tensorboard, self.held_files)
         if progress.step:
             self.listener.resumed(progress.step)
         if self._is_finished:
@@ -214,7 +216,8 @@ class Trainer:
             self._save()
             raise Interrupted(self.folder, self.progress.step)
         if self.saver.is_due(self._is_between_epochs) and not self.progress.steps_over_limit:
-            self._save()
+            with self.held_files.tolerated():
+                self._save()
 
     def _finish(self) -> None:
         # An epoch that `max_steps` cuts short stays open in the checkpoint, for a longer run.

@@ -12,6 +12,7 @@ from time import perf_counter, time, time_ns
 from trainnet.common import writing
 from trainnet.common.errors import InputError
 from trainnet.training.checkpoint import Row
+from trainnet.training.held_files import HeldFiles
 from trainnet.training.run_folder import EVENTS_FILE, METRICS_FILE, event_files
 
 _WRITE_SECONDS = 0.1  # rows that come faster are written together
@@ -25,10 +26,14 @@ class MetricsLog:
     It first rewrites them from `history`, since a killed run has rows that its checkpoint lacks.
     """
 
-    def __init__(self, folder: Path, history: Sequence[Row], tensorboard: bool) -> None:
+    def __init__(
+        self, folder: Path, history: Sequence[Row], tensorboard: bool, held_files: HeldFiles
+    ) -> None:
         self.metrics = folder / METRICS_FILE
         self.events: Path | None = None
         self._pending: list[Row] = []
+        self._unwritten = b""  # lines that wait while a spreadsheet holds the file
+        self._held_files = held_files
         self._due = 0.0
         if history and history[0]["epoch"] > 1:  # too long a run for its checkpoint to list
             history = [*read_metrics(folder, int(history[0]["epoch"]) - 1), *history]
@@ -51,10 +56,14 @@ class MetricsLog:
     def flush(self) -> None:
         rows, self._pending = self._pending, []
         if rows:
-            writing.append(self.metrics, _as_csv(rows, has_header=rows[0]["epoch"] == 1))
+            self._unwritten += _as_csv(rows, has_header=rows[0]["epoch"] == 1)
             if self.events:
                 writing.append(self.events, _as_events(rows, is_first=False))
             self._due = perf_counter() + _WRITE_SECONDS
+        if self._unwritten:
+            with self._held_files.tolerated():
+                writing.append(self.metrics, self._unwritten)
+                self._unwritten = b""
 
 
 def _as_csv(rows: Sequence[Row], has_header: bool) -> bytes:

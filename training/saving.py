@@ -31,9 +31,11 @@ class Saver:
     def timed(self) -> Iterator[None]:
         """Time a save, together with the reads from the device that it needs."""
         began = perf_counter()
-        yield
-        self._saved_at = perf_counter()
-        self._save_seconds = self._saved_at - began
+        try:
+            yield
+        finally:
+            self._saved_at = perf_counter()
+            self._save_seconds = self._saved_at - began
 
     def save(
         self,

@@ -72,11 +72,17 @@ def compile_runner(key: str) -> Compiled:
     return Compiled([Entry(symbol, [], machine_code)], [])
 
 
+def _triple() -> str:
+    """Name the target. On Windows Numba emits ELF, and an engine loads only one object format."""
+    triple: str = llvm.get_process_triple()
+    return f"{triple}-elf" if "windows" in triple else triple
+
+
 @cache
 def _machine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    target = llvm.Target.from_triple(llvm.get_process_triple())
+    target = llvm.Target.from_triple(_triple())
     # Constants lie next to the code; see the loader.
     return target.create_target_machine(
         processor().name, processor().features, opt=2, reloc="pic", codemodel="small", jit=True
@@ -92,7 +98,7 @@ def _compile_vector_kernel(
     """
     module = ir.Module(symbol)
     elements = [_ELEMENTS[memory.dtype] for memory in pointees]
-    module.triple = llvm.get_process_triple()
+    module.triple = _triple()
     module.data_layout = str(_machine().target_data)
     signature = ir.FunctionType(INT, [LONG] * 4 + [element.as_pointer() for element in elements])
     emitted = ir.Function(module, signature, symbol)

@@ -1,5 +1,6 @@
 """`trainnet sweep` searches a config's `sweep` section."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -52,4 +53,5 @@ def sweep(config: Path, trials: int, storage: str | None, **shared: Any) -> None
     if result and given.as_json:
         output.say_result(result.to_json())
     elif result:
-        sum_up(result)
+        with suppress(BrokenPipeError):  # the sweep is saved, whether or not anyone reads on
+            sum_up(result)

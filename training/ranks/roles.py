@@ -18,6 +18,7 @@ from trainnet.common.errors import (
     Source,
     TrainnetError,
 )
+from trainnet.common.signals import stop_signals
 from trainnet.data.columns import Columns
 from trainnet.data.dataset import Fingerprint
 from trainnet.data.readers.fetching import fetch_missing
@@ -104,10 +105,10 @@ def leading(communicator: Communicator) -> Iterator[Leader]:
 def follow(communicator: Communicator, open_backend: Callable[[], Backend]) -> None:
     """Run the leader's requests until it is done.
 
-    Ctrl-C and SIGTERM are passed on to the leader, so that it saves the run.
+    Stop signals are passed on to the leader, so that it saves the run.
     """
     signals: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in stop_signals():
         signal.signal(number, lambda received, _: signals.append(received))
     stepper = None
     try:
