@@ -18,8 +18,10 @@ from trainnet.common.wording import counted
 from trainnet.training.batches import RunLength
 from trainnet.training.job import Job
 from trainnet.training.listener import SignalListener
+from trainnet.workflows.report.summaries import SCORE_NAMES, score_text
 
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
+_SHORT_NAMES = {"balanced_accuracy": "balanced", "mse_standardized": "MSE", "coverage": "covers"}
 _MAX_EPOCH_LINES = 40  # a longer run shows only every few epochs
 _MAX_EPOCH_STRIDE = 25
 _DRAW_SECONDS = 0.1  # between two updates of the bar, or two batches of lines
@@ -164,9 +166,13 @@ class TrainingProgress(Progress, SignalListener):
         parts = [f"loss {row['train_loss']:<8.3g}"]
         if "validation_loss" in row:
             parts.append(f"validation {row['validation_loss']:<8.3g}")
-        if "validation_accuracy" in row:
+        monitor = self.job.config.train.monitor
+        if monitor not in ("loss", "rmse") and f"validation_{monitor}" in row:
+            name = _SHORT_NAMES.get(monitor, SCORE_NAMES[monitor])
+            parts.append(f"{name} {score_text(monitor, row[f'validation_{monitor}']):<6}")
+        elif "validation_accuracy" in row:
             parts.append(f"accuracy {row['validation_accuracy']:.2%}")
-        if "validation_rmse" in row:
+        elif "validation_rmse" in row:
             parts.append(f"RMSE {row['validation_rmse']:<9.4g}")
         unit = " samples/s" if len(parts) == 1 else "/s"  # the line must fit in 80 columns
         parts.append(f"{self._samples_per_second():,.0f}{unit}")

@@ -6,11 +6,15 @@ from trainnet.cli import output
 from trainnet.common.wording import byte_size, counted
 from trainnet.models.scoring.skill import skill
 from trainnet.workflows.report.summaries import (
+    BREAKDOWN_SCORES,
+    CLASS_TITLES,
     LAYER_TITLES,
-    SCORE_TITLES,
-    figure,
+    SCORE_NAMES,
+    class_row,
     layer_rows,
     score_lines,
+    score_text,
+    weakest_line,
 )
 
 if TYPE_CHECKING:
@@ -64,11 +68,18 @@ def held_out_scores(result: "Result") -> None:
         scores("validation", result.validation)
     if result.test:
         scores("test", result.test)
+    for line in weakest_line(result.test or result.validation or {}):
+        output.fact("", line)
 
 
 def breakdown(scores: "Scores") -> None:
-    """Print a short table each of the scores by target, step and series. `--json` has every row."""
-    keys = [key for key in SCORE_TITLES if key in scores and key != "coverage"]
+    """Print a short table each of the scores by class, target, step and series.
+
+    `--json` has every row.
+    """
+    if "by_class" in scores:
+        _class_table(scores)
+    keys = [key for key in BREAKDOWN_SCORES if key in scores and key != "coverage"]
     for kind in ("target", "step", "series"):
         parts = list(scores.get(f"by_{kind}", {}).items())
         if not parts:
@@ -80,6 +91,18 @@ def breakdown(scores: "Scores") -> None:
         elif len(parts) > _BREAKDOWN_ROWS:
             title = f"{kind} (the weakest of {len(parts):,})"
             parts = sorted(parts, key=lambda part: -skill(part[1]))[:_BREAKDOWN_ROWS]
-        rows = [(name, *(figure(part[key]) for key in keys)) for name, part in parts]
+        rows = [(name, *(score_text(key, part[key]) for key in keys)) for name, part in parts]
         output.say()
-        output.table((title, *(SCORE_TITLES[key] for key in keys)), rows, numbers=len(keys))
+        output.table((title, *(SCORE_NAMES[key] for key in keys)), rows, numbers=len(keys))
+
+
+def _class_table(scores: "Scores") -> None:
+    from trainnet.models.scoring.classes import weakest_classes
+
+    classes = weakest_classes(scores)
+    title = "class"
+    if len(classes) > _BREAKDOWN_ROWS:
+        title = f"class (the weakest of {len(classes):,})"
+    rows = [class_row(*item) for item in classes[:_BREAKDOWN_ROWS]]
+    output.say()
+    output.table((title, *CLASS_TITLES[1:]), rows, numbers=len(CLASS_TITLES) - 1)

@@ -11,7 +11,7 @@ from trainnet.cli import output, summaries
 from trainnet.cli.progress import Progress
 from trainnet.common.signals import HANGUP, stop_signals
 from trainnet.common.wording import counted
-from trainnet.workflows.report.summaries import figure
+from trainnet.workflows.report.summaries import score_text
 from trainnet.workflows.sweep.run_sweep import SweepListener, SweepResult
 
 if TYPE_CHECKING:
@@ -122,4 +122,4 @@ def _setting(value: object) -> str:
 def _score(search: "Search", record: "Record") -> str:
     if record.value is None:
         return ""
-    return f"{record.value:.2%}" if search.maximize else figure(record.value)
+    return score_text(search.monitor, record.value)

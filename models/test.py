@@ -14,8 +14,10 @@ from trainnet.data.samples import Samples, samples_of
 from trainnet.models import array_inputs
 from trainnet.models.array_inputs import Scorable
 from trainnet.models.engine import Engine
+from trainnet.models.forward import Forward
 from trainnet.models.model_file import Model
 from trainnet.models.predictions import fitted_config
+from trainnet.models.scoring.classes import never_found
 from trainnet.models.scoring.scores import Scorer, Scores
 from trainnet.netcfg.config import Config
 
@@ -54,9 +56,9 @@ def scorer_for(
 ) -> Scorer:
     engine = Engine(backend, model.scalers.inputs)
     batch = min(batch, len(samples)) if batch else model.batch
-    scorer = Scorer(engine, config, model.scalers, samples, batch)
-    engine.load(scorer.forward.plan.parameters, model.state)
-    return scorer
+    forward = Forward(engine, config, samples.raw_data, batch)
+    engine.load(forward.plan.parameters, model.state)
+    return Scorer(forward, model.scalers, samples)
 
 
 def score_model(
@@ -66,7 +68,10 @@ def score_model(
     batch: int | None,
     listener: Listener,
 ) -> Scores:
-    return scorer_for(model, backend, *samples_to_score(model, data, listener), batch).score()
+    scores = scorer_for(model, backend, *samples_to_score(model, data, listener), batch).score()
+    for finding in never_found(scores, "the test split" if data is None else "these samples"):
+        listener.warned(finding)
+    return scores
 
 
 def own_data(model: Model, memory: int, listener: Listener) -> Dataset:

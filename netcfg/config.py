@@ -16,6 +16,7 @@ from trainnet.netcfg.layers.batch_norm import BatchNormSpec
 from trainnet.netcfg.layers.rnn import RnnSpec
 from trainnet.netcfg.sections.data import AugmentSpec, DataFacts, DataSpec
 from trainnet.netcfg.sections.loss import LossSpec
+from trainnet.netcfg.sections.scores import lack_for
 from trainnet.netcfg.sections.solver import SolverSpec
 from trainnet.netcfg.sections.top_level import TrainSpec
 from trainnet.netcfg.shapes import Shape
@@ -142,7 +143,7 @@ def resolve(draft: Draft, facts: DataFacts | None) -> Config:
     if draft.layers and loss and head.check_loss(draft, loss, facts):
         head.check_output(draft, loss, facts, output)
     if loss and not data_failed:
-        _check_monitor(draft, loss)
+        _check_monitor(draft, loss, facts)
     if not (shape and output and loss and draft.solver and draft.train) or data_failed:
         raise ConfigError.of(diagnostics.in_file_order())
     config = Config(
@@ -225,11 +226,11 @@ def _input_shape(draft: Draft, facts: DataFacts | None, data_failed: bool) -> Sh
     return Shape.of(axes, sequence, facts.shortest)
 
 
-def _check_monitor(draft: Draft, loss: LossSpec) -> None:
+def _check_monitor(draft: Draft, loss: LossSpec, facts: DataFacts | None) -> None:
     train = draft.train
     diagnostics = draft.report
-    if train and train.monitor == "accuracy" and not loss.for_classes:
-        message = f"train `monitor: accuracy` needs classes, but the loss is `{loss.type}`"
+    if train and (lack := lack_for(train.monitor, loss, draft.data, facts)):
+        message = f"train `monitor: {train.monitor}` needs {lack}"
         diagnostics.error("train.monitor", draft.place("train.monitor"), message, "write `loss`")
     if train and train.patience and draft.data and not draft.data.split.validation:
         diagnostics.warn(

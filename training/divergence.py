@@ -9,6 +9,7 @@ import numpy as np
 from trainnet.backends.interface import Array
 from trainnet.common.errors import DivergedError
 from trainnet.data.samples import Scalers
+from trainnet.models.forward import Forward
 from trainnet.models.scoring.scores import Scorer, Scores, loss_unit
 from trainnet.training.batches import epoch_order
 from trainnet.training.checkpoint import TrainerState
@@ -59,8 +60,8 @@ class DivergenceCheck:
             first = epoch_order(self.config, run_length, samples.ids, 0)[0]
             samples = replace(samples, ids=first[first >= 0])
             engine = self.stepper.engine
-            scorer = Scorer(engine, self.config, self.scalers, samples, run_length.batch)
-            loss = scorer.score()["loss"]
+            forward = Forward(engine, self.config, samples.raw_data, run_length.batch)
+            loss = Scorer(forward, self.scalers, samples).score(only="loss")["loss"]
             if not loss <= limit:
                 raise self._diverged(progress.step, f"the loss is {loss / unit:.3g}")
 

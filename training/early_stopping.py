@@ -1,7 +1,8 @@
 """Decides which epoch is the best so far, and when a run has waited long enough for a better."""
 
-from math import inf, isfinite
+from math import inf
 
+from trainnet.models.scoring.monitor import Monitor
 from trainnet.models.scoring.scores import Scores
 from trainnet.netcfg.config import Config
 from trainnet.training.checkpoint import TrainerState
@@ -11,7 +12,7 @@ class EarlyStopping:
     """Applies `train.monitor` and `train.patience` to the best epoch that `progress` records."""
 
     def __init__(self, config: Config, progress: TrainerState) -> None:
-        self.monitor = config.train.monitor
+        self.monitor = Monitor.of(config)
         self.patience = config.train.patience or inf
         self.progress = progress
 
@@ -29,7 +30,7 @@ class EarlyStopping:
         """Say whether patience has run out after `epoch`, unless the best epoch changes."""
         return epoch - self.progress.best_epoch >= self.patience
 
-    def _cost(self, scores: Scores) -> float:
-        """Return the monitored score as a number for which lower is better."""
-        cost = -scores["accuracy"] if self.monitor == "accuracy" else scores["loss"]
-        return cost if isfinite(cost) else inf
+    def _cost(self, scores: Scores) -> tuple[float, float]:
+        """Rank scores, lowest first. Where the monitored one is undefined, the loss stands in."""
+        cost = self.monitor.cost(scores[self.monitor.name])
+        return cost, Monitor("loss").cost(scores["loss"]) if cost == inf else 0

@@ -15,6 +15,7 @@ from trainnet.common.errors import Diagnostic, DivergedError, note
 from trainnet.common.wording import counted
 from trainnet.data.samples import split_samples
 from trainnet.models.engine import Engine
+from trainnet.models.forward import Forward
 from trainnet.models.scoring.scores import Scorer, Scores, loss_unit
 from trainnet.network import schedules
 from trainnet.training import run_folder
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
 
 _CHUNK_SECONDS = 0.1  # chunks are sized to take about this long
 _MAX_CHUNK_GROWTH = 32  # a chunk has at most this many times the steps of the one before
-_LOGGED_SCORES = ("loss", "accuracy", "rmse")  # the validation scores in metrics.csv
+_LOGGED_SCORES = ("loss", "accuracy", "rmse")  # in metrics.csv, beside the monitored one
 
 
 class Interrupted(KeyboardInterrupt):
@@ -93,7 +94,8 @@ class Trainer:
         self.tester: Scorer | None = None
         if "test" in splits:
             averaged = self.device_state.is_averaged
-            self.tester = Scorer(self.engine, config, scalers, splits["test"], plan.batch, averaged)
+            forward = Forward(self.engine, config, splits["test"].raw_data, plan.batch, averaged)
+            self.tester = Scorer(forward, scalers, splits["test"])
         self.device_state.initialize(start.weights)
 
         self.progress = checkpoint.progress.copy() if checkpoint else TrainerState()
@@ -150,19 +152,22 @@ class Trainer:
             self.metrics_log.flush()
 
     def result(self) -> Result:
-        """Report a finished run. Scoring its test split puts the best weights on the device."""
-        test_scores = None
+        """Report a finished run. Scoring it puts the best weights on the device."""
+        progress = self.progress
+        validation_scores = test_scores = None
+        if self.best and self.validation and progress.best_scores:
+            in_full = self.validation.score_in_full(self.best.values)
+            validation_scores = in_full | progress.best_scores
         if self.best and self.tester:
             self.device_state.load_for_scoring(self.best.model)
             test_scores = self.tester.score()
-        progress = self.progress
         return Result(
             run=str(self.folder),
             backend=self.engine.backend.name,
             epochs=progress.epochs,
             steps=progress.step,
             train_seconds=progress.train_seconds,
-            validation=progress.best_scores,
+            validation=validation_scores,
             test=test_scores,
             best_epoch=progress.best_epoch,
         )
@@ -304,12 +309,13 @@ class Trainer:
     def _metrics_row(self, epoch: int, scores: Scores) -> Row:
         last_step = np.array([self.progress.step - 1])
         rates = schedules.rates(self.config.solver, last_step, self.run_length.steps)
+        logged = (*_LOGGED_SCORES, self.config.train.monitor)
         return {
             "epoch": epoch,
             "step": self.progress.step,
             "learning_rate": float(rates[0]),
             "train_loss": self._epoch_loss(),
-            **{f"validation_{name}": scores[name] for name in scores if name in _LOGGED_SCORES},
+            **{f"validation_{name}": scores[name] for name in scores if name in logged},
             "seconds": round(self.progress.train_seconds, 6),
         }
 

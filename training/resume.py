@@ -51,7 +51,7 @@ def resume(
         backend = setup.prepare(job)
         with batch_advice(None):
             trainer = Trainer(job, backend, listener, checkpoint=checkpoint, leader=setup.leader)
-        return trainer.run_in(folder, setup.tensorboard)
+        return setup.run(trainer, folder)
 
 
 def _reopen(

@@ -11,6 +11,7 @@ from trainnet.common.extras import require_extra
 from trainnet.netcfg.draft import Draft, parse_draft
 from trainnet.netcfg.parsing.overrides import Override
 from trainnet.training import run_folder
+from trainnet.training.findings import findings_of
 from trainnet.training.job import Job, runnable_job
 from trainnet.training.listener import TrainingListener
 from trainnet.training.loop import Result, Trainer
@@ -38,6 +39,13 @@ class RunSetup:
         self.listener.prepared(job, backend)
         return backend
 
+    def run(self, trainer: Trainer, folder: Path) -> Result:
+        """Train to the end in a locked folder, and warn of what the scores show."""
+        result = trainer.run_in(folder, self.tensorboard)
+        for finding in findings_of(trainer.config, result):
+            self.listener.warned(finding)
+        return result
+
 
 def train(
     config: Source,
@@ -54,11 +62,12 @@ def train(
     """
     if frame is None:
         trainer = _trainer(parse_draft(config, overrides), setup, out, weights)
-        return trainer.run(out, setup.tensorboard)
+        with run_folder.created(trainer.config.name, out) as folder:
+            return setup.run(trainer, folder)
     from trainnet.training.saved_frame import folder_with_frame
 
     with folder_with_frame(frame, config, overrides, out) as (folder, draft):
-        return _trainer(draft, setup, folder, weights).run_in(folder, setup.tensorboard)
+        return setup.run(_trainer(draft, setup, folder, weights), folder)
 
 
 def _trainer(draft: Draft, setup: RunSetup, out: Path | None, weights: Path | None) -> Trainer:

@@ -9,6 +9,7 @@ from trainnet.backends.interface import Array
 from trainnet.backends.ops import Tensor
 from trainnet.data.samples import Samples, Scalers
 from trainnet.models.engine import Engine
+from trainnet.models.forward import Forward
 from trainnet.models.scoring.scores import Scorer, Scores, wide_batch
 from trainnet.training.stepper import Stepper
 
@@ -16,7 +17,7 @@ _MAX_DEFERRED_STEPS = 20_000  # a longer epoch is never a single chunk
 
 
 class Validation:
-    """Scores the validation split.
+    """Scores the validation split. An epoch gets only the monitored score and the quick ones.
 
     Deferred scoring takes one of two forms. If training leaves some cores idle, they get a copy of
     the weights and do all of the work. A GPU computes the outputs at once, and the host sums them
@@ -36,9 +37,9 @@ class Validation:
         self.spare_engine = Engine(spare, engine.scaler, engine.seed) if spare else None
         batch = wide_batch(stepper.plan, len(samples), engine.backend)
         is_averaged = config.solver.average is not None
-        self.scorer = Scorer(
-            self.spare_engine or engine, config, scalers, samples, batch, is_averaged
-        )
+        forward = Forward(self.spare_engine or engine, config, samples.raw_data, batch, is_averaged)
+        self.scorer = Scorer(forward, scalers, samples)
+        self._score = partial(self.scorer.score, only=config.train.monitor)
         self.engine = engine
 
     def score_now(self) -> Scores:
@@ -46,14 +47,22 @@ class Validation:
         if self.spare_engine:
             scores = self.score_later(self.engine.read_together(self.tensors))()
         else:
-            scores = self.scorer.score()
+            scores = self._score()
         self.seconds = perf_counter() - began
         return scores
 
     def score_later(self, weights: Sequence[Array]) -> Callable[[], Scores]:
         """Return a function that scores the present `weights`, even after more training."""
         if not self.spare_engine:
-            return cache(partial(self.scorer.score, list(self.scorer.outputs())))
+            return cache(partial(self._score, list(self.scorer.outputs())))
+        self._load(weights)
+        return cache(self._score)
+
+    def score_in_full(self, weights: Sequence[Array]) -> Scores:
+        """Return every score of `weights`, which may overwrite those that are being trained."""
+        self._load(weights)
+        return self.scorer.score()
+
+    def _load(self, weights: Sequence[Array]) -> None:
         for tensor, values in zip(self.tensors, weights, strict=True):
-            self.spare_engine.write(tensor, values)
-        return cache(self.scorer.score)
+            (self.spare_engine or self.engine).write(tensor, values)

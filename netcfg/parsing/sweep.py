@@ -161,6 +161,6 @@ def _tried(
         diagnostics.add(found)
     if key.split(".")[0] == "loss" or key.startswith("data.split"):
         message = f"sweeping `{key}` changes what the validation loss measures"
-        advice = "trials may not be comparable; only `train.monitor: accuracy` ignores the loss"
+        advice = "trials may not be comparable; set `train.monitor` to a score other than `loss`"
         diagnostics.warn(f"sweep.{key}", dimension.node.place, message, advice)
     return dimension

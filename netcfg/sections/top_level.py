@@ -6,6 +6,7 @@ from pydantic import Field
 
 from trainnet.netcfg.fields import Count, Positive, Seed, Spec, Text
 from trainnet.netcfg.geometry import Precision
+from trainnet.netcfg.sections.scores import ScoreName
 
 
 class InputSpec(Spec):
@@ -27,7 +28,7 @@ class TrainSpec(Spec):
     batch_size: Count = Field(32, description="Samples in a batch.")
     shuffle: bool = Field(True, description="Draw a new order for each epoch.")
     seed: Seed = Field(0, description="Decides the first weights, the order and dropout.")
-    monitor: Literal["loss", "accuracy"] = Field(
+    monitor: ScoreName = Field(
         "loss", description="The validation score that picks the best epoch."
     )
     patience: Count | None = Field(

@@ -93,13 +93,15 @@ def test_padding_to_5_or_to_50_steps_changes_nothing(device):
     )
     for name, values in short.state().items():
         assert_allclose(long.state()[name], values, atol=1e-6, equal_nan=False)
-    assert long.scorer().score() == pytest.approx(short.scorer().score(), rel=1e-5)
+    assert long.scorer().score(only="loss") == pytest.approx(
+        short.scorer().score(only="loss"), rel=1e-5
+    )
 
 
 @pytest.mark.parametrize("loss", ["mse", "cross_entropy"])
 def test_101_rows_score_the_same_at_any_batch_size(loss, device):
     trial = Trial(case("rows", [7], linear(3), loss=loss, batch=61)).bind(device)
-    first, *others = (trial.scorer(batch).score() for batch in (1, 32, 1000))
+    first, *others = (trial.scorer(batch).score(only="loss") for batch in (1, 32, 1000))
     assert first["samples"] == 101
     assert others == [pytest.approx(first, rel=1e-6)] * 2
 
@@ -109,7 +111,7 @@ def test_logits_of_1000_give_a_finite_loss(backend):
     trial.start["0.bias"][:] = np.linspace(-1000, 1000, 40)
     (loss,) = trial.bind(backend).train([0])
     assert 100 < loss < 2100
-    assert 100 < trial.scorer().score()["loss"] < 2100
+    assert 100 < trial.scorer().score(only="loss")["loss"] < 2100
 
 
 @pytest.mark.parametrize("name", ["conv-pool-linear", "ragged-images", "rnn-every-step"])

@@ -8,6 +8,7 @@ import yaml
 from numpy.testing import assert_array_equal
 
 from tests.support import backends
+from tests.support.scores import approx_scores
 from trainnet.models.devices import open_backend
 from trainnet.netcfg.parsing.overrides import Override
 from trainnet.netcfg.shipped import shipped_config
@@ -89,7 +90,7 @@ def test_a_test_file_with_longer_sequences(cli):
     Path("b.ts").write_text(HEADER + "1,2,3,4,5:4,5,6,7,8:10\n")
     config = job_for(HEADER + ROWS, "test_path: b.ts")
     trained = cli("train", config, "--out", "run", "--json").json["test"]
-    assert cli("test", "run", "--data", "b.ts", "--json").json == pytest.approx(
+    assert cli("test", "run", "--data", "b.ts", "--json").json == approx_scores(
         {"ok": True, **trained}
     )
 

@@ -35,7 +35,9 @@ def test_native_matches_pytorch(seed):
     native.count = seed % 3 + 1
     trial = Trial(case).bind(native)
     assert_same(trial, Twin(trial), case)
-    assert trial.scorer().score() == pytest.approx(trial.scorer(batch=2).score(), rel=1e-4)
+    assert trial.scorer().score(only="loss") == pytest.approx(
+        trial.scorer(batch=2).score(only="loss"), rel=1e-4
+    )
     native.check_guards()
 
 
@@ -46,7 +48,9 @@ def test_cuda_matches_native(seed):
     on_gpu = Trial(case, data=data).bind(cuda)
     on_cpu = Trial(case, data=data).bind(backends.guarded("native"))
     assert_same(on_gpu, on_cpu, case)
-    assert on_gpu.scorer().score() == pytest.approx(on_cpu.scorer().score(), rel=1e-3)
+    assert on_gpu.scorer().score(only="loss") == pytest.approx(
+        on_cpu.scorer().score(only="loss"), rel=1e-3
+    )
     cuda.check_guards()
 
 

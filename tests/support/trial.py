@@ -13,7 +13,7 @@ from trainnet.data.raw_data import RawData
 from trainnet.data.samples import fit_scalers, samples_of
 from trainnet.data.splits import Split
 from trainnet.models.engine import Engine
-from trainnet.models.forward import source_layout
+from trainnet.models.forward import Forward, source_layout
 from trainnet.models.scoring.scores import Scorer
 from trainnet.netcfg.config import resolve
 from trainnet.netcfg.draft import parse_draft
@@ -131,6 +131,5 @@ class Trial:
         return outputs
 
     def scorer(self, batch=None):
-        return Scorer(
-            self.engine, self.config, self.scalers, self.samples, batch or self.case.batch
-        )
+        forward = Forward(self.engine, self.config, self.samples.raw_data, batch or self.case.batch)
+        return Scorer(forward, self.scalers, self.samples)

@@ -15,6 +15,7 @@ from tests.support import backends
 from tests.support.files import write_job
 from tests.support.jobs import write_pictures
 from tests.support.ranks import default_mpiexec, finished, mpiexec, on_two_hosts, rank_of, started
+from tests.support.scores import approx_scores
 from trainnet.training.ranks import launcher
 
 pytestmark = pytest.mark.usefixtures("cli")
@@ -45,7 +46,7 @@ def test_two_ranks_match_one_process_and_speak_once(cli, backend_name):
     together = json.loads(out)
     assert list(Path("runs").iterdir()) == [Path(together["run"])]
     assert (err.count("epoch 8"), err.count("2, with up to 8 samples")) == (1, 1)
-    assert together["test"] == pytest.approx(alone["test"], abs=1e-4)
+    assert together["test"] == approx_scores(alone["test"], abs=1e-4)
     assert_close(together["run"], "alone")
 
 

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import trainnet
 from tests.support.files import amounts, blobs, write_job
+from tests.support.scores import approx_scores
 from trainnet.backends.native.backend import NativeBackend
 from trainnet.common.errors import InputError
 from trainnet.models.model_file import load_model
@@ -83,7 +84,7 @@ def test_a_model_trained_on_one_backend_scores_the_same_on_the_other(cli, backen
         shutil.rmtree("run", ignore_errors=True)
         result = train(cli, "--backend", trainer)
         found = cli("test", "run", "--json", "--backend", scorer).json
-        assert scores(found) == pytest.approx(result["test"], rel=1e-4)
+        assert scores(found) == approx_scores(result["test"], rel=1e-4)
 
 
 def test_the_model_is_the_best_epoch_on_validation(cli):
@@ -153,7 +154,7 @@ def test_sequences_of_another_length_can_be_scored(cli):
     train(cli)
     np.savez("long.npz", x=np.pad(x, [(0, 0), (0, 3), (0, 0)]), y=y, lengths=lengths)
     short, long = (cli("test", "run", "--data", f, "--json").json for f in ("data.npz", "long.npz"))
-    assert long == pytest.approx(short)
+    assert long == approx_scores(short)
     assert short["accuracy"] > 0.9
 
 

@@ -45,8 +45,9 @@ def test_epochs_scored_beside_the_next_are_those_scored_in_turn(
         trainer = Trainer(job, device, TrainingListener())
         trainer.stepper.overlaps = is_deferred
         if not is_deferred:  # on the weights themselves
+            scorer, tensors = trainer.validation.scorer, trainer.validation.tensors
             trainer.validation = Validation(
-                trainer.stepper, trainer.divergence.scalers, trainer.validation.scorer.samples, []
+                trainer.stepper, scorer.scalers, scorer.samples, tensors
             )
         score_now = Mock(wraps=trainer.validation.score_now)
         trainer.validation.score_now = score_now

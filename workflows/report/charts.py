@@ -16,9 +16,11 @@ from matplotlib.figure import Figure
 from trainnet.backends.interface import Array
 from trainnet.common.wording import escaped
 from trainnet.models.series.traces import Trace
+from trainnet.workflows.report.probability_curves import Calibration
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _INK, _BLUE, _ORANGE, _GREEN, _GREY = "#222222", "#0072b2", "#d55e00", "#009e73", "#999999"
+_CURVE_COLORS = (_ORANGE, _BLUE, _GREEN, "#cc79a7")
 _NAIVE = {"naive": ("naive", _GREY), "seasonal": ("seasonal naive", _GREEN)}
 _FALLBACK_FONTS = ("Noto Sans CJK JP", "Microsoft YaHei", "Hiragino Sans", "Arial Unicode MS")
 _STYLE = {
@@ -142,7 +144,12 @@ def against_truth(axes: Axes, trace: Trace) -> None:
 
 
 def by_epoch(
-    axes: Axes, title: str, epochs: Array, lines: Mapping[str, Array], kept: int | None
+    axes: Axes,
+    title: str,
+    epochs: Array,
+    lines: Mapping[str, Array],
+    kept: int | None,
+    is_percent: bool,
 ) -> None:
     """Draw training curves. A loss or an error that spans a factor of 30 gets a log scale."""
     for label, values in lines.items():
@@ -151,7 +158,7 @@ def by_epoch(
     if kept:
         axes.axvline(kept, color=_INK, linewidth=1, linestyle=":", label="kept epoch")
     finite = np.concatenate([values[np.isfinite(values)] for values in lines.values()])
-    if title == "Accuracy":
+    if is_percent:
         axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
     elif title != "Learning rate" and len(finite) and 0 < finite.min() * 30 < finite.max():
         axes.set_yscale("log")
@@ -176,6 +183,33 @@ def by_horizon(axes: Axes, by_step: Mapping[str, Mapping[str, float]]) -> None:
             axes.plot(steps, errors, color=color, marker=_marker(len(steps)), label=label)
     axes.set(title="Error by horizon", ylabel="RMSE", ylim=(0, None))
     _whole_number_axis(axes, "steps ahead")
+
+
+def roc(axes: Axes, curves: Mapping[str, Array]) -> None:
+    """Draw each class's [false positive rates, true positive rates]."""
+    for (name, rates), color in zip(curves.items(), _CURVE_COLORS, strict=False):
+        # matplotlib leaves a label out of the legend if it starts with an underscore.
+        axes.plot(*rates, color=color, label=f" {_shortened(name, 12)}", clip_on=False)
+    _unit_square(axes, "chance")
+    axes.set(title="ROC", xlabel="false positive rate", ylabel="true positive rate")
+
+
+def calibration(axes: Axes, points: Calibration, of_class: str | None) -> None:
+    """Draw how often a probability comes true: that `of_class`, or else of the predicted class."""
+    sizes = 8 + 90 * np.sqrt(points.counts / points.counts.max())
+    axes.plot(points.stated, points.observed, color=_ORANGE, label="model")
+    axes.scatter(points.stated, points.observed, sizes, _ORANGE, clip_on=False, zorder=3)
+    _unit_square(axes, "perfect")
+    which = "the predicted class" if of_class is None else _shortened(of_class, 30)
+    axes.set(title="Calibration", xlabel=f"probability of {which}", ylabel="how often it is true")
+
+
+def _unit_square(axes: Axes, diagonal: str) -> None:
+    """Make both axes run from 0% to 100%, and draw the diagonal under this label."""
+    axes.plot([0, 1], [0, 1], color=_GREY, linewidth=0.8, linestyle="--", label=diagonal)
+    axes.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(ticker.PercentFormatter(1))
 
 
 def _whole_number_axis(axes: Axes, label: str) -> None:

@@ -1,5 +1,5 @@
-"""The part of a report about classes: the confusion matrix, each class's scores, and the worst
-mistakes."""
+"""The part of a report about classes: the confusion matrix, each class's scores, the ROC and
+calibration curves, and the worst mistakes."""
 
 import io
 from collections import Counter
@@ -11,8 +11,9 @@ import PIL.Image
 from trainnet.backends.interface import Array
 from trainnet.models.model_file import Model
 from trainnet.workflows.report import charts
-from trainnet.workflows.report.elements import Image, Table
+from trainnet.workflows.report.elements import Image, Table, chart
 from trainnet.workflows.report.review import Mistake, Review
+from trainnet.workflows.report.summaries import CLASS_TITLES, class_row
 
 _MATRIX_CLASSES = 30
 _LISTED_CLASSES = 200
@@ -41,6 +42,7 @@ class ClassSections:
     count: int  # of all classes
     matrix: list[MatrixRow]
     scores: Table
+    curves: list[Image]  # ROC and calibration
     mistake_table: Table | None  # for rows of a table, which make no pictures
     mistake_cards: list[MistakeCard]
 
@@ -57,28 +59,29 @@ def class_sections(model: Model, review: Review) -> ClassSections:
     def errors(label: int) -> int:
         return actual[label] + predicted[label] - 2 * confusion[label, label]
 
-    def score_row(label: int) -> tuple[str, ...]:
-        correct = confusion[label, label]
-        precision = _percent(correct, predicted[label])
-        recall = _percent(correct, actual[label])
-        f1 = _percent(2 * correct, actual[label] + predicted[label])
-        return names[label], f"{actual[label]:,}", precision, recall, f1
-
     most_confused = sorted(range(len(names)), key=errors, reverse=True)
     in_matrix = sorted(most_confused[:_MATRIX_CLASSES])
     matrix = [
         MatrixRow(names[truth], [confusion[truth, label] for label in in_matrix], actual[truth])
         for truth in in_matrix
     ]
-    score_rows = [score_row(label) for label in sorted(most_confused[:_LISTED_CLASSES])]
-    scores = Table(("class", "count", "precision", "recall", "F1"), score_rows, number_columns=4)
+    listed = (names[label] for label in sorted(most_confused[:_LISTED_CLASSES]))
+    score_rows = [class_row(name, review.scores["by_class"][name]) for name in listed]
+    scores = Table(CLASS_TITLES, score_rows, number_columns=len(CLASS_TITLES) - 1)
     table = _mistake_table(model, review.mistakes)
     cards = [] if table else [_card(model, mistake) for mistake in review.mistakes]
-    return ClassSections(len(names), matrix, scores, table, cards)
+    return ClassSections(len(names), matrix, scores, _curves(names, review), table, cards)
 
 
-def _percent(part: int, whole: int) -> str:
-    return f"{part / whole:.1%}" if whole else "-"
+def _curves(names: tuple[str, ...], review: Review) -> list[Image]:
+    assert review.curves
+    roc = {names[label]: rates for label, rates in review.curves.roc().items()}
+    calibration = review.curves.calibration()
+    of_class = names[1] if len(names) == 2 else None
+    images = [chart("ROC curve", charts.roc, roc)] if roc else []
+    if len(calibration.counts):
+        images.append(chart("Calibration curve", charts.calibration, calibration, of_class))
+    return images
 
 
 def _mistake_table(model: Model, mistakes: list[Mistake]) -> Table | None:

@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from trainnet.common.wording import counted, escaped
 from trainnet.models.model_file import Model
+from trainnet.models.scoring.monitor import Monitor
 from trainnet.netcfg.layers.base import leaves
 from trainnet.training.checkpoint import Row
 from trainnet.workflows.report import charts, summaries
@@ -17,12 +18,6 @@ from trainnet.workflows.report.regression import regression_sections
 from trainnet.workflows.report.review import Review
 
 _MAX_CURVE_POINTS = 1000
-_CURVES = {  # a chart's title -> a line's label -> its column in the metrics
-    "Loss": {"training": "train_loss", "validation": "validation_loss"},
-    "Accuracy": {"validation": "validation_accuracy"},
-    "RMSE": {"validation": "validation_rmse"},
-    "Learning rate": {"training": "learning_rate"},
-}
 
 
 def render(model: Model, history: Sequence[Row], review: Review | str) -> str:
@@ -32,7 +27,10 @@ def render(model: Model, history: Sequence[Row], review: Review | str) -> str:
     score_lines: list[str] = []
     classes = regression = None
     if isinstance(review, Review):
-        score_lines = list(summaries.score_lines(review.scores))
+        score_lines = [
+            *summaries.score_lines(review.scores),
+            *summaries.weakest_line(review.scores),
+        ]
         if config.loss.for_classes:
             classes = class_sections(model, review)
         else:
@@ -86,12 +84,11 @@ def _facts(model: Model, history: Sequence[Row], kept_epoch: int | None) -> list
 
 def _kept_epoch(model: Model, history: Sequence[Row]) -> int | None:
     """Return the epoch with the best validation score, or None if no epoch has one."""
-    monitor = model.config.train.monitor
-    scores = np.array([row.get(f"validation_{monitor}", np.nan) for row in history])
-    if not np.isfinite(scores).any():
-        return None
-    best = np.nanargmax(scores) if monitor == "accuracy" else np.nanargmin(scores)
-    return int(history[int(best)]["epoch"])
+    for monitor in (Monitor.of(model.config), Monitor("loss")):
+        costs = [monitor.cost(row.get(f"validation_{monitor.name}", np.nan)) for row in history]
+        if np.isfinite(costs).any():
+            return int(history[int(np.argmin(costs))]["epoch"])
+    return None
 
 
 def _curves(history: Sequence[Row], kept_epoch: int | None) -> Iterator[Image]:
@@ -102,7 +99,12 @@ def _curves(history: Sequence[Row], kept_epoch: int | None) -> Iterator[Image]:
     if not np.ptp(columns["learning_rate"]):  # a constant rate needs no chart
         del columns["learning_rate"]
     epochs = columns["epoch"]
-    for title, sources in _CURVES.items():
+    for score in (*summaries.SCORE_NAMES, "learning_rate"):
+        sources = {"training": f"train_{score}", "validation": f"validation_{score}"}
+        if score == "learning_rate":
+            sources = {"training": score}
         lines = {label: columns[name] for label, name in sources.items() if name in columns}
         if lines:
-            yield chart(f"{title} by epoch", charts.by_epoch, title, epochs, lines, kept_epoch)
+            title = summaries.heading(score)
+            arguments = title, epochs, lines, kept_epoch, score in summaries.SHARES
+            yield chart(f"{title} by epoch", charts.by_epoch, *arguments)

@@ -10,7 +10,7 @@ from trainnet.models.scoring.skill import skill
 from trainnet.workflows.report import charts
 from trainnet.workflows.report.elements import Image, Table, chart
 from trainnet.workflows.report.review import Review
-from trainnet.workflows.report.summaries import SCORE_TITLES, figure
+from trainnet.workflows.report.summaries import BREAKDOWN_SCORES, SCORE_NAMES, score_text
 
 _OPEN_ROWS, _MAX_ROWS = 15, 500
 
@@ -72,15 +72,11 @@ def _breakdown(title: str, parts: Mapping[str, Scores]) -> Breakdown | None:
     if not parts:
         return None
     names = list(parts)[:_MAX_ROWS]
-    keys = [key for key in SCORE_TITLES if key in parts[names[0]]]
-    titles = (title, *(SCORE_TITLES[key] for key in keys))
-    rows = [(name, *(_cell(key, parts[name][key]) for key in keys)) for name in names]
+    keys = [key for key in BREAKDOWN_SCORES if key in parts[names[0]]]
+    titles = (title, *(SCORE_NAMES[key] for key in keys))
+    rows = [(name, *(score_text(key, parts[name][key]) for key in keys)) for name in names]
     return Breakdown(
         open=Table(titles, rows[:_OPEN_ROWS], number_columns=len(keys)),
         folded=Table(titles, rows[_OPEN_ROWS:], number_columns=len(keys)),
         count=len(parts),
     )
-
-
-def _cell(key: str, score: float) -> str:
-    return f"{score:.1%}" if key == "coverage" else figure(score)

@@ -17,17 +17,21 @@ from trainnet.data.raw_data import RawData
 from trainnet.data.samples import Samples
 from trainnet.models.decoding import probabilities
 from trainnet.models.model_file import Model
+from trainnet.models.scoring.amounts import naive_forecasts
+from trainnet.models.scoring.classes import weakest_classes
 from trainnet.models.scoring.scores import Scorer, Scores
 from trainnet.models.scoring.skill import skill
 from trainnet.models.series import traces
 from trainnet.models.series.traces import Trace
 from trainnet.models.test import own_data, samples_to_score, scorer_for
 from trainnet.netcfg.config import Config
+from trainnet.workflows.report.probability_curves import ProbabilityCurves
 
 _MISTAKES = 18
 _WINDOWS = 200  # the last ones, along a series
 _DOTS = 500
 _TARGETS = 6
+_ROC_CURVES = 4
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class Review:
     scores: Scores
     confusion: Counter[tuple[int, int]] = field(default_factory=Counter)  # (truth, prediction)
     mistakes: list[Mistake] = field(default_factory=list)
+    curves: ProbabilityCurves | None = None  # of classes
     lines: list[Trace] = field(default_factory=list)  # of a series
     dots: list[Trace] = field(default_factory=list)  # of separate samples: `at` is the truth
 
@@ -68,8 +73,9 @@ def review(model: Model, backend: Backend, data: Path | None, listener: Listener
     found = Review(split, scorer.score())
     with np.errstate(all="ignore"):
         if config.loss.for_classes:
-            confusion, mistakes = _confusion_and_mistakes(scorer)
-            return replace(found, confusion=confusion, mistakes=mistakes)
+            curves = ProbabilityCurves(_roc_labels(config.classes, found.scores))
+            confusion, mistakes = _confusion_and_mistakes(scorer, curves)
+            return replace(found, confusion=confusion, mistakes=mistakes, curves=curves)
         if samples.raw_data.windows:
             return replace(found, lines=_along_series(scorer, found.scores))
         return replace(found, dots=_against_truth(scorer))
@@ -88,7 +94,17 @@ def _held_out(model: Model, data: Path | None, listener: Listener) -> tuple[str,
     return name, config, replace(samples, ids=getattr(dataset.split, part))
 
 
-def _confusion_and_mistakes(scorer: Scorer) -> tuple[Counter[tuple[int, int]], list[Mistake]]:
+def _roc_labels(classes: tuple[str, ...], scores: Scores) -> list[int]:
+    """Choose the second of two classes, or the weakest few of more."""
+    if len(classes) == 2:
+        return [1]
+    return [classes.index(name) for name, _ in weakest_classes(scores)[:_ROC_CURVES]]
+
+
+def _confusion_and_mistakes(
+    scorer: Scorer, curves: ProbabilityCurves
+) -> tuple[Counter[tuple[int, int]], list[Mistake]]:
+    """Go through the samples once, and add each to `curves` on the way."""
     samples = scorer.samples
     classes = len(scorer.config.classes)
     confusion = Counter[tuple[int, int]]()
@@ -97,7 +113,9 @@ def _confusion_and_mistakes(scorer: Scorer) -> tuple[Counter[tuple[int, int]], l
         is_real = samples.is_real(ids)[..., 0]
         truth = np.where(is_real, samples.truth(ids)[..., 0], 0)
         prediction = outputs.argmax(-1)
-        confidence = probabilities(outputs).max(-1)
+        stated = probabilities(outputs)
+        curves.add(stated[is_real], truth[is_real])
+        confidence = stated.max(-1)
         pairs = (truth * np.int64(classes) + prediction)[is_real]
         pairs, counts = np.unique(pairs, return_counts=True)
         for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True):
@@ -152,7 +170,7 @@ def _predictions(scorer: Scorer, ids: Array) -> tuple[Array, dict[str, Array]]:
     forward = scorer.forward
     assert scaler
     predictions = np.concatenate([forward.amounts(*part, scaler) for part in forward.outputs(ids)])
-    naive = scorer.naive_forecasts(scaler, ids)
+    naive = naive_forecasts(scorer.samples, scaler, ids)
     return predictions, {
         name: np.broadcast_to(v, predictions.shape[:-1]) for name, v in naive.items()
     }

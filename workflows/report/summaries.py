@@ -1,6 +1,7 @@
 """A network and its scores as rows and sentences, for the report and for the terminal."""
 
 from collections.abc import Iterator
+from math import isnan
 from typing import TYPE_CHECKING
 
 from trainnet.common.wording import counted
@@ -12,15 +13,33 @@ if TYPE_CHECKING:
 
 
 LAYER_TITLES = ("layer", "type", "output", "parameters")
+CLASS_TITLES = ("class", "count", "precision", "recall", "F1")
 
 
-SCORE_TITLES = {
+SCORE_NAMES = {
+    "loss": "loss",
+    "accuracy": "accuracy",
+    "majority_accuracy": "majority class",
+    "balanced_accuracy": "balanced accuracy",
+    "macro_f1": "macro F1",
+    "auc": "AUC",
+    "mse": "MSE",
+    "mse_standardized": "standardized MSE",
     "rmse": "RMSE",
     "mae": "MAE",
     "naive_rmse": "naive RMSE",
     "seasonal_naive_rmse": "seasonal naive RMSE",
+    "mase": "MASE",
+    "naive_mase": "naive MASE",
+    "smape": "sMAPE",
+    "bias": "bias",
     "coverage": "inside the band",
 }
+SHARES = ("accuracy", "majority_accuracy", "balanced_accuracy", "coverage")  # shown in percent
+# The scores that a table by target, step or series shows.
+BREAKDOWN_SCORES = ("rmse", "mae", "mase", "naive_rmse", "seasonal_naive_rmse", "coverage")
+
+_WEAKEST_CLASSES = 3
 
 
 def layer_rows(config: "Config") -> list[tuple[str, ...]]:
@@ -36,23 +55,72 @@ def layer_rows(config: "Config") -> list[tuple[str, ...]]:
     return rows
 
 
+def class_row(name: str, scores: "Scores") -> tuple[str, ...]:
+    """Return a row of `CLASS_TITLES` for an entry of `by_class`."""
+    shares = (scores[key] for key in ("precision", "recall", "f1"))
+    cells = ("-" if share is None else f"{share:.1%}" for share in shares)
+    return name, f"{scores['samples']:,}", *cells
+
+
 def score_lines(scores: "Scores") -> Iterator[str]:
-    """Yield the main scores, and for numbers how they compare with the naive forecasts."""
+    """Yield the main scores, and how they compare with those of a naive guess."""
     samples = counted(int(scores["samples"]), "sample")
     if "accuracy" in scores:
-        yield f"accuracy {scores['accuracy']:.2%}, loss {scores['loss']:.4g} on {samples}"
+        yield f"{_listed(scores, 'accuracy', 'loss')} on {samples}"
+        if "majority_accuracy" in scores:
+            verdict = "better" if scores["accuracy"] > scores["majority_accuracy"] else "not better"
+            yield f"{_listed(scores, 'majority_accuracy')}: the model is {verdict}"
+            yield _listed(scores, "balanced_accuracy", "macro_f1", "auc")
         return
-    yield f"RMSE {figure(scores['rmse'])}, MAE {figure(scores['mae'])} on {samples}"
-    naive_keys = [key for key in SCORE_TITLES if "naive" in key and key in scores]
-    naive = ", ".join(f"{SCORE_TITLES[key]} {figure(scores[key])}" for key in naive_keys)
-    gain = 1 - skill(scores)
-    decimals = 1 if gain < 0.1 else 0
-    verdict = f"{gain:.{decimals}%} better" if gain > 0 else "not better"
-    yield f"{naive}: the model is {verdict}"
+    yield f"{_listed(scores, 'rmse', 'mae')} on {samples}"
+    yield f"{_listed(scores, 'naive_rmse', 'seasonal_naive_rmse')}: {_verdict(skill(scores))}"
+    if "mase" in scores:
+        yield _listed(scores, "mase", "naive_mase", "smape", "bias")
+        if "by_series" in scores and skill(scores) < 1 and scores["mase"] >= scores["naive_mase"]:
+            yield "by MASE, where each series counts the same, the model is not better"
     if "coverage" in scores:
         yield f"{scores['coverage']:.1%} of the true values lie inside the band"
 
 
+def weakest_line(scores: "Scores") -> list[str]:
+    """Return a line on the classes that are found least often, unless all are always found."""
+    from trainnet.models.scoring.classes import weakest_classes
+
+    weakest = [
+        f"{name} ({round(own['recall'] * own['samples']):,} of {own['samples']:,})"
+        for name, own in weakest_classes(scores)[:_WEAKEST_CLASSES]
+        if own["recall"] < 1
+    ]
+    return [f"found least often: {', '.join(weakest)}"] if weakest else []
+
+
+def _verdict(ratio: float) -> str:
+    """Put into words the ratio of the model's error to a naive forecast's."""
+    gain = 1 - ratio
+    decimals = 1 if gain < 0.1 else 0
+    return f"the model is {gain:.{decimals}%} better" if gain > 0 else "the model is not better"
+
+
+def _listed(scores: "Scores", *keys: str) -> str:
+    """Name those of these scores that are there, each with its value."""
+    return ", ".join(f"{SCORE_NAMES[k]} {score_text(k, scores[k])}" for k in keys if k in scores)
+
+
+def heading(score: str) -> str:
+    """Return the name of a score or of a column of the metrics, as a title starts."""
+    name = SCORE_NAMES.get(score, score.replace("_", " "))
+    return name[0].upper() + name[1:] if name.split()[0].islower() else name
+
+
+def score_text(key: str, value: float | None) -> str:
+    """Write a score as suits its kind, or a dash if it is undefined."""
+    if value is None or (isnan(value) and key in ("auc", "mase", "naive_mase")):
+        return "-"
+    if key in SHARES:
+        return f"{value:.1%}" if key == "coverage" else f"{value:.2%}"
+    return f"{value:.4g}%" if key == "smape" else figure(value)
+
+
 def figure(value: float) -> str:
     """Write a score with four significant digits, or in full if it is large."""
-    return f"{value:,.0f}" if 1e4 <= value < 1e12 else f"{value:.4g}"
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"

@@ -15,6 +15,7 @@ from trainnet.backends.interface import Backend
 from trainnet.common import writing
 from trainnet.common.errors import DivergedError, InputError, RunError
 from trainnet.common.wording import counted
+from trainnet.models.scoring.monitor import Monitor
 from trainnet.training import run_folder
 from trainnet.training.batches import RunLength
 from trainnet.training.checkpoint import CHECKPOINT_FILE, load_checkpoint
@@ -38,9 +39,9 @@ def is_compared(epoch: int, epochs: int) -> bool:
 class _PruningListener(TrainingListener):
     """Follows one trial, and ends it when it falls behind the others."""
 
-    def __init__(self, trial: Trial, monitor: str) -> None:
-        self.trial = trial
-        self.score = f"validation_{monitor}"
+    def __init__(self, trial: Trial, monitor: Monitor) -> None:
+        self.trial, self.monitor = trial, monitor
+        self.score = f"validation_{monitor.name}"
         self.best: float | None = None
         self.epochs = 0
 
@@ -50,7 +51,7 @@ class _PruningListener(TrainingListener):
     def epoch_ended(self, row: dict[str, float], is_best: bool) -> None:
         self.epochs = int(row["epoch"])
         if is_best and isfinite(row[self.score]):
-            self.best = row[self.score]
+            self.best = self.monitor.objective(row[self.score])
         if self.best is not None and is_compared(self.epochs, self.run_length.epochs):
             self.trial.report(self.best, self.epochs)
             if self.trial.should_prune():
@@ -71,7 +72,7 @@ class Search:
         self.space = space
         self.backend = backend
         self.monitor = config.train.monitor
-        self.maximize = self.monitor == "accuracy"
+        self.maximize = Monitor.of(config).maximize
         # The same command finds the same folder and study, so it goes on, or joins in.
         name = re.sub(r"[^\w-]+", "-", config.name).strip("-")[:40]
         study = f"{name}-sweep-{space.identity()}".lstrip("-")
@@ -105,7 +106,7 @@ class Search:
     def _run_trial(self, trial: Trial) -> None:
         began = perf_counter()
         params = self.space.draw(trial)
-        listener = _PruningListener(trial, self.monitor)
+        listener = _PruningListener(trial, Monitor.of(self.space.base.config))
         note = ""
         outcome: Outcome = "complete"
         # An invalid trial is quick to try again, and may only have met a device that was full.
@@ -119,7 +120,7 @@ class Search:
             else:
                 self._train(params, trial.number, listener)
                 if listener.best is None:
-                    raise DivergedError("the validation loss was never finite")
+                    raise DivergedError(f"the validation {self.monitor} was never finite")
         except TrialPruned:
             outcome = "pruned"
         except DivergedError as error:

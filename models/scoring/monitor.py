@@ -1,0 +1,38 @@
+"""Says which of two values of a score is the better one."""
+
+from dataclasses import dataclass
+from math import inf, isfinite
+
+from trainnet.models.forward import quantiles_of
+from trainnet.netcfg.config import Config
+from trainnet.netcfg.sections.scores import CLASS_SCORES
+
+
+@dataclass(frozen=True)
+class Monitor:
+    """A score that picks epochs, trials or runs."""
+
+    name: str
+    ideal: float | None = None  # of a score that can be too high as well as too low
+
+    @classmethod
+    def of(cls, config: Config, name: str | None = None) -> "Monitor":
+        """Return the score of this name, or else the config's `train.monitor`."""
+        name = name or config.train.monitor
+        quantiles = quantiles_of(config.loss)
+        ideals = {"bias": 0.0, "coverage": max(quantiles) - min(quantiles)}
+        return cls(name, ideals.get(name))
+
+    @property
+    def maximize(self) -> bool:
+        return self.name in CLASS_SCORES
+
+    def objective(self, value: float) -> float:
+        """Return the number to maximize or minimize: the value, or its distance from the ideal."""
+        return value if self.ideal is None else abs(value - self.ideal)
+
+    def cost(self, value: float) -> float:
+        """Return a number for which lower is better. A value that is not finite is the worst."""
+        if not isfinite(value):
+            return inf
+        return -value if self.maximize else self.objective(value)

@@ -1,0 +1,50 @@
+"""The true values that a model's outputs are scored against, one feed of samples at a time."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from trainnet.backends.interface import Array
+from trainnet.data.samples import Samples
+from trainnet.data.scaling import Scaler
+
+Scores = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Targets:
+    """The targets of one feed of samples, as [samples, steps or horizon, targets]."""
+
+    ids: Array
+    truth: Array
+    is_real: Array | None  # None when all are
+    # Of each sample's series, when they were scaled apart.
+    center: Array | None = None
+    spread: Array | None = None
+
+    @classmethod
+    def of(cls, samples: Samples, ids: Array, scaler: Scaler | None) -> "Targets":
+        truth, is_real = samples.truth(ids), samples.is_real(ids)
+        timeline = samples.raw_data.timeline
+        if scaler:
+            truth = truth.reshape(len(ids), -1, len(scaler.center)).astype(np.float64)
+        center = spread = None
+        if timeline and timeline.scales is not None:
+            assert timeline.center is not None
+            assert timeline.spread is not None
+            center = timeline.center[timeline.scales[ids], None]
+            spread = timeline.spread[timeline.scales[ids], None]
+        mask = None if is_real.all() else is_real.reshape(truth.shape)
+        return cls(ids, truth, mask, center, spread)
+
+    def in_own_units(self, errors: Array) -> Array:
+        return errors if self.spread is None else errors * self.spread
+
+    def own_truth(self) -> Array:
+        """Return the truth without its series' scaling."""
+        return self.truth if self.center is None else self.in_own_units(self.truth) + self.center
+
+
+Feeds = Iterable[tuple[Targets, Array]]  # the targets and the outputs of each feed

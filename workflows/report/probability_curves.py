@@ -1,0 +1,69 @@
+"""Counts a classifier's probabilities in bins, from which its ROC and calibration curves follow."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from trainnet.backends.interface import Array
+
+_ODDS_BINS = 2000
+_MAX_LOG_ODDS = 25
+_CALIBRATION_BINS = 10
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Has a point for each bin that holds samples."""
+
+    stated: Array  # the mean probability that the model gave
+    observed: Array  # the share of the samples for which it came true
+    counts: Array
+
+
+class ProbabilityCurves:
+    """Collects a ROC curve for each of `labels` against all other classes, and one calibration.
+
+    With two classes, that is of the second one's probability. With more, it is of the probability
+    of the predicted class.
+    """
+
+    def __init__(self, labels: Sequence[int]) -> None:
+        self.labels = labels
+        self._by_odds = np.zeros((len(labels), 2, _ODDS_BINS), np.int64)  # negatives, positives
+        self._by_probability = np.zeros((3, _CALIBRATION_BINS))  # samples, stated, come true
+
+    def add(self, probabilities: Array, truth: Array) -> None:
+        """Count `probabilities` [samples, classes] against their true labels."""
+        is_finite = np.isfinite(probabilities).all(1)
+        probabilities, truth = probabilities[is_finite], truth[is_finite]
+        for counts, label in zip(self._by_odds, self.labels, strict=True):
+            own = probabilities[:, label]
+            bins = _bins((np.log(own) - np.log1p(-own)) / (2 * _MAX_LOG_ODDS) + 0.5, _ODDS_BINS)
+            cells = np.bincount(bins + _ODDS_BINS * (truth == label), minlength=counts.size)
+            counts += cells.reshape(counts.shape)
+        if probabilities.shape[1] == 2:
+            stated, came_true = probabilities[:, 1], truth == 1
+        else:
+            stated, came_true = probabilities.max(1), truth == probabilities.argmax(1)
+        bins = _bins(stated, _CALIBRATION_BINS)
+        for sums, terms in zip(self._by_probability, (None, stated, came_true), strict=True):
+            sums += np.bincount(bins, terms, _CALIBRATION_BINS)
+
+    def roc(self) -> dict[int, Array]:
+        """Return [false and true positive rates, thresholds] for each label that has both."""
+        curves = {}
+        for counts, label in zip(self._by_odds, self.labels, strict=True):
+            if counts.any(1).all():
+                above = np.cumsum(counts[:, counts.any(0)][:, ::-1], 1)
+                curves[label] = np.pad(above / above[:, -1:], ((0, 0), (1, 0)))
+        return curves
+
+    def calibration(self) -> Calibration:
+        counts, stated, came_true = self._by_probability[:, self._by_probability[0] > 0]
+        return Calibration(stated / counts, came_true / counts, counts)
+
+
+def _bins(fractions: Array, count: int) -> Array:
+    bins: Array = np.clip(fractions * count, 0, count - 1).astype(np.intp)
+    return bins
