@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.support.files import amounts, blobs, write_job
+from tests.support.scores import approx_scores
 from tests.support.trial import draft_of
 from trainnet.common import machine
 from trainnet.data.readers import mackey_glass
@@ -194,7 +195,7 @@ def test_every_way_of_saving_trains_the_same(save, cli):
     write_job(x, y, rest="input: {shape: [4]}")
     expected = cli("train", "net.yaml", "--json").json["test"]
     found = cli("train", "net.yaml", "--json", "--set", f"data.path={save(x, y)}").json["test"]
-    assert found == pytest.approx(expected, rel=1e-3)
+    assert found == approx_scores(expected, rel=1e-3)
 
 
 def test_large_offsets_survive(cli):
