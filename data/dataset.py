@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from trainnet.common.errors import DataError, Diagnostic, warning
-from trainnet.common.wording import counted
+from trainnet.common.wording import counted, listing
 from trainnet.data import fitting, labels, splits
 from trainnet.data.columns import Columns
 from trainnet.data.files import read_file
-from trainnet.data.raw_data import RawData, Timeline, Windows
+from trainnet.data.raw_data import Array, RawData, Timeline, Windows
 from trainnet.data.readers import builtin, mackey_glass, sequences
 from trainnet.data.series import scales
 from trainnet.data.splits import Split
@@ -67,12 +67,22 @@ class Dataset:
         return changes
 
 
-def open_dataset(
+@dataclass(frozen=True)
+class UnsplitData:
+    """Data that is read and labelled. Nothing has been fitted to it yet."""
+
+    spec: DataSpec  # with its defaults filled in
+    main: RawData
+    test: RawData | None  # a test set that came with it
+    classes: tuple[str, ...] | None
+    numbers: Array | None  # each row's class
+    moments: Array | None  # of many series
+
+
+def read_unsplit(
     spec: DataSpec, loss: LossSpec | None, memory: int, home: Path, columns: Columns | None = None
-) -> Dataset:
-    """Read, label and split the data that a config names. `loss` is None when the config leaves it
-    to the data. `memory` is the number of free bytes, `home` is the folder of the caches, and
-    `columns` are those of a trained model."""
+) -> UnsplitData:
+    """Read and label the data that a config names. `open_dataset` explains the arguments."""
     for_classes = bool(getattr(spec, "classes", None) or (loss and loss.for_classes))
     spec, main, test = _read(spec, columns, for_classes, memory, home)
     if test and spec.split.test:
@@ -86,9 +96,20 @@ def open_dataset(
     spec = splits.with_defaults(spec, rows, has_test_set=test is not None or spec.has_test_set)
     classes = _classes(spec, main, loss)
     with _errors_at("classes"):
-        numbers = labels.encode(main, classes) if classes else None
-    # With a class at each step, the first step's stands for the sample.
-    parts = splits.split(main, spec.split, None if numbers is None else numbers[:, 0], moments)
+        # With a class at each step, the first step's stands for the sample.
+        numbers = labels.encode(main, classes)[:, 0] if classes else None
+    return UnsplitData(spec, main, test, classes, numbers, moments)
+
+
+def open_dataset(
+    spec: DataSpec, loss: LossSpec | None, memory: int, home: Path, columns: Columns | None = None
+) -> Dataset:
+    """Read, label and split the data that a config names. `loss` is None when the config leaves it
+    to the data. `memory` is the number of free bytes, `home` is the folder of the caches, and
+    `columns` are those of a trained model."""
+    data = read_unsplit(spec, loss, memory, home, columns)
+    spec, main, test, classes = data.spec, data.main, data.test, data.classes
+    parts = drawn = splits.split(main, spec.split, data.numbers, data.moments)
     if main.columns and not columns:
         main, parts = fitting.fit_columns(main, parts, scales=spec.normalize != "none")
     elif main.columns:
@@ -106,6 +127,7 @@ def open_dataset(
                 labels.encode(test, classes)
     dataset = Dataset(spec, main, test, describe(main, test, classes), parts)
     dataset.warnings.extend([*main.warnings, *(test.warnings if test else ())])
+    dataset.warnings.extend(_split_warnings(data, drawn, parts))
     dataset.warnings.extend(_find_warnings(dataset, loss))
     return dataset
 
@@ -132,7 +154,7 @@ def _read(
     if not isinstance(spec, FileSpec):
         return spec, *builtin.read(spec.source, home, memory)
     with _errors_at("path"):
-        return read_file(Path(spec.path), spec, columns, for_classes, memory)
+        return read_file(Path(spec.path), spec, columns, for_classes, memory, spec.split.group)
 
 
 def _classes(spec: DataSpec, main: RawData, loss: LossSpec | None) -> tuple[str, ...] | None:
@@ -202,6 +224,23 @@ def require_samples(raw_data: RawData) -> None:
             f"targets needs {raw_data.windows.span:,}, unbroken and in one series",
             file=raw_data.origin,
         )
+
+
+def _split_warnings(data: UnsplitData, drawn: Split, kept: Split) -> Iterator[Diagnostic]:
+    """Warn of a part that lost all its series, and of classes that groups keep from training."""
+    for part in splits.PARTS:
+        if len(getattr(drawn, part)) and not len(getattr(kept, part)):
+            message = f"the {part} split is empty: no series there has rows in the training split"
+            advice = "to hold out whole series, name their column in `data.split.group`"
+            yield warning("data.split", message, advice)
+    main = data.main
+    if main.groups is not None and data.classes and data.numbers is not None:
+        is_training = np.isin(main.groups, main.groups[drawn.train])
+        unseen = np.setdiff1d(data.numbers, data.numbers[is_training])
+        if len(unseen) and not main.has_step_targets:
+            names = listing((data.classes[number] for number in unseen), 5)
+            message = f"no group in the training split has a sample of {names}"
+            yield warning("data.split.group", message, "try another `data.split.seed`")
 
 
 def _find_warnings(dataset: Dataset, loss: LossSpec | None) -> list[Diagnostic]:

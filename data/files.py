@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -27,10 +28,15 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def read_file(
-    path: Path, spec: S, columns: Columns | None, for_classes: bool, memory: int
+    path: Path,
+    spec: S,
+    columns: Columns | None,
+    for_classes: bool,
+    memory: int,
+    group: str | None = None,
 ) -> tuple[S, RawData, RawData | None]:
     """Return the spec with the defaults that the file decides, the samples, and any test set that
-    comes with them."""
+    comes with them. `group` names the column or the array that they are to be split by."""
     with reading(path):
         if isinstance(spec, ImagesSpec):
             from trainnet.data.readers import pictures
@@ -48,17 +54,23 @@ def read_file(
             from trainnet.data.tables import source
 
             table, how = source.open_table(path, spec, columns, for_classes, memory)
-            return spec.model_copy(update=dict(how.spec)), source.raw_data_of(table, how), None
-        return spec, *read_numbers(path, spec, memory)
+            raw_data = source.raw_data_of(table, replace(how, group=group))
+            return spec.model_copy(update=dict(how.spec)), raw_data, None
+        return spec, *read_numbers(path, spec, memory, group=group)
 
 
 def read_numbers(
-    path: Path, policy: Gaps, memory: int, needs_targets: bool = True
+    path: Path, policy: Gaps, memory: int, needs_targets: bool = True, group: str | None = None
 ) -> tuple[RawData, RawData | None]:
     """Read NumPy, IDX, `.ts` or Soli files, and return the samples and any test set."""
+    if group and not arrays.has_named_arrays(path):
+        message = f"data `split.group` needs a table or NumPy arrays, and {path} is neither"
+        raise DataError(message, help="remove it", key="data.split.group")
     if sequences.is_sequence_file(path):
         max_length = getattr(policy, "max_length", None)
         allows_gaps = policy.missing != "error"
         return gaps.handle_gaps(sequences.read(path, max_length, allows_gaps, memory), policy), None
     main, test = arrays.read(path, memory, needs_targets)
+    if group:
+        main = replace(main, groups=arrays.read_groups(path, group, main.rows, memory))
     return gaps.handle_gaps(main, policy), test and gaps.handle_gaps(test, policy)

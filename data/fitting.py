@@ -27,8 +27,9 @@ def fit_columns(raw_data: RawData, split: Split, scales: bool) -> tuple[RawData,
     timeline = raw_data.timeline
     if not timeline or timeline.series is None:
         return raw_data, split
-    split, is_trained = _of_trained_series(timeline.series, len(timeline.names), split)
-    notes = skipped([timeline.names[at] for at in np.flatnonzero(~is_trained)], span, "training ")
+    split, is_usable = _of_usable_series(raw_data, split)
+    kind = "training " if raw_data.groups is None else ""
+    notes = skipped([timeline.names[at] for at in np.flatnonzero(~is_usable)], span, kind)
     raw_data = replace(raw_data, warnings=(*raw_data.warnings, *notes))
     if not scales:
         return raw_data, split
@@ -39,20 +40,37 @@ def fit_columns(raw_data: RawData, split: Split, scales: bool) -> tuple[RawData,
     center, spread = history_scales(replace(raw_data, columns=columns), last_rows)
     names = tuple(timeline.names[at] for at in timeline.series[last_rows])
     columns = replace(columns, series=SeriesScales(names, np.stack([center, spread], 1)))
-    return scale_by_series(replace(raw_data, columns=columns), is_split=True), split
+    return _scaled(replace(raw_data, columns=columns), split)
 
 
 def apply_columns(raw_data: RawData, split: Split) -> tuple[RawData, Split]:
     """Apply a trained model's `columns` to a table that was read with them."""
     timeline = raw_data.timeline
     if timeline and timeline.series is not None:
-        split = _of_trained_series(timeline.series, len(timeline.names), split)[0]
-    return scale_by_series(raw_data, is_split=True), split
+        split = _of_usable_series(raw_data, split)[0]
+    return _scaled(raw_data, split)
 
 
-def _of_trained_series(series: Array, count: int, split: Split) -> tuple[Split, Array]:
-    is_trained = np.bincount(series[split.train], minlength=count) > 0
-    return Split(*(ids[is_trained[series[ids]]] for ids in vars(split).values())), is_trained
+def _scaled(raw_data: RawData, split: Split) -> tuple[RawData, Split]:
+    """Scale each series. One that is held out whole is scaled as `predict` scales a new one."""
+    if raw_data.groups is None or not raw_data.windows:
+        return scale_by_series(raw_data, is_split=True), split
+    scaled = scale_by_series(raw_data)  # which may move the rows
+    assert scaled.groups is not None
+    ids = scaled.sample_ids
+    groups = (raw_data.groups[part] for part in vars(split).values())
+    return scaled, Split(*(ids[np.isin(scaled.groups[ids], own)] for own in groups))
+
+
+def _of_usable_series(raw_data: RawData, split: Split) -> tuple[Split, Array]:
+    """Keep the series that training sees or, in a split by groups, that have a window at all."""
+    timeline = raw_data.timeline
+    assert timeline
+    assert timeline.series is not None
+    series = timeline.series
+    needed = split.train if raw_data.groups is None else raw_data.sample_ids
+    is_usable = np.bincount(series[needed], minlength=len(timeline.names)) > 0
+    return Split(*(ids[is_usable[series[ids]]] for ids in vars(split).values())), is_usable
 
 
 def skipped(names: list[str], needed: int, kind: str = "") -> list[Diagnostic]:

@@ -101,6 +101,8 @@ def handle_gaps(raw_data: RawData, policy: Gaps) -> RawData:
         targets=y[kept],
         lengths=None if lengths is None else lengths[kept],
         filled=lacks_y[kept] if lacks_y[kept].any() else None,
+        filled_inputs=lacks_x[kept] if lengths is None and lacks_x[kept].any() else None,
+        groups=None if raw_data.groups is None else raw_data.groups[kept],
         keys=(name, [keys[sample] for sample in np.flatnonzero(kept).tolist()]),
         warnings=(*raw_data.warnings, note(message)),
     )

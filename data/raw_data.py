@@ -84,6 +84,8 @@ class RawData:
     windows: Windows | None = None
     timeline: Timeline | None = None  # with `windows`
     filled: Array | None = None  # like `targets`: true where a value only stands in for a gap
+    filled_inputs: Array | None = None  # like `inputs`, where a gap took another sample's value
+    groups: Array | None = None  # a number for each row's `split.group`
     columns: Columns | None = None  # when it was read from a table
     keys: tuple[str, Sequence[object] | Array] | None = None  # a name, and each sample's own
     unscaled_digest: str | None = None  # once each series has been scaled
@@ -204,7 +206,7 @@ class RawData:
         digest = hashlib.sha256()
         inputs = self.columns.inputs if self.columns else ()
         read = [place for place, item in enumerate(inputs) if item.kind != "calendar"]
-        for array in (self.inputs, self.targets, self.lengths):
+        for array in (self.inputs, self.targets, self.lengths, self.groups):
             if array is None:
                 continue
             for ids in chunks(np.arange(self.rows), array[0].size):

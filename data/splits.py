@@ -1,12 +1,14 @@
 """Divides the samples between training, validation and test."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
 from trainnet.common.errors import DataError
-from trainnet.common.wording import counted
+from trainnet.common.wording import comma_list, counted
+from trainnet.data.groups import Groups
 from trainnet.data.raw_data import Array, RawData, Windows
 from trainnet.netcfg.sections.data import DataSpec, SplitSpec
 
@@ -24,9 +26,10 @@ class Split:
 
 def moments_of(raw_data: RawData) -> Array | None:
     """Return each row's rank among the times of all series, so that every series is split at the
-    same dates. Series without times are taken to end together. A single series gives None."""
+    same dates. Series without times are taken to end together. A single series gives None, and
+    so does a split by groups."""
     timeline = raw_data.timeline
-    if not timeline or timeline.series is None:
+    if not timeline or timeline.series is None or raw_data.groups is not None:
         return None
     if timeline.times is not None:
         return np.unique(timeline.times.instants, return_inverse=True)[1]
@@ -38,20 +41,66 @@ def moments_of(raw_data: RawData) -> Array | None:
 def split(
     raw_data: RawData, spec: SplitSpec, classes: Array | None, moments: Array | None
 ) -> Split:
-    """Split the samples. `classes` has a class number for each, and the parts keep their
+    """Split the samples. `classes` has a class number for each row, and the parts keep their
     proportions."""
+    if not is_by_time(raw_data):
+        return of_rows(raw_data, divide(raw_data, np.arange(raw_data.rows), spec, classes))
     rows = raw_data.rows if moments is None else int(moments.max()) + 1
-    counts = _counts(raw_data.origin, rows, spec)
-    edges = np.cumsum([0, *counts]).tolist()
-    if raw_data.windows:
-        parts = zip(PARTS, pairwise(edges), strict=True)
-        ids = [_windows(raw_data, raw_data.windows, moments, rows, *part) for part in parts]
-    else:
-        ids = [np.arange(start, stop) for start, stop in pairwise(edges)]
-        if spec.shuffle and counts[0] < rows:
-            order = _stratified_order(rows, spec.seed, classes)
-            ids = [np.sort(order[part]) for part in ids]
+    edges = np.cumsum([0, *counts_of(raw_data.origin, rows, spec)]).tolist()
+    return between(raw_data, moments, list(pairwise(edges)))
+
+
+def is_by_time(raw_data: RawData) -> bool:
+    return raw_data.windows is not None and raw_data.groups is None
+
+
+def between(raw_data: RawData, moments: Array | None, bounds: Sequence[tuple[int, int]]) -> Split:
+    """Split a series by time. `bounds` has each part's first moment, and the one after its last."""
+    assert raw_data.windows
+    rows = raw_data.rows if moments is None else int(moments.max()) + 1
+    parts = zip(PARTS, bounds, strict=True)
+    ids = [_windows(raw_data, raw_data.windows, moments, rows, *part) for part in parts]
     return Split(*(part.astype(np.int32, copy=False) for part in ids))
+
+
+def divide(raw_data: RawData, rows: Array, spec: SplitSpec, classes: Array | None) -> list[Array]:
+    """Divide these rows between the three parts, singly or by their groups."""
+    counts = counts_of(raw_data.origin, len(rows), spec)
+    classes = None if classes is None else classes[rows]
+    if raw_data.groups is None:
+        is_mixed = spec.shuffle and counts[0] < len(rows)
+        mixed = rows[stratified_order(len(rows), spec.seed, classes)] if is_mixed else rows
+        return [np.sort(part) for part in np.split(mixed, np.cumsum(counts))[:-1]]
+    groups = Groups(raw_data.groups[rows], classes)
+    wanted = [part for part, count in zip(PARTS, counts, strict=True) if count]
+    if len(groups) < len(wanted):
+        raise DataError(
+            f"{raw_data.origin} has {counted(len(groups), 'group')} by `{spec.group}` to split, "
+            f"but {comma_list(wanted, None)} need one each",
+            help=f"set `data.split.{wanted[1]}` to 0, or group by a column with more values",
+            key="data.split.group",
+        )
+    order = np.arange(len(groups))
+    if spec.shuffle:
+        order = stratified_order(len(groups), spec.seed, groups.classes)
+    return [rows[mask] for mask in groups.cut(order, counts)]
+
+
+def of_rows(raw_data: RawData, parts: Sequence[Array]) -> Split:
+    """Make the split whose parts have these rows. Those of a series must be whole series."""
+    if not raw_data.windows:
+        return Split(*(rows.astype(np.int32, copy=False) for rows in parts))
+    ids = raw_data.sample_ids
+    found = Split(*(ids[np.isin(ids, rows)] for rows in parts))
+    for part, rows in zip(PARTS, parts, strict=True):
+        if len(rows) and not len(getattr(found, part)):
+            raise DataError(
+                f"no series in the {part} split has the {raw_data.windows.span:,} unbroken rows "
+                "that a window with its targets needs",
+                help="use a shorter window, or another `data.split`",
+                key="data.split",
+            )
+    return found
 
 
 def _count(portion: float | None, rows: int) -> int:
@@ -76,7 +125,8 @@ def with_defaults(spec: DataSpec, rows: int, has_test_set: bool) -> DataSpec:
     return spec.model_copy(update={"split": spec.split.model_copy(update=sizes)})
 
 
-def _counts(origin: str, rows: int, spec: SplitSpec) -> tuple[int, int, int]:
+def counts_of(origin: str, rows: int, spec: SplitSpec) -> tuple[int, int, int]:
+    """Return how many of `rows` go to each part."""
     train, validation, test = (_count(getattr(spec, part), rows) for part in PARTS)
     rest = rows - validation - test
     if spec.train is None or (isinstance(spec.train, float) and abs(train - rest) <= 1):
@@ -140,7 +190,7 @@ def covered_rows(raw_data: RawData, ids: Array, length: int) -> Array:
     return covered
 
 
-def _stratified_order(rows: int, seed: int, classes: Array | None) -> Array:
+def stratified_order(rows: int, seed: int, classes: Array | None) -> Array:
     """Return a random order in which any run of samples holds the classes in proportion. The first
     sample of each class comes before all others."""
     # NumPy promises never to change RandomState's stream, so a saved config keeps its split.

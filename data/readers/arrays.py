@@ -41,6 +41,25 @@ def read(path: Path, memory: int, needs_y: bool = True) -> tuple[RawData, RawDat
     return checked(str(path), *load(path, names, memory), memory), None
 
 
+def has_named_arrays(path: Path) -> bool:
+    return bool(_npy_files(path)) if path.is_dir() else path.suffix.lower() == ".npz"
+
+
+def read_groups(path: Path, name: str, samples: int, memory: int) -> Array:
+    """Return a number for each sample's value in the array `name`, in the order of appearance."""
+    arrays, stored = load(path, (name.lower(),), memory)
+    values = next(iter(arrays.values()), None)
+    if values is None:
+        message = f"{path} has no array `{name}`; it holds {listing(stored, 10)}"
+        raise DataError(message, key="data.split.group")
+    if values.size != samples:
+        message = f"`{name}` is {list(values.shape)}, not one value for each of the {samples:,}"
+        raise DataError(f"in {path}, {message} samples", key="data.split.group")
+    _, firsts, codes = np.unique(values.ravel(), return_index=True, return_inverse=True)
+    groups: Array = firsts[codes].astype(np.int32)
+    return groups
+
+
 def _npy_files(folder: Path) -> dict[str, Path]:
     return {file.stem: file for file in folder.iterdir() if file.suffix.lower() == ".npy"}
 

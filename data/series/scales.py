@@ -156,6 +156,7 @@ def _separate_runs(raw_data: RawData, starts: Array, stops: Array) -> tuple[RawD
         raw_data.inputs[rows],
         targets=raw_data.targets[rows],
         filled=None if raw_data.filled is None else raw_data.filled[rows],
+        groups=None if raw_data.groups is None else raw_data.groups[rows],
         timeline=replace(timeline, edges=edges, series=timeline.series[rows], times=times),
     )
     return apart, np.repeat(np.arange(len(sizes)), sizes)

@@ -48,6 +48,8 @@ def settled(table: Table, spec: S) -> S:
             raise DataError(message, help="remove it there", key=f"data.{key}")
     if "features" not in found:
         taken = {*keys, *found.get("time", ()), *(() if spec.is_series else targets)}
+        if spec.split.group:
+            taken.add(table.find(spec.split.group, "data.split.group"))
         candidates = [name for name in table.names if name not in taken]
         found["features"] = default_features(table, candidates, [*targets, *found.get("known", ())])
     if not found["features"] and not found.get("known") and not getattr(spec, "calendar", ()):

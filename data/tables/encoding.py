@@ -29,6 +29,7 @@ class Reading:
     for_classes: bool
     needs_targets: bool
     memory: int
+    group: str | None = None  # the column to split by, when the table is to be split
 
     @property
     def targets(self) -> tuple[str, ...]:

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from trainnet.data.columns import Input
 from trainnet.data.raw_data import Array, RawData, require_fit
 from trainnet.data.readers import sequences
 from trainnet.data.tables import encoding
 from trainnet.data.tables.encoding import Reading
+from trainnet.data.tables.groups import groups_of
 from trainnet.data.tables.rows import Rows, handle_gaps, require_whole
 from trainnet.data.tables.table import Table
 
@@ -25,7 +27,8 @@ def _targets(rows: Rows, reading: Reading) -> tuple[Array, Array | None]:
 
 
 def read_samples(table: Table, reading: Reading) -> RawData:
-    rows = _without_gaps(encoding.rows_of(table, reading), reading)
+    unmended = encoding.rows_of(table, reading)
+    rows = _without_gaps(unmended, reading)
     if len(rows.filled) == len(reading.targets):  # a row without any target teaches nothing
         rows = rows[~np.logical_and.reduce(list(rows.filled.values()))]
     inputs = encoding.inputs_of(rows, reading)
@@ -36,10 +39,21 @@ def read_samples(table: Table, reading: Reading) -> RawData:
         x,
         y,
         filled=filled,
+        filled_inputs=_filled_inputs(unmended, rows, inputs),
+        groups=groups_of(rows, reading),
         columns=encoding.columns_of(rows, reading, inputs),
         keys=("row", rows.source),
         warnings=tuple(table.notes),
     )
+
+
+def _filled_inputs(unmended: Rows, rows: Rows, inputs: tuple[Input, ...]) -> Array | None:
+    """Mark the inputs [rows, inputs] that stand in for gaps, or return None if none does."""
+    was_gap = {name: unmended.lacks([name])[rows.source] for name in unmended.with_gaps}
+    if not any(was_gap[item.column].any() for item in inputs if item.column in was_gap):
+        return None
+    nowhere = np.zeros(len(rows), bool)
+    return np.stack([was_gap.get(item.column, nowhere) for item in inputs], 1)
 
 
 def read_sequences(table: Table, reading: Reading) -> RawData:
@@ -66,12 +80,14 @@ def read_sequences(table: Table, reading: Reading) -> RawData:
     if per_step and y.dtype.kind != "f":
         y = y[..., 0]
         filled = None if filled is None else filled[..., 0]
+    groups = groups_of(rows, reading)
     notes = sequences.cut_notes(table.origin, full_lengths.tolist(), max_length)
     return RawData.of(
         table.origin,
         x[picked],
         y,
         lengths=lengths,
+        groups=None if groups is None else groups[starts],
         filled=filled,
         columns=replace(encoding.columns_of(rows, reading, inputs), per_step=per_step),
         keys=(reading.keys[-1], [rows.names[series] for series in rows.series[starts]]),

@@ -11,6 +11,7 @@ from trainnet.data.columns import Input
 from trainnet.data.raw_data import Array, RawData, Timeline, Windows
 from trainnet.data.tables import encoding, resampling
 from trainnet.data.tables.encoding import Reading
+from trainnet.data.tables.groups import groups_of
 from trainnet.data.tables.rows import Rows, handle_gaps, require_whole
 from trainnet.data.tables.table import Table
 from trainnet.netcfg.sections.data import SeriesSpec
@@ -123,6 +124,7 @@ def _raw_data(rows: Rows, reading: Reading, spec: SeriesSpec) -> RawData:
         windows=Windows.of(spec),
         timeline=timeline,
         filled=filled,
+        groups=groups_of(rows, reading),
         columns=encoding.columns_of(rows, reading, inputs),
         warnings=tuple(rows.table.notes),
     )

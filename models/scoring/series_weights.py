@@ -44,18 +44,19 @@ class SeriesWeights:
     def _history(self, samples: Samples) -> Array:
         """Mark each series' rows before its first scored target.
 
-        When every window is scored, few rows lie before that. The history is then all the rows that
-        some window sees.
+        When all of a series' windows are scored, few rows lie before that. Its history is then
+        every row that a window sees.
         """
         raw_data, ids = samples.raw_data, samples.ids
         assert raw_data.windows
-        if len(ids) == len(raw_data.sample_ids):
-            return covered_rows(raw_data, ids, raw_data.windows.window)
-        series, firsts = np.unique(self._series[ids], return_index=True)
+        series, firsts, counts = np.unique(self._series[ids], return_index=True, return_counts=True)
+        is_whole = np.zeros(self._shape[0], bool)
+        is_whole[series] = counts == np.bincount(self._series[raw_data.sample_ids])[series]
         ends = np.zeros(self._shape[0], np.int64)
         ends[series] = ids[firsts] + raw_data.windows.first_target
-        is_before: Array = np.arange(raw_data.rows) < ends[self._series]
-        return is_before
+        is_before = np.arange(raw_data.rows) < ends[self._series]
+        is_seen = covered_rows(raw_data, ids, raw_data.windows.window)
+        return np.where(is_whole[self._series], is_seen, is_before)
 
     def _mean_change(self, raw_data: RawData, is_history: Array, lag: int) -> Array:
         """Return the mean absolute change over `lag` rows, in own units, or NaN without any."""

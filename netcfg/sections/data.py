@@ -80,7 +80,10 @@ class SplitSpec(Spec):
     shuffle: bool | None = Field(
         None,
         description="`false` keeps the file's order. Default: true, unless `train` is a number "
-        "of rows. A series is always split by time.",
+        "of rows. A series is split by time, unless there is a `group`.",
+    )
+    group: Text | None = Field(
+        None, description="A column, such as a person. Each of its values goes whole to one split."
     )
 
 
@@ -117,7 +120,13 @@ class DataSpec(Spec):
                 "data `split.test` must be 0, since this data has a test set of its own",
                 "remove it",
             )
-        elif self.is_series and split.shuffle:
+        elif split.group and not isinstance(self, ColumnsSpec | ArraysSpec):
+            message = f"data `split.group` needs a table or arrays, not `{self.source}`"
+            yield key_error("split.group", message, "remove it")
+        elif split.group and self.is_series and not getattr(self, "id", None):
+            message = "a series is held out whole, so `split.group` needs `id`"
+            yield key_error("split.group", message, f"write `id: {split.group}`")
+        elif self.is_series and split.shuffle and not split.group:
             yield key_error(
                 "split.shuffle",
                 "a series is split by time, so `split.shuffle` cannot be true",
@@ -143,7 +152,8 @@ class DataSpec(Spec):
         if split.test is None:
             settled["test"] = 0 if has_test_set else 0.15
         if split.shuffle is None:
-            settled["shuffle"] = not self.is_series and not isinstance(split.train, int)
+            is_by_time = self.is_series and not split.group
+            settled["shuffle"] = not is_by_time and not isinstance(split.train, int)
         return self.model_copy(update={"split": split.model_copy(update=settled)})
 
 
