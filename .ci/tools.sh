@@ -32,7 +32,7 @@ require_conda() {
 }
 
 # Installs the checkout's tracked files with uv: EXTRAS UV_OPTION...
-# Unlike pip, uv can resolve for another platform, or for the lowest versions.
+# Unlike pip, uv can choose the packages for another platform.
 install_trainnet() {
   local extras=$1 source
   shift
