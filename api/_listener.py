@@ -1,10 +1,11 @@
 """Passes what a run has to say to the `trainnet` logger."""
 
 import signal
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from trainnet._reporting import log, warn
+from trainnet._reporting import described, log, warn
 from trainnet.common.errors import Diagnostic
 from trainnet.training.listener import SignalListener
 
@@ -24,6 +25,23 @@ class LoggingListener(SignalListener):
 
     def epoch_ended(self, row: dict[str, float], is_best: bool) -> None:
         log.info(", ".join(f"{name} {value:.7g}" for name, value in row.items()))
+
+
+class PredictionListener(LoggingListener):
+    """Also keeps the doubts about inputs, which a caller should see without any logging set up."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._doubts: list[Diagnostic] = []
+
+    def doubted_inputs(self, warning: Diagnostic) -> None:
+        self.warned(warning)
+        self._doubts.append(warning)
+
+    def warn_caller(self) -> None:
+        """Issue a Python warning for each doubt, at the line that called this method's caller."""
+        for doubt in self._doubts:
+            warnings.warn(described(doubt), stacklevel=3)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import numpy as np
 
 from trainnet._arguments import PathLike, as_path, as_table, chosen_backend, whole_number
 from trainnet._arrays import on_gpu, on_host, shared_gpu
-from trainnet._listener import LoggingListener
+from trainnet._listener import LoggingListener, PredictionListener
 from trainnet._reporting import Fields, explained, succeeded
 from trainnet.backends.interface import Array, Backend
 from trainnet.backends.shortage import batch_advice
@@ -80,19 +80,21 @@ class Model:
                 numbers = None
             if numbers is not None:
                 return numbers
-        listener = LoggingListener()
+        listener = PredictionListener()
         with explained():
             steps = whole_number("steps", steps, 1)
             table = as_table(x)
             if table is not None:
                 _require_absent(lengths=lengths, series=series)
                 predictions = predict.predict(predictor, table, listener, steps, all)
-                return _frame(predictions.columns)
+                listener.warn_caller()
+                return _frame(predictions.columns())
             arrays, gpu = _arrays(x, lengths=lengths)
             arrays.pop("y", None)
             if series is not None:
                 arrays["series"] = on_host("series", series).astype(str).reshape(-1)
-            numbers = array_inputs.predict(predictor, arrays, listener, steps, all).numbers
+            numbers = array_inputs.predict(predictor, arrays, listener, steps, all).numbers()
+            listener.warn_caller()
             return numbers if gpu is None else on_gpu(numbers, gpu)
 
     def test(self, x: Any = None, y: Any = None, lengths: Any = None) -> Fields:

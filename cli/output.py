@@ -48,6 +48,17 @@ def say_result(fields: dict[str, Any]) -> None:
     say_json({"ok": True, **fields})
 
 
+def say_rows(name: str, pieces: Iterable[list[Any]], fields: dict[str, Any]) -> None:
+    """Print a result with a list `name`, written piece by piece, and its length as `rows`."""
+    write(f'{{"ok": true, {json.dumps(name)}: [')
+    rows = 0
+    for piece in pieces:
+        separator = ", " if rows else ""
+        write(separator + json.dumps(_finite(piece))[1:-1])
+        rows += len(piece)
+    say("], " + json.dumps({"rows": rows, **fields}).removeprefix("{"))
+
+
 def say_styled(lines: Iterable[Sequence[Piece]], *, err: bool = False) -> None:
     """Print whole lines, in their styles on a terminal. The caller has escaped users' text."""
     from rich.text import Text

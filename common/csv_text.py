@@ -11,10 +11,11 @@ _FORMULA = re.compile(r"\s*[-+=@]")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
-def csv_text(titles: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
+def csv_text(titles: Sequence[str] | None, rows: Iterable[Iterable[object]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_cell, titles))
+    if titles:
+        writer.writerow(map(_cell, titles))
     writer.writerows(map(_cell, row) for row in rows)
     return text.getvalue()
 

@@ -9,3 +9,7 @@ class Listener:
     def fetching(self, place: str) -> None: ...
 
     def warned(self, warning: Diagnostic) -> None: ...
+
+    def doubted_inputs(self, warning: Diagnostic) -> None:
+        """A model was given inputs unlike its training's, so its predictions may be wrong."""
+        self.warned(warning)

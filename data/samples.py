@@ -93,7 +93,7 @@ def fit_scalers(dataset: Dataset, config: Config) -> Scalers:
                 values = values.reshape(*real.shape, -1)[real]
             yield values.reshape(-1, channels, config.input.step_size // channels)
 
-    inputs = Scaler.identity(channels) if method == "none" else fit(method, input_parts())
+    inputs = fit(method, input_parts())
     if config.loss.for_classes:
         return Scalers(inputs, None)
     targets = main.targets[rows]

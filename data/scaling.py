@@ -10,18 +10,25 @@ from trainnet.data.raw_data import Array
 
 @dataclass(frozen=True)
 class Scaler:
-    """A scaler computes (value - center) / spread for each channel. `mean` and `deviation` are
-    those of the training rows, whatever the method, and serve naive forecasts and standardized
-    scores."""
+    """A scaler computes (value - center) / spread for each channel. The other fields describe the
+    training rows, whatever the method. They serve naive forecasts, standardized scores and the
+    check of new inputs."""
 
     center: tuple[float, ...]
     spread: tuple[float, ...]
     mean: tuple[float, ...]
     deviation: tuple[float, ...]  # 0 for a constant channel
+    low: tuple[float, ...] = ()  # this and `high` are empty in a model of format version 1
+    high: tuple[float, ...] = ()
 
     @classmethod
     def identity(cls, channels: int) -> "Scaler":
         return cls((0.0,) * channels, (1.0,) * channels, (0.0,) * channels, (1.0,) * channels)
+
+    @property
+    def is_measured(self) -> bool:
+        """Tell whether the mean and the deviation are those of any data."""
+        return bool(self.low) or any(self.mean) or set(self.deviation) != {1}
 
     def apply(self, values: Array) -> Array:
         """Scale values whose last axis is the channels."""
@@ -54,4 +61,6 @@ def fit(method: str, parts: Iterable[Array]) -> Scaler:
         "none": (np.zeros_like(mean), np.ones_like(mean)),
     }[method]
     spread = np.where(spread > 1e-37, spread, 1)
-    return Scaler(*(tuple(array.tolist()) for array in (center, spread, mean, deviation)))
+    return Scaler(
+        *(tuple(array.tolist()) for array in (center, spread, mean, deviation, low, high))
+    )

@@ -15,6 +15,7 @@ from trainnet.data.columns import Columns
 from trainnet.data.raw_data import ORIGIN, RawData
 from trainnet.data.readers import arrays
 from trainnet.models.forecast_windows import predict_windows
+from trainnet.models.input_range import InputRange
 from trainnet.models.model_file import Model
 from trainnet.models.predictions import Predictions, predict_samples
 from trainnet.models.predictor import Predictor
@@ -59,7 +60,7 @@ def predict(
     if not isinstance(model.config.data, WindowedSpec):
         if steps:
             raise InputError("`steps` is for a model of a series", help="leave it out")
-        return predict_samples(predictor, complete_samples(model, given, origin))
+        return predict_samples(predictor, complete_samples(model, given, origin), listener)
     layout = WindowLayout.of(model)
     x = as_windows(model, layout, given, origin)
     if x is None:
@@ -69,6 +70,7 @@ def predict(
         return forecast(predictor, history, listener, steps, every_window)
     if steps or every_window:
         raise InputError("`steps` and `all` go with a history, not with windows", help=_USE_A_TABLE)
+    InputRange(model).check(RawData.of(origin, x, np.zeros(len(x))), np.arange(len(x)), listener)
     if names is None:
         return predict_windows(predictor, x, None)
     if len(names) not in (1, len(x)):

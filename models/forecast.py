@@ -1,5 +1,6 @@
 """Forecasts from a table of a series: past its end, or from each of its windows."""
 
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -11,17 +12,25 @@ from trainnet.common.listener import Listener
 from trainnet.common.wording import counted, listing
 from trainnet.data import fitting
 from trainnet.data.dataset import require_samples
-from trainnet.data.raw_data import chunks
 from trainnet.data.tables import encoding
 from trainnet.data.tables.encoding import Reading
 from trainnet.data.tables.rows import Rows, require_whole
 from trainnet.data.tables.series import Series, read_series
 from trainnet.data.times import Times
-from trainnet.models.forecast_windows import WindowNetwork
+from trainnet.models.forecast_windows import Scales, WindowNetwork
 from trainnet.models.forward import median_weights, source_layout
-from trainnet.models.predictions import Column, Predictions, merge_columns, result_columns
+from trainnet.models.input_range import InputRange
+from trainnet.models.predictions import (
+    Batch,
+    Column,
+    Predictions,
+    in_batches,
+    merge_columns,
+    result_columns,
+    sample_values,
+)
 from trainnet.models.predictor import Predictor
-from trainnet.models.series.traces import ForecastPlot
+from trainnet.models.series.traces import MAX_PANELS, ForecastPlot
 from trainnet.netcfg.sections.data import SeriesSpec
 from trainnet.network.plan import scoring_plan
 
@@ -41,7 +50,7 @@ def forecast(
         raise InputError("`--all` predicts the model's horizon, so it takes no `--steps`")
     table, reading = predictor.model.new_data.open_table(source, needs_targets=True)
     series = read_series(table, reading, latest_only=not every_window)
-    forecaster = Forecaster(predictor, series, reading)
+    forecaster = Forecaster(predictor, series, reading, listener)
     if every_window:
         require_samples(series.raw_data)
     predictions = forecaster.every_window() if every_window else forecaster.past_the_end(steps)
@@ -50,35 +59,66 @@ def forecast(
     return predictions
 
 
+def _part(scales: Scales | None, part: slice) -> Scales | None:
+    return scales and (scales[0][part], scales[1][part])
+
+
 class Forecaster:
     """Makes forecasts from a history that has been read."""
 
-    def __init__(self, predictor: Predictor, series: Series, reading: Reading) -> None:
+    def __init__(
+        self, predictor: Predictor, series: Series, reading: Reading, listener: Listener
+    ) -> None:
         assert isinstance(reading.spec, SeriesSpec)
         assert series.raw_data.columns
         self.predictor, self.series, self.reading = predictor, series, reading
         self.model = predictor.model
+        self.listener = listener
         self.spec = reading.spec
         self.columns = series.raw_data.columns
         self.raw_data, self.history = series.raw_data, series.history
 
-    def _scales(self, last_rows: Array) -> tuple[Array, Array] | None:
+    def _scales(self, last_rows: Array) -> Scales | None:
         return fitting.scales_at(self.raw_data, last_rows) if self.columns.series else None
 
     def every_window(self) -> Predictions:
         """Forecast from each window of the history, with the true values alongside."""
         raw_data, spec = self.raw_data, self.spec
         network = self._network()
-        parts = []
         ids = raw_data.sample_ids
-        for part in chunks(ids, spec.window * raw_data.row_size // 16 + 1):
-            x = raw_data.samples(part).reshape(len(part), spec.window, -1)
-            last = part + spec.window - 1
+        self._check_range(np.append(ids[:: spec.window], ids[-1]))  # they cover the rows
+        scales = self._scales(ids + spec.window - 1)
+
+        def compute(part: slice) -> Batch:
+            last = ids[part] + spec.window - 1
+            x = raw_data.samples(ids[part]).reshape(len(last), spec.window, -1)
             with np.errstate(all="ignore"):
-                parts.append(network(x, raw_data.targets[last], self._scales(last)))
-        numbers = np.concatenate(parts)
-        origins = np.repeat(ids + spec.window - 1, spec.horizon)
-        steps = np.tile(spec.lead + np.arange(spec.horizon), len(ids))
+                numbers = network(x, raw_data.targets[last], _part(scales, part))
+            columns = partial(self._beside_truth, last, numbers)
+            return Batch(numbers.reshape(len(last), -1), len(last) * spec.horizon, columns)
+
+        batches = partial(
+            in_batches, self.model, len(ids), sample_values(self.model.config), compute
+        )
+
+        def plot_data() -> ForecastPlot:
+            shape = (-1, spec.horizon, len(spec.target), self.model.config.loss.outputs_each)
+            first_steps = [batch.numbers.reshape(shape)[:, :1].copy() for batch in batches()]
+            return ForecastPlot(
+                raw_data,
+                self.model.config.loss,
+                ids + spec.window - 1,
+                np.concatenate(first_steps),
+                is_past_the_end=False,
+            )
+
+        return Predictions(batches(), plot_data)
+
+    def _beside_truth(self, last_rows: Array, numbers: Array) -> dict[str, Column]:
+        """Make the columns for the windows that end at `last_rows`."""
+        raw_data, spec = self.raw_data, self.spec
+        origins = np.repeat(last_rows, spec.horizon)
+        steps = np.tile(spec.lead + np.arange(spec.horizon), len(last_rows))
         rows = origins + steps
         truth: dict[str, Column] = {}
         for at, name in enumerate(spec.target):
@@ -86,18 +126,20 @@ class Forecaster:
             if raw_data.filled is not None:
                 values[raw_data.filled[rows, at]] = ""
             truth[f"{self.history.spelled[name]}_true"] = values
-        times = self.history.times
         origin: Column = self.history.source[origins]
         stamps = None
-        if times is not None:
-            written = np.array(times.written(), object)
-            origin, stamps = written[origins], written[rows]
+        if self._written_times is not None:
+            origin, stamps = self._written_times[origins], self._written_times[rows]
         columns = self._columns(numbers, self.history.series[rows], steps, stamps, origin)
-        flat = numbers.reshape(len(ids), -1)
-        plot_data = ForecastPlot(
-            raw_data, self.model.config.loss, ids + spec.window - 1, numbers, is_past_the_end=False
-        )
-        return Predictions(flat, columns | merge_columns(truth, own=columns), plot_data)
+        return columns | merge_columns(truth, own=columns)
+
+    @cached_property
+    def _written_times(self) -> Array | None:
+        times = self.history.times
+        return None if times is None else np.array(times.written(), object)
+
+    def _check_range(self, ids: Array) -> None:
+        InputRange(self.model).check(self.raw_data, ids, self.listener)
 
     def _network(self, batch: int | None = None) -> WindowNetwork:
         return WindowNetwork(self.predictor, self.columns, self.raw_data.dtype, batch)
@@ -114,39 +156,60 @@ class Forecaster:
             )
         ahead = spec.lead - 1 + max(steps, spec.horizon)
         last_rows = self._with_future(last_rows, ahead)
-        rows = self._extended(last_rows, ahead)
-        later = spec.lead + spec.horizon - 1
-        x = encoding.encoded(rows, self.columns.inputs, self.reading.memory, later)
-        x = x.astype(self.raw_data.dtype).reshape(len(last_rows), spec.window + ahead, -1)
-        with np.errstate(all="ignore"):
-            numbers = self._in_rounds(x, last_rows, steps)
-        step_numbers = spec.lead + np.arange(steps)
-        first = np.arange(len(last_rows)) * (spec.window + ahead) + spec.window - 1
-        picked = (first[:, None] + step_numbers).ravel()
-        stamps = None if rows.times is None else rows.times.written()
-        times = None if stamps is None else [stamps[row] for row in picked]
-        steps_column = np.tile(step_numbers, len(last_rows))
-        columns = self._columns(numbers, rows.series[picked], steps_column, times)
-        when = None if rows.times is None else rows.times[picked]
-        plot_data = ForecastPlot(
-            self.raw_data,
-            self.model.config.loss,
-            last_rows,
-            numbers,
-            is_past_the_end=True,
-            times=when,
-        )
-        return Predictions(numbers.reshape(len(picked), -1), columns, plot_data)
+        if spec.known:
+            advice = "a `known` column needs its value in each row of the future"
+            require_whole(self._future(last_rows, ahead), spec.known, self.reading.keys, advice)
+        self._check_range(last_rows - spec.window + 1)
+        network = self._network(self._batch_for(len(last_rows), rounds=steps // spec.horizon))
+        scales = self._scales(last_rows)
 
-    def _in_rounds(self, x: Array, last_rows: Array, steps: int) -> Array:
+        def forecasts(part: slice) -> tuple[Array, Rows, Array]:
+            """Return the numbers, the extended rows, and each step's place among those rows."""
+            origins = last_rows[part]
+            rows = self._extended(origins, ahead)
+            later = spec.lead + spec.horizon - 1
+            x = encoding.encoded(rows, self.columns.inputs, self.reading.memory, later)
+            x = x.astype(self.raw_data.dtype).reshape(len(origins), spec.window + ahead, -1)
+            levels = self.raw_data.targets[origins]
+            with np.errstate(all="ignore"):
+                numbers = self._in_rounds(network, x, levels, _part(scales, part), steps)
+            first = np.arange(len(x)) * x.shape[1] + spec.window - 1 + spec.lead
+            return numbers, rows, (first[:, None] + np.arange(steps)).ravel()
+
+        def compute(part: slice) -> Batch:
+            numbers, rows, places = forecasts(part)
+            columns = partial(self._future_columns, numbers, rows, places)
+            return Batch(numbers.reshape(len(places), -1), len(places), columns)
+
+        def plot_data() -> ForecastPlot:
+            numbers, rows, places = forecasts(slice(MAX_PANELS))
+            times = None if rows.times is None else rows.times[places]
+            loss = self.model.config.loss
+            return ForecastPlot(
+                self.raw_data, loss, last_rows, numbers, is_past_the_end=True, times=times
+            )
+
+        row_values = max(self.raw_data.row_size, self.model.config.output.size // spec.horizon)
+        batches = in_batches(
+            self.model, len(last_rows), (spec.window + ahead) * row_values, compute
+        )
+        return Predictions(batches, plot_data)
+
+    def _future_columns(self, numbers: Array, rows: Rows, places: Array) -> dict[str, Column]:
+        stamps = None if rows.times is None else rows.times.written()
+        times = None if stamps is None else [stamps[row] for row in places]
+        steps = np.tile(self.spec.lead + np.arange(numbers.shape[1]), len(numbers))
+        return self._columns(numbers, rows.series[places], steps, times)
+
+    def _in_rounds(
+        self, network: WindowNetwork, x: Array, levels: Array, scales: Scales | None, steps: int
+    ) -> Array:
         """Forecast a horizon at a time from `x` [series, window + future rows, inputs].
 
         Each round's medians are written into `x`, where the next round sees them.
         """
         window, horizon = self.spec.window, self.spec.horizon
-        network = self._network(self._batch_for(len(x), rounds=steps // horizon))
-        scales = self._scales(last_rows)
-        first = network(x[:, :window], self.raw_data.targets[last_rows], scales)
+        first = network(x[:, :window], levels, scales)
         if steps <= horizon:
             return first[:, :steps]
         numbers = np.empty((len(x), steps, *first.shape[2:]))
@@ -227,9 +290,7 @@ class Forecaster:
         rows = history[(last_rows[:, None] + np.minimum(offsets, 0)).ravel()]
         is_ahead = np.tile(offsets > 0, len(last_rows))
         if self.spec.known:
-            given = future[(starts[:, None] + np.arange(ahead)).ravel()]
-            advice = "a `known` column needs its value in each row of the future"
-            require_whole(given, self.spec.known, self.reading.keys, advice)
+            given = self._future(last_rows, ahead)
             for name in self.spec.known:
                 rows.values[name][is_ahead] = given.values[name]
         if history.times is None or rows.times is None:
@@ -245,6 +306,12 @@ class Forecaster:
             if zones is not None:
                 zones[place] = times.offsets
         return rows
+
+    def _future(self, last_rows: Array, ahead: int) -> Rows:
+        """Return the first `ahead` rows that the file lists after each of `last_rows`."""
+        future = self.series.future
+        starts = np.searchsorted(future.series, self.history.series[last_rows])
+        return future[(starts[:, None] + np.arange(ahead)).ravel()]
 
     def _times_ahead(self, past: Times, start: int, stop: int, ahead: int) -> Times:
         """Return the next `ahead` times. Those in the file come first, as they know holidays."""

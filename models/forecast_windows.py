@@ -1,6 +1,8 @@
 """Forecasts from windows that are given whole, as arrays in the data's own units."""
 
 from collections.abc import Sequence
+from functools import partial
+from math import prod
 
 import numpy as np
 
@@ -8,7 +10,15 @@ from trainnet.backends.interface import Array
 from trainnet.data import labels
 from trainnet.data.columns import Columns
 from trainnet.data.series.scales import measured_inputs, window_scales
-from trainnet.models.predictions import Predictions, merge_columns, result_columns
+from trainnet.models.predictions import (
+    Batch,
+    Column,
+    Predictions,
+    in_batches,
+    merge_columns,
+    result_columns,
+    sample_values,
+)
 from trainnet.models.predictor import Predictor
 from trainnet.models.series.windows import WindowLayout
 from trainnet.network.plan import SourceLayout
@@ -20,12 +30,21 @@ def predict_windows(predictor: Predictor, x: Array, names: Sequence[str] | None)
     """Forecast from each window of `x`, with numbers [batch, outputs] as the ONNX graph's."""
     model = predictor.model
     layout = WindowLayout.of(model)
-    with np.errstate(all="ignore"):
-        numbers = NamedWindows(predictor, x.dtype.name, names or [None] * len(x))(x)
-    rows, steps = np.indices(numbers.shape[:2]).reshape(2, -1)
-    results = result_columns(model, numbers.reshape(-1, *numbers.shape[2:]), layout.columns.targets)
-    columns = merge_columns({"row": rows, "step": layout.spec.lead + steps}, own=results)
-    return Predictions(numbers.reshape(len(x), -1), columns)
+    network = NamedWindows(predictor, x.dtype.name, names or [None] * len(x))
+
+    def columns_of(part: slice, numbers: Array) -> dict[str, Column]:
+        rows, steps = np.indices(numbers.shape[:2]).reshape(2, -1)
+        by_row = numbers.reshape(-1, *numbers.shape[2:])
+        places: dict[str, Column] = {"row": part.start + rows, "step": layout.spec.lead + steps}
+        return merge_columns(places, own=result_columns(model, by_row, layout.columns.targets))
+
+    def compute(part: slice) -> Batch:
+        with np.errstate(all="ignore"):
+            numbers = network(x[part], part)
+        flat = numbers.reshape(len(numbers), -1)
+        return Batch(flat, prod(numbers.shape[:2]), partial(columns_of, part, numbers))
+
+    return Predictions(in_batches(model, len(x), sample_values(model.config), compute))
 
 
 class WindowNetwork:
@@ -96,11 +115,14 @@ class NamedWindows:
             if (places < 0).any():
                 self._is_new = places[:, None] < 0
 
-    def __call__(self, x: Array) -> Array:
-        scales = self._saved
-        if scales and self._is_new is not None:
+    def __call__(self, x: Array, part: slice | None = None) -> Array:
+        """Forecast from `x`, which has all the windows or only this part of them."""
+        scales, is_new = self._saved, self._is_new
+        if scales and part:
+            scales = scales[0][part], scales[1][part]
+            is_new = None if is_new is None else is_new[part]
+        if scales and is_new is not None:
             center, spread = window_scales(x.take(self._measured, 2))
-            is_new = self._is_new
             scales = np.where(is_new, center, scales[0]), np.where(is_new, spread, scales[1])
         levels = None if self._targets is None else x[:, -1].take(self._targets, 1)
         return self._network(x, levels, scales)

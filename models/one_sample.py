@@ -16,6 +16,7 @@ from trainnet.data.samples import output_lengths
 from trainnet.models.array_inputs import IN_MEMORY, as_windows, complete_samples
 from trainnet.models.forecast_windows import NamedWindows
 from trainnet.models.forward import source_layout
+from trainnet.models.input_range import InputRange
 from trainnet.models.model_file import Model
 from trainnet.models.predictions import fitted_config
 from trainnet.models.predictor import Predictor, Shortcut
@@ -68,7 +69,7 @@ def _of_sample(predictor: Predictor, given: dict[str, Array]) -> Shortcut:
     raw_data = complete_samples(predictor.model, given, IN_MEMORY)
     config = fitted_config(predictor.model.config, raw_data, has_targets=False)
     network = predictor.network(config, source_layout(config, raw_data), batch=1)
-    is_ordinary = _value_guard(predictor.model, given["x"].dtype)
+    is_ordinary = _value_guard(predictor.model, given["x"], raw_data.shortest)
     lengths = None if raw_data.shortest is None else raw_data.lengths
     real_steps = output_lengths(raw_data, config)
     shape = (1, config.output.steps, -1) if config.output.steps else (1, -1)
@@ -91,7 +92,7 @@ def _of_window(predictor: Predictor, given: dict[str, Array], name: str | None) 
         return _decline
     shape, dtype = checked.shape, checked.dtype
     network = NamedWindows(predictor, dtype.name, [name], batch=1)
-    is_ordinary = _value_guard(model, given["x"].dtype)
+    is_ordinary = _value_guard(model, given["x"], None)
     is_as_checked = (given["x"].shape, given["x"].dtype) == (shape, dtype)
 
     def shortcut(x: Array) -> Array | None:
@@ -102,14 +103,18 @@ def _of_window(predictor: Predictor, given: dict[str, Array], name: str | None) 
     return shortcut
 
 
-def _value_guard(model: Model, dtype: np.dtype[Any]) -> Callable[[Array], bool]:
+def _value_guard(model: Model, like: Array, length: int | None) -> Callable[[Array], bool]:
     """Return a quick test, which every sample fails that deserves an error or a warning."""
     markers = gaps.numeric_markers(model.new_data.policy)
-    is_float = dtype.kind == "f"
+    is_float = like.dtype.kind == "f"
+    real_size = like[0, :length].size if length else like.size
+    doubts = InputRange(model).first_doubts(real_size, like.dtype)
 
     def is_ordinary(x: Array) -> bool:
         if is_float and not float(np.vdot(x, x)) <= LARGEST:
             return False
-        return not (markers and any(marker in x for marker in markers))
+        if markers and any(marker in x for marker in markers):
+            return False
+        return not doubts(x.ravel()[:real_size])
 
     return is_ordinary

@@ -39,4 +39,4 @@ def predict(
     raw_data = model.new_data.read(source, needs_targets=False)
     for finding in raw_data.warnings:
         listener.warned(finding)
-    return predict_samples(predictor, raw_data)
+    return predict_samples(predictor, raw_data, listener)

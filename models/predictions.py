@@ -1,17 +1,21 @@
 """Predicts for separate samples, and builds the tables that hold predictions."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from math import prod
 
 import numpy as np
 
 from trainnet.backends.interface import Array
 from trainnet.common.errors import ConfigError, DataError
+from trainnet.common.listener import Listener
 from trainnet.data.dataset import describe
 from trainnet.data.raw_data import RawData
 from trainnet.data.samples import output_lengths
 from trainnet.models.forward import median_weights, quantiles_of, source_layout
+from trainnet.models.input_range import InputRange
 from trainnet.models.model_file import Model
 from trainnet.models.predictor import Predictor
 from trainnet.models.series.traces import ForecastPlot
@@ -22,34 +26,79 @@ from trainnet.netcfg.sections.top_level import InputSpec
 
 Column = Sequence[object] | Array
 
+_BATCH_VALUES = 1 << 18  # inputs or outputs, whichever are more
+
 
 @dataclass(frozen=True)
-class Predictions:
-    """A model's predictions, both as an array and as the columns of a table.
+class Batch:
+    """The predictions for some samples, both as an array and as `rows` rows of a table.
 
     `numbers` has each class's probability, or the outputs in the targets' own units.
     """
 
     numbers: Array
-    columns: dict[str, Column] = field(default_factory=dict)
-    plot_data: ForecastPlot | None = None  # of a series, to plot
+    rows: int
+    columns: Callable[[], dict[str, Column]]  # made on request, as they can be far larger
+
+
+class Predictions:
+    """A model's predictions, as batches that can be read once.
+
+    The first is computed at once, so that errors come before any output. The others are computed
+    as they are read.
+    """
+
+    def __init__(
+        self, batches: Iterable[Batch], plot_data: Callable[[], ForecastPlot] | None = None
+    ) -> None:
+        self._others = iter(batches)
+        self.first = next(self._others)
+        self.plot_data = plot_data  # of a series
+
+    def __iter__(self) -> Iterator[Batch]:
+        return chain([self.first], self._others)
+
+    def numbers(self) -> Array:
+        return np.concatenate([batch.numbers for batch in self])
+
+    def columns(self) -> dict[str, Column]:
+        tables = [batch.columns() for batch in self]
+        return {name: _concatenated([table[name] for table in tables]) for name in tables[0]}
 
     @classmethod
     def joined(cls, parts: list["Predictions"], files: list[str]) -> "Predictions":
         """Join the predictions for several files, with a `file` column if they have none."""
         if len(parts) == 1:
             return parts[0]
-        if len({(len(part.columns), part.numbers.shape[1:]) for part in parts}) > 1:
+        if len({(len(part.first.columns()), part.first.numbers.shape[1:]) for part in parts}) > 1:
             raise DataError("the inputs are of different kinds", help="predict each on its own")
-        each = zip(*(part.columns.values() for part in parts), strict=True)
-        columns: dict[str, Column] = {
-            name: [cell for cells in of_parts for cell in cells]
-            for name, of_parts in zip(parts[0].columns, each, strict=True)
-        }
-        if "file" not in columns:
-            sizes = [len(next(iter(part.columns.values()))) for part in parts]
-            columns = {"file": np.repeat(np.array(files, object), sizes), **columns}
-        return cls(np.concatenate([part.numbers for part in parts]), columns)
+        titles = list(parts[0].first.columns())
+
+        def columns_of(batch: Batch, file: str) -> dict[str, Column]:
+            columns = dict(zip(titles, batch.columns().values(), strict=True))
+            return columns if "file" in columns else {"file": [file] * batch.rows, **columns}
+
+        return cls(
+            replace(batch, columns=partial(columns_of, batch, file))
+            for part, file in zip(parts, files, strict=True)
+            for batch in part
+        )
+
+
+def _concatenated(parts: list[Column]) -> Column:
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate([np.asarray(part) for part in parts])
+    return [cell for part in parts for cell in part]
+
+
+def in_batches(
+    model: Model, count: int, values_each: int, compute: Callable[[slice], Batch]
+) -> Iterable[Batch]:
+    """Call `compute` on slices of `count` samples, each of which takes or gives `values_each`."""
+    size = max(_BATCH_VALUES // (values_each * model.batch), 1) * model.batch
+    if count <= size:  # done at once, so that the inputs of many small files are not all kept
+        return [compute(slice(0, count))]
+    return (compute(slice(start, min(start + size, count))) for start in range(0, count, size))
 
 
 def merge_columns(*groups: dict[str, Column], own: dict[str, Column]) -> dict[str, Column]:
@@ -123,25 +172,43 @@ def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(size for size in shape if size != 1)
 
 
-def predict_samples(predictor: Predictor, raw_data: RawData) -> Predictions:
+def predict_samples(predictor: Predictor, raw_data: RawData, listener: Listener) -> Predictions:
     model = predictor.model
     config = fitted_config(model.config, raw_data, has_targets=False)
+    InputRange(model).check(raw_data, raw_data.sample_ids, listener)
     network = predictor.network(config, source_layout(config, raw_data))
-    with np.errstate(all="ignore"):
-        numbers = network(raw_data.inputs, None if raw_data.shortest is None else raw_data.lengths)
-    count, steps = numbers.shape[:2]
-    lengths = output_lengths(raw_data, config)
-    if lengths is None:
-        lengths = np.full(count, steps)
-    is_real = np.arange(steps) < lengths[:, None]
+    lengths = None if raw_data.shortest is None else raw_data.lengths
+    real_steps = output_lengths(raw_data, config)
+    if real_steps is None:
+        real_steps = np.full(raw_data.rows, config.output.steps or 1)
+    key, keys = raw_data.keys or ("row", range(raw_data.rows))
+
+    def compute(part: slice) -> Batch:
+        with np.errstate(all="ignore"):
+            numbers = network(raw_data.inputs[part], None if lengths is None else lengths[part])
+        is_real = np.arange(numbers.shape[1]) < real_steps[part, None]
+        numbers[~is_real] = 0
+        columns = partial(_sample_columns, model, numbers, is_real, key, keys[part])
+        shape = numbers.shape[:2] if config.output.is_sequence else numbers.shape[:1]
+        return Batch(numbers.reshape(*shape, -1), int(is_real.sum()), columns)
+
+    return Predictions(in_batches(model, raw_data.rows, sample_values(config), compute))
+
+
+def sample_values(config: Config) -> int:
+    """Return the number of a sample's inputs or of its outputs, whichever is larger."""
+    return max(config.input.size, config.output.size)
+
+
+def _sample_columns(
+    model: Model, numbers: Array, is_real: Array, key: str, keys: Column
+) -> dict[str, Column]:
+    """Make a row for each real step of `numbers`. The column `key` names its sample."""
     samples, step_numbers = np.nonzero(is_real)
-    key, keys = raw_data.keys or ("row", range(count))
     places: dict[str, Column] = {key: [keys[sample] for sample in samples.tolist()]}
-    if config.output.is_sequence:
+    if model.config.output.is_sequence:
         places["step"] = step_numbers
     width = numbers.shape[2]
     names = model.columns.targets if model.columns else [f"y{at}" for at in range(width)]
     results = result_columns(model, numbers[is_real], ["y"] if names == ["y0"] else names)
-    numbers[~is_real] = 0
-    shape = (count, steps, -1) if config.output.is_sequence else (count, -1)
-    return Predictions(numbers.reshape(shape), merge_columns(places, own=results))
+    return merge_columns(places, own=results)

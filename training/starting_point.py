@@ -52,7 +52,7 @@ def starting_point(
 def _constant_input_warnings(model: Model) -> list[Diagnostic]:
     deviations = model.scalers.inputs.deviation
     constant = [at for at, deviation in enumerate(deviations) if not deviation]
-    if not constant:
+    if not constant or (model.config.data and model.config.data.normalize == "none"):
         return []
     if model.columns and len(model.columns.inputs) == len(deviations):
         names = [str(model.columns.inputs[at]) for at in constant]

@@ -1,7 +1,7 @@
 """`trainnet predict` applies a model to new data."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -9,9 +9,6 @@ from trainnet.cli import options, output
 from trainnet.cli.options import PATH, Options
 from trainnet.common.destinations import require_writable
 from trainnet.common.wording import counted
-
-if TYPE_CHECKING:
-    from trainnet.models.predictions import Predictions
 
 
 @click.command(epilog="Example: trainnet predict runs/my-run sales.csv --steps 14")
@@ -61,25 +58,15 @@ def predict(
         drawn, wanted = write_plot(parts, inputs, plot)
         cut = f", with the first {drawn} of {wanted:,} series and targets" if drawn < wanted else ""
         output.fact("drew", f"{plot}{cut}", err=True)
+    drawn_to = {"plot": str(plot)} if plot else {}
     if path:
-        prediction_file.save_predictions(predictions, path)
-    _show(predictions, path, plot, given.as_json)
-
-
-def _show(predictions: "Predictions", path: Path | None, plot: Path | None, as_json: bool) -> None:
-    from trainnet.models import prediction_file
-
-    rows = len(next(iter(predictions.columns.values())))
-    if as_json:
-        fields: dict[str, object] = {"rows": rows}
-        if path:
-            fields["output"] = str(path)
+        rows = prediction_file.save_predictions(predictions, path)
+        if given.as_json:
+            output.say_result({"rows": rows, "output": str(path), **drawn_to})
         else:
-            fields["predictions"] = prediction_file.as_json_rows(predictions)
-        if plot:
-            fields["plot"] = str(plot)
-        output.say_result(fields)
-    elif path:
-        output.fact("wrote", f"{counted(rows, 'row')} to {path}", err=True)
+            output.fact("wrote", f"{counted(rows, 'row')} to {path}", err=True)
+    elif given.as_json:
+        output.say_rows("predictions", prediction_file.json_pieces(predictions), drawn_to)
     else:
-        output.say(prediction_file.as_csv(predictions).removesuffix("\n"))
+        for _, text in prediction_file.csv_pieces(predictions):
+            output.write(text)

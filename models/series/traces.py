@@ -108,7 +108,8 @@ class ForecastPlot:
     raw_data: RawData
     loss: LossSpec
     origins: Array  # the last row that each forecast saw
-    numbers: Array  # [origins, steps, targets, quantiles]
+    # [origins, steps, targets, quantiles]. It may lack the steps and origins that are not drawn.
+    numbers: Array
     is_past_the_end: bool
     times: Times | None = None  # of each origin's steps, past the end
 

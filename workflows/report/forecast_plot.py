@@ -28,7 +28,7 @@ def write_plot(parts: Sequence[Predictions], inputs: Sequence[Path], path: Path)
     from trainnet.workflows.report import charts
 
     pairs = zip(inputs, parts, strict=True)
-    plots = [(file, part.plot_data) for file, part in pairs if part.plot_data]
+    plots = [(file, part.plot_data()) for file, part in pairs if part.plot_data]
     if not plots:
         advice = "give the series itself, as a table or as [rows, inputs]"
         raise InputError("`--plot` draws a history, not separate windows", help=advice)
