@@ -28,6 +28,10 @@ _PREFIXED = re.compile(r"0o[0-7]{1,100}|0x[0-9a-fA-F]{1,100}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 _CORE_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("bool", "int", "float", "seq", "map")}
+_ODD_SPACES = "\xa0\u2000-\u200b\u202f\u3000"
+_QUOTED_OR_SPACES = re.compile(
+    rf"""["][^"\n]*"?|'[^'\n]*'?|^[- {_ODD_SPACES}]+|[ {_ODD_SPACES}]+""", re.MULTILINE
+)
 _TEXT_TAG = "tag:yaml.org,2002:str"
 
 
@@ -93,11 +97,24 @@ def read_source(path: Path) -> Source:
             help="save the file with the encoding UTF-8",
             span=Span(source, len(source.lines), len(source.lines[-1])),
         ) from error
-    return Source(str(path), _unix_lines(text), path.parent)
+    return Source(str(path), _plain_spaces(_unix_lines(text)), path.parent)
 
 
 def _unix_lines(text: str) -> str:
     return re.sub("\r\n|[\r\x85\u2028\u2029]", "\n", text)  # all that YAML counts as a line break
+
+
+def _plain_spaces(text: str) -> str:
+    """Turn the odd spaces of web pages into plain ones, wherever a space is syntax."""
+
+    def replaced(match: re.Match[str]) -> str:
+        found = match[0]
+        starts = text[match.start() - 1 : match.start()] in "\n:,[{"
+        ends = text[match.end() : match.end() + 1] in "\n#]}"
+        is_syntax = found[0] not in "\"'" and (starts or ends)
+        return re.sub(f"[{_ODD_SPACES}]", " ", found) if is_syntax else found
+
+    return _QUOTED_OR_SPACES.sub(replaced, text)
 
 
 def parse(source: Source, problems: list[Diagnostic], offset: int = 0) -> Node:

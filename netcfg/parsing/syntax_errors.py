@@ -90,10 +90,15 @@ def explain_syntax(source: Source, error: yaml.YAMLError, offset: int) -> Config
     problem = error.problem or ""
     mark = error.problem_mark
     line = source.lines[min(mark.line, len(source.lines) - 1)]
-    if indent := re.match(r" *(- *)?([\t\xa0])", line):
-        kind = "a tab" if indent[2] == "\t" else "a no-break space"
+    if fence := re.search(r"^ *(```|~~~)", source.text, re.MULTILINE):
         return ConfigError(
-            f"this line is indented with {kind}",
+            "this line is a Markdown fence, which is no part of a config",
+            help=f"remove the lines that start with {fence[1]}, and any text outside them",
+            span=Span(source, source.text.count("\n", 0, fence.start()) + 1, len(fence[0]) - 2, 3),
+        )
+    if indent := re.match(r" *(- *)?\t", line):
+        return ConfigError(
+            "this line is indented with a tab",
             help="YAML indents with plain spaces only: replace it with spaces",
             span=Span(source, mark.line + 1, indent.end()),
         )

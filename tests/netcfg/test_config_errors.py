@@ -11,6 +11,7 @@ import pytest
 import safetensors.numpy
 
 from tests.netcfg.expectations import check_output, error, split_annotations
+from trainnet.netcfg.parsing.document import read_source
 
 FOLDER = Path(__file__).with_name("config_errors")
 SMALL = "input: {shape: [4]}\nlayers: [{type: linear, output_size: 1}]\n"
@@ -142,3 +143,12 @@ def test_limits_are_named(text, limit, cli):
 def test_a_config_at_the_limits_passes(cli):
     Path("net.yaml").write_text("input: {shape: [4]}\nlayers:\n" + "- relu\n" * 1000)
     assert len(cli("validate", "net.yaml", "--json").json["layers"]) == 1000
+
+
+def test_spaces_from_a_web_page_are_plain_ones_outside_text(cli):
+    text = 'name:_"a:_b"_\ndata:\n__source:_mackey_glass_# ok\n'
+    text += "layers:\n_-_flatten\n_-_{type:_linear,_bias:_true}"
+    pasted = text.replace("_", "\xa0").replace("mackey\xa0", "mackey_")
+    Path("net.yaml").write_text(pasted, encoding="utf-8")
+    cli("validate", "net.yaml")
+    assert read_source(Path("net.yaml")).lines[0] == 'name: "a:\xa0b" '

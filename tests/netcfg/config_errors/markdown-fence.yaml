@@ -1,0 +1,5 @@
+```yaml
+#~ error: Markdown fence
+data: mackey_glass
+layers: [flatten, linear]
+```
