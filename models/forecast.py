@@ -352,9 +352,7 @@ class Forecaster:
         spelled = self.history.spelled
         names = [spelled[name] for name in spec.target]
         results = result_columns(self.model, numbers.reshape(len(steps), *numbers.shape[2:]), names)
-        id_column: dict[str, Column] = {}
-        if spec.id:
-            id_column[spelled[spec.id]] = np.array(self.history.names, object)[series]
+        id_column: dict[str, Column] = {name: ids[series] for name, ids in self.history.ids.items()}
         when: dict[str, Column] = {}
         if times is not None and spec.time:
             when = {spelled[spec.time[0]] if len(spec.time) == 1 else "time": times}

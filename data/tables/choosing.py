@@ -17,31 +17,26 @@ S = TypeVar("S", bound=ColumnsSpec)
 
 MAX_WORDS = 100  # in a column that becomes a feature by default
 MAX_LISTED_WORDS = 2000  # in a column that `features` names
+_COLUMN_KEYS = ("target", "features", "time", "known", "id")
 _COUNTER = re.compile(r"(no|nr|n|#|row|index|idx|id|unnamed.*|rownames?|\d+)\.?")
 _KEY = re.compile(r"(.*[a-z]I[Dd]|(.*[-_ ])?[Ii][Dd])")
 
 
 def named_columns(spec: ColumnsSpec) -> list[str]:
-    keys = ("target", "features", "time", "known")
-    names = [name for key in keys for name in getattr(spec, key, None) or ()]
-    return [*names, *filter(None, [getattr(spec, "id", None)])]
+    return [name for key in _COLUMN_KEYS for name in getattr(spec, key, None) or ()]
 
 
 def settled(table: Table, spec: S) -> S:
     """Return the spec with its columns spelled as in the table, and `time` and `features` filled
     in."""
     found: dict[str, Any] = {}
-    for key in ("target", "features", "time", "known"):
+    for key in _COLUMN_KEYS:
         if (names := getattr(spec, key, None)) is not None:
             found[key] = tuple(dict.fromkeys(table.find(name, f"data.{key}") for name in names))
-    if name := getattr(spec, "id", None):
-        found["id"] = table.find(name, "data.id")
     targets = found["target"]
-    keys = [*filter(None, [found.get("id")])]
+    keys = found.get("id", ())
     if "time" not in found and "time" in spec.config_keys():
-        found["time"] = dates.find_time(
-            table, [*targets, *keys, *found.get("features", ())], found.get("id")
-        )
+        found["time"] = dates.find_time(table, [*targets, *keys, *found.get("features", ())], keys)
     for key in ("known",) if spec.is_series else ("features",):
         if leaked := set(found.get(key, ())) & set(targets):
             message = f"the target `{min(leaked)}` is listed in `{key}`, which gives it away"

@@ -27,7 +27,7 @@ _EXCEL_EPOCH = 25569  # days before 1970
 _FORMAT_ADVICE = "set `data.time_format`, such as"
 
 
-def find_time(table: Table, taken: Sequence[str], id: str | None = None) -> tuple[str, ...]:
+def find_time(table: Table, taken: Sequence[str], id: Sequence[str] = ()) -> tuple[str, ...]:
     """Return the columns that give each row's time, if any do."""
     names = [name for name in table.names if name not in taken]
     untyped = [name for name in names if not table.is_typed(name)]
@@ -51,7 +51,7 @@ def find_time(table: Table, taken: Sequence[str], id: str | None = None) -> tupl
         return tuple(leading)
     if leading and within:
         return (leading[0], within[0])
-    series = table.distinct(id)[0] if id else np.zeros(len(table), np.int64)
+    series = table.groups(id)
     order = np.argsort(series, kind="stable")
     for name in (n for n in untyped if _is_named_time(n) and table.kind(n) == "word"):
         words = table.words(name).names  # in a spelling of its own, which `time_format` can give

@@ -41,10 +41,13 @@ class Reading:
         return tuple(dict.fromkeys([*(self.spec.features or ()), *getattr(self.spec, "known", ())]))
 
     @property
+    def ids(self) -> tuple[str, ...]:
+        return getattr(self.spec, "id", None) or ()
+
+    @property
     def keys(self) -> tuple[str, ...]:
         """Return the columns that put rows in order."""
-        id = getattr(self.spec, "id", None)
-        return (*(getattr(self.spec, "time", None) or ()), *([id] if id else []))
+        return (*(getattr(self.spec, "time", None) or ()), *self.ids)
 
 
 def rows_of(table: Table, reading: Reading, keys_optional: bool = False) -> Rows:
@@ -54,16 +57,15 @@ def rows_of(table: Table, reading: Reading, keys_optional: bool = False) -> Rows
     names = list(
         dict.fromkeys([*reading.seen, *(reading.targets if reading.needs_targets else ())])
     )
-    id = getattr(spec, "id", None)
     time = getattr(spec, "time", None) or ()
     if keys_optional and not all(map(table.match, time)):
         time = ()
-    spelled = _spellings(table, reading, [*names, *time, *filter(None, [id])])
+    spelled = _spellings(table, reading, [*names, *time, *reading.ids])
     as_words = {name: _is_words(table, spelled[name], name, reading) for name in names}
     times = None
     if time:
         times = dates.read_times(table, [spelled[name] for name in time], spec.time_format, columns)
-    return read_rows(table, spelled, as_words, id, times)
+    return read_rows(table, spelled, as_words, reading.ids, times)
 
 
 def _spellings(table: Table, reading: Reading, names: list[str]) -> dict[str, str]:

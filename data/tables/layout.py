@@ -21,7 +21,7 @@ class Expected:
     """This is what is known of a table before it is read."""
 
     names: Sequence[str] = ()
-    id: str | None = None
+    ids: Sequence[str] = ()
     # It is for a trained model, whose format keys were meant for another file, and are only hints.
     is_later: bool = False
     decimal: cells.Decimal | None = None  # as training's file had it

@@ -1,11 +1,12 @@
 """The cells that a model reads, in the order of series and time, and the handling of their gaps."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from trainnet.common.errors import DataError, note, warning
 from trainnet.common.wording import counted, listing
@@ -23,7 +24,8 @@ class Rows:
     values: dict[str, Array]  # float64, NaN at a gap; for words, a position in `words`
     words: dict[str, tuple[str, ...]]
     series: Array  # rising; all 0 without an `id`
-    names: tuple[str, ...] = ()
+    ids: Mapping[str, Array]  # each id column, and its word for each series
+    names: tuple[str, ...]  # of the series
     times: Times | None = None
     is_lost: Array  # the row has no time or no id
     follows_gap: Array  # rows before it were dropped
@@ -94,7 +96,7 @@ def read_rows(
     table: Table,
     spelled: Mapping[str, str],
     as_words: Mapping[str, bool],
-    id: str | None = None,
+    ids: Sequence[str] = (),
     times: Times | None = None,
 ) -> Rows:
     """Read the columns that `as_words` names, as words where it says True and else as numbers."""
@@ -109,17 +111,7 @@ def read_rows(
             values[name] = table.numbers(spelled[name])
         if table.overlong is not None:
             values[name] = np.where(table.overlong, np.nan, values[name])
-    nothing = np.zeros(len(table), bool)
-    series = np.zeros(len(table), np.int32)
-    names = tuple[str, ...]()
-    is_lost = nothing
-    if id:
-        keys = table.words(spelled[id], is_key=True)
-        is_lost = keys.codes < 0
-        names = tuple(sorted(keys.names, key=_natural_key))
-        ranks = {name: rank for rank, name in enumerate(names)}
-        series = np.array([*map(ranks.__getitem__, keys.names), 0], np.int32)[keys.codes]
-        series = series[np.maximum(gaps.last_known(is_lost), 0)] if is_lost.any() else series
+    series, id_values, is_lost = _series_of(table, [spelled[name] for name in ids])
     if times is not None and (is_timeless := times.instants == NO_TIME).any():
         # It stays beside its neighbour, so that dropping it breaks the series there.
         times = times[np.maximum(gaps.last_known(is_timeless), np.argmin(is_timeless))]
@@ -131,12 +123,42 @@ def read_rows(
         values=values,
         words=words,
         series=series,
-        names=names,
+        ids=id_values,
+        names=_series_names(list(id_values.values())),
         times=times,
         is_lost=is_lost,
-        follows_gap=nothing,
+        follows_gap=np.zeros(len(table), bool),
     )
     return _sort_rows(rows)
+
+
+def _series_of(table: Table, ids: Sequence[str]) -> tuple[Array, dict[str, Array], Array]:
+    """Return each row's series, each id column's word for each series, and a mask of the rows that
+    lack an id. Those stay in the series of the row above."""
+    series = np.zeros(len(table), np.int64)
+    is_lost = np.zeros(len(table), bool)
+    columns = {name: table.words(name, is_key=True) for name in ids}
+    for words in columns.values():
+        is_lost |= words.codes < 0
+    if is_lost.all() or not ids:
+        return series.astype(np.int32), {}, is_lost
+    nearest = np.maximum(gaps.last_known(is_lost), np.argmin(is_lost))
+    for words in columns.values():
+        order = sorted(range(len(words.names)), key=lambda at: _natural_key(words.names[at]))
+        ranks = np.argsort(order)[words.codes[nearest]]
+        series = pd.factorize(series * len(order) + ranks, sort=True)[0]
+    examples = np.empty(series.max() + 1, np.int64)
+    examples[series] = nearest
+    values = {name: np.array(w.names, object)[w.codes[examples]] for name, w in columns.items()}
+    return series.astype(np.int32), values, is_lost
+
+
+def _series_names(columns: list[Array]) -> tuple[str, ...]:
+    """Join each series' ids with `/`. A `/` within an id is escaped, so that names stay unique."""
+    if len(columns) == 1:
+        return tuple(columns[0])
+    parts = [[re.sub(r"[/\\]", r"\\\g<0>", word) for word in column] for column in columns]
+    return tuple(map("/".join, zip(*parts, strict=True)))
 
 
 def _natural_key(name: str) -> list[tuple[int, str]]:

@@ -90,7 +90,7 @@ def read_sequences(table: Table, reading: Reading) -> RawData:
         groups=None if groups is None else groups[starts],
         filled=filled,
         columns=replace(encoding.columns_of(rows, reading, inputs), per_step=per_step),
-        keys=(reading.keys[-1], [rows.names[series] for series in rows.series[starts]]),
+        keys=("/".join(reading.ids), [rows.names[series] for series in rows.series[starts]]),
         warnings=(*table.notes, *notes),
     )
 

@@ -33,8 +33,8 @@ def open_table(
     if columns and spec.header is None and not columns.has_header:
         spec = spec.model_copy(update={"header": False})
     names = choosing.named_columns(spec)
-    id = getattr(spec, "id", None)
-    expected = Expected(names, id, columns is not None, columns.decimal if columns else None)
+    ids = getattr(spec, "id", None) or ()
+    expected = Expected(names, ids, columns is not None, columns.decimal if columns else None)
     table = read_table(source, spec, expected, memory)
     spec = spec if columns else choosing.settled(table, spec)
     return table, Reading(spec, columns, for_classes, needs_targets, memory)

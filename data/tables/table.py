@@ -116,6 +116,13 @@ class Table:
         codes, values = pd.factorize(self.frame[name])
         return codes, [_plain(value) for value in values.tolist()]
 
+    def groups(self, names: Sequence[str]) -> Array:
+        """Number the rows from 0, so that those that agree in these columns share a number."""
+        groups = np.zeros(len(self), np.int64)
+        for name in names:
+            groups = pd.factorize(groups * (len(self) + 1) + self.distinct(name)[0])[0]
+        return groups
+
     @_cached
     def kind(self, name: str) -> Kind:
         column = self.frame[name]

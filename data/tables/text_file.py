@@ -36,7 +36,7 @@ def read(origin: str, content: Path | bytes, format: TableFormat, expected: Expe
     # A trained model's `encoding` was meant for another file, so it yields to Unicode.
     encoding = None if expected.is_later else format.encoding
     if encoding is None:
-        with _bytes_of(content) as file:
+        with bytes_of(content) as file:
             encoding = find_encoding(file, default=format.encoding or WINDOWS_1252)
     try:
         return _Reader(origin, content, encoding, format, expected).table()
@@ -46,7 +46,7 @@ def read(origin: str, content: Path | bytes, format: TableFormat, expected: Expe
         raise _parser_error(origin, str(error)) from error
 
 
-def _bytes_of(content: Path | bytes) -> IO[bytes]:
+def bytes_of(content: Path | bytes) -> IO[bytes]:
     return content.open("rb") if isinstance(content, Path) else io.BytesIO(content)
 
 
@@ -106,7 +106,7 @@ class _Reader:
             self.titles = ["", *self.titles]
 
     def _open(self) -> IO[str]:
-        return io.TextIOWrapper(_bytes_of(self.content), self.encoding)
+        return io.TextIOWrapper(bytes_of(self.content), self.encoding)
 
     def _first_lines(self) -> list[str]:
         lines = list[str]()
@@ -158,11 +158,8 @@ class _Reader:
             for at, some in enumerate(columns)
             if decimal and some and all(map(_PLAIN[decimal].fullmatch, some))
         }
-        ids = [
-            at
-            for at, title in enumerate(self.titles)
-            if folded(title) == folded(self.expected.id or "?")
-        ]
+        named = set(map(folded, self.expected.ids))
+        ids = [at for at, title in enumerate(self.titles) if folded(title) in named]
         typed -= {at for at in ids if not all(map(str.isdigit, columns[at]))}  # 1.1 is not 1.10
         gaps = [cell for cell in {c for row in body for c in row} if cells.is_blank(cell)]
         places = range(width)

@@ -21,7 +21,7 @@ from trainnet.netcfg.fields import (
     invalid,
     word_for,
 )
-from trainnet.netcfg.sections.table_format import Gaps, Interval, Names, TableFormat
+from trainnet.netcfg.sections.table_format import Gaps, IdNames, Interval, Names, TableFormat
 
 PATH_KEYS = ("path", "test_path")
 MAX_SIDE = 4096  # of an image, in pixels
@@ -260,7 +260,9 @@ class SequencesSpec(ColumnsSpec):
     long table with a row for each step. A `target` that changes within a sequence is per step."""
 
     source: Literal["sequences"]
-    id: Text | None = Field(None, description="In a table, the column that names each sequence.")
+    id: IdNames | None = Field(
+        None, description="In a table, the column that names each sequence, or a list."
+    )
     time: Names | None = Field(None, description="In a table, what orders the steps.")
     max_length: Count | None = Field(None, description="Keep only the first steps, with a warning.")
 
@@ -316,7 +318,10 @@ class SeriesSpec(WindowedSpec, ColumnsSpec):
         description="A column, or a list such as `[Date, Time]` or `[year, month, day, hour]`. "
         "Default: found in the file. `[]` keeps the file's order.",
     )
-    id: Text | None = Field(None, description="The column that tells many series apart.")
+    id: IdNames | None = Field(
+        None,
+        description="The column that tells many series apart, or a list such as `[store, item]`.",
+    )
     resample: ResampleSpec | None = Field(None, description="Joins rows into longer periods.")
     calendar: Annotated[tuple[Cycle, ...], BeforeValidator(_cycles)] = Field(
         (), description="Each adds a sine and a cosine, now and `lead + horizon - 1` rows later."

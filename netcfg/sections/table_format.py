@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, WithJsonSchema
 
 from trainnet.common.errors import Diagnostic, key_error
 from trainnet.netcfg.fields import Spec, Text, as_tuple, folded, invalid
@@ -37,6 +37,8 @@ Names = Annotated[
     BeforeValidator(as_tuple),
     WithJsonSchema({"anyOf": [_ONE, {"type": "array", "items": _ONE}]}),
 ]
+# One name is written out bare, as release 0.1.0 wrote it, so that its sweeps keep their names.
+IdNames = Annotated[Names, PlainSerializer(lambda names: names[0] if len(names) == 1 else names)]
 Interval = Annotated[str, PlainValidator(_interval), WithJsonSchema({"type": "string"})]
 
 

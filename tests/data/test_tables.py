@@ -324,7 +324,7 @@ def bomb():
         ("a," * 30_000 + "\n" + "1," * 30_000, "more than 20,000 columns"),
         ("a" * (2 << 20), "over 1 MiB"),
         (b"PAR1 cut off", "not a whole Parquet file"),
-        (b"PK\x03\x04 cut off", "not a whole xlsx file"),
+        (b"PK\x03\x04 cut off", "cannot unpack"),
         (bomb(), "the limit is"),
     ],
     ids=lambda value: value[:24] if isinstance(value, str) else "",

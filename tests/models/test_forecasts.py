@@ -354,3 +354,18 @@ def test_a_short_file_is_read_as_training_taught(cli):
         found = predicted(cli("predict", "run", "new.csv", *options))
         table[-7:].assign(units=value).to_csv("plain.csv", index=False)
         assert found.equals(predicted(cli("predict", "run", "plain.csv")))
+
+
+def test_several_columns_name_a_series(cli):
+    levels = {("a/b", "c"): 1, ("a", "b/c"): 10, ("a", "10"): 100, ("a", "2"): 1000}
+    parts = [
+        daily().assign(store=store, item=item, units=daily().units * level)
+        for (store, item), level in levels.items()
+    ]
+    table = pd.concat(parts).sample(frac=1, random_state=0)
+    scores = train(cli, table, "id: [store, item]", LINEAR, "--epochs", 5)["test"]
+    assert list(scores["by_series"]) == [r"a/b\/c", "a/2", "a/10", r"a\/b/c"]
+    found = predict(cli)
+    assert list(found.columns) == ["store", "item", "step", "date", "units"]
+    for row in found.itertuples():
+        assert 1000 < row.units / levels[row.store, row.item] < 2500

@@ -154,7 +154,7 @@ def test_init_reads_many_series_and_their_future(cli):
     table, _ = sales(stores=5, days=200, ahead=2)
     config, _ = choices(cli, table, "--target", "units", "--every", "1d", "--quantiles")
     assert (config.data.id, config.data.known, config.data.resample.every) == (
-        "store",
+        ("store",),
         ("promo",),
         "1d",
     )
@@ -335,6 +335,6 @@ def test_bad_pictures_are_named(content, words, cli):
 def test_init_finds_series_that_have_no_times_and_refuses_two_ids(cli):
     table, _ = sales(stores=4, days=200)
     config, _ = choices(cli, table.drop(columns="date"), "--horizon", 7)
-    assert (config.data.id, config.data.season) == ("store", 7)
+    assert (config.data.id, config.data.season) == (("store",), 7)
     pd.concat([table.assign(item=item) for item in "ab"]).to_csv("two.csv", index=False)
     assert "no one column" in cli("init", "two.csv", "--horizon", 7, "-o", "two.yaml", status=2).err

@@ -72,11 +72,11 @@ def _codes(table: Table, name: str) -> Array | None:
     return codes if 1 <= codes.max() < len(table) / 2 else None
 
 
-def series_id(table: Table, times: Times, taken: tuple[str, ...]) -> str | None:
+def series_id(table: Table, times: Times, taken: tuple[str, ...]) -> tuple[str, ...]:
     """Return the column with the fewest values that tells apart the rows of one time."""
     moments = np.unique(times.instants, return_inverse=True)[1]
     if moments.max() + 1 > 0.75 * len(table):
-        return None
+        return ()
     found = {}
     for name in [name for name in table.names if name not in taken][:50]:
         if (codes := _codes(table, name)) is not None:
@@ -84,20 +84,20 @@ def series_id(table: Table, times: Times, taken: tuple[str, ...]) -> str | None:
             is_dense = pairs / (codes.max() + 1) > 5
             if pairs > 0.99 * len(table) and (is_dense or _ID.fullmatch(folded(name))):
                 found[name] = codes.max()
-    return min(found, key=found.__getitem__, default=None)
+    return tuple(sorted(found, key=found.__getitem__)[:1])
 
 
-def sequence_id(table: Table, taken: tuple[str, ...]) -> str | None:
+def sequence_id(table: Table, taken: tuple[str, ...]) -> tuple[str, ...]:
     """Return a column that is named like an id, and whose rows come in runs."""
     for name in table.names:
         if name not in taken and _ID.fullmatch(folded(name)):
             codes = _codes(table, name)
             if codes is not None and np.count_nonzero(np.diff(codes)) == codes.max() >= 9:
-                return name
-    return None
+                return (name,)
+    return ()
 
 
-def run_id(table: Table, taken: tuple[str, ...]) -> str | None:
+def run_id(table: Table, taken: tuple[str, ...]) -> tuple[str, ...]:
     """Return a column of names whose rows come in runs, as series without times do."""
     for name in [name for name in table.names if name not in taken][:50]:
         is_key = (
@@ -105,13 +105,13 @@ def run_id(table: Table, taken: tuple[str, ...]) -> str | None:
         )
         codes = _codes(table, name) if is_key else None
         if codes is not None and np.count_nonzero(np.diff(codes)) == codes.max():
-            return name
-    return None
+            return (name,)
+    return ()
 
 
-def is_fixed_within(table: Table, name: str, id: str) -> bool:
+def is_fixed_within(table: Table, name: str, id: tuple[str, ...]) -> bool:
     """Say whether the column `name` has a single value for each `id`."""
-    groups = table.distinct(id)[0].astype(np.int64)
+    groups = table.groups(id)
     values = table.distinct(name)[0]
     pairs = distinct((groups * len(table) + values)[values >= 0])
     return bool(len(pairs) <= groups.max() + 1)

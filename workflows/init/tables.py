@@ -37,26 +37,26 @@ def start_table(
     `wish` mean nothing.
     """
     named = wish.target if "target" in given else ()
-    table = read_table(path, wish, Expected(named, wish.id), memory)
+    table = read_table(path, wish, Expected(named, wish.id or ()), memory)
     targets = tuple(table.find(name, None) for name in named)
-    id = table.find(wish.id, None) if wish.id else None
+    id = tuple(table.find(name, None) for name in wish.id or ())
     time = tuple(table.find(name, None) for name in wish.time or ())
     if "time" not in given:
-        time = dates.find_time(table, (*targets, id) if id else targets, id)
+        time = dates.find_time(table, (*targets, *id), id)
     times = dates.read_times(table, time, wish.time_format, None) if time else None
     if not id and times is not None:
         id = roles.series_id(table, times, (*time, *targets))
     elif not id and "time" not in given and (steps := dates.counters(table, targets)[:1]):
         # Steps that start again with each series are times only within one.
         id = roles.series_id(table, dates.read_times(table, steps, None, None), (*steps, *targets))
-        time = dates.find_time(table, (*targets, id), id) if id else ()
+        time = dates.find_time(table, (*targets, *id), id) if id else ()
         if time:
             times = dates.read_times(table, time, None, None)
         else:
-            id = None
+            id = ()
     target_reason = ""
     if not targets:
-        taken = (*time, id) if id else time
+        taken = (*time, *id)
         targets = (roles.guess_target(table, taken),)
         if len(table.names) - len(taken) > 1:
             target_reason = "a guess; `--target` picks another column"
@@ -69,14 +69,16 @@ def start_table(
     if kind != "table":
         keys |= {"time": time, "id": id}
         if id:
-            page.choose("id", id, counted(len(table.distinct(id)[1]), "series", "series"))
+            page.choose(
+                "id", one_or_list(id), counted(table.groups(id).max() + 1, "series", "series")
+            )
         page.choose("time", one_or_list(time), "orders the rows" if time else "the file's order")
     elif time:
         advice = "to forecast, give `--horizon`, with `--every 1d` if times repeat"
         page.notes.append(
             note(f"`{time[0]}` does not step through time, so each row is a sample", advice)
         )
-    _sentinels(page, table, [name for name in table.names if name not in (*time, id)], given)
+    _sentinels(page, table, [name for name in table.names if name not in (*time, *id)], given)
     spec_class = _SPECS[kind]
     chosen = {
         key: getattr(wish, key) for key in (*given, "window") if key in spec_class.model_fields
@@ -97,8 +99,8 @@ def _task(
     targets: tuple[str, ...],
     time: tuple[str, ...],
     times: Times | None,
-    id: str | None,
-) -> tuple[str, str | None]:
+    id: tuple[str, ...],
+) -> tuple[str, tuple[str, ...]]:
     """Return the data source that suits the table, and the column that groups its rows."""
     asked = given.get("source") or ("series" if set(given) & set(_SERIES_KEYS) else None)
     if asked == "series" and not id and times is None:
@@ -120,7 +122,7 @@ def _task(
     is_series = id or (len(ticks) > 0.75 * len(table) and (is_ordered or is_regular))
     if is_series:
         return "series", run
-    return "table", None
+    return "table", ()
 
 
 def _require_one_series(table: Table, times: Times) -> None:
