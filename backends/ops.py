@@ -1,4 +1,4 @@
-"""The op vocabulary: everything a backend has to run.
+"""The ops that have tuned kernels. With `generic_ops.py`, they are all that a backend has to run.
 
 Activations are channels last, [rows, ...axes, channels]. A row is a sample, or one step of a
 sample: step `t` of sample `b` is row `b * steps + t`. `lengths[b]` counts a sample's real steps
@@ -12,11 +12,11 @@ from enum import IntEnum
 from math import prod
 from typing import Self
 
+from trainnet.backends.activations import ACTIVATIONS, X, activation_gradient
+from trainnet.backends.expressions import Expr, walk
 from trainnet.netcfg.geometry import (
     GATES,
-    ActivationKind,
     Cell,
-    LossKind,
     PoolingMode,
     Rule,
     Window,
@@ -52,6 +52,10 @@ class Tensor:
             raise ValueError(f"cannot view {self} as {shape}")
         return replace(self, shape=shape)
 
+    def expression(self, *shape: int) -> Expr:
+        """Return the tensor's values as the leaf of an expression, by default in its own shape."""
+        return Expr("tensor", shape=self.view(*(shape or self.shape)).shape, setting=self.view(-1))
+
 
 class Clock(IntEnum):
     """The int32 cells of `clock`. OpenBatch opens a batch, and Loss or Collect closes it."""
@@ -83,13 +87,21 @@ class Control(IntEnum):
 
 @dataclass(frozen=True)
 class Activation:
-    kind: ActivationKind
+    kind: str  # one of ACTIVATIONS
     slope: float = 0.0
+
+    @property
+    def formula(self) -> Expr:
+        return ACTIVATIONS[self.kind](X, self.slope)
+
+    @property
+    def gradient(self) -> Expr:
+        return activation_gradient(self.kind, self.slope)
 
     @property
     def derives_from_output(self) -> bool:
         """Whether the derivative needs only the output, so that the input need not be kept."""
-        return self.kind != "gelu" and self.slope >= 0
+        return X not in walk([self.gradient])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -224,26 +236,6 @@ class Warp(Op):
     lengths: Tensor
     x: Tensor
     y: Tensor
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Loss(Op):
-    """Closes a batch: `losses[clock[CURRENT], b]` is sample b's summed loss.
-
-    dx is the gradient of all those sums, times LOSS_SCALE. NaN targets and the class -1 count
-    for nothing. With `quantiles`, each target has an output for each, and the mean of their losses.
-    """
-
-    kind: LossKind
-    setting: float = 0.0  # label smoothing, or Huber's delta
-    x: Tensor  # [batch, steps, outputs]
-    targets: Tensor  # int32 [batch, steps] for classes, else [batch, steps * targets]
-    quantiles: Tensor | None = None
-    lengths: Tensor
-    controls: Tensor
-    clock: Tensor
-    losses: Tensor
-    dx: Tensor
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -447,33 +439,21 @@ class RnnBackward(RnnOp):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Activate(Op):
+class Shorthand(Op):
+    """A common map under a name of its own. A finished plan has the map in its place."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Activate(Shorthand):
     activation: Activation
     x: Tensor
     y: Tensor
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class ActivateBackward(Op):
+class ActivateBackward(Shorthand):
     activation: Activation
     saved: Tensor  # the output when the derivative follows from it, else the input
-    dy: Tensor
-    dx: Tensor
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Softmax(Op):
-    """Takes the softmax, or its logarithm, of each row of x [rows, channels]."""
-
-    log: bool
-    x: Tensor
-    y: Tensor
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class SoftmaxBackward(Op):
-    log: bool
-    y: Tensor
     dy: Tensor
     dx: Tensor
 
@@ -500,7 +480,7 @@ class Dropout(Op):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Transpose(Op):
+class Transpose(Shorthand):
     """Copies x [rows, a, b] to y [rows, b, a]."""
 
     x: Tensor
@@ -508,14 +488,14 @@ class Transpose(Op):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Add(Op):
+class Add(Shorthand):
     x: Tensor
     other: Tensor
     y: Tensor
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Mask(Op):
+class Mask(Shorthand):
     """Copies x [batch, steps, features] to y, with zeros past each length.
 
     The same op is the backward pass.

@@ -15,6 +15,7 @@ from trainnet.backends.native import costs, fusion, kernels
 from trainnet.backends.native.backend import NativeBackend
 from trainnet.backends.native.kernel import Kernel, ceil_div
 from trainnet.backends.native.vectors import LANES, Variable
+from trainnet.network.shorthands import spelled_out
 
 CHAINS = 12  # independent sums, enough to hide a multiply's latency
 
@@ -65,7 +66,7 @@ def build(plan, threads, variant):
         host_side = {tensor.name for tensor in (plan.gather.order, plan.schedule, plan.results)}
         blocks = [block for block in plan.blocks if block.members[0][0].name not in host_side]
         x = ops.Tensor("x", (sum(block.size for block in blocks),))
-        op = ops.Activate(activation=ops.Activation("relu"), x=x, y=x)
+        op = spelled_out(ops.Activate(activation=ops.Activation("relu"), x=x, y=x))
     buffer = backend.allocate(x.size)
     backend.write(buffer, np.zeros(x.size))
     return backend.compile([op], {"x": buffer}).run

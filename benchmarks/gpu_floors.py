@@ -12,6 +12,7 @@ import numpy as np
 
 from trainnet.backends import ops
 from trainnet.models.devices import open_backend
+from trainnet.network.shorthands import spelled_out
 
 SIDE = 4096
 
@@ -34,7 +35,7 @@ def multiplies(plan, precision):
 def touching(size):
     """Return an op that only reads and writes `size` values."""
     x = ops.Tensor("x", (size,))
-    return ops.Activate(activation=ops.Activation("relu"), x=x, y=x)
+    return spelled_out(ops.Activate(activation=ops.Activation("relu"), x=x, y=x))
 
 
 def narrowed(op):

@@ -4,9 +4,7 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import Literal
 
-ActivationKind = Literal["relu", "leaky_relu", "gelu", "sigmoid", "tanh"]
 Cell = Literal["lstm", "gru", "tanh", "relu"]
-LossKind = Literal["cross_entropy", "mse", "mae", "huber", "quantile"]
 PoolingMode = Literal["max", "average", "average_include_padding"]
 Precision = Literal["auto", "float32"]
 Rule = Literal["sgd", "nesterov", "adagrad", "rmsprop", "adadelta", "adam", "adamw"]

@@ -3,24 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from trainnet.backends import ops
 from trainnet.backends.ops import Gather, Op, Tensor
 from trainnet.common.errors import InputError
 from trainnet.netcfg.config import Config
-from trainnet.netcfg.geometry import MAX_ELEMENTS, LossKind
+from trainnet.netcfg.geometry import MAX_ELEMENTS
 from trainnet.netcfg.layers.base import Layer
 from trainnet.netcfg.layers.softmax import SoftmaxSpec
-from trainnet.netcfg.sections.loss import CrossEntropySpec, HuberSpec, QuantileSpec
 from trainnet.network.builder import Builder, Constant, Value
 from trainnet.network.feed import Feed
 from trainnet.network.feed import SourceLayout as SourceLayout
 from trainnet.network.fusion import fuse_activations
 from trainnet.network.layers import LOWERINGS
+from trainnet.network.losses import emit_loss, with_closing_loss
+from trainnet.network.map_fusion import fuse_maps
 from trainnet.network.memory import Block, place
 from trainnet.network.parameters import Order, Parameter
 from trainnet.network.shards import Shard, with_whole_batch_draws
+from trainnet.network.shorthands import spelled_out
 from trainnet.network.solver import emit_updates
 
 _FEED_VALUES = 1 << 20  # what the host hands over, or takes back, at one time
@@ -74,34 +74,14 @@ def training_plan(
     """
     builder = Builder(LOWERINGS, scope="training", batch=batch, training=True)
     rows = _feed_rows(batch)
-    steps = config.output.steps or 1
     feed = Feed(builder, config, source, rows)
     controls = feed.controls
     assert controls
     targets = feed.targets()
     out = _forward(builder, config, feed.inputs())
     builder.layer = ".loss"
-    x = out.tensor.view(batch, steps, -1)
     losses = builder.named("losses", rows, batch)
-    kind, setting = _loss_kind(config)
-    quantiles = None
-    if isinstance(config.loss, QuantileSpec):
-        levels = config.loss.quantiles
-        quantiles = builder.constant(lambda _: np.array(levels), len(levels))
-    builder.emit(
-        ops.Loss(
-            kind=kind,
-            setting=float(setting),  # a saved config's 0.0 must find the kernel of a default 0
-            x=x,
-            targets=targets,
-            quantiles=quantiles,
-            lengths=out.lengths,
-            controls=controls,
-            clock=builder.clock,
-            losses=losses,
-            dx=builder.gradient(out, *x.shape) or builder.temporary(*x.shape),
-        )
-    )
+    emit_loss(builder, config.loss, out, targets, controls, losses)
     builder.emit_backward_pass()
     builder.layer = ".solver"
     arenas = emit_updates(builder, config.solver, controls, has_ranks=shard is not None)
@@ -133,21 +113,6 @@ def _feed_rows(values_per_row: int) -> int:
     return min(max(_FEED_VALUES // values_per_row, 1), _MAX_FEED_ROWS)
 
 
-def _loss_kind(config: Config) -> tuple[LossKind, float]:
-    """Return the loss's kernel kind, and its setting: the label smoothing or Huber's delta."""
-    loss = config.loss
-    if loss.for_classes:
-        smoothing = loss.label_smoothing if isinstance(loss, CrossEntropySpec) else 0.0
-        return "cross_entropy", smoothing
-    if isinstance(loss, HuberSpec):
-        return "huber", loss.delta
-    if isinstance(loss, QuantileSpec):
-        return "quantile", 0.0
-    if loss.type == "mae":
-        return "mae", 0.0
-    return "mse", 0.0
-
-
 def _forward(builder: Builder, config: Config, value: Value) -> Value:
     """Emit the layers, and return the output in the order that users see."""
     layers = without_final_softmax(config.layers) if config.loss.for_classes else config.layers
@@ -175,7 +140,8 @@ def _finish(
     shard: Shard | None = None,
 ) -> Plan:
     """Fuse the builder's ops, check the sizes of their tensors and place those in memory."""
-    fused = fuse_activations(builder.ops)
+    fused = [spelled_out(op) for op in fuse_activations(builder.ops)]
+    fused = with_closing_loss(fuse_maps(fused, f"{builder.scope}/"), results, builder.clock)
     if shard:
         fused, widened = with_whole_batch_draws(fused, shard)
         arenas = [*arenas, *widened]

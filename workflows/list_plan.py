@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from typing import Literal
 
+from trainnet.backends.generic_ops import Map
 from trainnet.backends.interface import Backend
-from trainnet.backends.ops import Activation, Op
+from trainnet.backends.ops import Activation, Op, Tensor
 from trainnet.network.plan import Plan
 
 Direction = Literal["forward", "backward", "update"]
@@ -32,6 +33,8 @@ def _listed(op: Op) -> ListedOp:
     main: Op = getattr(op, "main", op)
     parts: dict[str, Op] = getattr(op, "parts", {})
     tensors = main.tensors()
+    if isinstance(main, Map):  # its views all have one shape
+        tensors = {"dy" if op.backward else "x": Tensor("", main.shape)}
     fused = list(_fused_into(main))
     for role, part in parts.items():
         tensors |= {f"{role}_{name}": tensor for name, tensor in part.tensors().items()}

@@ -10,14 +10,25 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import get_args
 
+from trainnet.backends.activations import DY, X, Y
+from trainnet.backends.cuda.expressions import statements
 from trainnet.backends.ops import Activation, Tensor
-from trainnet.netcfg.geometry import ActivationKind, Precision, Window
+from trainnet.netcfg.geometry import Precision, Window
 
 THREADS = 256  # in every block
 WARP = 32
 _FIRST_WITH_TF32 = 80
 Pointers = Mapping[str, Tensor | None]
-Constants = Mapping[str, "bool | int | float | Constants"]
+Constants = Mapping[str, "bool | int | float | Function | Constants"]
+
+
+@dataclass(frozen=True)
+class Function:
+    """A static function of a kernel's struct, which is how a formula reaches the kernel."""
+
+    prefix: str  # all that comes before its name
+    parameters: str
+    body: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,18 +103,20 @@ def vector_width(*sizes: int) -> int:
 
 
 def flags(chosen: str | None, kinds: object) -> dict[str, bool]:
-    """Makes one flag for each word of a Literal type: IS_RELU, IS_TANH and so on."""
+    """Makes one flag for each word of a Literal type: IS_LSTM, IS_GRU and so on."""
     return {f"IS_{kind.upper()}": kind == chosen for kind in get_args(kinds)}
 
 
 def activation_constants(activation: Activation | None) -> Constants:
-    kind = activation.kind if activation else None
-    slope = activation.slope if activation else 0
+    """Prints an activation and its derivative. Without one, both leave their value as it is."""
+    forward = statements({"return {};": activation.formula if activation else X}, {})
+    saved = {X: "saved", Y: "saved"}
+    backward = statements({"return {};": activation.gradient if activation else DY}, saved)
     return {
         "Activation": {
-            "IS_NONE": kind is None,
-            **flags(kind, ActivationKind),
-            "SLOPE": float(slope),
+            "IS_NONE": activation is None,
+            "forward": Function("static float", "float x", tuple(forward)),
+            "backward": Function("static float", "float saved, float dy", tuple(backward)),
         }
     }
 

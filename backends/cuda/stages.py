@@ -6,7 +6,15 @@ from enum import IntEnum
 from itertools import accumulate
 
 from trainnet.backends import hashing
-from trainnet.backends.cuda.kernel import THREADS, Constants, Kernel, Packs, Target, ceil_div
+from trainnet.backends.cuda.kernel import (
+    THREADS,
+    Constants,
+    Function,
+    Kernel,
+    Packs,
+    Target,
+    ceil_div,
+)
 from trainnet.backends.interface import Buffer
 from trainnet.backends.ops import Clock, Control
 
@@ -137,10 +145,13 @@ def _prefetches(chain: Chain, first_number: int = 0) -> tuple[str, int]:
     that the chain needs with them."""
     floats = max(member.kernel.shared_floats for member in chain)
     calls = ""
+    results = {t.name for member in chain for t in member.kernel.writes.values() if t}
     for number, member in enumerate(chain[1:], first_number + 1):
         tensors = {**member.kernel.reads, **member.kernel.writes}
         for name in member.kernel.prefetched:
             tensor = tensors[name]
+            if tensor and name in member.kernel.reads and tensor.name in results:
+                continue  # the chain has yet to write it
             sectors = ceil_div(tensor.nbytes, _SECTOR_BYTES) if tensor else 0
             if 0 < sectors <= _MOST_SECTORS and floats + sectors <= _SURE_FLOATS:
                 calls += f"prefetch<{sectors}>({name}{number}, shared_memory() + {floats}); "
@@ -177,6 +188,8 @@ def _constants(constants: Constants) -> list[str]:
             lines.append(f"static constexpr {kind} {name} = {value:d};")
         elif isinstance(value, float):
             lines.append(f"static constexpr float {name} = {value:.9e};")
+        elif isinstance(value, Function):
+            lines += [f"{value.prefix} {name}({value.parameters}) {{", *value.body, "}"]
         else:
             lines += [f"struct {name} {{", *_constants(value), "};"]
     return lines

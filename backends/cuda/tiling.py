@@ -43,6 +43,7 @@ class Sizes:
     b_vector: int
     a_along_depth: bool
     b_along_depth: bool
+    may_split: bool = True  # its depth across blocks
     is_windowed: bool = False  # A's addresses take some arithmetic
     extra_values: int = 0  # that are moved to store each result, such as a solver's state
     patch_floats: tuple[int, ...] = ()  # for each of TILE_ROWS, if A can be read from a patch
@@ -113,7 +114,8 @@ def _candidates(sizes: Sizes, target: Target) -> Iterator[Tiling]:
         else:
             most = 128
         step = next(n for n in (16, 32, 64, 128) if n >= max(least, min(sizes.depth, most)))
-        splits = (n for n in _SPLITS if n == 1 or n * sizes.rows * sizes.columns <= _MOST_PARTIALS)
+        most_splits = _MOST_PARTIALS // (sizes.rows * sizes.columns) if sizes.may_split else 1
+        splits = (n for n in _SPLITS if n == 1 or n <= most_splits)
         yield from dict.fromkeys(tiling(shape, step, count) for count in splits)
         if sizes.patch_floats and target.use_tf32:
             step = max(step, 64) if sizes.depth % 64 == 0 else step

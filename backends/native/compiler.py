@@ -47,7 +47,7 @@ def compile_op(op: Op, key: str) -> Compiled:
         is_scalar = isinstance(kernel, ScalarKernel)
         leading = 2 if is_scalar else 1  # `worker, workers`, or `code`
         parameters = list(inspect.signature(kernel.function).parameters)[leading:]
-        names = [kernel.bind.get(name, name) for name in parameters]
+        names = [kernel.bind.get(name, name) for name in kernel.pointers or parameters]
         pointees = [memory.get(name, _Memory(is_null=True)) for name in names]
         assert not kernel.max_workers or all(pointee.scope != "worker" for pointee in pointees)
         # Code from many processes is loaded into one engine, so each symbol carries its cache key.

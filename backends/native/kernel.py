@@ -45,6 +45,7 @@ class Kernel:
 
     function: Callable[..., None]
     bind: dict[str, str] = field(default_factory=dict)  # parameter -> field, where they differ
+    pointers: tuple[str, ...] = ()  # their names, for a function that takes any number of them
     max_workers: int = 0  # the most workers that it can be partitioned among at little cost
     slices: int = 0  # the most tasks that one worker's partition can be cut into
     has_barriers: bool = False  # its workers wait for each other, so each needs a thread of its own

@@ -247,6 +247,9 @@ class Lanes:
     def __or__(self, other: "Lanes") -> "Lanes":
         return self._apply("or_", self.ir, other.ir)
 
+    def __and__(self, other: "Lanes") -> "Lanes":
+        return self._apply("and_", self.ir, other.ir)
+
     def __neg__(self) -> "Lanes":
         return self * -1
 
@@ -273,6 +276,12 @@ class Lanes:
     def to_float(self) -> "Lanes":
         return Lanes(self.code, self.code.builder.sitofp(self.ir, ir.VectorType(FLOAT, LANES)))
 
+    def to_int(self) -> "Lanes":
+        return Lanes(self.code, self.code.builder.fptosi(self.ir, ir.VectorType(INT, LANES)))
+
+    def at_least(self, other: "Lanes") -> "Lanes":
+        return where(self < other, other, self)
+
     def multiply_add(self, factor: float, term: "Lanes | float") -> "Lanes":
         """Return `self * factor + term`, rounded once on a processor with FMA.
 
@@ -292,6 +301,15 @@ class Lanes:
         return self.code.splat(
             self.code.call(name, FLOAT, FLOAT(-0.0), self.ir, fastmath=("reassoc",))
         )
+
+    def reduce_max(self) -> "Lanes":
+        """Return the largest of the lanes, in every lane."""
+        largest = self
+        for power in range(LANES.bit_length() - 1):
+            partners = ir.VectorType(INT, LANES)([lane ^ (1 << power) for lane in range(LANES)])
+            swapped = self.code.builder.shuffle_vector(largest.ir, largest.ir, partners)
+            largest = largest.at_least(Lanes(self.code, swapped))
+        return largest
 
 
 def where(condition: Lanes, yes: Lanes | Index | float, no: Lanes | Index | float) -> Lanes:
@@ -372,6 +390,27 @@ class Cursor:
             builder.store(
                 self.code.resize(whole, self.count), self._at(offset, self.count), align=4
             )
+
+    def load_strided(self, offset: Index, stride: int) -> Lanes:
+        """Load `count` values that lie `stride` apart."""
+        if stride == 1:
+            return self[offset]
+        builder = self.code.builder
+        vector = self.broadcast(offset).ir
+        for lane in range(1, self.count if stride else 1):
+            value = builder.load((self + (offset + lane * stride)).pointer)
+            vector = builder.insert_element(vector, value, INT(lane))
+        return Lanes(self.code, vector)
+
+    def store_strided(self, offset: Index, stride: int, value: Lanes) -> None:
+        """Store `count` values `stride` apart, or only the first if that is 0."""
+        if stride == 1:
+            self[offset] = value
+            return
+        builder = self.code.builder
+        for lane in range(self.count if stride else 1):
+            target = self + (offset + lane * stride)
+            builder.store(builder.extract_element(value.ir, INT(lane)), target.pointer)
 
     def narrowed(self, count: int) -> "Cursor":
         return replace(self, count=min(count, LANES))

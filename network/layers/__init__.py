@@ -1,5 +1,6 @@
 """Each layer's ops, forward and backward, in a file named after the layer."""
 
+from trainnet.backends.activations import ACTIVATIONS
 from trainnet.network.builder import Lowering
 from trainnet.network.layers import (
     activation,
@@ -21,7 +22,7 @@ LOWERINGS: dict[str, Lowering] = {
     "rnn": rnn.rnn,
     "batch_norm": batch_norm.batch_norm,
     "dropout": dropout.dropout,
-    **dict.fromkeys(["relu", "leaky_relu", "gelu", "sigmoid", "tanh"], activation.activation),
+    **dict.fromkeys(ACTIVATIONS, activation.activation),
     **dict.fromkeys(["softmax", "log_softmax"], softmax.softmax),
     "reshape": reshape.reshape,
     "flatten": reshape.flatten,

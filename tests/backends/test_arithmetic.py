@@ -14,6 +14,7 @@ from trainnet.backends.ops import Tensor
 from trainnet.data.raw_data import RawData
 from trainnet.data.samples import samples_of
 from trainnet.netcfg.geometry import Axis, Window
+from trainnet.network.shorthands import spelled_out
 
 BY_NAME = {item.name: item for item in CASES}
 
@@ -55,7 +56,8 @@ def test_activations_at_the_extremes(kind, backend):
     values = np.array([np.nan, -1e30, -200, 200, 1e30], np.float32)
     x = Tensor("x", (5,))
     buffers = {"x": backend.share(values)}
-    backend.compile([ops.Activate(activation=ops.Activation(kind, 0.5), x=x, y=x)], buffers).run()
+    op = ops.Activate(activation=ops.Activation(kind, 0.5), x=x, y=x)
+    backend.compile([spelled_out(op)], buffers).run()
     expected = {
         "leaky_relu": [-5e29, -100, 200, 1e30],
         "sigmoid": [0, 0, 1, 1],

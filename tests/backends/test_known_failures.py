@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import backends
 from tests.support.cases import CASES, case, conv, linear, pool
-from tests.support.checks import check_case
+from tests.support.checks import check_case, check_outputs
 from tests.support.trial import Trial
 from trainnet.backends import ops
 from trainnet.backends.cuda import nvrtc
@@ -95,36 +95,43 @@ def test_every_buffer_of_a_plan_is_on_the_chosen_backend(backend):
     assert {buffers[name].owner for name in used} == {backend}
 
 
-def add_for_one_worker_count(op):
+def collect_for_one_worker_count(op):
     size = op.x.size
 
-    def kernel(worker, workers, x, other, y):
+    def kernel(worker, workers, x, results):
         start, stop = partition(size, 1, worker, 2)
         for at in range(start, stop):
-            y[at] = x[at] + other[at]
+            results[at] = x[at]
 
     yield ScalarKernel(kernel)
 
 
 def test_a_native_kernel_for_one_worker_count_is_caught(monkeypatch):
-    backend, residual = backends.guarded("native"), BY_NAME["residual"]
-    check_case(residual, backend, [1])
+    def check_with(workers):
+        backend = backends.guarded("native")
+        backend.count = workers
+        trial = Trial(BY_NAME["residual"]).bind(backend)
+        scorer = trial.scorer(batch=len(trial.x))
+        monkeypatch.setattr(trial, "scorer", lambda: scorer)
+        check_outputs(trial)
+
+    check_with(workers=1)
     honest_key = loader.Loader.key
-    monkeypatch.setattr(
-        loader.Loader,
-        "key",
-        staticmethod(lambda op: honest_key(op) + "faulty" * isinstance(op, ops.Add)),
-    )
-    monkeypatch.setitem(kernels.BUILDERS, ops.Add, add_for_one_worker_count)
-    check_case(residual, backend, [2])
+
+    def key(op):
+        return honest_key(op) + ("faulty" if isinstance(op, ops.Collect) else "")
+
+    monkeypatch.setattr(loader.Loader, "key", staticmethod(key))
+    monkeypatch.setitem(kernels.BUILDERS, ops.Collect, collect_for_one_worker_count)
+    check_with(workers=2)
     with pytest.raises(AssertionError):
-        check_case(residual, backend, [1])
+        check_with(workers=1)
 
 
 @pytest.mark.parametrize("name", ["emulated", "cuda"])
 def test_a_cuda_kernel_that_changes_its_loop_index_is_caught(name, monkeypatch):
     """Right while there is a thread for each value, as Caffe's im2col was."""
-    backend, wide = backends.guarded(name), case("wide", [301], "sigmoid", linear(1), batch=3)
+    backend, wide = backends.guarded(name), case("wide", [301], linear(3), batch=3)
     check_case(wide, backend, [1])
     loop = "i += blocks * THREADS) body(i);"
     common = (nvrtc.KERNELS / "common.cu").read_text()

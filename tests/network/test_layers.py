@@ -7,15 +7,18 @@ from tests.support.cases import CASES, case, linear, rnn
 from tests.support.checks import check_case
 from tests.support.trial import Trial
 from trainnet.backends.cuda import kernels as cuda_kernels
+from trainnet.backends.generic_ops import BatchedProduct, Loss, Map, ScatterAdd, Take
 from trainnet.backends.native import backend as native
 from trainnet.backends.native import kernels as native_kernels
-from trainnet.backends.ops import Op
+from trainnet.backends.ops import Op, Shorthand
 from trainnet.models.forward import source_layout
 from trainnet.netcfg.layers import LAYERS
 from trainnet.netcfg.layers.base import leaves
 from trainnet.netcfg.sections.loss import LOSSES
 from trainnet.network.layers import LOWERINGS
 from trainnet.network.plan import scoring_plan
+
+GENERIC_OPS = {Map, Loss, BatchedProduct, Take, ScatterAdd}
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
@@ -53,10 +56,12 @@ def test_the_table_covers_every_layer_loss_and_op():
     layers = {layer.spec.type for trial in trials for layer in leaves(trial.config.layers)}
     assert layers | {"sequential"} == set(LAYERS) == set(LOWERINGS)
     assert {trial.config.loss.type for trial in trials} == set(LOSSES)
-    assert set(native_kernels.BUILDERS) == set(cuda_kernels.BUILDERS) == concrete(Op)
-    unused = concrete(Op) - {type(op) for plan in plans for op in plan.ops}
-    # See test_solvers, test_relative and test_augmentation.
+    with_kernels = concrete(Op) - concrete(Shorthand) | GENERIC_OPS
+    assert set(native_kernels.BUILDERS) == set(cuda_kernels.BUILDERS) == with_kernels
+    unused = with_kernels - {type(op) for plan in plans for op in plan.ops}
+    # See test_solvers, test_relative, test_augmentation and test_expressions.
     elsewhere = {"Accumulate", "ClipFactor", "Recenter", "SubtractRow", "Warp"}
+    elsewhere |= {"BatchedProduct", "Take", "ScatterAdd"}
     assert {op.__name__ for op in unused} == elsewhere
 
 

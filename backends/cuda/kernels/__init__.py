@@ -2,22 +2,22 @@
 
 from collections.abc import Callable
 
-from trainnet.backends import ops
+from trainnet.backends import generic_ops, ops
 from trainnet.backends.cuda.kernel import Kernels
 from trainnet.backends.cuda.kernels import (
-    activation,
     augment,
     batch_norm,
+    batched_product,
     convolution,
     dropout,
     feed,
     layout,
     linear,
-    loss,
+    maps,
     pooling,
     relative,
     rnn,
-    softmax,
+    take,
     update,
 )
 
@@ -29,7 +29,6 @@ BUILDERS: dict[type[ops.Op], Callable[..., Kernels]] = {
     ops.SubtractRow: relative.subtract_row,
     ops.Warp: augment.warp,
     ops.Collect: feed.collect,
-    ops.Loss: loss.loss,
     ops.Update: update.update,
     ops.Accumulate: update.accumulate,
     ops.ClipFactor: update.clip_factor,
@@ -43,13 +42,11 @@ BUILDERS: dict[type[ops.Op], Callable[..., Kernels]] = {
     ops.BatchNormBackward: batch_norm.backward,
     ops.Rnn: rnn.forward,
     ops.RnnBackward: rnn.backward,
-    ops.Activate: activation.forward,
-    ops.ActivateBackward: activation.backward,
-    ops.Softmax: softmax.forward,
-    ops.SoftmaxBackward: softmax.backward,
     ops.Dropout: dropout.dropout,
-    ops.Transpose: layout.transpose,
-    ops.Add: layout.add,
-    ops.Mask: layout.mask,
     ops.SlideLengths: layout.slide_lengths,
+    generic_ops.Map: maps.map_views,
+    generic_ops.Loss: maps.map_views,
+    generic_ops.BatchedProduct: batched_product.batched_product,
+    generic_ops.Take: take.take,
+    generic_ops.ScatterAdd: take.scatter_add,
 }

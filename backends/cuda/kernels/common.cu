@@ -91,15 +91,7 @@ Number warp_sum(Number value) {
   return value;
 }
 
-// The sum of the warps' values, in every thread. Uses WARPS floats of shared memory.
-inline float sum_of_warps(float value) {
-  float* shared = shared_memory();
-  if (lane() == 0) shared[threadIdx.x / WARP] = value;
-  __syncthreads();
-  float total = 0.0f;
-  for (int warp = 0; warp < WARPS; ++warp) total += shared[warp];
-  __syncthreads();
-  return total;
-}
-
-inline float sign_of(float value) { return value > 0.0f ? 1.0f : value < 0.0f ? -1.0f : value; }
+// The primitives of expressions that CUDA lacks. NaN passes through each.
+inline float fast_sigmoid(float x) { return 1.0f / (1.0f + exp2f(-1.44269504f * x)); }
+inline float fast_tanh(float x) { return 1.0f - 2.0f * (1.0f / (1.0f + exp2f(2.88539008f * x))); }
+inline float normal_cdf(float x) { return 0.5f + 0.5f * erff(0.70710678f * x); }

@@ -1,4 +1,5 @@
-// The solvers' rules, gradient accumulation and clipping.
+// The solvers' updates, gradient accumulation and clipping. Op::solver_step is the rule for one
+// weight, printed from backends/solver_rules.py.
 #pragma once
 #include "common.cu"
 
@@ -12,29 +13,6 @@ struct Controls {
   }
   float operator[](int cell) const { return cells[cell]; }
 };
-
-// Advances the solver's state, and returns the direction that the learning rate multiplies.
-template <class Op>
-float direction(const Controls& n, float gradient, float& first, float& second) {
-  const float momentum = n[Control::MOMENTUM], epsilon = n[Control::EPSILON];
-  if (Op::IS_ADAGRAD) second += gradient * gradient;
-  else if (Op::KEEPS_SECOND)
-    second = second * n[Control::DECAY] + gradient * gradient * n[Control::DECAY_REST];
-  if (Op::IS_ADAM || Op::IS_ADAMW) {
-    first = first * momentum + gradient * n[Control::MOMENTUM_REST];
-    return first * n[Control::FIRST_CORRECTION] /
-           (sqrtf(second) * n[Control::SECOND_CORRECTION] + epsilon);
-  }
-  if (Op::IS_ADADELTA) {
-    const float change = sqrtf((first + epsilon) / (second + epsilon)) * gradient;
-    first = first * n[Control::DECAY] + change * change * n[Control::DECAY_REST];
-    return change;
-  }
-  if (Op::KEEPS_SECOND) gradient /= sqrtf(second) + epsilon;
-  if (!Op::KEEPS_FIRST) return gradient;
-  first = first * momentum + gradient;
-  return Op::IS_NESTEROV ? gradient + first * momentum : first;
-}
 
 // Where a weight lies, and the solver's state for it.
 struct WeightPointers {
@@ -61,14 +39,8 @@ struct WeightUpdate {
   void apply(const Op& op, WeightPointers at, const Controls& n, Pack<V> gradients) {
 #pragma unroll
     for (int i = 0; i < V; ++i) {
-      float gradient = Op::has_factor ? gradients[i] * op.factor[0] : gradients[i];
-      if (Op::IS_PENALIZED) {
-        gradient += n[Control::L1] * sign_of(weight[i]);
-        if (Op::IS_ADAMW) weight[i] -= weight[i] * (n[Control::WEIGHT_DECAY] * n[Control::RATE]);
-        else gradient += weight[i] * n[Control::WEIGHT_DECAY];
-      }
-      weight[i] -= n[Control::RATE] * direction<Op>(n, gradient, first[i], second[i]);
-      if (Op::KEEPS_AVERAGE) average[i] += (weight[i] - average[i]) * n[Control::AVERAGE_RATE];
+      const float gradient = Op::has_factor ? gradients[i] * op.factor[0] : gradients[i];
+      Op::solver_step(n, gradient, weight[i], first[i], second[i], average[i]);
     }
     weight.store(at.weight);
     if (Op::KEEPS_FIRST) first.store(at.first);

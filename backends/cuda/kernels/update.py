@@ -1,26 +1,32 @@
-"""The solvers' rules, gradient accumulation and clipping."""
+"""The solvers' updates, gradient accumulation and clipping."""
 
+from trainnet.backends.cuda.expressions import statements
 from trainnet.backends.cuda.kernel import (
     THREADS,
     WARP,
     Constants,
+    Function,
     Kernel,
     Kernels,
     Pointers,
     Target,
     ceil_div,
-    flags,
     grid_stride,
 )
 from trainnet.backends.ops import Accumulate, ClipFactor, Tensor, Update
-from trainnet.netcfg.geometry import Rule
+from trainnet.backends.solver_rules import CONTROLS, STATE, solver_step
 
-_WEIGHT_AND_STATE = ("weight", "first", "second", "average")
+_WEIGHT_AND_STATE = tuple(STATE)
 
 
 def rule_constants(op: Update) -> Constants:
     kept = {f"KEEPS_{name.upper()}": bool(getattr(op, name)) for name in _WEIGHT_AND_STATE[1:]}
-    return {**flags(op.rule, Rule), **kept, "IS_PENALIZED": op.penalized}
+    results = {f"{name} = {{}};": formula for name, formula in solver_step(op).items()}
+    controls = {name: f"controls[Control::{cell.name}]" for cell, name in CONTROLS.items()}
+    state = ", ".join(f"float& {name}" for name in STATE)
+    parameters = f"const Controls& controls, float gradient, {state}"
+    body = tuple(statements(results, controls))
+    return {**kept, "solver_step": Function("static void", parameters, body)}
 
 
 def weight_pointers(op: Update | None, prefix: str = "") -> Pointers:

@@ -3,25 +3,25 @@
 from collections.abc import Callable
 from typing import Any
 
-from trainnet.backends import ops
+from trainnet.backends import generic_ops, ops
 from trainnet.backends.native import fusion
 from trainnet.backends.native.kernel import Parts
 from trainnet.backends.native.kernels import (
-    activation,
     augment,
     batch_norm,
+    batched_product,
     convolution,
     convolution_sparse,
     dropout,
     feed,
     layout,
     linear,
-    loss,
+    maps,
     pooling,
     relative,
     rnn,
     rnn_narrow,
-    softmax,
+    take,
     update,
 )
 
@@ -33,7 +33,6 @@ BUILDERS: dict[type[ops.Op], Callable[[Any], Parts]] = {
     ops.SubtractRow: relative.subtract_row,
     ops.Warp: augment.warp,
     ops.Collect: feed.collect,
-    ops.Loss: loss.loss,
     ops.Update: update.update,
     ops.Accumulate: update.accumulate,
     ops.ClipFactor: update.clip_factor,
@@ -47,15 +46,13 @@ BUILDERS: dict[type[ops.Op], Callable[[Any], Parts]] = {
     ops.BatchNormBackward: batch_norm.backward,
     ops.Rnn: rnn.forward,
     ops.RnnBackward: rnn.backward,
-    ops.Activate: activation.forward,
-    ops.ActivateBackward: activation.backward,
-    ops.Softmax: softmax.forward,
-    ops.SoftmaxBackward: softmax.backward,
     ops.Dropout: dropout.dropout,
-    ops.Transpose: layout.transpose,
-    ops.Add: layout.add,
-    ops.Mask: layout.mask,
     ops.SlideLengths: layout.slide_lengths,
+    generic_ops.Map: maps.map_views,
+    generic_ops.Loss: maps.map_views,
+    generic_ops.BatchedProduct: batched_product.batched_product,
+    generic_ops.Take: take.take,
+    generic_ops.ScatterAdd: take.scatter_add,
 }
 
 

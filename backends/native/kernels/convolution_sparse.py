@@ -7,13 +7,13 @@ adds its gradient times the filter to its window of dx.
 
 from typing import TypeVar
 
+from trainnet.backends.native.expressions import activate_backward
 from trainnet.backends.native.fusion import SparseConvolutionBackward
 from trainnet.backends.native.host import processor
 from trainnet.backends.native.kernel import Kernel, Parts, Scratch, ceil_div, even_block, round_up
 from trainnet.backends.native.kernels.activation import backward_epilogue_in_place
 from trainnet.backends.native.kernels.convolution_windows import Windows
 from trainnet.backends.native.kernels.partials import sum_partials
-from trainnet.backends.native.maths import activate_backward
 from trainnet.backends.native.packing import Panels
 from trainnet.backends.native.product import extent, offset_of
 from trainnet.backends.native.vectors import (

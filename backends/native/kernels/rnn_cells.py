@@ -6,7 +6,8 @@ gates are input, forget, cell and output. A GRU's are reset, update and new.
 
 from typing import NamedTuple
 
-from trainnet.backends.native.maths import activate, activate_backward, tanh
+from trainnet.backends.native.expressions import activate, activate_backward
+from trainnet.backends.native.maths import tanh
 from trainnet.backends.native.vectors import Cursor, Lanes
 from trainnet.backends.ops import Activation
 from trainnet.netcfg.geometry import Cell

@@ -1,44 +1,17 @@
-"""The solvers' rules, gradient accumulation and clipping."""
+"""The solvers' updates, gradient accumulation and clipping."""
 
 import math
 
+from trainnet.backends.native.expressions import trace
 from trainnet.backends.native.kernel import LINE, Kernel, Parts, ScalarKernel, Scratch
 from trainnet.backends.native.scalar import Pointer, partition
 from trainnet.backends.native.vectors import Code, Cursor, Index, Lanes, along, vectors_of, where
 from trainnet.backends.ops import Accumulate, ClipFactor, Control, Update
+from trainnet.backends.solver_rules import CONTROLS, GRADIENT, STATE, solver_step
 
 APPLIES = int(Control.APPLIES)
 CONTINUES = int(Control.CONTINUES)
 CLIP_NORM = int(Control.CLIP_NORM)
-
-
-def _direction(
-    op: Update, controls: list[Lanes], gradient: Lanes, first: Cursor, second: Cursor
-) -> Lanes:
-    """Update the solver's state, and return the step that the learning rate multiplies."""
-    momentum = controls[Control.MOMENTUM]
-    epsilon = controls[Control.EPSILON]
-    if op.rule == "adagrad":
-        second[0] = squares = second[0] + gradient * gradient
-    elif op.second:
-        new_square = gradient * gradient * controls[Control.DECAY_REST]
-        second[0] = squares = second[0] * controls[Control.DECAY] + new_square
-    if op.rule in ("adam", "adamw"):
-        first[0] = mean = first[0] * momentum + gradient * controls[Control.MOMENTUM_REST]
-        denominator = squares.sqrt() * controls[Control.SECOND_CORRECTION] + epsilon
-        return mean * controls[Control.FIRST_CORRECTION] / denominator
-    if op.rule == "adadelta":
-        change = ((first[0] + epsilon) / (squares + epsilon)).sqrt() * gradient
-        first[0] = (
-            first[0] * controls[Control.DECAY] + change * change * controls[Control.DECAY_REST]
-        )
-        return change
-    if op.second:
-        gradient /= squares.sqrt() + epsilon
-    if not op.first:
-        return gradient
-    first[0] = velocity = first[0] * momentum + gradient
-    return gradient + velocity * momentum if op.rule == "nesterov" else velocity
 
 
 class Rule:
@@ -46,27 +19,15 @@ class Rule:
 
     def __init__(self, op: Update, controls: Cursor, *tensors: Cursor) -> None:
         """Load the controls. `tensors` are the weight, `first`, `second` and `average`."""
-        self.op = op
-        self.tensors = tensors
-        self.controls = [controls.broadcast(int(control)) for control in Control]
+        self.step = solver_step(op)
+        self.tensors = dict(zip(STATE, tensors, strict=True))
+        self.controls = {name: controls.broadcast(int(cell)) for cell, name in CONTROLS.items()}
 
     def apply(self, at: Index, width: int, gradient: Lanes) -> None:
-        op = self.op
-        controls = self.controls
-        weight, first, second, average = ((t + at).narrowed(width) for t in self.tensors)
-        value = weight[0]
-        if op.penalized:
-            l1 = controls[Control.L1]
-            decay = controls[Control.WEIGHT_DECAY]
-            gradient += where(value > 0, l1, where(value < 0, -l1, 0))
-            if op.rule == "adamw":
-                value -= value * (decay * controls[Control.RATE])
-            else:
-                gradient += value * decay
-        value -= controls[Control.RATE] * _direction(op, controls, gradient, first, second)
-        weight[0] = value
-        if op.average:
-            average[0] += (value - average[0]) * controls[Control.AVERAGE_RATE]
+        cursors = {name: (tensor + at).narrowed(width) for name, tensor in self.tensors.items()}
+        known = {**self.controls, GRADIENT: gradient}
+        for name, formula in self.step.items():
+            cursors[name][0] = trace(gradient.code, formula, known, lambda name: cursors[name][0])
 
 
 def update(op: Update) -> Parts:
