@@ -87,6 +87,7 @@ def train(
     learning_rate: float | None = None,
     momentum: float | None = None,
     seed: int | None = None,
+    members: int | None = None,
     precision: str | None = None,
     tensorboard: bool = False,
     backend: str | None = None,
@@ -99,7 +100,7 @@ def train(
     saved in the run folder.
 
     The result has `run`, `backend`, `epochs`, `steps`, `best_epoch`, `train_seconds`, and the saved
-    model's `validation` and `test` scores.
+    model's `validation` and `test` scores. An ensemble's also lists its `members`.
     """
     open_backend = partial(chosen_backend, backend, device, threads)
     with explained(), saving_on_interrupt() as listener:
@@ -110,6 +111,7 @@ def train(
             learning_rate=learning_rate,
             momentum=momentum,
             seed=seed,
+            members=members,
             precision=precision,
         )
         table = as_table(data)

@@ -2,9 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +19,7 @@ from trainnet.netcfg.geometry import Precision
 
 Array = NDArray[Any]
 CompileListener = Callable[[int, int], None]  # (done, total), only while something compiles
+Waiting = Callable[[], AbstractContextManager[object]]  # lets other threads go on during its block
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Buffer:
 
 class Program(ABC):
     overlaps = False  # whether a run leaves the host, or a part of it, idle
+    is_exclusive = False  # whether two such programs must not run at once
 
     @abstractmethod
     def run(self, times: int = 1) -> None:
@@ -52,6 +56,18 @@ class Program(ABC):
         self.run(times)
 
 
+class _SlotProgram(Program):
+    """A program that lets the other slots of its device have the host while it runs."""
+
+    def __init__(self, program: Program, waiting: Waiting) -> None:
+        self._program = program
+        self._waiting = waiting
+
+    def run(self, times: int = 1) -> None:
+        with self._waiting():
+            self._program.run(times)
+
+
 class Backend(ABC):
     """A device, which owns every buffer of its programs.
 
@@ -63,6 +79,7 @@ class Backend(ABC):
     scoring_limits = 256, 1 << 21
     make_room = "close other programs"  # advice, when memory is short
     on_compile: CompileListener | None = None
+    waiting: Waiting | None = None  # in a slot
 
     @abstractmethod
     def describe(self) -> str:
@@ -86,6 +103,22 @@ class Backend(ABC):
     def _compile(
         self, ops: Sequence[Op], buffers: Mapping[str, Buffer], precision: Precision
     ) -> Program: ...
+
+    @abstractmethod
+    def slots(self, ops: Sequence[Op], count: int, waiting: Waiting) -> "list[Backend]":
+        """Divide the device so that `count` trainings with steps like `ops` end soonest.
+
+        Each slot is a backend, and their programs can run at the same time.
+        """
+
+    def _slot(self, waiting: Waiting) -> Self:
+        slot = copy(self)
+        slot.waiting = waiting
+        return slot
+
+    def step_cost(self, ops: Sequence[Op]) -> float:
+        """Estimate the time of a step, in a unit that only compares plans on this backend."""
+        return 1
 
     def share(self, values: Array) -> Buffer:
         """Return a buffer that programs only read. A device that sees host memory does not copy."""
@@ -132,7 +165,10 @@ class Backend(ABC):
                 self._require_own(buffer, f"`{tensor.name}`")
                 if buffer.dtype != tensor.dtype or buffer.size < tensor.size:
                     raise ValueError(f"{tensor} does not fit {buffer}")
-        return self._compile(ops, buffers, precision)
+        program = self._compile(ops, buffers, precision)
+        if self.waiting and not program.is_exclusive:
+            return _SlotProgram(program, self.waiting)
+        return program
 
     def report_compiling(self, done: int, total: int) -> None:
         if self.on_compile and total:

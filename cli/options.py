@@ -118,6 +118,7 @@ def tensorboard(function: F) -> F:
 def training(juice_spellings: bool = False) -> Callable[[F], F]:
     return _all(
         tuning(juice_spellings),
+        click.option("--members", metavar="N", help="Train N networks, and predict their mean."),
         tensorboard,
         click.option("--weights", type=PATH, metavar="FILE", help="Start from these tensors."),
         click.option("--out", type=PATH, metavar="DIR", help="Default: a new folder under runs/."),
@@ -140,6 +141,7 @@ class Options:
     momentum: str | None = None
     epochs: str | None = None
     seed: str | None = None
+    members: str | None = None
     settings: tuple[str, ...] = ()
     weights: Path | None = None
     out: Path | None = None

@@ -11,14 +11,15 @@ from tqdm import tqdm
 from trainnet.backends.interface import Backend
 from trainnet.cli import output, summaries
 from trainnet.cli.diagnostics import DiagnosticPrinter
-from trainnet.common.errors import Diagnostic
+from trainnet.common.errors import Diagnostic, DivergedError
 from trainnet.common.listener import Listener
 from trainnet.common.signals import stop_signals
 from trainnet.common.wording import counted
 from trainnet.training.batches import RunLength
 from trainnet.training.job import Job
 from trainnet.training.listener import SignalListener
-from trainnet.workflows.report.summaries import SCORE_NAMES, score_text
+from trainnet.training.result import Result
+from trainnet.workflows.report.summaries import SCORE_NAMES, main_score, score_text
 
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
 _SHORT_NAMES = {"balanced_accuracy": "balanced", "mse_standardized": "MSE", "coverage": "covers"}
@@ -154,6 +155,41 @@ class TrainingProgress(Progress, SignalListener):
         self._epoch_lines.append((f"epoch {epoch}", self._epoch_line(row, is_best)))
         if epoch == last or perf_counter() >= self._lines_due:
             self._show_epoch_lines()
+
+    def started_many(self, count: int, at_once: int, steps: int, folder: Path | None) -> None:
+        self.folder = folder
+        self._count = count
+        self._ended = 0
+        output.fact("training", f"{counted(count, 'network')}, {at_once:,} at a time", err=True)
+        self._steps = steps
+        super().started_many(count, at_once, steps, folder)
+
+    def progressed(self, steps: int, running: int, ended: int) -> None:
+        if perf_counter() < self._bar_due:
+            return
+        if self._bar is None or self._bar.total != self._steps:  # compiling has a bar of its own
+            self._open_bar(self._steps, "training", steps)
+        assert self._bar is not None
+        self._bar.set_postfix_str(f"{running:,} running, {ended:,} ended", refresh=False)
+        self._bar.update(steps - self._bar.n)
+        self._bar_due = perf_counter() + _DRAW_SECONDS
+
+    def one_ended(self, name: str, result: Result | None, error: DivergedError | None) -> None:
+        self._ended += 1
+        if result and self._ended % ceil(self._count / _MAX_EPOCH_LINES):
+            return
+        parts = [f"{self._ended:>{len(str(self._count))}}/{self._count}"]
+        if error:
+            parts.append(error.diagnostics[0].message)
+        elif result and result.validation:
+            key = main_score(result.validation, self.job.config.train.monitor)
+            score = score_text(key, result.validation[key])
+            parts.append(f"validation {SCORE_NAMES[key]} {score:<9}")
+            parts.append(f"kept epoch {result.best_epoch:,} of {result.epochs:,}")
+        elif result:
+            parts.append(counted(result.epochs, "epoch"))
+        with tqdm.external_write_mode(sys.stderr):
+            output.fact(name, "  ".join(parts), err=True)
 
     def _epoch_after(self, steps: int) -> int:
         """Return the number of the epoch that the next step belongs to."""

@@ -14,9 +14,10 @@ from trainnet.common.wording import counted
 from trainnet.common.writing import WriteError
 from trainnet.netcfg.parsing.document import read_source
 from trainnet.netcfg.sections.data import FileSpec
+from trainnet.training.ensembles.trainer import EnsembleResult
 from trainnet.training.job import Job
-from trainnet.training.loop import Result
 from trainnet.training.ranks.run_on_ranks import run_on_ranks
+from trainnet.training.result import Result
 from trainnet.training.train import RunSetup, train
 
 if TYPE_CHECKING:
@@ -76,7 +77,12 @@ def _sum_up(job: Job, result: Result) -> None:
     output.say(err=True)
     kept = f"; kept epoch {result.best_epoch}" if result.validation else ""
     length = f"{counted(result.epochs, 'epoch')}, {counted(result.steps, 'step')}"
-    output.fact("trained", f"{length} in {result.train_seconds:.3g} s{kept}")
+    if isinstance(result, EnsembleResult):
+        count = counted(len(result.members), "member")
+        output.fact("trained", f"{count} of up to {length} in {result.train_seconds:.3g} s")
+        summaries.members(result, job.config.train.monitor)
+    else:
+        output.fact("trained", f"{length} in {result.train_seconds:.3g} s{kept}")
     summaries.held_out_scores(result)
     output.fact("run", result.run)
     output.fact("next", _next_command(job, result))

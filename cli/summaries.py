@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from trainnet.cli import output
-from trainnet.common.wording import byte_size, counted
+from trainnet.common.wording import byte_size, comma_list, counted
 from trainnet.models.scoring.skill import skill
 from trainnet.workflows.report.summaries import (
     BREAKDOWN_SCORES,
@@ -14,14 +14,16 @@ from trainnet.workflows.report.summaries import (
     layer_rows,
     score_lines,
     score_text,
+    spread_line,
     weakest_line,
 )
 
 if TYPE_CHECKING:
     from trainnet.backends.interface import Backend
     from trainnet.models.scoring.scores import Scores
+    from trainnet.training.ensembles.trainer import EnsembleResult
     from trainnet.training.job import Job
-    from trainnet.training.loop import Result
+    from trainnet.training.result import Result
 
 _BREAKDOWN_ROWS = 8
 
@@ -70,6 +72,19 @@ def held_out_scores(result: "Result") -> None:
         scores("test", result.test)
     for line in weakest_line(result.test or result.validation or {}):
         output.fact("", line)
+
+
+def members(result: "EnsembleResult", monitor: str) -> None:
+    """Print which members an ensemble has, and its score beside theirs on each held-out split."""
+    kept = [member for member in result.members if not member["error"]]
+    text = f"the model is the mean of {len(kept):,}"
+    if left_out := [str(member["member"]) for member in result.members if member["error"]]:
+        text += f"; left out, as they diverged: {comma_list(left_out, _BREAKDOWN_ROWS)}"
+    output.fact("members", text)
+    for split, together in (("validation", result.validation), ("test", result.test)):
+        if together:
+            line = spread_line(together, [member[split] for member in kept], monitor)
+            output.fact("", f"{split} {line}")
 
 
 def breakdown(scores: "Scores") -> None:

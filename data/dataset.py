@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,8 @@ class Dataset:
     facts: DataFacts
     split: Split  # of `main`
     warnings: list[Diagnostic] = field(default_factory=list)
+    # Scalers and samples that runs have made from it, for others to use. A copy starts with none.
+    derived: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @property
     def sizes(self) -> dict[str, int]:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -101,6 +101,10 @@ class RawData:
             targets=targets,
             **rest,
         )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Let the data be sent to another rank, which a function that loads it cannot be."""
+        return vars(self) | {"load_inputs": partial(np.asarray, self.inputs), "inputs": self.inputs}
 
     @cached_property
     def inputs(self) -> Array:

@@ -1,6 +1,7 @@
 """Computes a network's outputs for some samples, and converts them to the data's own units."""
 
 from collections.abc import Iterator
+from typing import Protocol
 
 import numpy as np
 
@@ -12,6 +13,17 @@ from trainnet.models.engine import Engine
 from trainnet.netcfg.config import Config
 from trainnet.netcfg.sections.loss import LossSpec, QuantileSpec
 from trainnet.network.plan import SourceLayout, scoring_plan
+
+
+class ForwardPass(Protocol):
+    """What scoring needs of a network or an ensemble. `Forward` explains the methods."""
+
+    config: Config
+    raw_data: RawData
+
+    def outputs(self, ids: Array) -> Iterator[tuple[Array, Array]]: ...
+
+    def amounts(self, ids: Array, outputs: Array, scaler: Scaler) -> Array: ...
 
 
 class Forward:

@@ -1,5 +1,6 @@
 """A compiled forward pass with buffers of its own, into which any samples can be copied."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
 import numpy as np
@@ -78,6 +79,32 @@ class LoadedNetwork:
         results = engine.buffers[plan.results.name].part(0, count * plan.results.shape[-1])
         self._read_outputs = backend.reader(results, (count, self._output_steps, -1))
         self._count = count
+
+
+class MeanNetwork:
+    """Predicts the mean of an ensemble's members.
+
+    Each comes with the rows that it skips at a window's start, and whether it takes `levels`.
+    """
+
+    def __init__(
+        self, members: "Sequence[tuple[Network, int, bool]]", lock: AbstractContextManager[object]
+    ) -> None:
+        self._members, self._lock = members, lock
+
+    def __call__(
+        self, x: Array, lengths: Array | None = None, levels: Array | None = None
+    ) -> Array:
+        each = (
+            network(x[:, skipped:], lengths, levels if is_relative else None)
+            for network, skipped, is_relative in self._members
+        )
+        with self._lock:
+            total: Array = sum(each, next(each))
+        return total / len(self._members)
+
+
+Network = LoadedNetwork | MeanNetwork
 
 
 def _part(values: Array | None, part: slice) -> Array | None:

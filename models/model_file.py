@@ -38,12 +38,20 @@ class Model:
     fingerprint: Fingerprint  # of the data that it was trained on
     columns: Columns | None  # when that was a table
     batch: int  # as it trained, which is less than the config's with few samples
+    members: tuple["Model", ...] = ()  # of an ensemble, whose own `state` is empty
 
     @property
     def new_data(self) -> NewData:
         return NewData(self.config, self.columns, self.scalers.inputs, machine.free_memory())
 
     def header(self, kind: str) -> dict[str, Any]:
+        header = self._own_header(kind)
+        if self.members:  # each has only the fields in which it differs
+            fields = (member._own_header(kind).items() for member in self.members)
+            header["members"] = [{k: v for k, v in own if v != header[k]} for own in fields]
+        return header
+
+    def _own_header(self, kind: str) -> dict[str, Any]:
         assert self.config.facts
         return {
             "format": kind,
@@ -62,10 +70,24 @@ class Model:
         tensors = dict(self.state)
         if self.columns and self.columns.series:
             tensors[SERIES_SCALES] = self.columns.series.values
+        for place, member in enumerate(self.members):
+            own = member.state if member.columns == self.columns else member.tensors()
+            tensors |= as_member(own, place)
         return tensors
 
     def to_bytes(self) -> bytes:
         return tensor_file.to_bytes(self.tensors(), self.header("model"))
+
+
+def as_member(tensors: State, place: int) -> State:
+    """Name tensors as those of the member at this place in an ensemble's file."""
+    return {f".member.{place}.{name}": values for name, values in tensors.items()}
+
+
+def of_member(tensors: State, place: int) -> State:
+    """Pick one member's tensors out of an ensemble's, under the names that they have alone."""
+    prefix = f".member.{place}."
+    return {name.removeprefix(prefix): v for name, v in tensors.items() if name.startswith(prefix)}
 
 
 def read_contents(path: Path) -> tuple[State, dict[str, Any] | None]:
@@ -133,6 +155,19 @@ def frame_in(folder: Path, draft: Draft) -> Path | None:
 
 
 def model_of(path: Path, tensors: State, header: dict[str, Any]) -> Model:
+    model = _lone_model(path, tensors, header)
+    members = []
+    for place, fields in enumerate(header.get("members", ())):
+        own = of_member(tensors, place)
+        if "columns" in fields or SERIES_SCALES in own:
+            members.append(_lone_model(path, own, header | fields))
+        else:
+            member = _lone_model(path, own, header | fields | {"columns": None})
+            members.append(replace(member, columns=model.columns))
+    return replace(model, members=tuple(members))
+
+
+def _lone_model(path: Path, tensors: State, header: dict[str, Any]) -> Model:
     draft = parse_draft(Source(f"{path} (its config)", header["config"]))
     frame = frame_in(path.parent, draft)
     if frame:
@@ -149,6 +184,14 @@ def model_of(path: Path, tensors: State, header: dict[str, Any]) -> Model:
     return Model(
         config, scalers, weights_in(tensors), origin, fingerprint, columns, header["batch"]
     )
+
+
+def member_weights(path: Path, member: int) -> State:
+    """Read a file's weights. Those of an ensemble go to the members of a new run in turn."""
+    tensors, header = read_contents(path)
+    if header and "members" in header:
+        tensors = of_member(tensors, member % len(header["members"]))
+    return weights_in(tensors)
 
 
 def weights_in(tensors: State) -> State:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from threading import Lock
 from weakref import WeakSet
 
@@ -9,7 +10,8 @@ from trainnet.backends.interface import Array, Backend, Buffer
 from trainnet.backends.shortage import batch_advice
 from trainnet.models.decoding import Decoder
 from trainnet.models.engine import Engine
-from trainnet.models.loaded_network import LoadedNetwork
+from trainnet.models.ensemble import fitted_like, is_relative, window_of
+from trainnet.models.loaded_network import LoadedNetwork, MeanNetwork, Network
 from trainnet.models.model_file import Model
 from trainnet.netcfg.config import Config
 from trainnet.network.plan import SourceLayout, scoring_plan
@@ -27,6 +29,7 @@ class Predictor:
     def __init__(self, model: Model, backend: Backend) -> None:
         self.model, self.backend = model, backend
         self._decode = Decoder(model.config.loss, model.scalers.targets)
+        self._members = [Predictor(member, backend) for member in model.members]
         self.reset()
         _PREDICTORS.add(self)
 
@@ -38,12 +41,12 @@ class Predictor:
         """Drop all that is on the device."""
         self.shortcuts: dict[Hashable, Shortcut] = {}
         self.lock = Lock()  # held while the device is in use
-        self._networks: dict[Hashable, LoadedNetwork] = {}
+        self._networks: dict[Hashable, Network] = {}
         self._weights: dict[str, Buffer] = {}  # one copy, which all the networks read
 
     def network(
         self, config: Config, source: SourceLayout, batch: int | None = None, window: int = 1
-    ) -> LoadedNetwork:
+    ) -> Network:
         """Return the network for samples that are `window` rows of `source`, and fit `config`.
 
         The default batch is training's, whose kernels are compiled already.
@@ -55,13 +58,25 @@ class Predictor:
                 if len(self._networks) == _MAX_NETWORKS:
                     del self._networks[next(iter(self._networks))]
                     self.shortcuts.clear()  # they would keep it alive
-                self._networks[key] = self._load(config, source, batch, window)
+                load = self._load_members if self._members else self._load
+                self._networks[key] = load(config, source, batch, window)
             return self._networks[key]
 
     def keep_shortcut(self, key: Hashable, shortcut: Shortcut) -> None:
         if len(self.shortcuts) >= _MAX_SHORTCUTS:
             self.shortcuts.clear()
         self.shortcuts[key] = shortcut
+
+    def _load_members(
+        self, config: Config, source: SourceLayout, batch: int, window: int
+    ) -> Network:
+        members = []
+        for member in self._members:
+            own = fitted_like(member.model.config, config)
+            layout = source if is_relative(own) else replace(source, relative=None)
+            network = member.network(own, layout, batch, window_of(own))
+            members.append((network, window - window_of(own), is_relative(own)))
+        return MeanNetwork(members, self.lock)
 
     def _load(self, config: Config, source: SourceLayout, batch: int, window: int) -> LoadedNetwork:
         plan = scoring_plan(config, batch, source)

@@ -14,6 +14,7 @@ from trainnet.data.samples import Samples, samples_of
 from trainnet.models import array_inputs
 from trainnet.models.array_inputs import Scorable
 from trainnet.models.engine import Engine
+from trainnet.models.ensemble_forward import EnsembleForward
 from trainnet.models.forward import Forward
 from trainnet.models.model_file import Model
 from trainnet.models.predictions import fitted_config
@@ -54,8 +55,11 @@ def samples_to_score(
 def scorer_for(
     model: Model, backend: Backend, config: Config, samples: Samples, batch: int | None = None
 ) -> Scorer:
-    engine = Engine(backend, model.scalers.inputs)
     batch = min(batch, len(samples)) if batch else model.batch
+    if model.members:
+        mean = EnsembleForward(model, backend, config, samples.raw_data, batch)
+        return Scorer(mean, model.scalers, samples)
+    engine = Engine(backend, model.scalers.inputs)
     forward = Forward(engine, config, samples.raw_data, batch)
     engine.load(forward.plan.parameters, model.state)
     return Scorer(forward, model.scalers, samples)

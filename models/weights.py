@@ -8,17 +8,19 @@ from trainnet.common.errors import Diagnostic, ModelFileError
 from trainnet.common.wording import listing
 from trainnet.data.raw_data import LARGEST
 from trainnet.models.engine import State
-from trainnet.models.model_file import model_path, read_contents, weights_in
+from trainnet.models.model_file import member_weights, model_path
 from trainnet.network.parameters import Parameter
 
 
-def read_weights(path: Path, parameters: tuple[Parameter, ...]) -> tuple[State, list[Diagnostic]]:
+def read_weights(
+    path: Path, parameters: tuple[Parameter, ...], member: int = 0
+) -> tuple[State, list[Diagnostic]]:
     """Return the tensors that match `parameters`, and warnings about those that do not.
 
     A trained layer that the file lacks altogether is left out, so that it starts afresh.
     """
     path = model_path(path)
-    state = weights_in(read_contents(path)[0])
+    state = member_weights(path, member)
     wanted = {parameter.name: parameter for parameter in parameters}
     unused = [name for name in state if name not in wanted]
     missing = [name for name in wanted if name not in state]

@@ -14,7 +14,7 @@ from trainnet.netcfg.fields import Spec
 from trainnet.netcfg.layers.base import Layer, leaves, length_after
 from trainnet.netcfg.layers.batch_norm import BatchNormSpec
 from trainnet.netcfg.layers.rnn import RnnSpec
-from trainnet.netcfg.sections.data import AugmentSpec, DataFacts, DataSpec
+from trainnet.netcfg.sections.data import PATH_KEYS, AugmentSpec, DataFacts, DataSpec
 from trainnet.netcfg.sections.loss import LossSpec
 from trainnet.netcfg.sections.scores import lack_for
 from trainnet.netcfg.sections.solver import SolverSpec
@@ -85,9 +85,22 @@ class Config:
             "solver": _dump(self.solver),
             "train": _dump(self.train),
         }
-        return yaml.dump(
-            document, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True
-        )
+        return _as_yaml(document)
+
+
+def written_yaml(draft: Draft) -> str:
+    """Return a config as it was written and overridden, in a form that works from any folder."""
+    document: Any = draft.root.plain()
+    for key in PATH_KEYS:
+        if getattr(draft.data, key, None):
+            document["data"][key] = getattr(draft.data, key)
+    return _as_yaml({"name": draft.name} | document)
+
+
+def _as_yaml(document: dict[str, Any]) -> str:
+    return yaml.dump(
+        document, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True
+    )
 
 
 class _Dumper(yaml.SafeDumper):

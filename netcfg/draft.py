@@ -18,7 +18,7 @@ from trainnet.netcfg.parsing.checking import as_mapping, check_section, check_se
 from trainnet.netcfg.parsing.diagnostics import Diagnostics
 from trainnet.netcfg.parsing.document import Node, parse, read_source
 from trainnet.netcfg.parsing.overrides import Override
-from trainnet.netcfg.parsing.sweep import Dimension, Values, check_sweep
+from trainnet.netcfg.parsing.sweep import Dimension, Values, check_sweep, warn_of_unlike_losses
 from trainnet.netcfg.parsing.syntax_errors import MAX_DEPTH
 from trainnet.netcfg.sections.data import PATH_KEYS, SOURCES, DataSpec
 from trainnet.netcfg.sections.loss import LOSSES, LossSpec
@@ -145,7 +145,10 @@ def _with_sweep(draft: Draft) -> Draft:
             errors = error.diagnostics
         return [error for error in errors if (error.message, error.span) not in known]
 
-    return replace(draft, sweep=check_sweep(draft.root.items["sweep"], errors_with, draft.report))
+    dimensions = check_sweep(draft.root.items["sweep"], errors_with, draft.report)
+    if not draft.train or draft.train.members == 1:  # members are not compared with each other
+        warn_of_unlike_losses(dimensions, draft.report)
+    return replace(draft, sweep=dimensions)
 
 
 def _checked(root: Node, diagnostics: Diagnostics) -> Draft:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from trainnet.common.errors import ModelFileError
 from trainnet.models import tensor_file
@@ -57,15 +58,28 @@ class Checkpoint:
     solver: dict[Role, State]
     best: State | None  # the best epoch's, when validation picks one
 
-    def to_bytes(self) -> bytes:
-        tensors = self.model.tensors()
+    def training_tensors(self) -> State:
+        """Return the tensors that a checkpoint has and a model lacks."""
+        tensors: State = {}
         for role, state in (*self.solver.items(), ("best", self.best or {})):
             tensors |= {f".{role}.{name}": values for name, values in state.items()}
+        return tensors
+
+    def to_bytes(self) -> bytes:
         header = self.model.header("checkpoint") | {"progress": vars(self.progress)}
-        return tensor_file.to_bytes(tensors, header)
+        return tensor_file.to_bytes(self.model.tensors() | self.training_tensors(), header)
+
+    @classmethod
+    def of(cls, path: Path, tensors: State, header: dict[str, Any]) -> "Checkpoint":
+        model = model_of(path, tensors, header)
+        return checkpoint_of(model, TrainerState(**header["progress"]), tensors)
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
+    return Checkpoint.of(path, *checkpoint_contents(path))
+
+
+def checkpoint_contents(path: Path) -> tuple[State, dict[str, Any]]:
     tensors, header = read_contents(path)
     if header is None or header["format"] != "checkpoint":
         raise ModelFileError(
@@ -73,13 +87,15 @@ def load_checkpoint(path: Path) -> Checkpoint:
             help=f"start a new run from them with `trainnet train CONFIG --weights {path}`",
             file=path,
         )
+    return tensors, header
 
+
+def checkpoint_of(model: Model, progress: TrainerState, tensors: State) -> Checkpoint:
     def tensors_of(role: str) -> State:
         prefix = f".{role}."
         return {
             name.removeprefix(prefix): v for name, v in tensors.items() if name.startswith(prefix)
         }
 
-    model = model_of(path, tensors, header)
     solver = {role: tensors_of(role) for role in state_roles(model.config.solver)}
-    return Checkpoint(model, TrainerState(**header["progress"]), solver, tensors_of("best") or None)
+    return Checkpoint(model, progress, solver, tensors_of("best") or None)

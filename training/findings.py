@@ -5,7 +5,7 @@ from math import isfinite
 from trainnet.common.errors import Diagnostic, warning
 from trainnet.models.scoring.classes import never_found
 from trainnet.netcfg.config import Config
-from trainnet.training.loop import Result
+from trainnet.training.result import Result
 
 
 def findings_of(config: Config, result: Result) -> list[Diagnostic]:

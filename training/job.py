@@ -29,6 +29,11 @@ class Job:
     config: Config
     dataset: Dataset | None
     plan: Plan
+    member: int = 0  # its number in an ensemble
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Let the job be sent to another rank, which makes the plan anew."""
+        return _replanned, (self.config, self.dataset, self.member)
 
     def require_data(self) -> Dataset:
         if self.dataset is None:
@@ -39,6 +44,10 @@ class Job:
                 file=self.config.draft.source.name,
             )
         return self.dataset
+
+
+def _replanned(config: Config, dataset: Dataset | None, member: int) -> Job:
+    return Job(config, dataset, _plan(config, dataset), member)
 
 
 def read_job(path: Path, overrides: Sequence[Override] = ()) -> Job:

@@ -8,10 +8,12 @@ from types import FrameType
 from typing import Any, Self
 
 from trainnet.backends.interface import Backend
+from trainnet.common.errors import DivergedError
 from trainnet.common.listener import Listener
 from trainnet.common.signals import HANGUP
 from trainnet.training.batches import RunLength
 from trainnet.training.job import Job
+from trainnet.training.result import Result
 
 
 class TrainingListener(Listener):
@@ -33,6 +35,14 @@ class TrainingListener(Listener):
 
     def epoch_ended(self, row: dict[str, float], is_best: bool) -> None: ...
 
+    def started_many(self, count: int, at_once: int, steps: int, folder: Path | None) -> None:
+        """`count` networks train side by side, for `steps` in all. No `started` call comes."""
+
+    def progressed(self, steps: int, running: int, ended: int) -> None:
+        """Many networks have taken `steps` in all, counting any that an early end has spared."""
+
+    def one_ended(self, name: str, result: Result | None, error: DivergedError | None) -> None: ...
+
 
 class SignalListener(TrainingListener):
     """Once training has started, turns the first signal into a request to save and stop.
@@ -53,6 +63,12 @@ class SignalListener(TrainingListener):
             signal.signal(*self._earlier_handlers.popitem())
 
     def started(self, run_length: RunLength, folder: Path) -> None:
+        self._catch_signals()
+
+    def started_many(self, count: int, at_once: int, steps: int, folder: Path | None) -> None:
+        self._catch_signals()
+
+    def _catch_signals(self) -> None:
         if threading.current_thread() is threading.main_thread():  # no other may set a handler
             for number in self._signals:
                 self._earlier_handlers[number] = signal.signal(number, self._ask_to_stop)

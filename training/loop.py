@@ -1,8 +1,8 @@
 """The training loop: runs chunks of steps, ends epochs, and saves the run."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import isfinite
 from pathlib import Path
 from time import perf_counter
@@ -13,10 +13,10 @@ import numpy as np
 from trainnet.backends.interface import Backend
 from trainnet.common.errors import Diagnostic, DivergedError, note
 from trainnet.common.wording import counted
-from trainnet.data.samples import split_samples
 from trainnet.models.engine import Engine
 from trainnet.models.forward import Forward
 from trainnet.models.scoring.scores import Scorer, Scores, loss_unit
+from trainnet.netcfg.config import Config
 from trainnet.network import schedules
 from trainnet.training import run_folder
 from trainnet.training.checkpoint import Checkpoint, Row, TrainerState
@@ -26,7 +26,9 @@ from trainnet.training.held_files import HeldFiles
 from trainnet.training.job import Job
 from trainnet.training.listener import TrainingListener
 from trainnet.training.metrics_log import MetricsLog
-from trainnet.training.saving import Saver
+from trainnet.training.result import Result
+from trainnet.training.saving import FolderSaver, Saver
+from trainnet.training.shared_samples import splits_of
 from trainnet.training.snapshots import DeviceState, Snapshot
 from trainnet.training.starting_point import starting_point
 from trainnet.training.stepper import Stepper
@@ -47,20 +49,6 @@ class Interrupted(KeyboardInterrupt):
         super().__init__(f"after {counted(step, 'step')}; the run is saved in {folder}")
 
 
-@dataclass(frozen=True)
-class Result:
-    """What a finished run reports. The scores are those of its best epoch."""
-
-    run: str
-    backend: str
-    epochs: int
-    steps: int
-    train_seconds: float
-    validation: Scores | None
-    test: Scores | None
-    best_epoch: int
-
-
 class Trainer:
     """Trains one job on one backend, from its start or from a checkpoint."""
 
@@ -78,7 +66,7 @@ class Trainer:
         self.config, self.listener = config, listener
         start = starting_point(job, listener, weights, checkpoint)
         scalers = start.template.scalers
-        splits = split_samples(job.require_data(), config, scalers)
+        splits = splits_of(job, scalers)
 
         self.engine = Engine(backend, scalers.inputs, config.train.seed)
         if leader:
@@ -104,7 +92,10 @@ class Trainer:
         self.best: Snapshot | None = None
         self._loss_unit = loss_unit(config.loss, scalers)
         self._is_from_weights_file = start.is_from_weights_file
-        self._saved_config: str | None = None
+        self._saved_config: Config | None = None
+        self.folder = Path()  # until it trains in one
+        self.metrics_log: MetricsLog | None = None
+        self.held_files = HeldFiles(listener)
         self._chunk_steps = 1
         # The scores and weights of an epoch that is being validated during the next chunk.
         self._deferred: tuple[Callable[[], Scores], Snapshot] | None = None
@@ -112,7 +103,7 @@ class Trainer:
             self._restore(checkpoint)
 
     def _restore(self, checkpoint: Checkpoint) -> None:
-        self._saved_config = checkpoint.model.config.to_yaml()
+        self._saved_config = checkpoint.model.config
         self.device_state.load_solver(checkpoint.solver)
         if checkpoint.best:
             self.best = self.device_state.snapshot_of(checkpoint.best)
@@ -139,17 +130,25 @@ class Trainer:
         A caller can advance several trainers in turn. Once the generator is exhausted, the run is
         saved and `result` can be called.
         """
-        self._start(folder, tensorboard)
+        self.folder = folder
+        interval = self.config.train.checkpoint_seconds
+        saver = FolderSaver(folder, interval, self.device_state.bytes_per_save)
+        self._start(saver, tensorboard)
         try:
-            while not self._is_finished:
-                self._advance()
-                yield self.progress.step
-            self._finish()
+            yield from self.train_for(saver)
         except DivergedError as error:
-            self._keep_best(error)
+            self._keep_best(saver, error)
             raise
         finally:
-            self.metrics_log.flush()
+            self._flush_metrics()
+
+    def train_for(self, saver: Saver) -> Iterator[int]:
+        """Train to the end, and yield the step count after each chunk. `saver` gets the state."""
+        self.saver = saver
+        while not self._is_finished:
+            self._advance()
+            yield self.progress.step
+        self._finish()
 
     def result(self) -> Result:
         """Report a finished run. Scoring it puts the best weights on the device."""
@@ -182,17 +181,13 @@ class Trainer:
             return True
         return self._is_between_epochs and self.early_stopping.stops_after(self.progress.epochs)
 
-    def _start(self, folder: Path, tensorboard: bool) -> None:
+    def _start(self, saver: FolderSaver, tensorboard: bool) -> None:
         """Write the run's first files, and tell the listener where the run stands."""
-        progress = self.progress
-        self.folder = folder
-        interval = self.config.train.checkpoint_seconds
-        self.saver = Saver(folder, interval, self.device_state.bytes_per_save)
+        progress, folder = self.progress, self.folder
         config_text = self.config.to_yaml()
-        if config_text != self._saved_config:
+        if not self._saved_config or config_text != self._saved_config.to_yaml():
             needs_checkpoint = progress.step > 0 or self._is_from_weights_file
-            self.saver.save(self._checkpoint() if needs_checkpoint else None, config=config_text)
-        self.held_files = HeldFiles(self.listener)
+            saver.save(self._checkpoint() if needs_checkpoint else None, config=config_text)
         self.metrics_log = MetricsLog(folder, progress.history, tensorboard, self.held_files)
         if progress.step:
             self.listener.resumed(progress.step)
@@ -229,8 +224,12 @@ class Trainer:
         checkpoint = self._checkpoint()
         if not self._is_between_epochs:
             self._end_epoch()
-        self.metrics_log.flush()
+        self._flush_metrics()
         self.saver.save(checkpoint, self.best.model if self.best else None)
+
+    def _flush_metrics(self) -> None:
+        if self.metrics_log:
+            self.metrics_log.flush()
 
     def _run_chunk(self) -> None:
         progress = self.progress
@@ -303,7 +302,8 @@ class Trainer:
             progress.best_scores = scores
         row = self._metrics_row(epoch, scores or {})
         progress.close_epoch(row)
-        self.metrics_log.add(row)
+        if self.metrics_log:
+            self.metrics_log.add(row)
         self.listener.epoch_ended(row, is_best and scores is not None)
 
     def _metrics_row(self, epoch: int, scores: Scores) -> Row:
@@ -334,15 +334,15 @@ class Trainer:
     def _save(self) -> None:
         """Save the run. Until an epoch has ended, the model file gets the latest weights."""
         with self.saver.timed():
-            self.metrics_log.flush()
+            self._flush_metrics()
             checkpoint = self._checkpoint()
             snapshot = self.best or self._checked(self.device_state.snapshot())
             self.saver.save(checkpoint, snapshot.model)
 
-    def _keep_best(self, error: DivergedError) -> None:
+    def _keep_best(self, saver: FolderSaver, error: DivergedError) -> None:
         """Save the best model of a run that has diverged, and say in `error` where it is."""
         if self.best:
-            self.saver.save(model=self.best.model)
+            saver.save(model=self.best.model)
             kept = f"the model of epoch {self.progress.best_epoch} is kept in {self.folder}"
             error.diagnostics = [replace(d, help=f"{d.help}; {kept}") for d in error.diagnostics]
         run_folder.discard_if_empty(self.folder)

@@ -18,11 +18,15 @@ from trainnet.netcfg.parsing.overrides import Override
 from trainnet.netcfg.sections.data import FileSpec
 from trainnet.training import run_folder
 from trainnet.training.batches import RunLength
-from trainnet.training.checkpoint import CHECKPOINT_FILE, Checkpoint, load_checkpoint
+from trainnet.training.checkpoint import CHECKPOINT_FILE, Checkpoint, checkpoint_contents
+from trainnet.training.ensembles.checkpoint import EnsembleCheckpoint
+from trainnet.training.ensembles.trainer import EnsembleTrainer
 from trainnet.training.job import Job, open_data, planned, runnable_job
-from trainnet.training.loop import Result, Trainer
+from trainnet.training.loop import Trainer
+from trainnet.training.result import Result
 from trainnet.training.run_folder import CONFIG_FILE
 from trainnet.training.train import RunSetup
+from trainnet.training.variants import data_key, require_not_swept
 
 # Any other key would change what the saved tensors or step numbers mean.
 _CHANGEABLE = (
@@ -45,44 +49,101 @@ def resume(
     folder = run_folder.folder_of(run)
     if run_folder.event_files(folder):
         setup = replace(setup, tensorboard=True)
-    listener = setup.listener
     with run_folder.held(folder):
-        job, checkpoint = _reopen(folder, overrides, data, listener)
-        backend = setup.prepare(job)
+        checkpoint = _checkpoint_in(folder)
+        draft = _draft(folder, checkpoint, overrides, data, setup.listener)
         with batch_advice(None):
-            trainer = Trainer(job, backend, listener, checkpoint=checkpoint, leader=setup.leader)
-        return setup.run(trainer, folder)
+            if isinstance(checkpoint, EnsembleCheckpoint):
+                trainer = _of_ensemble(folder, draft, checkpoint, overrides, data, setup)
+                return setup.run(trainer, folder)
+            if not checkpoint:  # it was killed before its first save
+                job = runnable_job(draft, setup.listener.fetching)
+                return setup.run(setup.new_trainer(job), folder)
+            job = _job(folder, draft, checkpoint, {}, setup.listener)
+            backend = setup.prepare(job)
+            lone = Trainer(job, backend, setup.listener, checkpoint=checkpoint, leader=setup.leader)
+            return setup.run(lone, folder)
 
 
-def _reopen(
-    folder: Path, overrides: Sequence[Override], data: Path | None, listener: Listener
-) -> tuple[Job, Checkpoint | None]:
-    """Return a run's job and checkpoint. One that was killed before its first save has none."""
-    checkpoint = _checkpoint_in(folder)
-    if checkpoint:
-        source = checkpoint.model.config.draft.source
-        source = replace(source, name=str(folder / CONFIG_FILE))
-        _warn_of_edits(folder, source, listener)
+def _draft(
+    folder: Path,
+    checkpoint: Checkpoint | EnsembleCheckpoint | None,
+    overrides: Sequence[Override],
+    data: Path | None,
+    listener: Listener,
+) -> Draft:
+    """Return the run's config, with the changes that the caller asks for."""
+    name = str(folder / CONFIG_FILE)
+    if isinstance(checkpoint, EnsembleCheckpoint):
+        source = Source(name, checkpoint.config)
+    elif checkpoint:
+        source = replace(checkpoint.model.config.draft.source, name=name)
     else:
         source = read_source(folder / CONFIG_FILE)
+    if checkpoint:
+        _warn_of_edits(folder, source, listener)
+    draft = _changed(folder, source, overrides, data)
+    _require_files(draft)
+    return draft
+
+
+def _changed(
+    folder: Path, source: Source, overrides: Sequence[Override], data: Path | None
+) -> Draft:
     saved = parse_draft(source)
     draft = parse_draft(source, _changes(saved, overrides, data or frame_in(folder, saved)))
     draft.report.require_no_errors()
-    _require_files(draft)
-    if not checkpoint:
-        return runnable_job(draft, listener.fetching), None
-    fetch_missing(checkpoint.model.config, listener.fetching)
-    dataset = open_data(draft, checkpoint.model.columns)
-    _require_same_data(folder, dataset, checkpoint, listener)
-    job = planned(replace(draft, data=dataset.spec), dataset)
-    _require_room(job, checkpoint.progress.step)
-    return job, checkpoint
+    return draft
 
 
-def _checkpoint_in(folder: Path) -> Checkpoint | None:
-    if (folder / CHECKPOINT_FILE).exists():
+def _job(
+    folder: Path,
+    draft: Draft,
+    checkpoint: Checkpoint | None,
+    datasets: dict[str, Dataset],
+    listener: Listener,
+) -> Job:
+    """Return the job of one network. `datasets` keeps the data that is open already."""
+    key = data_key(draft)
+    if key not in datasets:
+        fetch_missing(draft, listener.fetching)
+        datasets[key] = open_data(draft, checkpoint.model.columns if checkpoint else None)
+        if checkpoint:
+            _require_same_data(folder, datasets[key], checkpoint, listener)
+    job = planned(replace(draft, data=datasets[key].spec), datasets[key])
+    if checkpoint:
+        _require_room(job, checkpoint.progress.step)
+    return job
+
+
+def _of_ensemble(
+    folder: Path,
+    draft: Draft,
+    checkpoint: EnsembleCheckpoint,
+    overrides: Sequence[Override],
+    data: Path | None,
+    setup: RunSetup,
+) -> EnsembleTrainer:
+    require_not_swept(draft, overrides)
+    datasets: dict[str, Dataset] = {}
+    jobs = []
+    # Members that have begun come first, as they know what the data was.
+    for number, saved in sorted(enumerate(checkpoint.members), key=lambda item: not item[1]):
+        source = Source(checkpoint.begun[0].model.origin, checkpoint.member_configs[number])
+        own = _changed(folder, source, overrides, data)
+        jobs.append(replace(_job(folder, own, saved, datasets, setup.listener), member=number))
+    jobs.sort(key=lambda job: job.member)
+    backend = setup.prepare(jobs[0])
+    return EnsembleTrainer(draft, jobs, backend, setup.listener, None, checkpoint, setup.leader)
+
+
+def _checkpoint_in(folder: Path) -> Checkpoint | EnsembleCheckpoint | None:
+    path = folder / CHECKPOINT_FILE
+    if path.exists():
         try:
-            return load_checkpoint(folder / CHECKPOINT_FILE)
+            tensors, header = checkpoint_contents(path)
+            kind = EnsembleCheckpoint if "ensemble" in header else Checkpoint
+            return kind.of(path, tensors, header)
         except ModelFileError as error:
             (finding,) = error.diagnostics
             error.diagnostics = [replace(finding, help=f"{finding.help}; {_afresh(folder)}")]

@@ -1,9 +1,11 @@
 """Writes a run's config, model and checkpoint, and knows when the next save is due."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from time import perf_counter
+from typing import Protocol
 
 from trainnet.common import writing
 from trainnet.models.model_file import MODEL_FILE, Model
@@ -14,7 +16,26 @@ _SAVE_FRACTION = 0.01  # of the time, at most, goes to saving at the ends of epo
 _BYTES_PER_SECOND = 1e8  # a guess, until a save has been timed
 
 
-class Saver:
+class Storable(Protocol):
+    def to_bytes(self) -> bytes: ...
+
+
+class Saver(ABC):
+    """Keeps the state of a training, and says when it wants it."""
+
+    @abstractmethod
+    def is_due(self, has_epoch_ended: bool) -> bool: ...
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        """Wrap a save, together with the reads from the device that it needs."""
+        yield
+
+    @abstractmethod
+    def save(self, checkpoint: Checkpoint, model: Model | None) -> None: ...
+
+
+class FolderSaver(Saver):
     """Saves a run at least every `interval` seconds, and after an epoch when that is cheap."""
 
     def __init__(self, folder: Path, interval: float, nbytes: int) -> None:
@@ -29,7 +50,6 @@ class Saver:
 
     @contextmanager
     def timed(self) -> Iterator[None]:
-        """Time a save, together with the reads from the device that it needs."""
         began = perf_counter()
         try:
             yield
@@ -39,7 +59,7 @@ class Saver:
 
     def save(
         self,
-        checkpoint: Checkpoint | None = None,
+        checkpoint: Storable | None = None,
         model: Model | None = None,
         config: str | None = None,
     ) -> None:

@@ -6,12 +6,12 @@ from pathlib import Path
 from trainnet.common.errors import Diagnostic
 from trainnet.common.listener import Listener
 from trainnet.common.wording import comma_list, counted
-from trainnet.data.samples import fit_scalers
 from trainnet.models.engine import State
 from trainnet.models.model_file import Model
 from trainnet.models.weights import read_weights
 from trainnet.training.checkpoint import Checkpoint
 from trainnet.training.job import Job
+from trainnet.training.shared_samples import scalers_of
 
 
 @dataclass(frozen=True)
@@ -31,14 +31,14 @@ def starting_point(
     weights: State = {}
     warnings: list[Diagnostic] = []
     if weights_file:
-        weights, warnings = read_weights(weights_file, job.plan.parameters)
+        weights, warnings = read_weights(weights_file, job.plan.parameters, job.member)
     is_from_weights_file = bool(weights)
     if checkpoint:
         weights = checkpoint.model.state
         scalers = checkpoint.model.scalers
         origin = checkpoint.model.origin
     else:
-        scalers = fit_scalers(dataset, config)
+        scalers = scalers_of(job)
         origin = str(Path(config.draft.source.name).resolve())
     template = Model(
         config, scalers, {}, origin, dataset.fingerprint, dataset.main.columns, job.plan.batch

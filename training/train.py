@@ -11,10 +11,14 @@ from trainnet.common.extras import require_extra
 from trainnet.netcfg.draft import Draft, parse_draft
 from trainnet.netcfg.parsing.overrides import Override
 from trainnet.training import run_folder
+from trainnet.training.ensembles.members import member_jobs
+from trainnet.training.ensembles.trainer import EnsembleTrainer
 from trainnet.training.findings import findings_of
 from trainnet.training.job import Job, runnable_job
 from trainnet.training.listener import TrainingListener
-from trainnet.training.loop import Result, Trainer
+from trainnet.training.loop import Trainer
+from trainnet.training.result import Result
+from trainnet.training.variants import require_not_swept
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,7 +43,16 @@ class RunSetup:
         self.listener.prepared(job, backend)
         return backend
 
-    def run(self, trainer: Trainer, folder: Path) -> Result:
+    def new_trainer(self, job: Job, weights: Path | None = None) -> Trainer | EnsembleTrainer:
+        """Prepare to train a checked job from its start, alone or as an ensemble."""
+        if job.config.train.members == 1:
+            return Trainer(job, self.prepare(job), self.listener, weights, leader=self.leader)
+        jobs = member_jobs(job)
+        backend = self.prepare(jobs[0])
+        draft = job.config.draft
+        return EnsembleTrainer(draft, jobs, backend, self.listener, weights, leader=self.leader)
+
+    def run(self, trainer: Trainer | EnsembleTrainer, folder: Path) -> Result:
         """Train to the end in a locked folder, and warn of what the scores show."""
         result = trainer.run_in(folder, self.tensorboard)
         for finding in findings_of(trainer.config, result):
@@ -61,20 +74,28 @@ def train(
     A `frame` takes the place of `data.path`. A run that cannot start leaves no folder.
     """
     if frame is None:
-        trainer = _trainer(parse_draft(config, overrides), setup, out, weights)
+        trainer = _trainer(parse_draft(config, overrides), overrides, setup, out, weights)
         with run_folder.created(trainer.config.name, out) as folder:
             return setup.run(trainer, folder)
     from trainnet.training.saved_frame import folder_with_frame
 
     with folder_with_frame(frame, config, overrides, out) as (folder, draft):
-        return setup.run(_trainer(draft, setup, folder, weights), folder)
+        return setup.run(_trainer(draft, overrides, setup, folder, weights), folder)
 
 
-def _trainer(draft: Draft, setup: RunSetup, out: Path | None, weights: Path | None) -> Trainer:
+def _trainer(
+    draft: Draft,
+    overrides: Sequence[Override],
+    setup: RunSetup,
+    out: Path | None,
+    weights: Path | None,
+) -> Trainer | EnsembleTrainer:
     job = runnable_job(draft, setup.listener.fetching)
     job.require_data()
     if out:
         run_folder.require_free(out)
+    if job.config.train.members > 1:
+        require_not_swept(draft, overrides)
     for warning in job.config.warnings:
         setup.listener.warned(warning)
-    return Trainer(job, setup.prepare(job), setup.listener, weights, leader=setup.leader)
+    return setup.new_trainer(job, weights)

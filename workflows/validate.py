@@ -8,6 +8,7 @@ from trainnet.common.errors import Diagnostic, Source
 from trainnet.netcfg.draft import parse_draft
 from trainnet.netcfg.layers.base import leaves
 from trainnet.netcfg.parsing.overrides import Override
+from trainnet.training.ensembles.members import member_jobs
 from trainnet.training.job import Job, check
 
 
@@ -35,4 +36,6 @@ class Verdict:
 def validate(config: Source, overrides: Sequence[Override]) -> Verdict:
     """Return the verdict on a sound config, or raise one ConfigError with every mistake."""
     job = check(parse_draft(config, overrides))
+    if job.dataset:
+        member_jobs(job)
     return Verdict(config.name, job.config.warnings, job)

@@ -6,14 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain, cycle, islice
 from typing import Any
+from weakref import finalize
 
-from trainnet.backends.cuda.driver import MAKE_ROOM, Gpu, Launch
+from trainnet.backends.cuda.driver import MAKE_ROOM, QUEUES, Gpu, Launch
 from trainnet.backends.cuda.fusion import Fused, fuse, overwritten_early
 from trainnet.backends.cuda.kernel import Kernel, Target
 from trainnet.backends.cuda.kernels import BUILDERS
 from trainnet.backends.cuda.scheduling import schedule
 from trainnet.backends.cuda.stages import BoundKernel, Stage
-from trainnet.backends.interface import Array, Backend, Buffer, Program
+from trainnet.backends.interface import Array, Backend, Buffer, Program, Waiting
 from trainnet.backends.ops import DATA_LAYER, ITEM_BYTES, Op, OpenBatch, Tensor
 from trainnet.backends.shortage import LOWER_BATCH
 from trainnet.common.machine import default_threads
@@ -33,6 +34,7 @@ class CudaBackend(Backend):
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
         self._functions: dict[str, Any] = {}  # by source
+        self._slot_data: dict[tuple[object, ...], Buffer] = {}  # by the host array's place
 
     def describe(self) -> str:
         return f"GPU {self.gpu.index}, {self.gpu.name}, sm_{self.gpu.target.capability}"
@@ -49,6 +51,28 @@ class CudaBackend(Backend):
 
     def _read(self, buffer: Buffer, values: Array) -> None:
         self.gpu.copy(values.ctypes.data, buffer.address, buffer.nbytes, to_host=True)
+
+    def slots(self, ops: Sequence[Op], count: int, waiting: Waiting) -> list[Backend]:
+        """Give each slot a stream. Its kernels are those of a lone run, and so are its bits."""
+        slots = [self._slot(waiting) for _ in range(min(count, QUEUES))]
+        for slot in slots:
+            slot.gpu = self.gpu.with_own_stream()
+        return list(slots)
+
+    def share(self, values: Array) -> Buffer:
+        """Copy `values` to the GPU. Slots use one copy, which lasts as long as the array does."""
+        place = _place_of(values)
+        if place not in self._slot_data:
+            buffer = super().share(values)
+            if not self.waiting:
+                return buffer
+            self.read(buffer.part(0, 1))  # other streams would not wait for the copy
+            self._slot_data[place] = buffer
+            finalize(values, self._slot_data.pop, place)
+        return replace(self._slot_data[place], owner=self)
+
+    def bytes_to_share(self, values: Array) -> int:
+        return 0 if _place_of(values) in self._slot_data else values.nbytes
 
     def fused(self, ops: Sequence[Op]) -> Sequence[Op]:
         return fuse(ops)
@@ -138,6 +162,10 @@ class CudaBackend(Backend):
             self._functions[text] = self.gpu.load(machine_code, stages[text])
 
 
+def _place_of(values: Array) -> tuple[object, ...]:
+    return values.ctypes.data, values.shape, values.strides, values.dtype
+
+
 class CudaProgram(Program):
     """Runs its steps in rotation. Graphs of 1, 4, 16, ... steps add up to any number of them."""
 
@@ -147,6 +175,8 @@ class CudaProgram(Program):
         self.gpu = gpu
         self.first_gather = first_gather
         self.steps = steps
+        # Two launches whose blocks wait for each other might each get only a part of the GPU.
+        self.is_exclusive = any(stage.is_cooperative for _, stage in steps[0])
         counts = [1]
         while 0 < 4 * counts[0] * len(steps[0]) <= GRAPH_NODES:
             counts.insert(0, 4 * counts[0])

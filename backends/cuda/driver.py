@@ -1,9 +1,11 @@
 """One GPU, through CuPy: its memory, launches and graphs."""
 
 import gc
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 from trainnet.backends.cuda import launching, nvrtc
 from trainnet.backends.cuda.kernel import Target
@@ -13,6 +15,7 @@ from trainnet.common.errors import DeviceError, InputError
 from trainnet.common.wording import byte_size, counted
 
 MIN_CAPABILITY = 75
+QUEUES = 32  # the most streams that a GPU runs apart from each other; CUDA's default is 8
 MAKE_ROOM = "stop what else `nvidia-smi` shows on the GPU, or use `--backend native`"
 # CUDA's status codes.
 _OUT_OF_MEMORY = 2
@@ -30,6 +33,7 @@ Launch = tuple[Any, Stage]  # a loaded function, and what it runs on
 def gpu_count() -> int:
     """Counts the GPUs, or raises an error that says whether CuPy, the driver or a GPU is
     missing."""
+    os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", str(QUEUES))  # read as CUDA starts
     runtime = nvrtc.import_cupy().cuda.runtime
     try:
         return int(runtime.getDeviceCount())
@@ -82,6 +86,7 @@ class Gpu:
             self._memory_at_start = self._cuda.runtime.memGetInfo()
             properties = self._cuda.runtime.getDeviceProperties(index)
             self._stream = self._cuda.Stream(non_blocking=True)
+        self._end_event: Any = None
         self._driver = self._cuda.runtime.driverGetVersion()
         self.name = properties["name"].decode()
         self.target = Target(
@@ -96,6 +101,14 @@ class Gpu:
                 help="use `--backend native`",
             )
         nvrtc.version()
+
+    def with_own_stream(self) -> Self:
+        """Returns this GPU with another stream, for a thread that sleeps while it waits."""
+        other = copy(self)
+        with self._in_use():
+            other._stream = self._cuda.Stream(non_blocking=True)
+            other._end_event = self._cuda.Event(block=True, disable_timing=True)
+        return other
 
     @contextmanager
     def _in_use(self, wanted: str = "room to run the kernels") -> Iterator[None]:
@@ -180,4 +193,8 @@ class Gpu:
             for start in graphs:
                 start()
             meanwhile()
-            self._stream.synchronize()
+            if self._end_event:
+                self._end_event.record(self._stream)
+                self._end_event.synchronize()
+            else:
+                self._stream.synchronize()

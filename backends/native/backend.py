@@ -8,10 +8,11 @@ from math import isqrt
 
 import numpy as np
 
-from trainnet.backends.interface import Array, Backend, Buffer, Program
+from trainnet.backends.interface import Array, Backend, Buffer, Program, Waiting
 from trainnet.backends.native import host
 from trainnet.backends.native.compiled import Compiled, Entry
 from trainnet.backends.native.fusion import fuse
+from trainnet.backends.native.kernel import ceil_div
 from trainnet.backends.native.loader import loader
 from trainnet.backends.native.thread_pool import (
     CLAIMS,
@@ -85,6 +86,26 @@ class NativeBackend(Backend):
         the square root of `cycles / _CYCLES_PER_WORKER`.
         """
         return max(min(self.threads, isqrt(sum(map(_cycles, ops)) // _CYCLES_PER_WORKER)), 1)
+
+    def slots(self, ops: Sequence[Op], count: int, waiting: Waiting) -> list[Backend]:
+        ops = self.fused(ops)
+        cycles = sum(map(_cycles, ops))
+
+        def total_cycles(slots: int) -> float:
+            workers = min(self.workers_for(ops), self.threads // slots)
+            step = cycles / workers + workers * _CYCLES_PER_WORKER if workers > 1 else cycles
+            return ceil_div(count, slots) * step
+
+        best = min(range(1, min(count, self.threads) + 1), key=total_cycles)
+        if best == 1:
+            return [self]
+        slots = [self._slot(waiting) for _ in range(best)]
+        for slot in slots:
+            slot.threads = self.threads // best
+        return list(slots)
+
+    def step_cost(self, ops: Sequence[Op]) -> float:
+        return sum(map(_cycles, self.fused(ops)))
 
     def _compile(
         self, ops: Sequence[Op], buffers: Mapping[str, Buffer], precision: Precision

@@ -32,6 +32,7 @@ class Graph:
         self.state = state
         self.translations = translations
         self.scope = "input"
+        self.prefix = ""  # of the names of one member's nodes and tensors
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
         self.inputs: list[onnx.ValueInfoProto] = []
@@ -46,7 +47,7 @@ class Graph:
 
     def _name(self, kind: str) -> str:
         self._count += 1
-        return f"{self.scope}/{kind}_{self._count}"
+        return f"{self.prefix}{self.scope}/{kind}_{self._count}"
 
     def input(self, name: str, dtype: DTypeLike, shape: Sequence[Dimension]) -> str:
         self.inputs.append(value_info(name, dtype, shape))
@@ -66,7 +67,7 @@ class Graph:
         return self.state[f"{self.scope}.{name}"]
 
     def weight(self, name: str) -> str:
-        return self.constant(self.tensor(name), name=f"{self.scope}.{name}")
+        return self.constant(self.tensor(name), name=f"{self.prefix}{self.scope}.{name}")
 
     def outputs_of(self, count: int, kind: str, *inputs: str, **attributes: Any) -> list[str]:
         names = [self._name(kind) for _ in range(count)]

@@ -29,7 +29,8 @@ MAX_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the nodes
 def to_onnx(model: Model) -> onnx.ModelProto:
     config = model.config
     graph = Graph(model.state, TRANSLATIONS)
-    size = sum(tensor.nbytes for tensor in model.state.values())
+    networks = model.members or (model,)
+    size = sum(tensor.nbytes for network in networks for tensor in network.state.values())
     if size > MAX_BYTES:
         raise InputError(
             f"the model's tensors take {byte_size(size)}, and an ONNX file holds 2 GiB at most",
@@ -39,11 +40,14 @@ def to_onnx(model: Model) -> onnx.ModelProto:
     series = None
     if isinstance(config.data, WindowedSpec):
         series = SeriesScaling(graph, WindowLayout.of(model), value.name)
-    value = Value(_scaled(graph, model, series.x if series else value.name, series), value.lengths)
-    layers = without_final_softmax(config.layers) if config.loss.for_classes else config.layers
-    value = graph.translate(layers, value)
-    graph.scope = "output"
-    shape = _output(graph, model, value, series)
+    predictions = []
+    for place, network in enumerate(networks):
+        graph.prefix = f"member.{place}." if model.members else ""
+        y, shape = _network(graph, network, value, series)
+        predictions.append(y)
+    graph.nodes.append(
+        helper.make_node("Mean" if model.members else "Identity", predictions, ["y"], "y")
+    )
     outputs = [value_info("y", np.float32, shape)]
     domains = sorted({node.domain for node in graph.nodes})
     result = helper.make_model(
@@ -55,6 +59,21 @@ def to_onnx(model: Model) -> onnx.ModelProto:
     )
     helper.set_model_props(result, _metadata(model))
     return result
+
+
+def _network(
+    graph: Graph, model: Model, value: Value, series: SeriesScaling | None
+) -> tuple[str, list[Dimension]]:
+    """Add the nodes of one network, and return the name and the shape of its predictions."""
+    config = model.config
+    graph.state = model.state
+    graph.scope = "input"
+    series = series and series.for_network(WindowLayout.of(model))
+    value = Value(_scaled(graph, model, series.x if series else value.name, series), value.lengths)
+    layers = without_final_softmax(config.layers) if config.loss.for_classes else config.layers
+    value = graph.translate(layers, value)
+    graph.scope = "output"
+    return _output(graph, model, value, series)
 
 
 def _inputs(graph: Graph, config: Config) -> Value:
@@ -84,8 +103,7 @@ def _scaled(graph: Graph, model: Model, x: str, series: SeriesScaling | None) ->
 
 def _output(
     graph: Graph, model: Model, value: Value, series: SeriesScaling | None
-) -> list[Dimension]:
-    """Add the nodes that end in `y`, and return its shape."""
+) -> tuple[str, list[Dimension]]:
     shape = model.config.output
     scaler = model.scalers.targets
     y = graph.reshape(value.name, 0, -1, shape.step_size)
@@ -100,8 +118,7 @@ def _output(
     else:
         y = graph.reshape(y, 0, prod(shape.axes))
         dims = [shape.size]
-    graph.nodes.append(helper.make_node("Identity", [y], ["y"], "y"))
-    return ["batch", *dims]
+    return y, ["batch", *dims]
 
 
 def _amounts(

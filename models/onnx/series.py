@@ -1,5 +1,8 @@
 """Adds the nodes around a series model's network: each series' own scale, and `relative`."""
 
+from copy import copy
+from typing import Self
+
 import numpy as np
 
 from trainnet.backends.interface import Array
@@ -12,22 +15,33 @@ ML_DOMAIN = "ai.onnx.ml"  # of the node that looks names up
 class SeriesScaling:
     """Scales windows before the network, and restores its forecasts after it.
 
-    The attribute `x` names the windows [batch, window, inputs], ready for the model's input scaler.
+    The attribute `x` names the windows [batch, window, inputs]. Those of `for_network` are ready
+    for that network's input scaler.
     """
 
     def __init__(self, graph: Graph, layout: WindowLayout, x: str) -> None:
         self.graph, self.layout, self.x = graph, layout, x
         self.level: str | None = None  # [batch, 1, targets]
         self.target_scale: list[str] = []  # center and spread, each [batch, 1, targets]
-        past = self._past_targets() if layout.needs_past_targets else None
+        self._past = self._past_targets() if layout.needs_past_targets else None
         if layout.columns.series:
-            self._scale_by_series(past)
-        if past and layout.spec.relative:
-            self.level = graph.take(past, [-1], axis=1)
+            self._scale_by_series(self._past)
+
+    def for_network(self, layout: WindowLayout) -> Self:
+        """Return the scaling of one network, which as a member may see only a window's end."""
+        graph = self.graph
+        own = copy(self)
+        own.layout = layout
+        window = self.layout.spec.window
+        if layout.spec.window < window:
+            own.x = graph.take(self.x, range(window - layout.spec.window, window), axis=1)
+        if self._past and layout.spec.relative:
+            own.level = graph.take(self._past, [-1], axis=1)
             if self.target_scale:
-                self.level = self._scaled(self.level, *self.target_scale)
-            last = graph.take(self.x, [-1], axis=1)
-            self.x = graph.op("Sub", self.x, graph.op("Mul", last, graph.constant(self.relative)))
+                own.level = self._scaled(own.level, *self.target_scale)
+            last = graph.take(own.x, [-1], axis=1)
+            own.x = graph.op("Sub", own.x, graph.op("Mul", last, graph.constant(own.relative)))
+        return own
 
     @property
     def relative(self) -> Array:

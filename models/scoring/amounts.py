@@ -11,7 +11,7 @@ from trainnet.backends.interface import Array
 from trainnet.data.raw_data import RawData, Timeline
 from trainnet.data.samples import Samples, Scalers
 from trainnet.data.scaling import Scaler
-from trainnet.models.forward import Forward, median_weights
+from trainnet.models.forward import ForwardPass, median_weights
 from trainnet.models.scoring.series_weights import SeriesWeights
 from trainnet.models.scoring.targets import Feeds, Scores, Targets
 from trainnet.netcfg.sections.loss import HuberSpec, LossSpec, QuantileSpec
@@ -63,7 +63,7 @@ class _Sums:
 class AmountScorer:
     """Scores the outputs of `forward` for `samples`."""
 
-    def __init__(self, forward: Forward, scalers: Scalers, samples: Samples) -> None:
+    def __init__(self, forward: ForwardPass, scalers: Scalers, samples: Samples) -> None:
         assert scalers.targets
         self.forward, self.samples = forward, samples
         self.scaler = scalers.targets

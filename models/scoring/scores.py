@@ -7,7 +7,7 @@ import numpy as np
 from trainnet.backends.interface import Array, Backend
 from trainnet.backends.ops import ForwardWithEpilogue, Rnn
 from trainnet.data.samples import Samples, Scalers
-from trainnet.models.forward import Forward
+from trainnet.models.forward import ForwardPass
 from trainnet.models.scoring.amounts import AmountScorer, loss_unit
 from trainnet.models.scoring.classes import class_scores
 from trainnet.models.scoring.targets import Feeds, Scores, Targets
@@ -36,7 +36,7 @@ def wide_batch(plan: Plan, samples: int, backend: Backend) -> int:
 class Scorer:
     """Scores the outputs of `forward` on one set of its samples."""
 
-    def __init__(self, forward: Forward, scalers: Scalers, samples: Samples) -> None:
+    def __init__(self, forward: ForwardPass, scalers: Scalers, samples: Samples) -> None:
         self.forward, self.scalers, self.samples = forward, scalers, samples
         self.config = forward.config
         self._amounts = AmountScorer(forward, scalers, samples) if scalers.targets else None

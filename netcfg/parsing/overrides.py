@@ -32,6 +32,7 @@ _OPTION_KEYS = {
     "momentum": "solver.momentum",
     "epochs": "train.epochs",
     "seed": "train.seed",
+    "members": "train.members",
     "precision": "train.precision",
 }
 _SECTIONS: dict[str, Iterable[type[Spec]]] = {

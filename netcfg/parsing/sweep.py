@@ -1,7 +1,7 @@
 """The `sweep` section: which keys a search may change, and to what."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -16,7 +16,7 @@ from trainnet.netcfg.parsing.document import Node, Scalar
 MAX_KEYS = 50
 MAX_CHOICES = 100
 _MAX_COMPANIONS = 20  # tried before a value counts as wrong; each try checks the whole config
-_FIXED = ("version", "name", "sweep", "train.monitor")
+_FIXED = ("version", "name", "sweep", "train.monitor", "train.members")
 _FORMS = "write a list, such as `[16, 32]`, or a range, such as `{low: 1e-4, high: 0.1, log: true}`"
 
 Values = dict[str, Node]  # by dotted key
@@ -159,8 +159,14 @@ def _tried(
             advice = "a trial that draws it is recorded as invalid"
             found = replace(found, severity="warning", help=advice)
         diagnostics.add(found)
-    if key.split(".")[0] == "loss" or key.startswith("data.split"):
-        message = f"sweeping `{key}` changes what the validation loss measures"
-        advice = "trials may not be comparable; set `train.monitor` to a score other than `loss`"
-        diagnostics.warn(f"sweep.{key}", dimension.node.place, message, advice)
     return dimension
+
+
+def warn_of_unlike_losses(dimensions: Sequence[Dimension], diagnostics: Diagnostics) -> None:
+    """Warn of each swept key that would make the trials' validation losses mean other things."""
+    advice = "trials may not be comparable; set `train.monitor` to a score other than `loss`"
+    for dimension in dimensions:
+        key = dimension.key
+        if key.split(".")[0] == "loss" or key.startswith("data.split"):
+            message = f"sweeping `{key}` changes what the validation loss measures"
+            diagnostics.warn(f"sweep.{key}", dimension.node.place, message, advice)

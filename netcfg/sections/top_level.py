@@ -8,6 +8,8 @@ from trainnet.netcfg.fields import Count, Positive, Seed, Spec, Text
 from trainnet.netcfg.geometry import Precision
 from trainnet.netcfg.sections.scores import ScoreName
 
+MAX_MEMBERS = 1000
+
 
 class InputSpec(Spec):
     """One sample's shape. Follows `data` unless given."""
@@ -34,6 +36,9 @@ class TrainSpec(Spec):
     patience: Count | None = Field(
         None, description="Stop after this many epochs without a better validation score."
     )
+    members: Count = Field(
+        1, le=MAX_MEMBERS, description="Train this many networks, and predict their mean."
+    )
     checkpoint_seconds: Positive = Field(60, description="The longest time between checkpoints.")
     precision: Precision = Field(
         "auto", description="`auto` lets training use TF32 tensor cores. Scoring is float32."
@@ -57,5 +62,5 @@ class TopLevel(Spec):
     solver: Any = Field(None, description="How gradients change the weights.")
     train: Any = Field(None, description="How long to train, and in what batches.")
     sweep: Any = Field(
-        None, description="The keys that `trainnet sweep` searches, and their values."
+        None, description="The keys that a sweep searches, or in which members differ."
     )

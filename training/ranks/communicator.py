@@ -27,7 +27,7 @@ def _load_mpi(place: Place) -> Any:
     try:
         import mpi4py
 
-        mpi4py.rc.thread_level = "funneled"  # the kernels' threads never call it
+        mpi4py.rc.thread_level = "serialized"  # a slot's thread calls it only in its turn
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         is_absent = isinstance(error, ModuleNotFoundError)
@@ -59,6 +59,7 @@ class Communicator:
     def __init__(self, place: Place) -> None:
         self.place = place
         self.timeout = _timeout()
+        self.patient_timeout = self.timeout * _PATIENT_FACTOR
         self._mpi = _load_mpi(place)
         self._world = self._mpi.COMM_WORLD
         self.rank: int = self._world.rank
@@ -109,11 +110,27 @@ class Communicator:
         own = pickle.dumps(item)
         size = np.array([len(own)], np.int64)
         sizes = np.empty(self.size, np.int64)
-        timeout = self.timeout * _PATIENT_FACTOR if is_patient else self.timeout
+        timeout = self.patient_timeout if is_patient else self.timeout
         self.wait(self._world.Iallgather(size, sizes).Test, timeout)
         joined = np.empty(sizes.sum(), np.uint8)
         self.wait(self._world.Iallgatherv(own, [joined, sizes.tolist(), self._mpi.BYTE]).Test)
         return [pickle.loads(part.tobytes()) for part in np.split(joined, sizes.cumsum()[:-1])]
+
+    def send(self, item: object, rank: int) -> Callable[[], bool]:
+        """Start to send `item` to one rank, and return a test of whether it has gone."""
+        content = pickle.dumps(item)
+        request = self._world.Isend(content, rank)
+        return lambda: bool(request.Test() and content)  # the bytes must live until then
+
+    def received(self) -> list[Any]:
+        """Return the items that other ranks have sent to this one, each rank's in order."""
+        items = []
+        status = self._mpi.Status()
+        while message := self._world.Improbe(status=status):
+            content = bytearray(status.Get_count())
+            self.wait(message.Irecv(content).Test)
+            items.append(pickle.loads(content))
+        return items
 
     @contextmanager
     def collective(self) -> Iterator[None]:

@@ -5,6 +5,7 @@ the chunks that it asks for.
 """
 
 import signal
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -42,6 +43,18 @@ class _JobSetup:
     scalers: Scalers
     columns: Columns | None
     fingerprint: Fingerprint
+
+
+class Assignment(ABC):
+    """Work that a follower does on its own, in place of a part of each step."""
+
+    @abstractmethod
+    def carry_out(
+        self,
+        communicator: Communicator,
+        open_backend: Callable[[], Backend],
+        was_signalled: Callable[[], bool],
+    ) -> None: ...
 
 
 _Failure = tuple[bool, list[Diagnostic]]  # whether the input is at fault, and what to say
@@ -119,6 +132,8 @@ def follow(communicator: Communicator, open_backend: Callable[[], Backend]) -> N
                     break
                 if isinstance(request, _JobSetup):
                     stepper = _join(communicator, request, open_backend)
+                elif isinstance(request, Assignment):
+                    request.carry_out(communicator, open_backend, lambda: bool(signals))
                 elif stepper:
                     stepper.run(*request)
     except TrainnetError as error:

@@ -23,7 +23,7 @@ _MAX_CURVE_POINTS = 1000
 def render(model: Model, history: Sequence[Row], review: Review | str) -> str:
     """Return the report's HTML. Text in place of a review says why the model was not scored."""
     config = model.config
-    kept_epoch = _kept_epoch(model, history)
+    kept_epoch = None if model.members else _kept_epoch(model, history)  # each has its own
     score_lines: list[str] = []
     classes = regression = None
     if isinstance(review, Review):
@@ -71,8 +71,12 @@ def _spell_out_controls(value: object) -> object:
 
 
 def _facts(model: Model, history: Sequence[Row], kept_epoch: int | None) -> list[str]:
-    parameters = sum(layer.parameter_count for layer in leaves(model.config.layers))
-    facts = [counted(parameters, "parameter")]
+    layers = (
+        layer for network in model.members or [model] for layer in leaves(network.config.layers)
+    )
+    facts = [counted(sum(layer.parameter_count for layer in layers), "parameter")]
+    if model.members:
+        facts.insert(0, f"the mean of {counted(len(model.members), 'member')}, as are the curves")
     if history:
         last = history[-1]
         length = f"{counted(int(last['epoch']), 'epoch')}, {counted(int(last['step']), 'step')}"

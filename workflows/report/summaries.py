@@ -1,7 +1,8 @@
 """A network and its scores as rows and sentences, for the report and for the terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import isnan
+from statistics import median
 from typing import TYPE_CHECKING
 
 from trainnet.common.wording import counted
@@ -80,6 +81,21 @@ def score_lines(scores: "Scores") -> Iterator[str]:
             yield "by MASE, where each series counts the same, the model is not better"
     if "coverage" in scores:
         yield f"{scores['coverage']:.1%} of the true values lie inside the band"
+
+
+def main_score(scores: "Scores", monitor: str) -> str:
+    """Return the key of the one score that best stands for all of these."""
+    keys = () if monitor == "loss" else (monitor,)
+    return next(key for key in (*keys, "accuracy", "rmse", "loss") if key in scores)
+
+
+def spread_line(ensemble: "Scores", members: "Sequence[Scores]", monitor: str) -> str:
+    """Set an ensemble's main score beside the range and the median of its members'."""
+    key = main_score(ensemble, monitor)
+    values = [scores[key] for scores in members]
+    low, middle, high = (score_text(key, of(values)) for of in (min, median, max))
+    together = score_text(key, ensemble[key])
+    return f"{SCORE_NAMES[key]} {together} together; alone {low} to {high}, median {middle}"
 
 
 def weakest_line(scores: "Scores") -> list[str]:

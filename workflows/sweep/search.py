@@ -20,7 +20,8 @@ from trainnet.training import run_folder
 from trainnet.training.batches import RunLength
 from trainnet.training.checkpoint import CHECKPOINT_FILE, load_checkpoint
 from trainnet.training.listener import TrainingListener
-from trainnet.training.loop import Result, Trainer
+from trainnet.training.loop import Trainer
+from trainnet.training.result import Result
 from trainnet.workflows.sweep import folder as files
 from trainnet.workflows.sweep.ranking import Record, ranked
 from trainnet.workflows.sweep.space import Params, Space

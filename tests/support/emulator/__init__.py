@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from functools import cache
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from trainnet.backends.cuda.nvrtc import KERNELS
 from trainnet.common.home import digest
 
 HERE = Path(__file__).parent
+_ONE_LAUNCH = threading.Lock()  # the fibers' state is global
 # Calls `stage` with as many of the 64-bit values as it takes.
 _CALLER = """
 template <class First, class... Rest>
@@ -79,6 +81,9 @@ class EmulatedGpu:
         self.rounds_to_tf32 = False
         _fibers()
 
+    def with_own_stream(self):
+        return self
+
     def free_memory(self):
         return 1 << 32
 
@@ -110,6 +115,7 @@ class EmulatedGpu:
         return start
 
     def run(self, graphs, meanwhile):
-        for start in graphs:
-            start()
+        with _ONE_LAUNCH:
+            for start in graphs:
+                start()
         meanwhile()

@@ -1,0 +1,1 @@
+"""Trains several networks into one model, which predicts their mean."""

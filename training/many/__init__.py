@@ -1,0 +1,1 @@
+"""Trains many networks side by side: members, folds and trials."""
