@@ -46,6 +46,16 @@ def as_table(given: Any) -> "Path | pd.DataFrame | None":
     return frame
 
 
+def as_files(given: Any) -> list[Any] | None:
+    """Return Pillow's pictures or several paths as a list, or None if `given` is something else."""
+    pillow = sys.modules.get("PIL.Image")  # a caller who has a picture has imported it
+    picture = (pillow.Image,) if pillow else ()
+    items = list(given) if isinstance(given, list | tuple) else [given]
+    if items and all(isinstance(item, (str, os.PathLike, *picture)) for item in items):
+        return [item if isinstance(item, picture) else as_path(item, "a file") for item in items]
+    return None
+
+
 def as_source(config: ConfigLike) -> Source:
     if isinstance(config, Mapping):
         return Source("config", as_yaml(config, indent=2))

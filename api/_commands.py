@@ -43,6 +43,7 @@ def init(
     quantiles: bool | Sequence[float] | None = None,
     set: Mapping[str, Any] | None = None,
     shipped: str | None = None,
+    from_scratch: bool = False,
     output: PathLike = "net.yaml",
 ) -> Fields:
     """Write a commented config that trains on `data` as it is, or copy a `shipped` config.
@@ -57,6 +58,7 @@ def init(
             every=None if every is None else as_option(every),
             quantiles=_quantile_list(quantiles),
             settings=as_settings(set),
+            from_scratch=bool(from_scratch),
         )
         name = None if shipped is None else str(shipped).lower()
         path = as_path(output, "`output`")

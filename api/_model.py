@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from trainnet._arguments import PathLike, as_path, as_table, chosen_backend, whole_number
+from trainnet._arguments import PathLike, as_files, as_path, as_table, chosen_backend, whole_number
 from trainnet._arrays import on_gpu, on_host, shared_gpu
 from trainnet._listener import LoggingListener, PredictionListener
 from trainnet._reporting import Fields, explained, succeeded
@@ -66,11 +66,11 @@ class Model:
         all: bool = False,
         series: str | Sequence[str] | None = None,
     ) -> Any:
-        """Predict for a DataFrame, a path or an array.
+        """Predict for a DataFrame, a path, a list of paths, Pillow's pictures or an array.
 
-        A DataFrame or a path gives the table of `trainnet predict`, as a DataFrame. An array in
-        original units gives each class's probability, or the outputs in the targets' units, on the
-        array's own device. `series` names each window's series.
+        A DataFrame or paths give the table of `trainnet predict`, as a DataFrame. Pictures, or an
+        array in original units, give each class's probability or the outputs in the targets' units,
+        on the array's own device. `series` names each window's series.
         """
         predictor = self._predictor
         if type(x) is np.ndarray and x.shape[:1] == (1,) and steps is None and not all:
@@ -89,6 +89,12 @@ class Model:
                 predictions = predict.predict(predictor, table, listener, steps, all)
                 listener.warn_caller()
                 return _frame(predictions.columns())
+            if files := as_files(x):
+                _require_absent(lengths=lengths, series=series, steps=steps)
+                predictions = predict.predict_files(predictor, files, listener)
+                listener.warn_caller()
+                has_names = any(isinstance(file, Path) for file in files)
+                return _frame(predictions.columns()) if has_names else predictions.numbers()
             arrays, gpu = _arrays(x, lengths=lengths)
             arrays.pop("y", None)
             if series is not None:

@@ -10,7 +10,7 @@ Every op overwrites its outputs unless its comment says otherwise.
 from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
 from math import prod
-from typing import Self
+from typing import ClassVar, Self
 
 from trainnet.backends.activations import ACTIVATIONS, X, activation_gradient
 from trainnet.backends.expressions import Expr, walk
@@ -221,21 +221,58 @@ class SubtractRow(Op):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Warp(Op):
-    """Resamples each image of a gathered x bilinearly, by its sample's first six draws w.
+class Augmentation(Op):
+    """Changes each sample of a gathered x by its `DRAWS` numbers. y is zero past a length."""
 
-    Pixel (row, column) is read at (w0 row + w1 column + w2, w3 row + w4 column + w5). Around an
-    image lies what Gather makes of a zero. y is zero past a length.
-    """
+    DRAWS: ClassVar[int]
 
     clock: Tensor
     draws: Tensor  # [feed rows, batch, numbers], of which row `clock[NEXT]` is read
-    width: int
-    center: Tensor
-    scale: Tensor
+    first: int  # the column of this op's first number
     lengths: Tensor
     x: Tensor
     y: Tensor
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Warp(Augmentation):
+    """Resamples each image bilinearly, by the numbers w.
+
+    Pixel (row, column) is read at (w0 row + w1 column + w2, w3 row + w4 column + w5). Around an
+    image lies what Gather makes of a zero.
+    """
+
+    DRAWS = 6
+
+    width: int
+    center: Tensor
+    scale: Tensor
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Recolor(Augmentation):
+    """Changes each image's saturation, contrast and brightness, by those three factors.
+
+    In the data's units, they multiply a pixel's distance from the mean of its own channels, then
+    from the mean of `center`, and then from zero.
+    """
+
+    DRAWS = 3
+
+    center: Tensor
+    scale: Tensor
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Jitter(Augmentation):
+    """Computes y[step] = factor * x[step - shift] + deviation * noise.
+
+    The numbers are factor, shift, deviation and key. Beyond a sequence's ends, x is its first or
+    last real step. Value i of a sample has as its noise the four bytes of `mix(mix(i) + key)`,
+    summed and standardized, which is close to normal.
+    """
+
+    DRAWS = 4
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

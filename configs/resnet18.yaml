@@ -1,4 +1,5 @@
 # ResNet-18 (He et al. 2016). The names are torchvision's and timm's, so their weights load.
+# `trainnet init PHOTOS --from resnet18` fits it to a folder, from hf://timm/resnet18.a1_in1k.
 name: resnet18
 input: {shape: [3, 224, 224]}
 layers:

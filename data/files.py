@@ -9,9 +9,10 @@ from typing import TypeVar
 from trainnet.common.errors import DataError
 from trainnet.data import gaps
 from trainnet.data.columns import Columns
+from trainnet.data.media.reading import read_source
 from trainnet.data.raw_data import RawData, require_path
 from trainnet.data.readers import arrays, sequences
-from trainnet.netcfg.sections.data import ColumnsSpec, FileSpec, ImagesSpec, SequencesSpec
+from trainnet.netcfg.sections.data import ColumnsSpec, FileSpec, MediaSpec, SequencesSpec
 from trainnet.netcfg.sections.table_format import Gaps
 
 S = TypeVar("S", bound=FileSpec)
@@ -38,15 +39,8 @@ def read_file(
     """Return the spec with the defaults that the file decides, the samples, and any test set that
     comes with them. `group` names the column or the array that they are to be split by."""
     with reading(path):
-        if isinstance(spec, ImagesSpec):
-            from trainnet.data.readers import pictures
-
-            folder, test_folder = pictures.own_split(path)
-            images = pictures.settled(folder, spec)
-            shape = (3 if images.color else 1, *(images.size or ()))
-            main = pictures.read_classes(folder, shape, memory)
-            test = pictures.read_classes(test_folder, shape, memory) if test_folder else None
-            return spec.model_copy(update=dict(images)), main, test
+        if isinstance(spec, MediaSpec):
+            return read_source(path, spec, for_classes, memory)
         if sequences.is_sequence_file(path) and not isinstance(spec, SequencesSpec):
             message = f"{path} holds sequences, but the source is `{spec.source}`"
             raise DataError(message, help="write `source: sequences`", file=path)

@@ -88,6 +88,7 @@ class RawData:
     groups: Array | None = None  # a number for each row's `split.group`
     columns: Columns | None = None  # when it was read from a table
     keys: tuple[str, Sequence[object] | Array] | None = None  # a name, and each sample's own
+    validation_rows: int = 0  # how many of the last rows came as a validation set
     unscaled_digest: str | None = None  # once each series has been scaled
     warnings: tuple[Diagnostic, ...] = ()
 

@@ -12,6 +12,7 @@ from trainnet.data.raw_data import Array, RawData, chunks
 from trainnet.data.scaling import Scaler, fit
 from trainnet.data.splits import covered_rows
 from trainnet.netcfg.config import Config
+from trainnet.netcfg.sections.data import WHITE, DataSpec, ImagesSpec
 from trainnet.netcfg.sections.table_format import Gaps
 
 
@@ -93,7 +94,7 @@ def fit_scalers(dataset: Dataset, config: Config) -> Scalers:
                 values = values.reshape(*real.shape, -1)[real]
             yield values.reshape(-1, channels, config.input.step_size // channels)
 
-    inputs = fit(method, input_parts())
+    inputs = _as_stated(fit(method, input_parts()), dataset.spec)
     if config.loss.for_classes:
         return Scalers(inputs, None)
     targets = main.targets[rows]
@@ -104,6 +105,17 @@ def fit_scalers(dataset: Dataset, config: Config) -> Scalers:
     saved = main.columns.series if main.columns else None
     spread = float(saved.values[:, 1, -width:].mean()) if saved else 1.0
     return Scalers(inputs, fit(method, [targets.reshape(-1, width, 1)]), spread)
+
+
+def _as_stated(scaler: Scaler, spec: DataSpec) -> Scaler:
+    """Return the scaler with the `mean` and `deviation` that a config states for its pictures."""
+    if not (isinstance(spec, ImagesSpec) and spec.mean and spec.deviation):
+        return scaler
+    white = np.full(3 if spec.color else 1, WHITE[spec.depth or 8])
+    # `input.shape` may have made several channels of one, or one of several.
+    planes = np.arange(len(scaler.center)) * len(white) // len(scaler.center)
+    center, spread = ((white * stated)[planes].tolist() for stated in (spec.mean, spec.deviation))
+    return replace(scaler, center=tuple(center), spread=tuple(spread))
 
 
 def output_lengths(raw_data: RawData, config: Config) -> Array | None:

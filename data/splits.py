@@ -43,6 +43,12 @@ def split(
 ) -> Split:
     """Split the samples. `classes` has a class number for each row, and the parts keep their
     proportions."""
+    if raw_data.validation_rows:
+        others, validation = np.split(np.arange(raw_data.rows), [-raw_data.validation_rows])
+        train, _, test = divide(
+            raw_data, others, spec.model_copy(update={"validation": 0}), classes
+        )
+        return of_rows(raw_data, [train, validation, test])
     if not is_by_time(raw_data):
         return of_rows(raw_data, divide(raw_data, np.arange(raw_data.rows), spec, classes))
     rows = raw_data.rows if moments is None else int(moments.max()) + 1

@@ -1,7 +1,8 @@
 """Applies a trained model to a file or a DataFrame. `trainnet predict` starts here."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from trainnet.common.errors import InputError
 from trainnet.common.listener import Listener
@@ -37,6 +38,14 @@ def predict(
     if steps:
         raise InputError("`--steps` is for a model of a series", help="leave it out")
     raw_data = model.new_data.read(source, needs_targets=False)
+    for finding in raw_data.warnings:
+        listener.warned(finding)
+    return predict_samples(predictor, raw_data, listener)
+
+
+def predict_files(predictor: Predictor, files: Sequence[Any], listener: Listener) -> Predictions:
+    """Predict for pictures or sounds. Each is a file, a folder, or one of Pillow's pictures."""
+    raw_data = predictor.model.new_data.media.read_each(files, "the list")
     for finding in raw_data.warnings:
         listener.warned(finding)
     return predict_samples(predictor, raw_data, listener)

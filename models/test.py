@@ -83,7 +83,8 @@ def own_data(model: Model, memory: int, listener: Listener) -> Dataset:
     assert model.config.data
     fetch_missing(model.config, listener.fetching)
     try:
-        dataset = open_dataset(model.config.data, model.config.loss, memory, home(), model.columns)
+        spec = model.config.data.as_trained()
+        dataset = open_dataset(spec, model.config.loss, memory, home(), model.columns)
     except DataError as error:
         advice = "the model's config names this data; score another file with `--data FILE`"
         error.diagnostics = [replace(item, help=advice) for item in error.diagnostics]

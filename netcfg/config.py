@@ -14,7 +14,8 @@ from trainnet.netcfg.fields import Spec
 from trainnet.netcfg.layers.base import Layer, leaves, length_after
 from trainnet.netcfg.layers.batch_norm import BatchNormSpec
 from trainnet.netcfg.layers.rnn import RnnSpec
-from trainnet.netcfg.sections.data import PATH_KEYS, AugmentSpec, DataFacts, DataSpec
+from trainnet.netcfg.sections.augment import IMAGE_KEYS, AugmentSpec
+from trainnet.netcfg.sections.data import PATH_KEYS, DataFacts, DataSpec
 from trainnet.netcfg.sections.loss import LossSpec
 from trainnet.netcfg.sections.scores import lack_for
 from trainnet.netcfg.sections.solver import SolverSpec
@@ -51,9 +52,9 @@ class Config:
 
     @property
     def augment(self) -> AugmentSpec | None:
-        """Return the augmentation, or None if it would change no image."""
+        """Return the augmentation, or None if it would change no sample."""
         augment: AugmentSpec | None = getattr(self.data, "augment", None)
-        return augment if augment and (augment.shift or augment.rotate or augment.flip) else None
+        return augment if augment and augment.keys_in_use else None
 
     @property
     def target_size(self) -> int:
@@ -94,6 +95,8 @@ def written_yaml(draft: Draft) -> str:
     for key in PATH_KEYS:
         if getattr(draft.data, key, None):
             document["data"][key] = getattr(draft.data, key)
+    if draft.train and draft.train.weights:
+        document["train"]["weights"] = draft.train.weights
     return _as_yaml({"name": draft.name} | document)
 
 
@@ -269,10 +272,24 @@ def _check_trainable(config: Config) -> None:
     if weighted and all(getattr(layer.spec, "frozen", False) for layer in weighted):
         message = "every layer with weights is frozen, so training changes nothing"
         draft.report.warn("layers", draft.root.at("layers").place, message, "remove a `frozen`")
-    if config.augment and len(config.input.dims) != 3:
-        draft.report.error(
-            "data.augment",
-            draft.place("data.augment"),
-            f"data `augment` needs images [channels, height, width], got {config.input}",
-            "remove it, or view the samples as images with `input.shape`",
-        )
+    _check_augment(config)
+
+
+def _check_augment(config: Config) -> None:
+    shape = config.input
+    keys = config.augment.keys_in_use if config.augment and len(shape.dims) != 3 else []
+    advice = "remove it, or view the samples as images with `input.shape`"
+    if for_images := [key for key in keys if key in IMAGE_KEYS]:
+        key = for_images[0]
+        problem = f"needs images [channels, height, width], got {shape}"
+    elif "shift" in keys and not shape.is_sequence:
+        key = "shift"
+        problem = f"needs images [channels, height, width] or a sequence, got {shape}"
+    elif "shift" in keys and config.output.is_sequence:
+        key = "shift"
+        problem = "would move the steps away from their targets"
+        advice = "remove it; `noise` and `scale` suit a target at each step"
+    else:
+        return
+    place = config.draft.place("data.augment")
+    config.draft.report.error("data.augment", place, f"data `augment.{key}` {problem}", advice)

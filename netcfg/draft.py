@@ -4,10 +4,11 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 from trainnet.common.errors import ConfigError, Diagnostic, Source, Span
 from trainnet.netcfg import hints
-from trainnet.netcfg.fields import folded
+from trainnet.netcfg.fields import Spec, folded
 from trainnet.netcfg.layers import LAYERS
 from trainnet.netcfg.layers.base import LayerSpec
 from trainnet.netcfg.layers.rnn import RnnSpec
@@ -23,7 +24,9 @@ from trainnet.netcfg.parsing.syntax_errors import MAX_DEPTH
 from trainnet.netcfg.sections.data import PATH_KEYS, SOURCES, DataSpec
 from trainnet.netcfg.sections.loss import LOSSES, LossSpec
 from trainnet.netcfg.sections.solver import SolverSpec
-from trainnet.netcfg.sections.top_level import InputSpec, TopLevel, TrainSpec
+from trainnet.netcfg.sections.top_level import InputSpec, TopLevel, TrainSpec, is_hub_address
+
+S = TypeVar("S", bound=Spec)
 
 MAX_LAYERS = 1000
 _SHAPELESS_KEYS = ("split", "normalize", "augment")
@@ -165,6 +168,8 @@ def _checked(root: Node, diagnostics: Diagnostics) -> Draft:
     solver_node = as_mapping(given.get("solver", blank), "type")
     solver = check_section(solver_node, SolverSpec, "solver", "solver", diagnostics)
     train = check_section(given.get("train", blank), TrainSpec, "train", "train", diagnostics)
+    if train and train.weights and not is_hub_address(train.weights):
+        train = _with_absolute_paths(train, "train", ["weights"], given["train"], diagnostics)
     layers: tuple[LayerDraft, ...] = ()
     if "layers" in root.items:
         listed = root.items["layers"]
@@ -177,7 +182,7 @@ def _checked(root: Node, diagnostics: Diagnostics) -> Draft:
         root=root,
         report=diagnostics,
         name=(top and top.name) or _storable(Path(root.span.source.name).stem),
-        data=data and _with_absolute_paths(data, given["data"], diagnostics),
+        data=data and _with_absolute_paths(data, "data", PATH_KEYS, given["data"], diagnostics),
         input=check_section(given.get("input", blank), InputSpec, "input", "input", diagnostics),
         layers=layers,
         loss=loss,
@@ -219,18 +224,22 @@ def _salvaged(node: Node, diagnostics: Diagnostics) -> DataSpec | None:
     return check_selected(rest, SOURCES, "source", "data", "data", Diagnostics())
 
 
-def _with_absolute_paths(data: DataSpec, node: Node, diagnostics: Diagnostics) -> DataSpec:
+def _with_absolute_paths(
+    spec: S, section: str, keys: Sequence[str], node: Node, diagnostics: Diagnostics
+) -> S:
     paths = {}
-    for key in PATH_KEYS:
-        if getattr(data, key, None):
+    for key in keys:
+        if getattr(spec, key, None):
             item = node.items[key]
             # Unlike Path's methods, `expanduser` and `realpath` of os.path never raise.
             path = item.span.source.folder / os.path.expanduser(item.text)  # noqa: PTH111
             paths[key] = os.path.realpath(path)
             if _storable(paths[key]) != paths[key]:
                 message = f"the path {paths[key]} is not UTF-8 text, so a run cannot record it"
-                diagnostics.error(f"data.{key}", item.span, message, "rename that file or folder")
-    return data.model_copy(update=paths)
+                diagnostics.error(
+                    f"{section}.{key}", item.span, message, "rename that file or folder"
+                )
+    return spec.model_copy(update=paths)
 
 
 def _storable(name: str) -> str:

@@ -13,6 +13,7 @@ from trainnet.backends import ops
 from trainnet.backends.interface import Array
 from trainnet.backends.ops import DATA_LAYER, Gather, Tensor
 from trainnet.netcfg.config import Config
+from trainnet.network.augmentation import emit_augmentation
 from trainnet.network.builder import Builder, Value
 from trainnet.network.parameters import Order
 
@@ -111,7 +112,7 @@ class Feed:
         if self.source.relative is not None:
             x = self._relative(x, self.source.relative)
         if self.builder.training and config.augment:
-            x = self._augmented(x)
+            x, self.draws = emit_augmentation(self.builder, config, self.gather, x)
         order = Order.channels_last(config.input.dims)
         return Value(x.view(-1), config.input, order, self.gather.lengths, learns=False)
 
@@ -122,24 +123,6 @@ class Feed:
         gather = self.gather
         self.builder.emit(
             ops.Recenter(anchors=anchors, center=gather.center, scale=gather.scale, x=x, y=y)
-        )
-        return y
-
-    def _augmented(self, x: Tensor) -> Tensor:
-        builder = self.builder
-        self.draws = builder.named("draws", self.rows, builder.batch, 6)
-        y = builder.temporary(*x.shape)
-        builder.emit(
-            ops.Warp(
-                clock=builder.clock,
-                draws=self.draws,
-                width=self.config.input.dims[-1],
-                center=self.gather.center,
-                scale=self.gather.scale,
-                lengths=self.gather.lengths,
-                x=x,
-                y=y,
-            )
         )
         return y
 

@@ -1,4 +1,4 @@
-"""Works out from the seed which samples each batch holds, and how they are augmented."""
+"""Works out from the seed which samples each batch holds."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -9,7 +9,6 @@ from trainnet.backends import hashing
 from trainnet.backends.interface import Array
 from trainnet.models.forward import batched
 from trainnet.netcfg.config import Config
-from trainnet.netcfg.sections.data import AugmentSpec
 
 
 @dataclass(frozen=True)
@@ -56,21 +55,3 @@ def epoch_order(config: Config, run_length: RunLength, ids: Array, epoch: int) -
         words.sort()
         ids = words.astype(np.uint32)
     return batched(ids, run_length.batch)[: run_length.batches_per_epoch]
-
-
-def warps(augment: AugmentSpec, image: tuple[int, ...], key: int, start: int, count: int) -> Array:
-    """Draw the augmentation of `count` images, from image number `start` on.
-
-    The result is [count, 6]. Each row is a 2 x 3 affine matrix that takes an output pixel's (row,
-    column, 1) to the place in the input image that it is read from.
-    """
-    turn, down, right, mirror = hashing.uniform(key, 4 * count, 4 * start).reshape(-1, 4).T
-    angle = np.radians((2 * turn - 1) * augment.rotate)
-    down, right = (np.floor(u * (2 * augment.shift + 1)) - augment.shift for u in (down, right))
-    side = np.where(augment.flip & (mirror < 0.5), -1, 1)
-    middle_row, middle_column = (image[-2] - 1) / 2, (image[-1] - 1) / 2
-    row, column = middle_row + down, middle_column + right  # where the middle goes
-    cos, sin = np.cos(angle), np.sin(angle)
-    rows = (cos, -sin, middle_row - cos * row + sin * column)
-    columns = (side * sin, side * cos, middle_column - side * (sin * row + cos * column))
-    return np.stack([*rows, *columns], axis=1)

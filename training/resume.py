@@ -107,9 +107,12 @@ def _job(
     key = data_key(draft)
     if key not in datasets:
         fetch_missing(draft, listener.fetching)
-        datasets[key] = open_data(draft, checkpoint.model.columns if checkpoint else None)
-        if checkpoint:
+        if checkpoint and draft.data:
+            trained = replace(draft, data=draft.data.as_trained())
+            datasets[key] = open_data(trained, checkpoint.model.columns)
             _require_same_data(folder, datasets[key], checkpoint, listener)
+        else:
+            datasets[key] = open_data(draft, None)
     job = planned(replace(draft, data=datasets[key].spec), datasets[key])
     if checkpoint:
         _require_room(job, checkpoint.progress.step)

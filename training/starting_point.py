@@ -30,9 +30,9 @@ def starting_point(
     config, dataset = job.config, job.require_data()
     weights: State = {}
     warnings: list[Diagnostic] = []
-    if weights_file:
-        weights, warnings = read_weights(weights_file, job.plan.parameters, job.member)
-    is_from_weights_file = bool(weights)
+    if (source := weights_file or config.train.weights) and not checkpoint:
+        weights, warnings = read_weights(Path(source), job.plan.parameters, listener, job.member)
+    is_from_weights_file = bool(weights_file and weights)
     if checkpoint:
         weights = checkpoint.model.state
         scalers = checkpoint.model.scalers

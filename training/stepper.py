@@ -8,15 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trainnet.backends import hashing
 from trainnet.backends.interface import Array
 from trainnet.backends.ops import Control
 from trainnet.data.samples import Samples
 from trainnet.models.engine import Engine
 from trainnet.netcfg.config import Config
-from trainnet.network import schedules
+from trainnet.network import augmentation, schedules
 from trainnet.network.plan import Plan
-from trainnet.training.batches import RunLength, epoch_order, warps
+from trainnet.training.batches import RunLength, epoch_order
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Batches:
     first: int  # counted from the run's start
     order: Array  # sample numbers
     controls: Array  # the solver's settings, with a column for each `Control`
-    warps: Array | None
+    draws: Array | None  # the random numbers of the augmentation
     target_counts: Array
 
     def __len__(self) -> int:
@@ -43,7 +42,7 @@ class Batches:
 
     def part(self, start: int, count: int) -> "Batches":
         rows = slice(start, start + count)
-        drawn = None if self.warps is None else self.warps[rows]
+        drawn = None if self.draws is None else self.draws[rows]
         return Batches(
             self.first + start,
             self.order[rows],
@@ -127,7 +126,7 @@ class Stepper:
             controls = controls.repeat(solver.accumulate, 0)[:count]
             controls[:, Control.CONTINUES] = np.arange(count) % solver.accumulate > 0
             controls[:-1, Control.APPLIES] = 1 - controls[1:, Control.CONTINUES]
-        return Batches(first, order, controls, self._warps(within, count), counts)
+        return Batches(first, order, controls, self._draws(within, count), counts)
 
     def _begin_epoch(self, epoch: int) -> None:
         order = epoch_order(self.config, self.run_length, self.samples.ids, epoch)
@@ -136,12 +135,11 @@ class Stepper:
             self._counts = (each * (order >= 0)).sum(1, dtype=np.float64)
         self._epoch, self._order = epoch, order
 
-    def _warps(self, first_batch: int, batches: int) -> Array | None:
+    def _draws(self, first_batch: int, batches: int) -> Array | None:
         config, batch = self.config, self.run_length.batch
         if not config.augment:
             return None
-        key = hashing.key_of(config.train.seed, "augment", self._epoch)
-        drawn = warps(config.augment, config.input.dims, key, first_batch * batch, batches * batch)
+        drawn = augmentation.draw(config, self._epoch, first_batch * batch, batches * batch)
         return drawn.reshape(batches, batch, -1)
 
     def _run_feed(self, batches: Batches, meanwhile: Callable[[], None]) -> Array:
@@ -155,8 +153,8 @@ class Stepper:
         engine.feed(plan, batches.order, batches.first)
         assert plan.schedule
         engine.write(plan.schedule, batches.controls)
-        if plan.draws and batches.warps is not None:
-            engine.write(plan.draws, batches.warps)
+        if plan.draws and batches.draws is not None:
+            engine.write(plan.draws, batches.draws)
 
     def _losses(self, batches: int) -> Array:
         # Along a short axis, einsum is faster than sum.

@@ -30,8 +30,10 @@ from trainnet.workflows.init.request import DEFAULT_QUANTILES, Request
     "shipped",
     type=click.Choice(shipped_names(), case_sensitive=False),
     metavar="NAME",
-    help=f"Copy a shipped config: {', '.join(shipped_names())}.",
+    help=f"Copy a shipped config: {', '.join(shipped_names())}. "
+    "With pictures, a ResNet is the backbone to start from.",
 )
+@click.option("--from-scratch", is_flag=True, help="Use no pretrained weights for photos.")
 @click.option(
     "-o",
     "--output",
@@ -50,12 +52,13 @@ def init(
     quantiles: str | None,
     settings: tuple[str, ...],
     shipped: str | None,
+    from_scratch: bool,
     path: Path,
     as_json: bool,
 ) -> None:
     """Write a commented config that trains as it is.
 
-    DATA is a table, a folder of pictures by class, or a file of sequences or arrays.
+    DATA is a table, a folder of pictures or sounds, or a file of sequences or arrays.
     """
     from trainnet.workflows.init.write_config import write_config
 
@@ -63,7 +66,12 @@ def init(
         data = Path(quantiles)
         quantiles = DEFAULT_QUANTILES
     request = Request(
-        target=target, horizon=horizon, every=every, quantiles=quantiles, settings=settings
+        target=target,
+        horizon=horizon,
+        every=every,
+        quantiles=quantiles,
+        settings=settings,
+        from_scratch=from_scratch,
     )
     config = write_config(path, data, request, shipped)
     show_diagnostics(replace(warning, file=None) for warning in config.warnings)

@@ -18,7 +18,7 @@ from trainnet.models.onnx.layers import TRANSLATIONS
 from trainnet.models.onnx.series import ML_DOMAIN, SeriesScaling
 from trainnet.models.series.windows import WindowLayout
 from trainnet.netcfg.config import Config
-from trainnet.netcfg.sections.data import WindowedSpec
+from trainnet.netcfg.sections.data import ImagesSpec, WindowedSpec
 from trainnet.network.plan import without_final_softmax
 
 OPSETS = {"": 17, ML_DOMAIN: 3}
@@ -137,7 +137,7 @@ def _amounts(
 
 
 def _metadata(model: Model) -> dict[str, str]:
-    """Return the metadata as JSON lists. The config stays out, as it holds the user's paths."""
+    """Return the metadata as JSON. The config stays out, as it holds the user's paths."""
     config, columns = model.config, model.columns
     lists = {
         "labels": config.classes,
@@ -146,4 +146,9 @@ def _metadata(model: Model) -> dict[str, str]:
         "quantiles": quantiles_of(config.loss) if config.loss.type == "quantile" else (),
         "series": columns.series.names if columns and columns.series else (),
     }
-    return {key: json.dumps(items, ensure_ascii=False) for key, items in lists.items() if items}
+    entries: dict[str, object] = {key: items for key, items in lists.items() if items}
+    if isinstance(config.data, ImagesSpec):
+        entries["pictures"] = config.data.as_trained().model_dump(
+            include={"size", "resize", "color", "depth"}
+        )
+    return {key: json.dumps(entry, ensure_ascii=False) for key, entry in entries.items()}

@@ -19,7 +19,8 @@ from trainnet.netcfg.parsing.checking import as_mapping
 from trainnet.netcfg.parsing.diagnostics import Diagnostics
 from trainnet.netcfg.parsing.document import Node, parse
 from trainnet.netcfg.parsing.syntax_errors import MAX_DEPTH
-from trainnet.netcfg.sections.data import SOURCES, AugmentSpec, ResampleSpec, SplitSpec
+from trainnet.netcfg.sections.augment import AugmentSpec
+from trainnet.netcfg.sections.data import SOURCES, ResampleSpec, SplitSpec
 from trainnet.netcfg.sections.loss import LOSSES
 from trainnet.netcfg.sections.solver import SolverSpec
 from trainnet.netcfg.sections.top_level import InputSpec, TopLevel, TrainSpec

@@ -11,7 +11,6 @@ from trainnet.netcfg.fields import (
     MAX_WHOLE,
     AxisSizes,
     Count,
-    Natural,
     Seed,
     Spec,
     Text,
@@ -21,10 +20,12 @@ from trainnet.netcfg.fields import (
     invalid,
     word_for,
 )
+from trainnet.netcfg.sections.augment import AugmentSpec
 from trainnet.netcfg.sections.table_format import Gaps, IdNames, Interval, Names, TableFormat
 
 PATH_KEYS = ("path", "test_path")
 MAX_SIDE = 4096  # of an image, in pixels
+WHITE = {8: 255, 16: 65535, 32: 1}  # the brightest pixel, by `depth`
 
 Cycle = Literal["minute", "hour", "weekday", "month"]
 
@@ -63,6 +64,13 @@ def _color(value: object) -> object:
     return words.get(folded(value).removesuffix("scale"), value)
 
 
+Fractions = Annotated[
+    tuple[float, ...],
+    BeforeValidator(as_tuple),
+    WithJsonSchema({"type": ["number", "array"], "items": {"type": "number"}}),
+]
+
+
 def _cycles(value: object) -> object:
     return tuple(folded(item) if isinstance(item, str) else item for item in as_tuple(value))
 
@@ -85,14 +93,6 @@ class SplitSpec(Spec):
     group: Text | None = Field(
         None, description="A column, such as a person. Each of its values goes whole to one split."
     )
-
-
-class AugmentSpec(Spec):
-    """Random changes to each training image. What enters at the edges is 0 in the data's units."""
-
-    shift: Natural = Field(0, description="Move by up to this many whole pixels on each axis.")
-    rotate: float = Field(0, ge=0, le=180, description="Turn by up to this many degrees.")
-    flip: bool = Field(False, description="Mirror half of the images left to right.")
 
 
 class DataSpec(Spec):
@@ -145,6 +145,10 @@ class DataSpec(Spec):
                 outcome = "is more than 1" if "train" in fractions else "leaves nothing to train on"
                 yield key_error("split", f"data `split`: {listed} {outcome}", "lower a fraction")
 
+    def as_trained(self) -> "DataSpec":
+        """Return a trained model's spec, with nothing left for its data to decide anew."""
+        return self
+
     def with_defaults(self, has_test_set: bool) -> "DataSpec":
         """Return a copy in which `split.test` and `split.shuffle` are settled."""
         split = self.split
@@ -160,7 +164,7 @@ class DataSpec(Spec):
 class SampledSpec(DataSpec):
     """Data that comes as separate samples, which may be images."""
 
-    augment: AugmentSpec | None = Field(None, description="Random changes to training images.")
+    augment: AugmentSpec | None = Field(None, description="Random changes to training samples.")
 
 
 class BuiltInSpec(SampledSpec):
@@ -204,24 +208,98 @@ class ArraysSpec(FileSpec):
     source: Literal["arrays"]
 
 
-class ImagesSpec(FileSpec):
-    """A folder for each class, with pictures in it. `train` and `test` folders may hold those."""
+class MediaSpec(FileSpec):
+    """The keys of `images` and `sounds`, which have a file for each sample. `path` is a folder with
+    a folder for each class, or a table that lists the files and their labels."""
 
-    source: Literal["images"]
-    size: AxisSizes | None = Field(
-        None,
-        description="One number, or `[height, width]`; pictures are stretched to it. "
-        "Default: their own if all agree, else 64.",
+    target: Names | None = Field(
+        None, description="The column of labels, if a table lists them. Default: found there."
     )
-    color: Annotated[bool, BeforeValidator(_color)] | None = Field(
-        None, description="Three channels, or one. Default: whether any picture is in colour."
+    own_validation: bool | None = Field(
+        None,
+        description="Validate on the set that comes with the data, such as a `valid` folder. "
+        "Default: true if a test set comes too, unless `split.validation` is given.",
     )
 
     def review(self) -> Iterator[Diagnostic]:
         yield from super().review()
+        if self.target is not None and len(self.target) != 1:
+            yield key_error("target", "data `target` must name one column of labels")
+
+
+class ImagesSpec(MediaSpec):
+    """Pictures, in folders by class or listed in a table."""
+
+    source: Literal["images"]
+    size: AxisSizes | None = Field(
+        None,
+        description="One number, or `[height, width]`; without `resize`, pictures are stretched "
+        "to it. Default: their own if all agree, else 64.",
+    )
+    resize: Count | None = Field(
+        None, description="Scale the shorter side to this, and cut `size` out of the middle."
+    )
+    color: Annotated[bool, BeforeValidator(_color)] | None = Field(
+        None, description="Three channels, or one. Default: whether any picture is in colour."
+    )
+    depth: Literal[8, 16, 32] | None = Field(
+        None,
+        description="Bits of a pixel: `8`, `16`, or `32` for floats. Default: the pictures' own.",
+    )
+    mean: Fractions | None = Field(
+        None,
+        description="Of each channel, as a fraction of white. With `deviation`, it takes the place "
+        "of `normalize`, as published weights need.",
+    )
+    deviation: Fractions | None = Field(None, description="Likewise, the standard deviation.")
+
+    def as_trained(self) -> "ImagesSpec":
+        return self.model_copy(update={"depth": self.depth or 8})
+
+    def review(self) -> Iterator[Diagnostic]:
+        yield from super().review()
+        yield from self.review_pictures()
+
+    def review_pictures(self) -> Iterator[Diagnostic]:
+        """Yield the errors in the keys that shape a picture. The data may settle some of those."""
         if self.size and (len(self.size) > 2 or max(self.size) > MAX_SIDE):
             message = f"data `size` must be one or two numbers, of at most {MAX_SIDE:,}"
             yield key_error("size", message, "the channels follow from `color`")
+        elif self.resize and self.size and self.resize < max(self.size):
+            message = (
+                f"data `resize` is {self.resize}, too small to cut {max(self.size)} pixels from"
+            )
+            yield key_error("resize", message, "raise it, or lower `size`")
+        elif self.resize and not self.size:
+            yield key_error("resize", "data `resize` needs the `size` to cut out", "add `size`")
+        if (self.mean is None) != (self.deviation is None):
+            key = "deviation" if self.mean is None else "mean"
+            yield key_error(key, "data `mean` and `deviation` go together", "give both")
+        counts = (1,) if self.color is False else (1, 3)
+        for key, values in (("mean", self.mean), ("deviation", self.deviation)):
+            if values is not None and len(values) not in counts:
+                yield key_error(key, f"data `{key}` must be one number, or one for each channel")
+            elif values and self.depth != 32 and not 0 <= min(values) <= max(values) <= 1:
+                message = f"data `{key}` must lie between 0 and 1, as a fraction of white"
+                yield key_error(key, message, "divide values for bytes by 255")
+        if self.deviation and min(self.deviation) < 1e-30:
+            yield key_error("deviation", "data `deviation` must be above 0")
+
+
+class SoundsSpec(MediaSpec):
+    """Sounds, in folders by class or listed in a table. Each becomes a log-mel spectrogram: a
+    sequence of `[frames, bands]`, with 100 frames a second."""
+
+    source: Literal["sounds"]
+    bands: Annotated[Count, Field(le=512)] = Field(40, description="Mel bands in a frame.")
+    max_frequency: Annotated[Count, Field(ge=100, le=384_000)] | None = Field(
+        None,
+        description="Where the highest band ends, in hertz. Default: half the lowest sample rate, "
+        "and at most 8,000.",
+    )
+    max_seconds: float = Field(
+        30, ge=0.01, le=3600, description="Keep only the start of a longer sound, with a warning."
+    )
 
 
 class ColumnsSpec(FileSpec, TableFormat):
@@ -345,6 +423,7 @@ _SPECS: tuple[type[DataSpec], ...] = (
     TableSpec,
     SequencesSpec,
     ImagesSpec,
+    SoundsSpec,
     ArraysSpec,
 )
 SOURCES = {

@@ -11,6 +11,11 @@ from trainnet.netcfg.sections.scores import ScoreName
 MAX_MEMBERS = 1000
 
 
+def is_hub_address(weights: str) -> bool:
+    """Tell whether weights are named by an address on Hugging Face, and not by a path."""
+    return weights.lower().startswith("hf:/")
+
+
 class InputSpec(Spec):
     """One sample's shape. Follows `data` unless given."""
 
@@ -40,6 +45,11 @@ class TrainSpec(Spec):
         1, le=MAX_MEMBERS, description="Train this many networks, and predict their mean."
     )
     checkpoint_seconds: Positive = Field(60, description="The longest time between checkpoints.")
+    weights: Text | None = Field(
+        None,
+        description="The tensors to start from: a file or run folder, relative to the config file, "
+        "or `hf://OWNER/NAME`. `--weights` takes its place.",
+    )
     precision: Precision = Field(
         "auto", description="`auto` lets training use TF32 tensor cores. Scoring is float32."
     )

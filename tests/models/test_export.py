@@ -213,6 +213,7 @@ def test_model_files_are_pytorch_state_dicts(seed, tmp_path):
     from safetensors.torch import load_file, save_file
 
     from tests.support.torch_layers import module_for, recurrent
+    from trainnet.common.listener import Listener
     from trainnet.models.weights import read_weights
 
     def tree(layers):
@@ -233,7 +234,7 @@ def test_model_files_are_pytorch_state_dicts(seed, tmp_path):
     file.write_bytes(model_of(trial).to_bytes())
     (net := tree(trial.config.layers)).load_state_dict(load_file(file))
     save_file(net.state_dict(), tmp_path / "torch.safetensors")
-    state, notes = read_weights(tmp_path / "torch.safetensors", trial.plan.parameters)
+    state, notes = read_weights(tmp_path / "torch.safetensors", trial.plan.parameters, Listener())
     assert (set(state), notes) == (set(trial.start), [])
     for name, values in trial.start.items():
         assert_allclose(state[name], values, rtol=1e-7)

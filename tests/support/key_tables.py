@@ -7,9 +7,9 @@ from trainnet.netcfg.fields import choices
 from trainnet.netcfg.layers import LAYERS
 from trainnet.netcfg.layers.base import Filler, WeightedSpec
 from trainnet.netcfg.parsing.sweep import RangeSpec
+from trainnet.netcfg.sections.augment import AugmentSpec
 from trainnet.netcfg.sections.data import (
     SOURCES,
-    AugmentSpec,
     ColumnsSpec,
     DataSpec,
     FileSpec,

@@ -93,8 +93,8 @@ class RankStepper(Stepper):
         is_idle = own[:, 0] < 0
         own[is_idle, 0] = order[is_idle, 0]
         controls[is_idle, Control.LOSS_SCALE] = 0
-        warps = None if batches.warps is None else self._shard_of(batches.warps, 0)
-        self._feed(replace(batches, order=own, controls=controls, warps=warps))
+        draws = None if batches.draws is None else self._shard_of(batches.draws, 0)
+        self._feed(replace(batches, order=own, controls=controls, draws=draws))
         for ends_a_step in controls[:, Control.APPLIES].tolist():
             self.program.run()
             if ends_a_step and gradient and self.update:

@@ -28,9 +28,12 @@ def written(value: object) -> str:
 def _line(start: str, value: object, comment: str) -> str:
     """Write a value and its comment after `start`. Nested layers get a line each."""
     if isinstance(value, dict) and "layers" in value:
-        keys = [f"{key}: {written(item)}" for key, item in value.items() if key != "layers"]
-        inner = [f"  - {written(layer)}" for layer in value["layers"]]
-        return f"{start} " + "\n    ".join([*keys, "layers:", *inner])
+        indent = " " * (len(start) + 1)
+        lists = {key: item for key, item in value.items() if isinstance(item, list)}
+        lines = [f"{indent}{key}: {written(value[key])}" for key in value if key not in lists]
+        for key, layers in lists.items():
+            lines += [f"{indent}{key}:", *(_line(f"{indent}  -", layer, "") for layer in layers)]
+        return f"{start} " + "\n".join(lines).lstrip()
     line = f"{start} {written(value)}"
     return f"{line}  # {escaped(comment)}" if comment else line
 

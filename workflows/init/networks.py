@@ -15,7 +15,7 @@ def _power_of_two(value: float, least: int, most: int) -> int:
     return int(min(max(2 ** round(log2(max(value, 1))), least), most))
 
 
-def _set_training(
+def set_training(
     page: ConfigText, samples: int, rate: float, steps: int, decay: float = 0.01
 ) -> None:
     """Set `solver` and `train` for about `steps` steps. Early stopping usually ends it sooner."""
@@ -48,19 +48,19 @@ def for_series(page: ConfigText, windows: int, horizon: int, features: int) -> N
     if windows < max(least, 200 * horizon):
         page.layers = [("flatten", ""), last]
         page.facts.append(("network", f"linear, as {windows:,} windows are few for more"))
-        _set_training(page, windows, 0.002, 20_000)
+        set_training(page, windows, 0.002, 20_000)
     elif horizon > 1:
         width = 64 if windows < _MANY_SAMPLES else 128
         inner = [_linear(width, "in")[0], "relu", _linear(width, "back")[0]]
         block = {"type": "sequential", "name": "block", "residual": True, "layers": inner}
         page.layers = [("flatten", ""), _linear(width, "hidden"), (block, ""), last]
         page.facts.append(("network", f"a residual network of {width}, on {windows:,} windows"))
-        _set_training(page, windows, 0.001, 20_000, decay=0.1)
+        set_training(page, windows, 0.001, 20_000, decay=0.1)
     else:
         width = 32 if windows < _MANY_SAMPLES else 64
         page.layers = [({"type": "rnn", "name": "lstm", "hidden_size": width}, ""), _OUTPUT_LAYER]
         page.facts.append(("network", f"an LSTM of {width}, on {windows:,} windows"))
-        _set_training(page, windows, 0.003, 12_000)
+        set_training(page, windows, 0.003, 12_000)
 
 
 def for_vectors(page: ConfigText, samples: int) -> None:
@@ -74,7 +74,7 @@ def for_vectors(page: ConfigText, samples: int) -> None:
         _OUTPUT_LAYER,
     ]
     page.facts.append(("network", f"two hidden layers of {width}, on {samples:,} samples"))
-    _set_training(page, samples, 0.002, 15_000, decay=0.05)
+    set_training(page, samples, 0.002, 15_000, decay=0.05)
 
 
 def for_sequences(
@@ -88,7 +88,7 @@ def for_sequences(
         rnn["output"] = "sequence"
     page.layers = [*front, (rnn, ""), _OUTPUT_LAYER]
     page.facts.append(("network", f"a bidirectional LSTM of {width}, on {samples:,} sequences"))
-    _set_training(page, samples, 0.003, 5000)
+    set_training(page, samples, 0.003, 5000)
     page.sections["solver"][0]["clip_norm"] = 1  # type: ignore[index]
 
 
@@ -115,4 +115,19 @@ def for_images(page: ConfigText, samples: int, shape: tuple[int, ...]) -> None:
     if side >= 16:
         page.data["augment"] = {"shift": side // 14}, "add `flip: true` if mirror images are alike"
     page.facts.append(("network", f"{count} convolutions, on {samples:,} pictures"))
-    _set_training(page, samples, 0.002, 3000)
+    set_training(page, samples, 0.002, 3000)
+
+
+def for_sounds(page: ConfigText, samples: int) -> None:
+    """Choose convolutions along time, whose channels start as the bands of a spectrogram."""
+    width = 64 if samples < _MANY_SAMPLES else 128
+    page.layers = []
+    for number, stride in enumerate((1, 2, 2, 2), 1):
+        keys = {"num_output": width, "filter_shape": 5, "stride": stride, "padding": 2}
+        convolution = {"type": "convolution", "name": f"conv{number}", **keys, "bias": False}
+        page.layers += [(convolution, ""), ("batch_norm", ""), ("relu", "")]
+    pooling = {"type": "pooling", "mode": "average", "global": True}
+    page.layers += [(pooling, "so a sound may have any length"), _OUTPUT_LAYER]
+    page.data["augment"] = {"shift": 5, "scale": 0.2, "noise": 0.3}, ""
+    page.facts.append(("network", f"4 convolutions along time, on {samples:,} sounds"))
+    set_training(page, samples, 0.003, 3000)

@@ -23,6 +23,7 @@ class Request:
     every: str | None = None
     quantiles: str | None = None
     settings: Sequence[str] = ()  # each is `dotted.key=value`
+    from_scratch: bool = False  # use no published weights
 
     def overrides(self) -> "list[Override]":
         from trainnet.netcfg.parsing.overrides import Override

@@ -1,36 +1,15 @@
-"""Chooses the data keys and the network for pictures, sequences and arrays."""
+"""Chooses the data keys and the network for sequences and arrays."""
 
 import re
 from pathlib import Path
 
 from trainnet.common.errors import InputError
-from trainnet.common.wording import comma_list
 from trainnet.data import files, labels
 from trainnet.data.raw_data import RawData
 from trainnet.data.readers import sequences
 from trainnet.netcfg.sections.table_format import Gaps
 from trainnet.workflows.init import networks
 from trainnet.workflows.init.config_text import ConfigText, path_in_config, written
-
-_LARGEST_SIDE = 64  # of pictures; more is slow on a CPU, and needs more data
-
-
-def start_pictures(page: ConfigText, path: Path) -> None:
-    from trainnet.data.readers import pictures
-    from trainnet.netcfg.sections.data import ImagesSpec
-
-    folder, _ = pictures.own_split(path)
-    classes = pictures.by_class(folder)
-    spec = pictures.settled(folder, ImagesSpec(source="images", path=str(folder)))
-    assert spec.size
-    size = tuple(max(round(side * min(_LARGEST_SIDE / max(spec.size), 1)), 1) for side in spec.size)
-    page.title = f"Tells which of {len(classes):,} classes a picture shows."
-    page.data = {"source": ("images", ""), **page.data}
-    page.facts.append(("classes", comma_list(classes, 10)))
-    page.choose("size", size[0] if size[0] == size[1] else size, "pictures are stretched to it")
-    page.choose("color", spec.color, "three channels" if spec.color else "one channel")
-    samples = sum(map(len, classes.values())) * 7 // 10
-    networks.for_images(page, samples, (3 if spec.color else 1, *size))
 
 
 def start_numbers(page: ConfigText, path: Path, output: Path, memory: int) -> None:

@@ -10,18 +10,22 @@ from trainnet.common import machine, writing
 from trainnet.common.errors import ConfigError, Diagnostic, InputError, Source
 from trainnet.common.wording import listing
 from trainnet.data import files
+from trainnet.data.media.listing import MEDIA, Medium
 from trainnet.data.readers import arrays, sequences
 from trainnet.netcfg.draft import parse_draft
 from trainnet.netcfg.parsing.overrides import Override
-from trainnet.netcfg.sections.data import SeriesSpec
+from trainnet.netcfg.sections.data import DataSpec, MediaSpec, SeriesSpec
 from trainnet.netcfg.shipped import shipped_config, shipped_names
 from trainnet.training.job import Job, check
 from trainnet.workflows.init.config_text import ConfigText, path_in_config
+from trainnet.workflows.init.media import medium_of, require_pictures, start_media
 from trainnet.workflows.init.request import Request
-from trainnet.workflows.init.samples import start_numbers, start_pictures
+from trainnet.workflows.init.samples import start_numbers
 
 _DEFAULT_SHIPPED = "conv"
 _ANY_TABLE = "data: {source: series, path: x, target: ' ', window: 1}\nlayers: [relu]"
+_ANY_MEDIA = "data: {{source: {source}, path: x}}\nlayers: [relu]"
+_SOURCES = ("series", "table", "sequences", *MEDIA)
 
 
 @dataclass(frozen=True)
@@ -46,15 +50,12 @@ def write_config(
     """Write a config that trains on `data` as it is. Without data, copy a shipped config."""
     overrides = request.overrides()
     _require_new(output)
-    if data and shipped:
-        message = "`--from` copies a shipped config, so it takes no DATA"
-        raise InputError(message, help="leave one out")
     if not data and overrides:
         advice = "for example `trainnet init sales.csv --target units`"
         raise InputError(f"`{overrides[0].option}` needs DATA to look at", help=advice)
     if not data:
         return _copy_shipped(output, shipped or _DEFAULT_SHIPPED)
-    page, job = _config_for(data, output, overrides)
+    page, job = _config_for(data, output, request, shipped)
     _write_new(output, page.text())
     by_message = {item.message: item for item in (*page.notes, *job.config.warnings)}
     warnings = [replace(item, span=None) for item in by_message.values()]
@@ -86,47 +87,62 @@ def _write_new(path: Path, text: str) -> None:
         raise writing.cannot_write(path, error) from error
 
 
-def _given_keys(overrides: Sequence[Override]) -> tuple[SeriesSpec, dict[str, Any]]:
+def _given_source(overrides: Sequence[Override]) -> str | None:
+    chosen = [item.value.strip().lower() for item in overrides if item.key == "data.source"]
+    if chosen and chosen[-1] not in _SOURCES:
+        raise InputError(f"`init` can be told that `data.source` is one of {listing(_SOURCES)}")
+    return chosen[-1] if chosen else None
+
+
+def _given_keys(
+    overrides: Sequence[Override], medium: Medium | None
+) -> tuple[DataSpec, dict[str, Any]]:
     """Check the keys that the user sets, and return them as a spec and as plain values."""
     if wrong := [item.key for item in overrides if not item.key.startswith(("data.", "loss"))]:
         advice = "change the rest in the config, or with `trainnet train --set`"
         raise InputError(
             f"`init` takes only keys of `data` and `loss`, not `{wrong[0]}`", help=advice
         )
-    chosen = [item.value.strip().lower() for item in overrides if item.key == "data.source"]
     rest = [item for item in overrides if item.key != "data.source"]
-    draft = parse_draft(Source("command line", _ANY_TABLE), rest)
+    text = _ANY_MEDIA.format(source=medium.source) if medium else _ANY_TABLE
+    draft = parse_draft(Source("command line", text), rest)
     draft.report.require_no_errors()
-    assert isinstance(draft.data, SeriesSpec)
-    if chosen and chosen[-1] not in ("series", "table", "sequences"):
-        raise InputError("`init` can be told `data.source` is `series`, `table` or `sequences`")
+    assert draft.data
     plain = draft.root.items["data"].plain()
     keys = [item.key.split(".")[1] for item in rest if item.key.startswith("data.")]
     given = {key: plain[key] for key in keys if key in plain}
     if draft.has("loss"):
         given["loss"] = draft.root.items["loss"].plain()
-    if chosen:
-        given["source"] = chosen[-1]
+    if source := _given_source(overrides):
+        given["source"] = source
     return draft.data, given
 
 
-def _config_for(data: Path, output: Path, overrides: Sequence[Override]) -> tuple[ConfigText, Job]:
+def _config_for(
+    data: Path, output: Path, request: Request, shipped: str | None
+) -> tuple[ConfigText, Job]:
     """Make a config for `data`, to be saved as `output`, and check it against the data."""
-    wish, given = _given_keys(overrides)
+    overrides = request.overrides()
     page = ConfigText()
     memory = machine.free_memory()
     data = data.resolve()
+    with files.reading(data):
+        holds_numbers = sequences.is_sequence_file(data) or arrays.is_array_file(data)
+        medium = None if holds_numbers else medium_of(data, _given_source(overrides), memory)
+    require_pictures(medium, shipped)
+    wish, given = _given_keys(overrides, medium)
     if loss := given.pop("loss", None):
         page.sections["loss"] = loss, ""
     page.data["path"] = path_in_config(output, data), ""
     with files.reading(data):
-        if sequences.is_sequence_file(data) or arrays.is_array_file(data):
+        if holds_numbers:
             start_numbers(page, data, output, memory)
-        elif data.is_dir():
-            start_pictures(page, data)
+        elif isinstance(wish, MediaSpec):
+            start_media(page, data, wish, shipped, not request.from_scratch, memory)
         else:
             from trainnet.workflows.init.tables import start_table
 
+            assert isinstance(wish, SeriesSpec)
             start_table(page, data, wish, given, memory)
     for key, value in given.items():
         if key not in ("target", "time", "id", "source", "resample") or key not in page.data:

@@ -11,6 +11,7 @@ from optuna.trial import Trial
 from trainnet.common import machine
 from trainnet.common.errors import ConfigError
 from trainnet.common.home import digest
+from trainnet.common.listener import Listener
 from trainnet.data.dataset import Dataset
 from trainnet.models.weights import read_weights
 from trainnet.netcfg.draft import Draft, with_values
@@ -35,7 +36,8 @@ class Space:
         """Return a hash that is equal where trials are comparable, wherever the files lie."""
         config = hashed_config(self.base.config)
         swept = {dimension.key: dimension.node.plain() for dimension in self.dimensions}
-        state = read_weights(self.weights, self.base.plan.parameters)[0] if self.weights else {}
+        parameters = self.base.plan.parameters
+        state = read_weights(self.weights, parameters, Listener())[0] if self.weights else {}
         start = {name: sha256(values.tobytes()).hexdigest() for name, values in state.items()}
         parts = [config, swept, self.base.require_data().fingerprint, start]
         return digest(json.dumps(parts, sort_keys=True))[:8]

@@ -1,18 +1,23 @@
 // Changes training samples at random, by numbers that the host drew. `draws` is [feed rows, BATCH,
 // DRAWS].
 #pragma once
-#include "common.cu"
+#include "dropout.cu"
+
+// This op's numbers for one slot of the next batch.
+template <class Op>
+const float* draws_of(const Op& op, unsigned slot) {
+  return op.draws + (op.clock[Clock::NEXT] * Op::BATCH + slot) * Op::DRAWS + Op::FIRST;
+}
 
 // Resamples each image of x [BATCH, STEPS, HEIGHT, WIDTH, CHANNELS], with a thread for each output
 // pixel. That is the weighted sum of the four input pixels around the place that it is read from.
 template <class Op>
 void warp_images(const Op& op, Grid grid) {
-  constexpr unsigned POSITIONS = Op::HEIGHT * Op::WIDTH;
-  const int feed_row = op.clock[Clock::NEXT];
+  constexpr unsigned POSITIONS = Op::POSITIONS;
   grid.each(Op::BATCH * Op::STEPS * POSITIONS, [&](unsigned pixel) {
     const unsigned step = pixel / POSITIONS, slot = step / Op::STEPS;
     const bool is_real = int(step % Op::STEPS) < op.lengths[slot];
-    const float* matrix = op.draws + (feed_row * Op::BATCH + slot) * Op::DRAWS;
+    const float* matrix = draws_of(op, slot);
     const float* image = op.x + step * POSITIONS * Op::CHANNELS;
     const float row = pixel % POSITIONS / Op::WIDTH, column = pixel % Op::WIDTH;
     const float y = matrix[0] * row + matrix[1] * column + matrix[2];
@@ -30,5 +35,51 @@ void warp_images(const Op& op, Grid grid) {
       }
       op.y[pixel * Op::CHANNELS + channel] = is_real ? total : 0.0f;
     }
+  });
+}
+
+// Recolours x [BATCH, STEPS, POSITIONS, CHANNELS], with a thread for each pixel. It is unscaled,
+// changed and scaled again.
+template <class Op>
+void recolor(const Op& op, Grid grid) {
+  grid.each(Op::BATCH * Op::STEPS * Op::POSITIONS, [&](unsigned pixel) {
+    const unsigned step = pixel / Op::POSITIONS, slot = step / Op::STEPS;
+    const bool is_real = int(step % Op::STEPS) < op.lengths[slot];
+    const float* factors = draws_of(op, slot);
+    const auto unscaled = [&](int channel) -> float {
+      return op.x[pixel * Op::CHANNELS + channel] / op.scale[channel] + op.center[channel];
+    };
+    float grey = 0.0f, middle = 0.0f;
+    for (int channel = 0; channel < Op::CHANNELS; ++channel) {
+      grey += unscaled(channel) / Op::CHANNELS;
+      middle += op.center[channel] / Op::CHANNELS;
+    }
+    for (int channel = 0; channel < Op::CHANNELS; ++channel) {
+      const float saturated = grey + factors[0] * (unscaled(channel) - grey);
+      const float value = factors[2] * (middle + factors[1] * (saturated - middle));
+      const float scaled = (value - op.center[channel]) * op.scale[channel];
+      op.y[pixel * Op::CHANNELS + channel] = is_real ? scaled : 0.0f;
+    }
+  });
+}
+
+// Scales, shifts and adds noise to x [BATCH, STEPS, values], with a thread for each value of y.
+template <class Op>
+void jitter(const Op& op, Grid grid) {
+  constexpr unsigned STEP_SIZE = Op::POSITIONS * Op::CHANNELS, SIZE = Op::STEPS * STEP_SIZE;
+  constexpr float BYTES_MEAN = 510.0f, BYTES_DEVIATION = 147.80054f;  // of a sum of four
+  grid.each(Op::BATCH * SIZE, [&](unsigned i) {
+    const unsigned slot = i / SIZE;
+    const int step = i % SIZE / STEP_SIZE, length = op.lengths[slot];
+    float value = 0.0f;
+    if (step < length) {
+      const float* numbers = draws_of(op, slot);
+      const int from = min(max(step - int(numbers[1]), 0), length - 1);
+      const unsigned word = mix(mix(i % SIZE) + unsigned(numbers[3]));
+      const int total = (word & 255) + (word >> 8 & 255) + (word >> 16 & 255) + (word >> 24);
+      value = numbers[0] * op.x[slot * SIZE + from * STEP_SIZE + i % STEP_SIZE] +
+              numbers[2] / BYTES_DEVIATION * (total - BYTES_MEAN);
+    }
+    op.y[i] = value;
   });
 }

@@ -32,6 +32,8 @@ BUILDERS: dict[type[ops.Op], Callable[[Any], Parts]] = {
     ops.Recenter: relative.recenter,
     ops.SubtractRow: relative.subtract_row,
     ops.Warp: augment.warp,
+    ops.Recolor: augment.recolor,
+    ops.Jitter: augment.jitter,
     ops.Collect: feed.collect,
     ops.Update: update.update,
     ops.Accumulate: update.accumulate,

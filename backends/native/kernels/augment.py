@@ -4,10 +4,15 @@ import math
 
 import numpy as np
 
+from trainnet.backends.hashing import LAST_SHIFT, ROUNDS
 from trainnet.backends.native.kernel import Parts, ScalarKernel
 from trainnet.backends.native.kernels.feed import NEXT
-from trainnet.backends.native.scalar import Pointer, partition, zero
-from trainnet.backends.ops import Warp
+from trainnet.backends.native.scalar import Pointer, jitable, partition, zero
+from trainnet.backends.ops import Jitter, Recolor, Warp
+
+_WORD = 0xFFFFFFFF
+_BYTES_MEAN = 4 * 127.5  # of the sum of four random bytes
+_BYTES_DEVIATION = math.sqrt(4 * (256**2 - 1) / 12)
 
 
 def warp(op: Warp) -> Parts:
@@ -21,6 +26,7 @@ def warp(op: Warp) -> Parts:
     width = op.width
     height = positions // width
     columns = op.draws.shape[2]
+    first = op.first
     one = np.float32(1)
 
     def kernel(
@@ -36,7 +42,7 @@ def warp(op: Warp) -> Parts:
     ) -> None:
         start, stop = partition(batch, 1, worker, workers)
         for slot in range(start, stop):
-            matrix = draws + (clock[NEXT] * batch + slot) * columns
+            matrix = draws + (clock[NEXT] * batch + slot) * columns + first
             length = lengths[slot]
             for step in range(slot * steps, slot * steps + length):
                 image = x + step * step_size
@@ -57,6 +63,95 @@ def warp(op: Warp) -> Parts:
                             value *= down if corner // 2 else one - down
                             total += value * (right if corner % 2 else one - right)
                         y[step * step_size + at * channels + channel] = total
+            zero((steps - length) * step_size, y + (slot * steps + length) * step_size)
+
+    yield ScalarKernel(kernel)
+
+
+def recolor(op: Recolor) -> Parts:
+    """Recolour each pixel of x [batch, steps, positions, channels].
+
+    A worker takes a range of samples. A pixel is unscaled, changed and scaled again.
+    """
+    batch, steps, positions, channels = op.x.shape
+    step_size = positions * channels
+    columns = op.draws.shape[2]
+    first = op.first
+
+    def kernel(
+        worker: int,
+        workers: int,
+        clock: Pointer,
+        draws: Pointer,
+        center: Pointer,
+        scale: Pointer,
+        lengths: Pointer,
+        x: Pointer,
+        y: Pointer,
+    ) -> None:
+        middle = 0.0
+        for channel in range(channels):
+            middle += center[channel] / channels
+        start, stop = partition(batch, 1, worker, workers)
+        for slot in range(start, stop):
+            factors = draws + (clock[NEXT] * batch + slot) * columns + first
+            saturation, contrast, brightness = factors[0], factors[1], factors[2]
+            end = (slot * steps + lengths[slot]) * step_size
+            for at in range(slot * steps * step_size, end, channels):
+                grey = 0.0
+                for channel in range(channels):
+                    grey += (x[at + channel] / scale[channel] + center[channel]) / channels
+                for channel in range(channels):
+                    value = x[at + channel] / scale[channel] + center[channel]
+                    value = grey + saturation * (value - grey)
+                    value = brightness * (middle + contrast * (value - middle))
+                    y[at + channel] = (value - center[channel]) * scale[channel]
+            zero((steps - lengths[slot]) * step_size, y + end)
+
+    yield ScalarKernel(kernel)
+
+
+def _mix(word: int) -> int:
+    for shift, multiplier in ROUNDS:
+        word = (word ^ (word >> shift)) * multiplier & _WORD
+    return word ^ (word >> LAST_SHIFT)
+
+
+mix = jitable(_mix)
+
+
+def jitter(op: Jitter) -> Parts:
+    """Scale, shift and add noise to each sample of x [batch, steps, ...].
+
+    A worker takes a range of samples, and fills each real step of y from one step of x.
+    """
+    batch, steps, positions, channels = op.x.shape
+    step_size = positions * channels
+    columns = op.draws.shape[2]
+    first = op.first
+
+    def kernel(
+        worker: int,
+        workers: int,
+        clock: Pointer,
+        draws: Pointer,
+        lengths: Pointer,
+        x: Pointer,
+        y: Pointer,
+    ) -> None:
+        start, stop = partition(batch, 1, worker, workers)
+        for slot in range(start, stop):
+            numbers = draws + (clock[NEXT] * batch + slot) * columns + first
+            factor, shift, key = numbers[0], int(numbers[1]), int(numbers[3])
+            unit = np.float32(numbers[2] / _BYTES_DEVIATION)
+            length = lengths[slot]
+            for step in range(length):
+                source = x + (slot * steps + min(max(step - shift, 0), length - 1)) * step_size
+                out = y + (slot * steps + step) * step_size
+                for at in range(step_size):
+                    word = mix((mix(step * step_size + at) + key) & _WORD)
+                    total = (word & 255) + (word >> 8 & 255) + (word >> 16 & 255) + (word >> 24)
+                    out[at] = factor * source[at] + unit * np.float32(total - _BYTES_MEAN)
             zero((steps - length) * step_size, y + (slot * steps + length) * step_size)
 
     yield ScalarKernel(kernel)

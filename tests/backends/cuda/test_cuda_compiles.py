@@ -29,7 +29,7 @@ def every_kernel(target):
     """Returns one use of each device function, for each cell, mode or loss that it has."""
     trials = [Trial(case) for case in CASES]
     on_images = next(case for case in CASES if len(case.shape) == 3 and not case.sequence)
-    augmented = "{source: mnist, augment: {shift: 1}}"
+    augmented = "{source: mnist, augment: {shift: 1, color: 0.1, noise: 0.1}}"
     trials.append(Trial(replace(on_images, solver=EVERY_SOLVER_OP), data=augmented))
     first = trials[0]
     plans = [scoring_plan(first.config, 2, source_layout(first.config, first.raw_data))]

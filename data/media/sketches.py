@@ -2,20 +2,20 @@
 black, cut to the figure, and centred."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageFilter
 
 from trainnet.common.errors import DataError
+from trainnet.data.media import pictures
 from trainnet.data.raw_data import Array
-from trainnet.data.readers import pictures
 
 _WORKING_SIDE = 280
 _COARSE_SIDE = 56
 _MOST_PATCHES = 20
 _DIGIT_BOX = 20
 _SIDE = 28
+SHAPE = (1, _SIDE, _SIDE)
 _STROKE = 2.2  # pixels of 28, the usual width in MNIST
 _INK = 0.3  # of the strongest
 
@@ -23,14 +23,14 @@ _INK = 0.3  # of the strongest
 @dataclass
 class Sketcher:
     is_digit: bool
-    inverted: list[Path] = field(default_factory=list)
+    inverted: list[str] = field(default_factory=list)
 
-    def __call__(self, path: Path, shape: pictures.Shape) -> Array:
-        picture = pictures.load_upright(path, False, (_WORKING_SIDE, _WORKING_SIDE))
+    def __call__(self, source: pictures.Picture) -> Array:
+        picture = pictures.load_upright(source, False, _WORKING_SIDE)
         picture.thumbnail((_WORKING_SIDE, _WORKING_SIDE), Image.Resampling.BOX)
         pixels = np.asarray(picture, np.float32)
         if pixels.min() == pixels.max():
-            raise DataError(f"the picture {path} is blank", file=path)
+            raise DataError(f"cannot read the picture {pictures.name_of(source)}: it is blank")
         pixels = _inside_margin(pixels) if self.is_digit else pixels
         if not self.is_digit:
             background = pixels[[0, 0, -1, -1], [0, -1, 0, -1]]  # the corners
@@ -40,12 +40,12 @@ class Sketcher:
             background = np.concatenate(_sides(pixels))
         paper = float(np.median(background))
         if paper - pixels.min() > pixels.max() - paper:
-            self.inverted.append(path)
+            self.inverted.append(pictures.name_of(source))
             pixels = 255 - pixels
             paper = 255 - paper
         if pixels.shape != (_SIDE, _SIDE) or paper > 0:
             pixels = self._center(self._ink(pixels, paper))
-        return np.rint(pixels).astype(np.uint8).reshape(shape)
+        return np.rint(pixels).astype(np.uint8).reshape(SHAPE)
 
     def _ink(self, pixels: Array, paper: float) -> Array:
         """Return the strength of the ink at each pixel, from 0 to 1."""

@@ -1,0 +1,1 @@
+"""Pictures and sounds: data with a file for each sample."""
