@@ -3,7 +3,7 @@
     python -m benchmarks.latency --backend native
 
 Each model is trained for a few steps on generated data, and exported. Both sides run on one thread
-and take turns. A time is the least, over the turns, of the mean of 200 calls.
+and take turns. A time is the least, over the turns, of the mean of 20 calls.
 """
 
 import argparse
@@ -20,8 +20,8 @@ from numpy.testing import assert_allclose
 
 import trainnet
 
-CALLS = 200
-TURNS = 30
+CALLS = 20
+TURNS = 300
 STEPS = 4000
 LSTM = [{"type": "rnn", "rnn_type": "lstm", "hidden_size": 32}, "linear"]
 POOLING = {"type": "pooling", "filter_shape": 2}
