@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from trainnet._commands import export, init, report, resume, train, validate
+    from trainnet._commands import compare, evaluate, export, init, report, resume, train, validate
     from trainnet._model import Model, load
     from trainnet._pooling import Pooling
     from trainnet.common.errors import (
@@ -29,6 +29,8 @@ __all__ = [
     "Pooling",
     "RunError",
     "TrainnetError",
+    "compare",
+    "evaluate",
     "export",
     "init",
     "load",
@@ -39,7 +41,9 @@ __all__ = [
 ]
 
 _MODULES = {"Model": "_model", "load": "_model", "Pooling": "_pooling"}
-_MODULES |= dict.fromkeys(["export", "init", "report", "resume", "train", "validate"], "_commands")
+_MODULES |= dict.fromkeys(
+    ["compare", "evaluate", "export", "init", "report", "resume", "train", "validate"], "_commands"
+)
 
 if not TYPE_CHECKING:  # so that a type checker still finds a misspelt name
 

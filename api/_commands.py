@@ -17,11 +17,13 @@ from trainnet._arguments import (
     as_table,
     chosen_backend,
     optional_path,
+    whole_number,
 )
 from trainnet._listener import LoggingListener, saving_on_interrupt
 from trainnet._reporting import Fields, explained, succeeded, warn
 from trainnet.common.errors import InputError
 from trainnet.models.export import export as export_model
+from trainnet.netcfg.geometry import MAX_FOLDS
 from trainnet.netcfg.parsing.overrides import Override
 from trainnet.training.resume import resume as resume_run
 from trainnet.training.train import RunSetup
@@ -116,19 +118,14 @@ def train(
             members=members,
             precision=precision,
         )
-        table = as_table(data)
-        if data is not None and table is None:
-            message = f"`data` must be a DataFrame or a path, got {type(data).__name__}"
-            raise InputError(message, help="save arrays with `numpy.savez`, and give the path")
-        if isinstance(table, Path):
-            overrides.append(Override.of_path("data.path", table))
+        frame = _frame_or_override(data, overrides)
         result = train_config(
             as_source(config),
             overrides,
             RunSetup(open_backend, listener, tensorboard),
             out=optional_path(out, "`out`"),
             weights=optional_path(weights, "`weights`"),
-            frame=None if isinstance(table, Path) else table,
+            frame=frame,
         )
     return succeeded(asdict(result))
 
@@ -162,6 +159,81 @@ def resume(
     return succeeded(asdict(result))
 
 
+def evaluate(
+    config: ConfigLike,
+    folds: int = 5,
+    *,
+    data: "pd.DataFrame | pd.Series[Any] | PathLike | None" = None,
+    set: Mapping[str, Any] | None = None,
+    out: PathLike | None = None,
+    weights: PathLike | None = None,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    learning_rate: float | None = None,
+    momentum: float | None = None,
+    seed: int | None = None,
+    members: int | None = None,
+    precision: str | None = None,
+    backend: str | None = None,
+    device: int | None = None,
+    threads: int | None = None,
+) -> Fields:
+    """Score a config by cross-validation, or backtest a forecast. The options are `train`'s.
+
+    The result has the scores of the `folds`, their `mean` and `deviation`, each fold's `splits`,
+    and the folder `run`.
+    """
+    from trainnet.workflows.evaluate import evaluate as evaluate_config
+
+    open_backend = partial(chosen_backend, backend, device, threads)
+    with explained(), saving_on_interrupt() as listener:
+        overrides = as_overrides(
+            set,
+            epochs=epochs,
+            batch_size=batch_size,
+            learning_rate=learning_rate,
+            momentum=momentum,
+            seed=seed,
+            members=members,
+            precision=precision,
+        )
+        frame = _frame_or_override(data, overrides)
+        result = evaluate_config(
+            as_source(config),
+            overrides,
+            RunSetup(open_backend, listener),
+            whole_number("folds", folds, 2, MAX_FOLDS) or 5,
+            out=optional_path(out, "`out`"),
+            weights=optional_path(weights, "`weights`"),
+            frame=frame,
+        )
+    return succeeded(result.to_json())
+
+
+def compare(
+    *runs: PathLike | Iterable[PathLike],
+    by: str | None = None,
+    data: PathLike | None = None,
+    backend: str | None = None,
+    device: int | None = None,
+    threads: int | None = None,
+) -> Fields:
+    """Rank runs, given one by one or in a list. The options are those of `trainnet compare`.
+
+    The result has the `runs`, best first, and says whether their scores are `comparable`.
+    """
+    from trainnet.workflows.compare import compare as compare_runs
+
+    open_backend = partial(chosen_backend, backend, device, threads)
+    lists = (
+        run if isinstance(run, Iterable) and not isinstance(run, str) else [run] for run in runs
+    )
+    with explained():
+        paths = [as_path(run, "a run") for listed in lists for run in listed]
+        file = optional_path(data, "`data`")
+        return succeeded(compare_runs(paths, by, file, open_backend, LoggingListener()).to_json())
+
+
 def report(
     run: PathLike,
     *,
@@ -189,8 +261,22 @@ def export(model: PathLike, output: PathLike) -> Fields:
     The result has `output`, which is the file's path, and the graph's `inputs` and `outputs`.
     """
     with explained():
-        exported = export_model(as_path(model, "a model"), as_path(output, "`output`"))
+        exported = export_model(
+            as_path(model, "a model"), as_path(output, "`output`"), LoggingListener()
+        )
     return succeeded(asdict(exported))
+
+
+def _frame_or_override(data: object, overrides: list[Override]) -> "pd.DataFrame | None":
+    """Return `data` if it is a DataFrame. If it is a path, add it to `overrides`."""
+    table = as_table(data)
+    if data is not None and table is None:
+        message = f"`data` must be a DataFrame or a path, got {type(data).__name__}"
+        raise InputError(message, help="save arrays with `numpy.savez`, and give the path")
+    if isinstance(table, Path):
+        overrides.append(Override.of_path("data.path", table))
+        return None
+    return table
 
 
 def _column_names(names: object) -> list[str]:

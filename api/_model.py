@@ -32,7 +32,7 @@ def load(
 ) -> "Model":
     """Open a run folder or a model file."""
     with explained():
-        saved = model_file.load_model(as_path(model, "a model"))
+        saved = model_file.load_to_predict(as_path(model, "a model"), LoggingListener())
         return Model(saved, chosen_backend(backend, device, threads))
 
 
@@ -111,18 +111,21 @@ class Model:
         """
         with explained(), batch_advice(None), self._predictor.lock:
             data = self._scorable(x, y, lengths)
-            return succeeded(score_model(self._saved, self._backend, data, None, LoggingListener()))
+            return succeeded(
+                score_model(self._saved.for_scoring, self._backend, data, None, LoggingListener())
+            )
 
     def _scorable(self, x: Any, y: Any, lengths: Any) -> "array_inputs.Scorable | None":
+        saved = self._saved.for_scoring
         table = as_table(x)
         if x is None or isinstance(table, Path) or (table is not None and y is None):
             _require_absent(y=y, lengths=lengths)
             return table
-        if table is not None and self._saved.columns:
+        if table is not None and saved.columns:
             shared_gpu({"x": x, "y": y})
-            return array_inputs.with_targets(table, on_host("y", y), self._saved.columns)
+            return array_inputs.with_targets(table, on_host("y", y), saved.columns)
         arrays, _ = _arrays(x, y=y, lengths=lengths)
-        return array_inputs.to_score(self._saved, arrays)
+        return array_inputs.to_score(saved, arrays)
 
 
 def _require_absent(**arguments: object) -> None:

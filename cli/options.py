@@ -110,6 +110,11 @@ def tuning(juice_spellings: bool = False) -> Callable[[F], F]:
     )
 
 
+def members(function: F) -> F:
+    about = "Train N networks, and predict their mean."
+    return click.option("--members", metavar="N", help=about)(function)
+
+
 def tensorboard(function: F) -> F:
     about = "Also write TensorBoard's events, in the run folder."
     return click.option("--tensorboard", is_flag=True, help=about)(function)
@@ -118,7 +123,7 @@ def tensorboard(function: F) -> F:
 def training(juice_spellings: bool = False) -> Callable[[F], F]:
     return _all(
         tuning(juice_spellings),
-        click.option("--members", metavar="N", help="Train N networks, and predict their mean."),
+        members,
         tensorboard,
         click.option("--weights", type=PATH, metavar="FILE", help="Start from these tensors."),
         click.option("--out", type=PATH, metavar="DIR", help="Default: a new folder under runs/."),

@@ -92,6 +92,7 @@ class TrainingProgress(Progress, SignalListener):
         Progress.__init__(self)
         SignalListener.__init__(self, stop_signals())
         self.folder: Path | None = None  # once training has started
+        self._refitted: Path | None = None  # the run whose second training this is
         self._first_step = 0
         self._samples = 0
         self._epoch_lines: list[tuple[str, str]] = []  # not yet shown
@@ -109,6 +110,15 @@ class TrainingProgress(Progress, SignalListener):
         summaries.network(job, err=True)
         summaries.device(self.watch(backend))
 
+    def refitting(self, run: Path, job: Job, backend: Backend) -> None:
+        self._show_epoch_lines()
+        self._close_bar()
+        self._refitted = run
+        self._first_step = self._samples = 0
+        self.watch(backend)
+        samples = counted(job.require_data().sizes["train"], "sample")
+        output.fact("refit", f"training again, on all {samples}", err=True)
+
     def warned(self, warning: Diagnostic) -> None:
         self._show_epoch_lines()
         super().warned(warning)
@@ -121,7 +131,7 @@ class TrainingProgress(Progress, SignalListener):
         self._first_step = step
 
     def started(self, run_length: RunLength, folder: Path) -> None:
-        self.folder = folder
+        self.folder = self._refitted or folder
         self._run_length = run_length
         self._began = perf_counter()
         length = f"{counted(run_length.epochs, 'epoch')}, {counted(run_length.steps, 'step')}"
@@ -157,7 +167,7 @@ class TrainingProgress(Progress, SignalListener):
             self._show_epoch_lines()
 
     def started_many(self, count: int, at_once: int, steps: int, folder: Path | None) -> None:
-        self.folder = folder
+        self.folder = self._refitted or folder
         self._count = count
         self._ended = 0
         output.fact("training", f"{counted(count, 'network')}, {at_once:,} at a time", err=True)

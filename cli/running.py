@@ -12,6 +12,7 @@ from trainnet.cli.options import Options
 from trainnet.cli.progress import TrainingProgress
 from trainnet.common.wording import counted
 from trainnet.common.writing import WriteError
+from trainnet.models.model_file import wants_refit
 from trainnet.netcfg.parsing.document import read_source
 from trainnet.netcfg.sections.data import FileSpec
 from trainnet.training.ensembles.trainer import EnsembleResult
@@ -84,6 +85,8 @@ def _sum_up(job: Job, result: Result) -> None:
     else:
         output.fact("trained", f"{length} in {result.train_seconds:.3g} s{kept}")
     summaries.held_out_scores(result)
+    if wants_refit(job.config):
+        output.fact("refit", "`predict` and `export` use the model that trained on every row")
     output.fact("run", result.run)
     output.fact("next", _next_command(job, result))
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from trainnet.common import machine
-from trainnet.common.errors import ConfigError, ModelFileError, Source
+from trainnet.common.errors import ConfigError, ModelFileError, Source, warning
+from trainnet.common.listener import Listener
 from trainnet.common.wording import listing
 from trainnet.data.columns import Columns
 from trainnet.data.dataset import Fingerprint
@@ -25,6 +26,7 @@ from trainnet.netcfg.sections.table_format import TableFormat
 MODEL_FILE = "model.safetensors"
 FRAME_FILE = "dataframe.csv"  # beside the model file, if the run trained on a DataFrame
 VERSIONS = {"model": 2, "checkpoint": 2}
+_SCORED = ".scored."
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,11 @@ class Model:
     columns: Columns | None  # when that was a table
     batch: int  # as it trained, which is less than the config's with few samples
     members: tuple["Model", ...] = ()  # of an ensemble, whose own `state` is empty
+    scored: "Model | None" = None  # of a refitted model: the one that never saw the test rows
+
+    @property
+    def for_scoring(self) -> "Model":
+        return self.scored or self
 
     @property
     def new_data(self) -> NewData:
@@ -49,6 +56,8 @@ class Model:
         if self.members:  # each has only the fields in which it differs
             fields = (member._own_header(kind).items() for member in self.members)
             header["members"] = [{k: v for k, v in own if v != header[k]} for own in fields]
+        if self.scored:
+            header["scored"] = self.scored.header(kind)
         return header
 
     def _own_header(self, kind: str) -> dict[str, Any]:
@@ -73,6 +82,8 @@ class Model:
         for place, member in enumerate(self.members):
             own = member.state if member.columns == self.columns else member.tensors()
             tensors |= as_member(own, place)
+        if self.scored:
+            tensors |= {_SCORED + name: values for name, values in self.scored.tensors().items()}
         return tensors
 
     def to_bytes(self) -> bytes:
@@ -86,7 +97,10 @@ def as_member(tensors: State, place: int) -> State:
 
 def of_member(tensors: State, place: int) -> State:
     """Pick one member's tensors out of an ensemble's, under the names that they have alone."""
-    prefix = f".member.{place}."
+    return _under(f".member.{place}.", tensors)
+
+
+def _under(prefix: str, tensors: State) -> State:
     return {name.removeprefix(prefix): v for name, v in tensors.items() if name.startswith(prefix)}
 
 
@@ -132,6 +146,21 @@ def load_model(path: Path) -> Model:
     return model_of(path, tensors, header)
 
 
+def wants_refit(config: Config) -> bool:
+    """Tell whether a config asks for a second training, and leaves rows out of its first."""
+    split = config.data.split if config.data and config.train.refit else None
+    return bool(split and (split.train or split.validation or split.test))
+
+
+def load_to_predict(path: Path, listener: Listener) -> Model:
+    """Load a model, and warn if it still lacks the refit that its config asks for."""
+    model = load_model(path)
+    if wants_refit(model.config):
+        message = f"{path} has not been trained again on every row, so its first model is used"
+        listener.warned(warning("train.refit", message, "finish it with `trainnet resume`"))
+    return model
+
+
 def reading_as(model: Model, settings: Sequence[str]) -> Model:
     """Return the model with the `--set` keys that change how a table is read."""
     overrides = list(map(Override.of_setting, settings))
@@ -164,7 +193,8 @@ def model_of(path: Path, tensors: State, header: dict[str, Any]) -> Model:
         else:
             member = _lone_model(path, own, header | fields | {"columns": None})
             members.append(replace(member, columns=model.columns))
-    return replace(model, members=tuple(members))
+    scored = header.get("scored") and model_of(path, _under(_SCORED, tensors), header["scored"])
+    return replace(model, members=tuple(members), scored=scored)
 
 
 def _lone_model(path: Path, tensors: State, header: dict[str, Any]) -> Model:

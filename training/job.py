@@ -17,7 +17,9 @@ from trainnet.models.engine import LOWER_MEMORY
 from trainnet.models.forward import source_layout
 from trainnet.netcfg.config import Config, resolve
 from trainnet.netcfg.draft import Draft, read_draft
+from trainnet.netcfg.parsing.diagnostics import Diagnostics
 from trainnet.netcfg.parsing.overrides import Override
+from trainnet.netcfg.sections.top_level import InputSpec
 from trainnet.network.plan import Plan, training_plan
 from trainnet.training.batches import RunLength
 
@@ -90,6 +92,22 @@ def planned(draft: Draft, dataset: Dataset | None) -> Job:
         return Job(config, dataset, _plan(config, dataset))
     except InputError as error:
         raise ConfigError.of([*map(draft.located, error.diagnostics), *config.warnings]) from error
+
+
+def redrafted(config: Config) -> Draft:
+    """Return a config's draft, to be planned for another split of the same data.
+
+    Other training rows may hold other words, and so give the network other inputs.
+    """
+    assert config.facts
+    shape = None if config.input.axes == config.facts.input_shape else config.input.axes
+    return replace(
+        config.draft,
+        data=config.data,
+        input=InputSpec(shape=shape, sequence=config.input.is_sequence),
+        train=config.train,
+        report=Diagnostics(),
+    )
 
 
 def _plan(config: Config, dataset: Dataset | None) -> Plan:

@@ -24,6 +24,9 @@ class TrainingListener(Listener):
     def prepared(self, job: Job, backend: Backend) -> None:
         """The job is checked and the backend is open. Nothing is compiled yet."""
 
+    def refitting(self, run: Path, job: Job, backend: Backend) -> None:
+        """The run is scored, and a second training starts or goes on, with every row."""
+
     def shared(self, ranks: int, rows: int, route: str) -> None: ...
 
     def resumed(self, step: int) -> None:
@@ -69,6 +72,8 @@ class SignalListener(TrainingListener):
         self._catch_signals()
 
     def _catch_signals(self) -> None:
+        if self._earlier_handlers:  # a refit starts
+            return
         if threading.current_thread() is threading.main_thread():  # no other may set a handler
             for number in self._signals:
                 self._earlier_handlers[number] = signal.signal(number, self._ask_to_stop)

@@ -15,6 +15,7 @@ from trainnet.common.errors import Diagnostic, DivergedError, note
 from trainnet.common.wording import counted
 from trainnet.models.engine import Engine
 from trainnet.models.forward import Forward
+from trainnet.models.model_file import wants_refit
 from trainnet.models.scoring.scores import Scorer, Scores, loss_unit
 from trainnet.netcfg.config import Config
 from trainnet.network import schedules
@@ -64,6 +65,7 @@ class Trainer:
         """Put the data and the weights on the device, and compile. No run file is written yet."""
         config, plan = job.config, job.plan
         self.config, self.listener = config, listener
+        self.jobs = [job]
         start = starting_point(job, listener, weights, checkpoint)
         scalers = start.template.scalers
         splits = splits_of(job, scalers)
@@ -87,6 +89,8 @@ class Trainer:
         self.device_state.initialize(start.weights)
 
         self.progress = checkpoint.progress.copy() if checkpoint else TrainerState()
+        if weights and config.train.refit:
+            self.progress.weights = str(weights.resolve() if weights.exists() else weights)
         self.divergence = DivergenceCheck(self.stepper, scalers, self.progress)
         self.early_stopping = EarlyStopping(config, self.progress)
         self.best: Snapshot | None = None
@@ -101,6 +105,11 @@ class Trainer:
         self._deferred: tuple[Callable[[], Scores], Snapshot] | None = None
         if checkpoint:
             self._restore(checkpoint)
+
+    @property
+    def weights(self) -> Path | None:
+        """Return the file that a refit must start from too."""
+        return Path(self.progress.weights) if self.progress.weights else None
 
     def _restore(self, checkpoint: Checkpoint) -> None:
         self._saved_config = checkpoint.model.config
@@ -191,10 +200,10 @@ class Trainer:
         self.metrics_log = MetricsLog(folder, progress.history, tensorboard, self.held_files)
         if progress.step:
             self.listener.resumed(progress.step)
-        if self._is_finished:
-            self.listener.warned(self._already_finished_note())
-        else:
+        if not self._is_finished:
             self.listener.started(self.run_length, folder)
+        elif not wants_refit(self.config):
+            self.listener.warned(self._already_finished_note())
 
     def _already_finished_note(self) -> Diagnostic:
         if self.progress.step < self.run_length.steps:

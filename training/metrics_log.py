@@ -11,6 +11,8 @@ from time import perf_counter, time, time_ns
 
 from trainnet.common import writing
 from trainnet.common.errors import InputError
+from trainnet.models.scoring.monitor import Monitor
+from trainnet.netcfg.config import Config
 from trainnet.training.checkpoint import Row
 from trainnet.training.held_files import HeldFiles
 from trainnet.training.run_folder import EVENTS_FILE, METRICS_FILE, event_files
@@ -89,6 +91,15 @@ def read_metrics(folder: Path, most: int | None = None) -> list[Row]:
             return rows
     advice = "remove it; `trainnet resume` then writes it again, from the checkpoint"
     raise InputError(f"{path} is damaged", help=advice, file=path)
+
+
+def kept_row(config: Config, history: Sequence[Row]) -> Row | None:
+    """Return the epoch with the best validation score, or None if no epoch has one."""
+    for monitor in (Monitor.of(config), Monitor("loss")):
+        costs = [monitor.cost(row.get(f"validation_{monitor.name}", nan)) for row in history]
+        if any(map(isfinite, costs)):
+            return history[costs.index(min(costs))]
+    return None
 
 
 def _as_events(rows: Sequence[Row], is_first: bool) -> bytes:

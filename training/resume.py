@@ -18,8 +18,8 @@ from trainnet.netcfg.parsing.overrides import Override
 from trainnet.netcfg.sections.data import FileSpec
 from trainnet.training import run_folder
 from trainnet.training.batches import RunLength
-from trainnet.training.checkpoint import CHECKPOINT_FILE, Checkpoint, checkpoint_contents
-from trainnet.training.ensembles.checkpoint import EnsembleCheckpoint
+from trainnet.training.checkpoint import CHECKPOINT_FILE, Checkpoint
+from trainnet.training.ensembles.checkpoint import EnsembleCheckpoint, load_any_checkpoint
 from trainnet.training.ensembles.trainer import EnsembleTrainer
 from trainnet.training.job import Job, open_data, planned, runnable_job
 from trainnet.training.loop import Trainer
@@ -49,20 +49,25 @@ def resume(
     folder = run_folder.folder_of(run)
     if run_folder.event_files(folder):
         setup = replace(setup, tensorboard=True)
-    with run_folder.held(folder):
-        checkpoint = _checkpoint_in(folder)
-        draft = _draft(folder, checkpoint, overrides, data, setup.listener)
-        with batch_advice(None):
-            if isinstance(checkpoint, EnsembleCheckpoint):
-                trainer = _of_ensemble(folder, draft, checkpoint, overrides, data, setup)
-                return setup.run(trainer, folder)
-            if not checkpoint:  # it was killed before its first save
-                job = runnable_job(draft, setup.listener.fetching)
-                return setup.run(setup.new_trainer(job), folder)
-            job = _job(folder, draft, checkpoint, {}, setup.listener)
-            backend = setup.prepare(job)
-            lone = Trainer(job, backend, setup.listener, checkpoint=checkpoint, leader=setup.leader)
-            return setup.run(lone, folder)
+    with run_folder.held(folder), batch_advice(None):
+        result, refit = setup.run(_trainer(folder, overrides, data, setup), folder)
+        if refit:
+            refit.run(setup.open_backend(), setup.listener, setup.leader)
+    return result
+
+
+def _trainer(
+    folder: Path, overrides: Sequence[Override], data: Path | None, setup: RunSetup
+) -> Trainer | EnsembleTrainer:
+    checkpoint = _checkpoint_in(folder)
+    draft = _draft(folder, checkpoint, overrides, data, setup.listener)
+    if isinstance(checkpoint, EnsembleCheckpoint):
+        return _of_ensemble(folder, draft, checkpoint, overrides, data, setup)
+    if not checkpoint:  # it was killed before its first save
+        return setup.new_trainer(runnable_job(draft, setup.listener.fetching))
+    job = _job(folder, draft, checkpoint, {}, setup.listener)
+    backend = setup.prepare(job)
+    return Trainer(job, backend, setup.listener, checkpoint=checkpoint, leader=setup.leader)
 
 
 def _draft(
@@ -144,9 +149,7 @@ def _checkpoint_in(folder: Path) -> Checkpoint | EnsembleCheckpoint | None:
     path = folder / CHECKPOINT_FILE
     if path.exists():
         try:
-            tensors, header = checkpoint_contents(path)
-            kind = EnsembleCheckpoint if "ensemble" in header else Checkpoint
-            return kind.of(path, tensors, header)
+            return load_any_checkpoint(path)
         except ModelFileError as error:
             (finding,) = error.diagnostics
             error.diagnostics = [replace(finding, help=f"{finding.help}; {_afresh(folder)}")]

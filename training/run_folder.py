@@ -16,9 +16,10 @@ from trainnet.training.checkpoint import CHECKPOINT_FILE
 
 RUNS = Path("runs")
 CONFIG_FILE, METRICS_FILE = "config.yaml", "metrics.csv"
+FOLDS_FILE = "folds.json"  # all that `evaluate` leaves
 EVENTS_FILE = "events.out.tfevents.{}.trainnet"
 _LOCK_FILE = ".lock"
-_FILES = (CONFIG_FILE, METRICS_FILE, MODEL_FILE, CHECKPOINT_FILE)
+_FILES = (CONFIG_FILE, METRICS_FILE, MODEL_FILE, CHECKPOINT_FILE, FOLDS_FILE)
 
 
 def require_free(folder: Path) -> None:
@@ -26,6 +27,9 @@ def require_free(folder: Path) -> None:
     for path in (folder, *folder.parents):
         if path.is_file():
             raise InputError(f"`--out` takes a folder, but {path} is a file", file=path)
+    if (folder / FOLDS_FILE).exists():
+        message = f"{folder} already holds the scores of folds"
+        raise InputError(message, help="choose another `--out`, or leave that out", file=folder)
     if any((folder / name).exists() for name in _FILES):
         raise InputError(
             f"{folder} already holds a run",

@@ -1,6 +1,7 @@
 """Starts a new run. `trainnet train` starts here, and so does `trainnet.train`."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,6 +18,7 @@ from trainnet.training.findings import findings_of
 from trainnet.training.job import Job, runnable_job
 from trainnet.training.listener import TrainingListener
 from trainnet.training.loop import Trainer
+from trainnet.training.refit import Refit
 from trainnet.training.result import Result
 from trainnet.training.variants import require_not_swept
 
@@ -52,12 +54,15 @@ class RunSetup:
         draft = job.config.draft
         return EnsembleTrainer(draft, jobs, backend, self.listener, weights, leader=self.leader)
 
-    def run(self, trainer: Trainer | EnsembleTrainer, folder: Path) -> Result:
-        """Train to the end in a locked folder, and warn of what the scores show."""
+    def run(self, trainer: Trainer | EnsembleTrainer, folder: Path) -> tuple[Result, Refit | None]:
+        """Train to the end in a locked folder, and warn of what the scores show.
+
+        The caller runs any refit, once it has let go of the trainer.
+        """
         result = trainer.run_in(folder, self.tensorboard)
         for finding in findings_of(trainer.config, result):
             self.listener.warned(finding)
-        return result
+        return result, Refit.after(trainer, result)
 
 
 def train(
@@ -73,14 +78,20 @@ def train(
 
     A `frame` takes the place of `data.path`. A run that cannot start leaves no folder.
     """
-    if frame is None:
-        trainer = _trainer(parse_draft(config, overrides), overrides, setup, out, weights)
-        with run_folder.created(trainer.config.name, out) as folder:
-            return setup.run(trainer, folder)
-    from trainnet.training.saved_frame import folder_with_frame
+    with ExitStack() as stack:
+        if frame is None:
+            trainer = _trainer(parse_draft(config, overrides), overrides, setup, out, weights)
+            folder = stack.enter_context(run_folder.created(trainer.config.name, out))
+        else:
+            from trainnet.training.saved_frame import folder_with_frame
 
-    with folder_with_frame(frame, config, overrides, out) as (folder, draft):
-        return setup.run(_trainer(draft, overrides, setup, folder, weights), folder)
+            folder, draft = stack.enter_context(folder_with_frame(frame, config, overrides, out))
+            trainer = _trainer(draft, overrides, setup, folder, weights)
+        result, refit = setup.run(trainer, folder)
+        del trainer  # a refit needs its memory
+        if refit:
+            refit.run(setup.open_backend(), setup.listener, setup.leader)
+    return result
 
 
 def _trainer(

@@ -10,7 +10,9 @@ from typing import Any
 import click
 
 _NAMES = (
+    "compare",
     "devices",
+    "evaluate",
     "export",
     "fashion",
     "init",

@@ -17,9 +17,10 @@ from trainnet.cli.options import PATH
 @options.reporting
 def export(model: Path, path: Path, as_json: bool) -> None:
     """Write a model as ONNX, with its scaling and labels inside."""
+    from trainnet.cli.progress import Progress
     from trainnet.models.export import export
 
-    exported = export(model, path)
+    exported = export(model, path, Progress())
     if as_json:
         output.say_result(asdict(exported))
         return

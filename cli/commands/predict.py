@@ -38,7 +38,7 @@ def predict(
     """
     from trainnet.cli.progress import Progress
     from trainnet.models import prediction_file
-    from trainnet.models.model_file import load_model, reading_as
+    from trainnet.models.model_file import load_to_predict, reading_as
     from trainnet.models.predict import predict
     from trainnet.models.predictions import Predictions
     from trainnet.models.predictor import Predictor
@@ -47,7 +47,7 @@ def predict(
     given = Options(**shared)
     if path:
         require_writable("--output", path, prediction_file.SUFFIXES, inputs)
-    loaded = reading_as(load_model(model), given.settings)
+    loaded = reading_as(load_to_predict(model, Progress()), given.settings)
     if plot:
         require_plottable(loaded, inputs, plot)
     with Progress() as progress:

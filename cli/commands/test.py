@@ -23,7 +23,7 @@ def show_scores(path: Path, data: Path | None, batch: int | None, given: Options
     from trainnet.models.model_file import load_model, reading_as
     from trainnet.models.test import score_model
 
-    model = reading_as(load_model(path), given.settings)
+    model = reading_as(load_model(path).for_scoring, given.settings)
     backend = given.open_backend()
     output.fact("model", f"{model.config.name}, from {path}", err=True)
     summaries.device(backend)

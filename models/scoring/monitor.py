@@ -1,5 +1,6 @@
 """Says which of two values of a score is the better one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf, isfinite
 
@@ -16,10 +17,12 @@ class Monitor:
     ideal: float | None = None  # of a score that can be too high as well as too low
 
     @classmethod
-    def of(cls, config: Config, name: str | None = None) -> "Monitor":
-        """Return the score of this name, or else the config's `train.monitor`."""
-        name = name or config.train.monitor
-        quantiles = quantiles_of(config.loss)
+    def of(cls, config: Config) -> "Monitor":
+        return cls.named(config.train.monitor, quantiles_of(config.loss))
+
+    @classmethod
+    def named(cls, name: str, quantiles: Sequence[float]) -> "Monitor":
+        """Return the score of this name, for a model that predicts these quantiles."""
         ideals = {"bias": 0.0, "coverage": max(quantiles) - min(quantiles)}
         return cls(name, ideals.get(name))
 

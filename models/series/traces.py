@@ -68,19 +68,19 @@ def _first_row(raw_data: RawData, row: int) -> int:
     return 0 if series is None else int(np.searchsorted(series, series[row]))
 
 
-def in_own_units(raw_data: RawData, row: int, target: int, values: Array) -> Array:
-    """Undo the scaling that was fitted to this row's series alone."""
+def in_own_units(raw_data: RawData, rows: Array, target: int, values: Array) -> Array:
+    """Undo the scaling that was fitted to each row's series alone. `values` is [rows, ...]."""
     timeline = raw_data.timeline
     if not timeline or timeline.scales is None or timeline.center is None:
         return values
     assert timeline.spread is not None
-    place = timeline.scales[row], target
-    raw: Array = values * timeline.spread[place] + timeline.center[place]
+    place = timeline.scales[rows], target
+    raw: Array = (values.T * timeline.spread[place] + timeline.center[place]).T
     return raw
 
 
 def truth_of(raw_data: RawData, rows: Array, target: int) -> Array:
-    values = in_own_units(raw_data, int(rows[0]), target, raw_data.targets[rows, target])
+    values = in_own_units(raw_data, rows, target, raw_data.targets[rows, target])
     if raw_data.filled is None:
         return values
     return np.where(raw_data.filled[rows, target], np.nan, values)

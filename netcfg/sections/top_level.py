@@ -44,6 +44,9 @@ class TrainSpec(Spec):
     members: Count = Field(
         1, le=MAX_MEMBERS, description="Train this many networks, and predict their mean."
     )
+    refit: bool = Field(
+        False, description="Once scored, train again on every row, for `predict` and `export`."
+    )
     checkpoint_seconds: Positive = Field(60, description="The longest time between checkpoints.")
     weights: Text | None = Field(
         None,

@@ -8,7 +8,12 @@ from trainnet.models import tensor_file
 from trainnet.models.engine import State
 from trainnet.models.ensemble import ensemble_of
 from trainnet.models.model_file import as_member, model_of, of_member
-from trainnet.training.checkpoint import Checkpoint, TrainerState, checkpoint_of
+from trainnet.training.checkpoint import (
+    Checkpoint,
+    TrainerState,
+    checkpoint_contents,
+    checkpoint_of,
+)
 
 
 @dataclass(frozen=True)
@@ -54,3 +59,10 @@ class EnsembleCheckpoint:
         return cls(
             fields["config"], fields["member_configs"], members, weights, fields["train_seconds"]
         )
+
+
+def load_any_checkpoint(path: Path) -> Checkpoint | EnsembleCheckpoint:
+    """Read the checkpoint of a lone network or of an ensemble."""
+    tensors, header = checkpoint_contents(path)
+    kind = EnsembleCheckpoint if "ensemble" in header else Checkpoint
+    return kind.of(path, tensors, header)

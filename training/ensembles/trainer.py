@@ -9,7 +9,7 @@ from trainnet.backends.interface import Backend
 from trainnet.common.errors import Diagnostic, DivergedError, note
 from trainnet.common.wording import counted
 from trainnet.models.ensemble import ensemble_of, window_of
-from trainnet.models.model_file import MODEL_FILE
+from trainnet.models.model_file import MODEL_FILE, wants_refit
 from trainnet.models.scoring.scores import Scores
 from trainnet.models.test import scorer_for
 from trainnet.netcfg.config import written_yaml
@@ -60,6 +60,7 @@ class EnsembleTrainer:
             weights = checkpoint.weights
         elif weights and weights.exists():
             weights = weights.resolve()
+        self.jobs, self.weights = jobs, weights
         # A resolved config has defaults filled in that need not suit the sweep's values.
         text = written_yaml(draft) if draft.sweep else self.config.to_yaml()
         self._start = EnsembleCheckpoint(
@@ -90,7 +91,7 @@ class EnsembleTrainer:
             raise KeyboardInterrupt(f"{stop}; the run is saved in {folder}") from stop
         finally:
             run_folder.discard_if_empty(folder)
-        if recorder.train_seconds == self._start.train_seconds:
+        if recorder.train_seconds == self._start.train_seconds and not wants_refit(self.config):
             advice = "to go on, raise `--epochs`, or any `train.patience` that stopped members"
             self.listener.warned(note("the run is finished", advice))
         return self._result(outcomes, folder, recorder.train_seconds)

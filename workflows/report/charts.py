@@ -129,6 +129,13 @@ def over_time(axes: Axes, trace: Trace) -> None:
     axes.set(title=_shortened(series, 28) + colon + rest, ylabel=_shortened(trace.target, 30))
 
 
+def from_origin(axes: Axes, trace: Trace) -> None:
+    """Draw a fold's forecasts after its history, with a line where its training rows end."""
+    over_time(axes, trace)
+    origin = trace.true_at[-len(trace.at) - 1]
+    axes.axvline(origin, color=_GREY, linewidth=0.8, linestyle=":")
+
+
 def against_truth(axes: Axes, trace: Trace) -> None:
     """Draw a dot for each sample, with its truth across and its prediction upwards."""
     truth = trace.truth
@@ -166,6 +173,22 @@ def by_epoch(
         axes.yaxis.set_minor_formatter(ticker.NullFormatter())
     axes.set_title(title)
     _whole_number_axis(axes, "epoch")
+
+
+def by_fold(axes: Axes, title: str, lines: Mapping[str, Array], is_percent: bool) -> None:
+    """Draw a score of each fold, and its mean. Any further lines are those of naive guesses."""
+    colors = (_ORANGE, _GREY, _GREEN)
+    for (label, values), color in zip(lines.items(), colors, strict=False):
+        layer = 3 if color == _ORANGE else 2
+        axes.plot(np.arange(len(values)) + 1, values, "o", color=color, label=label, zorder=layer)
+    mean = float(np.nanmean(next(iter(lines.values()))))
+    axes.axhline(mean, color=_ORANGE, linewidth=0.8, linestyle="--", label="mean")
+    if is_percent:
+        axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+    else:
+        axes.set_ylim(0, 1.08 * axes.get_ylim()[1])
+    axes.set_title(title)
+    _whole_number_axis(axes, "fold")
 
 
 def by_horizon(axes: Axes, by_step: Mapping[str, Mapping[str, float]]) -> None:

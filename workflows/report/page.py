@@ -1,6 +1,6 @@
 """Renders a run as one HTML page that needs no other file, no script and no network."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from math import ceil
 
 import numpy as np
@@ -8,9 +8,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from trainnet.common.wording import counted, escaped
 from trainnet.models.model_file import Model
-from trainnet.models.scoring.monitor import Monitor
 from trainnet.netcfg.layers.base import leaves
 from trainnet.training.checkpoint import Row
+from trainnet.training.metrics_log import kept_row
 from trainnet.workflows.report import charts, summaries
 from trainnet.workflows.report.classes import class_sections
 from trainnet.workflows.report.elements import Image, Table, chart
@@ -23,7 +23,11 @@ _MAX_CURVE_POINTS = 1000
 def render(model: Model, history: Sequence[Row], review: Review | str) -> str:
     """Return the report's HTML. Text in place of a review says why the model was not scored."""
     config = model.config
-    kept_epoch = None if model.members else _kept_epoch(model, history)  # each has its own
+    kept = None if model.members else kept_row(config, history)  # each member has its own
+    kept_epoch = int(kept["epoch"]) if kept else None
+    curves = (
+        curve(name, history, kept_epoch) for name in (*summaries.SCORE_NAMES, "learning_rate")
+    )
     score_lines: list[str] = []
     classes = regression = None
     if isinstance(review, Review):
@@ -35,13 +39,13 @@ def render(model: Model, history: Sequence[Row], review: Review | str) -> str:
             classes = class_sections(model, review)
         else:
             regression = regression_sections(model, review)
-    template = _environment().get_template("report.html.jinja")
+    template = environment().get_template("report.html.jinja")
     return template.render(
         name=config.name,
         facts=_facts(model, history, kept_epoch),
         review=review,
         score_lines=score_lines,
-        curves=list(_curves(history, kept_epoch)),
+        curves=list(filter(None, curves)),
         classes=classes,
         regression=regression,
         layers=Table(summaries.LAYER_TITLES, summaries.layer_rows(config), number_columns=1),
@@ -49,8 +53,8 @@ def render(model: Model, history: Sequence[Row], review: Review | str) -> str:
     )
 
 
-def _environment() -> Environment:
-    environment = Environment(
+def environment() -> Environment:
+    jinja = Environment(
         loader=PackageLoader("trainnet.workflows.report"),
         autoescape=True,
         finalize=_spell_out_controls,
@@ -59,8 +63,8 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters["thousands"] = "{:,}".format
-    return environment
+    jinja.filters["thousands"] = "{:,}".format
+    return jinja
 
 
 def _spell_out_controls(value: object) -> object:
@@ -86,29 +90,20 @@ def _facts(model: Model, history: Sequence[Row], kept_epoch: int | None) -> list
     return facts
 
 
-def _kept_epoch(model: Model, history: Sequence[Row]) -> int | None:
-    """Return the epoch with the best validation score, or None if no epoch has one."""
-    for monitor in (Monitor.of(model.config), Monitor("loss")):
-        costs = [monitor.cost(row.get(f"validation_{monitor.name}", np.nan)) for row in history]
-        if np.isfinite(costs).any():
-            return int(history[int(np.argmin(costs))]["epoch"])
-    return None
-
-
-def _curves(history: Sequence[Row], kept_epoch: int | None) -> Iterator[Image]:
-    if not history:
-        return
-    rows = history[:: ceil(len(history) / _MAX_CURVE_POINTS)]
-    columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-    if not np.ptp(columns["learning_rate"]):  # a constant rate needs no chart
-        del columns["learning_rate"]
-    epochs = columns["epoch"]
-    for score in (*summaries.SCORE_NAMES, "learning_rate"):
-        sources = {"training": f"train_{score}", "validation": f"validation_{score}"}
-        if score == "learning_rate":
-            sources = {"training": score}
-        lines = {label: columns[name] for label, name in sources.items() if name in columns}
-        if lines:
-            title = summaries.heading(score)
-            arguments = title, epochs, lines, kept_epoch, score in summaries.SHARES
-            yield chart(f"{title} by epoch", charts.by_epoch, *arguments)
+def curve(score: str, history: Sequence[Row], kept_epoch: int | None) -> Image | None:
+    """Draw a score or the learning rate by epoch, unless there is nothing to draw."""
+    rows = history[:: ceil(len(history) / _MAX_CURVE_POINTS) or 1]
+    sources = {"training": f"train_{score}", "validation": f"validation_{score}"}
+    if score == "learning_rate":
+        sources = {"training": score} if len({row[score] for row in rows}) > 1 else {}
+    lines = {
+        label: np.array([row[name] for row in rows])
+        for label, name in sources.items()
+        if rows and name in rows[0]
+    }
+    if not lines:
+        return None
+    title = summaries.heading(score)
+    epochs = np.array([row["epoch"] for row in rows])
+    arguments = title, epochs, lines, kept_epoch, score in summaries.SHARES
+    return chart(f"{title} by epoch", charts.by_epoch, *arguments)

@@ -203,24 +203,56 @@ def _along_series(scorer: Scorer, scores: Scores) -> list[Trace]:
         for target in range(min(predictions.shape[2], _TARGETS // len(shown))):
             for step in sorted({0, windows.horizon - 1}):
                 rows = ids + windows.first_target + step
-                row = int(rows[0])
-                at = traces.places_of(raw_data, rows)
-                numbers, *baselines = (
-                    traces.in_own_units(raw_data, row, target, values[:, step, target])
-                    for values in (predictions, *naive.values())
-                )
                 about = f"{counted(windows.lead + step, 'step')} ahead{suffix}"
-                trace = Trace(
-                    traces.title_of(raw_data, row, about),
-                    traces.target_name(raw_data, target),
-                    at,
-                    traces.truth_of(raw_data, rows, target),
-                    at,
-                    *traces.median_and_band(scorer.config.loss, numbers),
-                    dict(zip(naive, baselines, strict=True)),
-                )
-                lines.append(trace)
+                shown_naive = {name: values[:, step, target] for name, values in naive.items()}
+                forecasts = predictions[:, step, target]
+                lines.append(_trace(scorer, about, target, rows, rows, forecasts, shown_naive))
     return lines
+
+
+def fold_trace(scorer: Scorer) -> Trace:
+    """Trace the first target: against its truth, or for the first series a horizon at a time."""
+    raw_data, ids = scorer.samples.raw_data, scorer.samples.ids
+    windows, timeline = raw_data.windows, raw_data.timeline
+    with np.errstate(all="ignore"):
+        if not (windows and timeline):
+            return _against_truth(scorer)[0]
+        if timeline.series is not None:
+            ids = ids[timeline.series[ids] == timeline.series[ids[0]]]
+        ids = ids[:: windows.horizon][: ceil(_WINDOWS / windows.horizon)]
+        predictions, naive = _predictions(scorer, ids)
+    rows = (ids[:, None] + windows.first_target + np.arange(windows.horizon)).ravel()
+    first = max(
+        rows[0] - max(len(rows) // 2, windows.first_target), *timeline.stretch_starts(ids[:1])
+    )
+    about = f"{counted(windows.horizon, 'step')} at a time"
+    forecasts = predictions[:, :, 0].reshape(len(rows), -1)
+    shown_naive = {name: values[..., 0].ravel() for name, values in naive.items()}
+    true_rows = np.append(np.arange(first, rows[0]), rows)
+    return _trace(scorer, about, 0, true_rows, rows, forecasts, shown_naive)
+
+
+def _trace(
+    scorer: Scorer,
+    about: str,
+    target: int,
+    true_rows: Array,
+    rows: Array,
+    forecasts: Array,
+    naive: dict[str, Array],
+) -> Trace:
+    """Put one series' `forecasts` [rows, quantiles] and naive ones in its own units."""
+    raw_data = scorer.samples.raw_data
+    own = traces.in_own_units(raw_data, rows, target, forecasts)
+    return Trace(
+        traces.title_of(raw_data, int(rows[0]), about),
+        traces.target_name(raw_data, target),
+        traces.places_of(raw_data, true_rows),
+        traces.truth_of(raw_data, true_rows, target),
+        traces.places_of(raw_data, rows),
+        *traces.median_and_band(scorer.config.loss, own),
+        {name: traces.in_own_units(raw_data, rows, target, line) for name, line in naive.items()},
+    )
 
 
 def _thinned(items: Array) -> Array:

@@ -1,7 +1,7 @@
 """A network and its scores as rows and sentences, for the report and for the terminal."""
 
 from collections.abc import Iterator, Sequence
-from math import isnan
+from math import inf, isnan
 from statistics import median
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ from trainnet.models.scoring.skill import skill
 if TYPE_CHECKING:
     from trainnet.models.scoring.scores import Scores
     from trainnet.netcfg.config import Config
+    from trainnet.workflows.evaluation_file import Evaluation
 
 
 LAYER_TITLES = ("layer", "type", "output", "parameters")
@@ -40,6 +41,14 @@ SHARES = ("accuracy", "majority_accuracy", "balanced_accuracy", "coverage")  # s
 # The scores that a table by target, step or series shows.
 BREAKDOWN_SCORES = ("rmse", "mae", "mase", "naive_rmse", "seasonal_naive_rmse", "coverage")
 
+# The scores that folds are drawn by, each with those of its naive guesses.
+BASELINES = {
+    "accuracy": ("majority_accuracy",),
+    "balanced_accuracy": (),
+    "rmse": ("naive_rmse", "seasonal_naive_rmse"),
+    "mase": ("naive_mase",),
+}
+
 _WEAKEST_CLASSES = 3
 
 
@@ -61,6 +70,29 @@ def class_row(name: str, scores: "Scores") -> tuple[str, ...]:
     shares = (scores[key] for key in ("precision", "recall", "f1"))
     cells = ("-" if share is None else f"{share:.1%}" for share in shares)
     return name, f"{scores['samples']:,}", *cells
+
+
+def fold_table(evaluation: "Evaluation") -> tuple[list[str], list[list[str]]]:
+    """Return the titles and the rows of a table of the folds, their mean and their deviation."""
+    mean, folds = evaluation.mean, evaluation.folds
+    naive = min(BASELINES["rmse"], key=lambda name: mean.get(name, inf))
+    wanted = ["rmse", naive, "mase", "naive_mase"] if "mase" in mean else ["rmse", naive, "mae"]
+    wanted += ["accuracy", "majority_accuracy", "balanced_accuracy", "auc"]
+    keys = [key for key in wanted if key in mean]
+    about = {
+        "origin" if folds[0].origin else "train": [
+            fold.origin or f"{fold.sizes['train']:,}" for fold in folds
+        ],
+        "test": [f"{fold.sizes['test']:,}" for fold in folds],
+    }
+    rows = [
+        [str(at + 1), *(cells[at] for cells in about.values())]
+        + [score_text(key, fold.scores[key]) for key in keys]
+        for at, fold in enumerate(folds)
+    ]
+    for label, scores in (("mean", mean), ("deviation", evaluation.deviation)):
+        rows.append([label, "", "", *(score_text(key, scores[key]) for key in keys)])
+    return ["fold", *about, *(SCORE_NAMES[key] for key in keys)], rows
 
 
 def score_lines(scores: "Scores") -> Iterator[str]:

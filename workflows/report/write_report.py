@@ -11,6 +11,8 @@ from trainnet.common.writing import write_atomically
 from trainnet.models.model_file import load_model
 from trainnet.training import run_folder
 from trainnet.training.metrics_log import read_metrics
+from trainnet.workflows.evaluation_file import load_evaluation
+from trainnet.workflows.report.folds_page import render_folds
 from trainnet.workflows.report.page import render
 from trainnet.workflows.report.review import Review, review
 
@@ -26,7 +28,10 @@ def write_report(
     """
     folder = run_folder.folder_of(run)
     path = folder / REPORT_FILE
-    model = load_model(folder)
+    if evaluation := load_evaluation(folder, data):
+        write_atomically(path, render_folds(evaluation).encode())
+        return path
+    model = load_model(folder).for_scoring
     history = read_metrics(folder)
     review_or_reason: Review | str
     try:
