@@ -379,6 +379,31 @@ class ConvolutionBackward(BackwardWithEpilogue):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
+class DepthwiseConvolution(ForwardWithEpilogue):
+    """Convolves each channel of x [rows, positions, channels] with its column of weight."""
+
+    window: Window
+    weight: Tensor  # [taps, channels]
+    bias: Tensor | None
+
+    @property
+    def multiplies(self) -> int:
+        return self.y.size * self.window.taps
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class DepthwiseConvolutionBackward(BackwardWithEpilogue):
+    window: Window
+    weight: Tensor
+    dweight: Tensor | None
+    dbias: Tensor | None
+
+    @property
+    def multiplies(self) -> int:
+        return self.dy.size * self.window.taps * (bool(self.dx) + bool(self.dweight))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Pooling(ForwardWithEpilogue):
     """Reduces each window of x [rows, positions, channels] to its maximum or mean.
 
@@ -545,8 +570,12 @@ class Mask(Shorthand):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class SlideLengths(Op):
-    """y = the lengths that are left when `window` slides along sequences of lengths x."""
+    """y = the lengths that are left when `window` slides along sequences of lengths x.
+
+    If `transposed`, y = the lengths that `window` would leave x of, as `Axis.size_for` has them.
+    """
 
     window: Window
+    transposed: bool = False
     x: Tensor
     y: Tensor

@@ -3,7 +3,8 @@
 import torch
 from torch.nn import functional
 
-from tests.support.torch_layers import Network, optimizer_for
+from benchmarks.torch_network import Network
+from tests.support.torch_layers import optimizer_for
 
 
 def build(config, device, threads, variant, float32):
@@ -18,10 +19,12 @@ def build(config, device, threads, variant, float32):
     torch.backends.cuda.matmul.allow_tf32 = not float32
     batch = config.train.batch_size
     rows = batch * (config.output.steps or 1)
-    network = Network(config.layers).to(device)
+    is_channels_last = "channels-last" in variant
+    network = Network(config, is_channels_last).to(device)
     x = torch.randn(batch, *config.input.axes, device=device)
-    if len(config.input.dims) == 3 and "channels-last" in variant:
+    if is_channels_last:
         network = network.to(memory_format=torch.channels_last)
+    if is_channels_last and len(config.input.dims) == 3:
         x = x.reshape(-1, *config.input.dims).to(memory_format=torch.channels_last)
     if config.loss.for_classes:
         y = torch.randint(config.output.channels, (rows,), device=device)
@@ -29,7 +32,8 @@ def build(config, device, threads, variant, float32):
         y = torch.rand(rows, config.output.step_size, device=device)
     loss_of = functional.cross_entropy if config.loss.for_classes else functional.mse_loss
     options = {"capturable": True} if device == "cuda" and config.solver.betas else {}
-    optimizer = optimizer_for(config.solver, network.parameters(), fused=True, **options)
+    trained = [tensor for tensor in network.parameters() if tensor.requires_grad]
+    optimizer = optimizer_for(config.solver, trained, fused=True, **options)
 
     is_mixed = "bfloat16" in variant  # the weights and the solver stay float32
 

@@ -13,6 +13,7 @@ from trainnet.netcfg.draft import Draft, LayerDraft
 from trainnet.netcfg.fields import Spec
 from trainnet.netcfg.layers.base import Layer, leaves, length_after
 from trainnet.netcfg.layers.batch_norm import BatchNormSpec
+from trainnet.netcfg.layers.parallel import ParallelSpec
 from trainnet.netcfg.layers.rnn import RnnSpec
 from trainnet.netcfg.sections.augment import IMAGE_KEYS, AugmentSpec
 from trainnet.netcfg.sections.data import PATH_KEYS, DataFacts, DataSpec
@@ -136,6 +137,8 @@ def _dump_lists(draft: LayerDraft, block: Layer) -> dict[str, object]:
     """Return a block's lists of layers, by their keys."""
     pairs = zip(draft.branches, block.branches, strict=True)
     branches = [_dump_layers(drafts, layers) for drafts, layers in pairs]
+    if isinstance(block.spec, ParallelSpec):
+        return {"branches": branches}
     lists = dict(zip(("layers", "shortcut"), branches, strict=False))
     lists["after"] = _dump_layers(draft.after, block.after)
     return {key: layers for key, layers in lists.items() if layers}

@@ -56,6 +56,8 @@ class LayerDraft:
             once = sum(child.count for child in self.children)
             repeated = sum(child.count for child in self.branches[0])
             return max(once, 1) + (self.spec.repeat - 1) * max(repeated, 1)
+        if self.branches:
+            return 1 + sum(child.count for child in self.children)
         return self.spec.num_layers if isinstance(self.spec, RnnSpec) else 1
 
     def span(self, key: str = "type") -> Span:
@@ -294,7 +296,7 @@ class _Siblings:
         key = f"{self.key}.{name}"
         spec = check_selected(node, LAYERS, "type", key, "layer", self.diagnostics)
         draft = LayerDraft(name, key, node, spec)
-        if folded(node.at("type").text) == "sequential":
+        if folded(node.at("type").text) in ("sequential", "parallel"):
             draft = self.with_children(draft, depth)
         if "." in name:
             message = f"the layer name `{name}` has a dot"
@@ -322,6 +324,8 @@ class _Siblings:
             steps: siblings.checked(items, block.node.at(str(steps[0])), depth + len(steps))
             for steps, items in nodes.items()
         }
+        if folded(block.node.at("type").text) == "parallel":
+            return replace(block, branches=tuple(lists.values()))
         branches = [lists.get(("layers",), ())]
         if block.node.at("residual").value is True:
             branches.append(lists.get(("shortcut",), ()))

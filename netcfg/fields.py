@@ -129,4 +129,6 @@ Text = Annotated[
 ]
 AxisSizes = Annotated[tuple[int, ...], *_per_axis(1)]
 AxisPadding = Annotated[tuple[int, ...], *_per_axis(0)]
-SamePadding = Annotated[tuple[int, ...] | Literal["same"], *_per_axis(0, "same")]
+NamedPadding = Annotated[
+    tuple[int, ...] | Literal["same", "causal"], *_per_axis(0, "same", "causal")
+]

@@ -51,6 +51,10 @@ class Axis:
         """Return the output's size for an input of another size."""
         return replace(self, size=size).output
 
+    def size_for(self, output: int) -> int:
+        """Return the size that has `output` windows, and as much left over after them."""
+        return self.size + (output - self.output) * self.stride
+
 
 @dataclass(frozen=True, kw_only=True)
 class Window:

@@ -1,5 +1,6 @@
 """Checks that the end of a network, its loss and the data's targets belong together."""
 
+from collections.abc import Iterator
 from math import inf, prod
 
 from trainnet.common.wording import counted
@@ -8,7 +9,6 @@ from trainnet.netcfg.layers.linear import LinearSpec
 from trainnet.netcfg.sections.data import DataFacts
 from trainnet.netcfg.sections.loss import CrossEntropySpec, DistanceSpec, LossSpec
 from trainnet.netcfg.shapes import Shape
-from trainnet.netcfg.walk import leaf_drafts
 
 _RANGES = {
     "sigmoid": (0, 1),
@@ -29,6 +29,13 @@ def final_draft(drafts: tuple[LayerDraft, ...]) -> LayerDraft:
     if last.spec and len(last.branches) == 1 and last.children:
         return final_draft(last.children)
     return last
+
+
+def _trunk(drafts: tuple[LayerDraft, ...]) -> Iterator[LayerDraft]:
+    """Yield the layers that follow one another. A `parallel` counts as one, since it merges."""
+    for draft in drafts:
+        is_sequential = draft.children and "branches" not in draft.node.items
+        yield from _trunk(draft.children) if is_sequential else (draft,)
 
 
 def default_loss(draft: Draft, facts: DataFacts | None) -> LossSpec:
@@ -88,7 +95,7 @@ def _check_class_scores(draft: Draft, final: LayerDraft) -> None:
 
     A class loss applies a softmax of its own, and only a final one is folded into it.
     """
-    for leaf in reversed(list(leaf_drafts(draft.layers))):
+    for leaf in reversed(list(_trunk(draft.layers))):
         kind = leaf.spec.type if leaf.spec else ""
         if kind not in (*_RANGES, "dropout", "reshape", "flatten"):
             return
@@ -124,7 +131,7 @@ def _check_range(
 
 def check_output(draft: Draft, loss: LossSpec, facts: DataFacts | None, out: Shape | None) -> None:
     """Check the output's size against the targets, and blame the layer that sets that size."""
-    leaves = list(leaf_drafts(draft.layers))
+    leaves = list(_trunk(draft.layers))
     sizing = next(
         (leaf for leaf in reversed(leaves) if not leaf.spec or leaf.spec.type not in _SAME_WIDTH),
         leaves[-1],

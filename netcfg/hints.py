@@ -11,6 +11,9 @@ _OTHER_NAMES = {
     "num_output": "out_channels filters channels num_filters output_size units num_outputs",
     "output_size": "out_features units num_output outputs size neurons output_dim hidden_size",
     "hidden_size": "units hidden hidden_units hidden_dim size output_size num_output",
+    "factor": "scale_factor size scale",
+    "branches": "layers paths towers",
+    "merge": "mode combine",
     "shortcut": "downsample projection skip",
     "num_layers": "layers depth n_layers",
     "stride": "strides step",
@@ -59,6 +62,10 @@ _OTHER_NAMES = {
     "input": "input_shape inputs",
     "convolution": "conv conv1d conv2d conv3d convolution2d",
     "pooling": "pool maxpool maxpool1d maxpool2d maxpool3d maxpooling maxpooling1d maxpooling2d",
+    "upsample": "upsampling upsampling1d upsampling2d upsampling3d interpolate",
+    "concat": "cat concatenate",
+    "add": "sum",
+    "multiply": "mul product",
     "linear": "dense fc inner_product fully_connected",
     "batch_norm": "bn batchnorm1d batchnorm2d batchnorm3d batch_normalization",
     "cross_entropy": "ce cross_entropy_loss categorical_crossentropy softmax_with_loss "
@@ -77,6 +84,9 @@ _OTHER_NAMES = {
 }
 _AVERAGE = "write `{type: pooling, mode: average, filter_shape: 2}`"
 _GLOBAL = "write `{type: pooling, mode: average, global: true}`"
+_TRANSPOSED = "write `{type: convolution, transposed: true, num_output: 8, filter_shape: 2}`"
+_DEPTHWISE = "write a `convolution` whose `groups` and `num_output` are its input's channels"
+_MERGED = "write `{type: parallel, merge: concat, branches: [[...], [...]]}`, or `merge: add`"
 _INFERRED = "remove it: a layer's input size follows from the layer before it"
 
 # Words whose counterpart is more than another word.
@@ -100,6 +110,10 @@ _LAYER_ADVICE = {
     "simplernn": "write `{type: rnn, rnn_type: tanh, hidden_size: 32}`",
     **dict.fromkeys(["avgpool", "avgpool1d", "avgpool2d", "averagepooling2d"], _AVERAGE),
     **dict.fromkeys(["globalaveragepooling2d", "adaptiveavgpool2d"], _GLOBAL),
+    **dict.fromkeys(["convtranspose1d", "convtranspose2d", "conv2dtranspose"], _TRANSPOSED),
+    **dict.fromkeys(["deconvolution", "transposedconvolution"], _TRANSPOSED),
+    **dict.fromkeys(["depthwiseconv1d", "depthwiseconv2d", "depthwise"], _DEPTHWISE),
+    **dict.fromkeys(["concat", "concatenate", "add", "multiply", "eltwise"], _MERGED),
 }
 
 

@@ -40,6 +40,8 @@ def json_schema() -> Json:
             keys["layers"] |= layers
             for key in ("shortcut", "after"):
                 keys[key]["items"] = layers["items"]
+        if "branches" in keys:
+            keys["branches"]["items"] = {"type": "array", "items": layers["items"]}
     sweep = {"$ref": "#/$defs/sweep"}
     swept = {"anyOf": [{"type": "array", "minItems": 1}, section(RangeSpec), sweep]}
     definitions["sweep"] = {"type": "object", "minProperties": 1, "additionalProperties": swept}

@@ -141,7 +141,7 @@ class Walk:
                 self.history = list(history)
                 walked.append(self.chain(named, shape))
             outputs = [output for _, output in walked if output]
-            if len(outputs) < len(walked) or not any(draft.branches):
+            if len(outputs) < len(walked):
                 return None
             merged = spec.merged_shape(outputs)
             branches = tuple(layers for layers, _ in walked)

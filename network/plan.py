@@ -13,6 +13,7 @@ from trainnet.netcfg.layers.softmax import SoftmaxSpec
 from trainnet.network.builder import Builder, Constant, Value
 from trainnet.network.feed import Feed
 from trainnet.network.feed import SourceLayout as SourceLayout
+from trainnet.network.folding import fold_batch_norms
 from trainnet.network.fusion import fuse_activations
 from trainnet.network.layers import LOWERINGS
 from trainnet.network.losses import emit_loss, with_closing_loss
@@ -140,6 +141,7 @@ def _finish(
     shard: Shard | None = None,
 ) -> Plan:
     """Fuse the builder's ops, check the sizes of their tensors and place those in memory."""
+    fold_batch_norms(builder)
     fused = [spelled_out(op) for op in fuse_activations(builder.ops)]
     fused = with_closing_loss(fuse_maps(fused, f"{builder.scope}/"), results, builder.clock)
     if shard:

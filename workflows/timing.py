@@ -16,7 +16,7 @@ from trainnet.data.samples import Samples, fit_scalers, split_samples
 from trainnet.data.scaling import Scaler
 from trainnet.models.engine import Engine
 from trainnet.netcfg.config import Config
-from trainnet.netcfg.layers.base import leaves
+from trainnet.netcfg.layers.base import listed_layers
 from trainnet.training.job import Job
 from trainnet.training.stepper import Stepper
 
@@ -91,7 +91,7 @@ class StepTimer:
         """Time each layer's ops, repeated on their own."""
         self.train(1)
         self.engine.feed(self.plan, self.stepper.samples.ids[: self.plan.batch])
-        kinds = {layer.name: layer.spec.type for layer in leaves(self.config.layers)}
+        kinds = {layer.name: layer.spec.type for layer in listed_layers(self.config.layers)}
         kinds = {DATA_LAYER: "data", **kinds, ".loss": self.config.loss.type}
         kinds[".solver"] = self.config.solver.type
         times = {(name, backward): 0.0 for name in kinds for backward in (False, True)}

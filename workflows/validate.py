@@ -6,7 +6,7 @@ from typing import Any
 
 from trainnet.common.errors import Diagnostic, Source
 from trainnet.netcfg.draft import parse_draft
-from trainnet.netcfg.layers.base import leaves
+from trainnet.netcfg.layers.base import listed_layers
 from trainnet.netcfg.parsing.overrides import Override
 from trainnet.training.ensembles.members import member_jobs
 from trainnet.training.job import Job, check
@@ -25,7 +25,7 @@ class Verdict:
 
     def to_json(self) -> dict[str, list[dict[str, Any]]]:
         located = [replace(item, file=item.file or self.file) for item in self.diagnostics]
-        layers = leaves(self.job.config.layers) if self.job else ()
+        layers = listed_layers(self.job.config.layers) if self.job else ()
         return {
             "errors": [item.to_json() for item in located if item.severity == "error"],
             "warnings": [item.to_json() for item in located if item.severity != "error"],

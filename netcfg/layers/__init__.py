@@ -7,15 +7,18 @@ from trainnet.netcfg.layers.batch_norm import BatchNormSpec
 from trainnet.netcfg.layers.convolution import ConvolutionSpec
 from trainnet.netcfg.layers.dropout import DropoutSpec
 from trainnet.netcfg.layers.linear import LinearSpec
+from trainnet.netcfg.layers.parallel import ParallelSpec
 from trainnet.netcfg.layers.pooling import PoolingSpec
 from trainnet.netcfg.layers.reshape import FlattenSpec, ReshapeSpec
 from trainnet.netcfg.layers.rnn import RnnSpec
 from trainnet.netcfg.layers.sequential import SequentialSpec
 from trainnet.netcfg.layers.softmax import SoftmaxSpec
+from trainnet.netcfg.layers.upsample import UpsampleSpec
 
 _SPECS: tuple[type[LayerSpec], ...] = (
     ConvolutionSpec,
     PoolingSpec,
+    UpsampleSpec,
     LinearSpec,
     RnnSpec,
     BatchNormSpec,
@@ -26,5 +29,6 @@ _SPECS: tuple[type[LayerSpec], ...] = (
     ReshapeSpec,
     FlattenSpec,
     SequentialSpec,
+    ParallelSpec,
 )
 LAYERS = {name: spec for spec in _SPECS for name in choices(spec.model_fields["type"].annotation)}

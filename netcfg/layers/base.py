@@ -120,6 +120,14 @@ def leaves(layers: tuple[Layer, ...]) -> Iterator[Layer]:
         yield from leaves(layer.children) if layer.branches else (layer,)
 
 
+def listed_layers(layers: tuple[Layer, ...]) -> Iterator[Layer]:
+    """Yield the rows of a table of layers: the leaves, and each `parallel` after its branches."""
+    for layer in layers:
+        yield from listed_layers(layer.children)
+        if layer.spec.type != "sequential":
+            yield layer
+
+
 def length_after(layers: tuple[Layer, ...], length: int) -> int:
     """Return the real steps that a sequence of `length` steps has after these layers."""
     for layer in layers:

@@ -1,4 +1,4 @@
-"""The shape rules that convolution and pooling have in common, since both slide a filter."""
+"""The shape rules of the layers that slide a filter: convolution, pooling and upsample."""
 
 from trainnet.common.wording import counted
 from trainnet.netcfg.geometry import Window
@@ -59,6 +59,24 @@ def window_output_shape(window: Window, shape: Shape, channels: int) -> Shape:
             key="filter_shape",
         )
     return Shape((channels,), time.output, shortest)
+
+
+def transposed_output_shape(window: Window, shape: Shape, channels: int) -> Shape:
+    """Return the output's shape for a window that slides over the output, and gives the input."""
+    sizes = [axis.size for axis in window.axes]
+    shortest = None
+    if shape.is_vector_sequence and shape.shortest is not None:
+        shortest = window.axes[0].size_for(shape.shortest)
+    if min(sizes) < 1 or (shortest is not None and shortest < 1):
+        what = f"its output from {shape}" if min(sizes) < 1 else "the shortest sequence"
+        raise ShapeError(
+            f"cuts away all of {what}",
+            help="with `transposed`, `padding` is cut from each side of the output: lower it",
+            key="padding",
+        )
+    if shape.is_vector_sequence:
+        return Shape((channels,), sizes[0], shortest)
+    return shape.with_dims(channels, *sizes)
 
 
 def _least_input(window: Window) -> str:

@@ -13,6 +13,7 @@ from trainnet.netcfg import hints
 from trainnet.netcfg.fields import Spec, folded
 from trainnet.netcfg.layers import LAYERS
 from trainnet.netcfg.layers.base import Filler
+from trainnet.netcfg.layers.parallel import ParallelSpec
 from trainnet.netcfg.layers.sequential import SequentialSpec
 from trainnet.netcfg.parsing.blocks import Steps, layer_lists
 from trainnet.netcfg.parsing.checking import as_mapping
@@ -170,7 +171,7 @@ def _names_a_child(node: Node, key: str) -> bool:
     if not lists or key in node.items:
         return False
     names = [item.at("name").text for layers in lists for item in layers if "name" in item.items]
-    return key in names or key not in SequentialSpec.config_keys()
+    return key in names or key not in (*SequentialSpec.config_keys(), *ParallelSpec.config_keys())
 
 
 def _set_in_child(block: Node, keys: list[str], value: Node, name: str) -> Node:

@@ -8,16 +8,19 @@ from trainnet.network.layers import (
     convolution,
     dropout,
     linear,
+    parallel,
     pooling,
     reshape,
     rnn,
     sequential,
     softmax,
+    upsample,
 )
 
 LOWERINGS: dict[str, Lowering] = {
     "convolution": convolution.convolution,
     "pooling": pooling.pooling,
+    "upsample": upsample.upsample,
     "linear": linear.linear,
     "rnn": rnn.rnn,
     "batch_norm": batch_norm.batch_norm,
@@ -27,4 +30,5 @@ LOWERINGS: dict[str, Lowering] = {
     "reshape": reshape.reshape,
     "flatten": reshape.flatten,
     "sequential": sequential.sequential,
+    "parallel": parallel.parallel,
 }

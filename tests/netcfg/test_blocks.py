@@ -2,13 +2,13 @@
 
 import pytest
 
-from tests.support.cases import block, conv, linear, listed
+from tests.support.cases import block, conv, linear, listed, parallel
 from tests.support.trial import draft_of
 from trainnet.backends import ops
 from trainnet.common.errors import ConfigError, Source
 from trainnet.netcfg.config import resolve
 from trainnet.netcfg.draft import parse_draft
-from trainnet.netcfg.layers.base import leaves
+from trainnet.netcfg.layers.base import leaves, listed_layers
 from trainnet.netcfg.parsing.overrides import Override
 from trainnet.netcfg.sections.data import DataFacts
 from trainnet.netcfg.shipped import shipped_config
@@ -91,3 +91,24 @@ def test_paths_must_agree_on_every_length():
     facts = DataFacts(input_shape=(9, 2), shortest=5, target_shape=(5, 2))
     with pytest.raises(ConfigError, match="6 steps: one path leaves it 3 steps, and another 4"):
         resolve(draft, facts)
+
+
+def test_branches_are_numbered_on_reached_by_set_and_saved():
+    branches = parallel("concat", [linear(3), "tanh"], [], [linear(2, name="side")], name="p")
+    settings = ["layers.p.side.output_size=5", "layers.p.branches.0.1=relu"]
+    config = config_of(branches, settings=settings)
+    rows = [(row.name, row.spec.type, row.output.axes) for row in listed_layers(config.layers)]
+    assert rows == [
+        ("p.0", "linear", (3,)),
+        ("p.1", "relu", (3,)),
+        ("p.side", "linear", (5,)),
+        ("p", "parallel", (12,)),
+    ]
+    assert resolve(draft_of(config.to_yaml()), None).to_yaml() == config.to_yaml()
+
+
+def test_a_frozen_batch_norm_is_folded_unless_a_gradient_passes_it():
+    frozen = block(conv(2, 1), "batch_norm", frozen=True)
+    for layers, count in (([frozen], 0), ([conv(2, 1), frozen], 1)):
+        plan = check(draft_of(config_of(*layers, linear(2), shape="[2, 5]").to_yaml())).plan
+        assert sum(isinstance(op, ops.BatchNorm) for op in plan.ops) == count

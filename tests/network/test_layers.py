@@ -13,7 +13,7 @@ from trainnet.backends.native import kernels as native_kernels
 from trainnet.backends.ops import Op, Shorthand
 from trainnet.models.forward import source_layout
 from trainnet.netcfg.layers import LAYERS
-from trainnet.netcfg.layers.base import leaves
+from trainnet.netcfg.layers.base import listed_layers
 from trainnet.netcfg.sections.loss import LOSSES
 from trainnet.network.layers import LOWERINGS
 from trainnet.network.plan import scoring_plan
@@ -53,7 +53,7 @@ def test_the_table_covers_every_layer_loss_and_op():
     trials = [Trial(case) for case in CASES]
     plans = [trial.plan for trial in trials]
     plans += [scoring_plan(t.config, 1, source_layout(t.config, t.raw_data)) for t in trials]
-    layers = {layer.spec.type for trial in trials for layer in leaves(trial.config.layers)}
+    layers = {layer.spec.type for trial in trials for layer in listed_layers(trial.config.layers)}
     assert layers | {"sequential"} == set(LAYERS) == set(LOWERINGS)
     assert {trial.config.loss.type for trial in trials} == set(LOSSES)
     with_kernels = concrete(Op) - concrete(Shorthand) | GENERIC_OPS

@@ -54,7 +54,11 @@ def test_cuda_matches_native(seed):
     cuda.check_guards()
 
 
-def test_the_draws_reach_every_layer(request):
-    drawn = " ".join(draw(seed).layers for seed in range(request.config.getoption("--draws")))
-    words = set(drawn.replace(",", " ").replace("[", " ").replace("]", " ").split())
-    assert set(LAYERS) <= words
+def test_the_draws_put_every_layer_inside_a_block(request):
+    def nested(layers):
+        for layer in layers:
+            yield from layer.children
+            yield from nested(layer.children)
+
+    trials = [Trial(draw(seed)) for seed in range(request.config.getoption("--draws"))]
+    assert {layer.spec.type for t in trials for layer in nested(t.config.layers)} == set(LAYERS)

@@ -58,6 +58,16 @@ def block(*layers, **keys):
     return _flow("sequential", layers=listed(*layers), **keys)
 
 
+def parallel(merge, *branches, **keys):
+    """Each branch is a list of layers."""
+    lists = listed(*(listed(*branch) for branch in branches))
+    return _flow("parallel", merge=merge, branches=lists, **keys)
+
+
+def upsample(factor):
+    return _flow("upsample", factor=factor)
+
+
 def case(name, shape, *layers, **options):
     return Case(name, tuple(shape), f"[{', '.join(layers)}]", **options)
 
@@ -93,6 +103,9 @@ CASES = [
     case("conv-2d", [2, 17, 23], conv(3, 1), conv(11, [4, 5], stride=[2, 3], padding=[1, 6], dilation=[3, 1])),
     case("conv-3d", [2, 9, 12, 14], conv(3, 1), conv(2, [2, 3, 4], stride=[3, 1, 2], padding=[0, 2, 1], dilation=[1, 3, 2]), batch=3),
     case("conv-same", [4, 6, 7], conv(36, [2, 3], padding="same", bias=False), "relu", conv(8, [4, 1], padding="same", dilation=[1, 2])),
+    case("conv-depthwise", [2, 7, 11], conv(76, 1), "tanh", conv(76, [3, 4], groups=76, stride=[1, 2], padding=[1, 2], dilation=[2, 1]), "sigmoid", batch=3),
+    case("conv-groups", [3, 4, 5, 6], conv(6, [2, 1, 3], groups=3, stride=[1, 3, 2], padding=[2, 0, 1]), conv(4, 2, groups=2, bias=False), batch=3),
+    case("conv-transposed", [2, 4, 5], conv(6, 1), conv(9, [3, 4], transposed=True, groups=3, stride=[2, 3], padding=[1, 0], output_padding=[0, 2], dilation=[1, 2]), "tanh", upsample([3, 2]), batch=3),
     case("conv-one-position", [2, 3, 3], conv(3, 1), conv(70, 3), batch=21),
     case("conv-one-channel", [1, 8, 9], conv(1, 3), conv(1, 2, dilation=2, stride=[1, 2])),
     case("conv-pool-linear", [1, 14, 12], conv(20, 5), pool("max", 2), "relu", linear(9), "sigmoid", linear(4), "log_softmax", loss="nll"),
@@ -117,6 +130,8 @@ CASES = [
     case("residual", [4, 5], block(block(conv(4, 3, padding=1), "tanh", residual=True), repeat=2), linear(2)),
     case("residual-pooled", [3, 4, 4], block(conv(3, 3, padding=3), "relu", pool("max", 2), residual=True), linear(2)),
     ragged("shortcut", [9, 3], linear(4), block(conv(5, 3, stride=2, padding=1), "batch_norm", residual=True, shortcut=listed(block(conv(5, 1, stride=2), "batch_norm", frozen=True)), after=listed("relu")), pool("average")),
+    case("parallel-images", [2, 4, 5], conv(3, 1), parallel("concat", [], [conv(5, 3, padding=1)], ["tanh"]), parallel("multiply", [pool("average"), linear(11), "sigmoid"], []), batch=3),
+    ragged("parallel-along-time", [9, 2], conv(4, 3, padding="causal", dilation=2), parallel("add", [conv(4, 3, padding=1, groups=4)], [], [pool("max")]), conv(3, 4, transposed=True, stride=2, padding=1), upsample(3), conv(2, 2, padding="same"), shortest=2),
     case("steps-of-images", [3, 2, 5, 4], conv(3, 2), pool("max", 2), "flatten", linear(3), sequence=True),
     ragged("ragged-images", [4, 2, 5, 4], conv(3, 2), "batch_norm", reshape(-1), rnn("lstm", 6, output="sequence"), DROP, linear(3), loss=CLASSES),
     ragged("along-time", [21, 3], linear(4), conv(5, 3, stride=2, padding=1), "batch_norm", pool("max", 3, stride=2, rounding="ceil"), pool("average"), shortest=6),

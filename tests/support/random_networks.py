@@ -1,9 +1,23 @@
-"""Networks drawn from the whole layer registry. Whatever the config checker accepts is kept."""
+"""Networks drawn from the whole layer registry, in blocks, that the config checker accepts."""
 
 import random
 from dataclasses import replace
+from functools import cache
 
-from tests.support.cases import MODES, SOLVERS, Case, block, conv, linear, pool, reshape, rnn
+from tests.support.cases import (
+    MODES,
+    SOLVERS,
+    Case,
+    block,
+    conv,
+    linear,
+    listed,
+    parallel,
+    pool,
+    reshape,
+    rnn,
+    upsample,
+)
 from tests.support.trial import draft_of
 from trainnet.common.errors import ConfigError
 from trainnet.netcfg.config import resolve
@@ -11,6 +25,8 @@ from trainnet.netcfg.layers import LAYERS
 from trainnet.netcfg.sections.data import DataFacts
 
 MAX_VALUES = 1500  # in a sample, so that the references stay quick
+BLOCKS = ["sequential", "parallel"]
+COMMON = ["convolution", "convolution", "pooling", "rnn", "batch_norm"]
 
 
 def _layer(kind, chance, shape):
@@ -26,18 +42,30 @@ def _layer(kind, chance, shape):
 
     match kind:
         case "convolution":
+            strides = each_axis(1, 3)
+            moved = {"padding": each_axis(0, 2), "stride": strides}
+            extras = [between(0, stride - 1) for stride in strides]
             where = pick(
-                [{"padding": "same"}, {"padding": each_axis(0, 2), "stride": each_axis(1, 3)}]
+                [
+                    {"padding": "same"},
+                    moved,
+                    {"padding": "causal", "stride": pick([1, 1, 2])},
+                    {**moved, "transposed": True, "output_padding": extras},
+                ]
             )
-            outputs = pick([shape.channels, between(1, 19)])
+            divisors = [n for n in range(1, shape.channels + 1) if shape.channels % n == 0]
+            groups = pick([1, pick(divisors), shape.channels])
             return conv(
-                outputs,
+                pick([shape.channels, groups * between(1, max(19 // groups, 2))]),
                 each_axis(1, 4),
                 dilation=each_axis(1, 2),
+                groups=groups,
                 bias=pick([True, False]),
                 **where,
                 **weights,
             )
+        case "upsample":
+            return upsample(each_axis(1, 3))
         case "pooling":
             window = {
                 "stride": each_axis(1, 3),
@@ -74,16 +102,13 @@ def _layer(kind, chance, shape):
             return f"{{type: dropout, {keys}}}"
         case "reshape":
             return reshape(*pick([(-1,), (between(1, 5), -1), (-1, between(1, 3), between(1, 3))]))
-        case "sequential":
-            inner = [_layer(pick(list(LAYERS)), chance, shape) for _ in range(between(1, 2))]
-            return block(*inner, repeat=between(1, 2), residual=pick([True, False]))
     return kind
 
 
 def _output(case, layers):
     """The shape that the layers give, or None when the config checker refuses them."""
     shape = f"{{shape: {list(case.shape)}, sequence: {case.sequence}}}"
-    draft = draft_of(f"input: {shape}\nlayers: [{', '.join(layers)}]\nloss: mse")
+    draft = draft_of(f"input: {shape}\nlayers: {listed(*layers or ['relu'])}\nloss: mse")
     try:
         output = resolve(draft, None).output
         facts = DataFacts(input_shape=case.shape, shortest=case.shortest, target_shape=output.axes)
@@ -92,35 +117,89 @@ def _output(case, layers):
         return None
 
 
-def draw(seed):
-    chance = random.Random(seed)
-    between, kinds = chance.randint, list(LAYERS)
-    steps = [between(3, 11)] * (seed % 3 > 0)
-    dims = [
-        between(1, 5),
-        *(between(3, 9) for _ in range(chance.choice([0, 0, 1, 2] if steps else [0, 1, 2, 2, 3]))),
-    ]
+class _Drawing:
+    """Draws layers for one input. `before` is always the chain of layers that leads up to them."""
+
+    def __init__(self, chance, case):
+        self.chance, self.case = chance, case
+
+    def fitting(self, before, make):
+        """A list of the first result of `make` that may follow `before`, or an empty one."""
+        for _ in range(6):
+            layer = make()
+            output = layer and _output(self.case, [*before, layer])
+            if output and output.size <= MAX_VALUES:
+                return [layer]
+        return []
+
+    def layer(self, before, kind):
+        if kind in BLOCKS:
+            return self.around(before, kind, self.chance.choice(COMMON))
+        shape = _output(self.case, before)
+        return self.fitting(before, lambda: _layer(kind, self.chance, shape))
+
+    def around(self, before, kind, inner_kind):
+        """A list of one block of `kind` with a layer of `inner_kind` inside, or an empty one."""
+        return self.fitting(before, lambda: self.block(before, kind, inner_kind))
+
+    def block(self, before, kind, inner_kind):
+        pick = self.chance.choice
+        inner = self.layer(before, inner_kind)
+        if not inner:
+            return None
+        given, made = _output(self.case, before), _output(self.case, before + inner)
+        keys = {"frozen": self.chance.random() < 0.15}
+        # The other path is the input where that fits, and else a copy with weights of its own.
+        merge = pick(["concat", "add", "multiply"]) if kind == "parallel" else "add"
+        wanted = given.with_dims(made.channels, *given.dims[1:]) if merge == "concat" else given
+        other = [] if wanted == made else [*inner, "tanh"]
+        if kind == "sequential":
+            if self.chance.random() < 0.2:
+                return block(*inner, repeat=2, **keys)
+            after = listed(*pick([[], ["relu"], ["tanh"]]))
+            return block(*inner, residual=True, shortcut=listed(*other), after=after, **keys)
+        branches = [inner, other]
+        if merge != "concat" and self.chance.random() < 0.4:  # one number for each channel
+            branches.append([pool("average"), linear(made.channels), "sigmoid"])
+        self.chance.shuffle(branches)
+        return parallel(merge, *branches, **keys)
+
+
+def _input(chance, seed):
+    between = chance.randint
+    steps = [between(3, 11)] * (chance.random() < 0.67)
+    rank = chance.choice([0, 0, 1, 2] if steps else [0, 1, 2, 2, 3])
+    dims = [between(1, 5), *(between(3, 9) for _ in range(rank))]
     shortest = between(1, steps[0] - 1) if steps and chance.random() < 0.7 else None
-    case = Case(
-        f"seed-{seed}",
-        (*steps, *dims),
-        "",
-        batch=between(5, 9),
-        sequence=bool(steps),
-        shortest=shortest,
+    shape = (*steps, *dims)
+    return Case(
+        f"seed-{seed}", shape, "", batch=between(5, 9), sequence=bool(steps), shortest=shortest
     )
-    layers = []
-    shape = _output(case, ["relu"])
-    # Two kinds follow from the seed, so that a few draws reach the whole registry.
+
+
+@cache
+def draw(seed):
+    """Two kinds follow from the seed, so that a few draws put the whole registry inside blocks."""
+    chance = random.Random(seed)
+    kinds = list(LAYERS)
     wanted = [kinds[(2 * seed + offset) % len(kinds)] for offset in (0, 1)]
-    common = ["convolution", "pooling", "rnn", "batch_norm", "sequential"]
-    for kind in [*chance.choices(common, k=2), *wanted, *chance.choices(kinds + common, k=2)]:
-        for _ in range(5):
-            layer = _layer(kind, chance, shape)
-            if (output := _output(case, [*layers, layer])) and output.size <= MAX_VALUES:
-                layers, shape = [*layers, layer], output
-                break
+    layers = None
+    while layers is None:
+        case = _input(chance, seed)
+        layers = _layers_with(_Drawing(chance, case), chance.sample(wanted, 2))
     loss = chance.choice(["cross_entropy", "nll", "mse", "mae", "huber"])
-    layers += [linear(between(2, 5)), *["log_softmax"] * (loss == "nll")]
+    layers += [linear(chance.randint(2, 5)), *["log_softmax"] * (loss == "nll")]
     solver = SOLVERS[seed % len(SOLVERS)].replace("learning_rate: 0.1", "learning_rate: 0.02")
-    return replace(case, layers=f"[{', '.join(layers)}]", loss=loss, solver=solver)
+    return replace(case, layers=listed(*layers), loss=loss, solver=solver)
+
+
+def _layers_with(drawing, wanted):
+    """A common layer, a block around each wanted kind, and any layer. None if one cannot fit."""
+    chance = drawing.chance
+    layers = drawing.layer([], chance.choice(COMMON))
+    for block_kind, kind in zip(chance.sample(BLOCKS, 2), wanted, strict=True):
+        nested = drawing.around(layers, block_kind, kind)
+        if not nested:
+            return None
+        layers += nested
+    return layers + drawing.layer(layers, chance.choice([*LAYERS, *COMMON]))

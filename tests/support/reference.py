@@ -33,13 +33,15 @@ def _each_axis(values, rank):
     return values * rank if len(values) == 1 else values
 
 
-def convolve(x, spec, weight, bias):
+def convolve(x, spec, weight):
     """x is [rows, channels, *sizes]."""
     rank, filters = x.ndim - 2, weight.shape[2:]
     strides, dilations = _each_axis(spec.stride, rank), _each_axis(spec.dilation, rank)
     reaches = [gap * (size - 1) for gap, size in zip(dilations, filters, strict=True)]
     if spec.padding == "same":
         pads = [(reach // 2, reach - reach // 2) for reach in reaches]
+    elif spec.padding == "causal":
+        pads = [(reaches[0], 0)]
     else:
         pads = [(pad, pad) for pad in _each_axis(spec.padding, rank)]
     x, y = np.pad(x, [(0, 0), (0, 0), *pads]), 0
@@ -48,7 +50,47 @@ def convolve(x, spec, weight, bias):
         axes = zip(starts, x.shape[2:], reaches, strides, strict=True)
         part = x[(..., *(slice(a, a + size - reach, step) for a, size, reach, step in axes))]
         y = y + np.moveaxis(np.tensordot(weight[(..., *tap)], part, (1, 1)), 0, 1)
-    return y + np.reshape(bias, (-1, *[1] * rank))
+    return y
+
+
+def convolve_transposed(x, spec, weight):
+    """Each input adds a copy of its filters to the output, from which the padding is then cut."""
+    rank, filters = x.ndim - 2, weight.shape[2:]
+    strides, dilations, pads, extras = (
+        _each_axis(values, rank)
+        for values in (spec.stride, spec.dilation, spec.padding, spec.output_padding)
+    )
+    spans = (np.array(x.shape[2:]) - 1) * strides + 1
+    y = np.zeros((len(x), weight.shape[1], *(spans + (np.array(filters) - 1) * dilations + extras)))
+    for tap in itertools.product(*map(range, filters)):
+        starts = np.array(tap) * dilations
+        part = np.moveaxis(np.tensordot(weight[(..., *tap)], x, (0, 1)), 0, 1)
+        y[(..., *map(slice, starts, starts + spans, strides))] += part
+    return y[(..., *(slice(pad, -pad or None) for pad in pads))]
+
+
+def convolve_groups(x, spec, weight, bias):
+    each = convolve_transposed if spec.transposed else convolve
+    groups = zip(np.split(x, spec.groups, 1), np.split(weight, spec.groups), strict=True)
+    y = np.concatenate([each(part, spec, filters) for part, filters in groups], 1)
+    return y + np.reshape(bias, (-1, *[1] * (x.ndim - 2)))
+
+
+def upsample(x, spec):
+    for axis, factor in enumerate(_each_axis(spec.factor, x.ndim - 2), 2):
+        x = x.repeat(factor, axis)
+    return x
+
+
+def merged(spec, outputs, concatenate):
+    """Merge one sample's branches. One with a value for each channel gains the missing axes."""
+    merge = getattr(spec, "merge", "add")
+    if merge == "concat":
+        return concatenate(outputs, 1)
+    rank = max(y.ndim if math.prod(y.shape[2:]) > 1 else 0 for y in outputs)
+    rank = rank or max(y.ndim for y in outputs)
+    terms = [y.reshape(*(*y.shape, 1, 1, 1)[:rank]) for y in outputs]
+    return sum(terms) if merge == "add" else math.prod(terms)
 
 
 def _pooling_starts(size, width, stride, pad, rounding):
@@ -108,8 +150,10 @@ class Reference:
 
     def run(self, layers, batch):
         for layer in layers:
-            if layer.spec.type in ("sequential", "batch_norm"):
-                batch = getattr(self, layer.spec.type)(layer, batch)
+            if layer.branches:
+                batch = self.block(layer, batch)
+            elif layer.spec.type == "batch_norm":
+                batch = self.batch_norm(layer, batch)
             else:
                 batch = [self.apply(layer, x, slot) for slot, x in enumerate(batch)]
         return batch
@@ -117,10 +161,13 @@ class Reference:
     def apply(self, layer, x, slot):
         spec, name, kind = layer.spec, layer.name, layer.spec.type
         weight, bias = self.state.get(f"{name}.weight"), self.state.get(f"{name}.bias", 0)
-        if kind in ("convolution", "pooling"):
+        if kind in ("convolution", "pooling", "upsample"):
             in_time = x.ndim == 2
             x = x.T[None] if in_time else x
-            y = pool(x, spec) if kind == "pooling" else convolve(x, spec, weight, bias)
+            if kind == "convolution":
+                y = convolve_groups(x, spec, weight, bias)
+            else:
+                y = pool(x, spec) if kind == "pooling" else upsample(x, spec)
             return y[0].T if in_time else y
         if kind == "linear":
             return x.reshape(len(x), -1) @ weight.T + bias
@@ -156,9 +203,9 @@ class Reference:
             x = np.hstack(outputs)
         return x if spec.output == "sequence" else np.hstack(finals)
 
-    def sequential(self, layer, batch):
-        outputs = [self.run(branch, batch) for branch in layer.branches]
-        return self.run(layer.after, [sum(terms) for terms in zip(*outputs, strict=True)])
+    def block(self, layer, batch):
+        samples = zip(*(self.run(branch, batch) for branch in layer.branches), strict=True)
+        return self.run(layer.after, [merged(layer.spec, ys, np.concatenate) for ys in samples])
 
     def batch_norm(self, layer, batch):
         spec = layer.spec

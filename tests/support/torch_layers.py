@@ -12,6 +12,25 @@ def _rank(layer):
     return 1 if layer.input.is_vector_sequence else len(layer.input.dims) - 1
 
 
+def _convolution(layer):
+    spec, rank = layer.spec, _rank(layer)
+    channels = layer.input.channels, spec.num_output
+    filters, stride, dilation = (
+        _axes(values, rank) for values in (spec.filter_shape, spec.stride, spec.dilation)
+    )
+    options = {"dilation": dilation, "groups": spec.groups, "bias": spec.bias}
+    if spec.padding != "causal":
+        options["padding"] = spec.padding if spec.padding == "same" else _axes(spec.padding, rank)
+    if spec.transposed:
+        options["output_padding"] = _axes(spec.output_padding, rank)
+    kind = getattr(nn, f"Conv{'Transpose' if spec.transposed else ''}{rank}d")
+    module = kind(*channels, filters, stride, **options)
+    if spec.padding == "causal":
+        past = dilation[-1] * (filters[-1] - 1)
+        module.register_forward_pre_hook(lambda _, inputs: nn.functional.pad(*inputs, (past, 0)))
+    return module
+
+
 def _pooling(layer):
     spec, rank = layer.spec, _rank(layer)
     if spec.is_global:
@@ -42,18 +61,10 @@ def module_for(layer):
     """The module of a layer. It takes [rows, channels, *sizes]."""
     spec, channels, dims = layer.spec, layer.input.channels, layer.output.dims
     match spec.type:
-        case "sequential":
-            return Block(layer)
         case "convolution":
-            rank = _rank(layer)
-            padding = spec.padding if spec.padding == "same" else _axes(spec.padding, rank)
-            filters, stride, dilation = (
-                _axes(values, rank) for values in (spec.filter_shape, spec.stride, spec.dilation)
-            )
-            kind = getattr(nn, f"Conv{rank}d")
-            return kind(
-                channels, spec.num_output, filters, stride, padding, dilation, bias=spec.bias
-            )
+            return _convolution(layer)
+        case "upsample":
+            return nn.Upsample(scale_factor=_axes(spec.factor, _rank(layer)))
         case "pooling":
             return _pooling(layer)
         case "linear":
@@ -81,51 +92,6 @@ def final_states(state, directions):
     """[batch, directions * hidden] from what a recurrent module returns."""
     h = state[0] if isinstance(state, tuple) else state
     return h[-1] if directions == 1 else torch.cat((h[-2], h[-1]), 1)
-
-
-class Network(nn.Module):
-    """For sequences of one length. Returns [rows, outputs], before any final softmax."""
-
-    def __init__(self, layers):
-        super().__init__()
-        self.layers = [*layers[:-1]] if "softmax" in layers[-1].spec.type else [*layers]
-        self.parts = nn.ModuleList(map(module_for, self.layers))
-        # Plain values, so that torch.compile has nothing of trainnet's to trace.
-        self.steps = [
-            (
-                layer.spec.type,
-                layer.input.is_vector_sequence,
-                layer.input.axes,
-                layer.output.dims,
-                layer.output.is_sequence,
-            )
-            for layer in self.layers
-        ]
-        self.dims = layers[0].input.dims
-
-    def forward(self, x):
-        x = x.reshape(-1, *self.dims)
-        for part, (kind, in_time, axes, dims, stays) in zip(self.parts, self.steps, strict=True):
-            if kind == "rnn":
-                y, state = part(x.reshape(-1, *axes))
-                x = y.reshape(-1, *dims) if stays else final_states(state, 1 + part.bidirectional)
-            elif kind in ("convolution", "pooling") and in_time:
-                x = part(x.reshape(-1, *axes).transpose(1, 2)).transpose(1, 2).reshape(-1, *dims)
-            elif kind in ("reshape", "flatten"):
-                x = x.reshape(-1, *dims)
-            else:
-                x = part(x.flatten(1) if kind == "linear" else x)
-        return x
-
-
-class Block(nn.Module):
-    def __init__(self, layer):
-        super().__init__()
-        self.inner = Network(layer.children)
-        self.is_residual = layer.spec.residual
-
-    def forward(self, x):
-        return x + self.inner(x) if self.is_residual else self.inner(x)
 
 
 def optimizer_for(solver, parameters, **options):

@@ -4,6 +4,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from tests.support.reference import merged
 from tests.support.torch_layers import final_states, module_for, optimizer_for, recurrent
 from trainnet.netcfg.layers.base import leaves
 
@@ -45,8 +46,8 @@ class Twin:
     def run(self, layers, batch):
         for layer in layers:
             if layer.branches:
-                outputs = [self.run(branch, batch) for branch in layer.branches]
-                batch = self.run(layer.after, [sum(terms) for terms in zip(*outputs, strict=True)])
+                samples = zip(*(self.run(branch, batch) for branch in layer.branches), strict=True)
+                batch = self.run(layer.after, [merged(layer.spec, ys, torch.cat) for ys in samples])
             elif layer.spec.type == "batch_norm":
                 batch = self.modules[layer.name](torch.cat(batch)).split([len(x) for x in batch])
             else:
@@ -69,7 +70,7 @@ class Twin:
             return self._dropped(x, spec.probability, layer.name, slot)
         if isinstance(module, nn.Identity):
             return x.reshape(-1, *layer.output.dims)
-        if spec.type in ("convolution", "pooling") and x.ndim == 2:
+        if spec.type in ("convolution", "pooling", "upsample") and x.ndim == 2:
             return module(x.T[None])[0].T
         return module(x.flatten(1) if spec.type == "linear" else x)
 

@@ -54,11 +54,11 @@ _WEAKEST_CLASSES = 3
 
 def layer_rows(config: "Config") -> list[tuple[str, ...]]:
     """Return a row of `LAYER_TITLES` for the input and for each layer."""
-    from trainnet.netcfg.layers.base import leaves
+    from trainnet.netcfg.layers.base import listed_layers
 
     kind = "sequence" if config.input.is_sequence else ""
     rows: list[tuple[str, ...]] = [("input", kind, str(config.input), "")]
-    for layer in leaves(config.layers):
+    for layer in listed_layers(config.layers):
         count = f"{layer.parameter_count:,}" if layer.parameter_count else ""
         frozen = " (frozen)" if getattr(layer.spec, "frozen", False) else ""
         rows.append((layer.name, layer.spec.type + frozen, str(layer.output), count))

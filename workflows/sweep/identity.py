@@ -78,7 +78,7 @@ def hashed_config(config: Config) -> dict[str, Any]:
 def _drop_from_layers(mappings: list[dict[str, Any]], layers: tuple[Layer, ...]) -> None:
     for mapping, layer in zip(mappings, layers, strict=False):  # `layers` holds every repeat
         if layer.branches:
-            lists = [mapping["layers"], mapping.get("shortcut", [])]
+            lists = mapping.get("branches") or [mapping["layers"], mapping.get("shortcut", [])]
             for inner, branch in zip(lists, layer.branches, strict=False):
                 _drop_from_layers(inner, branch)
             _drop_from_layers(mapping.get("after", []), layer.after)

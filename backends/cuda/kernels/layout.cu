@@ -13,6 +13,7 @@ void slide_lengths(const Op& op, Grid grid) {
     const int length = op.x[sample];
     int count = (length + SLACK) / X::STRIDE + 1;
     if (X::ROUNDS_UP && (count - 1) * X::STRIDE >= length + X::PADDING) --count;
+    if (Op::IS_TRANSPOSED) count = X::SIZE + (length - X::OUTPUT) * X::STRIDE;
     op.y[sample] = length ? count : 0;
   });
 }

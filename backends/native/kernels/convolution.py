@@ -7,7 +7,7 @@ scratch, which stays in the cache.
 from trainnet.backends.native import costs
 from trainnet.backends.native.fusion import PooledConvolution, PooledConvolutionBackward
 from trainnet.backends.native.kernel import Kernel, Parts, Scratch, ceil_div
-from trainnet.backends.native.kernels import convolution_winograd
+from trainnet.backends.native.kernels import convolution_winograd, linear
 from trainnet.backends.native.kernels.activation import (
     backward_epilogue_in_place,
     forward_epilogue_in_place,
@@ -17,7 +17,16 @@ from trainnet.backends.native.kernels.partials import gradient_partials, reducti
 from trainnet.backends.native.kernels.pooling import pool_sample, unpool_sample
 from trainnet.backends.native.product import Product, best_tile, extent, offset_of
 from trainnet.backends.native.vectors import LANES, Code, Cursor, zero
-from trainnet.backends.ops import Convolution, ConvolutionBackward, Pooling, PoolingBackward
+from trainnet.backends.ops import (
+    Convolution,
+    ConvolutionBackward,
+    Linear,
+    LinearBackward,
+    Pooling,
+    PoolingBackward,
+    Tensor,
+)
+from trainnet.netcfg.geometry import Axis
 
 _GROUP_POSITIONS = 192  # output positions that make one product worth its start
 
@@ -26,7 +35,21 @@ def _windows(op: Convolution | ConvolutionBackward) -> Windows:
     return Windows(op, min(ceil_div(_GROUP_POSITIONS, op.window.output_positions), op.x.shape[0]))
 
 
+def _is_pointwise(op: Convolution | ConvolutionBackward) -> bool:
+    """Return whether each window is one position, which makes the op a linear layer on them."""
+    return all(axis == Axis(size=axis.size) for axis in op.window.axes)
+
+
+def _by_position(tensor: Tensor) -> Tensor:
+    return tensor.view(-1, tensor.shape[2])
+
+
 def forward(op: Convolution) -> Parts:
+    if _is_pointwise(op):
+        x, y = map(_by_position, (op.x, op.y))
+        return linear.forward(
+            Linear(x=x, y=y, weight=op.weight, bias=op.bias, activation=op.activation)
+        )
     return convolution_winograd.forward(op) if costs.suits_winograd(op) else _direct(op, None)
 
 
@@ -78,6 +101,19 @@ def _direct(op: Convolution, pooling: Pooling | None) -> Parts:
 
 
 def backward(op: ConvolutionBackward) -> Parts:
+    if _is_pointwise(op):
+        yield from linear.backward(
+            LinearBackward(
+                x=_by_position(op.x),
+                dy=_by_position(op.dy),
+                dx=op.dx and _by_position(op.dx),
+                weight=op.weight,
+                dweight=op.dweight,
+                dbias=op.dbias,
+                activation=op.activation,
+            )
+        )
+        return
     if costs.suits_winograd(op):
         yield from convolution_winograd.backward(op)
         return

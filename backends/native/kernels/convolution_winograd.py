@@ -4,17 +4,29 @@ Tiles of 6x6 inputs go to 36 points, where the convolution is one matrix product
 for each point, and come back as outputs. A worker takes a block of tiles through all three stages
 in its own cache. The input's gradient is the same convolution with the filter flipped; the
 weight's is the product of both sides' points.
+
+With many channels, the filters' points are too large to pass through the cache for every block. The
+stages are then kernels of their own, on the whole batch, and the workers divide up the filters.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from math import prod
 
 from trainnet.backends.native.costs import WINOGRAD_TILE as SIDE
-from trainnet.backends.native.kernel import LINE, Kernel, Parts, Scratch, ceil_div, round_up
+from trainnet.backends.native.kernel import LINE, Kernel, Parts, Scratch, round_up
 from trainnet.backends.native.kernels import convolution_winograd_maths as maths
 from trainnet.backends.native.kernels.activation import backward_epilogue, forward_epilogue
+from trainnet.backends.native.kernels.convolution_winograd_tiles import (
+    POINTS,
+    Epilogue,
+    Images,
+    TileTransform,
+    forward_images,
+    odd_lines,
+    tiled_images,
+)
 from trainnet.backends.native.kernels.partials import sum_partials
 from trainnet.backends.native.product import Product, best_tile
 from trainnet.backends.native.vectors import (
@@ -24,152 +36,17 @@ from trainnet.backends.native.vectors import (
     Index,
     Lanes,
     along,
-    vectors_of,
     zero,
 )
 from trainnet.backends.ops import Convolution, ConvolutionBackward
 
-POINTS = SIDE * SIDE
 _INPUTS = (maths.INPUTS, maths.INPUTS)
 _BLOCK = 24  # tiles at a time
 _GRADIENT_BLOCK = 48  # they are the depth of the weight's product, which wants more
+_LARGE_FILTERS = 192 * 192  # pairs of channels; their points take 5 MiB
+_MOST_POINTS = 8  # of a staged batch, for each of the filters'
 
 Transform = Callable[[Sequence[Lanes]], list[Lanes]]
-Epilogue = Callable[[Lanes, Index, Index | int, int], Lanes]  # value, offset, channel, width
-
-
-@dataclass(frozen=True)
-class _Images:
-    """A convolution's input or output, [samples, *sizes, channels], under a grid of tiles."""
-
-    sizes: tuple[int, ...]
-    channels: int
-    grid: tuple[int, ...]
-    steps: tuple[int, ...]  # from one tile to the next
-    padding: tuple[int, ...] = (0, 0)
-
-    @property
-    def pitch(self) -> int:
-        return round_up(self.channels, LANES)
-
-    @property
-    def tile_row_size(self) -> int:
-        """The distance from a pixel to the same one in the tile below, for prefetching."""
-        return self.steps[0] * self.sizes[1] * self.channels
-
-    def pixel(self, tile: Index, i: Index | int, j: Index | int) -> tuple[Index, Index]:
-        """Return the offset of a tile's pixel, and whether it lies outside the image."""
-        height, width = self.sizes
-        down, across = self.grid
-        row = tile // across % down * self.steps[0] + i - self.padding[0]
-        column = tile % across * self.steps[1] + j - self.padding[1]
-        offset = ((tile // (across * down) * height + row) * width + column) * self.channels
-        return offset, row.is_outside(height) | column.is_outside(width)
-
-
-def _tiled_images(
-    filters: tuple[int, ...],
-    padding: tuple[int, ...],
-    in_images: tuple[tuple[int, ...], int],
-    out_images: tuple[tuple[int, ...], int],
-) -> tuple[_Images, _Images]:
-    """Lay one grid of tiles over an input and an output, each given as (sizes, channels)."""
-    steps = tuple(SIDE + 1 - size for size in filters)
-    grid = tuple(map(ceil_div, out_images[0], steps))
-    return _Images(*in_images, grid, steps, padding), _Images(*out_images, grid, steps)
-
-
-def _forward_images(op: Convolution | ConvolutionBackward) -> tuple[_Images, _Images]:
-    axes = op.window.axes
-    in_images = tuple(axis.size for axis in axes), op.x.shape[2]
-    out_images = op.window.output, op.weight.shape[1]
-    return _tiled_images(
-        op.window.filter, tuple(axis.padding for axis in axes), in_images, out_images
-    )
-
-
-def _odd_lines(size: int) -> int:
-    """Round up to an odd number of cache lines, so that a tile's points fall in different sets."""
-    return (ceil_div(size, LINE) | 1) * LINE
-
-
-class _TileTransform:
-    """Winograd's transform of one tile, down its columns and then along its rows.
-
-    The scratch is [2 + 36, pitch]: a pixel of zeros to read outside the image, a pixel that takes
-    the writes outside it, and the tile between the two passes.
-    """
-
-    def __init__(self, memory: Cursor, pitch: int) -> None:
-        self.code = memory.code
-        self.pitch = pitch
-        self.zeros = memory
-        self.discard = memory + pitch
-        self.intermediate = memory + 2 * pitch
-        zero(pitch, self.zeros)
-
-    @staticmethod
-    def scratch(name: str, pitch: int) -> Scratch:
-        return Scratch(name, (POINTS + 2) * pitch, scope="thread")
-
-    def _cell(self, i: Index | int, j: Index | int) -> Cursor:
-        return self.intermediate + (i * SIDE + j) * self.pitch
-
-    def to_points(
-        self,
-        images: _Images,
-        source: Cursor,
-        tile: Index,
-        matrices: Sequence[maths.Matrix],
-        place: Callable[[Index, Index], Cursor],
-        totals: Cursor | None = None,
-    ) -> None:
-        """Transform a tile into `place(point, channel)`, and add its pixels to `totals`."""
-        code = self.code
-        height, width = (len(matrix[0]) for matrix in matrices)
-        for j in code.range(0, width):
-            pixels = (images.pixel(tile, i, j) for i in range(height))
-            column = [(source + at).unless(is_outside, self.zeros) for at, is_outside in pixels]
-            for channel in code.range(0, images.channels, LANES):
-                values = [pixel[channel] for pixel in column]
-                for pixel in column[-images.steps[0] :]:
-                    pixel.prefetch(channel + images.tile_row_size)
-                for i, value in enumerate(maths.to_points(matrices[0], values)):
-                    self._cell(i, j)[channel] = value
-                if totals:
-                    totals[channel] += sum(values[1:], values[0])
-        for row in code.range(0, SIDE):
-            for channel in code.range(0, images.channels, LANES):
-                values = [self._cell(row, j)[channel] for j in range(width)]
-                for k, value in enumerate(maths.to_points(matrices[1], values)):
-                    place(row * SIDE + k, channel)[0] = value
-
-    def from_points(
-        self,
-        images: _Images,
-        points: Cursor,
-        stride: int,
-        tile: Index,
-        out: Cursor,
-        epilogue: Epilogue,
-    ) -> None:
-        """Transform 36 points that lie `stride` apart into a tile of `out`, with the epilogue."""
-        code = self.code
-        down, across = map(maths.outputs, images.steps)
-        for j in code.range(0, SIDE):
-            for channel in code.range(0, images.channels, LANES):
-                values = [points[(i * SIDE + j) * stride + channel] for i in range(SIDE)]
-                for i, value in enumerate(maths.from_points(down, values)):
-                    self._cell(i, j)[channel] = value
-        for row in code.range(0, images.steps[0]):
-            pixels = [images.pixel(tile, row, j) for j in range(images.steps[1])]
-            targets = [(out + at).unless(is_outside, self.discard) for at, is_outside in pixels]
-            offsets = [at.unless(is_outside, 0) for at, is_outside in pixels]
-            for at, width in vectors_of(code, images.channels):
-                values = maths.from_points(across, [self._cell(row, j)[at] for j in range(SIDE)])
-                for value, target, offset in zip(values, targets, offsets, strict=True):
-                    target.narrowed(width)[at] = epilogue(value, offset, at, width)
-                    target.prefetch(at + images.tile_row_size)
 
 
 def _point(tile: Cursor, stride: int, point: Index, channel: Index) -> Cursor:
@@ -181,10 +58,29 @@ def _both_axes(square: list[list[Lanes]], down: Transform, across: Transform) ->
         yield from across(row)
 
 
+def _is_staged(in_images: Images, out_images: Images, tiles: int) -> bool:
+    """Return whether the filters' points are large, and the whole batch's are not much larger."""
+    filters = in_images.channels * out_images.channels
+    points = tiles * (in_images.channels + out_images.channels)
+    return filters >= _LARGE_FILTERS and points <= _MOST_POINTS * filters
+
+
+def _multiply_points(product: Product, strides: tuple[int, int, int], **bind: str) -> Kernel:
+    """Return a kernel for c = a @ b at each point. A worker takes a range of b's panels."""
+    panels = product.panels.count
+
+    def multiply(code: Code, a: Cursor, b: Cursor, c: Cursor) -> None:
+        for item in code.range(*code.partition(POINTS * panels)):
+            operands = (t + item // panels * by for t, by in zip((a, b, c), strides, strict=True))
+            product(*operands, panels=(item % panels, item % panels + 1))
+
+    return Kernel(multiply, bind, max_workers=POINTS)
+
+
 def _convolution(
     op: Convolution | ConvolutionBackward,
-    in_images: _Images,
-    out_images: _Images,
+    in_images: Images,
+    out_images: Images,
     epilogue: Callable[[Cursor], Epilogue],
     **bind: str,
 ) -> Parts:
@@ -196,16 +92,20 @@ def _convolution(
     height, width = op.window.filter
     tiles = op.x.shape[0] * prod(in_images.grid)
     pitch = max(in_images.pitch, out_images.pitch)
+    is_staged = _is_staged(in_images, out_images, tiles)
     block = round_up(min(_BLOCK, tiles), best_tile(min(_BLOCK, tiles), out_images.channels)[0])
+    if is_staged:
+        block = tiles
     product = Product(
         a_rows=((block, in_images.pitch),),
         a_depth=((in_images.channels, 1),),
         columns=out_images.pitch,
-        whole_tiles=True,
+        whole_tiles=not is_staged,
+        streams_b=is_staged,
     )
     panels = replace(product.panels, columns=out_images.channels)
-    stride = _odd_lines(block * pitch)
-    filter_stride = _odd_lines(panels.size)
+    stride = odd_lines(block * pitch)
+    filter_stride = odd_lines(panels.size)
 
     def transform_filters(code: Code, packed: Cursor, filters: Cursor) -> None:
         """Transform `packed` [taps, panels] into `filters` [36, panels].
@@ -235,7 +135,7 @@ def _convolution(
         multiplied by its filter matrix, and the results are transformed back, tile by tile.
         """
         # Each point's product overwrites the inputs of the point before.
-        tile_transform = _TileTransform(tile_scratch, pitch)
+        tile_transform = TileTransform(tile_scratch, pitch)
         input_points = points + stride
         zero((POINTS + 1) * stride, points)
         for first, count in code.blocks(*code.partition(tiles), block):
@@ -252,13 +152,36 @@ def _convolution(
                     out_images, own, stride, first + i, target, epilogue(epilogue_input)
                 )
 
+    def to_points(code: Code, source: Cursor, points: Cursor, tile_scratch: Cursor) -> None:
+        tile_transform = TileTransform(tile_scratch, pitch)
+        for tile in code.range(*code.partition(tiles)):
+            place = partial(_point, points + tile * in_images.pitch, stride)
+            tile_transform.to_points(in_images, source, tile, _INPUTS, place)
+
+    def from_points(
+        code: Code, products: Cursor, target: Cursor, epilogue_input: Cursor, tile_scratch: Cursor
+    ) -> None:
+        tile_transform = TileTransform(tile_scratch, pitch)
+        for tile in code.range(*code.partition(tiles)):
+            own = products + tile * out_images.pitch
+            tile_transform.from_points(
+                out_images, own, stride, tile, target, epilogue(epilogue_input)
+            )
+
     yield Scratch("packed", height * width * panels.size + LINE)
     yield Scratch("filters", POINTS * filter_stride)
-    yield Scratch("points", (POINTS + 1) * stride, scope="thread")
-    yield _TileTransform.scratch("tile_scratch", pitch)
+    yield TileTransform.scratch("tile_scratch", pitch)
     yield panels.packer("weight", "packed", transposes=is_flipped, matrices=height * width)
     yield Kernel(transform_filters)
-    yield Kernel(convolve, bind, max_workers=tiles // (4 * block))
+    if is_staged:
+        yield from (Scratch(name, POINTS * stride) for name in ("points", "products"))
+        yield Kernel(to_points, bind)
+        strides = stride, filter_stride, stride
+        yield _multiply_points(product, strides, a="points", b="filters", c="products")
+        yield Kernel(from_points, bind)
+    else:
+        yield Scratch("points", (POINTS + 1) * stride, scope="thread")
+        yield Kernel(convolve, bind, max_workers=tiles // (4 * block))
 
 
 def forward(op: Convolution) -> Parts:
@@ -268,7 +191,7 @@ def forward(op: Convolution) -> Parts:
         )
 
     return _convolution(
-        op, *_forward_images(op), epilogue, source="x", target="y", epilogue_input="bias"
+        op, *forward_images(op), epilogue, source="x", target="y", epilogue_input="bias"
     )
 
 
@@ -281,69 +204,77 @@ def backward(op: ConvolutionBackward) -> Parts:
 
         return apply
 
-    inputs, outputs = _forward_images(op)
+    inputs, outputs = forward_images(op)
     if op.dweight:
         yield from _weight_gradient(op, inputs, outputs)
     if op.dx:
         padding = tuple(axis.filter - 1 - axis.padding for axis in op.window.axes)
         in_images, out_images = ((side.sizes, side.channels) for side in (outputs, inputs))
-        images = _tiled_images(op.window.filter, padding, in_images, out_images)
+        images = tiled_images(op.window.filter, padding, in_images, out_images)
         yield from _convolution(op, *images, epilogue, source="dy", target="dx", epilogue_input="x")
 
 
-def _weight_gradient(op: ConvolutionBackward, inputs: _Images, outputs: _Images) -> Parts:
+def _weight_gradient(op: ConvolutionBackward, inputs: Images, outputs: Images) -> Parts:
+    """Sum x^T @ dy at each point into `sums` [36, inputs, pitch], and transform those.
+
+    Each worker has its own `sums`, for its own tiles, unless the op is staged.
+    """
     tiles = op.x.shape[0] * prod(inputs.grid)
     pitch = max(inputs.pitch, outputs.pitch)
-    block = min(_GRADIENT_BLOCK, tiles)
+    is_staged = _is_staged(inputs, outputs, tiles)
+    block = tiles if is_staged else min(_GRADIENT_BLOCK, tiles)
     rows = round_up(inputs.channels, best_tile(inputs.channels, outputs.channels)[0])
+    x_pitch = odd_lines(inputs.pitch) if is_staged else inputs.pitch
     product = Product(
-        a_rows=((rows, 1),),
-        a_depth=((block, inputs.pitch),),
-        columns=outputs.pitch,
-        whole_tiles=True,
+        a_rows=((rows, 1),), a_depth=((block, x_pitch),), columns=outputs.pitch, whole_tiles=True
     )
-    x_stride = _odd_lines(block * inputs.pitch)
-    dy_stride = _odd_lines(product.panels.size)
-    sums_stride = _odd_lines(round_up(rows, product.tile_rows) * outputs.pitch)
-    size = POINTS * sums_stride + outputs.pitch
+    x_stride = odd_lines(block * x_pitch)
+    dy_stride = odd_lines(product.panels.size)
+    sums_stride = odd_lines(round_up(rows, product.tile_rows) * outputs.pitch)
+    size = POINTS * sums_stride
 
     def multiply(
         code: Code,
         x: Cursor,
         dy: Cursor,
-        partials: Cursor,
-        both_points: Cursor,
+        sums: Cursor,
+        dbias_sums: Cursor,
+        x_points: Cursor,
+        dy_points: Cursor,
         dweight_tile_scratch: Cursor,
     ) -> None:
-        """Sum the weight's gradient at each point, over a range of tiles.
+        """Take a range of tiles, a block at a time. If staged, only transform them.
 
-        A block of x goes to [36, block, pitch], and its dy to packed panels for each point. Each
-        point then adds x^T @ dy to `partials`, which is [36, inputs, pitch], then dbias.
+        A block of x goes to [36, block, pitch], and its dy to packed panels for each point.
         """
-        tile_transform = _TileTransform(dweight_tile_scratch, pitch)
-        dy_points = both_points + POINTS * x_stride
-        totals = partials + POINTS * sums_stride
+        tile_transform = TileTransform(dweight_tile_scratch, pitch)
         matrices = [*map(maths.outputs, outputs.steps)]
-        zero(size, partials)
+        zero(outputs.pitch, dbias_sums)
+        if not is_staged:
+            zero(size, sums)
         for first, count in code.blocks(*code.partition(tiles), block):
-            for i in code.range(0, count):
-                x_place = partial(_point, both_points + i * inputs.pitch, x_stride)
+            for tile in code.range(first, first + count):
+                i = tile if is_staged else tile - first
+                x_place = partial(_point, x_points + i * x_pitch, x_stride)
 
                 def dy_place(point: Index, channel: Index, i: Index = i) -> Cursor:
                     start = dy_points + (point * dy_stride + i * product.panels.width)
                     return product.panels.vector(start, channel)
 
-                tile_transform.to_points(inputs, x, first + i, _INPUTS, x_place)
+                tile_transform.to_points(inputs, x, tile, _INPUTS, x_place)
                 tile_transform.to_points(
-                    outputs, dy, first + i, matrices, dy_place, totals if op.dbias else None
+                    outputs, dy, tile, matrices, dy_place, dbias_sums if op.dbias else None
                 )
-            for point in code.range(0, POINTS):
-                a = both_points + point * x_stride
-                b = dy_points + point * dy_stride
-                product(a, b, partials + point * sums_stride, adds=True, depth=count)
+            if not is_staged:
+                for point in code.range(0, POINTS):
+                    a = x_points + point * x_stride
+                    b = dy_points + point * dy_stride
+                    product(a, b, sums + point * sums_stride, adds=True, depth=count)
 
-    def reduce(code: Code, partials: Cursor, dweight: Cursor, dbias: Cursor) -> None:
-        """Add up the partial sums, and transform them into dweight [taps, inputs, outputs].
+    def reduce(
+        code: Code, sums: Cursor, dbias_sums: Cursor, dweight: Cursor, dbias: Cursor
+    ) -> None:
+        """Add up the workers' sums, and transform them into dweight [taps, inputs, outputs].
 
         A worker takes a range of the input channels. Worker 0 also takes dbias.
         """
@@ -351,10 +282,11 @@ def _weight_gradient(op: ConvolutionBackward, inputs: _Images, outputs: _Images)
         summed = code.stack(POINTS * LANES)
         tap_size = inputs.channels * outputs.channels
         for row in code.range(*code.partition(inputs.channels)):
-            starts = partials + row * outputs.pitch, dweight + row * outputs.channels
+            starts = sums + row * outputs.pitch, dweight + row * outputs.channels
             for own, out in along(outputs.channels, *starts):
                 for point in code.range(0, POINTS):
-                    summed[point * LANES] = sum_partials(own + point * sums_stride, size)
+                    at = own + point * sums_stride
+                    summed[point * LANES] = at[0] if is_staged else sum_partials(at, size)
                 square = [
                     [summed[(i * SIDE + j) * LANES] for j in range(SIDE)] for i in range(SIDE)
                 ]
@@ -362,11 +294,16 @@ def _weight_gradient(op: ConvolutionBackward, inputs: _Images, outputs: _Images)
                     out[tap * tap_size] = value
         if op.dbias:
             with code.when(code.worker.equals(0)):
-                for own, out in along(outputs.channels, partials + POINTS * sums_stride, dbias):
-                    out[0] = sum_partials(own, size)
+                for own, out in along(outputs.channels, dbias_sums, dbias):
+                    out[0] = sum_partials(own, outputs.pitch)
 
-    yield Scratch("partials", size, scope="worker")
-    yield Scratch("both_points", POINTS * (x_stride + dy_stride), scope="thread")
-    yield _TileTransform.scratch("dweight_tile_scratch", pitch)
+    yield Scratch("sums", size, scope="op" if is_staged else "worker")
+    yield Scratch("dbias_sums", outputs.pitch, scope="worker")
+    for name, stride in (("x_points", x_stride), ("dy_points", dy_stride)):
+        yield Scratch(name, POINTS * stride, scope="op" if is_staged else "thread")
+    yield TileTransform.scratch("dweight_tile_scratch", pitch)
     yield Kernel(multiply)
+    if is_staged:
+        strides = x_stride, dy_stride, sums_stride
+        yield _multiply_points(product, strides, a="x_points", b="dy_points", c="sums")
     yield Kernel(reduce)

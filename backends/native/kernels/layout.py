@@ -14,7 +14,9 @@ def slide_lengths(op: SlideLengths) -> Parts:
         for sample in code.range(*code.partition(op.x.size, LINE)):
             length = x.load_index(sample)
             count = (length + slack + axis.stride).at_least(0) // axis.stride
-            if axis.round_up:
+            if op.transposed:
+                count = length * axis.stride + axis.size_for(0)
+            elif axis.round_up:
                 starts_outside = (count - 1) * axis.stride > length + axis.padding - 1
                 count = count.unless(starts_outside, count - 1)
             y.store_index(sample, count.unless(length < 1, 0))

@@ -7,16 +7,19 @@ from trainnet.models.onnx.layers import (
     convolution,
     dropout,
     linear,
+    parallel,
     pooling,
     reshape,
     rnn,
     sequential,
     softmax,
+    upsample,
 )
 
 TRANSLATIONS: dict[str, Translation] = {
     "convolution": convolution.convolution,
     "pooling": pooling.pooling,
+    "upsample": upsample.upsample,
     "linear": linear.linear,
     "rnn": rnn.rnn,
     "batch_norm": batch_norm.batch_norm,
@@ -27,4 +30,5 @@ TRANSLATIONS: dict[str, Translation] = {
     **dict.fromkeys(["softmax", "log_softmax"], softmax.softmax),
     **dict.fromkeys(["reshape", "flatten"], reshape.reshape),
     "sequential": sequential.sequential,
+    "parallel": parallel.parallel,
 }

@@ -44,11 +44,27 @@ def slide_window(
     """Apply `nodes` to images or along time. Past a sequence's end, the filter reads `filler`."""
     if not layer.input.is_vector_sequence:
         return on_each_step(graph, layer, value, nodes)
-    x = graph.op("Transpose", graph.masked(value, filler), perm=[0, 2, 1])
-    y = graph.op("Transpose", nodes(x), perm=[0, 2, 1])
+    y = _along_time(graph, graph.masked(value, filler), nodes)
     (time,) = window.axes
     if value.lengths is None:
         return Value(y)
     slack = time.padding + end_padding(time) - time.reach + time.stride
     spanned = graph.op("Add", value.lengths, graph.int64(slack))
     return Value(y, graph.op("Div", spanned, graph.int64(time.stride)))
+
+
+def spread_windows(graph: Graph, layer: Layer, window: Window, value: Value, nodes: Nodes) -> Value:
+    """Apply `nodes`, which make a window of the output from each position of the input."""
+    if not layer.input.is_vector_sequence:
+        return on_each_step(graph, layer, value, nodes)
+    y = _along_time(graph, graph.masked(value), nodes)
+    (time,) = window.axes
+    if value.lengths is None:
+        return Value(y)
+    strides = graph.op("Mul", value.lengths, graph.int64(time.stride))
+    return Value(y, graph.op("Add", strides, graph.int64(time.size_for(0))))
+
+
+def _along_time(graph: Graph, x: str, nodes: Nodes) -> str:
+    """Apply `nodes` to x [batch, steps, channels], with time as the last axis."""
+    return graph.op("Transpose", nodes(graph.op("Transpose", x, perm=[0, 2, 1])), perm=[0, 2, 1])

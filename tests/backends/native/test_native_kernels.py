@@ -12,6 +12,7 @@ import pytest
 
 from tests.support import backends
 from tests.support.cases import CASES, case, conv, linear, pool, rnn
+from tests.support.checks import check_case
 from tests.support.trial import Trial
 from trainnet.backends import ops
 from trainnet.backends.native import backend as native
@@ -50,6 +51,12 @@ def test_the_table_reaches_every_fused_op_and_winograd():
             op for op in Trial(BY_NAME[name]).plan.ops if type(op) is ops.ConvolutionBackward
         ]
         assert any(costs.suits_winograd(op) and op.dx for op in backward)
+
+
+def test_winograd_in_stages_for_many_channels():
+    item = case("staged", [1, 7, 8], conv(190, 1), "tanh", conv(197, 3, padding=1), batch=5)
+    assert any(costs.suits_winograd(op) for op in Trial(item).plan.ops if op.multiplies > 10**7)
+    check_case(item, backends.guarded("native"), (1, 7))
 
 
 def test_a_tensor_that_another_op_reads_is_not_fused_away():

@@ -1,0 +1,108 @@
+"""Depthwise convolution, which has no sum over channels and so no matrix product."""
+
+from math import prod
+
+from trainnet.backends.cuda.kernel import (
+    THREADS,
+    WARP,
+    Constants,
+    Kernel,
+    Kernels,
+    Pointers,
+    Target,
+    activation_constants,
+    ceil_div,
+    vector_width,
+    window_constants,
+)
+from trainnet.backends.ops import DepthwiseConvolution, DepthwiseConvolutionBackward, Tensor
+
+_FILE = "convolution_depthwise"
+_RUN = 4  # positions that a thread takes
+_MOST_TAPS_AT_ONCE = 9  # the weight's gradient keeps a pack in registers for each
+
+_Op = DepthwiseConvolution | DepthwiseConvolutionBackward
+
+
+def _taps_at_once(op: _Op) -> int:
+    return next(count for count in range(_MOST_TAPS_AT_ONCE, 0, -1) if op.window.taps % count == 0)
+
+
+def _constants(op: _Op) -> Constants:
+    rows, _, channels = op.x.shape
+    return {
+        "ROWS": rows,
+        "CHANNELS": channels,
+        "VECTOR": vector_width(channels),
+        "RUN": _RUN,
+        "TAPS": op.window.taps,
+        "TAPS_AT_ONCE": _taps_at_once(op),
+        **window_constants(op.window),
+        **activation_constants(op.activation),
+    }
+
+
+def _runs(op: _Op, sizes: tuple[int, ...]) -> int:
+    return op.x.shape[0] * prod(sizes[:-1]) * ceil_div(sizes[-1], _RUN)
+
+
+def _over_runs(
+    function: str,
+    op: _Op,
+    sizes: tuple[int, ...],
+    target: Target,
+    reads: Pointers,
+    writes: Pointers,
+) -> Kernel:
+    """Describes a kernel with a thread for each pack of each run, in images of these sizes."""
+    channels = op.x.shape[2]
+    return Kernel(
+        file=_FILE,
+        function=function,
+        constants=_constants(op),
+        reads={**reads, "weight": op.weight},
+        writes=writes,
+        blocks=target.blocks_for(_runs(op, sizes) * channels // vector_width(channels)),
+    )
+
+
+def forward(op: DepthwiseConvolution, target: Target) -> Kernels:
+    reads = {"x": op.x, "bias": op.bias}
+    yield _over_runs("depthwise_output", op, op.window.output, target, reads, {"y": op.y})
+
+
+def backward(op: DepthwiseConvolutionBackward, target: Target) -> Kernels:
+    if op.dx:
+        sizes = tuple(axis.size for axis in op.window.axes)
+        reads = {"dy": op.dy, "x": op.x if op.activation else None}
+        yield _over_runs("depthwise_input_gradient", op, sizes, target, reads, {"dx": op.dx})
+    if op.dweight:
+        yield from _weight_gradient(op, target)
+
+
+def _weight_gradient(op: DepthwiseConvolutionBackward, target: Target) -> Kernels:
+    channels = op.x.shape[2]
+    vector = vector_width(channels)
+    across = min(1 << (channels // vector - 1).bit_length(), WARP // 2)
+    blocks_per_part = ceil_div(channels, across * vector) * op.window.taps // _taps_at_once(op)
+    bands = ceil_div(_runs(op, op.window.output), THREADS // across)
+    parts = min(ceil_div(bands, 2), max(2 * target.multiprocessors // blocks_per_part, 1))
+    partials = Tensor("partials", (op.window.taps + 1, channels, parts))
+    constants = {**_constants(op), "ACROSS": across, "PARTS": parts}
+    yield Kernel(
+        file=_FILE,
+        function="depthwise_weight_sums",
+        constants=constants,
+        reads={"x": op.x, "dy": op.dy},
+        writes={"partials": partials},
+        blocks=parts * blocks_per_part,
+        shared_floats=(_taps_at_once(op) + 1) * THREADS * vector,
+    )
+    yield Kernel(
+        file=_FILE,
+        function="depthwise_weight_totals",
+        constants=constants,
+        reads={"partials": partials},
+        writes={"dweight": op.dweight, "dbias": op.dbias},
+        blocks=target.blocks_for(partials.size // parts, THREADS // WARP),
+    )
