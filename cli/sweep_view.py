@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from trainnet.backends.interface import Backend
 from trainnet.cli import output, summaries
 from trainnet.cli.progress import Progress
 from trainnet.common.signals import HANGUP, stop_signals
@@ -30,7 +31,7 @@ class SweepProgress(Progress, SweepListener):
         self._is_first_rank = is_first_rank
         self._is_waiting = False
 
-    def started(self, search: "Search", trials: int) -> None:
+    def started(self, search: "Search", trials: int, at_once: int) -> None:
         self.search = search
         self._trials = trials
         if not self._is_first_rank:
@@ -38,9 +39,13 @@ class SweepProgress(Progress, SweepListener):
         done = len(search.records())
         earlier = f" ({done:,} done before)" if done else ""
         keys = ", ".join(dimension.key for dimension in search.space.dimensions)
-        output.fact("sweep", f"{counted(trials, 'trial')}{earlier} in {search.folder}", err=True)
+        count = f"{counted(trials, 'trial')}{earlier}, {at_once:,} at a time"
+        output.fact("sweep", f"{count}, in {search.folder}", err=True)
         output.fact("searching", f"{keys}; by validation {search.monitor}", err=True)
-        summaries.device(self.watch(search.backend))
+        summaries.device(search.backend)
+
+    def watch(self, backend: Backend) -> Backend:
+        return super().watch(backend) if self._is_first_rank else backend
 
     def trial_ended(self, number: int) -> None:
         assert self.search
@@ -67,7 +72,7 @@ class SweepProgress(Progress, SweepListener):
 
     @contextmanager
     def interruptible(self) -> Iterator[None]:
-        """Let a stop signal give up the running trial, and then say how to go on."""
+        """Let a stop signal give up the running trials, and then say how to go on."""
         is_main = threading.current_thread() is threading.main_thread()
         numbers = stop_signals() if is_main else []
         earlier = {number: signal.signal(number, _interrupt) for number in numbers}

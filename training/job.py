@@ -37,6 +37,10 @@ class Job:
         """Let the job be sent to another rank, which makes the plan anew."""
         return _replanned, (self.config, self.dataset, self.member)
 
+    @property
+    def run_length(self) -> RunLength:
+        return RunLength.of(self.config, self.require_data().sizes["train"], self.plan.batch)
+
     def require_data(self) -> Dataset:
         if self.dataset is None:
             raise ConfigError(

@@ -61,6 +61,7 @@ class Trainer:
         weights: Path | None = None,
         checkpoint: Checkpoint | None = None,
         leader: "Leader | None" = None,
+        scores_test: bool = True,
     ) -> None:
         """Put the data and the weights on the device, and compile. No run file is written yet."""
         config, plan = job.config, job.plan
@@ -82,7 +83,7 @@ class Trainer:
             tensors = self.device_state.model_tensors
             self.validation = Validation(self.stepper, scalers, splits["validation"], tensors)
         self.tester: Scorer | None = None
-        if "test" in splits:
+        if scores_test and "test" in splits:
             averaged = self.device_state.is_averaged
             forward = Forward(self.engine, config, splits["test"].raw_data, plan.batch, averaged)
             self.tester = Scorer(forward, scalers, splits["test"])

@@ -20,13 +20,21 @@ from trainnet.cli.options import PATH, Options
     metavar="N",
     help="The total, with those of earlier and other processes.",
 )
+@click.option(
+    "--at-once",
+    type=click.IntRange(1),
+    metavar="N",
+    help="The most trials to train side by side. Default: a third of them, or 10.",
+)
 @click.option("--storage", metavar="URL", help="A database. Default: a journal in the folder.")
 @options.tuning()
 @click.option("--weights", type=PATH, metavar="FILE", help="Start each trial from these tensors.")
 @click.option("--out", type=PATH, metavar="DIR", help="Default: this sweep's own under runs/.")
 @options.computing
 @options.reporting
-def sweep(config: Path, trials: int, storage: str | None, **shared: Any) -> None:
+def sweep(
+    config: Path, trials: int, at_once: int | None, storage: str | None, **shared: Any
+) -> None:
     """Search a config's `sweep` section for the best values.
 
     The same command again goes on where it stopped, or shares the work if it is still running.
@@ -37,18 +45,19 @@ def sweep(config: Path, trials: int, storage: str | None, **shared: Any) -> None
     from trainnet.workflows.sweep.run_sweep import run_sweep
 
     given = Options(**shared)
-    is_first_rank = launcher.place().rank == 0
-    with SweepProgress(is_first_rank) as progress, progress.interruptible():
+    place = launcher.place()
+    with SweepProgress(is_first_rank=place.rank == 0) as progress, progress.interruptible():
         result = run_sweep(
             read_source(config),
             given.overrides(),
-            given.open_backend,
+            lambda: progress.watch(given.open_backend()),
             progress,
             trials=trials,
+            place=place,
+            at_once=at_once,
             out=given.out,
             weights=given.weights,
             storage=storage,
-            is_first_rank=is_first_rank,
         )
     if result and given.as_json:
         output.say_result(result.to_json())

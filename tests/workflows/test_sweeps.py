@@ -3,7 +3,6 @@
 import csv
 import errno
 import json
-import shutil
 import sqlite3
 import subprocess
 import sys
@@ -41,7 +40,10 @@ def table(folder="s"):
 
 def test_the_winner_is_picked_on_validation_and_trains_again(cli, backend_name):
     backend = "--backend", backend_name
-    result = cli("sweep", swept(RATE), "--trials", 14, "--out", "s", "--json", *backend).json
+    command = "sweep", swept(RATE), "--trials", 14, "--at-once", 3, "--threads", 3, *backend
+    outcome = cli(*command, "--out", "s", "--json")
+    assert "14 trials, 3 at a time" in outcome.err
+    result = outcome.json
     rows = table()
     best = result["best"]
     complete = [float(row["validation_loss"]) for row in rows if row["state"] == "complete"]
@@ -55,17 +57,46 @@ def test_the_winner_is_picked_on_validation_and_trains_again(cli, backend_name):
     assert cli("test", best["run"], "--json", *backend).json["loss"] == best["test"]["loss"]
 
 
+def test_trials_side_by_side_repeat_whichever_is_slower(cli, monkeypatch):
+    from trainnet.workflows.sweep.trial import TrialTraining
+
+    def delayed(training, row, is_best):
+        with training._slot.waiting():
+            time.sleep(0.003 * (training._trial.number % 3))
+        epoch_ended(training, row, is_best)
+
+    command = "sweep", swept(RATE), "--trials", 16, "--threads", 3, "--out"
+    cli(*command, "s")
+    epoch_ended = TrialTraining.epoch_ended
+    monkeypatch.setattr(TrialTraining, "epoch_ended", delayed)
+    cli(*command, "slow")
+    first, second = ([row | {"seconds": 0} for row in table(out)] for out in ("s", "slow"))
+    assert first == second
+
+
+def test_a_trial_is_one_network_and_the_best_config_keeps_its_members(cli):
+    command = "sweep", swept(RATE), "--trials", 2, "--set", "train.members=3", "--json"
+    best = cli(*command).json["best"]
+    assert yaml.safe_load(Path(best["config"]).read_text())["train"]["members"] == 3
+    assert cli("resume", best["run"], "--json").json["test"] == best["test"]
+
+
 def test_data_opens_once_nothing_compiles_and_test_is_scored_once(cli, monkeypatch):
     cli("train", swept(RATE))
     calls = []
 
     def noting(owner, name, what):
         real = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *a: (calls.append(what(*a)), real(*a))[1])
+
+        def noted(*arguments, **options):
+            calls.append(what(*arguments))
+            return real(*arguments, **options)
+
+        monkeypatch.setattr(owner, name, noted)
 
     noting(jobs, "open_dataset", lambda *_: "opened")
     noting(KernelCache, "store", lambda *_: "compiled")
-    noting(Scorer, "score", lambda scorer: len(scorer.samples))
+    noting(Scorer, "score", lambda scorer, *_: len(scorer.samples))
     split = "--set", "data.split={validation: 40, test: 20}"
     cli("sweep", "net.yaml", "--trials", 4, *split)
     assert [call for call in calls if call != 40] == ["opened", 20]
@@ -147,10 +178,8 @@ def test_hosts_that_make_the_tables_at_once_all_start(cli, monkeypatch):
 
     real = stores.RDBStorage
     monkeypatch.setattr(stores, "RDBStorage", lose_the_race)
-    assert (
-        cli("sweep", swept(RATE), "--trials", 1, "--storage", "sqlite://", "--json").json["trials"]
-        == 1
-    )
+    command = "sweep", swept(RATE), "--trials", 2, "--threads", 2, "--storage", "sqlite://"
+    assert cli(*command, "--json").json["trials"] == 2
 
 
 def test_a_wrong_storage_costs_neither_the_folder_nor_its_runs(cli):
@@ -174,7 +203,7 @@ def test_two_processes_share_the_work_and_make_up_for_a_killed_one(cli):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as victim:
         while b"trial 1" not in (line := victim.stderr.readline()):
             assert line
-        while not Path("s/trial-2").exists() and not Path("s/trial-3").exists():
+        while Path("s/journal.log").read_text().count('"owner"') < 5:
             time.sleep(0.002)
         victim.kill()
     with Path("s/journal.log").open("ab") as journal:
@@ -199,17 +228,17 @@ def test_a_silent_host_s_trial_is_made_up(cli, monkeypatch):
 def test_a_process_that_was_taken_for_dead_goes_on(cli, monkeypatch):
     from trainnet.workflows.sweep import search, study
 
-    def lose_the_first(listener, run_length, run):
-        listener.run_length = run_length
-        if run.name == "trial-0":
-            study.SharedStudy(run.parent, None, run.parent.name, False, 0).give_up(0)
-            shutil.rmtree(run)
+    def lose_the_first(own, trial, *others):
+        if trial.number == 0:
+            study.SharedStudy(own.folder, None, own.folder.name, False, 0).give_up(0)
+        train(own, trial, *others)
 
-    monkeypatch.setattr(search._PruningListener, "started", lose_the_first)
+    train = search.Search._train
+    monkeypatch.setattr(search.Search, "_train", lose_the_first)
     assert cli("sweep", swept(RATE), "--trials", 1, "--json").json["best"]["trial"] == 1
 
 
-def test_ctrl_c_gives_up_only_the_running_trial(cli, monkeypatch):
+def test_ctrl_c_gives_up_only_the_running_trials(cli, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 

@@ -23,7 +23,7 @@ def member_jobs(job: Job) -> list[Job]:
     if count == 1:
         return [job]
     if not dimensions:
-        return [_as_member(job, number) for number in range(count)]
+        return [as_member(job, number) for number in range(count)]
     _require_same_samples(dimensions)
     variants = Variants(job)
     made: dict[str, Job] = {}
@@ -34,7 +34,7 @@ def member_jobs(job: Job) -> list[Job]:
         try:
             if settings not in made:
                 made[settings] = variants.job(values)
-            members.append(_as_member(made[settings], number))
+            members.append(as_member(made[settings], number))
             _require_same_task(members[0], members[-1])
         except InputError as error:
             about = f"member {number} ({settings})"
@@ -43,7 +43,8 @@ def member_jobs(job: Job) -> list[Job]:
     return members
 
 
-def _as_member(job: Job, number: int) -> Job:
+def as_member(job: Job, number: int) -> Job:
+    """Return the lone run that a member of the job's ensemble is."""
     train = job.config.train
     own = train.model_copy(update={"seed": (train.seed + number) % _SEEDS, "members": 1})
     return replace(job, config=replace(job.config, train=own), member=number)

@@ -6,7 +6,6 @@ from typing import Protocol
 
 from trainnet.common.errors import Diagnostic
 from trainnet.models.model_file import Model
-from trainnet.training.batches import RunLength
 from trainnet.training.listener import TrainingListener
 from trainnet.training.many.tasks import Outcome, Task
 
@@ -29,7 +28,7 @@ class Overseer:
         self._listener = listener
         self._recorder = recorder
         self._outcomes = [Outcome(task.checkpoint, _best_model(task)) for task in tasks]
-        self._lengths = [_steps_of(task) for task in tasks]
+        self._lengths = [task.job.run_length.steps for task in tasks]
         self._steps = [task.checkpoint.progress.step if task.checkpoint else 0 for task in tasks]
         self.total_steps = sum(self._lengths)
         self._running: set[int] = set()
@@ -82,11 +81,6 @@ class Overseer:
         if self._ended < len(self._tasks):
             raise KeyboardInterrupt(f"after {self._ended} of {len(self._tasks)} networks had ended")
         return self._outcomes
-
-
-def _steps_of(task: Task) -> int:
-    job = task.job
-    return RunLength.of(job.config, job.require_data().sizes["train"], job.plan.batch).steps
 
 
 def _best_model(task: Task) -> Model | None:

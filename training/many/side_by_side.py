@@ -92,10 +92,9 @@ class SideBySide:
     @contextmanager
     def placed(self, slot: Backend, build: Callable[[], T]) -> Iterator[T]:
         """Yield what `build` puts on the device. If that is full, wait for a training to end."""
-        built = self._once_there_is_room(slot, build)
-        self._placed += 1
+        self._placed += 1  # from now on, since `build` may give up the turn
         try:
-            yield built
+            yield self._once_there_is_room(slot, build)
         finally:
             self._placed -= 1
             self._released += 1
@@ -103,16 +102,20 @@ class SideBySide:
 
     def _once_there_is_room(self, slot: Backend, build: Callable[[], T]) -> T:
         while True:
+            released = self._released
             with suppress(DeviceFullError):
                 return build()
-            if not self._placed:
+            if self._placed == 1:
                 gc.collect()  # a training that ended with an error is in a cycle with its traceback
                 return build()
-            self._await_release(slot)
+            self._await_release(slot, released)
 
-    def _await_release(self, slot: Backend) -> None:
-        released = self._released
-        self.park(slot, lambda: self._released > released)
+    def _await_release(self, slot: Backend, released: int) -> None:
+        self._placed -= 1
+        try:
+            self.park(slot, lambda: self._released > released)
+        finally:
+            self._placed += 1
 
     def park(self, slot: Backend, until: Callable[[], bool]) -> None:
         """Wait until another slot has made `until` true. Meanwhile `in_order` ignores this one."""

@@ -8,13 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 from trainnet.backends.interface import Backend
 from trainnet.common.csv_text import csv_text
-from trainnet.common.errors import ConfigError, InputError, Source
+from trainnet.common.errors import ConfigError, Source
 from trainnet.common.extras import require_extra
 from trainnet.common.listener import Listener
 from trainnet.common.writing import write_atomically
 from trainnet.netcfg.draft import Draft, parse_draft
 from trainnet.netcfg.parsing.overrides import Override
 from trainnet.training.job import runnable_job
+from trainnet.training.many.side_by_side import SideBySide
+from trainnet.training.ranks.launcher import Place
+from trainnet.training.variants import require_not_swept
 from trainnet.workflows.sweep.folder import BEST_FILE, TABLE_FILE
 
 if TYPE_CHECKING:  # these need Optuna, which is an extra
@@ -25,7 +28,7 @@ if TYPE_CHECKING:  # these need Optuna, which is an extra
 class SweepListener(Listener):
     """Hears how a sweep goes. This base class ignores everything."""
 
-    def started(self, search: "Search", trials: int) -> None: ...
+    def started(self, search: "Search", trials: int, at_once: int) -> None: ...
 
     def trial_ended(self, number: int) -> None: ...
 
@@ -66,31 +69,35 @@ def run_sweep(
     listener: SweepListener,
     *,
     trials: int,
+    place: Place,
+    at_once: int | None = None,
     out: Path | None = None,
     weights: Path | None = None,
     storage: str | None = None,
-    is_first_rank: bool = True,
 ) -> SweepResult | None:
     """Run trials until `trials` have ended in all processes, and score the best one on test.
 
-    Ranks other than the first only run trials, and return None.
+    Up to `at_once` train side by side. Ranks other than the first only run trials, and return None.
     """
     job = runnable_job(parse_draft(config, overrides), listener.fetching)
     _require_sweep(job.config.draft, overrides)
     require_extra("sweep", "`sweep`")
     from trainnet.workflows.sweep.locks import locked
-    from trainnet.workflows.sweep.search import Search
+    from trainnet.workflows.sweep.search import Search, default_at_once
     from trainnet.workflows.sweep.space import Space
-    from trainnet.workflows.sweep.stores import storage_failures
+    from trainnet.workflows.sweep.stores import is_in_memory, storage_failures
 
-    if is_first_rank:
+    if place.rank == 0:
         for warning in job.config.warnings:
             listener.warned(warning)
     with storage_failures():
         search = Search(Space(job, weights), open_backend(), out, storage)
-        listener.started(search, trials)
-        search.run(trials, listener.trial_ended, listener.waiting)
-        if not is_first_rank:
+        left = trials - len(search.records())
+        count = min(at_once or default_at_once(trials, place.size), left)
+        side_by_side = SideBySide(search.backend, job.plan, 1 if is_in_memory(storage) else count)
+        listener.started(search, trials, len(side_by_side.slots))
+        search.run(trials, side_by_side, listener.trial_ended, listener.waiting)
+        if place.rank > 0:
             return None
         with locked(search.folder):
             records = search.records()
@@ -106,15 +113,7 @@ def _require_sweep(draft: Draft, overrides: Sequence[Override]) -> None:
             key="sweep",
             file=draft.source.name,
         )
-    swept = {dimension.key: dimension for dimension in draft.sweep}
-    for override in overrides:
-        if override.key in swept:
-            raise InputError(
-                f"`{override.option}` sets `{override.key}`, which the sweep searches",
-                help="leave out the option, or remove the key from `sweep`",
-                key=f"sweep.{override.key}",
-                span=swept[override.key].node.place,
-            )
+    require_not_swept(draft, overrides)
 
 
 def _write_table(search: "Search", records: "Sequence[Record]") -> None:

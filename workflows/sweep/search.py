@@ -4,7 +4,7 @@ import re
 import shutil
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from math import isfinite
+from math import ceil
 from pathlib import Path
 from time import perf_counter, sleep
 
@@ -17,46 +17,28 @@ from trainnet.common.errors import DivergedError, InputError, RunError
 from trainnet.common.wording import counted
 from trainnet.models.scoring.monitor import Monitor
 from trainnet.training import run_folder
-from trainnet.training.batches import RunLength
 from trainnet.training.checkpoint import CHECKPOINT_FILE, load_checkpoint
+from trainnet.training.ensembles.members import as_member
 from trainnet.training.listener import TrainingListener
 from trainnet.training.loop import Trainer
+from trainnet.training.many.side_by_side import SideBySide
 from trainnet.training.result import Result
 from trainnet.workflows.sweep import folder as files
-from trainnet.workflows.sweep.ranking import Record, ranked
+from trainnet.workflows.sweep.ranking import Record, best_first, ranked
 from trainnet.workflows.sweep.space import Params, Space
 from trainnet.workflows.sweep.study import Outcome, SharedStudy
+from trainnet.workflows.sweep.trial import TrialTraining
 
 _POLL_SECONDS = 0.2
-_EVERY_EPOCH_UNTIL = 20  # later, every tenth is compared: each report waits for the disk
+# Optuna draws the first 10 trials at random, so these lose nothing by running together.
+_LEAST_AT_ONCE = 10
+_LEAST_ROUNDS = 3  # of trials, so that most are drawn and pruned in the light of earlier ones
 
 
-def is_compared(epoch: int, epochs: int) -> bool:
-    """Say whether a trial may be pruned at this epoch. Early epochs say little about the last."""
-    is_early = epoch < min(epochs / 5, 5)
-    return not is_early and epoch < epochs and (epoch <= _EVERY_EPOCH_UNTIL or epoch % 10 == 0)
-
-
-class _PruningListener(TrainingListener):
-    """Follows one trial, and ends it when it falls behind the others."""
-
-    def __init__(self, trial: Trial, monitor: Monitor) -> None:
-        self.trial, self.monitor = trial, monitor
-        self.score = f"validation_{monitor.name}"
-        self.best: float | None = None
-        self.epochs = 0
-
-    def started(self, run_length: RunLength, folder: Path) -> None:
-        self.run_length = run_length
-
-    def epoch_ended(self, row: dict[str, float], is_best: bool) -> None:
-        self.epochs = int(row["epoch"])
-        if is_best and isfinite(row[self.score]):
-            self.best = self.monitor.objective(row[self.score])
-        if self.best is not None and is_compared(self.epochs, self.run_length.epochs):
-            self.trial.report(self.best, self.epochs)
-            if self.trial.should_prune():
-                raise TrialPruned
+def default_at_once(trials: int, processes: int) -> int:
+    """Return the most trials that each of the processes should train side by side."""
+    together = min(max(trials // _LEAST_ROUNDS, _LEAST_AT_ONCE), trials)
+    return ceil(together / processes)
 
 
 @dataclass(frozen=True)
@@ -74,6 +56,7 @@ class Search:
         self.backend = backend
         self.monitor = config.train.monitor
         self.maximize = Monitor.of(config).maximize
+        self._in_training: list[Params] = []  # in this process's slots
         # The same command finds the same folder and study, so it goes on, or joins in.
         name = re.sub(r"[^\w-]+", "-", config.name).strip("-")[:40]
         study = f"{name}-sweep-{space.identity()}".lstrip("-")
@@ -88,69 +71,89 @@ class Search:
     def records(self) -> list[Record]:
         return ranked(self.shared.trials(), self.maximize)
 
-    def run(self, total: int, on_end: Callable[[int], None], on_wait: Callable[[], None]) -> None:
+    def run(
+        self,
+        total: int,
+        side_by_side: SideBySide,
+        on_end: Callable[[int], None],
+        on_wait: Callable[[], None],
+    ) -> None:
         """Run trials until `total` have ended in all processes. Replace those of dead ones."""
-        while True:
-            trial = self.shared.claim(total)
-            if trial:
+
+        def work(slot: Backend) -> None:
+            while True:
+                side_by_side.in_order(slot)
+                trial = self.shared.claim(total)
+                if not trial:
+                    return
                 with self.shared.running(trial):
-                    self._run_trial(trial)
+                    self._run_trial(trial, side_by_side, slot)
                 self._discard_losers()
                 on_end(trial.number)
-                continue
+
+        while True:
+            side_by_side.run(work)
             states = [other.state for other in self.shared.trials()]
             if len(states) >= total and TrialState.RUNNING not in states:
                 return
             on_wait()
             sleep(_POLL_SECONDS)
 
-    def _run_trial(self, trial: Trial) -> None:
-        began = perf_counter()
+    def _run_trial(self, trial: Trial, side_by_side: SideBySide, slot: Backend) -> None:
         params = self.space.draw(trial)
-        listener = _PruningListener(trial, Monitor.of(self.space.base.config))
-        note = ""
-        outcome: Outcome = "complete"
+        while params in self._in_training:
+            side_by_side.park(slot, lambda: params not in self._in_training)
+            side_by_side.in_order(slot)
         # An invalid trial is quick to try again, and may only have met a device that was full.
         duplicates = (r for r in self.records() if r.params == params and r.outcome != "invalid")
         duplicate = next(duplicates, None)
+        if duplicate:  # training it again would give the same bits
+            facts = {"epochs": 0, "seconds": 0.0, "note": f"as trial {duplicate.number}"}
+            self.shared.end(trial, duplicate.outcome, duplicate.value, facts)
+            return
+        self._in_training.append(params)
         try:
-            if duplicate:  # training it again would give the same bits
-                outcome = duplicate.outcome
-                listener.best = duplicate.value
-                note = f"as trial {duplicate.number}"
-            else:
-                self._train(params, trial.number, listener)
-                if listener.best is None:
-                    raise DivergedError(f"the validation {self.monitor} was never finite")
+            self._train(trial, params, side_by_side, slot)
+        finally:
+            self._in_training.remove(params)
+
+    def _train(self, trial: Trial, params: Params, side_by_side: SideBySide, slot: Backend) -> None:
+        began = perf_counter()
+        training = TrialTraining(trial, side_by_side, slot)
+        note = ""
+        outcome: Outcome = "complete"
+        try:
+            training.run(as_member(self.space.job(params), 0), self.space.weights)
         except TrialPruned:
             outcome = "pruned"
         except DivergedError as error:
             outcome = "diverged"
-            listener.best = None
+            training.best = None
             note = error.diagnostics[0].message
         except InputError as error:
             outcome = "invalid"
             note = error.diagnostics[0].message
-        facts = {"epochs": listener.epochs, "seconds": perf_counter() - began, "note": note}
-        self.shared.end(trial, outcome, listener.best, facts)
+        facts = {"epochs": len(training.rows), "seconds": perf_counter() - began, "note": note}
+        side_by_side.in_order(slot)
+        if outcome == "complete" and self._would_lead(trial.number, training.best):
+            training.write_run(files.run_of(self.folder, trial.number))
+        self.shared.end(trial, outcome, training.best, facts)
 
-    def _train(self, params: Params, number: int, listener: TrainingListener) -> None:
-        job = self.space.job(params)
-        run = files.run_of(self.folder, number)
-        trainer = Trainer(job, self.backend, listener, self.space.weights)
-        trainer.tester = None  # only the winner is scored on test
-        run.mkdir(exist_ok=True)
-        trainer.run_in(run)
+    def _would_lead(self, number: int, value: float | None) -> bool:
+        own = Record(number, {}, "complete", value, epochs=0, seconds=0, note="")
+        return best_first([own, *self.records()], self.maximize)[0] is own
 
     def _discard_losers(self) -> None:
         """Remove ended trials' runs, except the leader's and any earlier winner's."""
+        runs = set(files.runs_in(self.folder))
         trials = self.shared.study.get_trials(deepcopy=False)
         leaders = [r.number for r in ranked(trials, self.maximize) if r.outcome == "complete"][:1]
         reported = self.shared.study.user_attrs
         for trial in trials:
+            run = files.run_of(self.folder, trial.number)
             is_kept = trial.number in leaders or _winner_key(trial.number) in reported
-            if trial.state.is_finished() and not is_kept:
-                shutil.rmtree(files.run_of(self.folder, trial.number), ignore_errors=True)
+            if run in runs and trial.state.is_finished() and not is_kept:
+                shutil.rmtree(run, ignore_errors=True)
 
     def winner(self) -> Winner:
         """Score the best trial on test, and write its config. The caller holds the folder lock."""
@@ -168,12 +171,13 @@ class Search:
         job = self.space.job(best.params)
         run = files.run_of(self.folder, best.number)
         result = study.user_attrs.get(_winner_key(best.number))
-        if not (run / CHECKPOINT_FILE).exists():  # it ran on a host with a disk of its own
-            self._train(best.params, best.number, TrainingListener())
-            result = None
-        if result is None:
-            checkpoint = load_checkpoint(run / CHECKPOINT_FILE)
-            trainer = Trainer(job, self.backend, TrainingListener(), None, checkpoint)
+        is_trained = (run / CHECKPOINT_FILE).exists()  # or it ran on a host with a disk of its own
+        if result is None or not is_trained:
+            checkpoint = load_checkpoint(run / CHECKPOINT_FILE) if is_trained else None
+            weights = None if is_trained else self.space.weights
+            run.mkdir(exist_ok=True)
+            lone = as_member(job, 0)
+            trainer = Trainer(lone, self.backend, TrainingListener(), weights, checkpoint)
             result = asdict(trainer.run_in(run))
             study.set_user_attr(_winner_key(best.number), result)
         writing.write_atomically(self.folder / files.BEST_FILE, job.config.to_yaml().encode())

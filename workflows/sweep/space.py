@@ -1,35 +1,30 @@
 """A sweep's search space: it draws values, and makes each trial's job on data opened once."""
 
 import json
-from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 from optuna.trial import Trial
 
-from trainnet.common import machine
 from trainnet.common.errors import ConfigError
 from trainnet.common.home import digest
 from trainnet.common.listener import Listener
-from trainnet.data.dataset import Dataset
 from trainnet.models.weights import read_weights
-from trainnet.netcfg.draft import Draft, with_values
 from trainnet.netcfg.parsing.sweep import Dimension
-from trainnet.training.job import Job, open_data, planned
+from trainnet.training.job import Job
+from trainnet.training.variants import Variants
 from trainnet.workflows.sweep.identity import hashed_config
 
 Params = dict[str, Any]  # by dotted key, as Optuna holds them
-_DATA_FRACTION = 0.25  # of the memory, for the data sets of a sweep that changes `data`
 
 
 class Space:
     def __init__(self, job: Job, weights: Path | None) -> None:
         self.base = job
         self.weights = weights
-        self.draft = job.config.draft
-        self.dimensions = self.draft.sweep
-        self._datasets = {_data_key(with_values(self.draft, {})): job.require_data()}
+        self.dimensions = job.config.draft.sweep
+        self._variants = Variants(job)
         _require_validation(job)
 
     def identity(self) -> str:
@@ -51,27 +46,9 @@ class Space:
 
     def job(self, params: Params) -> Job:
         """Return a trial's job, or raise InputError if its values do not go together."""
-        draft = with_values(self.draft, {d.key: d.value(params[d.key]) for d in self.dimensions})
-        if draft.report.errors:  # without the warnings, as the first is the trial's note
-            raise ConfigError.of(draft.report.errors)
-        dataset = self._dataset(draft) if draft.data else None
-        job = planned(replace(draft, data=dataset.spec if dataset else None), dataset)
+        job = self._variants.job({d.key: d.value(params[d.key]) for d in self.dimensions})
         _require_validation(job)
         return job
-
-    def _dataset(self, draft: Draft) -> Dataset:
-        key = _data_key(draft)
-        kept = self._datasets
-        if key not in kept:
-            used = sum(data.nbytes for data in kept.values())
-            if used > _DATA_FRACTION * machine.total_memory():
-                kept.clear()
-            kept[key] = open_data(draft)
-        return kept[key]
-
-
-def _data_key(draft: Draft) -> str:
-    return repr((draft.data, draft.loss and draft.loss.for_classes))
 
 
 def _require_validation(job: Job) -> None:

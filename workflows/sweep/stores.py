@@ -23,6 +23,11 @@ def open_store(folder: Path, url: str | None) -> BaseStorage:
     return _database(url) if url else _journal(folder / JOURNAL_FILE)
 
 
+def is_in_memory(url: str | None) -> bool:
+    """Say whether the database is one of which each thread would get a copy of its own."""
+    return url in ("sqlite://", "sqlite:///", "sqlite:///:memory:")
+
+
 def _journal(path: Path) -> BaseStorage:
     lock: Any = JournalLock(path)
     try:
