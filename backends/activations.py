@@ -12,6 +12,8 @@ ACTIVATIONS: dict[str, Callable[[Expr, float], Expr]] = {
     "relu": lambda x, _: ex.maximum(x, 0),
     "leaky_relu": lambda x, slope: ex.where(x > 0, x, x * slope),
     "gelu": lambda x, _: x * ex.normal_cdf(x),
+    "silu": lambda x, _: x * ex.sigmoid(x),
+    "softplus": lambda x, _: ex.softplus(x),
     "sigmoid": lambda x, _: ex.sigmoid(x),
     "tanh": lambda x, _: ex.tanh(x),
 }

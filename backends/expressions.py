@@ -56,7 +56,9 @@ class Expr:
         return elementwise("subtract", other, self)
 
     def __mul__(self, other: "Operand") -> "Expr":
-        return self if other == 1 else elementwise("multiply", self, other)
+        if self == _ONE:
+            return constant(other)
+        return self if constant(other) == _ONE else elementwise("multiply", self, other)
 
     def __rmul__(self, other: float) -> "Expr":
         return self * other
@@ -162,6 +164,9 @@ def variable(name: str, shape: Sizes = ()) -> Expr:
 
 def constant(value: Operand) -> Expr:
     return value if isinstance(value, Expr) else Expr("constant", setting=float(value))
+
+
+_ONE = constant(1)
 
 
 def arange(count: int) -> Expr:

@@ -13,7 +13,6 @@ from torch import nn
 
 from tests.support.torch_layers import final_states, module_for
 from trainnet.netcfg.shapes import Shape
-from trainnet.network.plan import without_final_softmax
 
 _CHANNELS_FIRST = ("convolution", "pooling", "upsample", "batch_norm", "softmax", "log_softmax")
 
@@ -90,8 +89,7 @@ class Network(nn.Module):
 
     def __init__(self, config, channels_last=False):
         super().__init__()
-        layers = without_final_softmax(config.layers) if config.loss.for_classes else config.layers
-        self.layers = _chain(layers, channels_last)
+        self.layers = _chain(config.layers_before_loss, channels_last)
         self.sizes = _held_as(config.input)
         self.outputs = config.output.step_size
 

@@ -18,6 +18,7 @@ from trainnet.data.raw_data import Array, RawData, Timeline, Windows
 from trainnet.data.readers import builtin, mackey_glass, sequences
 from trainnet.data.series import scales
 from trainnet.data.splits import Split
+from trainnet.data.targets import fitted_to_loss, without_targets
 from trainnet.netcfg.sections.data import DataFacts, DataSpec, FileSpec, MackeyGlassSpec
 from trainnet.netcfg.sections.loss import LossSpec
 
@@ -80,6 +81,11 @@ class UnsplitData:
     classes: tuple[str, ...] | None
     numbers: Array | None  # each row's class
     moments: Array | None  # of many series
+    scales_series: bool  # each of many series gets a scale of its own
+
+    @property
+    def reconstructs(self) -> bool:
+        return _reconstructs(self.spec, self.main)
 
 
 def read_unsplit(
@@ -94,6 +100,8 @@ def read_unsplit(
             help="remove it",
             key="data.split.test",
         )
+    main = _prepared(main, spec, loss)
+    test = test and _prepared(test, spec, loss)
     moments = splits.moments_of(main)
     rows = main.rows if moments is None else int(moments.max()) + 1
     spec = splits.with_defaults(spec, rows, has_test_set=test is not None or spec.has_test_set)
@@ -101,7 +109,9 @@ def read_unsplit(
     with _errors_at("classes"):
         # With a class at each step, the first step's stands for the sample.
         numbers = labels.encode(main, classes)[:, 0] if classes else None
-    return UnsplitData(spec, main, test, classes, numbers, moments)
+    # Centring each series would make its counts negative.
+    scales_series = spec.normalize != "none" and not (loss and loss.link)
+    return UnsplitData(spec, main, test, classes, numbers, moments, scales_series)
 
 
 def open_dataset(
@@ -114,7 +124,7 @@ def open_dataset(
     spec, main, test, classes = data.spec, data.main, data.test, data.classes
     parts = drawn = splits.split(main, spec.split, data.numbers, data.moments)
     if main.columns and not columns:
-        main, parts = fitting.fit_columns(main, parts, scales=spec.normalize != "none")
+        main, parts = fitting.fit_columns(main, parts, scales=data.scales_series)
     elif main.columns:
         main, parts = fitting.apply_columns(main, parts)
     if isinstance(spec, FileSpec) and spec.test_path:
@@ -122,13 +132,14 @@ def open_dataset(
             _, whole, test = read_file(
                 Path(spec.test_path), spec, main.columns, bool(classes), memory
             )
-            test = scales.scale_by_series(test or whole)
+            test = scales.scale_by_series(_prepared(test or whole, spec, loss))
     if test:
         main, test = _match_shapes(main, test, memory)
         if classes:
             with _errors_at("test_path"):
                 labels.encode(test, classes)
-    dataset = Dataset(spec, main, test, describe(main, test, classes), parts)
+    facts = describe(main, test, classes, data.reconstructs)
+    dataset = Dataset(spec, main, test, facts, parts)
     dataset.warnings.extend([*main.warnings, *(test.warnings if test else ())])
     dataset.warnings.extend(_split_warnings(data, drawn, parts))
     dataset.warnings.extend(_find_warnings(dataset, loss))
@@ -160,7 +171,19 @@ def _read(
         return read_file(Path(spec.path), spec, columns, for_classes, memory, spec.split.group)
 
 
+def _reconstructs(spec: DataSpec, raw_data: RawData) -> bool:
+    return spec.names_input_as_target and not (raw_data.columns and raw_data.columns.targets)
+
+
+def _prepared(raw_data: RawData, spec: DataSpec, loss: LossSpec | None) -> RawData:
+    if _reconstructs(spec, raw_data):
+        return without_targets(raw_data)
+    return fitted_to_loss(raw_data, loss)
+
+
 def _classes(spec: DataSpec, main: RawData, loss: LossSpec | None) -> tuple[str, ...] | None:
+    if _reconstructs(spec, main):
+        return None
     listed: tuple[str, ...] | None = getattr(spec, "classes", None)
     if listed or (main.windows and main.targets.dtype.kind == "f"):
         return listed
@@ -181,16 +204,20 @@ def _classes(spec: DataSpec, main: RawData, loss: LossSpec | None) -> tuple[str,
     return classes
 
 
-def describe(main: RawData, test: RawData | None, classes: tuple[str, ...] | None) -> DataFacts:
+def describe(
+    main: RawData, test: RawData | None, classes: tuple[str, ...] | None, reconstructs: bool = False
+) -> DataFacts:
     shortest = [part.shortest for part in (main, test) if part and part.shortest]
-    targets = None if classes else main.real_targets()
+    targets = None if classes or reconstructs else main.real_targets()
+    target_shape = main.sample_shape if reconstructs else main.target_shape
     return DataFacts(
         input_shape=main.sample_shape,
         sequence=main.windows is not None or main.lengths is not None,
         shortest=min(shortest, default=None),
-        target_shape=() if main.target_shape == (1,) else main.target_shape,
+        target_shape=() if target_shape == (1,) else target_shape,
         classes=classes,
         target_range=None if targets is None else (float(targets.min()), float(targets.max())),
+        reconstructs=reconstructs,
     )
 
 
@@ -261,11 +288,14 @@ def _find_warnings(dataset: Dataset, loss: LossSpec | None) -> list[Diagnostic]:
         loss is None
         and not classes
         and not main.windows
+        and not dataset.facts.reconstructs
         and labels.are_whole(main.real_targets()[:1000])
     ):
         distinct = main.distinct_targets
         if len(distinct) <= labels.FEW and labels.are_whole(distinct):
             message = f"the targets are {len(distinct)} whole numbers, and are trained as amounts"
             advice = "if they are classes, write `loss: cross_entropy`; else `loss: mse`"
+            if main.targets[0].size > 1 and set(distinct) == {0, 1}:
+                advice = "if they are labels, write `loss: binary_cross_entropy`; else `loss: mse`"
             found.append(warning("data", message, advice))
     return found

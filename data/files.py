@@ -49,8 +49,9 @@ def read_file(
 
             table, how = source.open_table(path, spec, columns, for_classes, memory)
             raw_data = source.raw_data_of(table, replace(how, group=group))
-            return spec.model_copy(update=dict(how.spec)), raw_data, None
-        return spec, *read_numbers(path, spec, memory, group=group)
+            settled = dict(how.spec) | {"target": how.targets or spec.target}
+            return spec.model_copy(update=settled), raw_data, None
+        return spec, *read_numbers(path, spec, memory, not spec.names_input_as_target, group)
 
 
 def read_numbers(

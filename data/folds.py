@@ -114,7 +114,7 @@ def _fitted(data: UnsplitData, split: Split, number: int) -> Dataset:
     if main.columns:
         if main.timeline and main.timeline.series is not None:  # scaling overwrites the inputs
             main = main.with_inputs(main.inputs.copy())
-        main, split = fitting.fit_columns(main, split, scales=data.spec.normalize != "none")
+        main, split = fitting.fit_columns(main, split, scales=data.scales_series)
     if not len(split.test):
         raise DataError(
             f"fold {number} has nothing to score: no series there has rows to train on before it",
@@ -122,7 +122,8 @@ def _fitted(data: UnsplitData, split: Split, number: int) -> Dataset:
             key="data.split",
         )
     notes = [replace(item, message=f"fold {number}: {item.message}") for item in main.warnings]
-    return Dataset(data.spec, main, None, describe(main, None, data.classes), split, notes)
+    facts = describe(main, None, data.classes, data.reconstructs)
+    return Dataset(data.spec, main, None, facts, split, notes)
 
 
 def _refilled(raw_data: RawData, rows: Array) -> RawData:

@@ -50,6 +50,7 @@ class NewData:
         return NewMedia(self.config, self.scaler, self.memory)
 
     def read(self, source: "Path | pd.DataFrame", needs_targets: bool) -> RawData:
+        needs_targets = needs_targets and not self.config.reconstructs
         if not isinstance(source, Path):
             return self._from_table(source, needs_targets)
         with files.reading(source):

@@ -13,6 +13,7 @@ from trainnet.data.scaling import Scaler, fit
 from trainnet.data.splits import covered_rows
 from trainnet.netcfg.config import Config
 from trainnet.netcfg.sections.data import WHITE, DataSpec, ImagesSpec
+from trainnet.netcfg.sections.loss import WeightedLossSpec
 from trainnet.netcfg.sections.table_format import Gaps
 
 
@@ -21,6 +22,7 @@ class Scalers:
     inputs: Scaler
     targets: Scaler | None  # None for classes
     series_spread: float = 1.0  # the mean of the spreads that each series was scaled by first
+    class_weights: tuple[float, ...] = ()  # of each class, or of each label's yes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +35,9 @@ class Samples:
     steps: int  # of the network's output
     values: int  # targets in each step
     lengths: Array | None = None  # real steps of each sample's output, when they vary
-    counts: Array | None = None  # real targets of each sample, when they vary
+    counts: Array | None = None  # real targets of each sample, or their weight, when that varies
+    class_weights: Array | None = None
+    reconstructs: bool = False  # the inputs are the targets, and `targets` is unused
     anchors: Array | None = None  # with `relative`, each window's last values, scaled as targets
 
     def __len__(self) -> int:
@@ -66,6 +70,8 @@ class Samples:
     def truth(self, ids: Array) -> Array:
         """Return the targets as [len(ids), steps, values]: class numbers, or amounts as the raw
         data has them."""
+        if self.reconstructs:
+            return self.raw_data.samples(ids).reshape(len(ids), self.steps, self.values)
         if self.targets.dtype.kind != "i":
             return self._per_target(self.raw_data.targets, ids)
         numbers: Array = self.targets[ids].reshape(len(ids), self.steps, 1)
@@ -75,7 +81,7 @@ class Samples:
 def fit_scalers(dataset: Dataset, config: Config) -> Scalers:
     main = dataset.main
     ids = dataset.split.train
-    method = dataset.spec.normalize
+    method: str = dataset.spec.normalize
     channels = config.input.channels
     windows = main.windows
     rows = ids
@@ -95,8 +101,10 @@ def fit_scalers(dataset: Dataset, config: Config) -> Scalers:
             yield values.reshape(-1, channels, config.input.step_size // channels)
 
     inputs = _as_stated(fit(method, input_parts()), dataset.spec)
+    if config.reconstructs:
+        return Scalers(inputs, autoencoder_scaler(inputs, config))
     if config.loss.for_classes:
-        return Scalers(inputs, None)
+        return _with_class_weights(Scalers(inputs, None), dataset, config)
     targets = main.targets[rows]
     width = prod(targets.shape[1:]) if windows else config.target_size
     if (lengths := output_lengths(main, config)) is not None:
@@ -104,7 +112,41 @@ def fit_scalers(dataset: Dataset, config: Config) -> Scalers:
         targets = targets.reshape(len(rows), len(steps), -1)[steps < lengths[rows, None]]
     saved = main.columns.series if main.columns else None
     spread = float(saved.values[:, 1, -width:].mean()) if saved else 1.0
-    return Scalers(inputs, fit(method, [targets.reshape(-1, width, 1)]), spread)
+    if config.loss.link:  # counts and probabilities keep their 0
+        method = "mean" if config.loss.link == "exp" and method != "none" else "none"
+    scalers = Scalers(inputs, fit(method, [targets.reshape(-1, width, 1)]), spread)
+    return _with_class_weights(scalers, dataset, config)
+
+
+def autoencoder_scaler(inputs: Scaler, config: Config) -> Scaler:
+    """Return the scaler of an autoencoder's targets, which scales them as the inputs are."""
+    return inputs.repeated(config.input.step_size // config.input.channels)
+
+
+def _with_class_weights(scalers: Scalers, dataset: Dataset, config: Config) -> Scalers:
+    given = config.loss.class_weights if isinstance(config.loss, WeightedLossSpec) else None
+    if given is None:
+        return scalers
+    weights = _balanced(dataset, config, scalers) if given == "balanced" else np.array(given)
+    if config.loss.for_classes:  # only their ratios matter, and so each target counts at least once
+        weights = weights / weights.min()
+    return replace(scalers, class_weights=tuple(weights.tolist()))
+
+
+def _balanced(dataset: Dataset, config: Config, scalers: Scalers) -> Array:
+    """Return weights that even out the training split. What it lacks gets a weight of 1."""
+    samples = samples_of(dataset.main, config, scalers)
+    truth = samples.truth(dataset.split.train)
+    is_real = samples.is_real(dataset.split.train)
+    if scalers.targets:
+        shape = -1, len(scalers.targets.center)
+        counts = np.where(is_real, truth, 0).reshape(shape).sum(0)
+        wanted = is_real.reshape(shape).sum(0) - counts
+    else:
+        counts = np.bincount(truth[is_real], minlength=len(config.classes))
+        wanted = np.full(len(counts), counts.max())
+    weights: Array = np.divide(wanted, counts, out=np.ones(len(counts)), where=counts * wanted > 0)
+    return weights
 
 
 def _as_stated(scaler: Scaler, spec: DataSpec) -> Scaler:
@@ -137,7 +179,9 @@ def samples_of(raw_data: RawData, config: Config, scalers: Scalers) -> Samples:
     windows = raw_data.windows
     filled = raw_data.filled
     anchors = None
-    if scalers.targets:
+    if config.reconstructs:
+        targets = np.zeros((raw_data.rows, 1), np.float32)
+    elif scalers.targets:
         columns = raw_data.targets.reshape(-1, len(scalers.targets.center))
         with np.errstate(over="ignore", invalid="ignore"):  # padded steps may hold anything
             targets = scalers.targets.apply(columns).astype(np.float32).reshape(raw_data.rows, -1)
@@ -156,7 +200,15 @@ def samples_of(raw_data: RawData, config: Config, scalers: Scalers) -> Samples:
         values=config.target_size,
         lengths=output_lengths(raw_data, config),
         anchors=anchors,
+        class_weights=np.array(scalers.class_weights, np.float32)
+        if scalers.class_weights
+        else None,
+        reconstructs=config.reconstructs,
     )
+    if scalers.class_weights and config.loss.for_classes:
+        ids = samples.ids
+        weights = np.array(scalers.class_weights)[samples.truth(ids)] * samples.is_real(ids)
+        return replace(samples, counts=np.bincount(ids, weights.sum((1, 2))))
     if windows:
         return samples if filled is None else replace(samples, counts=raw_data.real_counts())
     if filled is None and samples.lengths is None:

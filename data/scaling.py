@@ -30,6 +30,12 @@ class Scaler:
         """Tell whether the mean and the deviation are those of any data."""
         return bool(self.low) or any(self.mean) or set(self.deviation) != {1}
 
+    def repeated(self, positions: int) -> "Scaler":
+        """Return a scaler with a channel of its own for each position of each of these channels."""
+        return Scaler(
+            *(tuple(np.repeat(field, positions).tolist()) for field in vars(self).values())
+        )
+
     def apply(self, values: Array) -> Array:
         """Scale values whose last axis is the channels."""
         scaled: Array = (values - np.array(self.center)) / np.array(self.spread)
@@ -58,6 +64,7 @@ def fit(method: str, parts: Iterable[Array]) -> Scaler:
     center, spread = {
         "standard": (mean, deviation),
         "minmax": (low, high - low),
+        "mean": (np.zeros_like(mean), mean),
         "none": (np.zeros_like(mean), np.ones_like(mean)),
     }[method]
     spread = np.where(spread > 1e-37, spread, 1)

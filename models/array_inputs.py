@@ -81,6 +81,8 @@ def predict(
 
 def to_score(model: Model, given: dict[str, Array], origin: str = IN_MEMORY) -> Scorable:
     """Turn the arrays in `given` into data that the model can be scored on."""
+    if model.config.reconstructs:
+        return model.new_data.of_arrays(given)
     if not isinstance(model.config.data, WindowedSpec):
         return model.new_data.of_arrays(given | {"y": _targets(given)})
     layout = WindowLayout.of(model)

@@ -13,6 +13,7 @@ class Decoder:
     def __init__(self, loss: LossSpec, scaler: Scaler | None) -> None:
         self._has_amounts = scaler is not None
         self._quantiles = loss.outputs_each
+        self._link = loss.link
         if scaler:
             self._center = np.reshape(scaler.center, (1, 1, -1, 1))
             self._spread = np.reshape(scaler.spread, (1, 1, -1, 1))
@@ -26,6 +27,8 @@ class Decoder:
         if not self._has_amounts:
             return probabilities(outputs)
         scaled = outputs.reshape(len(outputs), -1, self._center.size, self._quantiles)
+        if self._link:
+            scaled = np.exp(scaled if self._link == "exp" else -np.logaddexp(0, -scaled))
         if self._quantiles > 1:
             scaled = np.sort(scaled)
         base = self._center if levels is None else levels[:, None, :, None]

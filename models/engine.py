@@ -113,6 +113,7 @@ class Engine:
             "source.inputs": raw_data.inputs,
             "source.lengths": raw_data.lengths,
             "source.targets": samples.targets if samples else None,
+            "source.class_weights": samples.class_weights if samples else None,
             "source.anchors": samples.anchors if samples else None,
         }
         bound = {}

@@ -12,7 +12,7 @@ from trainnet.common.wording import listing
 from trainnet.data.columns import Columns
 from trainnet.data.dataset import Fingerprint
 from trainnet.data.new_data import NewData
-from trainnet.data.samples import Scalers
+from trainnet.data.samples import Scalers, autoencoder_scaler
 from trainnet.data.scaling import Scaler
 from trainnet.models import tensor_file
 from trainnet.models.engine import State
@@ -62,6 +62,8 @@ class Model:
 
     def _own_header(self, kind: str) -> dict[str, Any]:
         assert self.config.facts
+        # An autoencoder's would repeat the inputs' scaler for every pixel.
+        scalers = replace(self.scalers, targets=None) if self.config.reconstructs else self.scalers
         return {
             "format": kind,
             "version": VERSIONS[kind],
@@ -71,7 +73,7 @@ class Model:
             "fingerprint": self.fingerprint,
             "columns": self.columns and self.columns.to_json(),
             "batch": self.batch,
-            "scalers": asdict(self.scalers),
+            "scalers": asdict(scalers),
         }
 
     def tensors(self) -> State:
@@ -208,7 +210,10 @@ def _lone_model(path: Path, tensors: State, header: dict[str, Any]) -> Model:
         Scaler(**_tuples(inputs)),
         targets and Scaler(**_tuples(targets)),
         header["scalers"]["series_spread"],
+        tuple(header["scalers"].get("class_weights", ())),
     )
+    if config.reconstructs:
+        scalers = replace(scalers, targets=autoencoder_scaler(scalers.inputs, config))
     columns = header["columns"] and Columns.of_json(header["columns"], tensors.get(SERIES_SCALES))
     origin, fingerprint = header["origin"], header["fingerprint"]
     return Model(

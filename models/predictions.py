@@ -149,8 +149,8 @@ def fitted_config(config: Config, raw_data: RawData, has_targets: bool = True) -
             help="channels come first, and the first axis of `x` counts the samples",
             file=raw_data.origin,
         )
-    facts = describe(raw_data, None, config.facts.classes)
-    if not has_targets:
+    facts = describe(raw_data, None, config.facts.classes, config.reconstructs)
+    if not (has_targets or config.reconstructs):
         targets = config.facts.target_shape
         if config.output.is_sequence and targets[:1] == (config.output.steps,):
             targets = (config.output_length(axes[0]), *targets[1:])
@@ -188,8 +188,12 @@ def predict_samples(predictor: Predictor, raw_data: RawData, listener: Listener)
             numbers = network(raw_data.inputs[part], None if lengths is None else lengths[part])
         is_real = np.arange(numbers.shape[1]) < real_steps[part, None]
         numbers[~is_real] = 0
-        columns = partial(_sample_columns, model, numbers, is_real, key, keys[part])
         shape = numbers.shape[:2] if config.output.is_sequence else numbers.shape[:1]
+        if config.reconstructs:
+            inputs = raw_data.inputs[part]
+            columns = partial(_error_columns, model, inputs, numbers, is_real, key, keys[part])
+            return Batch(numbers.reshape(*shape, -1), len(numbers), columns)
+        columns = partial(_sample_columns, model, numbers, is_real, key, keys[part])
         return Batch(numbers.reshape(*shape, -1), int(is_real.sum()), columns)
 
     return Predictions(in_batches(model, raw_data.rows, sample_values(config), compute))
@@ -198,6 +202,19 @@ def predict_samples(predictor: Predictor, raw_data: RawData, listener: Listener)
 def sample_values(config: Config) -> int:
     """Return the number of a sample's inputs or of its outputs, whichever is larger."""
     return max(config.input.size, config.output.size)
+
+
+def _error_columns(
+    model: Model, inputs: Array, numbers: Array, is_real: Array, key: str, keys: Column
+) -> dict[str, Column]:
+    """Make a row for each sample, with an autoencoder's mean squared error on the scaled inputs."""
+    assert model.scalers.targets
+    with np.errstate(all="ignore"):  # padded steps may hold anything
+        misses = (
+            numbers[..., 0] - inputs.reshape(numbers.shape[:3])
+        ) / model.scalers.targets.spread
+        by_step = np.where(is_real, np.square(misses).mean(2), 0)
+    return merge_columns({key: list(keys)}, own={"error": by_step.sum(1) / is_real.sum(1)})
 
 
 def _sample_columns(

@@ -11,6 +11,7 @@ from trainnet.data.dataset import Dataset, open_dataset
 from trainnet.data.raw_data import RawData
 from trainnet.data.readers.fetching import fetch_missing
 from trainnet.data.samples import Samples, samples_of
+from trainnet.data.targets import fitted_to_loss, without_targets
 from trainnet.models import array_inputs
 from trainnet.models.array_inputs import Scorable
 from trainnet.models.engine import Engine
@@ -47,6 +48,9 @@ def samples_to_score(
         raw_data = data if isinstance(data, RawData) else model.new_data.read(data, True)
         for note in raw_data.warnings:
             listener.warned(note)
+        if model.config.reconstructs:
+            raw_data = without_targets(raw_data)
+        raw_data = fitted_to_loss(raw_data, model.config.loss)
     config = fitted_config(model.config, raw_data)
     samples = samples_of(raw_data, config, model.scalers)
     return config, samples if ids is None else replace(samples, ids=ids)

@@ -11,14 +11,14 @@ from trainnet.common.errors import ConfigError, Diagnostic
 from trainnet.netcfg import head
 from trainnet.netcfg.draft import Draft, LayerDraft
 from trainnet.netcfg.fields import Spec
-from trainnet.netcfg.layers.base import Layer, leaves, length_after
+from trainnet.netcfg.layers.base import Layer, leaves, length_after, without_final
 from trainnet.netcfg.layers.batch_norm import BatchNormSpec
 from trainnet.netcfg.layers.parallel import ParallelSpec
 from trainnet.netcfg.layers.rnn import RnnSpec
 from trainnet.netcfg.sections.augment import IMAGE_KEYS, AugmentSpec
 from trainnet.netcfg.sections.data import PATH_KEYS, DataFacts, DataSpec
 from trainnet.netcfg.sections.loss import LossSpec
-from trainnet.netcfg.sections.scores import lack_for
+from trainnet.netcfg.sections.scores import has_labels, lack_for
 from trainnet.netcfg.sections.solver import SolverSpec
 from trainnet.netcfg.sections.top_level import TrainSpec
 from trainnet.netcfg.shapes import Shape
@@ -46,6 +46,26 @@ class Config:
     @property
     def classes(self) -> tuple[str, ...]:
         return (self.facts and self.facts.classes) or ()
+
+    @property
+    def has_labels(self) -> bool:
+        return has_labels(self.loss, self.facts)
+
+    @property
+    def reconstructs(self) -> bool:
+        """Return whether the network is an autoencoder, whose target is its input."""
+        return self.facts is not None and self.facts.reconstructs
+
+    @property
+    def layers_before_loss(self) -> tuple[Layer, ...]:
+        """Return the layers, without a final one that the loss applies itself."""
+        return without_final(self.layers, self.loss.folds)
+
+    @property
+    def gives_rates(self) -> bool:
+        """Return whether the network gives `poisson` the expected counts, not their logarithms."""
+        final = head.final_draft(self.draft.layers).spec
+        return self.loss.link == "exp" and final is not None and final.type == "softplus"
 
     @property
     def warnings(self) -> list[Diagnostic]:
@@ -161,6 +181,8 @@ def resolve(draft: Draft, facts: DataFacts | None) -> Config:
         loss = head.default_loss(draft, facts)
     if draft.layers and loss and head.check_loss(draft, loss, facts):
         head.check_output(draft, loss, facts, output)
+        if facts and facts.reconstructs and shape and output and not diagnostics.errors:
+            head.check_reconstruction(draft, shape, layers)
     if loss and not data_failed:
         _check_monitor(draft, loss, facts)
     if not (shape and output and loss and draft.solver and draft.train) or data_failed:

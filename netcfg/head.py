@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from math import inf, prod
 
-from trainnet.common.wording import counted
+from trainnet.common.wording import counted, listing
 from trainnet.netcfg.draft import Draft, LayerDraft
+from trainnet.netcfg.layers.base import Layer, length_after
 from trainnet.netcfg.layers.linear import LinearSpec
 from trainnet.netcfg.sections.data import DataFacts
-from trainnet.netcfg.sections.loss import CrossEntropySpec, DistanceSpec, LossSpec
+from trainnet.netcfg.sections.loss import CrossEntropySpec, DistanceSpec, LossSpec, WeightedLossSpec
 from trainnet.netcfg.shapes import Shape
 
 _RANGES = {
@@ -15,10 +16,21 @@ _RANGES = {
     "softmax": (0, 1),
     "tanh": (-1, 1),
     "relu": (0, inf),
+    "softplus": (0, inf),
     "log_softmax": (-inf, 0),
 }
+_LENGTHS_COMPARED = 256  # the rules for lengths repeat with the product of the strides
 _SOFTMAXES = ("softmax", "log_softmax")
-_SAME_WIDTH = (*_RANGES, "leaky_relu", "gelu", "dropout", "batch_norm")
+_RESIZING = (
+    "linear",
+    "convolution",
+    "pooling",
+    "upsample",
+    "rnn",
+    "reshape",
+    "flatten",
+    "parallel",
+)
 
 
 def final_draft(drafts: tuple[LayerDraft, ...]) -> LayerDraft:
@@ -66,6 +78,8 @@ def check_loss(draft: Draft, loss: LossSpec, facts: DataFacts | None) -> bool:
     """
     diagnostics = draft.report
     final = final_draft(draft.layers)
+    if facts and facts.reconstructs and not _check_autoencoder_loss(draft, loss):
+        return False
     if facts and facts.classes is not None and not loss.for_classes:
         message = f"the loss `{loss.type}` is for numbers, but the data has classes"
         diagnostics.error("loss", draft.place("loss"), message, "write `loss: cross_entropy`")
@@ -74,6 +88,9 @@ def check_loss(draft: Draft, loss: LossSpec, facts: DataFacts | None) -> bool:
         message = f"the loss `{loss.type}` is for classes, but the targets are continuous numbers"
         diagnostics.error("loss", draft.place("loss"), message, "write `loss: mse`")
         return False
+    if loss.link and getattr(draft.data, "relative", False):
+        message = f"the loss `{loss.type}` needs the targets as they are, but they are `relative`"
+        diagnostics.error("data.relative", draft.place("data.relative"), message, "remove it")
     if final.spec is None:
         return True
     if loss.type == "nll" and final.spec.type not in _SOFTMAXES:
@@ -83,11 +100,69 @@ def check_loss(draft: Draft, loss: LossSpec, facts: DataFacts | None) -> bool:
             f"the loss `nll` needs a final `log_softmax` or `softmax`, not `{final.spec.type}`",
             "add `- log_softmax` as the last layer, or write `loss: cross_entropy`",
         )
-    if facts and facts.target_range and draft.data and final.spec.type in _RANGES:
-        _check_range(draft, final, final.spec.type, facts.target_range, draft.data.normalize)
     if loss.for_classes:
         _check_class_scores(draft, final)
+    elif loss.link:
+        _check_link(draft, loss, final, final.spec.type)
+    elif facts and draft.data and final.spec.type in _RANGES:
+        _check_range(draft, final, final.spec.type, facts.target_range, draft.data.normalize)
     return True
+
+
+def _check_autoencoder_loss(draft: Draft, loss: LossSpec) -> bool:
+    """Return whether the loss can compare outputs with inputs, and add an error if it cannot."""
+    if loss.link == "sigmoid" and draft.data and draft.data.normalize != "minmax":
+        message = f"the loss `{loss.type}` needs inputs from 0 to 1, as they are its targets"
+        advice = "write `normalize: minmax` in `data`, or `loss: mse`"
+    elif loss.for_classes or loss.type in ("quantile", "poisson"):
+        message = f"the loss `{loss.type}` does not suit `target: input`"
+        advice = "write `loss: mse`"
+    elif isinstance(loss, WeightedLossSpec) and loss.class_weights:
+        message = "with `target: input` there are no classes for `class_weights`"
+        advice = "remove it"
+    else:
+        return True
+    draft.report.error("loss", draft.place("loss"), message, advice)
+    return False
+
+
+def _check_link(draft: Draft, loss: LossSpec, final: LayerDraft, kind: str) -> None:
+    """Warn of a final activation that the loss's own function would follow."""
+    usual = "sigmoid" if loss.link == "sigmoid" else "softplus"
+    if kind in _RANGES and kind != usual:
+        message = f"the loss `{loss.type}` applies `{loss.link}` itself, after this `{kind}`"
+        advice = f"remove it, or end with `{usual}`: as it is, some targets cannot be reached"
+        draft.report.warn(final.key, final.span(), message, advice)
+
+
+def _check_class_weights(draft: Draft, loss: LossSpec, facts: DataFacts | None, size: int) -> None:
+    """Check a list of weights against the `size` outputs of a step."""
+    weights = loss.class_weights if isinstance(loss, WeightedLossSpec) else None
+    size //= getattr(draft.data, "horizon", 1)
+    if not isinstance(weights, tuple) or len(weights) == size:
+        return
+    wanted = counted(size, "class", "classes") if loss.for_classes else counted(size, "label")
+    message = f"loss `class_weights` has {counted(len(weights), 'number')}, but there are {wanted}"
+    advice = "give one for each, or write `balanced`"
+    if facts and facts.classes:
+        advice += f"; their order is {listing(facts.classes, 12)}"
+    draft.report.error("loss.class_weights", draft.place("loss.class_weights"), message, advice)
+
+
+def check_reconstruction(draft: Draft, shape: Shape, layers: tuple[Layer, ...]) -> None:
+    """Check that an autoencoder's output, which has the right size, lies as its input does."""
+    output = layers[-1].output
+    lengths = range(shape.shortest or 0, shape.steps or 0)[:_LENGTHS_COMPARED]
+    if shape.shortest and any(length_after(layers, length) != length for length in lengths):
+        message = "the sequences vary in length, and the network does not give each its own back"
+        advice = "keep the length in every layer: `padding: same`, and `output: sequence` on an rnn"
+    elif output.dims not in (shape.dims, (output.step_size,)):
+        message = f"the network ends with {output.described()}, but its input is {shape}"
+        advice = f"with `target: input`, end it with the shape {shape}"
+    else:
+        return
+    final = final_draft(draft.layers)
+    draft.report.error(final.key, final.span(), message, advice)
 
 
 def _check_class_scores(draft: Draft, final: LayerDraft) -> None:
@@ -111,11 +186,12 @@ def _check_class_scores(draft: Draft, final: LayerDraft) -> None:
 
 
 def _check_range(
-    draft: Draft, final: LayerDraft, kind: str, raw: tuple[float, float], normalize: str
+    draft: Draft, final: LayerDraft, kind: str, raw: tuple[float, float] | None, normalize: str
 ) -> None:
     """Warn when the final activation cannot reach all of the normalized targets."""
     low, high = _RANGES[kind]
-    least, most = {"standard": (-inf, inf), "minmax": (0, 1), "none": raw}[normalize]
+    ranges = {"standard": (-inf, inf), "minmax": (0, 1), "none": raw or (low, high)}
+    least, most = ranges[normalize]
     if low <= least and most <= high:
         return
     targets = f"run from {least:.2g} to {most:.2g}"
@@ -133,7 +209,7 @@ def check_output(draft: Draft, loss: LossSpec, facts: DataFacts | None, out: Sha
     """Check the output's size against the targets, and blame the layer that sets that size."""
     leaves = list(_trunk(draft.layers))
     sizing = next(
-        (leaf for leaf in reversed(leaves) if not leaf.spec or leaf.spec.type not in _SAME_WIDTH),
+        (leaf for leaf in reversed(leaves) if not leaf.spec or leaf.spec.type in _RESIZING),
         leaves[-1],
     )
     spec = sizing.spec
@@ -164,6 +240,8 @@ def check_output(draft: Draft, loss: LossSpec, facts: DataFacts | None, out: Sha
             if loss.outputs_each > 1:
                 wanted += f", each with {loss.outputs_each} quantiles"
         message = f"the network has {counted(out.step_size, 'output')}, but the data has {wanted}"
+        if facts.reconstructs:
+            message += ", as the target is the input"
         advice = f"end it with `{{type: linear, output_size: {needed}}}`"
         if key == "output_size":
             advice = f"write `output_size: {needed}`, or leave it out to follow the data"
@@ -172,6 +250,7 @@ def check_output(draft: Draft, loss: LossSpec, facts: DataFacts | None, out: Sha
         message += f", but each target needs {loss.outputs_each}, one for each quantile"
         advice = f"give it a multiple of {loss.outputs_each}"
     else:
+        _check_class_weights(draft, loss, facts, out.step_size)
         return
     draft.report.error(f"{sizing.key}.{key}", sizing.span(key), message, advice)
 

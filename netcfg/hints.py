@@ -70,6 +70,10 @@ _OTHER_NAMES = {
     "batch_norm": "bn batchnorm1d batchnorm2d batchnorm3d batch_normalization",
     "cross_entropy": "ce cross_entropy_loss categorical_crossentropy softmax_with_loss "
     "sparse_categorical_crossentropy",
+    "binary_cross_entropy": "bce bce_loss bce_with_logits_loss binary_crossentropy",
+    "poisson": "poisson_nll poisson_nll_loss",
+    "class_weights": "class_weight weight weights pos_weight",
+    "silu": "swish",
     "nll": "nll_loss negative_log_likelihood",
     "mse": "mse_loss mean_squared_error l2 euclidean_loss",
     "mae": "l1 l1_loss mean_absolute_error",

@@ -13,6 +13,7 @@ from trainnet.backends import ops
 from trainnet.backends.interface import Array
 from trainnet.backends.ops import DATA_LAYER, Gather, Tensor
 from trainnet.netcfg.config import Config
+from trainnet.netcfg.sections.loss import WeightedLossSpec
 from trainnet.network.augmentation import emit_augmentation
 from trainnet.network.builder import Builder, Value
 from trainnet.network.parameters import Order
@@ -104,6 +105,14 @@ class Feed:
         changes = self.builder.temporary(*targets.shape)
         self.builder.emit(ops.SubtractRow(x=targets, row=anchors, y=changes))
         return changes
+
+    def class_weights(self) -> Tensor | None:
+        """Emit the op that gives each sample the loss's weights, as [batch, classes or labels]."""
+        config = self.config
+        if not (isinstance(config.loss, WeightedLossSpec) and config.loss.class_weights):
+            return None
+        count = config.output.step_size // getattr(config.data, "horizon", 1)
+        return self.gather_rows("class_weights", 0, count)
 
     def inputs(self) -> Value:
         """Emit the ops that change the gathered inputs, and return what the first layer takes."""

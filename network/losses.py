@@ -11,26 +11,28 @@ from trainnet.backends.generic_ops import Loss, Map
 from trainnet.backends.ops import Control, Op, Tensor
 from trainnet.netcfg.sections.loss import CrossEntropySpec, HuberSpec, LossSpec, QuantileSpec
 from trainnet.network.builder import Builder, Value
+from trainnet.network.composing import Composer
 from trainnet.network.expression_ops import ExpressionOps
 
-
-def loss_constants(loss: LossSpec) -> tuple[float, ...]:
-    """Return the numbers that a loss has for each output of a target: its quantiles, if any."""
-    return loss.quantiles if isinstance(loss, QuantileSpec) else (1.0,)
+LEAST_RATE = 1e-8  # added to an expected count, whose logarithm is then finite
 
 
 def loss_terms(loss: LossSpec, x: Expr, target: Expr, constants: Expr) -> Expr:
     """Return the terms whose sum along the last axis is each target's loss.
 
     x is [..., outputs of a target], and target is [..., 1]. A class is one target, with an output
-    for each class.
+    for each class. `constants` are the quantiles or the class weights.
     """
     if loss.for_classes:
         classes = x.shape[-1]
         smoothing = loss.label_smoothing if isinstance(loss, CrossEntropySpec) else 0.0
         each = smoothing / classes
         wanted = ex.where(ex.equal(ex.arange(classes), target), -(1 - smoothing + each), -each)
-        return wanted * ex.log_softmax(x, -1)
+        return constants * wanted * ex.log_softmax(x, -1)
+    if loss.type == "binary_cross_entropy":
+        return constants * target * ex.softplus(-x) + (1 - target) * ex.softplus(x)
+    if loss.type == "poisson":
+        return ex.exp(x) + ex.where(target > 0, target * (ex.log(target) - x - 1), 0)
     error = x - target
     if isinstance(loss, HuberSpec):
         size = abs(error)
@@ -41,8 +43,20 @@ def loss_terms(loss: LossSpec, x: Expr, target: Expr, constants: Expr) -> Expr:
     return abs(error) if loss.type == "mae" else error * error
 
 
+def log_of_rates(builder: Builder, rates: Value) -> Value:
+    """Emit the logarithms of expected counts, which are what `poisson` takes."""
+    composer = Composer(builder)
+    return composer.write(ex.log(composer.read(rates) + LEAST_RATE), rates.shape, rates.lengths)
+
+
 def emit_loss(
-    builder: Builder, loss: LossSpec, out: Value, targets: Tensor, controls: Tensor, losses: Tensor
+    builder: Builder,
+    loss: LossSpec,
+    out: Value,
+    targets: Tensor,
+    class_weights: Tensor | None,
+    controls: Tensor,
+    losses: Tensor,
 ) -> None:
     """Emit each sample's summed loss, and the gradient of all those sums times LOSS_SCALE.
 
@@ -53,10 +67,7 @@ def emit_loss(
     steps = ex.arange(out.steps).reshape(1, -1, 1, 1) if out.shape.shortest else 0
     is_known = target > -1 if loss.for_classes else ex.equal(target, target)
     counts = is_known & (out.lengths.expression(-1, 1, 1, 1) > steps)
-    numbers = loss_constants(loss)
-    constants = ex.constant(numbers[0])
-    if len(numbers) > 1:
-        constants = builder.constant(lambda _: np.array(numbers), len(numbers)).expression()
+    constants = _constants(builder, loss, class_weights, x.shape)
     # The inputs are masked too, so that no NaN or overflow among them reaches the gradient.
     terms = loss_terms(loss, ex.where(counts, x, 0), ex.where(counts, target, 0), constants)
     total = ex.where(counts, terms, 0).sum(1, 2, 3)
@@ -65,6 +76,20 @@ def emit_loss(
     if dx := builder.gradient(out):
         ops.store(gradients(total, scale, [x])[0], dx)
     ops.store(total, losses)
+
+
+def _constants(
+    builder: Builder, loss: LossSpec, class_weights: Tensor | None, shape: ex.Sizes
+) -> Expr:
+    """Return the quantiles or the class weights, to go with outputs of this shape, or else 1."""
+    if isinstance(loss, QuantileSpec):
+        return builder.constant(lambda _: np.array(loss.quantiles), shape[-1]).expression()
+    if class_weights is None:
+        return ex.constant(1)
+    batch, count = class_weights.shape
+    repeats = shape[2] * shape[3] // count  # a forecast has each label once for each step ahead
+    weights = class_weights.expression(batch, 1, count).expand(batch, repeats, count)
+    return weights.reshape(batch, 1, *shape[2:])
 
 
 def with_closing_loss(plan: list[Op], losses: Tensor, clock: Tensor) -> list[Op]:

@@ -8,15 +8,13 @@ from trainnet.backends.ops import Gather, Op, Tensor
 from trainnet.common.errors import InputError
 from trainnet.netcfg.config import Config
 from trainnet.netcfg.geometry import MAX_ELEMENTS
-from trainnet.netcfg.layers.base import Layer
-from trainnet.netcfg.layers.softmax import SoftmaxSpec
 from trainnet.network.builder import Builder, Constant, Value
 from trainnet.network.feed import Feed
 from trainnet.network.feed import SourceLayout as SourceLayout
 from trainnet.network.folding import fold_batch_norms
 from trainnet.network.fusion import fuse_activations
 from trainnet.network.layers import LOWERINGS
-from trainnet.network.losses import emit_loss, with_closing_loss
+from trainnet.network.losses import emit_loss, log_of_rates, with_closing_loss
 from trainnet.network.map_fusion import fuse_maps
 from trainnet.network.memory import Block, place
 from trainnet.network.parameters import Order, Parameter
@@ -78,11 +76,14 @@ def training_plan(
     feed = Feed(builder, config, source, rows)
     controls = feed.controls
     assert controls
-    targets = feed.targets()
-    out = _forward(builder, config, feed.inputs())
+    targets = None if config.reconstructs else feed.targets()
+    class_weights = feed.class_weights()
+    inputs = feed.inputs()
+    out = _forward(builder, config, inputs)
     builder.layer = ".loss"
+    targets = targets or builder.arranged(inputs, Order.plain(config.input.step_size)).tensor
     losses = builder.named("losses", rows, batch)
-    emit_loss(builder, config.loss, out, targets, controls, losses)
+    emit_loss(builder, config.loss, out, targets, class_weights, controls, losses)
     builder.emit_backward_pass()
     builder.layer = ".solver"
     arenas = emit_updates(builder, config.solver, controls, has_ranks=shard is not None)
@@ -94,7 +95,7 @@ def training_plan(
 
 
 def scoring_plan(config: Config, batch: int, source: SourceLayout, averaged: bool = False) -> Plan:
-    """Return a plan whose results are the outputs. For classes, a final softmax is left out."""
+    """Return a plan whose results are the outputs, as the loss takes them."""
     builder = Builder(LOWERINGS, scope="scoring", batch=batch, training=False, averaged=averaged)
     rows = _feed_rows(batch * config.output.size)
     feed = Feed(builder, config, source, rows)
@@ -116,21 +117,10 @@ def _feed_rows(values_per_row: int) -> int:
 
 def _forward(builder: Builder, config: Config, value: Value) -> Value:
     """Emit the layers, and return the output in the order that users see."""
-    layers = without_final_softmax(config.layers) if config.loss.for_classes else config.layers
-    out = builder.lower(layers, value)
+    out = builder.lower(config.layers_before_loss, value)
+    if config.gives_rates:
+        out = log_of_rates(builder, out)
     return builder.arranged(out, Order.plain(out.shape.step_size))
-
-
-def without_final_softmax(layers: tuple[Layer, ...]) -> tuple[Layer, ...]:
-    """Return the layers without a final softmax, which a class loss applies itself."""
-    *first, last = layers
-    if isinstance(last.spec, SoftmaxSpec):
-        return tuple(first)
-    if last.after:
-        return (*first, replace(last, after=without_final_softmax(last.after)))
-    if len(last.branches) == 1 and last.children:
-        return (*first, replace(last, branches=(without_final_softmax(last.children),)))
-    return layers
 
 
 def _finish(

@@ -42,7 +42,7 @@ class Variants:
 
 def data_key(draft: Draft) -> str:
     """Return text that is the same for drafts that open the same data set."""
-    return repr((draft.data, draft.loss and draft.loss.for_classes))
+    return repr((draft.data, draft.loss and (draft.loss.for_classes, draft.loss.link)))
 
 
 def require_not_swept(draft: Draft, overrides: Sequence[Override]) -> None:

@@ -57,7 +57,14 @@ def random_samples(config: Config, batch: int) -> Samples:
     targets = targets.reshape(count, -1)
     raw_data = RawData.of("noise", inputs.astype(np.float32).reshape(count, -1), targets)
     ids = np.arange(count, dtype=np.int32)
-    return Samples(raw_data=raw_data, ids=ids, targets=targets, steps=steps, values=values)
+    return Samples(
+        raw_data=raw_data,
+        ids=ids,
+        targets=targets,
+        steps=steps,
+        values=values,
+        class_weights=np.ones(config.output.step_size, np.float32),
+    )
 
 
 class StepTimer:

@@ -31,11 +31,17 @@ def find_layout(
     every = files_below(path if path.is_dir() else path.parent)
     files = [file for file in every if medium.holds(file)]
     if not path.is_dir():
+        if spec.names_input_as_target:
+            spec = spec.model_copy(update={"target": None})
         return _listed_in(path, files, medium, spec, memory)
     if not files:
         raise DataError(f"{path} holds no {medium.noun}s", help=how_to_label(medium), file=path)
     root, _ = _entered((path, files), classes)
     groups = _part_groups((root, files))
+    if spec.names_input_as_target:
+        return Layout(
+            {part: dict.fromkeys(own, "") for part, (_, own) in groups.items()}, "nowhere"
+        )
     tables = _tables_among(every, path, root)
     layout = None if spec.target else _by_folders(groups, classes)
     if layout:

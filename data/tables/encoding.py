@@ -13,6 +13,7 @@ from trainnet.data.raw_data import Array, require_fit
 from trainnet.data.tables import choosing, dates
 from trainnet.data.tables.rows import Rows, read_rows
 from trainnet.data.tables.table import Table
+from trainnet.data.targets import are_yes_or_no, ones_for_yes
 from trainnet.netcfg.sections.data import ColumnsSpec
 
 _BLOCK_ROWS = 8192
@@ -82,7 +83,8 @@ def _is_words(table: Table, spelled: str, name: str, reading: Reading) -> bool:
     is_target = name in reading.targets
     if reading.columns:
         is_word = any(i.kind == "word" and i.column == name for i in reading.columns.inputs)
-        return is_word or (is_target and reading.for_classes)
+        is_label = is_target and kind == "word" and are_yes_or_no(table.words(spelled).names)
+        return is_word or is_label or (is_target and reading.for_classes)
     if kind in ("date", "clock"):
         key = "data.target" if is_target else "data.features"
         advice = "`data.time` orders a series by it, and `data.calendar` makes features of it"
@@ -178,12 +180,16 @@ def _word_codes(rows: Rows, inputs: tuple[Input, ...]) -> dict[tuple[str, str], 
 def targets_of(rows: Rows, names: tuple[str, ...]) -> tuple[Array, Array | None]:
     """Return the amounts or labels as [rows, targets], and a mask of those that were filled in."""
     words = [name for name in names if name in rows.words]
-    if words and len(names) > 1:
-        message = f"the target `{words[0]}` holds classes, so it cannot be one of several"
-        raise DataError(message, help="train a model for each", key="data.target")
     targets = np.stack([rows.values[name] for name in names], axis=1)
-    if words:
+    if words and len(names) == 1:
         targets = labels.as_array(rows.words[words[0]])[targets.astype(np.intp)]
+    else:
+        for name in words:
+            if not are_yes_or_no(rows.words[name]):
+                message = f"the target `{name}` holds classes, so it cannot be one of several"
+                raise DataError(message, help="train a model for each", key="data.target")
+            codes = rows.values[name].astype(np.intp)
+            targets[:, names.index(name)] = ones_for_yes(rows.words[name])[codes]
     marks = [rows.filled.get(name, np.zeros(len(rows), bool)) for name in names]
     return targets, np.stack(marks, axis=1) if any(map(np.any, marks)) else None
 

@@ -29,7 +29,7 @@ def _targets(rows: Rows, reading: Reading) -> tuple[Array, Array | None]:
 def read_samples(table: Table, reading: Reading) -> RawData:
     unmended = encoding.rows_of(table, reading)
     rows = _without_gaps(unmended, reading)
-    if len(rows.filled) == len(reading.targets):  # a row without any target teaches nothing
+    if 0 < len(rows.filled) == len(reading.targets):  # a row without any target teaches nothing
         rows = rows[~np.logical_and.reduce(list(rows.filled.values()))]
     inputs = encoding.inputs_of(rows, reading)
     x = encoding.encoded(rows, inputs, reading.memory)

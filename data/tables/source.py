@@ -36,6 +36,9 @@ def open_table(
     ids = getattr(spec, "id", None) or ()
     expected = Expected(names, ids, columns is not None, columns.decimal if columns else None)
     table = read_table(source, spec, expected, memory)
+    if spec.names_input_as_target and not (columns.targets if columns else table.match("input")):
+        spec = spec.model_copy(update={"target": ()})
+        needs_targets = False
     spec = spec if columns else choosing.settled(table, spec)
     return table, Reading(spec, columns, for_classes, needs_targets, memory)
 

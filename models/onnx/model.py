@@ -19,7 +19,6 @@ from trainnet.models.onnx.series import ML_DOMAIN, SeriesScaling
 from trainnet.models.series.windows import WindowLayout
 from trainnet.netcfg.config import Config
 from trainnet.netcfg.sections.data import ImagesSpec, WindowedSpec
-from trainnet.network.plan import without_final_softmax
 
 OPSETS = {"": 17, ML_DOMAIN: 3}
 IR_VERSION = 8
@@ -70,8 +69,7 @@ def _network(
     graph.scope = "input"
     series = series and series.for_network(WindowLayout.of(model))
     value = Value(_scaled(graph, model, series.x if series else value.name, series), value.lengths)
-    layers = without_final_softmax(config.layers) if config.loss.for_classes else config.layers
-    value = graph.translate(layers, value)
+    value = graph.translate(config.layers_before_loss, value)
     graph.scope = "output"
     return _output(graph, model, value, series)
 
@@ -107,6 +105,8 @@ def _output(
     shape = model.config.output
     scaler = model.scalers.targets
     y = graph.reshape(value.name, 0, -1, shape.step_size)
+    if model.config.loss.link and not model.config.gives_rates:
+        y = graph.op(model.config.loss.link.capitalize(), y)
     if scaler:
         y = _amounts(graph, y, scaler, model.config.loss.outputs_each, series)
     else:

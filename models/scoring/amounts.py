@@ -6,6 +6,7 @@ from math import nan
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from trainnet.backends.interface import Array
 from trainnet.data.raw_data import RawData, Timeline
@@ -14,8 +15,11 @@ from trainnet.data.scaling import Scaler
 from trainnet.models.forward import ForwardPass, median_weights
 from trainnet.models.scoring.series_weights import SeriesWeights
 from trainnet.models.scoring.targets import Feeds, Scores, Targets
+from trainnet.models.series.traces import target_name
 from trainnet.netcfg.sections.loss import HuberSpec, LossSpec, QuantileSpec
 from trainnet.netcfg.sections.scores import SERIES_SCORES
+
+_LEAST_PROBABILITY = 2.0**-53  # nearer to 1, float64 would round it away
 
 # Score -> the sum of terms that it divides, the sum that it divides by, and the quotient's power.
 _FROM_TERMS = {
@@ -35,10 +39,10 @@ _FROM_TERMS = {
 
 def loss_unit(loss: LossSpec, scalers: Scalers) -> float:
     """Return the factor that takes a loss on scaled targets back to the targets' own units."""
-    if scalers.targets is None:
+    if scalers.targets is None or loss.link == "sigmoid":
         return 1.0
     spread = np.array(scalers.targets.spread) * scalers.series_spread
-    return float(np.mean(spread ** (1 if loss.type in ("mae", "quantile") else 2)))
+    return float(np.mean(spread ** (1 if loss.type in ("mae", "quantile", "poisson") else 2)))
 
 
 class _Sums:
@@ -101,7 +105,11 @@ class AmountScorer:
         truth = targets.truth
         amounts = self.forward.amounts(targets.ids, outputs, scaler)
         errors = amounts - truth[..., None]
-        losses = _elementwise_loss(loss, errors / np.array(scaler.spread)[:, None])
+        if loss.link:
+            formula = _half_deviance if loss.link == "exp" else binary_cross_entropy
+            losses = formula(scaler.apply(amounts[..., 0]), scaler.apply(truth))[..., None]
+        else:
+            losses = _elementwise_loss(loss, errors / np.array(scaler.spread)[:, None])
         if loss.outputs_each > 1:
             error = amounts @ median_weights(loss) - truth
             covered = (amounts[..., 0] <= truth) & (truth <= amounts[..., -1])
@@ -159,7 +167,7 @@ def _breakdowns(raw_data: RawData, sums: dict[str, Any], by_series: dict[str, An
     steps, width = sums["count"].shape
     scores: Scores = {}
     if columns and width > 1:
-        parts = enumerate(columns.targets)
+        parts = enumerate(target_name(raw_data, at) for at in range(width))
         scores["by_target"] = {name: _means(sums, np.s_[:, at]) for at, name in parts}
     if windows and steps > 1:
         scores["by_step"] = {str(windows.lead + at): _means(sums, at) for at in range(steps)}
@@ -176,6 +184,18 @@ def _means(sums: dict[str, Any], part: Any) -> Scores:
         for score, (term, count, power) in _FROM_TERMS.items()
         if term in totals
     }
+
+
+def binary_cross_entropy(stated: Array, truth: Array, weights: ArrayLike = 1) -> Array:
+    """Return the loss of each probability. `weights` multiply the part of a yes."""
+    stated = np.clip(stated, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+    losses: Array = -np.multiply(weights, truth) * np.log(stated) - (1 - truth) * np.log1p(-stated)
+    return losses
+
+
+def _half_deviance(rates: Array, counts: Array) -> Array:
+    losses: Array = rates - counts + np.where(counts > 0, counts * np.log(counts / rates), 0)
+    return losses
 
 
 def _elementwise_loss(loss: LossSpec, error: Array) -> Array:

@@ -12,7 +12,9 @@ from trainnet.netcfg.config import Config
 from trainnet.netcfg.sections.loss import CrossEntropySpec
 
 
-def class_scores(config: Config, feeds: Feeds, only: str | None) -> Scores:
+def class_scores(
+    config: Config, class_weights: tuple[float, ...], feeds: Feeds, only: str | None
+) -> Scores:
     """Return every score, or else the loss, the accuracy and the score that `only` names."""
     loss = config.loss
     smoothing = loss.label_smoothing if isinstance(loss, CrossEntropySpec) else 0
@@ -22,17 +24,22 @@ def class_scores(config: Config, feeds: Feeds, only: str | None) -> Scores:
     tallies = np.zeros((3, classes), np.int64)  # of true, predicted and found labels
     margins, positives = [], []
     count = hits = 0
-    total = 0.0
+    total = total_weight = 0.0
     for targets, outputs in feeds:
         logits, labels = outputs.reshape(-1, outputs.shape[-1]), targets.truth.ravel()
         if targets.is_real is not None:
             logits, labels = logits[targets.is_real.ravel()], labels[targets.is_real.ravel()]
         shifted = logits.T.copy()  # [classes, rows]: NumPy is slow along a short last axis
         shifted -= shifted.max(0)
+        weights = np.array(class_weights) if class_weights else np.ones(len(shifted))
         log_total = np.log(np.exp(shifted).sum(0))
         losses = log_total - shifted[labels, np.arange(len(labels))]
+        if class_weights:
+            losses *= weights[labels]
         if smoothing:
-            losses += smoothing * (log_total - shifted.mean(0) - losses)
+            on_all = log_total * weights.mean() - weights @ shifted / len(weights)
+            losses += smoothing * (on_all - losses)
+        total_weight += float(weights[labels].sum()) if class_weights else len(labels)
         predicted, is_finite = logits.argmax(1), np.isfinite(log_total)
         is_hit = (predicted == labels) & is_finite
         count += len(labels)
@@ -44,13 +51,13 @@ def class_scores(config: Config, feeds: Feeds, only: str | None) -> Scores:
         if has_auc:
             margins.append(shifted[1] - shifted[0])
             positives.append(labels == 1)
-    scores: Scores = {"loss": total / count, "accuracy": hits / count}
+    scores: Scores = {"loss": total / total_weight, "accuracy": hits / count}
     if is_by_class:
         scores |= _over_classes(*tallies)
     if has_auc:
-        scores["auc"] = _auc(np.concatenate(margins), np.concatenate(positives))
+        scores["auc"] = area_under_curve(np.concatenate(margins), np.concatenate(positives))
     if only is None:
-        scores["by_class"] = dict(zip(config.classes, map(_of_class, tallies.T), strict=True))
+        scores["by_class"] = dict(zip(config.classes, map(scores_of_class, tallies.T), strict=True))
     return scores
 
 
@@ -65,7 +72,8 @@ def _over_classes(true: Array, predicted: Array, found: Array) -> Scores:
     }
 
 
-def _of_class(tally: Array) -> Scores:
+def scores_of_class(tally: Array) -> Scores:
+    """Return a class's scores, from how often it is true, predicted and both."""
     true, predicted, found = tally.tolist()
     return {
         "samples": true,
@@ -75,7 +83,7 @@ def _of_class(tally: Array) -> Scores:
     }
 
 
-def _auc(margins: Array, is_positive: Array) -> float:
+def area_under_curve(margins: Array, is_positive: Array) -> float:
     """Return the chance that a positive sample outranks a negative one. A tie counts half."""
     negatives, positives = np.sort(margins[~is_positive]), np.sort(margins[is_positive])
     if not len(negatives) or not len(positives) or np.isnan(margins).any():
@@ -98,5 +106,5 @@ def never_found(scores: Scores | None, where: str) -> list[Diagnostic]:
         return []
     which = "the class" if len(missed) == 1 else f"{len(missed):,} classes:"
     message = f"in {where}, the model never finds {which} {listing(missed, 8)}"
-    advice = "a rare class needs more samples, and `train.monitor: balanced_accuracy`"
+    advice = "a rare class needs more samples, or `loss.class_weights: balanced`"
     return [warning("", message, advice)]

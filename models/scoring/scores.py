@@ -10,6 +10,7 @@ from trainnet.data.samples import Samples, Scalers
 from trainnet.models.forward import ForwardPass
 from trainnet.models.scoring.amounts import AmountScorer, loss_unit
 from trainnet.models.scoring.classes import class_scores
+from trainnet.models.scoring.labels import label_scores
 from trainnet.models.scoring.targets import Feeds, Scores, Targets
 from trainnet.network.plan import Plan
 
@@ -49,10 +50,12 @@ class Scorer:
         """Return every score. With `only`, return that one and those that cost next to nothing."""
         feeds = self._with_targets(outputs or self.outputs())
         with np.errstate(all="ignore"):  # a model that gives NaN scores NaN
-            if self._amounts:
+            if self.config.has_labels:
+                scores = label_scores(self.forward, self.scalers, self.samples, feeds, only)
+            elif self._amounts:
                 scores = self._amounts.score(feeds, only)
             else:
-                scores = class_scores(self.config, feeds, only)
+                scores = class_scores(self.config, self.scalers.class_weights, feeds, only)
         return {"samples": len(self.samples), **scores}
 
     def _with_targets(self, feeds: Outputs) -> Feeds:

@@ -88,7 +88,8 @@ def truth_of(raw_data: RawData, rows: Array, target: int) -> Array:
 
 def target_name(raw_data: RawData, target: int) -> str:
     if raw_data.columns:
-        return raw_data.columns.targets[target]
+        names = raw_data.columns.targets or raw_data.columns.inputs  # as in an autoencoder
+        return str(names[target % len(names)])
     if raw_data.windows:
         return "value"
     return f"y{target}" if raw_data.targets[0].size > 1 else "y"

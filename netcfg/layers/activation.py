@@ -9,9 +9,10 @@ from trainnet.netcfg.layers.base import LayerSpec
 
 
 class ActivationSpec(LayerSpec):
-    """Applies its function to each value. `gelu` is the exact form, with erf."""
+    """Applies its function to each value. `gelu` is the exact form, with erf. `silu` is
+    `x * sigmoid(x)`, and `softplus` is `log(1 + exp(x))`."""
 
-    type: Literal["relu", "gelu", "sigmoid", "tanh"]
+    type: Literal["relu", "gelu", "silu", "softplus", "sigmoid", "tanh"]
 
 
 class LeakyReluSpec(LayerSpec):

@@ -1,7 +1,7 @@
 """The contract of a layer: its keys, its output shape and its tensors."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Literal
 
@@ -126,6 +126,18 @@ def listed_layers(layers: tuple[Layer, ...]) -> Iterator[Layer]:
         yield from listed_layers(layer.children)
         if layer.spec.type != "sequential":
             yield layer
+
+
+def without_final(layers: tuple[Layer, ...], types: tuple[str, ...]) -> tuple[Layer, ...]:
+    """Return the layers without the one that gives their output, if it has one of these types."""
+    *first, last = layers
+    if last.spec.type in types:
+        return tuple(first)
+    if last.after:
+        return (*first, replace(last, after=without_final(last.after, types)))
+    if len(last.branches) == 1 and last.children:
+        return (*first, replace(last, branches=(without_final(last.children, types),)))
+    return layers
 
 
 def length_after(layers: tuple[Layer, ...], length: int) -> int:

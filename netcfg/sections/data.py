@@ -71,6 +71,20 @@ Fractions = Annotated[
 ]
 
 
+def _input_target(value: object) -> object:
+    if value is not None and as_tuple(value) != ("input",):
+        raise invalid("`input`, since this source has no columns to choose from")
+    return value and ("input",)
+
+
+InputTarget = Annotated[
+    tuple[str, ...] | None,
+    PlainValidator(_input_target),
+    WithJsonSchema({"enum": ["input", ["input"]]}),
+]
+_AUTOENCODER = "`input` trains an autoencoder, which learns to give its input back."
+
+
 def _cycles(value: object) -> object:
     return tuple(folded(item) if isinstance(item, str) else item for item in as_tuple(value))
 
@@ -111,6 +125,11 @@ class DataSpec(Spec):
     @property
     def has_test_set(self) -> bool:
         return False
+
+    @property
+    def names_input_as_target(self) -> bool:
+        """Return whether it says `target: input`. A table's column of that name comes first."""
+        return not self.is_series and getattr(self, "target", None) == ("input",)
 
     def review(self) -> Iterator[Diagnostic]:
         split = self.split
@@ -172,6 +191,7 @@ class BuiltInSpec(SampledSpec):
     included; Fashion-MNIST's clothes are fetched on first use."""
 
     source: Literal["mnist", "fashion"]
+    target: InputTarget = Field(None, description=_AUTOENCODER)
 
     @property
     def has_test_set(self) -> bool:
@@ -206,6 +226,7 @@ class ArraysSpec(FileSpec):
     memory-mapped; or a folder of IDX files. Integer `y` are classes."""
 
     source: Literal["arrays"]
+    target: InputTarget = Field(None, description=_AUTOENCODER)
 
 
 class MediaSpec(FileSpec):
@@ -213,7 +234,9 @@ class MediaSpec(FileSpec):
     a folder for each class, or a table that lists the files and their labels."""
 
     target: Names | None = Field(
-        None, description="The column of labels, if a table lists them. Default: found there."
+        None,
+        description="The column of labels, if a table lists them. Default: found there. "
+        + _AUTOENCODER,
     )
     own_validation: bool | None = Field(
         None,
@@ -330,7 +353,7 @@ class TableSpec(ColumnsSpec):
     """A table with a row for each sample. Without a header, columns are named `0`, `1`, ..."""
 
     source: Literal["table"]
-    target: Names = Field(description="The column to predict, or a list.")
+    target: Names = Field(description=f"The column to predict, or a list. {_AUTOENCODER}")
 
 
 class SequencesSpec(ColumnsSpec):
@@ -441,3 +464,4 @@ class DataFacts:
     target_shape: tuple[int, ...] = ()
     classes: tuple[str, ...] | None = None
     target_range: tuple[float, float] | None = None  # for regression, in the data's own units
+    reconstructs: bool = False  # the target is the input

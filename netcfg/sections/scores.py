@@ -25,15 +25,21 @@ CLASS_SCORES = ("accuracy", "balanced_accuracy", "macro_f1", "auc")  # for these
 SERIES_SCORES = ("mase", "smape", "bias")
 
 
+def has_labels(loss: LossSpec, facts: DataFacts | None) -> bool:
+    """Return whether the targets are labels that are each yes or no."""
+    return loss.link == "sigmoid" and not (facts and facts.reconstructs)
+
+
 def lack_for(
     score: str, loss: LossSpec, data: DataSpec | None, facts: DataFacts | None
 ) -> str | None:
     """Say what a model would need to have this score, or return None if it has it."""
     if score == "loss":
         return None
-    if score in CLASS_SCORES and not loss.for_classes:
+    has_classes = loss.for_classes or has_labels(loss, facts)
+    if score in CLASS_SCORES and not has_classes:
         return f"classes, but the loss is `{loss.type}`"
-    if score not in CLASS_SCORES and loss.for_classes:
+    if score not in CLASS_SCORES and has_classes:
         return f"amounts, but the loss is `{loss.type}`"
     if score == "auc" and facts and facts.classes and len(facts.classes) > 2:
         return f"two classes, but the data has {len(facts.classes):,}"

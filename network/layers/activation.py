@@ -7,10 +7,14 @@ from trainnet.netcfg.layers.base import Layer
 from trainnet.network.builder import Builder, Value
 
 
+def function_of(spec: ActivationSpec | LeakyReluSpec) -> ops.Activation:
+    return ops.Activation(spec.type, spec.slope if isinstance(spec, LeakyReluSpec) else 0.0)
+
+
 def activation(
     builder: Builder, layer: Layer, spec: ActivationSpec | LeakyReluSpec, value: Value
 ) -> Value:
-    function = ops.Activation(spec.type, spec.slope if isinstance(spec, LeakyReluSpec) else 0.0)
+    function = function_of(spec)
     out = builder.output(value)
     builder.emit(ops.Activate(activation=function, x=value.tensor, y=out.tensor))
 

@@ -10,6 +10,7 @@ from tests.support.backends import poison
 from tests.support.cases import BOTH, CASES, case, conv, linear, pool, ragged, rnn
 from tests.support.trial import Trial
 from trainnet.backends import ops
+from trainnet.backends.activations import ACTIVATIONS
 from trainnet.backends.ops import Tensor
 from trainnet.data.raw_data import RawData
 from trainnet.data.samples import samples_of
@@ -51,7 +52,7 @@ def test_max_pooling(x, y, dx, backend):
     assert_array_equal(np.concatenate(max_pool(backend, x)), [*y, *dx])
 
 
-@pytest.mark.parametrize("kind", ["relu", "leaky_relu", "gelu", "sigmoid", "tanh"])
+@pytest.mark.parametrize("kind", ACTIVATIONS)
 def test_activations_at_the_extremes(kind, backend):
     values = np.array([np.nan, -1e30, -200, 200, 1e30], np.float32)
     x = Tensor("x", (5,))

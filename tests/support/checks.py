@@ -17,9 +17,11 @@ PLAIN_STEP = "{type: sgd, learning_rate: 1}"  # the weights then move by exactly
 
 def check_outputs(trial):
     config, ids = trial.config, range(len(trial.x))
-    is_folded = config.loss.for_classes and "softmax" in config.layers[-1].spec.type
-    layers = config.layers[:-1] if is_folded else config.layers
+    final = config.layers[-1].spec.type
+    layers = config.layers[:-1] if final in config.loss.folds else config.layers
     expected = Reference(trial.start).run(layers, trial.inputs(ids))
+    if (final, config.loss.type) == ("softplus", "poisson"):
+        expected = map(np.log, expected)
     found = trial.outputs()
     for ours, theirs in zip(found, expected, strict=True):
         theirs = theirs.reshape(len(theirs), -1)

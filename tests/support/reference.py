@@ -22,6 +22,8 @@ def log_softmax(x):
 POINTWISE = {
     "relu": lambda x: np.maximum(x, 0),
     "gelu": lambda x: x * (1 + np.vectorize(math.erf)(x / math.sqrt(2))) / 2,
+    "silu": lambda x: x * sigmoid(x),
+    "softplus": lambda x: np.logaddexp(0, x),
     "sigmoid": sigmoid,
     "tanh": np.tanh,
     "softmax": lambda x: np.exp(log_softmax(x)),
@@ -227,12 +229,19 @@ def mean_loss(config, outputs, targets):
     x = np.concatenate([y.reshape(len(y), -1) for y in outputs])
     truth = np.concatenate([t[: len(y)] for t, y in zip(targets, outputs, strict=True)])
     loss = config.loss
+    final = config.layers[-1].spec.type
+    weights = np.array(getattr(loss, "class_weights", None) or np.ones(x.shape[1]))
     if loss.type in ("cross_entropy", "nll"):
-        final = config.layers[-1].spec.type
         logs = np.log(x) if final == "softmax" else x if final == "log_softmax" else log_softmax(x)
         smoothing = getattr(loss, "label_smoothing", 0)
         wanted = np.eye(x.shape[1])[truth.ravel()] * (1 - smoothing) + smoothing / x.shape[1]
-        return -(wanted * logs).sum(1).mean()
+        return -(weights * wanted * logs).sum() / weights[truth.ravel()].sum()
+    if loss.type == "binary_cross_entropy":
+        stated, truth = x if final == "sigmoid" else sigmoid(x), truth.reshape(x.shape)
+        return -(weights * truth * np.log(stated) + (1 - truth) * np.log(1 - stated)).mean()
+    if loss.type == "poisson":
+        rates, counts = x if final == "softplus" else np.exp(x), truth.reshape(x.shape)
+        return (rates - counts + counts * np.log(np.maximum(counts, 1) / rates)).mean()
     if loss.type == "quantile":
         under = truth.reshape(-1, 1) - x.reshape(-1, len(loss.quantiles))
         return np.maximum(under * loss.quantiles, under * (np.array(loss.quantiles) - 1)).mean()

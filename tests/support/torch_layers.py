@@ -85,7 +85,8 @@ def module_for(layer):
             return nn.Softmax(1) if spec.type == "softmax" else nn.LogSoftmax(1)
         case "reshape" | "flatten":
             return nn.Identity()
-    return {"relu": nn.ReLU, "gelu": nn.GELU, "sigmoid": nn.Sigmoid, "tanh": nn.Tanh}[spec.type]()
+    kinds = nn.ReLU, nn.GELU, nn.SiLU, nn.Softplus, nn.Sigmoid, nn.Tanh
+    return {kind.__name__.lower(): kind for kind in kinds}[spec.type]()
 
 
 def final_states(state, directions):

@@ -81,13 +81,25 @@ class Twin:
         pairs = zip(trial.targets(ids), outputs, strict=True)
         truth = torch.cat([torch.as_tensor(target)[: len(y)] for target, y in pairs])
         x = torch.cat(list(outputs))
+        final = self.config.layers[-1].spec.type
+        weights = getattr(loss, "class_weights", None)
+        weights = weights and torch.tensor(weights, dtype=x.dtype)
         if loss.for_classes:
-            x = x.log() if self.config.layers[-1].spec.type == "softmax" else x
+            x = x.log() if final == "softmax" else x
             if loss.type == "nll":
-                return functional.nll_loss(x.flatten(1), truth)
+                return functional.nll_loss(x.flatten(1), truth, weights)
             return functional.cross_entropy(
-                x.flatten(1), truth, label_smoothing=loss.label_smoothing
+                x.flatten(1), truth, weights, label_smoothing=loss.label_smoothing
             )
+        if loss.type == "binary_cross_entropy":
+            x = x.logit() if final == "sigmoid" else x
+            return functional.binary_cross_entropy_with_logits(
+                x, truth.double(), pos_weight=weights
+            )
+        if loss.type == "poisson":
+            counts = truth.double()
+            perfect = (counts - counts.xlogy(counts)).mean()
+            return functional.poisson_nll_loss(x, counts, final != "softplus") - perfect
         if loss.type == "quantile":
             shares = torch.tensor(loss.quantiles, dtype=x.dtype)
             under = truth.reshape(-1, 1) - x.reshape(-1, len(shares))

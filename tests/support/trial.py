@@ -48,6 +48,9 @@ class Trial:
         else:
             axes = (*output.axes[:-1], output.axes[-1] // bare.loss.outputs_each)
             self.y = random.standard_normal((count, *axes), np.float32)
+            if bare.loss.link:
+                self.y = np.floor(np.abs(self.y) * 2) if bare.loss.link == "exp" else self.y > 0
+                self.y = self.y.astype(np.float32)
         self.lengths = None
         if case.shortest:
             self.lengths = random.integers(case.shortest, case.shape[0] + 1, count, np.int32)

@@ -128,7 +128,7 @@ def _task(job: Job) -> tuple[object, ...]:
     return (
         columns and columns.inputs,
         columns and (columns.own_scale, columns.series is None),
-        (config.loss.for_classes, config.classes),
+        (config.loss.for_classes, config.has_labels, config.classes),
         quantiles_of(config.loss),
         (
             config.output.size,

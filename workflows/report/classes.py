@@ -47,6 +47,14 @@ class ClassSections:
     mistake_cards: list[MistakeCard]
 
 
+def label_sections(review: Review) -> ClassSections:
+    """Return the sections about yes-or-no labels, which are only their scores."""
+    by_label = review.scores["by_class"]
+    rows = [class_row(*item) for item in list(by_label.items())[:_LISTED_CLASSES]]
+    scores = Table(CLASS_TITLES, rows, number_columns=len(CLASS_TITLES) - 1)
+    return ClassSections(len(rows), [], scores, [], None, [])
+
+
 def class_sections(model: Model, review: Review) -> ClassSections:
     names = model.config.classes
     confusion = review.confusion

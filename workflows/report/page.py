@@ -12,7 +12,7 @@ from trainnet.netcfg.layers.base import leaves
 from trainnet.training.checkpoint import Row
 from trainnet.training.metrics_log import kept_row
 from trainnet.workflows.report import charts, summaries
-from trainnet.workflows.report.classes import class_sections
+from trainnet.workflows.report.classes import class_sections, label_sections
 from trainnet.workflows.report.elements import Image, Table, chart
 from trainnet.workflows.report.regression import regression_sections
 from trainnet.workflows.report.review import Review
@@ -37,6 +37,8 @@ def render(model: Model, history: Sequence[Row], review: Review | str) -> str:
         ]
         if config.loss.for_classes:
             classes = class_sections(model, review)
+        elif config.has_labels:
+            classes = label_sections(review)
         else:
             regression = regression_sections(model, review)
     template = environment().get_template("report.html.jinja")

@@ -76,6 +76,8 @@ def review(model: Model, backend: Backend, data: Path | None, listener: Listener
             curves = ProbabilityCurves(_roc_labels(config.classes, found.scores))
             confusion, mistakes = _confusion_and_mistakes(scorer, curves)
             return replace(found, confusion=confusion, mistakes=mistakes, curves=curves)
+        if config.has_labels:
+            return found
         if samples.raw_data.windows:
             return replace(found, lines=_along_series(scorer, found.scores))
         return replace(found, dots=_against_truth(scorer))
@@ -268,10 +270,16 @@ def _against_truth(scorer: Scorer) -> list[Trace]:
     predictions, naive = _predictions(scorer, ids)
     truth = samples.truth(ids).reshape(predictions.shape[:-1])
     is_real = samples.is_real(ids).reshape(predictions.shape[:-1])
+    means = naive["naive"]
+    if scorer.config.reconstructs and not samples.raw_data.columns:  # all values make one chart
+        predictions = predictions.reshape(len(ids), -1, 1, 1)
+        truth = truth.reshape(predictions.shape[:-1])
+        is_real = is_real.reshape(truth.shape)
+        means = means.reshape(truth.shape)
     for target in range(min(predictions.shape[2], _TARGETS)):
         true, numbers, mean = (
             _thinned(values[:, :, target][is_real[..., target]])
-            for values in (truth, predictions, naive["naive"])
+            for values in (truth, predictions, means)
         )
         name = traces.target_name(samples.raw_data, target)
         forecast = traces.median_and_band(scorer.config.loss, numbers)

@@ -1,5 +1,6 @@
 """Each layer's ONNX nodes, as it predicts, in a file named after the layer."""
 
+from trainnet.backends.activations import ACTIVATIONS
 from trainnet.models.onnx.graph import Translation
 from trainnet.models.onnx.layers import (
     activation,
@@ -24,9 +25,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "rnn": rnn.rnn,
     "batch_norm": batch_norm.batch_norm,
     "dropout": dropout.dropout,
-    **dict.fromkeys(["relu", "sigmoid", "tanh"], activation.activation),
-    "leaky_relu": activation.leaky_relu,
-    "gelu": activation.gelu,
+    **dict.fromkeys(ACTIVATIONS, activation.activation),
     **dict.fromkeys(["softmax", "log_softmax"], softmax.softmax),
     **dict.fromkeys(["reshape", "flatten"], reshape.reshape),
     "sequential": sequential.sequential,

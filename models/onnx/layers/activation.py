@@ -1,22 +1,17 @@
-"""The ONNX nodes of the activation layers."""
+"""The ONNX nodes of the activation layers, which follow from their formulas."""
 
 from dataclasses import replace
 
+from trainnet.backends.activations import X
+from trainnet.models.onnx.expressions import Translator
 from trainnet.models.onnx.graph import Graph, Value
 from trainnet.netcfg.layers.activation import ActivationSpec, LeakyReluSpec
 from trainnet.netcfg.layers.base import Layer
+from trainnet.network.layers.activation import function_of
 
 
-def activation(graph: Graph, layer: Layer, spec: ActivationSpec, value: Value) -> Value:
-    return replace(value, name=graph.op(spec.type.capitalize(), value.name))
-
-
-def leaky_relu(graph: Graph, layer: Layer, spec: LeakyReluSpec, value: Value) -> Value:
-    return replace(value, name=graph.op("LeakyRelu", value.name, alpha=float(spec.slope)))
-
-
-def gelu(graph: Graph, layer: Layer, spec: ActivationSpec, value: Value) -> Value:
-    """Build x * (1 + erf(x / sqrt(2))) / 2, since opset 17 has no Gelu node."""
-    erf = graph.op("Erf", graph.op("Div", value.name, graph.constant(2**0.5)))
-    twice = graph.op("Mul", value.name, graph.op("Add", erf, graph.constant(1)))
-    return replace(value, name=graph.op("Mul", twice, graph.constant(0.5)))
+def activation(
+    graph: Graph, layer: Layer, spec: ActivationSpec | LeakyReluSpec, value: Value
+) -> Value:
+    translator = Translator(graph, {X: value.name})
+    return replace(value, name=translator.name_of(function_of(spec).formula))
