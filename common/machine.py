@@ -47,5 +47,7 @@ def total_memory() -> int:
 
 def free_memory() -> int:
     """Return the bytes that this process can still allocate."""
-    unused = total_memory() - psutil.Process().memory_info().rss
+    used = psutil.Process().memory_info()
+    # Linux counts the pages of mapped files as `shared`, and takes them back when it needs room.
+    unused = total_memory() - used.rss + getattr(used, "shared", 0)
     return int(min(psutil.virtual_memory().available, unused))

@@ -86,7 +86,7 @@ class NewMedia:
             return self._read_sketches
         fitter = Fitter.of(spec) if isinstance(spec, ImagesSpec) else Fitter(self._shape(origin))
         may_drop &= isinstance(spec, ImagesSpec) and spec.missing != "error"
-        read = reading.picture_reader(fitter, fitter.shape, fitter.dtype, may_drop, self.memory)
+        read = reading.picture_reader(fitter, may_drop, self.memory)
         if fitter.depth > 8:
             return read
         return lambda origin, files: self._in_training_units(read(origin, files))
@@ -107,7 +107,7 @@ class NewMedia:
 
         assert self.config.data
         sketcher = Sketcher(is_digit=self.config.data.source == "mnist")
-        read = reading.picture_reader(sketcher, SHAPE, "uint8", False, self.memory)
+        read = reading.memory_reader(sketcher, SHAPE, "uint8", False, self.memory)
         raw_data = read(origin, files)
         if not sketcher.inverted:
             return raw_data

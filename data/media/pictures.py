@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -197,6 +198,10 @@ class Fitter:
     @property
     def dtype(self) -> str:
         return "uint8" if self.depth == 8 else "float32"
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * np.dtype(self.dtype).itemsize
 
     def __call__(self, source: Picture) -> Array:
         channels, height, width = self.shape

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from trainnet.common.errors import DataError, Diagnostic, note
-from trainnet.common.wording import comma_list, counted
+from trainnet.common.wording import byte_size, comma_list, counted
 from trainnet.data import labels
 from trainnet.data.media.folders import find_layout
 from trainnet.data.media.listing import MEDIA, PICTURES, SOUNDS, Labelled, Layout, Medium
@@ -17,13 +17,14 @@ from trainnet.data.raw_data import Array, RawData, require_fit
 from trainnet.netcfg.sections.data import ImagesSpec, MediaSpec, SoundsSpec
 
 if TYPE_CHECKING:
-    from trainnet.data.media.pictures import Picture, Shape
+    from trainnet.data.media.pictures import Fitter, Picture, Shape
 
 S = TypeVar("S", bound=MediaSpec)
 T = TypeVar("T")
 Reader = Callable[[str, Sequence[Any]], RawData]  # from a name for messages, and the files
 
 _NAMED = 10  # damaged files in one message
+_MEMORY_SHARE = 0.5  # the most of the free memory that decoded pictures take
 
 
 class _Decoding:
@@ -46,6 +47,15 @@ class _Decoding:
             else:
                 self.names.append(name)
                 yield values
+        self._require_enough()
+
+    def enter(self, files: Sequence[Path], failures: dict[int, DataError]) -> None:
+        """Take the outcome of files that were decoded elsewhere. `failures` goes by place."""
+        self.names = [str(file) for place, file in enumerate(files) if place not in failures]
+        self._failures = {str(files[at]): error.diagnostics[0] for at, error in failures.items()}
+        self._require_enough()
+
+    def _require_enough(self) -> None:
         if self._failures and not (self.may_drop and self.names):
             raise self._error()
 
@@ -73,7 +83,30 @@ class _Decoding:
         )
 
 
-def picture_reader(
+def picture_reader(fitter: "Fitter", may_drop: bool, memory: int) -> Reader:
+    """Return a reader that keeps the pictures in memory, or in a cache if they are too many."""
+    in_memory = memory_reader(fitter, fitter.shape, fitter.dtype, may_drop, memory)
+
+    def read(origin: str, files: Sequence[Any]) -> RawData:
+        needed = len(files) * fitter.nbytes
+        if needed <= _MEMORY_SHARE * memory or not all(isinstance(file, Path) for file in files):
+            return in_memory(origin, files)
+        from trainnet.data.media.cache import PictureCache
+
+        cache = PictureCache(origin, files, fitter)
+        x, failures = cache.load()
+        decoding = _Decoding(origin, PICTURES, may_drop)
+        decoding.enter(files, failures)
+        message = (
+            f"{byte_size(needed)} of decoded pictures are too much for memory, so they are kept in "
+            f"{cache.folder}"
+        )
+        return with_notes(decoding.raw_data(x), [note(message)])
+
+    return read
+
+
+def memory_reader(
     fit: "Callable[[Picture], Array]", shape: "Shape", dtype: str, may_drop: bool, memory: int
 ) -> Reader:
     def read(origin: str, files: Sequence[Any]) -> RawData:
@@ -175,6 +208,5 @@ def _settled(spec: S, files: list[Path], memory: int) -> tuple[S, Reader, list[D
     seen, notes = pictures.settled(spec, pictures.read_headers(files))
     if problem := next(seen.review_pictures(), None):
         raise DataError(problem.message, help=problem.help, key=f"data.{problem.key}")
-    fitter = pictures.Fitter.of(seen)
-    reader = picture_reader(fitter, fitter.shape, fitter.dtype, spec.missing != "error", memory)
+    reader = picture_reader(pictures.Fitter.of(seen), spec.missing != "error", memory)
     return spec.model_copy(update=dict(seen)), reader, notes
