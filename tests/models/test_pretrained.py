@@ -205,7 +205,7 @@ def spectrum(random, color_map):
     ],
     ids=["photos", "grey photos", "thumbnails", "digits", "spectrograms", "grey spectrograms"],
 )
-def test_init_gives_a_backbone_to_photos_alone(draw, is_photo, cli, hub):
+def test_init_gives_a_backbone_to_photos_alone(draw, is_photo, cli, hub, monkeypatch):
     random = np.random.default_rng(0)
     for number in range(8):
         media.save(f"d/{'ab'[number % 2]}/{number}.jpg", draw(random))
@@ -217,6 +217,8 @@ def test_init_gives_a_backbone_to_photos_alone(draw, is_photo, cli, hub):
     if draw is media.photo:
         job = read_job(Path("net.yaml"))
         assert [p.name for p in job.plan.parameters if p.is_trained] == ["fc.weight", "fc.bias"]
-        assert {p.name for p in job.plan.parameters} == set(torchvision_shapes((2,) * 4, False))
+        assert {p.name for p in job.plan.parameters} == set(torchvision_shapes((3, 4, 6, 3), True))
         assert sum(op.backward for op in job.plan.ops) == 1
         assert "download" not in cli("init", "d", "--from-scratch", "-o", "scratch.yaml").out
+        monkeypatch.setattr("trainnet.workflows.init.media._FEW_PHOTOS", 4)
+        assert "hf://timm/resnet18" in cli("init", "d", "-o", "many.yaml").out

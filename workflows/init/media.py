@@ -20,11 +20,11 @@ from trainnet.workflows.init.config_text import ConfigText
 
 # Each shipped config that has published weights, and the megabytes of those.
 BACKBONES = {"resnet18": 47, "resnet34": 87, "resnet50": 102}
-_DEFAULT_BACKBONE = "resnet18"
+_FEW_PHOTOS = 500  # up to which the larger backbone still trains within minutes on a CPU
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
 _IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
-_BACKBONE_SIDES = (224, 160, 128, 96)  # the first is what the weights were trained on
-_BACKBONE_PICTURES = 1500  # that a new last layer sees in all; it learns little from more
+_BACKBONE_SIDE = 224  # what the weights were trained on
+_BACKBONE_PICTURES = 800  # that a new last layer sees in all; it learns little from more
 _LARGEST_SIDE = 64  # without a backbone; more is slow on a CPU, and needs more data
 _TABLE_START = 1 << 16  # bytes that tell whether a table lists files
 
@@ -81,16 +81,16 @@ def start_media(
 
     headers = pictures.read_headers([*train, *validation])
     if not backbone and may_download and headers and spec.color is not False:
+        fitting = "resnet50" if samples <= _FEW_PHOTOS else "resnet18"
         if reason := why_no_photos(headers):
-            advice = f"`--from {_DEFAULT_BACKBONE}` takes one anyway"
+            advice = f"`--from {fitting}` takes one anyway"
             page.facts.append(
                 ("backbone", f"none, as these look like no photos: {reason}; {advice}")
             )
         else:
-            backbone = _DEFAULT_BACKBONE
+            backbone = fitting
     if backbone:
-        every = len(train) + len(validation) + len(test)
-        _choose_backbone_keys(page, spec, every, memory)
+        _choose_backbone_keys(page, spec)
         _start_from(page, backbone, samples, may_download)
     else:
         _start_afresh(page, pictures.settled(spec, headers)[0], spec, samples)
@@ -115,7 +115,7 @@ def _describe(page: ConfigText, layout: Layout, medium: Medium) -> None:
         page.title = f"Tells the number that a {medium.noun} has."
         page.sections.setdefault("loss", ("mse", ""))
     else:
-        page.title = f"Tells which of {len(classes):,} classes a {medium.noun} has."
+        page.title = f"Tells which of {len(classes):,} classes a {medium.noun} belongs to."
         page.facts.append(("classes", comma_list(classes, 10)))
 
 
@@ -131,16 +131,10 @@ def _start_afresh(page: ConfigText, seen: ImagesSpec, given: ImagesSpec, samples
     networks.for_images(page, samples, (3 if seen.color else 1, height, width))
 
 
-def _choose_backbone_keys(page: ConfigText, given: ImagesSpec, pictures: int, memory: int) -> None:
-    fitting = (side for side in _BACKBONE_SIDES if pictures * 3 * side**2 <= memory / 2)
-    side = next(fitting, _BACKBONE_SIDES[-1])
-    if given.size:
-        side = max(given.size)
-    reason = "the middle of each picture"
-    if side < _BACKBONE_SIDES[0] and not given.size:
-        reason += f"; {_BACKBONE_SIDES[0]} would not fit in memory"
+def _choose_backbone_keys(page: ConfigText, given: ImagesSpec) -> None:
+    side = max(given.size) if given.size else _BACKBONE_SIDE
     page.data["resize"] = side * 8 // 7, "the shorter side is scaled to this"
-    page.choose("size", side, reason)
+    page.choose("size", side, "the middle of each picture")
     page.data["color"] = True, ""
     page.data["mean"] = _IMAGENET_MEAN, "as the weights were trained"
     page.data["deviation"] = _IMAGENET_DEVIATION, ""

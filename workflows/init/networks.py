@@ -2,6 +2,7 @@
 
 from math import ceil, log2
 
+from trainnet.common.wording import counted
 from trainnet.workflows.init.config_text import ConfigText
 
 _FEW_WINDOWS, _MANY_SAMPLES = 1000, 10_000
@@ -114,7 +115,7 @@ def for_images(page: ConfigText, samples: int, shape: tuple[int, ...]) -> None:
     page.layers += [({"type": "dropout", "probability": 0.3}, ""), _OUTPUT_LAYER]
     if side >= 16:
         page.data["augment"] = {"shift": side // 14}, "add `flip: true` if mirror images are alike"
-    page.facts.append(("network", f"{count} convolutions, on {samples:,} pictures"))
+    page.facts.append(("network", f"{counted(count, 'convolution')}, on {samples:,} pictures"))
     set_training(page, samples, 0.002, 3000)
 
 
