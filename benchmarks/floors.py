@@ -6,14 +6,13 @@ writes each byte of the step's tensors once.
 """
 
 from dataclasses import dataclass
-from math import prod
 
 import numpy as np
 
 from trainnet.backends import ops
 from trainnet.backends.native import costs, fusion, kernels
 from trainnet.backends.native.backend import NativeBackend
-from trainnet.backends.native.kernel import Kernel, ceil_div
+from trainnet.backends.native.kernel import Kernel
 from trainnet.backends.native.vectors import LANES, Variable
 from trainnet.network.shorthands import spelled_out
 
@@ -44,9 +43,8 @@ def multiply(op):
 
 def needed_multiplies(op):
     if isinstance(op, ops.Convolution | ops.ConvolutionBackward) and costs.suits_winograd(op):
-        side = costs.WINOGRAD_TILE
-        tiles = prod(ceil_div(axis.output, side + 1 - axis.filter) for axis in op.window.axes)
-        return op.multiplies * tiles * side**2 // (op.window.output_positions * op.window.taps)
+        direct = op.window.output_positions * op.window.taps
+        return op.multiplies * costs.winograd_multiplies(op.window) // direct
     return op.multiplies
 
 

@@ -7,7 +7,7 @@ scratch, which stays in the cache.
 from trainnet.backends.native import costs
 from trainnet.backends.native.fusion import PooledConvolution, PooledConvolutionBackward
 from trainnet.backends.native.kernel import Kernel, Parts, Scratch, ceil_div
-from trainnet.backends.native.kernels import convolution_winograd, linear
+from trainnet.backends.native.kernels import convolution_winograd, convolution_winograd_1d, linear
 from trainnet.backends.native.kernels.activation import (
     backward_epilogue_in_place,
     forward_epilogue_in_place,
@@ -50,7 +50,11 @@ def forward(op: Convolution) -> Parts:
         return linear.forward(
             Linear(x=x, y=y, weight=op.weight, bias=op.bias, activation=op.activation)
         )
-    return convolution_winograd.forward(op) if costs.suits_winograd(op) else _direct(op, None)
+    if not costs.suits_winograd(op):
+        return _direct(op, None)
+    if len(op.window.axes) == 1:
+        return convolution_winograd_1d.forward(op)
+    return convolution_winograd.forward(op)
 
 
 def pooled_forward(op: PooledConvolution) -> Parts:
@@ -115,7 +119,10 @@ def backward(op: ConvolutionBackward) -> Parts:
         )
         return
     if costs.suits_winograd(op):
-        yield from convolution_winograd.backward(op)
+        if len(op.window.axes) == 1:
+            yield from convolution_winograd_1d.backward(op)
+        else:
+            yield from convolution_winograd.backward(op)
         return
     windows = _windows(op)
     if windows.is_padded:

@@ -40,7 +40,7 @@ from trainnet.backends.native.vectors import (
 )
 from trainnet.backends.ops import Convolution, ConvolutionBackward
 
-_INPUTS = (maths.INPUTS, maths.INPUTS)
+_INPUTS = (maths.SIX.inputs(), maths.SIX.inputs())
 _BLOCK = 24  # tiles at a time
 _GRADIENT_BLOCK = 48  # they are the depth of the weight's product, which wants more
 _LARGE_FILTERS = 192 * 192  # pairs of channels; their points take 5 MiB
@@ -113,7 +113,7 @@ def _convolution(
         A worker takes a range of the packed values, with all the taps of each.
         """
         taps = range(height * width)[:: -1 if is_flipped else 1]
-        down, across = (partial(maths.to_points, maths.taps(size)) for size in (height, width))
+        down, across = (partial(maths.to_points, maths.SIX.taps(size)) for size in (height, width))
         for at in code.range(*code.partition(panels.size, LINE), LANES):
             values = [packed[tap * panels.size + at] for tap in taps]
             square = [values[i * width : (i + 1) * width] for i in range(height)]
@@ -248,7 +248,7 @@ def _weight_gradient(op: ConvolutionBackward, inputs: Images, outputs: Images) -
         A block of x goes to [36, block, pitch], and its dy to packed panels for each point.
         """
         tile_transform = TileTransform(dweight_tile_scratch, pitch)
-        matrices = [*map(maths.outputs, outputs.steps)]
+        matrices = [*map(maths.SIX.outputs, outputs.steps)]
         zero(outputs.pitch, dbias_sums)
         if not is_staged:
             zero(size, sums)
@@ -278,7 +278,8 @@ def _weight_gradient(op: ConvolutionBackward, inputs: Images, outputs: Images) -
 
         A worker takes a range of the input channels. Worker 0 also takes dbias.
         """
-        down, across = (partial(maths.from_points, maths.taps(size)) for size in op.window.filter)
+        matrices = map(maths.SIX.taps, op.window.filter)
+        down, across = (partial(maths.from_points, matrix) for matrix in matrices)
         summed = code.stack(POINTS * LANES)
         tap_size = inputs.channels * outputs.channels
         for row in code.range(*code.partition(inputs.channels)):

@@ -131,7 +131,7 @@ class TileTransform:
     ) -> None:
         """Transform 36 points that lie `stride` apart into a tile of `out`, with the epilogue."""
         code = self.code
-        down, across = map(maths.outputs, images.steps)
+        down, across = map(maths.SIX.outputs, images.steps)
         for j in code.range(0, SIDE):
             for channel in code.range(0, images.channels, LANES):
                 values = [points[(i * SIDE + j) * stride + channel] for i in range(SIDE)]

@@ -59,6 +59,22 @@ def test_winograd_in_stages_for_many_channels():
     check_case(item, backends.guarded("native"), (1, 7))
 
 
+def test_winograd_along_one_axis():
+    """The filters are in segments and whole, and each phase of the first has several spans."""
+    long = conv(21, 13, padding=[15], dilation=2)
+    item = case("line", [1, 999], conv(19, 1), "tanh", long, conv(70, 6, bias=False), batch=3)
+    backward = [op for op in Trial(item).plan.ops if type(op) is ops.ConvolutionBackward]
+    assert sum(map(costs.suits_winograd, backward)) == 2
+    check_case(item, backends.guarded("native"), (1, 7))
+
+
+def test_a_causal_convolution_never_mixes_later_steps_into_its_rounding():
+    for padding, count in (("same", 1), ("causal", 0)):
+        plan = Trial(case("line", [64, 99], conv(64, 5, padding=padding))).plan
+        forward = [op for op in plan.ops if type(op) is ops.Convolution]
+        assert sum(map(costs.suits_winograd, forward)) == count
+
+
 def test_a_tensor_that_another_op_reads_is_not_fused_away():
     skipped = f"{{type: sequential, residual: true, layers: [{conv(8, 1)}]}}"
     assert not fused_kinds(case("residual", [8, 8, 8], conv(8, 1), skipped, pool("max", 4)))
