@@ -4,7 +4,7 @@ A transposed convolution is the input gradient of a plain one, so it has the sam
 opposite passes.
 """
 
-from math import prod
+from math import isqrt, prod
 
 from trainnet.backends import expressions as ex
 from trainnet.backends import ops
@@ -125,8 +125,14 @@ def _transposed(builder: Builder, filters: _Filters, value: Value, out: Value) -
 
 
 def _with_bias(builder: Builder, value: Value, bias: Parameter) -> Value:
+    """Add the bias by bands of rows, so that many workers can share the sum for its gradient."""
     composer = Composer(builder)
-    return composer.write(composer.read(value) + composer.weight(bias), value.shape, value.lengths)
+    channels = value.shape.channels
+    rows = value.tensor.size // channels
+    band = next(size for size in range(isqrt(rows), 0, -1) if rows % size == 0)
+    x = composer.read(value).reshape(-1, band, channels)
+    shifts = composer.weight(bias).reshape(1, 1, channels).expand(rows // band, 1, channels)
+    return composer.write(x + shifts, value.shape, value.lengths)
 
 
 def _with_copied_channels(builder: Builder, value: Value, copies: int) -> Value:
