@@ -42,10 +42,14 @@ class Columns:
     targets: tuple[str, ...]
     has_header: bool = True
     per_step: bool = False  # a long table's targets change within a sequence
-    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    time_forms: tuple[str, ...] = ()  # how its times were spelled, such as `dmy` or `hhmm`
     rhythm: tuple[int, int] = (0, 0)  # a usual step, in months or else microseconds
     weekdays: tuple[int, ...] = ()  # that its times keep to, from Monday's 0
     decimal: Literal[".", ","] | None = None
+    separator: str | None = None
+    dtype: str = "float64"  # of the inputs before they are scaled
+    # A run of release 0.1.0 has 1. Its labels were numbers, and no zeros followed a last sale.
+    rules: int = 1
     own_scale: tuple[int, ...] = ()  # the inputs that each series scales for itself
     series: SeriesScales | None = None
 
@@ -58,6 +62,8 @@ class Columns:
     def of_json(cls, fields: dict[str, Any], scales: NDArray[np.float64] | None) -> "Columns":
         series = None if scales is None else SeriesScales(tuple(fields["series"]), scales)
         fields = fields | {"inputs": [Input(**item) for item in fields["inputs"]], "series": series}
+        if order := fields.pop("date_order", None):  # as release 0.1.0 kept it
+            fields["time_forms"] = [order]
         fields = {k: tuple(item) if isinstance(item, list) else item for k, item in fields.items()}
         return cls(**fields)
 

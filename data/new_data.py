@@ -90,11 +90,12 @@ class NewData:
     def _spec_by_position(self, table: "Table", needs_targets: bool) -> ColumnsSpec:
         """Make a spec for a model without column names, which takes the numbers in the file's
         order."""
-        from trainnet.data.tables import choosing, dates
+        from trainnet.data.tables import choosing
+        from trainnet.data.tables.keys import find_keys
 
         spec = self.config.data
         size = self.config.input.size
-        time = dates.find_time(table, ()) if isinstance(spec, MackeyGlassSpec) else ()
+        time = find_keys(table, (), id=()).time if isinstance(spec, MackeyGlassSpec) else ()
         names = [n for n in table.names if n not in time and choosing.unusable(table, n) is None]
         names = table.names if len(table.names) == size else names
         if isinstance(spec, MackeyGlassSpec):

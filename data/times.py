@@ -58,15 +58,25 @@ class Times:
     offsets: NDArray[Any] | None = None
     zone: tzinfo | None = None
     are_dates: bool = True
-    order: Literal["dmy", "mdy", "ymd"] | None = None  # how the file spelled them
+    forms: tuple[str, ...] = ()  # how the file spelled them, such as `dmy` or `hhmm`
+    per_number: int = SECOND  # the ticks in 1, for plain numbers
+
+    @classmethod
+    def of_ticks(cls, ticks: NDArray[Any]) -> "Times":
+        """Make times from ticks as floats, where NaN is a row without a time."""
+        return cls(np.zeros(len(ticks), np.int64)).later_by(ticks)
 
     @classmethod
     def of_numbers(cls, values: NDArray[Any]) -> "Times":
-        blank = cls(np.zeros(len(values), np.int64), are_dates=False)
-        return blank.later_by(np.where(np.abs(values) < 4e12, values * SECOND, np.nan))
+        per_number = 1 if (np.abs(values) > 4e12).any() else SECOND  # millionths would overflow
+        return replace(cls.of_ticks(values * per_number), are_dates=False, per_number=per_number)
+
+    @property
+    def is_lost(self) -> NDArray[Any]:
+        return np.asarray(self.instants == NO_TIME)
 
     def later_by(self, ticks: NDArray[Any]) -> "Times":
-        is_lost = ~(np.abs(ticks) < 2**62) | (self.instants == NO_TIME)
+        is_lost = ~(np.abs(ticks) < 2**62) | self.is_lost
         moved = self.instants + np.rint(np.where(is_lost, 0, ticks)).astype(np.int64)
         return replace(self, instants=np.where(is_lost, NO_TIME, moved))
 
@@ -106,8 +116,8 @@ class Times:
         return self.are_dates and (self.rhythm[0] > 0 or self.rhythm[1] >= DAY)
 
     def skips(self, where: NDArray[Any] | bool = True) -> int:
-        """Count the places where a usual step or more is left out. `where` marks the steps to look
-        at."""
+        """Count the places where a usual step or more is left out, other than at the same time of
+        most weeks, as nights and weekends are. `where` marks the steps to look at."""
         months, step = self.rhythm
         if months:
             ticks = _months(self.wall)
@@ -115,7 +125,12 @@ class Times:
             ticks = self.wall
         else:
             ticks = self.instants
-        return int(((np.diff(ticks) > 1.5 * (months or step)) & where).sum())
+        is_skip = (np.diff(ticks) > 1.5 * (months or step)) & where
+        if self.are_dates and 0 < step < WEEK and is_skip.any():
+            phases = np.unique(self.wall[:-1] % WEEK, return_inverse=True)[1]
+            skipped = np.bincount(phases, is_skip)
+            is_skip &= ((skipped < 2) | (skipped < 0.6 * np.bincount(phases)))[phases]
+        return int(is_skip.sum())
 
     @cached_property
     def weekdays(self) -> tuple[int, ...]:
@@ -244,9 +259,8 @@ class Times:
     def written(self) -> list[str]:
         """Return the times as ISO 8601 text, no finer than they need."""
         if not self.are_dates:
-            return [
-                f"{tick / SECOND:.6f}".rstrip("0").rstrip(".") for tick in self.instants.tolist()
-            ]
+            numbers = (self.instants / self.per_number).tolist()
+            return [f"{number:.6f}".rstrip("0").rstrip(".") for number in numbers]
         wall = self.wall
         is_daily = self.offsets is None and not (wall % DAY).any()
         unit: Literal["D", "s", "us"] = "s"

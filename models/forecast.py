@@ -168,7 +168,7 @@ class Forecaster:
             origins = last_rows[part]
             rows = self._extended(origins, ahead)
             later = spec.lead + spec.horizon - 1
-            x = encoding.encoded(rows, self.columns.inputs, self.reading.memory, later)
+            x = encoding.encoded(rows, self.columns, self.reading.memory, later)
             x = x.astype(self.raw_data.dtype).reshape(len(origins), spec.window + ahead, -1)
             levels = self.raw_data.targets[origins]
             with np.errstate(all="ignore"):

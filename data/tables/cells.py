@@ -20,6 +20,10 @@ _CURRENCY = re.compile(
     r" ?(?:R?\$|[€£¥₹₽₩₺%]|EUR|USD|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN) ?"
 )
 _NEGATIVE = re.compile(r"\((.+)\)|(.+)-")  # as accountants write it
+_FLAG = re.compile(r"(?<=\d) ?[*#†]+$")  # refers to a footnote
+_SIZE = re.compile(r"(?<=\d) ?(k|K|M|B|bn)$")
+_SIZES = {"k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9, "bn": 1e9}
+_BOUND = re.compile(r"^[<>] ?")
 _NUMBERS = {
     decimal: re.compile(
         rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?P<mark>[{other} '])(?:\d{{2,3}}(?P=mark))*\d{{3}})"
@@ -33,16 +37,27 @@ _LONGEST_NUMBER = 400  # characters
 
 def number(cell: str, decimal: Decimal) -> float | None:
     """Parse a cell as a number, or return None. Thousands separators, currency signs and `%` are
-    ignored."""
+    ignored. `1.5K` is 1,500, `<1` is half of 1, and `>9` is 9."""
     if len(cell) > _LONGEST_NUMBER:
         return None
     text = cell if cell.isascii() else normalize("NFKC", cell).translate(_LOOKALIKES)
-    text = _CURRENCY.sub("", text.strip())
+    text = _FLAG.sub("", _CURRENCY.sub("", text.strip()))
+    factor = 0.5 if text.startswith("<") else 1.0
+    text = _BOUND.sub("", text)
+    if size := _SIZE.search(text):
+        text = text[: size.start()]
+        factor *= _SIZES[size[1]]
     if negative := _NEGATIVE.fullmatch(text):
         text = f"-{negative[1] or negative[2]}"
     if not (match := _NUMBERS[decimal].fullmatch(text)):
         return None
-    return float(text.replace(match["mark"] or " ", "").replace(",", "."))
+    value = float(text.replace(match["mark"] or " ", "").replace(",", "."))
+    return value if factor == 1 else float(f"{value * factor:.15g}")
+
+
+def is_shorthand(cell: str) -> bool:
+    """Tell whether a number is written as `1.5K` or `<1` are, which could be labels too."""
+    return bool(_SIZE.search(cell) or _BOUND.match(cell))
 
 
 def is_number(cell: str) -> bool:
@@ -63,12 +78,12 @@ def decimal_shown(cells: Iterable[str]) -> Decimal | None:
     return "." if lead > 0 else ","
 
 
-def look_like_thousands(cells: Iterable[str]) -> bool:
-    """Tell whether every mark has three digits after it, beside hundreds that have none, as in 962
-    and 1.013."""
+def thousands_example(cells: Iterable[str]) -> str | None:
+    """Return a cell whose mark must separate thousands: one such as 1.013 beside 962, where every
+    mark has three digits after it and no number without one has four."""
     numbers = [cell for cell in cells if is_number(cell)]
-    bare = sorted(abs(float(cell)) for cell in numbers if cell.removeprefix("-").isdigit())
+    bare = sorted(abs(int(cell)) for cell in numbers if re.fullmatch("-?[0-9]+", cell))
     marked = [cell for cell in numbers if "." in cell or "," in cell]
-    if not marked or not bare or decimal_shown(marked):
-        return False
-    return 100 <= bare[len(bare) // 2] <= bare[-1] < 1000
+    if not marked or not bare or bare[-1] >= 1000 or decimal_shown(marked):
+        return None
+    return marked[0] if bare[len(bare) // 2] >= 100 or min(len(bare), len(marked)) > 9 else None

@@ -6,9 +6,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from trainnet.common.errors import DataError, note
+from trainnet.common.errors import DataError, Diagnostic, note, warning
 from trainnet.common.wording import comma_list
+from trainnet.data.raw_data import Array, distinct
 from trainnet.data.tables import dates
+from trainnet.data.tables.keys import find_keys
 from trainnet.data.tables.table import Table
 from trainnet.netcfg.fields import folded
 from trainnet.netcfg.sections.data import ColumnsSpec
@@ -18,7 +20,7 @@ S = TypeVar("S", bound=ColumnsSpec)
 MAX_WORDS = 100  # in a column that becomes a feature by default
 MAX_LISTED_WORDS = 2000  # in a column that `features` names
 _COLUMN_KEYS = ("target", "features", "time", "known", "id")
-_COUNTER = re.compile(r"(no|nr|n|#|row|index|idx|id|unnamed.*|rownames?|\d+)\.?")
+_COUNTER = re.compile(r"(no|nr|n|#|row|index|idx|id|rownames?)\.?")
 _KEY = re.compile(r"(.*[a-z]I[Dd]|(.*[-_ ])?[Ii][Dd])")
 
 
@@ -36,7 +38,10 @@ def settled(table: Table, spec: S) -> S:
     targets = found["target"]
     keys = found.get("id", ())
     if "time" not in found and "time" in spec.config_keys():
-        found["time"] = dates.find_time(table, [*targets, *keys, *found.get("features", ())], keys)
+        seen = (*found.get("features", ()), *found.get("known", ()))
+        found["time"] = find_keys(table, targets, None, keys, spec.time_format, seen).time
+        if spec.is_series and not found["time"]:
+            table.notes.append(no_time_warning(table))
     for key in ("known",) if spec.is_series else ("features",):
         if leaked := set(found.get(key, ())) & set(targets):
             message = f"the target `{min(leaked)}` is listed in `{key}`, which gives it away"
@@ -45,12 +50,20 @@ def settled(table: Table, spec: S) -> S:
         taken = {*keys, *found.get("time", ()), *(() if spec.is_series else targets)}
         if spec.split.group:
             taken.add(table.find(spec.split.group, "data.split.group"))
-        candidates = [name for name in table.names if name not in taken]
+        candidates = [
+            name for name in (targets if table.was_wide else table.names) if name not in taken
+        ]
         found["features"] = default_features(table, candidates, [*targets, *found.get("known", ())])
     if not found["features"] and not found.get("known") and not getattr(spec, "calendar", ()):
         message = f"{table.origin} has no column left for the network to see"
         raise DataError(message, help="name some in `data.features`", key="data.features")
     return spec.model_copy(update=found)
+
+
+def no_time_warning(table: Table) -> Diagnostic:
+    message = f"found no time in {table.origin}, so its rows stay in order: is the oldest first?"
+    advice = "if not, name the time in `data.time`, or reverse the rows; `time: []` says that it is"
+    return warning("data.time", message, advice)
 
 
 def default_features(table: Table, names: list[str], wanted: Sequence[str]) -> tuple[str, ...]:
@@ -77,19 +90,26 @@ def unusable(table: Table, name: str) -> str | None:
     else:
         values = table.numbers(name)
         missing_fraction = np.count_nonzero(np.isnan(values)) / len(values)
-        if not missing_fraction and _is_row_counter(name, values):
+        if not missing_fraction and _are_row_numbers(table, name, values):
             return "row numbers"
     return f"{missing_fraction:.0%} missing" if missing_fraction > 0.5 else None
 
 
-def _is_row_counter(name: str, values: Any) -> bool:
-    if len(values) < 4 or (values[:100] % 1).any() or len(set(values[:100])) < len(values[:100]):
+def _are_row_numbers(table: Table, name: str, values: Array) -> bool:
+    """Tell whether a column only numbers the rows, in any order, or numbered those of the table
+    that they were drawn from."""
+    if len(values) < 4 or (values[:100] % 1).any() or dates.units_named(name):
         return False
-    steps = np.diff(values)
-    if (steps == 1).all() or (steps == -1).all():
-        return folded(name) not in dates.PARTS
-    is_named = _COUNTER.fullmatch(folded(name)) or _KEY.fullmatch(name)
-    is_ordered = bool((steps > 0).all() or (steps < 0).all())
-    if is_named and name.isdigit():  # a column without a name
-        return is_ordered or np.ptp(values) == len(np.unique(values)) - 1 == len(values) - 1
-    return bool(is_named) and (is_ordered or len(np.unique(values)) == len(values))
+    count = len(distinct(values))
+    is_untitled = (
+        table.has_header and name == str(table.names.index(name)) and "1" not in table.names
+    )
+    if is_untitled or folded(name).startswith("unnamed"):  # it starts again in joined files
+        return count > len(values) / 20
+    if count < len(values):
+        return False
+    if _COUNTER.fullmatch(folded(name)) or _KEY.fullmatch(name):
+        return True
+    # So many amounts from so narrow a range would not all differ, but for a chance of e^-10.
+    is_no_chance = count**2 > 20 * np.ptp(values) and 0 <= values.min() <= np.ptp(values)
+    return bool(is_no_chance or (np.abs(np.diff(values)) == 1).all())

@@ -63,10 +63,13 @@ def rows_of(table: Table, reading: Reading, keys_optional: bool = False) -> Rows
         time = ()
     spelled = _spellings(table, reading, [*names, *time, *reading.ids])
     as_words = {name: _is_words(table, spelled[name], name, reading) for name in names}
+    known = [item.part for item in columns.inputs if item.kind == "word"] if columns else []
     times = None
     if time:
-        times = dates.read_times(table, [spelled[name] for name in time], spec.time_format, columns)
-    return read_rows(table, spelled, as_words, reading.ids, times)
+        parts = [spelled[name] for name in time]
+        times = dates.read_times(table, parts, spec.time_format, columns)
+        dates.check_times(table, parts, times, spec.time_format, spec.missing == "error")
+    return read_rows(table, spelled, as_words, reading.ids, times, known)
 
 
 def _spellings(table: Table, reading: Reading, names: list[str]) -> dict[str, str]:
@@ -92,15 +95,15 @@ def _is_words(table: Table, spelled: str, name: str, reading: Reading) -> bool:
     if is_target and reading.for_classes and kind == "number":
         values = table.numbers(spelled)
         values = values[~np.isnan(values)]
-        return labels.are_whole(values) or len(np.unique(values)) <= labels.FEW
+        return labels.are_whole(values) or len(np.unique(values)) <= max(
+            labels.FEW, len(values) / 5
+        )
     return kind == "word"
 
 
-def inputs_of(rows: Rows, reading: Reading) -> tuple[Input, ...]:
+def _inputs_of(rows: Rows, reading: Reading) -> tuple[Input, ...]:
     """List the inputs: the features and the calendar, then the known columns and the calendar of a
     later row."""
-    if reading.columns:
-        return reading.columns.inputs
 
     def of(names: Collection[str], is_later: bool) -> list[Input]:
         found = []
@@ -119,11 +122,11 @@ def inputs_of(rows: Rows, reading: Reading) -> tuple[Input, ...]:
     return (*of(reading.spec.features or (), False), *of(getattr(reading.spec, "known", ()), True))
 
 
-def encoded(rows: Rows, inputs: tuple[Input, ...], memory: int, later: int = 0) -> Array:
+def encoded(rows: Rows, columns: Columns, memory: int, later: int = 0) -> Array:
     """Return the inputs as [rows, inputs]. No window reaches the last rows' later inputs, so those
     may hold anything."""
-    amounts = [rows.values[item.column] for item in inputs if item.kind == "number"]
-    dtype = np.dtype(np.float64 if any(map(_has_large_offset, amounts)) else np.float32)
+    inputs = columns.inputs
+    dtype = np.dtype(columns.dtype)
     advice = "use fewer rows, or leave text columns out of `data.features`"
     require_fit(rows.table.origin, len(rows) * len(inputs) * dtype.itemsize, memory, advice)
     x = np.zeros((len(rows), len(inputs)), dtype)
@@ -150,8 +153,8 @@ def encoded(rows: Rows, inputs: tuple[Input, ...], memory: int, later: int = 0) 
 
 
 def _has_large_offset(values: Array) -> bool:
-    low = np.fmin.reduce(values[:10_000])
-    high = np.fmax.reduce(values[:10_000])
+    low = np.fmin.reduce(values)
+    high = np.fmax.reduce(values)
     return bool(abs(low) > _PRECISE_OFFSET * (high - low) > 0)
 
 
@@ -194,18 +197,24 @@ def targets_of(rows: Rows, names: tuple[str, ...]) -> tuple[Array, Array | None]
     return targets, np.stack(marks, axis=1) if any(map(np.any, marks)) else None
 
 
-def columns_of(rows: Rows, reading: Reading, inputs: tuple[Input, ...]) -> Columns:
+def columns_of(rows: Rows, reading: Reading) -> Columns:
+    """Return every choice that the rows decide, unless a trained model has made them already."""
     if reading.columns:
         return reading.columns
     starts, sizes = rows.extents
     start = starts[sizes.argmax()]  # of the longest series
     times = None if rows.times is None else rows.times[start : start + sizes.max()]
+    inputs = _inputs_of(rows, reading)
+    amounts = [rows.values[item.column] for item in inputs if item.kind == "number"]
     return Columns(
         inputs=inputs,
         targets=reading.targets,
         has_header=rows.table.has_header,
-        date_order=None if times is None else times.order,
+        time_forms=() if times is None else times.forms,
         rhythm=(0, 0) if times is None else times.rhythm,
         weekdays=() if times is None else times.weekdays,
         decimal=rows.table.likely_decimal,
+        separator=rows.table.separator,
+        dtype="float64" if any(map(_has_large_offset, amounts)) else "float32",
+        rules=2,
     )

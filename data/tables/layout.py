@@ -5,8 +5,10 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise, takewhile
 
-from trainnet.data.tables import cells, stamps
+from trainnet.data.columns import Columns
+from trainnet.data.tables import cells, stamps, wide
 from trainnet.netcfg.fields import folded
 
 Row = list[str]
@@ -21,10 +23,9 @@ class Expected:
     """This is what is known of a table before it is read."""
 
     names: Sequence[str] = ()
-    ids: Sequence[str] = ()
-    # It is for a trained model, whose format keys were meant for another file, and are only hints.
-    is_later: bool = False
-    decimal: cells.Decimal | None = None  # as training's file had it
+    labels: Sequence[str] = ()  # the columns in which `1.1` is not `1.10`
+    # A trained model's. Its format keys were meant for another file, and are only hints.
+    trained: Columns | None = None
 
 
 def rows_of(lines: Sequence[str], separator: str) -> list[Row]:
@@ -72,18 +73,29 @@ def is_word(cell: str) -> bool:
     return not (cells.is_blank(cell) or cells.is_number(cell) or _is_value(cell))
 
 
+def without_comments(lines: Sequence[str], rows: list[Row]) -> list[Row]:
+    """Empty the rows of the `#` lines at the top, except a last one that names each column."""
+    top = next((n for n, line in enumerate(lines) if line.strip()[:1] not in ("#", "")), 0)
+    widths = {len(row) for row in rows[top : top + 20] if any(row)}
+    last = [number for number in range(top) if any(rows[number])][-2:]  # units may follow
+    is_kept = [number in last and len(rows[number]) in widths for number in range(top)]
+    return [row if kept else [] for row, kept in zip(rows, is_kept, strict=False)] + rows[top:]
+
+
 @dataclass(frozen=True)
 class Layout:
-    header: int | None  # row numbers, from 0
-    start: int
+    titles: Row  # none without a header
+    start: int  # the first row of data, from 0
     value_columns: frozenset[int]  # the columns that hold numbers or dates
 
 
 def find_layout(rows: list[Row], has_header: bool | None, wanted: Sequence[str]) -> Layout:
-    """Find the header and the first row of data. `rows` are the first of the file, all equally
-    long, and `wanted` are names to expect in the header."""
+    """Find the header and the first row of data. `rows` are the first of the file, and `wanted`
+    are names to expect in the header."""
+    width = max(map(len, rows))
+    padded = [row + [""] * (width - len(row)) for row in rows]
     filled = [number for number, row in enumerate(rows) if any(row)]
-    body = [rows[number] for number in filled[len(filled) // 2 :]][:20]
+    body = [padded[number] for number in filled[len(filled) // 2 :]][:20]
     columns = [[cell for cell in column if cell] for column in zip(*body, strict=True)]
     used = [place for place, column in enumerate(columns) if len(column) > len(body) / 4]
     value_columns = frozenset(
@@ -94,54 +106,76 @@ def find_layout(rows: list[Row], has_header: bool | None, wanted: Sequence[str])
     )
 
     def is_full(number: int) -> bool:
-        row = rows[number]
+        row = padded[number]
         least = min(len(used), max(2, 0.6 * len(used)))
         is_index_blank = len(used) == 2 and not row[used[0]]  # as pandas saves a Series
         return sum(bool(row[place]) for place in used) + is_index_blank >= least
 
-    def words_in(number: int) -> int:
-        return sum(is_word(rows[number][place]) for place in value_columns)
+    def words_in(number: int) -> set[str]:
+        return {padded[number][p] for p in value_columns if is_word(padded[number][p])}
 
     def is_data(number: int) -> bool:
         return is_full(number) and not words_in(number)
+
+    def is_heading(number: int) -> bool:
+        """Tell whether a row has words where the data has values, and nothing that the data has."""
+        written = [(place, cell) for place, cell in enumerate(padded[number]) if cell]
+        is_like_data = any(
+            _is_value(cell) or (is_word(cell) and cell in columns[place]) for place, cell in written
+        )
+        is_rule = all(re.fullmatch("[-=]{2,}", cell) for _, cell in written)
+        return width > 1 and (is_rule or (bool(words_in(number)) and not is_like_data))
 
     top = filled[:_TITLE_ROWS]
     first_full = next(filter(is_full, top), filled[0])
     data = next((n for at, n in enumerate(top) if all(map(is_data, filled[at : at + 3]))), None)
     names = {folded(name) for name in wanted if not name.isdigit()}
-    header = next(
-        (n for n in top if is_full(n) and names & {folded(cell) for cell in rows[n]}), None
+    above = [n for n in top if is_full(n) and words_in(n) and (data is None or n < data)]
+    # Rows of data may hold a stray word, and rows of units or tickers may follow the names.
+    most = max((len(words_in(n)) for n in above), default=0)
+    named = [n for n in above if len(words_in(n)) >= 0.75 * most]
+    guesses = [
+        *(n for n in (*above[::-1], *top) if is_full(n) and names & set(map(folded, rows[n]))),
+        *(n for n in top if n <= (data or 0) and _are_counted(rows[n])),
+        *(n for n in reversed(named) if not _are_units(padded[n], value_columns)),
+        *named,
+        *([first_full] if has_header or not value_columns else []),
+    ]
+    if has_header is False or not guesses:
+        return Layout([], first_full, value_columns)
+    header = guesses[0]
+    headings = list(
+        takewhile(is_heading, [number for number in filled[:-1] if number > header][:3])
     )
-    if header is None:
-        above = [n for n in top if n < (data or top[-1] + 1) and is_full(n) and words_in(n)]
-        # Rows of data may hold a stray word, and a row of units may follow the names.
-        most = max(map(words_in, above), default=0)
-        named = [n for n in above if words_in(n) >= 0.75 * most] if data != first_full else []
-        header = next((n for n in reversed(named) if not _are_units(rows[n], value_columns)), None)
-        header = named[0] if header is None and named else header
-    if header is None and (has_header or not value_columns or _counts_up(rows[first_full])):
-        header = first_full
-    if has_header is False or header is None:
-        return Layout(None, first_full, value_columns)
-    below = [number for number in filled if number > header]
-    has_units = len(below) > 1 and _are_units(rows[below[0]], value_columns)
-    return Layout(header, below[0] + 1 if has_units else header + 1, value_columns)
+    start = max([header, *headings]) + 1
+    if headings and not any(rows[start - 1][1:]) and start > 2 and len(rows[start - 3]) == width:
+        return Layout(_of_two_levels(*rows[start - 3 : start]), start, value_columns)
+    return Layout(rows[header], start, value_columns)
+
+
+def _of_two_levels(upper: Row, lower: Row, index: Row) -> Row:
+    """Return the titles of a header that pandas wrote in three rows, the last for its index."""
+    if len(set(upper)) < len(upper):
+        upper = [f"{first} {second}" for first, second in zip(upper, lower, strict=False)]
+    return [index[0], *upper[1:]]
 
 
 def _are_units(row: Row, value_columns: frozenset[int]) -> bool:
-    """Tell whether a row holds units, such as `°C` or `[m/s]`, and no value."""
+    """Tell whether a row holds units, such as `°C` or `[m/s]`."""
     written = [row[place] for place in value_columns if row[place]]
     is_marked = any(re.search(r"^[\[(]|[°%µ€$/]|^-{2,}$", cell) for cell in written)
-    is_short = all(len(cell) <= 10 and (is_word(cell) or "-" in cell) for cell in written)
-    return len(row) > 1 and is_marked and is_short and not any(map(_is_value, row))
+    return is_marked and all(len(cell) <= 10 for cell in written)
 
 
-def _counts_up(row: Row) -> bool:
-    """Tell whether a row holds consecutive numbers, as do years or the names that pandas gives to
-    unnamed columns."""
+def _are_counted(row: Row) -> bool:
+    """Tell whether a row names columns by times, or by the numbers that pandas gives them."""
     numbers = [int(cell) for cell in row if re.fullmatch(r"[0-9]{1,5}", cell)]
-    is_most = len(numbers) > max(2, len(row) / 2) and (numbers[0] == 0 or len(numbers) > 5)
-    return is_most and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+    if len(numbers) <= max(2, len(row) / 2):
+        return bool(wide.times_in(row))
+    steps = {later - earlier for earlier, later in pairwise(numbers)}
+    if steps == {1}:
+        return numbers[0] == 0 or len(numbers) > 5
+    return len(steps) == 1 and bool(wide.times_in(row))
 
 
 def has_row_names(header: Row, body: list[Row]) -> bool:

@@ -33,8 +33,11 @@ def split_at_period(
     return history[~is_open], begun.joined(future)
 
 
-def resample(rows: Rows, spec: ResampleSpec, memory: int, is_history: bool = True) -> Rows:
-    """Return a row for every period from a series' first to its last."""
+def resample(
+    rows: Rows, spec: ResampleSpec, memory: int, end_together: bool = False, is_history: bool = True
+) -> Rows:
+    """Return a row for every period from a series' first to its last, or with `end_together` to
+    the last of any series."""
     rows = rows[~rows.is_lost]
     if not len(rows):
         return rows
@@ -45,7 +48,7 @@ def resample(rows: Rows, spec: ResampleSpec, memory: int, is_history: bool = Tru
         rows = rows[order]
         periods = periods[order]
     starts, sizes = rows.extents
-    counts = periods[rows.last_rows] - periods[starts] + 1
+    counts = (periods.max() if end_together else periods[rows.last_rows]) - periods[starts] + 1
     needed = float(counts.sum(dtype=np.float64)) * 16 * (len(rows.values) + 4)
     require_fit(rows.table.origin, int(needed), memory, "resample to a longer period")
     shifts = np.cumsum(counts) - counts - periods[starts]

@@ -13,7 +13,7 @@ from trainnet.common.wording import counted, listing
 from trainnet.data import gaps
 from trainnet.data.raw_data import Array
 from trainnet.data.tables.table import Table
-from trainnet.data.times import HOUR, NO_TIME, Times
+from trainnet.data.times import HOUR, Times
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +83,13 @@ class Rows:
     def with_gaps(self) -> list[str]:
         return [name for name, column in self.values.items() if np.isnan(column.min(initial=0))]
 
+    def is_misread(self, names: Collection[str]) -> Array:
+        """Return a mask of the rows whose gap in one of these columns is in fact written."""
+        table = self.table
+        masks = [table.unread(self.spelled[name]) for name in names if name not in self.words]
+        overlong = np.zeros(len(table), bool) if table.overlong is None else table.overlong
+        return np.asarray(np.logical_or.reduce([overlong, *masks])[self.source])
+
     def lacks(self, names: Collection[str]) -> Array:
         """Return a mask of the rows with a gap in any of these columns."""
         found = np.zeros(len(self), bool)
@@ -98,13 +105,14 @@ def read_rows(
     as_words: Mapping[str, bool],
     ids: Sequence[str] = (),
     times: Times | None = None,
+    known_words: Collection[str] = (),
 ) -> Rows:
     """Read the columns that `as_words` names, as words where it says True and else as numbers."""
     values = {}
     words = {}
     for name, is_words in as_words.items():
         if is_words:
-            found = table.words(spelled[name])
+            found = table.words(spelled[name], known=known_words)
             values[name] = np.where(found.codes < 0, np.nan, found.codes)
             words[name] = found.names
         else:
@@ -112,7 +120,7 @@ def read_rows(
         if table.overlong is not None:
             values[name] = np.where(table.overlong, np.nan, values[name])
     series, id_values, is_lost = _series_of(table, [spelled[name] for name in ids])
-    if times is not None and (is_timeless := times.instants == NO_TIME).any():
+    if times is not None and (is_timeless := times.is_lost).any():
         # It stays beside its neighbour, so that dropping it breaks the series there.
         times = times[np.maximum(gaps.last_known(is_timeless), np.argmin(is_timeless))]
         is_lost = is_lost | is_timeless
@@ -213,11 +221,8 @@ def require_whole(
     name = next((name for name in suspects if not table.written(row, name)), suspects[0])
     text = table.written(row, name)
     problem = f"has no value: `{text}`" if text else "has no value"
-    if text and rows.is_lost[at]:
-        problem = f"holds `{text}`, which is not a time like the others"
-        advice += "; `data.time_format` settles a spelling"
-    elif text in table.strays(name):
-        problem = f"holds `{text}`, which is not a number"
+    if name in map(rows.spelled.get, set(lacking) - set(rows.words)) and table.unread(name)[row]:
+        raise table.unread_fault(table.unread(name), name, "a number", advice)
     if (count := int(is_wrong.sum())) > 1:
         advice += f"; {count:,} rows have gaps"
     raise table.fault(row, name, problem, advice)
@@ -232,9 +237,11 @@ def handle_gaps(rows: Rows, policy: str, targets: Collection[str] = ()) -> Rows:
     table = rows.table
     lacking = rows.lacks(names)
     for name in names:
-        if name not in rows.words and (strays := table.strays(rows.spelled[name])):
-            message = f"took {listing((s[:30] for s in strays), 5)} in `{name}` for gaps"
-            table.notes.append(warning("data.missing", message, "the rest of it is numbers"))
+        column = rows.spelled[name]
+        if name not in rows.words and (unread := table.unread(column)).any():
+            message = str(table.unread_fault(unread, column, "a number", ""))
+            advice = "such text is taken for a gap; if it is one, list it in `data.missing_values`"
+            table.notes.append(warning("data.missing", message, advice))
     if policy == "fill":
         start_of = np.repeat(*rows.extents)
         values = dict(rows.values)
@@ -254,6 +261,6 @@ def handle_gaps(rows: Rows, policy: str, targets: Collection[str] = ()) -> Rows:
         raise DataError(f"in {table.origin}, {cause}", help=advice, file=table.origin)
     counts = {"filled": int((lacking & ~is_dropped).sum()), "dropped": int(is_dropped.sum())}
     done = " and ".join(f"{verb} {counted(n, 'row')}" for verb, n in counts.items() if n)
-    where = f" in {listing(names, 5)}" if names else ""
+    where = f" in {listing(names, 5)}" if names else " in the time or the id"
     table.notes.append(note(f"{done} with gaps{where}"))
     return replace(rows, follows_gap=np.append(False, is_dropped[:-1]))[~is_dropped]

@@ -31,17 +31,17 @@ def read_samples(table: Table, reading: Reading) -> RawData:
     rows = _without_gaps(unmended, reading)
     if 0 < len(rows.filled) == len(reading.targets):  # a row without any target teaches nothing
         rows = rows[~np.logical_and.reduce(list(rows.filled.values()))]
-    inputs = encoding.inputs_of(rows, reading)
-    x = encoding.encoded(rows, inputs, reading.memory)
+    columns = encoding.columns_of(rows, reading)
+    x = encoding.encoded(rows, columns, reading.memory)
     (y, filled) = _targets(rows, reading)
     return RawData.of(
         table.origin,
         x,
         y,
         filled=filled,
-        filled_inputs=_filled_inputs(unmended, rows, inputs),
+        filled_inputs=_filled_inputs(unmended, rows, columns.inputs),
         groups=groups_of(rows, reading),
-        columns=encoding.columns_of(rows, reading, inputs),
+        columns=columns,
         keys=("row", rows.source),
         warnings=tuple(table.notes),
     )
@@ -66,13 +66,13 @@ def read_sequences(table: Table, reading: Reading) -> RawData:
     starts, full_lengths = rows.extents
     max_length = getattr(reading.spec, "max_length", None)
     lengths = np.minimum(full_lengths, max_length or len(rows)).astype(np.int32)
-    inputs = encoding.inputs_of(rows, reading)
+    columns = replace(encoding.columns_of(rows, reading), per_step=per_step)
     longest = int(lengths.max())
-    needed = len(starts) * longest * (len(inputs) + 4) * 4
+    needed = len(starts) * longest * (len(columns.inputs) + 4) * 4
     require_fit(table.origin, needed, reading.memory, sequences.MEMORY_ADVICE)
     # Padded steps repeat the last real one.
     picked = starts[:, None] + np.minimum(np.arange(longest), lengths[:, None] - 1)
-    x = encoding.encoded(rows, inputs, reading.memory)
+    x = encoding.encoded(rows, columns, reading.memory)
     (y, filled) = _targets(rows, reading)
     of_targets = picked if per_step else starts
     y = y[of_targets]
@@ -89,7 +89,7 @@ def read_sequences(table: Table, reading: Reading) -> RawData:
         lengths=lengths,
         groups=None if groups is None else groups[starts],
         filled=filled,
-        columns=replace(encoding.columns_of(rows, reading, inputs), per_step=per_step),
+        columns=columns,
         keys=("/".join(reading.ids), [rows.names[series] for series in rows.series[starts]]),
         warnings=(*table.notes, *notes),
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trainnet.common.errors import DataError, note, warning
-from trainnet.common.wording import counted
+from trainnet.common.wording import counted, listing
 from trainnet.data import fitting, gaps
 from trainnet.data.columns import Input
 from trainnet.data.raw_data import Array, RawData, Timeline, Windows
@@ -49,7 +49,9 @@ def read_series(table: Table, reading: Reading, latest_only: bool = False) -> Se
         require_whole(history, list(history.values), reading.keys)
     if spec.resample:
         history, future = resampling.split_at_period(history, future, spec.resample, spec.target)
-        history = resampling.resample(history, spec.resample, reading.memory)
+        is_released_run = reading.columns and reading.columns.rules == 1 and not latest_only
+        end_together = spec.resample.empty == "zero" and not len(future) and not is_released_run
+        history = resampling.resample(history, spec.resample, reading.memory, end_together)
         future = resampling.resample(future, spec.resample, reading.memory, is_history=False)
         resampling.require_every_period(history, spec.resample, is_strict)
     else:
@@ -66,7 +68,8 @@ def read_series(table: Table, reading: Reading, latest_only: bool = False) -> Se
 def _require_fitting_classes(rows: Rows, spec: SeriesSpec) -> None:
     if any(name in rows.words for name in spec.target) and (spec.horizon > 1 or spec.relative):
         key = "relative" if spec.relative else "horizon"
-        message = f"the target holds classes, so `{key}` does not apply"
+        example = next(rows.words[name] for name in spec.target if name in rows.words)[:3]
+        message = f"the target holds classes, such as {listing(example)}, so `{key}` does not apply"
         raise DataError(message, help="remove it; `lead` looks further ahead", key=f"data.{key}")
 
 
@@ -77,6 +80,7 @@ def is_future(rows: Rows, spec: SeriesSpec) -> Array:
         return np.zeros(len(rows), bool)
     names = spec.target if spec.known else rows.values
     is_blank: Array = np.logical_and.reduce([np.isnan(rows.values[name]) for name in names])
+    is_blank &= ~rows.is_misread(spec.target)
     if not is_blank.any():
         return is_blank
     if is_blank.all():
@@ -103,13 +107,14 @@ def _warn_of_odd_times(rows: Rows, spec: SeriesSpec) -> None:
     if skips := times.skips(is_inside):
         message = f"{rows.table.origin} skips times in {counted(skips, 'place')}"
         advice = "windows span them; `data.resample` with `missing: fill` would fill them in"
-        notes.append(warning("data.time", message, advice))
+        has_holidays = 0 < len(times.weekdays) < 7 and skips < len(rows) / 20
+        notes.append(note(message) if has_holidays else warning("data.time", message, advice))
 
 
 def _raw_data(rows: Rows, reading: Reading, spec: SeriesSpec) -> RawData:
-    inputs = encoding.inputs_of(rows, reading)
-    x = encoding.encoded(rows, inputs, reading.memory, spec.lead + spec.horizon - 1)
-    _hold_last_known(x, rows, inputs, spec.lead + spec.horizon - 1)
+    columns = encoding.columns_of(rows, reading)
+    x = encoding.encoded(rows, columns, reading.memory, spec.lead + spec.horizon - 1)
+    _hold_last_known(x, rows, columns.inputs, spec.lead + spec.horizon - 1)
     y, filled = encoding.targets_of(rows, spec.target)
     timeline = Timeline(
         edges=np.flatnonzero(np.append(rows.begins_series | rows.follows_gap, True)),
@@ -125,7 +130,7 @@ def _raw_data(rows: Rows, reading: Reading, spec: SeriesSpec) -> RawData:
         timeline=timeline,
         filled=filled,
         groups=groups_of(rows, reading),
-        columns=encoding.columns_of(rows, reading, inputs),
+        columns=columns,
         warnings=tuple(rows.table.notes),
     )
 

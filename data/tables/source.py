@@ -7,7 +7,7 @@ import pandas as pd
 from trainnet.common.errors import DataError
 from trainnet.data.columns import Columns
 from trainnet.data.raw_data import RawData
-from trainnet.data.tables import choosing, sampled, series
+from trainnet.data.tables import choosing, sampled, series, wide
 from trainnet.data.tables.encoding import Reading
 from trainnet.data.tables.layout import Expected
 from trainnet.data.tables.reading import read_table
@@ -32,13 +32,18 @@ def open_table(
         )
     if columns and spec.header is None and not columns.has_header:
         spec = spec.model_copy(update={"header": False})
-    names = choosing.named_columns(spec)
-    ids = getattr(spec, "id", None) or ()
-    expected = Expected(names, ids, columns is not None, columns.decimal if columns else None)
+    labels = [*(getattr(spec, "id", None) or ())]
+    if for_classes and (columns is None or columns.rules > 1):
+        labels += spec.target or ()
+    if columns:
+        labels += [item.column for item in columns.inputs if item.kind == "word"]
+    expected = Expected(choosing.named_columns(spec), labels, columns)
     table = read_table(source, spec, expected, memory)
     if spec.names_input_as_target and not (columns.targets if columns else table.match("input")):
         spec = spec.model_copy(update={"target": ()})
         needs_targets = False
+    if isinstance(spec, SeriesSpec) and len(spec.target) == 1:
+        table = wide.lengthened(table, spec.target[0], spec.time, memory)
     spec = spec if columns else choosing.settled(table, spec)
     return table, Reading(spec, columns, for_classes, needs_targets, memory)
 

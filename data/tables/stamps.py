@@ -3,17 +3,44 @@ in: it misreads `Jan-24` and two-digit years, and swaps day and month to make a 
 
 import re
 from datetime import date
-from typing import Literal
+from typing import Literal, get_args
+from unicodedata import normalize
 
-Order = Literal["dmy", "mdy", "ymd"]
+# A span is a year that lies in two, such as `2019-20`.
+Order = Literal["span", "dmy", "mdy", "ymd"]
 
 _EPOCH = date(1970, 1, 1).toordinal()
 _YEARS_AHEAD = 20  # a two-digit year lies at most this far in the future
 _LONGEST = 64  # characters
-_MONTHS = "january february march april may june july august september october november december"
+# In English, German, French, Spanish, Italian, Portuguese and Dutch, without accents.
+_MONTHS = (
+    "january januar janner janvier enero gennaio janeiro januari",
+    "february februar fevrier febrero febbraio fevereiro februari",
+    "march marz mrz mars marzo marco maart mrt",
+    "april avril abril aprile",
+    "may mai mayo maggio maio mei",
+    "june juni juin junio giugno junho",
+    "july juli juillet julio luglio julho",
+    "august aout agosto augustus",
+    "september septembre septiembre settembre setembro",
+    "october oktober octobre octubre ottobre outubro",
+    "november novembre noviembre novembro",
+    "december dezember decembre diciembre dicembre dezembro",
+)
 _WEEKDAY = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b\.?,?")
-_FILLER = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b|\b(?:of|at)\b")
-_PERIOD = re.compile(r"(\d{4})[-/ ]?([qwmh])(\d\d?)|([qwmh])(\d\d?)[-/ ](\d{4})")
+_FILLER = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b|\b(?:of|at|de)\b")
+_PERIODS = (
+    re.compile(r"(?P<year>\d{4})[-/ ]*(?P<unit>[qwmh]) ?(?P<count>\d\d?)"),
+    re.compile(r"(?P<year>\d{4})[-/ ]+(?P<count>\d) ?(?P<unit>q)"),
+    re.compile(r"(?P<unit>[qwmh]) ?(?P<count>\d\d?)[-/, ']+(?P<year>\d{4}|(?<![\d-])\d\d)"),
+    re.compile(r"(?P<count>\d)\.? ?(?P<unit>q)[-/, ']*(?P<year>\d{4}|\d\d)"),
+)
+_UNIT_WORDS = re.compile(r"(q)(?:uarter|uartal|tr\.?)|(w)(?:eek|k)")
+_SPAN = re.compile(r"(?:fy ?)?(\d{4})[-/](?:\d\d)?(\d\d)")
+# A range, whose start has a year or a time of day, and whose end has a date if its start is one.
+_RANGE = re.compile(
+    r"(.*\d:\d\d.*?) (?:-|\u2013|to) .*\d|(.*\d{4}.*?)(?: (?:-|\u2013|to) .*|/)\d{4}"
+)
 _DATE = re.compile(r"(\d+|[a-z]+)[-/., 年]*(\d+|[a-z]+)?[-/., 月]*(\d+|[a-z]+)?[., 日]*", re.ASCII)
 # Where the time of day starts: after a date, or at the start of a cell that has no date.
 CLOCK = re.compile(
@@ -28,12 +55,19 @@ _CLOCK_PARTS = re.compile(
 )
 
 
+def start_of(stamp: str) -> str:
+    """Return the start of a range of times, and any other text as it is."""
+    span = _RANGE.match(stamp[: 2 * _LONGEST])
+    return span[1] or span[2] if span and len(span[1] or span[2]) > 4 else stamp
+
+
 def split(stamp: str) -> tuple[str, str]:
     """Split a time stamp into its date and its time of day."""
+    stamp = start_of(stamp)
     clock = CLOCK.search(stamp[:_LONGEST])
     if not clock:
         return stamp, ""
-    day = stamp[: clock.start()].rstrip("T_ ,")
+    day = stamp[: clock.start()].rstrip("T_ ,-")
     rest = stamp[clock.start() :]
     if rest[-5:-4] == " " and rest[-4:].isdigit():  # as in `Wed Jan 1 00:00:00 2020`
         return day + rest[-5:], rest[:-5]
@@ -53,6 +87,8 @@ def microseconds(clock: str) -> tuple[int, int | None] | None:
     hour = hour % 12 + 12 * (match[5] == "p") if match[5] else hour
     fraction = int((match[4] or "").ljust(6, "0")[:6])
     offset = 0 if match[6] else None
+    if match[7] and int(match[8]) > 14:
+        return None
     if match[7]:
         offset = int(f"{match[7]}1") * (int(match[8]) * 60 + int(match[9] or 0)) * 60 * 10**6
     return ((hour * 60 + minute) * 60 + second) * 10**6 + fraction, offset
@@ -61,11 +97,16 @@ def microseconds(clock: str) -> tuple[int, int | None] | None:
 def day_number(text: str, order: Order) -> int | None:
     """Return the days since 1970, or None if the text is no date. `order` decides only what the
     text leaves open."""
-    text = _FILLER.sub("", _WEEKDAY.sub("", text[:_LONGEST].lower())).strip()
+    text = _FILLER.sub("", _WEEKDAY.sub("", _plain(text))).strip()
     try:
-        if period := _PERIOD.fullmatch(text):
-            year, unit, count = period.group(1, 2, 3) if period[1] else period.group(6, 4, 5)
-            return _period_start(int(year), unit, int(count)).toordinal() - _EPOCH
+        if order == "span":
+            span = _SPAN.fullmatch(text)
+            is_span = span and (int(span[1]) + 1) % 100 == int(span[2])
+            return date(int(span[1]), 1, 1).toordinal() - _EPOCH if span and is_span else None
+        short = _UNIT_WORDS.sub(lambda word: word[1] or word[2], text)
+        if period := next(filter(None, (form.fullmatch(short) for form in _PERIODS)), None):
+            start = _period_start(_year(period["year"]), period["unit"], int(period["count"]))
+            return start.toordinal() - _EPOCH
         match = _DATE.fullmatch(text)
         parts = [part for part in match.groups() if part] if match else []
         return _date(parts, order, text).toordinal() - _EPOCH
@@ -88,15 +129,15 @@ def _date(parts: list[str], order: Order, text: str) -> date:
             raise ValueError(text)
         is_year_first = len(numbers[0]) == 4 or order == "ymd"
         year, *rest = numbers if is_year_first else numbers[::-1]
-        return date(_year(year), _month(named[0]), int(rest[0]) if rest else 1)
+        return date(_year(year), month(named[0]) or 0, int(rest[0]) if rest else 1)
     if len(parts) == 2 and re.fullmatch(r"\d{4}[-/年]\d\d?月?|\d\d?[-/]\d{4}", text):
-        year, month = parts if len(parts[0]) == 4 else parts[::-1]
-        return date(int(year), int(month), 1)
+        year, number = parts if len(parts[0]) == 4 else parts[::-1]
+        return date(int(year), int(number), 1)
     first, second, third = parts
     if len(first) == 4 or (order == "ymd" and len(third) < 3):
         return date(_year(first), int(second), int(third))
-    day, month = (second, first) if order == "mdy" else (first, second)
-    return date(_year(third), int(month), int(day))
+    day, number = (second, first) if order == "mdy" else (first, second)
+    return date(_year(third), int(number), int(day))
 
 
 def _year(text: str) -> int:
@@ -106,18 +147,32 @@ def _year(text: str) -> int:
     return int(text) if len(text) == 4 else latest - (latest - int(text)) % 100
 
 
-def _month(word: str) -> int:
-    matches = [len(word) > 2 and name.startswith(word) for name in _MONTHS.split()]
-    return matches.index(True) + 1
+def _plain(text: str) -> str:
+    """Return the start of a text in lower case, without accents."""
+    text = text[:_LONGEST].lower()
+    return text if text.isascii() else re.sub("[\u0300-\u036f]", "", normalize("NFKD", text))
+
+
+def month(word: str) -> int | None:
+    """Return the number of the month that a name, or three letters or more of it, stands for."""
+    start = " " + _plain(word).rstrip(".")
+    found = [number for number, names in enumerate(_MONTHS, 1) if start in f" {names}"]
+    return found[0] if len(start) > 3 and len(found) == 1 else None
+
+
+def count(text: str) -> int | None:
+    """Return the number in a part of a time, such as `Mar`, `Q3` or `3rd quarter`."""
+    numbered = re.fullmatch(r"\D*(\d{1,5})\D*", text[:_LONGEST], re.ASCII)
+    return int(numbered[1]) if numbered else month(text)
 
 
 def is_date(stamp: str) -> bool:
     day, clock = split(stamp.strip())
-    is_day = any(day_number(day, order) is not None for order in ("dmy", "mdy", "ymd"))
+    is_day = any(day_number(day, order) is not None for order in get_args(Order))
     return is_day and microseconds(clock) is not None
 
 
 def is_clock(stamp: str) -> bool:
     """Tell whether the text is a time of day with no date."""
     is_spelled = re.match(r"\d\d?(:\d\d|\.\d\d\.\d\d$|\s?[AaPp][Mm]$)", stamp.strip())
-    return bool(is_spelled) and microseconds(stamp) is not None
+    return bool(is_spelled) and microseconds(split(stamp)[1] or stamp) is not None

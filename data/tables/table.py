@@ -1,6 +1,7 @@
 """A table's columns, as numbers or as words, and where each cell was written."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeVar, cast
@@ -9,7 +10,7 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from trainnet.common.errors import DataError, Diagnostic, Span
+from trainnet.common.errors import DataError, Diagnostic, Span, note, warning
 from trainnet.common.wording import listing
 from trainnet.data.raw_data import LARGEST, Array
 from trainnet.data.tables import cells, stamps
@@ -22,6 +23,7 @@ Kind = Literal["number", "date", "clock", "word"]
 _SAMPLE = 300  # cells that tell a column's kind
 _FEW_WORDS = 10
 _MANY_NUMBERS = 20
+_WHOLE = re.compile(r"-?[0-9]+(\.0)?")
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,10 @@ class Table:
     has_header: bool = True
     locate: Callable[[int, str], Span | str] = lambda record, name: f"row {record + 1}"
     decimal: cells.Decimal | None = None  # as the config gives it
-    likely_decimal: cells.Decimal | None = "."  # for `1,234`, when its own column does not tell
+    known_decimal: cells.Decimal | None = None  # as the first rows show it, or training's file did
+    usual_decimal: cells.Decimal | None = "."  # for such a file, if nothing in it tells
+    separator: str | None = None
+    was_wide: bool = False
     missing_values: Sequence[str] = ()
     overlong: Array | None = None  # rows with more cells than the header
     notes: list[Diagnostic] = field(default_factory=list)
@@ -133,6 +138,8 @@ class Table:
         texts = [str(_plain(cell)) for cell in (sample if len(sample) else column.dropna()[:99])]
         texts = [t for t in texts if not cells.is_blank(t) and not self._is_listed(t)]
         numbers = [text for text in texts if cells.is_number(text)]
+        if len(set(texts)) <= _FEW_WORDS < len(texts):  # such as the sizes `5K` and `10K`
+            numbers = [text for text in numbers if not cells.is_shorthand(text)]
         words = set(texts) - set(numbers)
         is_mostly = len(set(numbers)) > _MANY_NUMBERS and len(words) <= _FEW_WORDS
         if len(numbers) >= 0.75 * len(texts) or is_mostly:
@@ -154,50 +161,94 @@ class Table:
             decimal = self._decimal_of(name)
             parsed = [cells.number(c, decimal) if isinstance(c, str) else c for c in distinct]
             values = np.array([*parsed, None], np.float64)[codes]
+            for cell, value in zip(distinct, parsed, strict=True):
+                if isinstance(cell, str) and value is not None and cells.is_shorthand(cell):
+                    self.notes.append(note(f"read `{cell}` in `{name}` as {value:,.10g}"))
+                    break
         listed = [n for text in self.missing_values if (n := cells.number(text, ".")) is not None]
         if listed or not -LARGEST <= values.min() <= values.max() <= LARGEST:
             return np.where((np.abs(values) > LARGEST) | np.isin(values, listed), np.nan, values)
         return values
 
+    def _texts(self, name: str) -> list[str]:
+        cells_of = [] if self.is_typed(name) else self.distinct(name)[1]
+        return [cell for cell in cells_of if isinstance(cell, str)]
+
+    @cached_property
+    def likely_decimal(self) -> cells.Decimal | None:
+        """Return the file's decimal mark, which decides `1,234` where its own column does not."""
+        if self.decimal:
+            return self.decimal
+        for name in (name for name in self.names if not self.is_typed(name)):
+            texts = self._texts(name)[: 10 * _SAMPLE] if self.kind(name) == "number" else []
+            if example := cells.thousands_example(texts):
+                mark: cells.Decimal = "." if "," in example else ","
+                decimal = self.known_decimal or mark
+                message = f"read `{example}` in `{name}` as {cells.number(example, decimal):.10g}"
+                advice = "if that is wrong, set `data.decimal`"
+                if decimal != mark:
+                    self.notes.append(warning("data.decimal", message, advice))
+                elif not self.known_decimal:
+                    self.notes.append(note(message, advice))
+                return decimal
+        return self.known_decimal or self.usual_decimal
+
+    @_cached
     def _decimal_of(self, name: str) -> cells.Decimal:
-        codes, distinct = self.distinct(name)
-        texts = [cell for cell in distinct if isinstance(cell, str)]
-        marked = [text for text in texts if "," in text or "." in text][:_SAMPLE]
+        marked = [text for text in self._texts(name) if "," in text or "." in text][:_SAMPLE]
         decimal = self.decimal or cells.decimal_shown(marked) or self.likely_decimal
         unsure = [text for text in marked if cells.is_number(text)]
         if decimal or not unsure:
             return decimal or "."
-        if cells.look_like_thousands(texts[: 10 * _SAMPLE]):
-            self.likely_decimal = "." if "," in unsure[0] else ","
-            return self.likely_decimal
+        codes, distinct = self.distinct(name)
         row = int(np.argmax(codes == distinct.index(unsure[0])))
         readings = " or ".join(f"{cells.number(unsure[0], mark):g}" for mark in (".", ","))
         advice = 'say which mark is the decimal one: set `data.decimal` to "." or ","'
         raise self.fault(row, name, f"holds `{unsure[0]}`, which may be {readings}", advice)
 
-    def strays(self, name: str) -> list[str]:
-        """Return the words in a column of numbers."""
-        if self.is_typed(name):
-            return []
-        texts = (cell for cell in self.distinct(name)[1] if isinstance(cell, str))
-        decimal = self._decimal_of(name)
-        return [
-            text
-            for text in texts
-            if cells.number(text, decimal) is None
-            and not (cells.is_blank(text) or self._is_listed(text))
-        ]
-
-    def words(self, name: str, is_key: bool = False) -> Words:
-        """Return a column's words in order of appearance. Words of three letters or more match in
-        any letter case. In a column of keys, `NA` is a key too."""
+    def is_written(self, name: str, rows: Array) -> Array:
+        """Keep of a mask the rows whose cell holds something other than a spelling of a gap."""
+        if not rows.any():
+            return rows
         codes, distinct = self.distinct(name)
-        is_number = self.kind(name) == "number"
-        blank = cells.NOT_A_NUMBER if is_number else cells.MISSING
-        if is_key:
-            blank = frozenset([""])
+        is_text = np.zeros(len(distinct) + 1, bool)
+        for code in np.unique(codes[rows & (codes >= 0)]):
+            text = word_for(distinct[code])
+            is_text[code] = not (cells.is_blank(text) or self._is_listed(text))
+        return np.asarray(rows & is_text[codes])
+
+    @_cached
+    def unread(self, name: str) -> Array:
+        """Return a mask of the rows whose cell in a column of numbers is text, and no gap."""
+        if self.is_typed(name):
+            return np.zeros(len(self), bool)
+        codes, distinct = self.distinct(name)
+        decimal = self._decimal_of(name)
+        rows = np.isnan(self.numbers(name))
+        for code in np.unique(codes[rows & (codes >= 0)]):  # a listed number is a gap, as meant
+            if cells.number(word_for(distinct[code]), decimal) is not None:
+                rows &= codes != code
+        return self.is_written(name, rows)
+
+    def unread_fault(self, rows: Array, name: str, meant: str, advice: str) -> DataError:
+        """Make an error that shows the first of some cells that are not the `meant` kind of value,
+        and counts them."""
+        row = int(np.argmax(rows))
+        problem = f"holds `{self.written(row, name)}`, which is not {meant}"
+        if (count := int(rows.sum())) > 1:
+            problem += f"; {count:,} of its cells are not"
+        return self.fault(row, name, problem, advice)
+
+    def words(self, name: str, is_key: bool = False, known: Collection[str] = ()) -> Words:
+        """Return a column's words in order of appearance. Words of three letters or more match in
+        any letter case. In a column of keys, `NA` is a key too, and so is any `known` word."""
+        codes, distinct = self.distinct(name)
+        blank = cells.NOT_A_NUMBER if self.kind(name) == "number" else cells.MISSING
+        blank = frozenset([""]) if is_key else blank - {word.lower() for word in known}
         counts = np.bincount(codes + 1, minlength=len(distinct) + 1)[1:]
         texts = [word_for(cell) for cell in distinct]
+        if all(_WHOLE.fullmatch(text) or text.lower() in blank for text in texts):
+            texts = [text.removesuffix(".0") for text in texts]  # as pandas writes them beside gaps
         groups: dict[str, list[int]] = {}
         for code, text in enumerate(texts):
             if text.lower() not in blank and not self._is_listed(text):

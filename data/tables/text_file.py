@@ -34,16 +34,20 @@ _PLAIN = {mark: re.compile(rf"-?(0|[1-9]\d{{0,14}})([{mark}]\d+)?([eE][-+]?\d+)?
 def read(origin: str, content: Path | bytes, format: TableFormat, expected: Expected) -> Table:
     """Read a delimited text file, or its bytes, as a table."""
     # A trained model's `encoding` was meant for another file, so it yields to Unicode.
-    encoding = None if expected.is_later else format.encoding
+    encoding = None if expected.trained else format.encoding
     if encoding is None:
         with bytes_of(content) as file:
             encoding = find_encoding(file, default=format.encoding or WINDOWS_1252)
     try:
-        return _Reader(origin, content, encoding, format, expected).table()
+        table = _Reader(origin, content, encoding, format, expected).table()
     except UnicodeError as error:
         raise _encoding_error(origin, encoding if format.encoding else None) from error
     except (csv.Error, pd.errors.ParserError) as error:
         raise _parser_error(origin, str(error)) from error
+    if not format.encoding and encoding != "utf-8":
+        advice = "if its letters look wrong, set `data.encoding`, such as `cp1250`"
+        table.notes.append(note(f"{origin} is not UTF-8, and was read as {encoding}", advice))
+    return table
 
 
 def bytes_of(content: Path | bytes) -> IO[bytes]:
@@ -83,13 +87,15 @@ class _Reader:
         announced = re.fullmatch(r'"?sep=(.)"?\s*', lines[0]) if lines else None  # Excel's hint
         if announced:
             lines[0] = "\n"
-        is_mark_unused = expected.is_later and not any(
+        is_mark_unused = expected.trained and not any(
             str(format.separator_character) in line for line in lines
         )
         mark = None if is_mark_unused else format.separator_character
         self.separator = mark or (announced and announced[1]) or layout.find_separator(lines)
         self.expected = expected
         rows = layout.rows_of(lines, self.separator)
+        self.is_filled = [any(row) for row in rows]
+        rows = layout.without_comments(lines, rows)
         self.is_padded = any(f"{self.separator} " in line or line[:1] == " " for line in lines)
         self.width = max(map(len, rows), default=0)
         if not any(map(any, rows)):
@@ -98,9 +104,8 @@ class _Reader:
             message = f"{origin} has more than {MAX_COLUMNS:,} columns, the limit"
             raise DataError(message, help="save wide data as NumPy `arrays`", file=origin)
         self.rows = [row + [""] * (self.width - len(row)) for row in rows]
-        self.layout: Layout = layout.find_layout(self.rows, format.header, expected.names)
-        header = self.layout.header
-        self.titles = [] if header is None else rows[header]
+        self.layout: Layout = layout.find_layout(rows, format.header, expected.names)
+        self.titles = self.layout.titles
         body = [row for row in rows[self.layout.start :] if any(row)][:20]
         if self.titles and body and layout.has_row_names(self.titles, body):
             self.titles = ["", *self.titles]
@@ -130,37 +135,62 @@ class _Reader:
                 size += len(line)
         return lines
 
-    def _likely_decimal(self, body: list[Row]) -> cells.Decimal | None:
-        """Return the file's decimal mark, or None to let each column decide."""
-        if self.format.decimal and not self.expected.is_later:
-            return self.format.decimal
+    def _decimals(self, body: list[Row]) -> tuple[cells.Decimal | None, cells.Decimal | None]:
+        """Return the decimal mark that is known for the file, and the one that is usual for its
+        kind. Either may be None."""
+        trained = self.expected.trained
         marked = list(islice((c for row in body for c in row if "," in c or "." in c), 2000))
-        if shown := cells.decimal_shown(marked):
-            return shown
-        if self.separator == ",":
-            return "."
-        if known := self.format.decimal or self.expected.decimal:
-            return known
+        known = cells.decimal_shown(marked)
+        if not trained:
+            known = self.format.decimal or known
+        elif self.separator != "," or trained.separator == ",":
+            known = known or self.format.decimal or trained.decimal
         has_commas = any("," in cell and cells.is_number(cell) for cell in marked)
-        columns = zip(*body, strict=True)
-        is_open = (
-            self.separator == ";" or has_commas or any(map(cells.look_like_thousands, columns))
-        )
-        return None if is_open else "."
+        is_open = self.separator == ";" or (has_commas and self.separator != ",")
+        return known, None if is_open else "."
 
-    def _frame(self, body: list[Row], decimal: cells.Decimal | None, width: int) -> pd.DataFrame:
-        """Parse every record from the first row of data on."""
+    def _frame(self, body: list[Row], decimal: cells.Decimal | None) -> pd.DataFrame:
+        """Parse every record from the first row of data on. pandas makes numbers of the columns
+        that begin with plain ones, unless they then turn out to need their spelling."""
         columns = [
             [c for c in column if not cells.is_blank(c)] for column in zip(*body, strict=True)
         ]
         typed = {
             at
             for at, some in enumerate(columns)
-            if decimal and some and all(map(_PLAIN[decimal].fullmatch, some))
+            if decimal
+            and decimal != self.separator
+            and some
+            and all(map(_PLAIN[decimal].fullmatch, some))
         }
-        named = set(map(folded, self.expected.ids))
-        ids = [at for at, title in enumerate(self.titles) if folded(title) in named]
-        typed -= {at for at in ids if not all(map(str.isdigit, columns[at]))}  # 1.1 is not 1.10
+        width = self.width
+        try:
+            frame = self._parse(body, columns, typed, decimal, width)
+        except pd.errors.ParserError:  # a later row is longer, and needs a column to overflow into
+            width += 1
+            frame = self._parse(body, columns, typed, decimal, width)
+        named = set(map(folded, self.expected.labels))
+        labels = [
+            at
+            for at, title in enumerate(self.titles or range(width))
+            if folded(str(title)) in named
+        ]
+        doubtful = {
+            at
+            for at in typed
+            if frame[at].dtype.kind != "i"
+            and (at in labels or _may_hide_thousands(frame[at], columns[at]))
+        }
+        return self._parse(body, columns, typed - doubtful, decimal, width) if doubtful else frame
+
+    def _parse(
+        self,
+        body: list[Row],
+        columns: Sequence[Row],
+        typed: set[int],
+        decimal: cells.Decimal | None,
+        width: int,
+    ) -> pd.DataFrame:
         gaps = [cell for cell in {c for row in body for c in row} if cells.is_blank(cell)]
         places = range(width)
         # Any other column that pandas might make numbers or truth values of must stay as written.
@@ -198,16 +228,11 @@ class _Reader:
 
     def table(self) -> Table:
         start = self.layout.start
-        header = self.layout.header
         body = [row for row in self.rows[start:] if any(row)]
         if not body:
             raise DataError(f"{self.origin} has a header, but no rows", file=self.origin)
-        likely = self._likely_decimal(body)
-        sample = body[: max(len(body) - trimming.FOOTER_ROWS, 10)]
-        try:
-            frame = self._frame(sample, likely, self.width)
-        except pd.errors.ParserError:  # a later row is longer, and needs a column to overflow into
-            frame = self._frame(sample, likely, self.width + 1)
+        known, usual = self._decimals(body)
+        frame = self._frame(body[: max(len(body) - trimming.FOOTER_ROWS, 10)], known or usual)
         titles = self.titles + [""] * (self.width + 1 - len(self.titles))
         # A date that has swallowed rows is no date, and is pointed at as such.
         dated = [at for at, cell in enumerate(body[0]) if stamps.is_date(cell)]
@@ -217,25 +242,38 @@ class _Reader:
         footers = (
             trimming.count_footers(frame, body[0], self.layout.value_columns) if len(frame) else 0
         )
+        below = frame.index[len(frame) - footers :]
         frame = frame.iloc[: len(frame) - footers]
         # Cells past the header, or past most rows, are the overflow of ragged rows.
         counts = frame.count()
         width = len(self.titles)
         width = width or int(max(np.flatnonzero(counts > len(frame) / 2), default=0)) + 1
-        spare = list(range(width, frame.shape[1]))
-        overlong = frame[spare].notna().any(axis=1).to_numpy() if counts[spare].any() else None
+        spare = frame.iloc[:, width:].dropna(how="all")
+        # A word after the last number is a remark. Anything else means that cells have moved.
+        ends_in_value = width - 1 in self.layout.value_columns
+        is_remark = spare.map(lambda cell: pd.isna(cell) or layout.is_word(str(cell))).all(axis=1)
+        remarks = spare.index[is_remark & ends_in_value]
+        overlong = frame.index.isin(spare.index.difference(remarks))
         self.places = [at for at in range(width) if titles[at] or counts[at]]
         frame = frame[self.places]
         frame.columns = pd.Index(unique_names([titles[at] for at in self.places]))
         self.names = list(frame.columns)
-        given = None if self.expected.is_later else self.format.decimal
-        table = Table(self.origin, frame, header is not None, self._locate, given, likely)
-        table.overlong = overlong
-        above = sum(map(any, self.rows[:start])) - (header is not None)
-        for count, where in ((above, "above"), (footers, "below")):
-            if count:
-                message = f"passed over {counted(count, 'line')} {where} the data in {self.origin}"
-                table.notes.append(note(message))
+        given = None if self.expected.trained else self.format.decimal
+        table = Table(self.origin, frame, bool(self.titles), self._locate, given, known, usual)
+        table.separator = self.separator
+        table.overlong = overlong if overlong.any() else None
+        passed = []
+        if above := sum(self.is_filled[:start]) - bool(self.titles):
+            passed.append(f"{counted(above, 'line')} above the data in {self.origin}")
+        if footers:
+            first = self._span(below[0], 0)
+            shown = f"from line {first.line} on: `{first.source.text.strip()[:60]}`"
+            passed.append(f"{counted(footers, 'line')} below the data in {self.origin}, {shown}")
+        if len(remarks):
+            first = self._span(remarks[0], width)
+            shown = f"such as `{first.text[:60]}` on line {first.line}"
+            passed.append(f"{counted(len(remarks), 'remark')} after the last column, {shown}")
+        table.notes += [note(f"passed over {what}") for what in passed]
         return table
 
     def _unmark_gaps(self, is_blank: Array) -> Array:
@@ -275,6 +313,17 @@ class _Reader:
             fields = list(re.finditer(rf'(?:^|(?<={mark})) *(?:"[^"]*")*[^{mark}]*', line))
         start, stop = fields[place].span() if place < len(fields) else (len(line), len(line))
         return Span(Source(self.origin, line, first_line=number), number, start + 1, stop - start)
+
+
+def _may_hide_thousands(column: "pd.Series[Any]", first_cells: Row) -> bool:
+    """Tell whether numbers that were parsed may have been written as 962 and 1.013 are."""
+    if cells.decimal_shown(first_cells):
+        return False
+    values = np.abs(pd.to_numeric(column, errors="coerce").dropna().to_numpy(np.float64))
+    parts = values[values % 1 > 0]
+    are_thousandths = (parts >= 1) & (np.abs(parts * 1000 - np.rint(parts * 1000)) < 1e-6)
+    is_mixed = 0 < len(parts) < 0.995 * len(values)
+    return bool(is_mixed and values.max() < 1000 and are_thousandths.all())
 
 
 def _may_be_converted(cell: str) -> bool:

@@ -63,8 +63,10 @@ def _is_note(
     is_prose = is_apart or ":" in written[0] or written[0].count(" ") > 1
     if used[0] not in value_columns:
         return bool(value_columns) and len(written) == 1 and is_word(written[0]) and is_prose
-    if not is_word(first) or re.match(r"\d\S*$", first):
-        return False
+    has_values = any(cells.is_number(row[place]) for place in value_columns)
+    is_stamp = re.match(r"\d\S*$", first) or (has_values and re.search(r"\d", first))
+    if not is_word(first) or (is_stamp and not _TOTAL.match(first)):
+        return False  # a time that cannot be read is still data
     if len(used) == 1:
         return is_prose or bool(_SUMMARY.fullmatch(first))
     is_label = is_apart or starts_with_dates or bool(_SUMMARY.fullmatch(first))

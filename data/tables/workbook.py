@@ -64,7 +64,7 @@ def _candidates(path: Path, book: Any, sheet: str | None, expected: Expected) ->
     named = [each for each in sheets if folded(each.title) == folded(sheet)]
     if not named and sheet.isdigit():
         named = sheets[int(sheet) :][:1]
-    if not named and expected.is_later:
+    if not named and expected.trained:
         return _candidates(path, book, None, expected)
     if not named:
         advice = f"its sheets are {listing(each.title for each in sheets)}"

@@ -7,7 +7,7 @@ import numpy as np
 from trainnet.backends.interface import Array
 from trainnet.common.wording import counted
 from trainnet.data.raw_data import RawData
-from trainnet.data.times import SECOND, Times
+from trainnet.data.times import Times
 from trainnet.models.forward import median_weights, quantiles_of
 from trainnet.netcfg.sections.loss import LossSpec
 
@@ -51,7 +51,9 @@ def median_and_band(loss: LossSpec, amounts: Array) -> tuple[Array, Band | None]
 
 
 def axis_of(times: Times) -> Array:
-    return times.wall.view("datetime64[us]") if times.are_dates else times.instants / SECOND
+    return (
+        times.wall.view("datetime64[us]") if times.are_dates else times.instants / times.per_number
+    )
 
 
 def places_of(raw_data: RawData, rows: Array) -> Array:

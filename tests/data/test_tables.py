@@ -180,7 +180,7 @@ def test_day_and_month_that_decide_the_order_are_asked_for(cli):
     times = dataset_of(None, "time_format: '%d/%m/%Y'").main.timeline.times
     assert times.written()[:2] == ["2023-01-01", "2023-01-02"]
     assert (
-        "does not fit `%Y-%m`"
+        "not a time that fits `%Y-%m`"
         in cli("validate", config, "--set", "data.time_format='%Y-%m'", status=2).err
     )
 

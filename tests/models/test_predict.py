@@ -332,9 +332,7 @@ def test_bad_pictures_are_named(content, words, cli):
     assert "bad.png" in error
 
 
-def test_init_finds_series_that_have_no_times_and_refuses_two_ids(cli):
+def test_init_finds_series_that_have_no_times(cli):
     table, _ = sales(stores=4, days=200)
     config, _ = choices(cli, table.drop(columns="date"), "--horizon", 7)
     assert (config.data.id, config.data.season) == (("store",), 7)
-    pd.concat([table.assign(item=item) for item in "ab"]).to_csv("two.csv", index=False)
-    assert "no one column" in cli("init", "two.csv", "--horizon", 7, "-o", "two.yaml", status=2).err

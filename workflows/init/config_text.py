@@ -62,6 +62,7 @@ class ConfigText:
     layers: list[tuple[object, str]] = field(default_factory=list)
     sections: dict[str, tuple[object, str]] = field(default_factory=dict)
     facts: list[tuple[str, str]] = field(default_factory=list)
+    read: list[tuple[str, str]] = field(default_factory=list)  # what was read, in short
     notes: list[Diagnostic] = field(default_factory=list)
 
     def choose(self, key: str, value: object, reason: str = "") -> None:

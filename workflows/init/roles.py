@@ -1,4 +1,4 @@
-"""What a table's columns are for: the target, the id of a series, pixels, lags and sentinels."""
+"""What a table's columns are for: the target, runs of rows, pixels, lags and sentinels."""
 
 import re
 from math import isqrt
@@ -7,16 +7,12 @@ import numpy as np
 
 from trainnet.common.errors import DataError
 from trainnet.data import labels
-from trainnet.data.raw_data import Array, distinct
-from trainnet.data.tables import choosing
+from trainnet.data.raw_data import distinct
+from trainnet.data.tables import choosing, keys
 from trainnet.data.tables.table import Table
-from trainnet.data.times import Times
 from trainnet.netcfg.fields import folded
 
 _TARGETS = ("target", "label", "class", "y", "outcome", "close")
-_ID = re.compile(
-    r".*id|seq(uence)?|series|sample|recording|trial|run|case|instance|unit|group|subject|user|participant|patient|session|gesture|device"
-)
 _SENTINEL = re.compile(
     r"-9{2,}(\.9+)?|9{3,}(\.9+)?|-200|-?3276[78]|65535|-?1e\+[23]\d|-?(888+|777+)"
 )
@@ -62,50 +58,15 @@ def guess_target(table: Table, taken: tuple[str, ...]) -> str:
     return last
 
 
-def _codes(table: Table, name: str) -> Array | None:
-    """Return a number for each row's value, or None if the column could not name series."""
-    if table.kind(name) == "number":
-        first_values = np.nan_to_num(table.numbers(name)[:200])
-        if not labels.are_whole(first_values):
-            return None
-    codes = table.distinct(name)[0]
-    return codes if 1 <= codes.max() < len(table) / 2 else None
-
-
-def series_id(table: Table, times: Times, taken: tuple[str, ...]) -> tuple[str, ...]:
-    """Return the column with the fewest values that tells apart the rows of one time."""
-    moments = np.unique(times.instants, return_inverse=True)[1]
-    if moments.max() + 1 > 0.75 * len(table):
-        return ()
-    found = {}
-    for name in [name for name in table.names if name not in taken][:50]:
-        if (codes := _codes(table, name)) is not None:
-            pairs = len(distinct(codes.astype(np.int64) * len(table) + moments))
-            is_dense = pairs / (codes.max() + 1) > 5
-            if pairs > 0.99 * len(table) and (is_dense or _ID.fullmatch(folded(name))):
-                found[name] = codes.max()
-    return tuple(sorted(found, key=found.__getitem__)[:1])
-
-
-def sequence_id(table: Table, taken: tuple[str, ...]) -> tuple[str, ...]:
-    """Return a column that is named like an id, and whose rows come in runs."""
+def run_id(table: Table, taken: tuple[str, ...], are_sequences: bool) -> tuple[str, ...]:
+    """Return a column whose rows come in runs. Classes do so too, in a sorted table, so sequences
+    must be ten or more, under a name like an id's."""
     for name in table.names:
-        if name not in taken and _ID.fullmatch(folded(name)):
-            codes = _codes(table, name)
-            if codes is not None and np.count_nonzero(np.diff(codes)) == codes.max() >= 9:
+        is_label = keys.is_named_id(name) or (not are_sequences and table.kind(name) == "word")
+        if name not in taken and is_label and keys.may_be_id(table, name):
+            codes = table.distinct(name)[0]
+            if np.count_nonzero(np.diff(codes)) == codes.max() >= (9 if are_sequences else 1):
                 return (name,)
-    return ()
-
-
-def run_id(table: Table, taken: tuple[str, ...]) -> tuple[str, ...]:
-    """Return a column of names whose rows come in runs, as series without times do."""
-    for name in [name for name in table.names if name not in taken][:50]:
-        is_key = (
-            table.kind(name) == "word" or _ID.fullmatch(folded(name)) or folded(name) == "store"
-        )
-        codes = _codes(table, name) if is_key else None
-        if codes is not None and np.count_nonzero(np.diff(codes)) == codes.max():
-            return (name,)
     return ()
 
 

@@ -16,7 +16,7 @@ from trainnet.data.tables.series import is_future, read_series
 from trainnet.data.tables.table import Table
 from trainnet.data.times import duration
 from trainnet.netcfg.sections.data import SeriesSpec
-from trainnet.workflows.init import networks
+from trainnet.workflows.init import networks, summary
 from trainnet.workflows.init.config_text import ConfigText, written
 from trainnet.workflows.init.patterns import patterns_of
 
@@ -86,6 +86,7 @@ def start_series(
     unmended = series.unmended
     if gap_fraction(table, reading) or unmended.lacks(list(unmended.values)).any():
         page.choose("missing", "fill", "gaps take the last value, and are not scored")
+    page.read = summary.of_series(series, spec)
     assert raw_data.columns
     has_dates = unmended.times is not None and unmended.times.are_dates
     rhythm = raw_data.columns.rhythm if has_dates else (0, 0)

@@ -1,23 +1,22 @@
 """`init` on a table: the task that it poses, and the keys that read it."""
 
+import re
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from trainnet.common.errors import DataError, note, warning
 from trainnet.common.wording import comma_list, counted, listing
 from trainnet.data import labels
 from trainnet.data.raw_data import distinct
-from trainnet.data.tables import choosing, dates, source
+from trainnet.data.tables import choosing, dates, source, stamps, wide
 from trainnet.data.tables.encoding import Reading
+from trainnet.data.tables.keys import Keys, find_keys, may_be_id
 from trainnet.data.tables.layout import Expected
 from trainnet.data.tables.reading import read_table
 from trainnet.data.tables.table import Table
-from trainnet.data.times import NO_TIME, Times
 from trainnet.netcfg.fields import word_for
 from trainnet.netcfg.sections.data import ColumnsSpec, SequencesSpec, SeriesSpec, TableSpec
-from trainnet.workflows.init import networks, roles, series
+from trainnet.workflows.init import networks, roles, series, summary
 from trainnet.workflows.init.config_text import ConfigText, one_or_list
 
 _SPECS: dict[str, type[ColumnsSpec]] = {
@@ -25,6 +24,7 @@ _SPECS: dict[str, type[ColumnsSpec]] = {
     "sequences": SequencesSpec,
     "table": TableSpec,
 }
+_FEW_WORDS = 5
 _SERIES_KEYS = ("horizon", "window", "lead", "resample", "known", "calendar", "season", "relative")
 
 
@@ -38,40 +38,37 @@ def start_table(
     """
     named = wish.target if "target" in given else ()
     table = read_table(path, wish, Expected(named, wish.id or ()), memory)
+    asked = given.get("source") or ("series" if set(given) & set(_SERIES_KEYS) else None)
+    if asked in ("series", None) and len(named) < 2:
+        table = _lengthened(table, named, wish, asked, memory)
+    if table.was_wide:
+        named = (table.names[-1],)
+        asked = "series"
     targets = tuple(table.find(name, None) for name in named)
-    id = tuple(table.find(name, None) for name in wish.id or ())
-    time = tuple(table.find(name, None) for name in wish.time or ())
-    if "time" not in given:
-        time = dates.find_time(table, (*targets, *id), id)
-    times = dates.read_times(table, time, wish.time_format, None) if time else None
-    if not id and times is not None:
-        id = roles.series_id(table, times, (*time, *targets))
-    elif not id and "time" not in given and (steps := dates.counters(table, targets)[:1]):
-        # Steps that start again with each series are times only within one.
-        id = roles.series_id(table, dates.read_times(table, steps, None, None), (*steps, *targets))
-        time = dates.find_time(table, (*targets, *id), id) if id else ()
-        if time:
-            times = dates.read_times(table, time, None, None)
-        else:
-            id = ()
+    time, id = (
+        None if names is None else tuple(table.find(name, None) for name in names)
+        for names in (wish.time, wish.id)
+    )
+    found = find_keys(table, targets, time, id, wish.time_format, wish.features or ())
+    time = found.time
     target_reason = ""
     if not targets:
-        taken = (*time, *id)
+        taken = (*time, *found.id)
         targets = (roles.guess_target(table, taken),)
         if len(table.names) - len(taken) > 1:
             target_reason = "a guess; `--target` picks another column"
-    kind, id = _task(table, given, targets, time, times, id)
-    if kind == "series" and not id and times is not None and "resample" not in given:
-        _require_one_series(table, times)
+    kind, id = _task(table, asked, targets, found)
+    if kind != "table" and found.times is not None:
+        dates.check_times(table, time, found.times, wish.time_format, "missing" not in given)
+    if kind == "series":
+        _check_series(table, found, targets, given)
     page.data = {"source": (kind, ""), **page.data}
     page.choose("target", one_or_list(targets), target_reason)
-    keys: dict[str, Any] = {"target": targets, "missing": "fill"}
+    keys: dict[str, Any] = {"target": targets, "missing": given.get("missing", "fill")}
     if kind != "table":
         keys |= {"time": time, "id": id}
         if id:
-            page.choose(
-                "id", one_or_list(id), counted(table.groups(id).max() + 1, "series", "series")
-            )
+            page.choose("id", one_or_list(id), f"tells the {kind} apart")
         page.choose("time", one_or_list(time), "orders the rows" if time else "the file's order")
     elif time:
         advice = "to forecast, give `--horizon`, with `--every 1d` if times repeat"
@@ -86,6 +83,7 @@ def start_table(
     keys = chosen | keys | {"source": kind, "path": str(path)}
     spec = spec_class.model_construct(**keys)
     spec = choosing.settled(table, spec)
+    _unread_words(page, table, spec, given)
     if isinstance(spec, SeriesSpec):
         series.start_series(page, table, spec, given, memory)
     else:
@@ -93,48 +91,100 @@ def start_table(
     page.notes += table.notes
 
 
+def _lengthened(
+    table: Table, named: tuple[str, ...], wish: SeriesSpec, asked: str | None, memory: int
+) -> Table:
+    """Return a wide table as a long one, unless a column of it is to be told from the others."""
+    times = wide.times_in(table.names) if table.has_header else {}
+    if asked and named and table.match(named[0]) in times and "time" not in wish.model_fields_set:
+        raise DataError(
+            f"{table.origin} has a column for each time, so `{named[0]}` is no series",
+            help="leave out `--target` to forecast each row, or set `data.time`",
+            file=table.origin,
+        )
+    # Numbered columns beside a label, such as `t1` or `h1`, are more likely a sample's features.
+    if not asked and not any(map(stamps.is_date, times)) and not all(map(str.isdigit, times)):
+        return table
+    return wide.lengthened(table, named[0] if named else wide.VALUE, wish.time, memory)
+
+
 def _task(
-    table: Table,
-    given: dict[str, Any],
-    targets: tuple[str, ...],
-    time: tuple[str, ...],
-    times: Times | None,
-    id: tuple[str, ...],
+    table: Table, asked: str | None, targets: tuple[str, ...], found: Keys
 ) -> tuple[str, tuple[str, ...]]:
-    """Return the data source that suits the table, and the column that groups its rows."""
-    asked = given.get("source") or ("series" if set(given) & set(_SERIES_KEYS) else None)
-    if asked == "series" and not id and times is None:
-        id = roles.run_id(table, targets)
+    """Return the data source that suits the table, and the columns that group its rows."""
+    if asked == "series" and not found.time:
+        return asked, found.id or roles.run_id(table, targets, are_sequences=False)
     if asked in ("series", "table"):
-        return asked, id
+        return asked, found.id
     is_words = table.kind(targets[0]) == "word"
-    run = id or roles.sequence_id(table, (*time, *targets))
-    if asked or (run and (roles.is_fixed_within(table, targets[0], run) or (is_words and time))):
+    run = found.id or roles.run_id(table, (*found.time, *targets), are_sequences=True)
+    has_labels = run and (
+        roles.is_fixed_within(table, targets[0], run) or (is_words and found.time)
+    )
+    if asked or has_labels:
         return "sequences", run
-    if times is None or is_words:
+    if found.times is None or is_words:
         others = [name for name in table.names if name not in targets]
         is_alone = not is_words and all(choosing.unusable(table, name) for name in others)
-        return "series" if is_alone else "table", id
-    ticks = distinct(times.instants[times.instants != NO_TIME])
-    steps = np.diff(times.instants)
-    is_ordered = max((steps >= 0).mean(), (steps <= 0).mean()) > 0.95 if len(steps) else True
-    is_regular = Times(ticks, are_dates=times.are_dates).skips() < 0.25 * len(ticks)
-    is_series = id or (len(ticks) > 0.75 * len(table) and (is_ordered or is_regular))
-    if is_series:
+        return "series" if is_alone else "table", found.id
+    if found.is_series or found.id or found.times.is_lost.mean() > 0.5:
         return "series", run
     return "table", ()
 
 
-def _require_one_series(table: Table, times: Times) -> None:
-    moments = len(distinct(times.instants))
-    if moments < len(table) / 1.5:
+def _check_series(
+    table: Table, found: Keys, targets: tuple[str, ...], given: dict[str, Any]
+) -> None:
+    """Refuse a forecast whose keys are not proved, or say what is assumed in their place."""
+    if found.times is None:
+        if "time" not in given:
+            table.notes.append(choosing.no_time_warning(table))
+    elif "resample" in given:
+        taken = (*found.time, *targets)
+        words = [n for n in table.names if n not in taken and table.kind(n) == "word"]
+        if not found.id and (labels := [name for name in words if may_be_id(table, name)]):
+            message = f"rows are joined whatever their {listing(labels, 3)}"
+            table.notes.append(note(message, "for a series of each, set `data.id`"))
+    elif not found.is_proved and not {"time", "id"} <= set(given):
+        moments = len(distinct(found.times.instants))
         raise DataError(
-            f"{table.origin} has {len(table):,} rows but only {moments:,} different times, and no "
-            "one column tells them apart",
-            help="for many series, join the columns that name one (such as store and item) into "
-            "one; to add up each day's rows, give `--every 1d --set data.resample.how=sum`",
+            f"{table.origin} has {len(table):,} rows but only "
+            f"{counted(moments, 'different time')} in {listing(found.time)}, and no columns tell "
+            "them apart",
+            help="name the time in `data.time`, or the columns that name a series in `data.id`; "
+            "to add up each day's rows, give `--every 1d --set data.resample.how=sum`",
             file=table.origin,
         )
+
+
+def _unread_words(page: ConfigText, table: Table, spec: ColumnsSpec, given: dict[str, Any]) -> None:
+    """List as gaps the few words that stand among numbers, such as `offline`. Text with digits is
+    a value that was not understood, and is refused."""
+    for name in spec.target or ():
+        words = table.words(name).names if table.kind(name) == "word" else ()
+        if len(words) > max(labels.FEW, len(table) / 3) and re.search(r"\d", words[0]):
+            advice = "write its amounts as plain numbers; for classes, set `loss: cross_entropy`"
+            if "loss" not in page.sections:
+                raise table.unread_fault(table.unread(name), name, "a number", advice)
+    listed = list(table.missing_values)
+    for name in dict.fromkeys([*(spec.target or ()), *(spec.features or ())]):
+        if "missing" in given or table.kind(name) != "number" or not table.unread(name).any():
+            continue
+        unread = table.unread(name)
+        texts = [str(text).strip() for text in table.frame[name][unread].unique()]
+        advice = "mend it, or list it in `data.missing_values`; `data.missing` makes gaps of all"
+        fault = table.unread_fault(unread, name, "a number", advice)
+        if len(texts) > _FEW_WORDS or re.search(r"\d", "".join(texts)) or "missing_values" in given:
+            raise fault
+        advice = f"{listing(texts)} will count as a gap, and is listed in `missing_values`"
+        page.notes.append(warning("data.missing_values", str(fault), advice))
+        listed += texts
+    if len(listed) > len(table.missing_values):
+        numbers = page.data.get("missing_values", ([], ""))[0]
+        assert isinstance(numbers, list)
+        words = tuple(dict.fromkeys(listed[len(table.missing_values) :]))
+        page.data["missing_values"] = [*numbers, *words], "they seem to stand for gaps"
+        table.missing_values = listed
 
 
 def _sentinels(page: ConfigText, table: Table, names: list[str], given: dict[str, Any]) -> None:
@@ -176,6 +226,7 @@ def _start_samples(page: ConfigText, table: Table, spec: ColumnsSpec, memory: in
             spec.model_copy(update={"missing": policy}), None, has_classes, True, memory
         )
     raw_data = source.raw_data_of(table, reading)
+    page.read = summary.of_samples(table, raw_data, targets)
     samples = raw_data.rows * 7 // 10  # in the training split
     what = listing(targets)
     if has_classes:

@@ -59,7 +59,7 @@ def write_config(
     _write_new(output, page.text())
     by_message = {item.message: item for item in (*page.notes, *job.config.warnings)}
     warnings = [replace(item, span=None) for item in by_message.values()]
-    return WrittenConfig(output, page.facts, warnings)
+    return WrittenConfig(output, [*page.facts, *page.read], warnings)
 
 
 def _copy_shipped(output: Path, name: str) -> WrittenConfig:
