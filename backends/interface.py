@@ -40,6 +40,17 @@ class Buffer:
         return replace(self, address=self.address + start * ITEM_BYTES[self.dtype], size=size)
 
 
+@dataclass(frozen=True)
+class Sender:
+    """Memory of the host, and a function that copies some of its values to a buffer.
+
+    The function returns once they are there. Any thread may call it, even while a program runs.
+    """
+
+    values: Array
+    send: Callable[[int, int], None]  # takes their start and their count
+
+
 class Program(ABC):
     overlaps = False  # whether a run leaves the host, or a part of it, idle
     is_exclusive = False  # whether two such programs must not run at once
@@ -151,6 +162,10 @@ class Backend(ABC):
     def writer(self, buffer: Buffer) -> Callable[[Array], None]:
         """Return a function that fills `buffer` from a flat array, for use again and again."""
         return partial(self.write, buffer)
+
+    def sender(self, buffer: Buffer) -> Sender:
+        """Return a sender for `buffer`. Only a device with memory of its own has senders."""
+        raise NotImplementedError
 
     def reader(self, buffer: Buffer, shape: tuple[int, ...]) -> Callable[[], Array]:
         """Return a function that gives the values of `buffer`, perhaps without copying them."""

@@ -1,7 +1,7 @@
 """Binds plans to one backend's buffers, and moves tensors in and out of them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
 from math import prod
 
@@ -13,6 +13,7 @@ from trainnet.backends.shortage import LOWER_BATCH
 from trainnet.data.raw_data import RawData
 from trainnet.data.samples import Samples
 from trainnet.data.scaling import Scaler
+from trainnet.models import streaming
 from trainnet.netcfg.geometry import Precision
 from trainnet.network.memory import Block
 from trainnet.network.parameters import Parameter, Role
@@ -21,6 +22,7 @@ from trainnet.network.plan import Plan
 LOWER_MEMORY = f"{LOWER_BATCH}, or make the network smaller"
 
 State = dict[str, Array]  # by state_dict name, in PyTorch's layouts
+Sources = dict[str, Buffer] | streaming.HostArrays
 
 
 class Engine:
@@ -105,10 +107,11 @@ class Engine:
         values = self.read_together(parameter.tensor(role) for parameter in parameters)
         return {p.name: p.to_outside(inside) for p, inside in zip(parameters, values, strict=True)}
 
-    def sources(
-        self, plan: Plan, raw_data: RawData, samples: Samples | None = None
-    ) -> dict[str, Buffer]:
-        """Put the data on the device, and return its buffers. All splits use the same copy."""
+    def sources(self, plan: Plan, raw_data: RawData, samples: Samples | None = None) -> Sources:
+        """Put the data on the device, and return its buffers. All splits use the same copy.
+
+        Data that the device has no room for stays on the host, and is streamed from there.
+        """
         arrays = {
             "source.inputs": raw_data.inputs,
             "source.lengths": raw_data.lengths,
@@ -116,19 +119,22 @@ class Engine:
             "source.class_weights": samples.class_weights if samples else None,
             "source.anchors": samples.anchors if samples else None,
         }
-        bound = {}
-        for tensor in plan.sources:
-            if (values := arrays[tensor.name]) is not None:
-                if id(values) not in self._source_buffers:
-                    needed = self.backend.bytes_to_share(values)
-                    self.backend.require_memory(needed, "the data", "use fewer samples")
-                    self._source_buffers[id(values)] = values, self.backend.share(values)
-                bound[tensor.name] = self._source_buffers[id(values)][1]
-        return bound
+        wanted = {t.name: values for t in plan.sources if (values := arrays[t.name]) is not None}
+        new = [values for values in wanted.values() if id(values) not in self._source_buffers]
+        if streaming.must_stream(self.backend, plan, new):
+            return streaming.HostArrays(wanted)
+        for values in new:
+            if id(values) not in self._source_buffers:  # one array may have two names
+                needed = self.backend.bytes_to_share(values)
+                self.backend.require_memory(needed, "the data", "use fewer samples")
+                self._source_buffers[id(values)] = values, self.backend.share(values)
+        return {name: self._source_buffers[id(values)][1] for name, values in wanted.items()}
 
     def compile(
-        self, ops: Sequence[Op], sources: Mapping[str, Buffer], precision: Precision = "float32"
+        self, ops: Sequence[Op], sources: Sources, precision: Precision = "float32"
     ) -> Program:
+        if isinstance(sources, streaming.HostArrays):
+            return sources.compile(self.backend, ops, self.buffers, precision)
         return self.backend.compile(ops, {**self.buffers, **sources}, precision)
 
     def feed(self, plan: Plan, order: Array, batches_before: int = 0) -> None:

@@ -17,6 +17,7 @@ from trainnet.models.engine import Engine
 from trainnet.models.forward import Forward
 from trainnet.models.model_file import wants_refit
 from trainnet.models.scoring.scores import Scorer, Scores, loss_unit
+from trainnet.models.streaming import HostArrays
 from trainnet.netcfg.config import Config
 from trainnet.network import schedules
 from trainnet.training import run_folder
@@ -76,6 +77,8 @@ class Trainer:
             self.stepper = leader.stepper(self.engine, start.template, splits["train"], listener)
         else:
             self.stepper = Stepper(self.engine, config, plan, splits["train"])
+        if isinstance(self.stepper.sources, HostArrays):
+            listener.warned(note("the data does not fit the GPU, so it streams from the host"))
         self.run_length = self.stepper.run_length
         self.device_state = DeviceState(self.engine, start.template, plan.parameters)
         self.validation: Validation | None = None

@@ -8,13 +8,15 @@ from itertools import chain, cycle, islice
 from typing import Any
 from weakref import finalize
 
+import numpy as np
+
 from trainnet.backends.cuda.driver import MAKE_ROOM, QUEUES, Gpu, Launch
 from trainnet.backends.cuda.fusion import Fused, fuse, overwritten_early
 from trainnet.backends.cuda.kernel import Kernel, Target
 from trainnet.backends.cuda.kernels import BUILDERS
 from trainnet.backends.cuda.scheduling import schedule
 from trainnet.backends.cuda.stages import BoundKernel, Stage
-from trainnet.backends.interface import Array, Backend, Buffer, Program, Waiting
+from trainnet.backends.interface import Array, Backend, Buffer, Program, Sender, Waiting
 from trainnet.backends.ops import DATA_LAYER, ITEM_BYTES, Op, OpenBatch, Tensor
 from trainnet.backends.shortage import LOWER_BATCH
 from trainnet.common.machine import default_threads
@@ -51,6 +53,16 @@ class CudaBackend(Backend):
 
     def _read(self, buffer: Buffer, values: Array) -> None:
         self.gpu.copy(values.ctypes.data, buffer.address, buffer.nbytes, to_host=True)
+
+    def sender(self, buffer: Buffer) -> Sender:
+        memory, copy = self.gpu.sender(buffer.nbytes)
+        values = np.frombuffer(memory, buffer.dtype, buffer.size)
+
+        def send(start: int, count: int) -> None:
+            target = buffer.part(start, count)
+            copy(target.address, values[start:].ctypes.data, target.nbytes)
+
+        return Sender(values, send)
 
     def slots(self, ops: Sequence[Op], count: int, waiting: Waiting) -> list[Backend]:
         """Give each slot a stream. Its kernels are those of a lone run, and so are its bits."""

@@ -152,6 +152,24 @@ class Gpu:
             if to_host:
                 self._stream.synchronize()
 
+    def sender(self, nbytes: int) -> tuple[Any, Callable[[int, int, int], None]]:
+        """Returns pinned host memory, and a function that copies from there to the GPU.
+
+        The function takes the target's address, the source's and the bytes. It has a stream of its
+        own, so it runs beside the kernels.
+        """
+        runtime = self._cuda.runtime
+        with self._in_use():
+            pinned = self._cuda.PinnedMemoryPointer(self._cuda.PinnedMemory(nbytes), 0)
+            stream = self._cuda.Stream(non_blocking=True)
+
+        def send(target: int, source: int, count: int) -> None:
+            with self._in_use():
+                runtime.memcpyAsync(target, source, count, runtime.memcpyHostToDevice, stream.ptr)
+                stream.synchronize()
+
+        return pinned, send
+
     def cached(self, source: str) -> bytes | None:
         return nvrtc.cached(source, self.target.capability)
 

@@ -94,6 +94,9 @@ class EmulatedGpu:
     def copy(self, target, source, nbytes, to_host):
         ctypes.memmove(target, source, nbytes)
 
+    def sender(self, nbytes):
+        return np.empty(nbytes, np.uint8), ctypes.memmove
+
     def cached(self, source):
         return None
 
