@@ -219,6 +219,8 @@ def test_init_gives_a_backbone_to_photos_alone(draw, is_photo, cli, hub, monkeyp
         assert [p.name for p in job.plan.parameters if p.is_trained] == ["fc.weight", "fc.bias"]
         assert {p.name for p in job.plan.parameters} == set(torchvision_shapes((3, 4, 6, 3), True))
         assert sum(op.backward for op in job.plan.ops) == 1
+        table = [line.split() for line in cli("validate", "net.yaml").out.splitlines()]
+        assert ["layer1", "sequential", "(frozen)", "[256,", "56,", "56]", "215,808"] in table
         assert "download" not in cli("init", "d", "--from-scratch", "-o", "scratch.yaml").out
         monkeypatch.setattr("trainnet.workflows.init.media._FEW_PHOTOS", 4)
         assert "hf://timm/resnet18" in cli("init", "d", "-o", "many.yaml").out

@@ -53,15 +53,22 @@ _WEAKEST_CLASSES = 3
 
 
 def layer_rows(config: "Config") -> list[tuple[str, ...]]:
-    """Return a row of `LAYER_TITLES` for the input and for each layer."""
-    from trainnet.netcfg.layers.base import listed_layers
+    """Return a row of `LAYER_TITLES` for the input and for each layer.
+
+    A frozen block takes a single row, so that a backbone does not hide the layers that learn.
+    """
+    from trainnet.netcfg.layers.base import leaves, listed_layers
 
     kind = "sequence" if config.input.is_sequence else ""
     rows: list[tuple[str, ...]] = [("input", kind, str(config.input), "")]
-    for layer in listed_layers(config.layers):
-        count = f"{layer.parameter_count:,}" if layer.parameter_count else ""
-        frozen = " (frozen)" if getattr(layer.spec, "frozen", False) else ""
-        rows.append((layer.name, layer.spec.type + frozen, str(layer.output), count))
+    for outer in config.layers:
+        is_whole = getattr(outer.spec, "frozen", False)
+        for layer in (outer,) if is_whole else listed_layers((outer,)):
+            inside = leaves((layer,)) if is_whole else (layer,)
+            count = sum(leaf.parameter_count for leaf in inside)
+            frozen = " (frozen)" if getattr(layer.spec, "frozen", False) else ""
+            cells = layer.name, layer.spec.type + frozen, str(layer.output)
+            rows.append((*cells, f"{count:,}" if count else ""))
     return rows
 
 
