@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -127,6 +127,10 @@ class Backend(ABC):
         slot.waiting = waiting
         return slot
 
+    def aside(self) -> AbstractContextManager[object]:
+        """Let the other slots have the host during a block that touches nothing of theirs."""
+        return self.waiting() if self.waiting else nullcontext()
+
     def step_cost(self, ops: Sequence[Op]) -> float:
         """Estimate the time of a step, in a unit that only compares plans on this backend."""
         return 1
@@ -190,7 +194,7 @@ class Backend(ABC):
             self.on_compile(done, total)
 
     def require_memory(self, needed: int, what: str, shrink: str) -> None:
-        free = self.free_memory()
+        free = self.free_memory() if needed else 0
         if needed > free:
             raise DeviceFullError(
                 f"{what} needs {byte_size(needed)} of memory, and the limit is the "

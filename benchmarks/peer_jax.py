@@ -160,8 +160,8 @@ def _update(solver, weights, first, second, gradients, count):
     return jax.tree.map(lambda w, g: w - rate * g, weights, gradients), first, second
 
 
-def build(config, device, threads, variant, float32):
-    """Return a function that runs training steps.
+def build(config, device, threads, variant, float32, members=1):
+    """Return a function that runs training steps, of several `members` by `vmap`.
 
     The batch is already on the device, and is not gathered or shuffled.
     """
@@ -204,6 +204,9 @@ def build(config, device, threads, variant, float32):
     first = jax.tree.map(jnp.zeros_like, weights) if solver.betas or solver.momentum else None
     second = jax.tree.map(jnp.zeros_like, weights) if solver.betas else None
     state = weights, first, second, jnp.int32(0)
+    if members > 1:  # each has its own weights and batch
+        step = jax.vmap(step)
+        state, x, y = jax.tree.map(lambda values: jnp.stack([values] * members), (state, x, y))
     call = jax.jit(scan if "scan" in variant else step, donate_argnums=0)
 
     def run(calls):

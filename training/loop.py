@@ -171,7 +171,7 @@ class Trainer:
             in_full = self.validation.score_in_full(self.best.values)
             validation_scores = in_full | progress.best_scores
         if self.best and self.tester:
-            self.device_state.load_for_scoring(self.best.model)
+            self.device_state.load_for_scoring(self.best)
             test_scores = self.tester.score()
         return Result(
             run=str(self.folder),
@@ -238,7 +238,9 @@ class Trainer:
         if not self._is_between_epochs:
             self._end_epoch()
         self._flush_metrics()
-        self.saver.save(checkpoint, self.best.model if self.best else None)
+        with self.engine.backend.aside():
+            model = self.best.model if self.best else None
+        self.saver.save(checkpoint, model)
 
     def _flush_metrics(self) -> None:
         if self.metrics_log:

@@ -17,7 +17,6 @@ from trainnet.netcfg.parsing.document import read_source
 from trainnet.netcfg.parsing.overrides import Override
 from trainnet.netcfg.sections.data import FileSpec
 from trainnet.training import run_folder
-from trainnet.training.batches import RunLength
 from trainnet.training.checkpoint import CHECKPOINT_FILE, Checkpoint
 from trainnet.training.ensembles.checkpoint import EnsembleCheckpoint, load_any_checkpoint
 from trainnet.training.ensembles.trainer import EnsembleTrainer
@@ -231,7 +230,7 @@ def _require_same_data(
 
 
 def _require_room(job: Job, done: int) -> None:
-    run_length = RunLength.of(job.config, job.require_data().sizes["train"], job.plan.batch)
+    run_length = job.run_length
     if run_length.steps < done:
         begun = -(-done // run_length.steps_per_epoch)
         raise InputError(

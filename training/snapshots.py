@@ -59,18 +59,20 @@ class DeviceState:
     def initialize(self, given: State) -> None:
         """Load the given weights, and draw all others from the seed."""
         seed = self.template.config.train.seed
-        drawn = {p.name: p.initial(seed) for p in self.parameters if p.name not in given}
-        self.engine.load(self.parameters, drawn | given)
+        with self.engine.backend.aside():
+            drawn = {p.name: p.initial(seed) for p in self.parameters if p.name not in given}
+            snapshot = self.snapshot_of(drawn | given)
+        for parameter, values in zip(self.parameters, snapshot.values, strict=True):
+            self.engine.write(parameter.tensor("weight"), values)
 
     def load_solver(self, solver: dict[Role, State]) -> None:
         for role, state in solver.items():
             self.engine.load(self.trained, state, role)
 
-    def load_for_scoring(self, model: Model) -> None:
-        """Overwrite the weights, and any average of them, with those of `model`."""
-        self.engine.load(self.parameters, model.state)
-        if self.is_averaged:
-            self.engine.load(self.trained, model.state, "average")
+    def load_for_scoring(self, snapshot: Snapshot) -> None:
+        """Overwrite the weights that are scored, which may be those that are trained."""
+        for tensor, values in zip(self.model_tensors, snapshot.values, strict=True):
+            self.engine.write(tensor, values)
 
     def snapshot(self) -> Snapshot:
         values = self.engine.read_together(self.model_tensors)

@@ -1,8 +1,8 @@
 """Buffers on one GPU, and programs that run as captured graphs of many steps."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain, cycle, islice
 from typing import Any
@@ -14,10 +14,11 @@ from trainnet.backends.cuda.driver import MAKE_ROOM, QUEUES, Gpu, Launch
 from trainnet.backends.cuda.fusion import Fused, fuse, overwritten_early
 from trainnet.backends.cuda.kernel import Kernel, Target
 from trainnet.backends.cuda.kernels import BUILDERS
+from trainnet.backends.cuda.relocation import LaunchLists, Relocatable, signature
 from trainnet.backends.cuda.scheduling import schedule
 from trainnet.backends.cuda.stages import BoundKernel, Stage
 from trainnet.backends.interface import Array, Backend, Buffer, Program, Sender, Waiting
-from trainnet.backends.ops import DATA_LAYER, ITEM_BYTES, Op, OpenBatch, Tensor
+from trainnet.backends.ops import DATA_LAYER, ITEM_BYTES, Collect, Op, OpenBatch, Tensor
 from trainnet.backends.shortage import LOWER_BATCH
 from trainnet.common.machine import default_threads
 from trainnet.netcfg.geometry import Precision
@@ -36,6 +37,8 @@ class CudaBackend(Backend):
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
         self._functions: dict[str, Any] = {}  # by source
+        self._compiling: dict[str, Future[bytes]] = {}  # by source, for whichever slot asked
+        self._slot_programs: dict[Hashable, Relocatable] = {}
         self._slot_data: dict[tuple[object, ...], Buffer] = {}  # by the host array's place
 
     def describe(self) -> str:
@@ -97,14 +100,36 @@ class CudaBackend(Backend):
     def _compile(
         self, ops: Sequence[Op], buffers: Mapping[str, Buffer], precision: Precision
     ) -> Program:
-        target = self.gpu.target.with_precision(precision)
+        is_scoring = any(isinstance(op, Collect) for op in ops)
+        # Scoring is brief, so capturing long graphs would cost more than they save.
+        nodes = GRAPH_NODES // 8 if is_scoring else GRAPH_NODES
         ops = self.fused(ops)
+        used = {tensor.name: buffers[tensor.name] for op in ops for tensor in op.tensors().values()}
+        plan = self._planned_once if self.waiting else self._planned
+        return CudaProgram(self.gpu, nodes, *plan(ops, used, precision))
+
+    def _planned_once(
+        self, ops: Sequence[Op], buffers: Mapping[str, Buffer], precision: Precision
+    ) -> LaunchLists:
+        """Returns the launches, moved from those of any slot that has had the same ops."""
+        key = signature(ops, buffers), precision
+        if known := self._slot_programs.get(key):
+            self.require_memory(known.nbytes, "the kernels' working space", LOWER_BATCH)
+            return known.on(buffers, self.allocate)
+        lists = self._planned(ops, buffers, precision)
+        self._slot_programs[key] = Relocatable(lists, buffers)
+        return lists
+
+    def _planned(
+        self, ops: Sequence[Op], buffers: Mapping[str, Buffer], precision: Precision
+    ) -> LaunchLists:
+        target = self.gpu.target.with_precision(precision)
         own_buffers = self._allocate_all(overwritten_early(ops, buffers))
         bound = self._bind(ops, {**buffers, **own_buffers}, target)
         is_step = any(isinstance(op, OpenBatch) for op in ops) and ops[-1].layer != DATA_LAYER
         lists = self._gathering_ahead(bound) if is_step else [[], bound]
         stages = [schedule(members, target) for members in lists]
-        return CudaProgram(self.gpu, *self._launches(stages))
+        return self._launches(stages)
 
     def _allocate_all(self, tensors: Iterable[Tensor | None]) -> dict[str, Buffer]:
         wanted = {tensor.name: tensor for tensor in tensors if tensor}
@@ -156,7 +181,7 @@ class CudaBackend(Backend):
             using(others, odd) + using(making, even),
         ]
 
-    def _launches(self, lists: list[list[Stage]]) -> list[list[Launch]]:
+    def _launches(self, lists: list[list[Stage]]) -> LaunchLists:
         sourced = [[(stage.source(), stage) for stage in stages] for stages in lists]
         self._load(dict(chain(*sourced)))
         return [[(self._functions[text], stage) for text, stage in pairs] for pairs in sourced]
@@ -166,12 +191,17 @@ class CudaBackend(Backend):
         missing = [text for text, code in codes.items() if code is None]
         self.report_compiling(0, len(missing))
         with ThreadPoolExecutor(default_threads()) as pool:  # NVRTC releases the GIL
-            for done, code in enumerate(pool.map(self.gpu.compile, missing)):
-                codes[missing[done]] = code
+            for text in set(missing) - self._compiling.keys():
+                self._compiling[text] = pool.submit(self.gpu.compile, text)
+            for done, future in enumerate([self._compiling[text] for text in missing]):
+                with self.aside():
+                    codes[missing[done]] = future.result()
                 self.report_compiling(done + 1, len(missing))
         for text, machine_code in codes.items():
             assert machine_code
-            self._functions[text] = self.gpu.load(machine_code, stages[text])
+            if text not in self._functions:  # or another slot has loaded it meanwhile
+                self._functions[text] = self.gpu.load(machine_code, stages[text])
+            self._compiling.pop(text, None)
 
 
 def _place_of(values: Array) -> tuple[object, ...]:
@@ -183,14 +213,16 @@ class CudaProgram(Program):
 
     overlaps = True
 
-    def __init__(self, gpu: Gpu, first_gather: list[Launch], *steps: list[Launch]) -> None:
+    def __init__(
+        self, gpu: Gpu, most_nodes: int, first_gather: list[Launch], *steps: list[Launch]
+    ) -> None:
         self.gpu = gpu
         self.first_gather = first_gather
         self.steps = steps
         # Two launches whose blocks wait for each other might each get only a part of the GPU.
         self.is_exclusive = any(stage.is_cooperative for _, stage in steps[0])
         counts = [1]
-        while 0 < 4 * counts[0] * len(steps[0]) <= GRAPH_NODES:
+        while 0 < 4 * counts[0] * len(steps[0]) <= most_nodes:
             counts.insert(0, 4 * counts[0])
         self._graphs = {count: gpu.capture(self._launches(count)) for count in counts}
 

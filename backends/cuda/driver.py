@@ -87,6 +87,9 @@ class Gpu:
             properties = self._cuda.runtime.getDeviceProperties(index)
             self._stream = self._cuda.Stream(non_blocking=True)
         self._end_event: Any = None
+        self._is_slot = False
+        # Freeing memory waits for every stream. So slots keep theirs, for their next training.
+        self._slot_memory = self._cuda.MemoryPool()
         self._driver = self._cuda.runtime.driverGetVersion()
         self.name = properties["name"].decode()
         self.target = Target(
@@ -105,6 +108,7 @@ class Gpu:
     def with_own_stream(self) -> Self:
         """Returns this GPU with another stream, for a thread that sleeps while it waits."""
         other = copy(self)
+        other._is_slot = True
         with self._in_use():
             other._stream = self._cuda.Stream(non_blocking=True)
             other._end_event = self._cuda.Event(block=True, disable_timing=True)
@@ -115,6 +119,8 @@ class Gpu:
         try:
             with self._device:
                 yield
+        except self._cuda.memory.OutOfMemoryError as error:
+            raise self._out_of_memory(wanted) from error
         except (self._cuda.runtime.CUDARuntimeError, self._cuda.driver.CUDADriverError) as error:
             if error.status == _OUT_OF_MEMORY:
                 raise self._out_of_memory(wanted) from error
@@ -135,12 +141,18 @@ class Gpu:
 
     def free_memory(self) -> int:
         with self._in_use():
-            return int(self._cuda.runtime.memGetInfo()[0])
+            if not self._is_slot:
+                self._slot_memory.free_all_blocks()
+            return int(self._cuda.runtime.memGetInfo()[0] + self._slot_memory.free_bytes())
 
     def allocate(self, nbytes: int) -> tuple[int, object]:
         """Returns the address of new memory, and the object that frees it when dropped."""
         with self._in_use(byte_size(nbytes)):
-            memory = self._cuda.Memory(max(nbytes, 1))
+            if self._is_slot:
+                with self._stream:
+                    memory = self._slot_memory.malloc(max(nbytes, 1))
+            else:
+                memory = self._cuda.Memory(max(nbytes, 1))
         return memory.ptr, memory
 
     def copy(self, target: int, source: int, nbytes: int, *, to_host: bool) -> None:
@@ -211,7 +223,7 @@ class Gpu:
             for start in graphs:
                 start()
             meanwhile()
-            if self._end_event:
+            if self._is_slot:
                 self._end_event.record(self._stream)
                 self._end_event.synchronize()
             else:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cached_property
 from itertools import accumulate
 
 from trainnet.backends import hashing
@@ -77,7 +78,7 @@ class Stage:
     def ends(self) -> list[int]:
         return list(accumulate(chain[0].kernel.blocks for chain in self.chains))
 
-    @property
+    @cached_property
     def blocks(self) -> int:
         return self.ends[-1]
 

@@ -172,7 +172,8 @@ class NativeBackend(Backend):
         missing = list({loader().key(op): op for op in ops if not loader().find(op)}.values())
         for done, op in enumerate(missing):
             self.report_compiling(done, len(missing))
-            loader().get(op)
+            with self.aside():
+                loader().get(op)
         self.report_compiling(len(missing), len(missing))
         return [loader().get(op) for op in ops]
 

@@ -44,6 +44,7 @@ class Loader:
         self._known: dict[str, Compiled] = {}
         self._addresses: dict[str, int] = {}
         self._lock = Lock()
+        self._compiling = Lock()
 
     def find(self, op: Op | None) -> Compiled | None:
         """Return the op's kernels if they need no compiling. None stands for the runner."""
@@ -61,9 +62,12 @@ class Loader:
         from trainnet.backends.native.compiler import compile_op, compile_runner
 
         key = self.key(op)
-        compiled = compile_op(op.anonymous(), key) if op else compile_runner(key)
-        KernelCache("native").store(key, compiled.to_bytes())
-        return self._known.setdefault(key, compiled)
+        with self._compiling:
+            if key not in self._known:  # or another thread has compiled it meanwhile
+                compiled = compile_op(op.anonymous(), key) if op else compile_runner(key)
+                KernelCache("native").store(key, compiled.to_bytes())
+                self._known.setdefault(key, compiled)
+        return self._known[key]
 
     def address(self, entry: Entry) -> int:
         with self._lock:
