@@ -62,7 +62,7 @@ class Program(ABC):
     def run_beside(self, times: int, meanwhile: Callable[[], None]) -> None:
         """Run the ops like `run`. A program that `overlaps` also calls `meanwhile`.
 
-        That call may be on another thread.
+        That call may be on another thread. In a slot, it must touch nothing of the other slots.
         """
         self.run(times)
 
@@ -77,6 +77,12 @@ class _SlotProgram(Program):
     def run(self, times: int = 1) -> None:
         with self._waiting():
             self._program.run(times)
+
+    def run_beside(self, times: int, meanwhile: Callable[[], None]) -> None:
+        with self._waiting():
+            self._program.run_beside(times, meanwhile)
+            if not self._program.overlaps:
+                meanwhile()
 
 
 class Backend(ABC):

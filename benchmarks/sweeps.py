@@ -2,6 +2,9 @@
 
 Both have the same network, data, ranges, sampler and pruning rule, and are timed as whole
 processes on one thread. trainnet runs with an empty kernel cache, and then with a full one.
+
+With `--side-by-side BACKEND`, trainnet has the whole device, and is compared with itself under
+`--at-once 1`. Both have a full kernel cache.
 """
 
 import argparse
@@ -95,7 +98,18 @@ def timed(name, *arguments, home):
     busy = child_cpu_seconds() - cpu_before
     result = json.loads(done.stdout)
     found = f"best validation MSE {result['best']['value']:.2g}, {result['states']}"
-    print(f"{name:<16}{seconds:6.1f} s ({busy:.1f} s of CPU)  {found}", flush=True)
+    print(f"{name:<18}{seconds:6.1f} s ({busy:.1f} s of CPU)  {found}", flush=True)
+    return seconds
+
+
+def side_by_side(command, backend, home):
+    command = [*command, "--backend", backend]
+    timed(
+        "filling the cache", *command, "--set", "train.max_steps=4", "--out", f"{home}/4", home=home
+    )
+    together = timed("side by side", *command, "--out", f"{home}/together", home=home)
+    in_turn = timed("in turn", *command, "--at-once", 1, "--out", f"{home}/in-turn", home=home)
+    print(f"side by side is {in_turn / together:.1f}x sooner")
 
 
 def main():
@@ -103,16 +117,20 @@ def main():
     parser.add_argument("--trials", type=int, default=50)
     parser.add_argument("--epochs", type=int, default=10)
     parser.add_argument("--only", choices=["trainnet", "pytorch"])
+    parser.add_argument("--side-by-side", choices=["native", "cuda"], metavar="BACKEND")
     parser.add_argument("--as-peer", action="store_true", help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.as_peer:
         torch_sweep(given.trials, given.epochs)
         return
     size = "--trials", given.trials, "--epochs", given.epochs
+    command = ["-m", "trainnet", "sweep", CONFIG, "--set", SWEEP, *size, "--json"]
     with tempfile.TemporaryDirectory() as home:
+        if given.side_by_side:
+            side_by_side(command, given.side_by_side, home)
+            return
         if given.only != "pytorch":
-            command = ["-m", "trainnet", "sweep", CONFIG, "--set", SWEEP, *size]
-            command += ["--json", "--threads", 1]
+            command += ["--threads", 1]
             for cache in ("cold", "warm"):
                 timed(f"trainnet, {cache}", *command, "--out", f"{home}/{cache}", home=home)
         if given.only != "trainnet":

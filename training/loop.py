@@ -34,7 +34,7 @@ from trainnet.training.shared_samples import splits_of
 from trainnet.training.snapshots import DeviceState, Snapshot
 from trainnet.training.starting_point import starting_point
 from trainnet.training.stepper import Stepper
-from trainnet.training.validation import Validation
+from trainnet.training.validation import Validation, score_aside
 
 if TYPE_CHECKING:
     from trainnet.training.ranks.roles import Leader
@@ -172,7 +172,7 @@ class Trainer:
             validation_scores = in_full | progress.best_scores
         if self.best and self.tester:
             self.device_state.load_for_scoring(self.best)
-            test_scores = self.tester.score()
+            test_scores = score_aside(self.tester, self.engine.backend)
         return Result(
             run=str(self.folder),
             backend=self.engine.backend.name,
