@@ -53,7 +53,6 @@ class Sender:
 
 class Program(ABC):
     overlaps = False  # whether a run leaves the host, or a part of it, idle
-    is_exclusive = False  # whether two such programs must not run at once
 
     @abstractmethod
     def run(self, times: int = 1) -> None:
@@ -62,27 +61,9 @@ class Program(ABC):
     def run_beside(self, times: int, meanwhile: Callable[[], None]) -> None:
         """Run the ops like `run`. A program that `overlaps` also calls `meanwhile`.
 
-        That call may be on another thread. In a slot, it must touch nothing of the other slots.
+        That call may be on another thread.
         """
         self.run(times)
-
-
-class _SlotProgram(Program):
-    """A program that lets the other slots of its device have the host while it runs."""
-
-    def __init__(self, program: Program, waiting: Waiting) -> None:
-        self._program = program
-        self._waiting = waiting
-
-    def run(self, times: int = 1) -> None:
-        with self._waiting():
-            self._program.run(times)
-
-    def run_beside(self, times: int, meanwhile: Callable[[], None]) -> None:
-        with self._waiting():
-            self._program.run_beside(times, meanwhile)
-            if not self._program.overlaps:
-                meanwhile()
 
 
 class Backend(ABC):
@@ -134,7 +115,10 @@ class Backend(ABC):
         return slot
 
     def aside(self) -> AbstractContextManager[object]:
-        """Let the other slots have the host during a block that touches nothing of theirs."""
+        """Let the other slots go on during a block that touches nothing of theirs.
+
+        The block may run programs and copy values, but must not allocate, compile or report.
+        """
         return self.waiting() if self.waiting else nullcontext()
 
     def step_cost(self, ops: Sequence[Op]) -> float:
@@ -190,10 +174,7 @@ class Backend(ABC):
                 self._require_own(buffer, f"`{tensor.name}`")
                 if buffer.dtype != tensor.dtype or buffer.size < tensor.size:
                     raise ValueError(f"{tensor} does not fit {buffer}")
-        program = self._compile(ops, buffers, precision)
-        if self.waiting and not program.is_exclusive:
-            return _SlotProgram(program, self.waiting)
-        return program
+        return self._compile(ops, buffers, precision)
 
     def report_compiling(self, done: int, total: int) -> None:
         if self.on_compile and total:

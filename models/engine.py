@@ -105,9 +105,7 @@ class Engine:
 
     def state(self, parameters: Sequence[Parameter], role: Role = "weight") -> State:
         values = self.read_together(parameter.tensor(role) for parameter in parameters)
-        pairs = zip(parameters, values, strict=True)
-        with self.backend.aside():
-            return {p.name: p.to_outside(inside) for p, inside in pairs}
+        return {p.name: p.to_outside(inside) for p, inside in zip(parameters, values, strict=True)}
 
     def sources(self, plan: Plan, raw_data: RawData, samples: Samples | None = None) -> Sources:
         """Put the data on the device, and return its buffers. All splits use the same copy.

@@ -34,7 +34,7 @@ from trainnet.training.shared_samples import splits_of
 from trainnet.training.snapshots import DeviceState, Snapshot
 from trainnet.training.starting_point import starting_point
 from trainnet.training.stepper import Stepper
-from trainnet.training.validation import Validation, score_aside
+from trainnet.training.validation import Validation
 
 if TYPE_CHECKING:
     from trainnet.training.ranks.roles import Leader
@@ -68,6 +68,7 @@ class Trainer:
         config, plan = job.config, job.plan
         self.config, self.listener = config, listener
         self.jobs = [job]
+        self._aside = backend.aside
         start = starting_point(job, listener, weights, checkpoint)
         scalers = start.template.scalers
         splits = splits_of(job, scalers)
@@ -167,12 +168,13 @@ class Trainer:
         """Report a finished run. Scoring it puts the best weights on the device."""
         progress = self.progress
         validation_scores = test_scores = None
-        if self.best and self.validation and progress.best_scores:
-            in_full = self.validation.score_in_full(self.best.values)
-            validation_scores = in_full | progress.best_scores
-        if self.best and self.tester:
-            self.device_state.load_for_scoring(self.best)
-            test_scores = score_aside(self.tester, self.engine.backend)
+        with self._aside():
+            if self.best and self.validation and progress.best_scores:
+                in_full = self.validation.score_in_full(self.best.values)
+                validation_scores = in_full | progress.best_scores
+            if self.best and self.tester:
+                self.device_state.load_for_scoring(self.best)
+                test_scores = self.tester.score()
         return Result(
             run=str(self.folder),
             backend=self.engine.backend.name,
@@ -234,11 +236,12 @@ class Trainer:
 
     def _finish(self) -> None:
         # An epoch that `max_steps` cuts short stays open in the checkpoint, for a longer run.
-        checkpoint = self._checkpoint()
+        with self._aside():
+            checkpoint = self._checkpoint()
         if not self._is_between_epochs:
             self._end_epoch()
         self._flush_metrics()
-        with self.engine.backend.aside():
+        with self._aside():
             model = self.best.model if self.best else None
         self.saver.save(checkpoint, model)
 
@@ -248,9 +251,10 @@ class Trainer:
 
     def _run_chunk(self) -> None:
         progress = self.progress
-        began = perf_counter()
-        chunk = self.stepper.run(progress.step, self._chunk_steps)
-        seconds = perf_counter() - began
+        with self._aside():
+            began = perf_counter()
+            chunk = self.stepper.run(progress.step, self._chunk_steps)
+            seconds = perf_counter() - began
         if self._deferred:
             get_scores, snapshot = self._deferred
             self._deferred = None
@@ -289,13 +293,16 @@ class Trainer:
         )
 
     def _defer(self, validation: Validation) -> None:
-        snapshot = self.device_state.snapshot()
-        get_scores = validation.score_later(snapshot.values)
+        with self._aside():
+            snapshot = self.device_state.snapshot()
+            get_scores = validation.score_later(snapshot.values)
         self._deferred = get_scores, snapshot
         self.stepper.idle_tasks = [get_scores, lambda: snapshot.is_finite]  # both cache the answer
 
     def _end_epoch(self) -> None:
-        self._record_epoch(self.validation.score_now() if self.validation else None)
+        with self._aside():
+            scores = self.validation.score_now() if self.validation else None
+        self._record_epoch(scores)
 
     def _record_epoch(self, scores: Scores | None, snapshot: Snapshot | None = None) -> None:
         """Log an epoch, and keep its weights if it is the best.
@@ -312,7 +319,8 @@ class Trainer:
             self.listener.warned(Diagnostic(message, advice, severity="warning"))
         is_best = self.early_stopping.is_best(scores)
         if is_best:
-            self.best = self._checked(snapshot or self.device_state.snapshot())
+            with self._aside():
+                self.best = self._checked(snapshot or self.device_state.snapshot())
             progress.best_epoch = epoch
             progress.best_scores = scores
         row = self._metrics_row(epoch, scores or {})

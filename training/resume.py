@@ -140,7 +140,7 @@ def _of_ensemble(
         own = _changed(folder, source, overrides, data)
         jobs.append(replace(_job(folder, own, saved, datasets, setup.listener), member=number))
     jobs.sort(key=lambda job: job.member)
-    backend = setup.prepare(jobs[0])
+    backend = setup.prepare(jobs[0], len(jobs))
     return EnsembleTrainer(draft, jobs, backend, setup.listener, None, checkpoint, setup.leader)
 
 

@@ -61,9 +61,7 @@ class DeviceState:
         seed = self.template.config.train.seed
         with self.engine.backend.aside():
             drawn = {p.name: p.initial(seed) for p in self.parameters if p.name not in given}
-            snapshot = self.snapshot_of(drawn | given)
-        for parameter, values in zip(self.parameters, snapshot.values, strict=True):
-            self.engine.write(parameter.tensor("weight"), values)
+            self.engine.load(self.parameters, drawn | given)
 
     def load_solver(self, solver: dict[Role, State]) -> None:
         for role, state in solver.items():

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from trainnet.backends.cuda.queues import ask_for_queues
 from trainnet.backends.interface import Backend
 from trainnet.common.errors import Source
 from trainnet.common.extras import require_extra
@@ -37,10 +38,11 @@ class RunSetup:
     tensorboard: bool = False
     leader: "Leader | None" = None  # when other ranks share the steps
 
-    def prepare(self, job: Job) -> Backend:
-        """Open the backend for a checked job, and tell the listener of both."""
+    def prepare(self, job: Job, networks: int = 1) -> Backend:
+        """Open the backend for `networks` like a checked job's, and tell the listener of both."""
         if self.tensorboard:
             require_extra("tensorboard", "`--tensorboard`")
+        ask_for_queues(networks)
         backend = self.open_backend()
         self.listener.prepared(job, backend)
         return backend
@@ -50,7 +52,7 @@ class RunSetup:
         if job.config.train.members == 1:
             return Trainer(job, self.prepare(job), self.listener, weights, leader=self.leader)
         jobs = member_jobs(job)
-        backend = self.prepare(jobs[0])
+        backend = self.prepare(jobs[0], len(jobs))
         draft = job.config.draft
         return EnsembleTrainer(draft, jobs, backend, self.listener, weights, leader=self.leader)
 

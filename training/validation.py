@@ -5,7 +5,7 @@ from functools import cache, partial
 from math import inf
 from time import perf_counter
 
-from trainnet.backends.interface import Array, Backend
+from trainnet.backends.interface import Array
 from trainnet.backends.ops import Tensor
 from trainnet.data.samples import Samples, Scalers
 from trainnet.models.engine import Engine
@@ -14,17 +14,6 @@ from trainnet.models.scoring.scores import Scorer, Scores, wide_batch
 from trainnet.training.stepper import Stepper
 
 _MAX_DEFERRED_STEPS = 20_000  # a longer epoch is never a single chunk
-_MAX_KEPT_OUTPUTS = 1 << 22
-
-
-def score_aside(scorer: Scorer, backend: Backend, only: str | None = None) -> Scores:
-    """Score a split. A slot lets the others have the host while it sums the outputs."""
-    values = len(scorer.samples) * scorer.config.output.size
-    if not backend.waiting or values > _MAX_KEPT_OUTPUTS:
-        return scorer.score(only=only)
-    outputs = list(scorer.outputs())
-    with backend.aside():
-        return scorer.score(outputs, only)
 
 
 class Validation:
@@ -50,8 +39,7 @@ class Validation:
         is_averaged = config.solver.average is not None
         forward = Forward(self.spare_engine or engine, config, samples.raw_data, batch, is_averaged)
         self.scorer = Scorer(forward, scalers, samples)
-        self._monitor = config.train.monitor
-        self._score = partial(self.scorer.score, only=self._monitor)
+        self._score = partial(self.scorer.score, only=config.train.monitor)
         self.engine = engine
 
     def score_now(self) -> Scores:
@@ -59,7 +47,7 @@ class Validation:
         if self.spare_engine:
             scores = self.score_later(self.engine.read_together(self.tensors))()
         else:
-            scores = score_aside(self.scorer, self.engine.backend, self._monitor)
+            scores = self._score()
         self.seconds = perf_counter() - began
         return scores
 
@@ -73,7 +61,7 @@ class Validation:
     def score_in_full(self, weights: Sequence[Array]) -> Scores:
         """Return every score of `weights`, which may overwrite those that are being trained."""
         self._load(weights)
-        return score_aside(self.scorer, self.engine.backend)
+        return self.scorer.score()
 
     def _load(self, weights: Sequence[Array]) -> None:
         for tensor, values in zip(self.tensors, weights, strict=True):

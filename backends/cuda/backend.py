@@ -3,17 +3,20 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from itertools import chain, cycle, islice
+from threading import Lock
 from typing import Any
 from weakref import finalize
 
 import numpy as np
 
-from trainnet.backends.cuda.driver import MAKE_ROOM, QUEUES, Gpu, Launch
+from trainnet.backends.cuda.driver import MAKE_ROOM, Gpu, Launch
 from trainnet.backends.cuda.fusion import Fused, fuse, overwritten_early
 from trainnet.backends.cuda.kernel import Kernel, Target
 from trainnet.backends.cuda.kernels import BUILDERS
+from trainnet.backends.cuda.queues import MOST_QUEUES
 from trainnet.backends.cuda.relocation import LaunchLists, Relocatable, signature
 from trainnet.backends.cuda.scheduling import schedule
 from trainnet.backends.cuda.stages import BoundKernel, Stage
@@ -38,6 +41,7 @@ class CudaBackend(Backend):
         self.gpu = gpu
         self._functions: dict[str, Any] = {}  # by source
         self._compiling: dict[str, Future[bytes]] = {}  # by source, for whichever slot asked
+        self._whole_gpu = Lock()
         self._slot_programs: dict[Hashable, Relocatable] = {}
         self._slot_data: dict[tuple[object, ...], Buffer] = {}  # by the host array's place
 
@@ -69,7 +73,7 @@ class CudaBackend(Backend):
 
     def slots(self, ops: Sequence[Op], count: int, waiting: Waiting) -> list[Backend]:
         """Give each slot a stream. Its kernels are those of a lone run, and so are its bits."""
-        slots = [self._slot(waiting) for _ in range(min(count, QUEUES))]
+        slots = [self._slot(waiting) for _ in range(min(count, MOST_QUEUES))]
         for slot in slots:
             slot.gpu = self.gpu.with_own_stream()
         return list(slots)
@@ -106,7 +110,11 @@ class CudaBackend(Backend):
         ops = self.fused(ops)
         used = {tensor.name: buffers[tensor.name] for op in ops for tensor in op.tensors().values()}
         plan = self._planned_once if self.waiting else self._planned
-        return CudaProgram(self.gpu, nodes, *plan(ops, used, precision))
+        lists = plan(ops, used, precision)
+        # Two launches whose blocks wait for each other might each get only a part of the GPU.
+        is_cooperative = any(stage.is_cooperative for _, stage in chain(*lists))
+        claim = self._whole_gpu if is_cooperative else nullcontext()
+        return CudaProgram(self.gpu, lists, nodes, claim)
 
     def _planned_once(
         self, ops: Sequence[Op], buffers: Mapping[str, Buffer], precision: Precision
@@ -214,15 +222,14 @@ class CudaProgram(Program):
     overlaps = True
 
     def __init__(
-        self, gpu: Gpu, most_nodes: int, first_gather: list[Launch], *steps: list[Launch]
+        self, gpu: Gpu, lists: LaunchLists, most_nodes: int, claim: AbstractContextManager[object]
     ) -> None:
+        """`lists` has the launches that make a first batch, and then those of each step."""
         self.gpu = gpu
-        self.first_gather = first_gather
-        self.steps = steps
-        # Two launches whose blocks wait for each other might each get only a part of the GPU.
-        self.is_exclusive = any(stage.is_cooperative for _, stage in steps[0])
+        self.first_gather, *self.steps = lists
+        self._claim = claim  # held during a run
         counts = [1]
-        while 0 < 4 * counts[0] * len(steps[0]) <= most_nodes:
+        while 0 < 4 * counts[0] * len(self.steps[0]) <= most_nodes:
             counts.insert(0, 4 * counts[0])
         self._graphs = {count: gpu.capture(self._launches(count)) for count in counts}
 
@@ -240,4 +247,5 @@ class CudaProgram(Program):
         for count, graph in self._graphs.items():
             graphs += [graph] * (times // count)
             times %= count
-        self.gpu.run(graphs[::-1], meanwhile)  # a short graph gets the device going sooner
+        with self._claim:
+            self.gpu.run(graphs[::-1], meanwhile)  # a short graph gets the device going sooner

@@ -1,7 +1,6 @@
 """One GPU, through CuPy: its memory, launches and graphs."""
 
 import gc
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
@@ -15,7 +14,6 @@ from trainnet.common.errors import DeviceError, InputError
 from trainnet.common.wording import byte_size, counted
 
 MIN_CAPABILITY = 75
-QUEUES = 32  # the most streams that a GPU runs apart from each other; CUDA's default is 8
 MAKE_ROOM = "stop what else `nvidia-smi` shows on the GPU, or use `--backend native`"
 # CUDA's status codes.
 _OUT_OF_MEMORY = 2
@@ -33,7 +31,6 @@ Launch = tuple[Any, Stage]  # a loaded function, and what it runs on
 def gpu_count() -> int:
     """Counts the GPUs, or raises an error that says whether CuPy, the driver or a GPU is
     missing."""
-    os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", str(QUEUES))  # read as CUDA starts
     runtime = nvrtc.import_cupy().cuda.runtime
     try:
         return int(runtime.getDeviceCount())

@@ -1,6 +1,7 @@
 """Writes an ensemble's run folder, which has the same four files as a lone run's."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -42,9 +43,13 @@ class EnsembleRecorder:
     def record(self, outcomes: Sequence[Outcome], is_last: bool) -> None:
         if is_last:
             self._write(outcomes)
-        else:
-            with self._held_files.tolerated(), self._saver.timed():
-                self._write(outcomes)
+            return
+        # The first save has few members, so its time says little about that of the next.
+        with (
+            self._held_files.tolerated(),
+            self._saver.timed() if self._has_saved else nullcontext(),
+        ):
+            self._write(outcomes)
 
     def _write(self, outcomes: Sequence[Outcome]) -> None:
         models = [outcome.model for outcome in outcomes if outcome.model]

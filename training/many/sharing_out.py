@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
+from trainnet.backends.cuda.queues import ask_for_queues
 from trainnet.backends.interface import Backend
 from trainnet.common.errors import Diagnostic
 from trainnet.training.many.overseer import Overseer
@@ -36,6 +37,7 @@ class _SharedTasks(Assignment):
         relay = _Relay(communicator, was_signalled)
         own = self.tasks[communicator.rank :: communicator.size]
         if own:
+            ask_for_queues(len(own))
             TaskRunner(own, open_backend(), relay).run(relay.attend)
         relay.report(is_last=True)
         while not relay.is_dismissed:

@@ -1,14 +1,14 @@
 """Runs several trainings on one device at once. Members, folds and a sweep's trials all use this.
 
 The device is divided into slots: some cores each, or a stream each on a GPU. Each slot has a
-thread, which trains one network after another. Only the thread that has the turn runs Python, and
-it gives the turn up while its slot computes. So the trainings and their listeners need no locks.
+thread, which trains one network after another. The threads take turns, so listeners and caches
+need no locks. A thread gives up the turn while it works on its own network (`Backend.aside`).
 """
 
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from threading import Condition, Event, Lock, Thread
+from threading import Condition, Event, Lock, Thread, get_ident
 from typing import TypeVar
 
 from trainnet.backends.interface import Backend
@@ -30,6 +30,8 @@ class SideBySide:
 
     def __init__(self, backend: Backend, plan: Plan, count: int) -> None:
         self._turn = Condition(Lock())
+        self._entrance = Lock()
+        self._aside: set[int] = set()  # the threads that have given up the turn
         self._failure: BaseException | None = None
         self._placed = 0  # trainings that hold memory on the device
         self._released = 0  # those that have given it back
@@ -65,14 +67,17 @@ class SideBySide:
             raise self._failure
 
     def _serve(self, work: Callable[[Backend], None], slot: Backend, end: Event) -> None:
-        with self._turn:
-            try:
-                self._require_no_failure()
-                work(slot)
-            except BaseException as error:
-                self._failure = self._failure or error
-            del self._clocks[slot]
-            self._turn.notify_all()
+        # Only one new slot waits for the turn, so the others train while the rest are set up.
+        with self._entrance:
+            self._turn.acquire()
+        try:
+            self._require_no_failure()
+            work(slot)
+        except BaseException as error:
+            self._failure = self._failure or error
+        del self._clocks[slot]
+        self._turn.notify_all()
+        self._turn.release()
         end.set()
 
     def _require_no_failure(self) -> None:
@@ -81,12 +86,17 @@ class SideBySide:
 
     @contextmanager
     def _waiting(self) -> Iterator[None]:
-        """Give up the turn during the block."""
+        """Give up the turn during the block, unless this thread has done so already."""
+        if get_ident() in self._aside:
+            yield
+            return
+        self._aside.add(get_ident())
         self._turn.release()
         try:
             yield
         finally:
             self._turn.acquire()
+            self._aside.remove(get_ident())
         self._require_no_failure()
 
     @contextmanager

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from trainnet.backends.cuda.queues import ask_for_queues
 from trainnet.backends.interface import Backend
 from trainnet.common.csv_text import csv_text
 from trainnet.common.errors import ConfigError, Source
@@ -90,11 +91,12 @@ def run_sweep(
     if place.rank == 0:
         for warning in job.config.warnings:
             listener.warned(warning)
+    at_once = 1 if is_in_memory(storage) else at_once or default_at_once(trials, place.size)
+    ask_for_queues(at_once)
     with storage_failures():
         search = Search(Space(job, weights), open_backend(), out, storage)
         left = trials - len(search.records())
-        count = min(at_once or default_at_once(trials, place.size), left)
-        side_by_side = SideBySide(search.backend, job.plan, 1 if is_in_memory(storage) else count)
+        side_by_side = SideBySide(search.backend, job.plan, min(at_once, left))
         listener.started(search, trials, len(side_by_side.slots))
         search.run(trials, side_by_side, listener.trial_ended, listener.waiting)
         if place.rank > 0:
