@@ -1,7 +1,7 @@
-"""What an ensemble costs: `trainnet train --members N` beside one network, and beside JAX's vmap.
+"""What an ensemble costs: `trainnet train --members N` beside JAX's vmap of N, or beside one.
 
     python -m benchmarks.members --backend cuda
-    python -m benchmarks.members --members 8 --skip-jax seed-bilstm
+    python -m benchmarks.members --members 8 --beside one seed-bilstm
 
 trainnet's runs are whole commands on a file of noise, with a full kernel cache. An ensemble's
 time for a step includes placing its members, shuffling, validation, the test split and its saves.
@@ -55,15 +55,11 @@ def train(config, backend, *options):
     return json.loads(finished.output), finished.seconds
 
 
-def time_trainnet(config, options):
-    """Return the seconds of the commands for one member and for all, and their us a step."""
-    figures = {}
-    for members in (1, options.members):
-        result, seconds = train(
-            config, options.backend, "--members", members, "--epochs", options.epochs
-        )
-        figures[members] = seconds, result["train_seconds"] / result["steps"] * 1e6
-    return figures
+def time_trainnet(config, members, options):
+    """Return the microseconds for a step of all members, and the seconds of the whole command."""
+    size = "--members", members, "--epochs", options.epochs
+    result, seconds = train(config, options.backend, *size)
+    return result["train_seconds"] / result["steps"] * 1e6, seconds
 
 
 def compile_jax(workload, options):
@@ -94,16 +90,17 @@ def microseconds(run):
     return seconds / calls / run.steps_per_call * 1e6
 
 
-def report(workload, figures, peers, members):
-    one_seconds, one_step = figures[1]
-    seconds, step = figures[members]
-    print(f"{workload:<28}{'us a step':>12}{'command':>10}")
-    print(f"  {'trainnet, 1 member':<26}{one_step:12,.1f}{one_seconds:8.1f} s")
-    ratios = f"{step / one_step:.1f}x and {seconds / one_seconds:.1f}x those of one"
-    print(f"  {f'trainnet, {members} members':<26}{step:12,.1f}{seconds:8.1f} s  {ratios}")
+def report(config, peers, options):
+    step, seconds = time_trainnet(config, options.members, options)
+    print(f"{config.stem}, {options.members} members, us a step")
+    print(f"  {'trainnet':<20}{step:10,.1f}  (the command: {seconds:.1f} s)")
+    if options.beside == "one":
+        own_step, own_seconds = time_trainnet(config, 1, options)
+        print(f"  {'one network':<20}{own_step:10,.1f}  (the command: {own_seconds:.1f} s)")
+        print(f"  the members' command takes {seconds / own_seconds:.1f}x as long")
     for name, run in peers.items():
         micros = microseconds(run)
-        print(f"  {name:<26}{micros:12,.1f}{'':10}  {micros / step:.1f}x trainnet's", flush=True)
+        print(f"  {name:<20}{micros:10,.1f}{micros / step:6.1f}x", flush=True)
 
 
 def main():
@@ -112,19 +109,19 @@ def main():
     parser.add_argument("--backend", choices=["native", "cuda"], default="native")
     parser.add_argument("--members", type=int, default=32)
     parser.add_argument("--epochs", type=int, default=10)
-    parser.add_argument("--skip-jax", action="store_true")
+    parser.add_argument("--beside", choices=["jax", "one"], default="jax")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
 
         def prepare(workload):
             config = write_job(workload, folder)
             train(config, options.backend, "--members", 2, "--set", "train.max_steps=4")
-            return config, {} if options.skip_jax else compile_jax(workload, options)
+            return config, compile_jax(workload, options) if options.beside == "jax" else {}
 
         with ThreadPoolExecutor(len(options.workloads)) as pool:
             prepared = list(pool.map(prepare, options.workloads))
-        for workload, (config, peers) in zip(options.workloads, prepared, strict=True):
-            report(workload, time_trainnet(config, options), peers, options.members)
+        for config, peers in prepared:
+            report(config, peers, options)
 
 
 if __name__ == "__main__":

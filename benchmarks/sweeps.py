@@ -32,7 +32,7 @@ def torch_sweep(trials, epochs):
     import torch
 
     from trainnet.training.job import read_job
-    from trainnet.workflows.sweep.trial import is_compared
+    from trainnet.workflows.sweep.pruning import is_compared
 
     torch.set_num_threads(1)  # a second thread only slows steps this small
     torch.set_flush_denormal(True)

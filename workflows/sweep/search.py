@@ -30,6 +30,7 @@ from trainnet.workflows.sweep.study import Outcome, SharedStudy
 from trainnet.workflows.sweep.trial import TrialTraining
 
 _POLL_SECONDS = 0.2
+_MOMENT = 0.5  # less than any step costs
 # Optuna draws the first 10 trials at random, so these lose nothing by running together.
 _LEAST_AT_ONCE = 10
 _LEAST_ROUNDS = 3  # of trials, so that most are drawn and pruned in the light of earlier ones
@@ -37,7 +38,7 @@ _LEAST_ROUNDS = 3  # of trials, so that most are drawn and pruned in the light o
 
 def default_at_once(trials: int, processes: int) -> int:
     """Return the most trials that each of the processes should train side by side."""
-    together = min(max(trials // _LEAST_ROUNDS, _LEAST_AT_ONCE), trials)
+    together = min(max(ceil(trials / _LEAST_ROUNDS), _LEAST_AT_ONCE), trials)
     return ceil(together / processes)
 
 
@@ -57,6 +58,7 @@ class Search:
         self.monitor = config.train.monitor
         self.maximize = Monitor.of(config).maximize
         self._in_training: list[Params] = []  # in this process's slots
+        self._drawn_since_complete = 0
         # The same command finds the same folder and study, so it goes on, or joins in.
         name = re.sub(r"[^\w-]+", "-", config.name).strip("-")[:40]
         study = f"{name}-sweep-{space.identity()}".lstrip("-")
@@ -82,7 +84,7 @@ class Search:
 
         def work(slot: Backend) -> None:
             while True:
-                side_by_side.in_order(slot)
+                self._await_evidence(side_by_side, slot)
                 trial = self.shared.claim(total)
                 if not trial:
                     return
@@ -98,6 +100,25 @@ class Search:
                 return
             on_wait()
             sleep(_POLL_SECONDS)
+
+    def _await_evidence(self, side_by_side: SideBySide, slot: Backend) -> None:
+        """Wait until it is this slot's turn to draw a trial.
+
+        Trials that are pruned early would otherwise use up the total before any good one ends.
+        """
+
+        def may_draw() -> bool:
+            most = max(len(side_by_side.slots), _LEAST_AT_ONCE)
+            return self._drawn_since_complete < most or not self._in_training
+
+        while True:
+            side_by_side.in_order(slot)
+            side_by_side.advance(slot, _MOMENT)  # behind all trials that end at the same step
+            side_by_side.in_order(slot)
+            if may_draw():
+                self._drawn_since_complete += 1
+                return
+            side_by_side.park(slot, may_draw)
 
     def _run_trial(self, trial: Trial, side_by_side: SideBySide, slot: Backend) -> None:
         params = self.space.draw(trial)
@@ -138,6 +159,8 @@ class Search:
         if outcome == "complete" and self._would_lead(trial.number, training.best):
             training.write_run(files.run_of(self.folder, trial.number))
         self.shared.end(trial, outcome, training.best, facts)
+        if outcome == "complete":
+            self._drawn_since_complete = 0
 
     def _would_lead(self, number: int, value: float | None) -> bool:
         own = Record(number, {}, "complete", value, epochs=0, seconds=0, note="")

@@ -16,6 +16,7 @@ from optuna.exceptions import UpdateFinishedTrialError
 from optuna.trial import FrozenTrial, Trial, TrialState
 
 from trainnet.backends import hashing
+from trainnet.workflows.sweep.pruning import RivalsPruner
 from trainnet.workflows.sweep.stores import open_store
 
 Outcome = Literal["complete", "pruned", "diverged", "invalid"]
@@ -33,7 +34,7 @@ class SharedStudy:
             storage=open_store(folder, url),
             study_name=name,
             direction="maximize" if maximize else "minimize",
-            pruner=optuna.pruners.MedianPruner(),
+            pruner=RivalsPruner(),
             load_if_exists=True,
         )
 

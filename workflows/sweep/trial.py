@@ -18,14 +18,7 @@ from trainnet.training.loop import Trainer
 from trainnet.training.many.side_by_side import SideBySide
 from trainnet.training.metrics_log import MetricsLog
 from trainnet.training.saving import FolderSaver, Saver
-
-_EVERY_EPOCH_UNTIL = 20  # later, every tenth is compared: each report waits for the disk
-
-
-def is_compared(epoch: int, epochs: int) -> bool:
-    """Say whether a trial may be pruned at this epoch. Early epochs say little about the last."""
-    is_early = epoch < min(epochs / 5, 5)
-    return not is_early and epoch < epochs and (epoch <= _EVERY_EPOCH_UNTIL or epoch % 10 == 0)
+from trainnet.workflows.sweep.pruning import is_compared
 
 
 class TrialTraining(TrainingListener, Saver):
