@@ -4,7 +4,7 @@
     python -m benchmarks.members --members 8 --beside one seed-bilstm
 
 trainnet's runs are whole commands on a file of noise, with a full kernel cache. An ensemble's
-time for a step includes placing its members, shuffling, validation, the test split and its saves.
+time for a step includes placing its members, shuffling, scoring each and all but its last save.
 JAX has only the steps, compiled in advance, on one batch for each member that is already in place.
 """
 

@@ -74,6 +74,16 @@ def test_trials_side_by_side_repeat_whichever_is_slower(cli, monkeypatch):
     assert first == second
 
 
+def test_a_first_round_is_pruned_and_later_draws_wait_for_it(cli):
+    from trainnet.workflows.sweep.study import SharedStudy
+
+    command = "sweep", swept(RATE), "--trials", 13, "--threads", 10, "--json"
+    folder = Path(cli(*command).json["folder"])
+    trials = SharedStudy(folder, None, folder.name, False, 0).trials()
+    assert {trial.state.name for trial in trials[:10]} == {"COMPLETE", "PRUNED"}
+    assert max(trial.datetime_complete for trial in trials[:10]) <= trials[10].datetime_start
+
+
 def test_a_trial_is_one_network_and_the_best_config_keeps_its_members(cli):
     command = "sweep", swept(RATE), "--trials", 2, "--set", "train.members=3", "--json"
     best = cli(*command).json["best"]
