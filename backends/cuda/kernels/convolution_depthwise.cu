@@ -115,42 +115,61 @@ void depthwise_input_gradient(const Op& op, Grid grid) {
   });
 }
 
+// Adds one run of inputs to the sums of dy * x, for TAPS_AT_ONCE taps from `first`. If those are
+// all the taps, the same loads also give the run's dx.
+template <class Op>
+void add_run(const Op& op, DepthwiseRun<Op, ToOutput> run, int first, Pack<Op::VECTOR>* sums) {
+  using P = Pack<Op::VECTOR>;
+  P x[Op::RUN], dx[Op::RUN] = {};
+#pragma unroll
+  for (int i = 0; i < Op::RUN; ++i) x[i] = run.has(i) ? P::load(op.x + run.offset(i)) : P{};
+#pragma unroll
+  for (int k = 0; k < Op::TAPS_AT_ONCE; ++k) {
+    const P weight = Op::has_dx ? P::load(op.weight + (k * Op::CHANNELS + run.channel)) : P{};
+#pragma unroll
+    for (int i = 0; i < Op::RUN; ++i) {
+      const P dy = run.across(op.dy, i, first + k);
+      sums[k] = multiply_add(dy, x[i], sums[k]);
+      dx[i] = multiply_add(dy, weight, dx[i]);
+    }
+  }
+  if constexpr (Op::has_dx)
+#pragma unroll
+    for (int i = 0; i < Op::RUN; ++i)
+      if (run.has(i)) activation_gradients<Op>(x[i], dx[i]).store(op.dx + run.offset(i));
+}
+
 // Sums dy * x for each tap, and dy alone for the bias. A block's threads form [DOWN runs, ACROSS
 // packs]. It takes one strip of WIDE channels, TAPS_AT_ONCE taps, and every PARTS-th band of DOWN
 // runs. Each thread sums in registers, and the block adds those in shared memory. partials is
 // [TAPS + 1, CHANNELS, PARTS], with the bias last.
 template <class Op>
-void depthwise_weight_sums(const Op& op, Grid grid) {
-  using Run = DepthwiseRun<Op, ToInput>;
+void depthwise_gradients(const Op& op, Grid grid) {
+  using Run = DepthwiseRun<Op, ToOutput>;
   using P = Pack<Op::VECTOR>;
   constexpr int V = Op::VECTOR, DOWN = THREADS / Op::ACROSS, WIDE = Op::ACROSS * V;
   constexpr int STRIPS = ceil_div(Op::CHANNELS, WIDE), AT_ONCE = Op::TAPS_AT_ONCE;
   constexpr int TURNS = Op::TAPS / AT_ONCE;
+  constexpr unsigned OUTPUTS = Op::ROWS * Op::Z::OUTPUT * Op::Y::OUTPUT * Op::X::OUTPUT;
   float* shared = shared_memory();  // [AT_ONCE + 1, DOWN, WIDE]
   for (int item = grid.block; item < Op::PARTS * STRIPS * TURNS; item += grid.blocks) {
     const int first = item % TURNS * AT_ONCE, left = item / TURNS % STRIPS * WIDE;
     const int part = item / (TURNS * STRIPS), channel = left + threadIdx.x % Op::ACROSS * V;
+    const unsigned start = part * DOWN + threadIdx.x / Op::ACROSS;
+    const bool sums_bias = Op::SUMS_BIAS && first + AT_ONCE == Op::TAPS;
     P sums[AT_ONCE + 1] = {};
-    if (channel < Op::CHANNELS)
-      for (unsigned number = part * DOWN + threadIdx.x / Op::ACROSS; number < Run::COUNT;
-           number += Op::PARTS * DOWN) {
-        const Run run(number, channel);
-        P dy[Op::RUN];
-#pragma unroll
-        for (int i = 0; i < Op::RUN; ++i) {
-          dy[i] = run.has(i) ? P::load(op.dy + run.offset(i)) : P{};
-          sums[AT_ONCE] = sums[AT_ONCE] + dy[i];
-        }
-#pragma unroll
-        for (int k = 0; k < AT_ONCE; ++k)
-#pragma unroll
-          for (int i = 0; i < Op::RUN; ++i)
-            sums[k] = multiply_add(dy[i], run.across(op.x, i, first + k), sums[k]);
-      }
+    if (channel < Op::CHANNELS) {
+#pragma unroll 1
+      for (unsigned number = start; number < Run::COUNT; number += Op::PARTS * DOWN)
+        add_run(op, Run(number, channel), first, sums);
+#pragma unroll 8
+      for (unsigned row = start; sums_bias && row < OUTPUTS; row += Op::PARTS * DOWN)
+        sums[AT_ONCE] = sums[AT_ONCE] + P::load(op.dy + (row * Op::CHANNELS + channel));
+    }
 #pragma unroll
     for (int k = 0; k <= AT_ONCE; ++k) sums[k].store(shared + (k * THREADS + threadIdx.x) * V);
     __syncthreads();
-    const int terms = first + AT_ONCE < Op::TAPS ? AT_ONCE : AT_ONCE + 1;
+    const int terms = sums_bias ? AT_ONCE + 1 : AT_ONCE;
     for (int at = threadIdx.x; at < terms * WIDE; at += THREADS) {
       const int k = at / WIDE, column = at % WIDE;
       float total = 0.0f;

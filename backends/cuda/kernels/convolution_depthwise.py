@@ -72,29 +72,35 @@ def forward(op: DepthwiseConvolution, target: Target) -> Kernels:
 
 
 def backward(op: DepthwiseConvolutionBackward, target: Target) -> Kernels:
-    if op.dx:
-        sizes = tuple(axis.size for axis in op.window.axes)
+    """Takes both gradients in one pass where the weight's sums for every tap fit in registers."""
+    is_one_pass = op.dweight and _taps_at_once(op) == op.window.taps
+    if op.dx and not is_one_pass:
         reads = {"dy": op.dy, "x": op.x if op.activation else None}
+        sizes = _input_sizes(op)
         yield _over_runs("depthwise_input_gradient", op, sizes, target, reads, {"dx": op.dx})
     if op.dweight:
-        yield from _weight_gradient(op, target)
+        yield from _gradients(op, op.dx if is_one_pass else None, target)
 
 
-def _weight_gradient(op: DepthwiseConvolutionBackward, target: Target) -> Kernels:
+def _input_sizes(op: _Op) -> tuple[int, ...]:
+    return tuple(axis.size for axis in op.window.axes)
+
+
+def _gradients(op: DepthwiseConvolutionBackward, dx: Tensor | None, target: Target) -> Kernels:
     channels = op.x.shape[2]
     vector = vector_width(channels)
     across = min(1 << (channels // vector - 1).bit_length(), WARP // 2)
     blocks_per_part = ceil_div(channels, across * vector) * op.window.taps // _taps_at_once(op)
-    bands = ceil_div(_runs(op, op.window.output), THREADS // across)
-    parts = min(ceil_div(bands, 2), max(2 * target.multiprocessors // blocks_per_part, 1))
+    bands = ceil_div(_runs(op, _input_sizes(op)), THREADS // across)
+    parts = min(bands, max(2 * target.multiprocessors // blocks_per_part, 1))
     partials = Tensor("partials", (op.window.taps + 1, channels, parts))
-    constants = {**_constants(op), "ACROSS": across, "PARTS": parts}
+    constants = {**_constants(op), "ACROSS": across, "PARTS": parts, "SUMS_BIAS": bool(op.dbias)}
     yield Kernel(
         file=_FILE,
-        function="depthwise_weight_sums",
+        function="depthwise_gradients",
         constants=constants,
-        reads={"x": op.x, "dy": op.dy},
-        writes={"partials": partials},
+        reads={"x": op.x, "dy": op.dy, "weight": op.weight if dx else None},
+        writes={"partials": partials, "dx": dx},
         blocks=parts * blocks_per_part,
         shared_floats=(_taps_at_once(op) + 1) * THREADS * vector,
     )
