@@ -26,6 +26,8 @@ WORKLOADS = Path(__file__).with_name("workloads")
 NEIGHBOURS = Path(__file__).with_name("neighbours")
 LARGE = Path(__file__).with_name("large")
 SETS = {"small": WORKLOADS, "neighbours": NEIGHBOURS, "large": LARGE}
+CONFIGS = Path(__file__).parents[1] / "configs"
+SHIPPED = ["resnet18", "mobilenet", "inception-time", "tcn", "autoencoder"]  # JAX's peer has none
 WIDTHS = [f"{cell}-{width}" for cell in ("lstm", "gru") for width in (32, 64, 128, 256, 512)]
 # A peer that has never come within this factor of another sits out: after three rounds, or after
 # one if each of its steps takes seconds.
@@ -39,24 +41,28 @@ def names_in(folder):
 def path_of(workload):
     if workload.endswith(".yaml"):
         return Path(workload)
+    if workload in SHIPPED:
+        return CONFIGS / f"{workload}.yaml"
     folder = next((folder for folder in SETS.values() if workload in names_in(folder)), WORKLOADS)
     return folder / f"{workload}.yaml"
 
 
 def expanded(names):
     """Replace the name of each set by those of its workloads."""
-    return [each for name in names for each in (names_in(SETS[name]) if name in SETS else [name])]
+    sets = {name: names_in(folder) for name, folder in SETS.items()} | {"shipped": SHIPPED}
+    return [each for name in names for each in sets.get(name, [name])]
 
 
-def contenders(config, backend, precision):
+def contenders(workload, backend, precision):
     from trainnet.netcfg.layers.base import leaves
 
-    has_rnn = any(layer.spec.type == "rnn" for layer in leaves(config.layers))
+    config = read_job(workload).config
+    kinds = {layer.spec.type for layer in leaves(config.layers)}
     torch = ["graph", "graph compiled"] if backend == "cuda" else ["eager", "compiled"]
-    if len(config.input.dims) == 3:
+    if len(config.input.dims) == 3 or (config.input.is_vector_sequence and "convolution" in kinds):
         torch += [f"{variant} channels-last" for variant in torch]
-    jax = ["jit", "scan"]
-    if has_rnn:
+    jax = [] if workload in SHIPPED else ["jit", "scan"]
+    if "rnn" in kinds:
         jax += [f"{variant} unrolled" for variant in jax]
     peers = [*(f"torch {name}" for name in torch), *(f"jax {name}" for name in jax)]
     if backend == "cuda" and precision == "auto":
@@ -170,7 +176,7 @@ def measure(workloads, options):
     entries = [
         (workload, name)
         for workload in workloads
-        for name in contenders(read_job(workload).config, options.backend, options.precision)
+        for name in contenders(workload, options.backend, options.precision)
         if not any(re.search(pattern, name) for pattern in options.skip)
     ]
     context = multiprocessing.get_context("spawn")
@@ -198,7 +204,8 @@ def main():
     from trainnet.common.machine import default_threads
 
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("workloads", nargs="*", help=f"names, YAML files or sets: {list(SETS)}")
+    sets = [*SETS, "shipped"]
+    parser.add_argument("workloads", nargs="*", help=f"names, YAML files or sets: {sets}")
     parser.add_argument("--backend", choices=["native", "cuda"], default="native")
     parser.add_argument("--threads", type=int, default=default_threads())
     parser.add_argument("--precision", choices=["auto", "float32"], default="auto")

@@ -137,6 +137,34 @@ def test_a_recurrent_network_on_many_series_resumes(cli, stopped, backend_name):
     assert_same_run("run", "whole")
 
 
+BRANCHES = """
+data: {source: arrays, path: data.npz}
+layers:
+  - type: parallel
+    name: both
+    branches:
+      - []
+      - [{type: convolution, num_output: 2, groups: 2, filter_shape: 3, padding: causal}, tanh]
+  - {type: sequential, frozen: true, layers: [{type: linear, output_size: 4}, batch_norm]}
+  - {type: convolution, transposed: true, num_output: 2, filter_shape: 2, stride: 2}
+  - {type: pooling, mode: average, global: true}
+  - linear
+train: {epochs: 3, batch_size: 8}
+"""
+
+
+def test_a_network_with_branches_resumes_and_is_timed(cli, stopped):
+    x = np.random.RandomState(0).randn(40, 6, 2)
+    np.savez("data.npz", x=x, y=np.arange(40) % 3, lengths=2 + np.arange(40) % 5)
+    Path("net.yaml").write_text(BRANCHES)
+    whole = train(cli, "whole")
+    stopped(whole["steps"] // 2 + 1, "train", "net.yaml", "--out", "run")
+    assert outcome(cli("resume", "run", "--json").json) == outcome(whole)
+    assert_same_run("run", "whole")
+    timed = [layer["name"] for layer in cli("time", "net.yaml", "--json").json["layers"]]
+    assert timed[1:6] == ["both.0", "both.1", "both", "1.0", "1.1"]
+
+
 def test_changed_data_is_named_and_nothing_is_touched(cli, stopped):
     write_job()
     stopped(13, "train", "net.yaml", "--out", "run")
