@@ -72,7 +72,7 @@ def say_styled(lines: Iterable[Sequence[Piece]], *, err: bool = False) -> None:
 
 def fact(label: str, text: str, *, err: bool = False) -> None:
     """Print a line that has a bold label in the margin."""
-    say_styled([[(f"{label:<{_LABEL_WIDTH}}", "bold"), escaped(text)]], err=err)
+    say_styled([[(f"{label} ".ljust(_LABEL_WIDTH), "bold"), escaped(text)]], err=err)
 
 
 def table(

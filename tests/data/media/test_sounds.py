@@ -48,6 +48,8 @@ def test_a_folder_of_sounds_trains_from_init(cli):
     assert "cannot read 2 sounds" in cli("init", "sounds", status=2).err
     choices = cli("init", "sounds", "--set", "data.missing=drop", "--json").json["choices"]
     assert choices["max_frequency"].startswith("4000")
+    shown = cli("init", "sounds", "--set", "data.missing=drop", "-o", "shown.yaml").out
+    assert "max_frequency 4000" in shown
     cli("train", "net.yaml", "--epochs", 15, "--out", "run")
     for name in ("falls", "rises"):
         soundfile.write(f"{name}.wav", glide(random, 44100, name == "rises"), 44100)
