@@ -155,6 +155,8 @@ def _broadcast(*shapes: Sizes) -> Sizes:
 
 def _with_rank(x: Expr, shape: Sizes) -> Expr:
     """Return `x` with as many axes as `shape`. A lone number needs none."""
+    if x.kind in CONDITIONS and 0 < len(x.shape) < len(shape):  # those cannot be reshaped
+        return elementwise(x.kind, *(_with_rank(operand, shape) for operand in x.operands))
     return x.reshape(*[1] * (len(shape) - len(x.shape)), *x.shape) if x.shape else x
 
 

@@ -14,7 +14,8 @@ from torch import nn
 from tests.support.torch_layers import final_states, module_for
 from trainnet.netcfg.shapes import Shape
 
-_CHANNELS_FIRST = ("convolution", "pooling", "upsample", "batch_norm", "softmax", "log_softmax")
+_CHANNELS_FIRST = ("convolution", "pooling", "upsample", "batch_norm", "group_norm")
+_CHANNELS_FIRST += ("softmax", "log_softmax")
 
 
 def _held_as(shape):

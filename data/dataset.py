@@ -14,7 +14,7 @@ from trainnet.common.wording import counted, listing
 from trainnet.data import fitting, labels, splits
 from trainnet.data.columns import Columns
 from trainnet.data.files import read_file
-from trainnet.data.raw_data import Array, RawData, Timeline, Windows
+from trainnet.data.raw_data import Array, RawData, Timeline, Windows, chunks
 from trainnet.data.readers import builtin, mackey_glass, sequences
 from trainnet.data.series import scales
 from trainnet.data.splits import Split
@@ -218,7 +218,26 @@ def describe(
         classes=classes,
         target_range=None if targets is None else (float(targets.min()), float(targets.max())),
         reconstructs=reconstructs,
+        largest_input=_largest_input([main, test] if test else [main]),
     )
+
+
+def _largest_input(parts: list[RawData]) -> int | None:
+    """Return the largest input, or None unless all could be the numbers that an embedding takes."""
+    largest = 0
+    for part in parts:
+        if part.windows or len(part.row_shape) > 2:
+            return None
+        ids = part.sample_ids
+        for some in (ids[:1], *chunks(ids, part.row_size)):  # the first sample seldom passes
+            values = part.samples(some)
+            if (is_real := part.real_steps(some)) is not None:
+                values = values.reshape(*is_real.shape, -1)[is_real]
+            is_whole = values.dtype.kind != "f" or labels.are_whole(values)
+            if not is_whole or values.min() < 0:
+                return None
+            largest = max(largest, int(values.max()))
+    return largest
 
 
 def _match_shapes(main: RawData, test: RawData, memory: int) -> tuple[RawData, RawData]:

@@ -100,7 +100,9 @@ def fit_scalers(dataset: Dataset, config: Config) -> Scalers:
                 values = values.reshape(*real.shape, -1)[real]
             yield values.reshape(-1, channels, config.input.step_size // channels)
 
-    inputs = _as_stated(fit(method, input_parts()), dataset.spec)
+    inputs = _as_stated(
+        fit("none" if config.embedded_count else method, input_parts()), dataset.spec
+    )
     if config.reconstructs:
         return Scalers(inputs, autoencoder_scaler(inputs, config))
     if config.loss.for_classes:

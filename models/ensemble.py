@@ -42,7 +42,7 @@ def fitted_like(member: Config, fitted: Config) -> Config:
         return member
     draft = replace(member.draft, input=fitted.draft.input, report=Diagnostics())
     try:
-        adapted = resolve(draft, fitted.facts)
+        adapted = resolve(draft, fitted.facts, member)
     except ConfigError:
         pass
     else:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from trainnet.backends.interface import Array
-from trainnet.data import gaps
+from trainnet.data import gaps, labels
 from trainnet.data.raw_data import LARGEST
 from trainnet.data.samples import output_lengths
 from trainnet.models.array_inputs import IN_MEMORY, as_windows, complete_samples
@@ -109,12 +109,16 @@ def _value_guard(model: Model, like: Array, length: int | None) -> Callable[[Arr
     is_float = like.dtype.kind == "f"
     real_size = like[0, :length].size if length else like.size
     doubts = InputRange(model).first_doubts(real_size, like.dtype)
+    count = model.config.embedded_count
 
     def is_ordinary(x: Array) -> bool:
         if is_float and not float(np.vdot(x, x)) <= LARGEST:
             return False
         if markers and any(marker in x for marker in markers):
             return False
-        return not doubts(x.ravel()[:real_size])
+        real = x.ravel()[:real_size]
+        if count and not (real.min() >= 0 and real.max() < count and labels.are_whole(real)):
+            return False
+        return not doubts(real)
 
     return is_ordinary

@@ -157,7 +157,7 @@ def fitted_config(config: Config, raw_data: RawData, has_targets: bool = True) -
         facts = replace(facts, target_shape=targets)
     wanted = InputSpec(shape=axes, sequence=shape.is_sequence)
     try:
-        fitted = resolve(replace(config.draft, input=wanted, report=Diagnostics()), facts)
+        fitted = resolve(replace(config.draft, input=wanted, report=Diagnostics()), facts, config)
     except ConfigError as error:
         reason = next(item for item in error.diagnostics if item.severity == "error").message
     else:

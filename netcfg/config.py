@@ -9,10 +9,11 @@ import yaml
 
 from trainnet.common.errors import ConfigError, Diagnostic
 from trainnet.netcfg import head
-from trainnet.netcfg.draft import Draft, LayerDraft
+from trainnet.netcfg.draft import Draft, LayerDraft, leaf_drafts
 from trainnet.netcfg.fields import Spec
 from trainnet.netcfg.layers.base import Layer, leaves, length_after, without_final
 from trainnet.netcfg.layers.batch_norm import BatchNormSpec
+from trainnet.netcfg.layers.embedding import EmbeddingSpec
 from trainnet.netcfg.layers.parallel import ParallelSpec
 from trainnet.netcfg.layers.rnn import RnnSpec
 from trainnet.netcfg.sections.augment import IMAGE_KEYS, AugmentSpec
@@ -22,7 +23,7 @@ from trainnet.netcfg.sections.scores import has_labels, lack_for
 from trainnet.netcfg.sections.solver import SolverSpec
 from trainnet.netcfg.sections.top_level import TrainSpec
 from trainnet.netcfg.shapes import Shape
-from trainnet.netcfg.walk import Walk, leaf_drafts
+from trainnet.netcfg.walk import Walk
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +61,13 @@ class Config:
     def layers_before_loss(self) -> tuple[Layer, ...]:
         """Return the layers, without a final one that the loss applies itself."""
         return without_final(self.layers, self.loss.folds)
+
+    @property
+    def embedded_count(self) -> int | None:
+        """Return how many whole numbers the inputs may be, if an `embedding` reads them."""
+        specs = (layer.spec for layer in leaves(self.layers))
+        counts = [spec.count for spec in specs if isinstance(spec, EmbeddingSpec) and spec.count]
+        return min(counts, default=None)
 
     @property
     def gives_rates(self) -> bool:
@@ -164,16 +172,20 @@ def _dump_lists(draft: LayerDraft, block: Layer) -> dict[str, object]:
     return {key: layers for key, layers in lists.items() if layers}
 
 
-def resolve(draft: Draft, facts: DataFacts | None) -> Config:
+def resolve(draft: Draft, facts: DataFacts | None, trained: Config | None = None) -> Config:
     """Fit a draft to its data and work out every shape, or raise all of its errors at once.
 
-    `facts` is None when the config names no data, or when the data has errors.
+    `facts` is None when the config names no data, or when the data has errors. `trained` is the
+    same draft as it was fitted to a model's training data.
     """
     diagnostics = draft.report
     data_failed = draft.has("data") and facts is None
     shape = _input_shape(draft, facts, data_failed)
     outputs_for = partial(head.outputs_needed, facts, draft.loss) if facts else lambda _: 0
-    walk = Walk(draft.layers, diagnostics, None if data_failed else outputs_for)
+    trained_layers = trained.layers if trained else ()
+    walk = Walk(
+        draft.layers, diagnostics, None if data_failed else outputs_for, facts, trained_layers
+    )
     is_as_saved = bool(facts and shape and shape.axes == facts.input_shape)
     layers, output = walk.start(draft.layers, shape, is_as_saved)
     loss = draft.loss
@@ -213,7 +225,10 @@ def _input_shape(draft: Draft, facts: DataFacts | None, data_failed: bool) -> Sh
         if given.shape:
             # Without the data, two or four axes may or may not start with time.
             has_rnn = any(isinstance(leaf.spec, RnnSpec) for leaf in leaf_drafts(draft.layers))
-            is_ambiguous = given.sequence is None and (has_rnn or len(given.shape) not in (1, 3))
+            may_be_time = has_rnn or draft.takes_sequence
+            is_ambiguous = given.sequence is None and (
+                may_be_time or len(given.shape) not in (1, 3)
+            )
             return (
                 None
                 if data_failed and is_ambiguous
@@ -253,7 +268,7 @@ def _input_shape(draft: Draft, facts: DataFacts | None, data_failed: bool) -> Sh
     if sequence is None:
         arrays = draft.data is not None and draft.data.source in ("arrays", "table")
         sequence = (facts.sequence and same_steps) or (
-            arrays and draft.starts_with_rnn and len(axes) < 3
+            arrays and draft.takes_sequence and len(axes) < 3
         )
     if facts.shortest is not None and not (sequence and same_steps):
         diagnostics.error(

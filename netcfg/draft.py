@@ -1,7 +1,7 @@
 """A config with every section checked on its own, before the data and shapes are known."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
@@ -103,11 +103,16 @@ class Draft:
         return replace(diagnostic, span=self.place(diagnostic.key))
 
     @property
-    def starts_with_rnn(self) -> bool:
-        layers = self.layers
-        while layers and layers[0].children:
-            layers = layers[0].children
-        return bool(layers) and isinstance(layers[0].spec, RnnSpec)
+    def takes_sequence(self) -> bool:
+        """Return whether the layers show that the first axis of a sample is time."""
+        kinds = [leaf.spec.type if leaf.spec else "" for leaf in leaf_drafts(self.layers)]
+        return kinds[:1] in (["rnn"], ["embedding"]) or bool({"attention", "position"} & {*kinds})
+
+
+def leaf_drafts(drafts: tuple[LayerDraft, ...]) -> Iterator[LayerDraft]:
+    """Yield the layers in order, with each block replaced by the layers inside it."""
+    for draft in drafts:
+        yield from leaf_drafts(draft.children) if draft.children else (draft,)
 
 
 def read_draft(path: Path, overrides: Sequence[Override] = ()) -> Draft:

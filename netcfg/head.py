@@ -30,6 +30,7 @@ _RESIZING = (
     "reshape",
     "flatten",
     "parallel",
+    "embedding",
 )
 
 

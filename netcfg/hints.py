@@ -9,7 +9,8 @@ from trainnet.netcfg.fields import folded
 _OTHER_NAMES = {
     "filter_shape": "kernel_size kernel kernel_shape pool_size filter_size size window_size",
     "num_output": "out_channels filters channels num_filters output_size units num_outputs",
-    "output_size": "out_features units num_output outputs size neurons output_dim hidden_size",
+    "output_size": "out_features units num_output outputs size neurons output_dim hidden_size "
+    "embedding_dim",
     "hidden_size": "units hidden hidden_units hidden_dim size output_size num_output",
     "factor": "scale_factor size scale",
     "branches": "layers paths towers",
@@ -38,7 +39,6 @@ _OTHER_NAMES = {
     "stepsize": "step_size",
     "stepvalue": "milestones",
     "epochs": "num_epochs n_epochs max_epochs",
-    "max_steps": "max_iter steps iterations",
     "batch_size": "batch minibatch_size",
     "patience": "early_stopping",
     "validation": "val valid dev",
@@ -73,6 +73,15 @@ _OTHER_NAMES = {
     "binary_cross_entropy": "bce bce_loss bce_with_logits_loss binary_crossentropy",
     "poisson": "poisson_nll poisson_nll_loss",
     "class_weights": "class_weight weight weights pos_weight",
+    "heads": "num_heads n_heads nhead n_head",
+    "causal": "is_causal use_causal_mask",
+    "groups": "num_groups",
+    "count": "num_embeddings input_dim vocab_size",
+    "max_steps": "max_iter steps iterations max_len max_length",
+    "attention": "multihead_attention self_attention mha",
+    "position": "positional_encoding positional_embedding position_embedding",
+    "layer_norm": "ln layer_normalization",
+    "group_norm": "gn group_normalization",
     "silu": "swish",
     "nll": "nll_loss negative_log_likelihood",
     "mse": "mse_loss mean_squared_error l2 euclidean_loss",
@@ -106,7 +115,7 @@ _ADVICE = {
     "backend": "choose it on the command line, with `--backend`",
     "device": "choose it on the command line, with `--backend`",
     **dict.fromkeys(["inchannels", "infeatures", "inputsize", "inputdim"], _INFERRED),
-    "numfeatures": _INFERRED,
+    **dict.fromkeys(["numfeatures", "numchannels", "normalizedshape", "embeddim"], _INFERRED),
 }
 _LAYER_ADVICE = {
     "lstm": "write `{type: rnn, rnn_type: lstm, hidden_size: 32}`",

@@ -1,28 +1,24 @@
 """Carries a shape through the layers, and explains where it does not fit."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import count
 from math import prod
 
-from trainnet.netcfg.draft import LayerDraft
+from trainnet.netcfg.draft import LayerDraft, leaf_drafts
 from trainnet.netcfg.geometry import MAX_ELEMENTS
-from trainnet.netcfg.layers.base import BlockSpec, Layer, leaves, length_after
+from trainnet.netcfg.layers.base import BlockSpec, ComposedSpec, Layer, leaves, length_after
+from trainnet.netcfg.layers.embedding import EmbeddingSpec
 from trainnet.netcfg.layers.linear import LinearSpec
 from trainnet.netcfg.layers.sequential import SequentialSpec
 from trainnet.netcfg.parsing.diagnostics import Diagnostics
+from trainnet.netcfg.sections.data import DataFacts
 from trainnet.netcfg.shapes import Shape, ShapeError
 
 _WINDOWED = ("convolution", "pooling")
 _LENGTHS_COMPARED = 256  # the rules for lengths repeat with the product of the strides
 
 Named = list[tuple[str, LayerDraft]]
-
-
-def leaf_drafts(drafts: tuple[LayerDraft, ...]) -> Iterator[LayerDraft]:
-    """Yield the layers in order, with each block replaced by the layers inside it."""
-    for draft in drafts:
-        yield from leaf_drafts(draft.children) if draft.children else (draft,)
 
 
 def _channels_hint(shape: Shape, is_as_saved: bool = False) -> str | None:
@@ -43,7 +39,8 @@ class Walk:
     """A walk gives each layer its input and output shapes, from the first layer to the last.
 
     `outputs_for` gives the size of a last `linear` that leaves it out. It is None when errors in
-    the data hide that size.
+    the data hide that size. `trained` are the layers of a model that is being fitted to new data,
+    whose sizes no longer follow it.
     """
 
     def __init__(
@@ -51,8 +48,13 @@ class Walk:
         drafts: tuple[LayerDraft, ...],
         diagnostics: Diagnostics,
         outputs_for: Callable[[Shape], int] | None,
+        facts: DataFacts | None,
+        trained: tuple[Layer, ...] = (),
     ) -> None:
         self.diagnostics = diagnostics
+        self.facts = facts
+        self.trained_specs = {layer.name: layer.spec for layer in leaves(trained)}
+        self.reads_input = True  # the next layer takes the network's own input
         self.outputs_for = outputs_for
         linears = [draft for draft in leaf_drafts(drafts) if isinstance(draft.spec, LinearSpec)]
         self.last_linear = linears[-1] if linears else None
@@ -88,6 +90,7 @@ class Walk:
             if shape not in self.history[-1:]:
                 self.history.append(shape)
             layer = self.place(name, draft, shape)
+            self.reads_input = False
             if layer:
                 layers.append(layer)
             shape = layer.output if layer else None
@@ -102,11 +105,22 @@ class Walk:
             if self.outputs_for is None:
                 return None
             spec = spec.model_copy(update={"output_size": self.outputs_for(shape) or None})
+        if isinstance(spec, EmbeddingSpec) and not spec.count and self.outputs_for is None:
+            return None
+        if isinstance(spec, ComposedSpec):
+            spec = self.trained_specs.get(name, spec)
         if self.is_frozen and "frozen" in spec.config_keys():
             spec = spec.model_copy(update={"frozen": True})
         try:
             if isinstance(spec, BlockSpec):
                 return self.block(name, draft, spec, shape)
+            if isinstance(spec, EmbeddingSpec) and not self.reads_input:
+                raise ShapeError(
+                    "needs the whole numbers of the network's input, but follows another layer",
+                    help="make it the first layer",
+                )
+            if isinstance(spec, ComposedSpec):
+                spec = spec.settled(shape, self.facts)
             layer = Layer(name, spec, shape, spec.output_shape(shape))
             _check_size(layer)
         except ShapeError as error:
@@ -136,9 +150,11 @@ class Walk:
         self.is_frozen = spec.frozen
         try:
             history = self.history
+            reads_input = self.reads_input
             walked = []
             for named in named_branches:
                 self.history = list(history)
+                self.reads_input = reads_input
                 walked.append(self.chain(named, shape))
             outputs = [output for _, output in walked if output]
             if len(outputs) < len(walked):
@@ -146,6 +162,7 @@ class Walk:
             merged = spec.merged_shape(outputs)
             branches = tuple(layers for layers, _ in walked)
             _check_lengths(spec, shape, branches)
+            self.reads_input = False
             after, output = self.chain(named_after, merged)
         finally:
             self.is_frozen = was_frozen

@@ -111,6 +111,7 @@ class Builder:
         default: float,
         inputs: Order | None = None,
         is_constant: bool = False,
+        deviation: float = 0,
     ) -> Parameter:
         """Register one of a layer's stored tensors. `Parameter` explains the arguments."""
         spec = layer.spec
@@ -125,6 +126,7 @@ class Builder:
             filler=spec.filler,
             default=default,
             is_constant=is_constant,
+            deviation=deviation,
         )
         self.parameters.append(parameter)
         return parameter

@@ -20,11 +20,13 @@ class Composer:
         self.builder = builder
         self._ops = ExpressionOps(builder)
         self._learning: dict[Expr, Value | Parameter] = {}
+        self._values: dict[Expr, Value] = {}  # all that have been read
 
     def read(self, value: Value) -> Expr:
         """Return a value as [batch, steps, positions, channels]. An absent axis has size 1."""
         value = self.builder.arranged(value)
         leaf = value.tensor.expression(self.builder.batch, value.steps, -1, value.shape.channels)
+        self._values[leaf] = value
         if value.learns:
             self._learning[leaf] = value
         return leaf
@@ -38,6 +40,8 @@ class Composer:
 
     def write(self, y: Expr, shape: Shape, lengths: Tensor) -> Value:
         """Emit the ops of `y`, which holds a batch of `shape` channels last, and its gradient's."""
+        if y in self._values and self._values[y].shape == shape:
+            return self._values[y]
         builder = self.builder
         leaves = [node for node in ex.walk([y]) if node in self._learning]
         tensor = builder.temporary(builder.batch * shape.size)

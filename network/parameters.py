@@ -55,6 +55,7 @@ class Parameter:
     filler: Filler
     default: float  # what the default filler stays within, or with `is_constant` starts at
     is_constant: bool = False
+    deviation: float = 0  # of normal draws that the default filler adds to that constant
 
     def tensor(self, role: Role = "weight") -> Tensor:
         """Return the copy with this role, shaped [inputs, outputs] or [outputs]."""
@@ -79,20 +80,27 @@ class Parameter:
         kind = self.filler.type
         size = prod(self.shape)
         key = hashing.key_of(seed, self.name)
-        is_weight = self.name.rpartition(".")[2].startswith("weight")
+        is_weight = "weight" in self.name.rpartition(".")[2]
         fan_in = size // self.shape[0]
         fan_out = self.shape[0] * prod(self.shape[2:])
         if kind == "constant" and is_weight:
             values = np.full(size, self.filler.value)
-        elif self.is_constant:
+        elif self.deviation and kind == "default":
+            values = self.default + self.deviation * _normal(key, size)
+        elif self.is_constant and not self.deviation:
             values = np.full(size, self.default)
         elif kind != "default" and not is_weight:
             values = np.zeros(size)
-        elif kind == "he":  # normal draws, by the Box-Muller transform
-            radius = np.sqrt(-2 * np.log(hashing.uniform(key, size)))
-            angle = 2 * np.pi * hashing.uniform(key, size, start=size)
-            values = radius * np.cos(angle) * sqrt(2 / fan_in)
+        elif kind == "he":
+            values = _normal(key, size) * sqrt(2 / fan_in)
         else:
             bound = sqrt(6 / (fan_in + fan_out)) if kind == "glorot" else self.default
             values = (2 * hashing.uniform(key, size) - 1) * bound
         return values.astype(np.float32).reshape(self.shape)
+
+
+def _normal(key: int, size: int) -> Array:
+    """Return standard normal draws, by the Box-Muller transform."""
+    radius = np.sqrt(-2 * np.log(hashing.uniform(key, size)))
+    draws: Array = radius * np.cos(2 * np.pi * hashing.uniform(key, size, start=size))
+    return draws

@@ -92,12 +92,13 @@ class Graph:
         steps = self.take(self.op("Shape", x), 1, axis=0)
         return self.op("Range", self.int64(0), steps, self.int64(1))
 
-    def masked(self, value: Value, filler: float = 0.0) -> str:
-        """Return `value` [batch, steps, features] with `filler` past each sample's length."""
+    def masked(self, value: Value, filler: float = 0.0, rank: int = 3) -> str:
+        """Return `value` [batch, steps, ...] with `filler` past each sample's length."""
         if value.lengths is None:
             return value.name
-        steps = self.reshape(self.step_numbers(value.name), 1, -1, 1)
-        is_real = self.op("Less", steps, self.reshape(value.lengths, -1, 1, 1))
+        features = [1] * (rank - 2)
+        steps = self.reshape(self.step_numbers(value.name), 1, -1, *features)
+        is_real = self.op("Less", steps, self.reshape(value.lengths, -1, 1, *features))
         return self.op("Where", is_real, value.name, self.constant(filler))
 
 

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from trainnet.common.errors import Diagnostic, key_error
 from trainnet.netcfg.fields import Number, Spec, Text
+from trainnet.netcfg.sections.data import DataFacts
 from trainnet.netcfg.shapes import Shape
 
 
@@ -64,6 +65,14 @@ class WeightedSpec(LayerSpec):
                 f"`value` does not apply to the filler `{self.filler.type}`",
                 "remove it, or write `type: constant`",
             )
+
+
+class ComposedSpec(WeightedSpec):
+    """The base of the layers that are written as a formula, in `network/layers/`."""
+
+    def settled(self, shape: Shape, facts: DataFacts | None) -> Self:
+        """Return the spec with any size that follows the data filled in, or raise ShapeError."""
+        return self
 
 
 class BlockSpec(LayerSpec):

@@ -9,6 +9,7 @@ from trainnet.common.errors import Diagnostic, warning
 from trainnet.netcfg.fields import Count, Fraction, Seed
 from trainnet.netcfg.geometry import GATES, Cell
 from trainnet.netcfg.layers.base import WeightedSpec
+from trainnet.netcfg.layers.needs import require_vector_sequence
 from trainnet.netcfg.shapes import Shape, ShapeError
 
 
@@ -48,28 +49,7 @@ class RnnSpec(WeightedSpec):
             )
 
     def output_shape(self, shape: Shape) -> Shape:
-        if not shape.is_sequence:
-            if len(shape.dims) == 1:
-                advice = (
-                    "if an `rnn` comes before it, give that one `output: sequence`; else write "
-                    f"`input: {{shape: [{shape.size}, 1], sequence: true}}`"
-                )
-            elif len(shape.dims) == 2:
-                advice = "if its first axis is time, add `sequence: true` to `input`"
-            else:
-                rows = [shape.size // shape.dims[-1], shape.dims[-1]]
-                advice = (
-                    "to read an image row by row, start the network with the `rnn` "
-                    f"and write `input: {{shape: {rows}, sequence: true}}`"
-                )
-            raise ShapeError(
-                f"got {shape.described()}, but needs a sequence [steps, features]", help=advice
-            )
-        if len(shape.dims) > 1:
-            raise ShapeError(
-                f"got a sequence of images {shape}, but needs a sequence [steps, features]",
-                help="put `{type: reshape, shape: [-1]}` or a `linear` before it",
-            )
+        require_vector_sequence(shape, self.type)
         if self.input_mode == "skip_input" and shape.channels != self.hidden_size:
             raise ShapeError(
                 f"got {shape.described()}, but `skip_input` needs "

@@ -465,3 +465,4 @@ class DataFacts:
     classes: tuple[str, ...] | None = None
     target_range: tuple[float, float] | None = None  # for regression, in the data's own units
     reconstructs: bool = False  # the target is the input
+    largest_input: int | None = None  # if the samples are whole numbers from 0 up, and no images

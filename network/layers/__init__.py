@@ -1,10 +1,12 @@
 """Each layer's ops, forward and backward, in a file named after the layer."""
 
 from trainnet.backends.activations import ACTIVATIONS
+from trainnet.netcfg.layers import COMPOSED
 from trainnet.network.builder import Lowering
 from trainnet.network.layers import (
     activation,
     batch_norm,
+    composed,
     convolution,
     dropout,
     linear,
@@ -25,6 +27,7 @@ LOWERINGS: dict[str, Lowering] = {
     "rnn": rnn.rnn,
     "batch_norm": batch_norm.batch_norm,
     "dropout": dropout.dropout,
+    **dict.fromkeys(COMPOSED, composed.composed),
     **dict.fromkeys(ACTIVATIONS, activation.activation),
     **dict.fromkeys(["softmax", "log_softmax"], softmax.softmax),
     "reshape": reshape.reshape,

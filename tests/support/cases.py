@@ -17,6 +17,7 @@ class Case:
     batch: int = 5
     sequence: bool = False
     shortest: int | None = None
+    numbers: int | None = None  # the inputs are whole numbers below this
     solver: str = "{type: sgd, learning_rate: 0.05, momentum: 0.5}"
 
     def __str__(self):
@@ -44,6 +45,18 @@ def linear(outputs, **keys):
 
 def rnn(cell, hidden, **keys):
     return _flow("rnn", rnn_type=cell, hidden_size=hidden, **keys)
+
+
+def attention(heads, **keys):
+    return _flow("attention", heads=heads, **keys)
+
+
+def embedding(size, **keys):
+    return _flow("embedding", output_size=size, **keys)
+
+
+def group_norm(groups, **keys):
+    return _flow("group_norm", groups=groups, **keys)
 
 
 def reshape(*shape):
@@ -135,6 +148,8 @@ CASES = [
     ragged("shortcut", [9, 3], linear(4), block(conv(5, 3, stride=2, padding=1), "batch_norm", residual=True, shortcut=listed(block(conv(5, 1, stride=2), "batch_norm", frozen=True)), after=listed("relu")), pool("average")),
     case("parallel-images", [2, 4, 5], conv(3, 1), parallel("concat", [], [conv(5, 3, padding=1)], ["tanh"]), parallel("multiply", [pool("average"), linear(11), "sigmoid"], []), batch=3),
     ragged("parallel-along-time", [9, 2], conv(4, 3, padding="causal", dilation=2), parallel("add", [conv(4, 3, padding=1, groups=4)], [], [pool("max")]), conv(3, 4, transposed=True, stride=2, padding=1), upsample(3), conv(2, 2, padding="same"), shortest=2),
+    ragged("transformer", [7, 2], embedding(3, count=11), "{type: position, max_steps: 9}", block("layer_norm", attention(2), residual=True), group_norm(3), attention(1, causal=True), numbers=11),
+    ragged("normalized-images", [3, 2, 3, 5], conv(6, 1), group_norm(2, epsilon=0.01), "layer_norm", batch=3),
     case("steps-of-images", [3, 2, 5, 4], conv(3, 2), pool("max", 2), "flatten", linear(3), sequence=True),
     ragged("ragged-images", [4, 2, 5, 4], conv(3, 2), "batch_norm", reshape(-1), rnn("lstm", 6, output="sequence"), DROP, linear(3), loss=CLASSES),
     ragged("along-time", [21, 3], linear(4), conv(5, 3, stride=2, padding=1), "batch_norm", pool("max", 3, stride=2, rounding="ceil"), pool("average"), shortest=6),

@@ -8,8 +8,11 @@ from tests.support.cases import (
     MODES,
     SOLVERS,
     Case,
+    attention,
     block,
     conv,
+    embedding,
+    group_norm,
     linear,
     listed,
     parallel,
@@ -23,8 +26,10 @@ from trainnet.common.errors import ConfigError
 from trainnet.netcfg.config import resolve
 from trainnet.netcfg.layers import LAYERS
 from trainnet.netcfg.sections.data import DataFacts
+from trainnet.netcfg.sections.loss import LOSSES
 
 MAX_VALUES = 1500  # in a sample, so that the references stay quick
+NUMBERS = 7  # that the inputs of an embedding may be
 BLOCKS = ["sequential", "parallel"]
 COMMON = ["convolution", "convolution", "pooling", "rnn", "batch_norm"]
 
@@ -36,6 +41,8 @@ def _layer(kind, chance, shape):
         "frozen": chance.random() < 0.15,
         "filler": pick(["default", "default", "glorot", "he"]),
     }
+
+    divisors = [n for n in range(1, shape.channels + 1) if shape.channels % n == 0]
 
     def each_axis(low, high):
         return [between(low, high) for _ in range(rank)]
@@ -53,7 +60,6 @@ def _layer(kind, chance, shape):
                     {**moved, "transposed": True, "output_padding": extras},
                 ]
             )
-            divisors = [n for n in range(1, shape.channels + 1) if shape.channels % n == 0]
             groups = pick([1, pick(divisors), shape.channels])
             return conv(
                 pick([shape.channels, groups * between(1, max(19 // groups, 2))]),
@@ -97,6 +103,14 @@ def _layer(kind, chance, shape):
             # A larger epsilon keeps a channel that hardly varies from magnifying rounding errors.
             keys = f"momentum: {pick([0.1, 0.6])}, frozen: {weights['frozen']}"
             return f"{{type: batch_norm, epsilon: 0.01, {keys}}}"
+        case "layer_norm":
+            return f"{{type: layer_norm, epsilon: 0.01, frozen: {weights['frozen']}}}"
+        case "group_norm":
+            return group_norm(pick(divisors), epsilon=0.01, frozen=weights["frozen"])
+        case "attention":
+            return attention(pick(divisors), causal=pick([True, False]), **weights)
+        case "embedding":
+            return embedding(between(1, 9), count=NUMBERS + between(0, 2), **weights)
         case "dropout":
             keys = f"probability: {pick([0.2, 0.5])}, spatial: {pick([True, False])}"
             return f"{{type: dropout, {keys}}}"
@@ -112,7 +126,7 @@ def _output(case, layers):
     try:
         output = resolve(draft, None).output
         facts = DataFacts(input_shape=case.shape, shortest=case.shortest, target_shape=output.axes)
-        return resolve(draft, facts).output
+        return resolve(draft, replace(facts, largest_input=case.numbers and NUMBERS - 1)).output
     except ConfigError:
         return None
 
@@ -185,9 +199,9 @@ def draw(seed):
     wanted = [kinds[(2 * seed + offset) % len(kinds)] for offset in (0, 1)]
     layers = None
     while layers is None:
-        case = _input(chance, seed)
+        case = replace(_input(chance, seed), numbers=NUMBERS if "embedding" in wanted else None)
         layers = _layers_with(_Drawing(chance, case), chance.sample(wanted, 2))
-    loss = chance.choice(["cross_entropy", "nll", "mse", "mae", "huber"])
+    loss = chance.choice([name for name in LOSSES if name != "quantile"])
     layers += [linear(chance.randint(2, 5)), *["log_softmax"] * (loss == "nll")]
     solver = SOLVERS[seed % len(SOLVERS)].replace("learning_rate: 0.1", "learning_rate: 0.02")
     return replace(case, layers=listed(*layers), loss=loss, solver=solver)
@@ -196,7 +210,11 @@ def draw(seed):
 def _layers_with(drawing, wanted):
     """A common layer, a block around each wanted kind, and any layer. None if one cannot fit."""
     chance = drawing.chance
-    layers = drawing.layer([], chance.choice(COMMON))
+    if "embedding" in wanted:  # it must come first
+        wanted = sorted(wanted, key=lambda kind: kind != "embedding")
+        layers = []
+    else:
+        layers = drawing.layer([], chance.choice(COMMON))
     for block_kind, kind in zip(chance.sample(BLOCKS, 2), wanted, strict=True):
         nested = drawing.around(layers, block_kind, kind)
         if not nested:

@@ -143,6 +143,30 @@ def run_cell(kind, inputs, weight, bias):
     return np.array(states)
 
 
+def normalized(x, axes, epsilon):
+    return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + epsilon)
+
+
+def normalize(x, layer, weight, bias):
+    spec = layer.spec
+    if spec.type == "layer_norm":
+        y = normalized(x, 1, spec.epsilon)
+    else:
+        axes = (0, 2) if layer.input.is_vector_sequence else 2
+        y = normalized(x.reshape(len(x), spec.groups, -1), axes, spec.epsilon).reshape(x.shape)
+    return np.moveaxis(np.moveaxis(y, 1, -1) * weight + bias, -1, 1)
+
+
+def attend(x, spec, in_weight, in_bias, out_weight, out_bias):
+    parts = (np.split(part, spec.heads, 1) for part in np.split(x @ in_weight.T + in_bias, 3, 1))
+    heads = []
+    for query, key, value in zip(*parts, strict=True):
+        shares = np.exp(log_softmax(query @ key.T / math.sqrt(key.shape[1])))
+        shares = np.tril(shares) if spec.causal else shares
+        heads.append(shares / shares.sum(1, keepdims=True) @ value)
+    return np.hstack(heads) @ out_weight.T + out_bias
+
+
 class Reference:
     """`masks(name, slot)` gives a dropout's factors for a sample; None means scoring."""
 
@@ -173,6 +197,16 @@ class Reference:
             return y[0].T if in_time else y
         if kind == "linear":
             return x.reshape(len(x), -1) @ weight.T + bias
+        if kind in ("layer_norm", "group_norm"):
+            return normalize(x, layer, weight, bias)
+        if kind == "attention":
+            return attend(
+                x, spec, *(self.state[f"{name}.{part}"] for part in layer.parameter_shapes)
+            )
+        if kind == "position":
+            return x + weight[: len(x)]
+        if kind == "embedding":
+            return weight[x.astype(int)].reshape(len(x), -1)
         if kind == "rnn":
             return self.rnn(layer, x, slot)
         if kind == "dropout":

@@ -57,8 +57,38 @@ def recurrent(spec, inputs, num_layers, dropout=0.0):
     )
 
 
+class ChannelNorm(nn.LayerNorm):
+    def forward(self, x):
+        return super().forward(x.movedim(1, -1)).movedim(-1, 1)
+
+
+class SelfAttention(nn.MultiheadAttention):
+    def __init__(self, channels, spec):
+        super().__init__(channels, spec.heads, batch_first=True)
+        self.causal = spec.causal
+
+    def forward(self, x):
+        steps = x.shape[-2]
+        later = x.new_ones(steps, steps, dtype=torch.bool).triu(1) if self.causal else None
+        options = {"need_weights": False, "attn_mask": later, "is_causal": self.causal}
+        return super().forward(x, x, x, **options)[0]
+
+
+class Position(nn.Embedding):
+    def forward(self, x):
+        return x + self.weight[: x.shape[-2]]
+
+
+class JoinedEmbedding(nn.Embedding):
+    def forward(self, x):
+        return super().forward(x.long()).flatten(-2)
+
+
 def module_for(layer):
-    """The module of a layer. It takes [rows, channels, *sizes]."""
+    """The module of a layer. It takes [rows, channels, *sizes].
+
+    The layers that only know vectors take [..., channels].
+    """
     spec, channels, dims = layer.spec, layer.input.channels, layer.output.dims
     match spec.type:
         case "convolution":
@@ -74,6 +104,16 @@ def module_for(layer):
         case "batch_norm":
             kind = getattr(nn, f"BatchNorm{max(len(dims) - 1, 1)}d")
             return kind(channels, spec.epsilon, spec.momentum)
+        case "layer_norm":
+            return (ChannelNorm if len(dims) > 1 else nn.LayerNorm)(channels, spec.epsilon)
+        case "group_norm":
+            return nn.GroupNorm(spec.groups, channels, spec.epsilon)
+        case "attention":
+            return SelfAttention(channels, spec)
+        case "position":
+            return Position(spec.max_steps, channels)
+        case "embedding":
+            return JoinedEmbedding(spec.count, spec.output_size)
         case "dropout":
             is_spatial = spec.spatial and len(dims) > 1
             return getattr(nn, f"Dropout{len(dims) - 1}d" if is_spatial else "Dropout")(

@@ -70,7 +70,8 @@ class Twin:
             return self._dropped(x, spec.probability, layer.name, slot)
         if isinstance(module, nn.Identity):
             return x.reshape(-1, *layer.output.dims)
-        if spec.type in ("convolution", "pooling", "upsample") and x.ndim == 2:
+        is_sliding = spec.type in ("convolution", "pooling", "upsample", "group_norm")
+        if is_sliding and layer.input.is_vector_sequence:
             return module(x.T[None])[0].T
         return module(x.flatten(1) if spec.type == "linear" else x)
 

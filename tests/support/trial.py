@@ -42,6 +42,8 @@ class Trial:
         bare = resolve(draft_of(text), None)
         count, output = case.batch + max(case.batch * 2 // 3, 2), bare.output
         self.x = random.standard_normal((count, *case.shape), np.float32)
+        if case.numbers:
+            self.x = random.integers(case.numbers, size=self.x.shape).astype(np.float32)
         classes = tuple(map(str, range(output.channels))) if bare.loss.for_classes else None
         if classes:
             self.y = random.integers(len(classes), size=(count, *output.axes[: output.is_sequence]))

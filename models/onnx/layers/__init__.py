@@ -5,6 +5,7 @@ from trainnet.models.onnx.graph import Translation
 from trainnet.models.onnx.layers import (
     activation,
     batch_norm,
+    composed,
     convolution,
     dropout,
     linear,
@@ -16,6 +17,7 @@ from trainnet.models.onnx.layers import (
     softmax,
     upsample,
 )
+from trainnet.netcfg.layers import COMPOSED
 
 TRANSLATIONS: dict[str, Translation] = {
     "convolution": convolution.convolution,
@@ -25,6 +27,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "rnn": rnn.rnn,
     "batch_norm": batch_norm.batch_norm,
     "dropout": dropout.dropout,
+    **dict.fromkeys(COMPOSED, composed.composed),
     **dict.fromkeys(ACTIVATIONS, activation.activation),
     **dict.fromkeys(["softmax", "log_softmax"], softmax.softmax),
     **dict.fromkeys(["reshape", "flatten"], reshape.reshape),
