@@ -11,7 +11,7 @@ from trainnet.cli.main import run
 
 
 def pytest_addoption(parser):
-    parser.addoption("--draws", type=int, default=16, help="random networks to test")
+    parser.addoption("--draws", type=int, default=16, help="random networks and files to test")
     parser.addoption("--bare-buffers", action="store_true", help="no guards, for compute-sanitizer")
     parser.addoption("--downloads", action="store_true", help="also test published weights")
     parser.addoption("--update-snapshots", action="store_true", help="rewrite expected messages")

@@ -1,7 +1,7 @@
 """What a cell's text stands for: nothing, a number or a word."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 from unicodedata import normalize
 
@@ -62,6 +62,14 @@ def is_shorthand(cell: str) -> bool:
 
 def is_number(cell: str) -> bool:
     return number(cell, ".") is not None or number(cell, ",") is not None
+
+
+def are_codes(cells: Sequence[str]) -> bool:
+    """Tell whether a few numbers repeat, of which some differ only in spelling, as 1.1 and 1.10."""
+    spellings = {cell.removesuffix(".0") for cell in cells}
+    if len(spellings) > len(cells) / 3:
+        return False
+    return len({number(cell, ".") or cell for cell in spellings}) < len(spellings)
 
 
 def is_blank(cell: str) -> bool:

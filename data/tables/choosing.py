@@ -39,7 +39,10 @@ def settled(table: Table, spec: S) -> S:
     keys = found.get("id", ())
     if "time" not in found and "time" in spec.config_keys():
         seen = (*found.get("features", ()), *found.get("known", ()))
-        found["time"] = find_keys(table, targets, None, keys, spec.time_format, seen).time
+        needs_dates = any(getattr(spec, key, None) for key in ("resample", "calendar"))
+        found["time"] = find_keys(
+            table, targets, None, keys, spec.time_format, seen, needs_dates
+        ).time
         if spec.is_series and not found["time"]:
             table.notes.append(no_time_warning(table))
     for key in ("known",) if spec.is_series else ("features",):

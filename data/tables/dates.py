@@ -22,7 +22,7 @@ from trainnet.netcfg.fields import folded, word_for
 FORMAT_ADVICE = "set `data.time_format`, such as"
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
 _PART_NAMES = {
-    "year": "year|yr|yyyy",
+    "year": "year|yr|yy|yyyy",
     "quarter": "quarter|qtr",
     "month": "month|mon?|mm",
     "week": "week|wk",
@@ -31,13 +31,15 @@ _PART_NAMES = {
     "minute": "minute|min|mm",
     "second": "second|ss",
 }
-_FITS = 0.95  # of a column's numbers must be in a form's range
-_SAMPLE = 100_000  # rows that choose a form
+_FITS = 0.9  # of a column's numbers must be in a form's range
+_SAMPLE = 20_000  # different times that choose a form
 
 
 def units_named(name: str) -> list[str]:
     """Return the parts of a time that a column's name may mean."""
-    return [unit for unit, words in _PART_NAMES.items() if re.fullmatch(words, folded(name))]
+    return [
+        unit for unit, words in _PART_NAMES.items() if re.fullmatch(f"#?({words})", folded(name))
+    ]
 
 
 def read_times(
@@ -66,6 +68,9 @@ def check_times(
 ) -> None:
     """Refuse times that were not understood. Unless `is_strict`, a few only get a warning."""
     unread = times.is_lost
+    if unread.mean() > 0.5 and not table.written(row := int(np.argmax(unread)), names[0]):
+        advice = "most rows have no time; `data.time: []` keeps the file's order"
+        raise table.fault(row, names[0], "has no value", advice)
     for name in names:
         unread = table.is_written(name, unread)
     if not unread.any():
@@ -111,7 +116,11 @@ def whole_form(table: Table, name: str, trained: Columns | None = None) -> str |
     kept = trained.time_forms if trained else ()
     values = table.numbers(name)[:: len(table) // 2000 + 1]
     values = values[~np.isnan(values)]
-    if "number" in kept or not len(values) or np.abs(values).max() < 1:
+    if (
+        "number" in kept
+        or not len(values)
+        or np.median(values) < (1 if (values % 1).any() else 2e4)
+    ):
         return None
     fits = {form: np.isfinite(read(values)).mean() for form, read in time_forms.WHOLE.items()}
     # Elapsed seconds may lie in the range of a spreadsheet's days, but not in 24ths.
@@ -131,17 +140,22 @@ def refined(
         return times.later_by(_clocks(table, name)), "second"
     starts = np.where(times.is_lost, np.nan, times.instants)
     counts = counts_in(table, name)
-    some = starts[-_SAMPLE:], counts[-_SAMPLE:]
+    pairs = pd.unique((starts + 1j * counts)[np.isfinite(starts + counts)])[-_SAMPLE:]
     parts = {form: part for form, part in time_forms.PARTS.items() if part.refines == unit}
     if not parts:
         return times.later_by(np.full(len(times), np.nan)), ""
 
-    def doubt(form: str) -> tuple[bool, bool, bool, int]:
-        ticks = parts[form].read(*some)
-        fits = np.isfinite(ticks).sum() >= _FITS * np.isfinite(some[0] + some[1]).sum()
+    def doubt(form: str) -> tuple[bool, bool, bool, float]:
+        ticks = parts[form].read(pairs.real, pairs.imag)
+        fits = np.isfinite(ticks).sum() >= _FITS * len(pairs)
         is_kept = trained is not None and form in trained.time_forms
         is_named = parts[form].unit in units_named(name)
-        return not fits, not is_kept, not is_named, time_forms.breaks(some[0], ticks)
+        return (
+            not fits,
+            not is_kept,
+            not is_named,
+            time_forms.breaks(pairs.real, ticks) if fits else 0,
+        )
 
     form = min(parts, key=doubt)
     later = times.later_by(parts[form].read(starts, counts) - starts)

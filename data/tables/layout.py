@@ -30,7 +30,8 @@ class Expected:
 
 def rows_of(lines: Sequence[str], separator: str) -> list[Row]:
     if separator == SPACES:
-        lines = [line.replace("\t", " ").strip().removeprefix("# ") for line in lines]
+        lines = [line.replace("\t", " ").strip() for line in lines]
+        lines = [re.sub("^[#%] ", "", line) for line in lines]
     rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     return [[cell.strip() for cell in row] for row in rows]
 
@@ -74,8 +75,8 @@ def is_word(cell: str) -> bool:
 
 
 def without_comments(lines: Sequence[str], rows: list[Row]) -> list[Row]:
-    """Empty the rows of the `#` lines at the top, except a last one that names each column."""
-    top = next((n for n, line in enumerate(lines) if line.strip()[:1] not in ("#", "")), 0)
+    """Empty the rows of the `#` or `%` lines at the top, but for one that names the columns."""
+    top = next((n for n, line in enumerate(lines) if line.strip()[:1] not in ("#", "%", "")), 0)
     widths = {len(row) for row in rows[top : top + 20] if any(row)}
     last = [number for number in range(top) if any(rows[number])][-2:]  # units may follow
     is_kept = [number in last and len(rows[number]) in widths for number in range(top)]
@@ -148,15 +149,20 @@ def find_layout(rows: list[Row], has_header: bool | None, wanted: Sequence[str])
         takewhile(is_heading, [number for number in filled[:-1] if number > header][:3])
     )
     start = max([header, *headings]) + 1
-    if headings and not any(rows[start - 1][1:]) and start > 2 and len(rows[start - 3]) == width:
-        return Layout(_of_two_levels(*rows[start - 3 : start]), start, value_columns)
-    return Layout(rows[header], start, value_columns)
+    levels = _of_two_levels(*rows[start - 3 : start]) if headings and start > 2 else None
+    return Layout(levels or rows[header], start, value_columns)
 
 
-def _of_two_levels(upper: Row, lower: Row, index: Row) -> Row:
-    """Return the titles of a header that pandas wrote in three rows, the last for its index."""
+def _of_two_levels(upper: Row, lower: Row, index: Row) -> Row | None:
+    """Return the titles, if pandas wrote these rows for two levels of them and its index."""
+    if (
+        not len(upper) == len(lower) == len(index)
+        or any(index[1:])
+        or not all(upper[1:] + lower[1:])
+    ):
+        return None
     if len(set(upper)) < len(upper):
-        upper = [f"{first} {second}" for first, second in zip(upper, lower, strict=False)]
+        upper = [f"{first} {second}" for first, second in zip(upper, lower, strict=True)]
     return [index[0], *upper[1:]]
 
 

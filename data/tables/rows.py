@@ -12,7 +12,7 @@ from trainnet.common.errors import DataError, note, warning
 from trainnet.common.wording import counted, listing
 from trainnet.data import gaps
 from trainnet.data.raw_data import Array
-from trainnet.data.tables.table import Table
+from trainnet.data.tables.table import Table, Words
 from trainnet.data.times import HOUR, Times
 
 
@@ -144,10 +144,12 @@ def _series_of(table: Table, ids: Sequence[str]) -> tuple[Array, dict[str, Array
     """Return each row's series, each id column's word for each series, and a mask of the rows that
     lack an id. Those stay in the series of the row above."""
     series = np.zeros(len(table), np.int64)
-    is_lost = np.zeros(len(table), bool)
     columns = {name: table.words(name, is_key=True) for name in ids}
-    for words in columns.values():
-        is_lost |= words.codes < 0
+    is_lost = np.full(len(table), bool(ids))
+    for name, words in columns.items():  # of several columns, some may be empty
+        is_lost &= words.codes < 0
+        codes = np.where(words.codes < 0, len(words.names), words.codes)
+        columns[name] = Words(codes, (*words.names, ""))
     if is_lost.all() or not ids:
         return series.astype(np.int32), {}, is_lost
     nearest = np.maximum(gaps.last_known(is_lost), np.argmin(is_lost))

@@ -171,8 +171,9 @@ class Table:
         return values
 
     def _texts(self, name: str) -> list[str]:
-        cells_of = [] if self.is_typed(name) else self.distinct(name)[1]
-        return [cell for cell in cells_of if isinstance(cell, str)]
+        """Return a column's different cells, but for those that were parsed as fractions."""
+        found = [] if self.is_typed(name) else self.distinct(name)[1]
+        return [word_for(cell) for cell in found if isinstance(cell, str) or cell % 1 == 0]
 
     @cached_property
     def likely_decimal(self) -> cells.Decimal | None:

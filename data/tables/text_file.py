@@ -17,7 +17,7 @@ from trainnet.common.errors import DataError, Source, Span, note
 from trainnet.common.text import WINDOWS_1252, find_encoding
 from trainnet.common.wording import counted
 from trainnet.data.raw_data import Array
-from trainnet.data.tables import cells, layout, pieces, stamps, trimming
+from trainnet.data.tables import cells, layout, pieces, stamps, trimming, wide
 from trainnet.data.tables.layout import Expected, Layout, Row
 from trainnet.data.tables.table import Table
 from trainnet.netcfg.fields import folded
@@ -170,17 +170,17 @@ class _Reader:
             width += 1
             frame = self._parse(body, columns, typed, decimal, width)
         named = set(map(folded, self.expected.labels))
-        labels = [
-            at
-            for at, title in enumerate(self.titles or range(width))
-            if folded(str(title)) in named
+        titles = self.titles or map(str, range(width))
+        labels = {at for at, title in enumerate(titles) if folded(title) in named}
+        labels |= {at for at in typed if cells.are_codes(columns[at])}
+        # A wide table's columns are one column in truth, and each is too short to tell.
+        groups = [list(typed)] if wide.times_in(self.titles) else [[at] for at in typed]
+        unsure = [
+            g for g in groups if not cells.decimal_shown(c for at in g for c in columns[at][:20])
         ]
-        doubtful = {
-            at
-            for at in typed
-            if frame[at].dtype.kind != "i"
-            and (at in labels or _may_hide_thousands(frame[at], columns[at]))
-        }
+        if any(_may_hide_thousands(frame[group]) for group in unsure):
+            labels.update(*unsure)
+        doubtful = {at for at in typed & labels if frame[at].dtype.kind != "i"}
         return self._parse(body, columns, typed - doubtful, decimal, width) if doubtful else frame
 
     def _parse(
@@ -315,11 +315,10 @@ class _Reader:
         return Span(Source(self.origin, line, first_line=number), number, start + 1, stop - start)
 
 
-def _may_hide_thousands(column: "pd.Series[Any]", first_cells: Row) -> bool:
+def _may_hide_thousands(columns: pd.DataFrame) -> bool:
     """Tell whether numbers that were parsed may have been written as 962 and 1.013 are."""
-    if cells.decimal_shown(first_cells):
-        return False
-    values = np.abs(pd.to_numeric(column, errors="coerce").dropna().to_numpy(np.float64))
+    values = np.abs(pd.to_numeric(columns.to_numpy().ravel(), errors="coerce"))
+    values = values[np.isfinite(values)]
     parts = values[values % 1 > 0]
     are_thousandths = (parts >= 1) & (np.abs(parts * 1000 - np.rint(parts * 1000)) < 1e-6)
     is_mixed = 0 < len(parts) < 0.995 * len(values)

@@ -136,12 +136,12 @@ WHOLE: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def breaks(starts: Array, ticks: Array) -> int:
+def breaks(starts: Array, ticks: Array) -> float:
     """Count how often a part fails to run on from one of `starts` into the next, as December does
-    into January. A number out of range counts too."""
+    into January. A number out of range counts half."""
     pairs = np.unique(starts + 1j * ticks, equal_nan=False)  # sorted by start, then by tick
     known = pairs[~np.isnan(pairs)]
     steps = np.diff(known.imag)
     is_turn = np.diff(known.real) > 0
     usual = np.median(steps[~is_turn]) if not is_turn.all() else 0
-    return int(len(pairs) - len(known) + (np.abs(steps[is_turn] - usual) > usual / 2).sum())
+    return float((len(pairs) - len(known)) / 2 + (np.abs(steps[is_turn] - usual) > usual / 2).sum())

@@ -347,7 +347,7 @@ def test_a_long_table_of_sequences(per_step):
     assert_array_equal(found.real_targets().ravel(), expected)
 
 
-@pytest.mark.parametrize("separator", [";", "\t", "|"])
+@pytest.mark.parametrize("separator", [";", "\t", "|", ","])
 def test_points_between_hundreds_are_thousands(separator):
     whole = TABLE[["date"]].assign(units=(TABLE.units - 600).round().astype(int))
     text = saved(whole.assign(units=whole.units.map(lambda v: german(v)[:-3])), sep=separator)
@@ -402,3 +402,53 @@ def test_ids_that_only_look_alike_stay_apart():
     for ids in (("1.1", "1.10"), ("ABC", "abc")):
         table = pd.concat([TABLE.assign(store=name) for name in ids])
         assert sorted(dataset_of(table, "id: store").main.timeline.names) == list(ids)
+
+
+def test_a_station_file_with_units_flags_and_remarks():
+    months = pd.date_range("2005-01-01", periods=120, freq="MS")
+    rows = [
+        f"  {month:%Y  %m}  {value}{'#' if at > 40 else ''}{'  Provisional' if at > 115 else ''}"
+        for at, (month, value) in enumerate(zip(months, TABLE.units, strict=True))
+    ]
+    found = dataset_of(
+        lines("A field", "New values are marked with a #.", "yyyy mm units", "hours", *rows)
+    )
+    assert_allclose(found.main.targets[:, 0], TABLE.units)
+    assert found.main.timeline.times.written()[-1] == "2014-12-01"
+    assert "4 remarks after the last column, such as `Provisional` on line 121" in said(found)
+
+
+def test_comments_and_headers_of_two_levels():
+    numbers = saved(TABLE[["temp", "units"]], header=False, sep=" ")
+    found = dataset_of("# the shop\n#\n# heat and units sold\n" + numbers, "target: 1", "table")
+    assert found.spec.features == ("0",)
+    levels = pd.MultiIndex.from_product(
+        [["units", "temp", "sky"], ["ABC"]], names=["Price", "Ticker"]
+    )
+    found = dataset_of(TABLE.set_index("date").set_axis(levels, axis=1).to_csv())
+    assert_reads_as_clean(found.main)
+    assert found.spec.time == ("date",)
+    assert "passed over 2 lines above" in said(found)
+
+
+def test_shorthand_for_numbers():
+    cells = ["1.05K", "2.5M", "<1", ">90", "7*", *map(str, range(115))]
+    found = dataset_of(TABLE.assign(units=cells))
+    assert_array_equal(found.main.targets[:5, 0], [1050, 2.5e6, 0.5, 90, 7])
+    assert "read `1.05K` in `units` as 1,050" in said(found)
+    sizes = dataset_of(TABLE.assign(sky=["5K", "10K"] * 60)).main.columns.inputs
+    assert str(sizes[-1]) == "sky=5K"
+
+
+@pytest.mark.parametrize("titles", ["%Y", "%Y [YR%Y]", "%d/%m/%Y", "d_%Y"])
+def test_a_wide_table_reads_as_a_long_one(titles, cli):
+    years = pd.date_range("1980-01-31", periods=40, freq="12ME")
+    values = TABLE.units.to_numpy().reshape(3, 40)
+    table = pd.DataFrame(values, columns=years.strftime(titles)).assign(total=values.sum(1))
+    table.insert(0, "land", ["a", "b", "c"])
+    found = dataset_of(table, "id: land, normalize: none")
+    assert (found.spec.features, found.main.timeline.names) == (("units",), ("a", "b", "c"))
+    assert_allclose(found.main.targets[:, 0], TABLE.units)
+    table.iloc[1, 5] = np.nan
+    (error,) = cli("validate", write_config(table, "id: land"), "--json", status=2).json["errors"]
+    assert (error["line"], error["column"]) == (3, 35)

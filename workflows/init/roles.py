@@ -1,4 +1,4 @@
-"""What a table's columns are for: the target, runs of rows, pixels, lags and sentinels."""
+"""What a table's columns are for: the target, pixels, lags and sentinels."""
 
 import re
 from math import isqrt
@@ -8,7 +8,7 @@ import numpy as np
 from trainnet.common.errors import DataError
 from trainnet.data import labels
 from trainnet.data.raw_data import distinct
-from trainnet.data.tables import choosing, keys
+from trainnet.data.tables import cells, choosing
 from trainnet.data.tables.table import Table
 from trainnet.netcfg.fields import folded
 
@@ -21,7 +21,7 @@ _LAG = re.compile(r"(b|lag|t|t-|lag-?)\s?_?(\d+)", re.I)
 
 def has_classes(table: Table, name: str) -> bool:
     """Say whether a column holds words, or a few whole numbers that repeat."""
-    if table.kind(name) != "number":
+    if table.kind(name) != "number" or cells.are_codes(table.frame[name][:2000].map(str).tolist()):
         return True
     values = table.numbers(name)
     found = distinct(values[~np.isnan(values)])
@@ -56,18 +56,6 @@ def guess_target(table: Table, taken: tuple[str, ...]) -> str:
     if taken and table.kind(last) != "number":
         return next((name for name in usable if table.kind(name) == "number"), last)
     return last
-
-
-def run_id(table: Table, taken: tuple[str, ...], are_sequences: bool) -> tuple[str, ...]:
-    """Return a column whose rows come in runs. Classes do so too, in a sorted table, so sequences
-    must be ten or more, under a name like an id's."""
-    for name in table.names:
-        is_label = keys.is_named_id(name) or (not are_sequences and table.kind(name) == "word")
-        if name not in taken and is_label and keys.may_be_id(table, name):
-            codes = table.distinct(name)[0]
-            if np.count_nonzero(np.diff(codes)) == codes.max() >= (9 if are_sequences else 1):
-                return (name,)
-    return ()
 
 
 def is_fixed_within(table: Table, name: str, id: tuple[str, ...]) -> bool:

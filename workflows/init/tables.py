@@ -10,7 +10,8 @@ from trainnet.data import labels
 from trainnet.data.raw_data import distinct
 from trainnet.data.tables import choosing, dates, source, stamps, wide
 from trainnet.data.tables.encoding import Reading
-from trainnet.data.tables.keys import Keys, find_keys, may_be_id
+from trainnet.data.tables.ids import id_without_times, may_be_id
+from trainnet.data.tables.keys import Keys, find_keys, require_no_turning_back
 from trainnet.data.tables.layout import Expected
 from trainnet.data.tables.reading import read_table
 from trainnet.data.tables.table import Table
@@ -49,7 +50,9 @@ def start_table(
         None if names is None else tuple(table.find(name, None) for name in names)
         for names in (wish.time, wish.id)
     )
-    found = find_keys(table, targets, time, id, wish.time_format, wish.features or ())
+    found = find_keys(
+        table, targets, time, id, wish.time_format, wish.features or (), "resample" in given
+    )
     time = found.time
     target_reason = ""
     if not targets:
@@ -82,6 +85,8 @@ def start_table(
     }
     keys = chosen | keys | {"source": kind, "path": str(path)}
     spec = spec_class.model_construct(**keys)
+    if "loss" not in page.sections:
+        _require_readable_targets(table, targets)
     spec = choosing.settled(table, spec)
     _unread_words(page, table, spec, given)
     if isinstance(spec, SeriesSpec):
@@ -113,11 +118,11 @@ def _task(
 ) -> tuple[str, tuple[str, ...]]:
     """Return the data source that suits the table, and the columns that group its rows."""
     if asked == "series" and not found.time:
-        return asked, found.id or roles.run_id(table, targets, are_sequences=False)
+        return asked, found.id or id_without_times(table, targets, are_sequences=False)
     if asked in ("series", "table"):
         return asked, found.id
     is_words = table.kind(targets[0]) == "word"
-    run = found.id or roles.run_id(table, (*found.time, *targets), are_sequences=True)
+    run = found.id or id_without_times(table, (*found.time, *targets), are_sequences=True)
     has_labels = run and (
         roles.is_fixed_within(table, targets[0], run) or (is_words and found.time)
     )
@@ -127,7 +132,8 @@ def _task(
         others = [name for name in table.names if name not in targets]
         is_alone = not is_words and all(choosing.unusable(table, name) for name in others)
         return "series" if is_alone else "table", found.id
-    if found.is_series or found.id or found.times.is_lost.mean() > 0.5:
+    is_unread = found.times.is_lost.mean() > 0.5  # it is refused as a series' time
+    if found.is_series or found.id or is_unread:
         return "series", run
     return "table", ()
 
@@ -136,6 +142,8 @@ def _check_series(
     table: Table, found: Keys, targets: tuple[str, ...], given: dict[str, Any]
 ) -> None:
     """Refuse a forecast whose keys are not proved, or say what is assumed in their place."""
+    if "time" not in given:
+        require_no_turning_back(table, found)
     if found.times is None:
         if "time" not in given:
             table.notes.append(choosing.no_time_warning(table))
@@ -157,15 +165,18 @@ def _check_series(
         )
 
 
+def _require_readable_targets(table: Table, targets: tuple[str, ...]) -> None:
+    """Refuse amounts such as `12 kWh`, which would pass for hundreds of classes."""
+    for name in targets:
+        words = table.words(name).names if table.kind(name) == "word" else ()
+        if len(words) > max(labels.FEW, len(table) / 5) and re.search(r"\d", words[0]):
+            advice = "write its amounts as plain numbers; for classes, set `loss: cross_entropy`"
+            raise table.unread_fault(table.unread(name), name, "a number", advice)
+
+
 def _unread_words(page: ConfigText, table: Table, spec: ColumnsSpec, given: dict[str, Any]) -> None:
     """List as gaps the few words that stand among numbers, such as `offline`. Text with digits is
     a value that was not understood, and is refused."""
-    for name in spec.target or ():
-        words = table.words(name).names if table.kind(name) == "word" else ()
-        if len(words) > max(labels.FEW, len(table) / 3) and re.search(r"\d", words[0]):
-            advice = "write its amounts as plain numbers; for classes, set `loss: cross_entropy`"
-            if "loss" not in page.sections:
-                raise table.unread_fault(table.unread(name), name, "a number", advice)
     listed = list(table.missing_values)
     for name in dict.fromkeys([*(spec.target or ()), *(spec.features or ())]):
         if "missing" in given or table.kind(name) != "number" or not table.unread(name).any():

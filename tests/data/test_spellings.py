@@ -1,0 +1,132 @@
+"""However a series is written, its forecast is the same, or the file is refused."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import trainnet
+from tests.support.tables import LINEAR
+
+pytestmark = pytest.mark.usefixtures("cli")
+
+STAMPS = {
+    "months": pd.date_range("2016-03-01", periods=72, freq="MS"),
+    "hours": pd.date_range("2023-12-30 05:00", periods=72, freq="h"),
+}
+
+
+def spelled(*formats, names=("date", "Datum", "when", "x")):
+    def columns(stamps, random):
+        titles = [random.choice(names), random.choice(["hour", "Time", "Stunde"])]
+        return {title: stamps.strftime(form) for title, form in zip(titles, formats, strict=False)}
+
+    return columns
+
+
+def in_parts(*titles):
+    parts = ("year", "month", "day", "hour")
+    return lambda stamps, _: {t: getattr(stamps, p) for t, p in zip(titles, parts, strict=False)}
+
+
+TIMES = {
+    "months": [
+        *map(spelled, ("%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%b-%y", "%Y%m", "%YM%m", "%B %Y")),
+        in_parts("year", "month"),
+        in_parts("año", "mes"),
+    ],
+    "hours": [
+        *map(spelled, ("%Y-%m-%dT%H:%M", "%m/%d/%Y %I:%M %p", "%d.%m.%y %H:%M", "%Y%m%d%H")),
+        spelled("%Y-%m-%d %H:00 - %Y-%m-%d %H:59"),
+        *(spelled("%Y-%m-%d", clock) for clock in ("%H", "%H%M", "%H:%M")),
+        lambda stamps, _: {"opened": stamps.as_unit("ms").asi8},
+        in_parts("yyyy", "mm", "dd", "hh"),
+    ],
+}
+NUMBERS = [
+    "{}".format,
+    "{:.1f}".format,
+    "{:,}".format,
+    "${:,.2f}".format,
+    lambda value: f"{value:,}".replace(",", "."),
+    lambda value: f"{value:,.2f}".translate(str.maketrans(",.", ".,")),
+    lambda value: f"{value / 1000}K" if value > 999 else f"{value}*",
+]
+IDS = [
+    {"shop": ["north", "south", "west"]},
+    {"Filiale": [1, 2, 3]},
+    {"code": ["1.1", "1.10", "1.100"]},
+    {"region": ["a", "a", "b"], "Ware": [1, 2, 1]},
+]
+
+
+def amounts():
+    """Three series that cross 1,000, as [series, times]."""
+    waves = 200 * np.sin(np.arange(72) * np.pi / 6) + np.arange(72)
+    noise = np.random.default_rng(0).normal(0, 20, (3, 72))
+    return (waves + noise + [[850], [900], [1000]]).astype(int)
+
+
+def written(stamps, times, random):
+    """Return the amounts as the text of a file, in a way that is drawn at random."""
+
+    def pick(options):
+        return options[random.integers(len(options))]
+
+    ids = pd.DataFrame(pick(IDS))
+    cells = np.vectorize(pick(NUMBERS), otypes=[object])(amounts())
+    when = pd.DataFrame(pick(times)(stamps, random))
+    if when.shape[1] == 1 and random.random() < 0.3:  # a column for each time
+        values = pd.DataFrame(cells, columns=when.iloc[:, 0]).iloc[:, :: pick([1, -1])]
+        table = pd.concat([ids, values], axis=1)
+    else:
+        table = ids.merge(when, how="cross").assign(units=cells.ravel())
+        by_time = np.arange(216).reshape(3, 72).T.ravel()
+        order = pick([np.arange(216), by_time, by_time[::-1], random.permutation(216)])
+        table = table.iloc[order, random.permutation(table.shape[1])]
+    text = table.to_csv(
+        sep=pick(",;\t|"),
+        index=pick([False, False, True]),
+        quoting=pick([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+        lineterminator="\n",
+    )
+    return (
+        pick(["", "", "Sales report\n\n", "# from a till\n"])
+        + text
+        + pick(["", "\nSource: a till\n"])
+    )
+
+
+def forecast_of(text, name):
+    """Run `init`, `train` and `predict`, and return the times and each series' values."""
+    data = Path(f"{name}.csv")
+    data.write_text(text, encoding="utf-8")
+    trainnet.init(data, target="units", horizon=3, output=f"{name}.yaml")
+    # One small network for all, so that nothing more is compiled.
+    keys = Path(f"{name}.yaml").read_text(encoding="utf-8").partition("\nlayers:")[0]
+    Path(f"{name}.yaml").write_text(f"{keys}\n{LINEAR}", encoding="utf-8")
+    trainnet.train(f"{name}.yaml", out=name, epochs=1, batch_size=200)  # in any order
+    found = trainnet.load(name).predict(data)
+    return list(map(str, found.iloc[:, -2])), sorted(found.units.to_numpy().reshape(-1, 3).tolist())
+
+
+@pytest.mark.parametrize("step", STAMPS)
+def test_one_series_in_many_ways_gets_one_forecast(step, pytestconfig):
+    draws = pytestconfig.getoption("draws") // 2
+    stamps = STAMPS[step]
+    clean = pd.DataFrame(IDS[0]).merge(pd.DataFrame({"date": stamps}), how="cross")
+    times, values = forecast_of(clean.assign(units=amounts().ravel()).to_csv(index=False), "clean")
+    refusals = []
+    for seed in range(draws):
+        text = written(stamps, TIMES[step], np.random.default_rng(seed))
+        try:
+            found = forecast_of(text, f"way{seed}")
+        except trainnet.InputError as error:
+            refusals.append(f"{seed}: {error}")
+            continue
+        assert found[0] == times, text[:400]
+        assert_allclose(found[1], values, rtol=1e-4, err_msg=text[:400])
+    assert len(refusals) <= draws / 4, refusals
