@@ -121,6 +121,10 @@ class Backend(ABC):
         """
         return self.waiting() if self.waiting else nullcontext()
 
+    def has_bfloat16(self) -> bool:
+        """Return whether `precision: bfloat16` does anything here. If not, it means float32."""
+        return False
+
     def step_cost(self, ops: Sequence[Op]) -> float:
         """Estimate the time of a step, in a unit that only compares plans on this backend."""
         return 1

@@ -22,7 +22,16 @@ from trainnet.netcfg.geometry import (
     Window,
 )
 
-ITEM_BYTES = {"uint8": 1, "int16": 2, "int32": 4, "int64": 8, "float32": 4, "float64": 8}
+ITEM_BYTES = {
+    "uint8": 1,
+    "int16": 2,
+    "int32": 4,
+    "int64": 8,
+    "float16": 2,
+    "bfloat16": 2,
+    "float32": 4,
+    "float64": 8,
+}
 
 # The layer of the ops that make a batch. A GPU runs them a step early, all but OpenBatch. So they
 # may read `clock[NEXT]`, but not `clock[CURRENT]`, the controls or any weight.

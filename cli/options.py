@@ -61,8 +61,8 @@ def computing(function: F) -> F:
         ),
         click.option(
             "--precision",
-            type=click.Choice(["auto", "float32"], case_sensitive=False),
-            help="`auto` lets training use TF32 tensor cores.",
+            type=click.Choice(["auto", "float32", "bfloat16"], case_sensitive=False),
+            help="How exact a GPU's products are. `bfloat16` is the fastest.",
         ),
     )(function)
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 Cell = Literal["lstm", "gru", "tanh", "relu"]
 PoolingMode = Literal["max", "average", "average_include_padding"]
-Precision = Literal["auto", "float32"]
+Precision = Literal["auto", "float32", "bfloat16"]
 Rule = Literal["sgd", "nesterov", "adagrad", "rmsprop", "adadelta", "adam", "adamw"]
 
 GATES: dict[Cell, int] = {"lstm": 4, "gru": 3, "tanh": 1, "relu": 1}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from trainnet.backends.cuda.queues import ask_for_queues
 from trainnet.backends.interface import Backend
-from trainnet.common.errors import Source
+from trainnet.common.errors import Source, note
 from trainnet.common.extras import require_extra
 from trainnet.netcfg.draft import Draft, parse_draft
 from trainnet.netcfg.parsing.overrides import Override
@@ -45,6 +45,9 @@ class RunSetup:
         ask_for_queues(networks)
         backend = self.open_backend()
         self.listener.prepared(job, backend)
+        if job.config.train.precision == "bfloat16" and not backend.has_bfloat16():
+            message = "this device trains in float32, although `train.precision` is `bfloat16`"
+            self.listener.warned(note(message, "bfloat16 needs an NVIDIA GPU of sm_80 or later"))
         return backend
 
     def new_trainer(self, job: Job, weights: Path | None = None) -> Trainer | EnsembleTrainer:

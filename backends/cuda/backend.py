@@ -14,6 +14,7 @@ import numpy as np
 
 from trainnet.backends.cuda.driver import MAKE_ROOM, Gpu, Launch
 from trainnet.backends.cuda.fusion import Fused, fuse, overwritten_early
+from trainnet.backends.cuda.halves import plan_halves
 from trainnet.backends.cuda.kernel import Kernel, Target
 from trainnet.backends.cuda.kernels import BUILDERS
 from trainnet.backends.cuda.queues import MOST_QUEUES
@@ -47,6 +48,9 @@ class CudaBackend(Backend):
 
     def describe(self) -> str:
         return f"GPU {self.gpu.index}, {self.gpu.name}, sm_{self.gpu.target.capability}"
+
+    def has_bfloat16(self) -> bool:
+        return self.gpu.target.with_precision("bfloat16").half is not None
 
     def free_memory(self) -> int:
         return self.gpu.free_memory()
@@ -150,7 +154,11 @@ class CudaBackend(Backend):
     ) -> list[BoundKernel]:
         """Gives each kernel its buffers. Ops alternate between two copies of a large scratch
         tensor, so that neighbours need not wait for each other."""
-        kernels = {op: self.kernels_for(op, target) for op in ops}
+        halves = plan_halves({op: self.kernels_for(op, target) for op in ops}, buffers, target)
+        kernels = halves.kernels
+        memory = self._allocate_all(halves.memory.values())
+        copies = {name: memory[tensor.name] for name, tensor in halves.memory.items()}
+        buffers = {**buffers, **halves.retyped, **copies}
         scratch: dict[Op, dict[str, Tensor]] = defaultdict(dict)
         users = Counter[Tensor]()
         for op in ops:
@@ -165,7 +173,8 @@ class CudaBackend(Backend):
         held = self._allocate_all(tensor for own in scratch.values() for tensor in own.values())
         bound: list[BoundKernel] = []
         for op in ops:
-            own = {tensor.name: buffers[tensor.name] for tensor in op.tensors().values()}
+            names = {tensor.name for kernel in kernels[op] for tensor in kernel.tensors}
+            own = {name: buffers[name] for name in names - scratch[op].keys()}
             own |= {name: held[tensor.name] for name, tensor in scratch[op].items()}
             makes_batch = op.layer == DATA_LAYER and not isinstance(op, OpenBatch)
             bound += (BoundKernel(kernel, own, makes_batch) for kernel in kernels[op])

@@ -7,6 +7,8 @@ from itertools import pairwise
 
 from trainnet.backends.interface import Buffer
 from trainnet.backends.ops import (
+    BatchNorm,
+    BatchNormBackward,
     Convolution,
     ConvolutionBackward,
     LinearBackward,
@@ -18,6 +20,7 @@ from trainnet.backends.ops import (
 )
 
 _WeightedBackward = LinearBackward | ConvolutionBackward
+_MOST_FUSED_TAPS = 16
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -41,11 +44,14 @@ _Fusion = tuple[Op, str, Op]  # a main op, a keyword, and the op that it takes o
 
 
 def fuse(ops: Sequence[Op]) -> list[Op]:
-    """Returns the ops with solver updates and max poolings fused into products where they can
+    """Returns the ops with solver updates and max poolings fused into other ops where they can
     be."""
     ops = _with_updates_in_pieces(ops)
     uses = Counter(tensor.name for op in ops for tensor in op.tensors().values())
-    fusions = [*_pooling_backward_epilogues(ops, uses), *_update_epilogues(ops, uses)]
+    fusions = list(_pooled_batch_norms(ops, uses))
+    pooled = {part for _, _, part in fusions}
+    fusions += (found for found in _pooling_backward_epilogues(ops, uses) if found[2] not in pooled)
+    fusions += _update_epilogues(ops, uses)
     taken = {part for _, _, part in fusions}
     # A pooling's backward pass reads its input only for an activation, and only if it is not fused.
     uses.subtract(
@@ -58,7 +64,7 @@ def fuse(ops: Sequence[Op]) -> list[Op]:
         empty = Fused(main=main, parts={}, layer=main.layer, backward=main.backward)
         fused.setdefault(main, empty).parts[keyword] = part
         taken.add(part)
-    return [fused.get(op, op) for op in ops if op not in taken]
+    return [fused.get(op, op) for op in ops if op in fused or op not in taken]
 
 
 def overwritten_early(ops: Sequence[Op], buffers: Mapping[str, Buffer]) -> Iterator[Tensor]:
@@ -99,12 +105,42 @@ def _tiles_its_input(op: Pooling | PoolingBackward) -> bool:
     return (
         op.mode == "max"
         and not op.lengths
-        and op.window.taps <= 16
+        and op.window.taps <= _MOST_FUSED_TAPS
         and all(
             axis.stride == axis.filter and axis.padded == axis.size == axis.output * axis.filter
             for axis in op.window.axes
         )
     )
+
+
+def _pooled_batch_norms(ops: Sequence[Op], uses: Counter[str]) -> Iterator[_Fusion]:
+    """Finds the max poolings that the batch norm before them can do, in both passes or neither."""
+    backward = {
+        before.x.name: (before, op)
+        for before, op in pairwise(ops)
+        if isinstance(before, PoolingBackward)
+        and isinstance(op, BatchNormBackward)
+        and before.dx
+        and before.dx.name == op.dy.name
+        and uses[op.dy.name] == 2
+    }
+    for before, op in pairwise(ops):
+        if (
+            isinstance(before, BatchNorm)
+            and isinstance(op, Pooling)
+            and before.y.name == op.x.name
+            and before.x.shape[3] == op.x.shape[2]
+            and op.mode == "max"
+            and not op.lengths
+            and op.window.taps <= _MOST_FUSED_TAPS
+            and op.y.size < op.x.size
+            and uses[op.x.name] == 2 + (op.x.name in backward)
+        ):
+            yield before, "pooling", op
+            if op.x.name in backward:
+                unpooling, main = backward[op.x.name]
+                yield main, "pooling", unpooling
+                yield main, "forward", before
 
 
 def _pooling_epilogues(ops: Sequence[Op], uses: Counter[str]) -> Iterator[_Fusion]:

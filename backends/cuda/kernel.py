@@ -8,7 +8,7 @@ its place from `grid`, never from `blockIdx`.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import get_args
+from typing import Literal, get_args
 
 from trainnet.backends.activations import DY, X, Y
 from trainnet.backends.cuda.expressions import statements
@@ -17,7 +17,10 @@ from trainnet.netcfg.geometry import Precision, Window
 
 THREADS = 256  # in every block
 WARP = 32
-_FIRST_WITH_TF32 = 80
+CHUNK = 8  # halves, which move in one instruction
+FIRST_WITH_TF32 = 80  # and with bfloat16
+WITH_WARPGROUPS = 90  # later cards dropped them
+LARGE_TENSOR = 1 << 19  # values
 Pointers = Mapping[str, Tensor | None]
 Constants = Mapping[str, "bool | int | float | Function | Constants"]
 
@@ -39,10 +42,23 @@ class Target:
     multiprocessors: int
     shared_bytes: int  # the most that one block can have
     use_tf32: bool = False
+    half: Literal["float16", "bfloat16"] | None = None  # the operands of large products
 
     def with_precision(self, precision: Precision) -> "Target":
-        """Returns this target with TF32 on if `precision` allows it and the device has it."""
-        return replace(self, use_tf32=precision == "auto" and self.capability >= _FIRST_WITH_TF32)
+        """Returns this target with the tensor cores that `precision` allows and the device has."""
+        if precision == "float32" or self.capability < FIRST_WITH_TF32:
+            return replace(self, use_tf32=False, half=None)
+        return replace(self, use_tf32=True, half="float16" if precision == "auto" else "bfloat16")
+
+    def favors_bfloat16(self, size: int) -> bool:
+        """Returns whether a tensor of this size is worth storing as bfloat16."""
+        return self.half == "bfloat16" and size >= LARGE_TENSOR
+
+    def pack_width(self, size: int, *multiples: int) -> int:
+        """Returns the widest pack of a tensor of `size` values that divides all of `multiples`."""
+        if self.favors_bfloat16(size) and all(multiple % CHUNK == 0 for multiple in multiples):
+            return CHUNK
+        return vector_width(*multiples)
 
     def blocks_for(self, items: int, per_block: int = THREADS) -> int:
         """Counts the blocks for `items`, up to a full device; grid-stride loops take the rest."""
@@ -88,6 +104,16 @@ class Kernel:
     # Kernels that write different parts of `divided_pointer` may run together.
     divided_pointer: str = ""
     part: int = 0
+    # A launch gives each block the most room that any needs, so large tiles keep to their own kind.
+    launch_group: str = ""
+    # The pointers whose tensors may be stored as bfloat16, and those that ask for it.
+    takes_bfloat16: tuple[str, ...] = ()
+    wants_bfloat16: tuple[str, ...] = ()
+    copied: Tensor | None = None  # the tensor whose 16-bit copy this kernel helps to make
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [tensor for tensor in (*self.reads.values(), *self.writes.values()) if tensor]
 
 
 Kernels = Iterator[Kernel]
@@ -131,6 +157,7 @@ def window_constants(window: Window) -> Constants:
             "DILATION": axis.dilation,
             "PADDING": axis.padding,
             "PADDING_AFTER": axis.padding_after,
+            "IS_PADDED": axis.padded > axis.size,
             "ROUNDS_UP": axis.round_up,
         }
         for name, axis in zip("ZYX", window.zyx, strict=True)
@@ -147,11 +174,13 @@ def grid_stride(
     constants: Constants | None = None,
     inner_size: int | None = None,
     is_pointwise: bool = False,
+    takes_bfloat16: tuple[str, ...] = (),
 ) -> Kernel:
     """Describes a grid-stride loop with a thread for each pack of VECTOR among SIZE values. A pack
     never crosses a multiple of `inner_size`. In a pointwise kernel, a thread needs only its own
     pack of each earlier result."""
-    vector = vector_width(inner_size or size)
+    unit = inner_size or size
+    vector = target.pack_width(size, unit) if takes_bfloat16 else vector_width(unit)
     return Kernel(
         file=file,
         function=function,
@@ -160,4 +189,5 @@ def grid_stride(
         writes=writes,
         blocks=target.blocks_for(size // vector),
         partition=Packs(size // vector, vector) if is_pointwise else None,
+        takes_bfloat16=takes_bfloat16,
     )

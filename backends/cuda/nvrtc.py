@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from trainnet.backends.cache import KernelCache
+from trainnet.backends.cuda.kernel import WITH_WARPGROUPS
 from trainnet.common.errors import DeviceError
 from trainnet.common.home import digest
 
@@ -59,8 +60,9 @@ def compile_source(source: str, capability: int) -> bytes:
     texts = [text.encode() for text in _headers().values()]
     names = [name.encode() for name in _headers()]
     program = nvrtc.createProgram(source, "stage.cu", texts, names)
+    suffix = "a" if capability == WITH_WARPGROUPS else ""  # allows that card's own instructions
     try:
-        nvrtc.compileProgram(program, [f"-arch=sm_{capability}", *_OPTIONS])
+        nvrtc.compileProgram(program, [f"-arch=sm_{capability}{suffix}", *_OPTIONS])
         code: bytes = nvrtc.getCUBIN(program)
     except nvrtc.NVRTCError as error:
         raise RuntimeError(f"a kernel did not compile:\n{nvrtc.getProgramLog(program)}") from error

@@ -40,8 +40,15 @@ class Product:
     def nanoseconds(self, target: Target) -> float:
         return nanoseconds(self.sizes, choose(self.sizes, target), target)
 
+    @property
+    def activations(self) -> tuple[str, ...]:
+        """The epilogue's pointers to a layer's values or their gradients."""
+        return tuple(name for name in ("x", "y", "dx") if name in {**self.reads, **self.writes})
+
     def partials(self, target: Target) -> Tensor:
-        splits = choose(self.sizes, target).splits
+        return self.partials_for(choose(self.sizes, target).splits)
+
+    def partials_for(self, splits: int) -> Tensor:
         shape = splits, self.sizes.rows + self.sums_columns, self.sizes.columns
         return Tensor(f"{self.problem}.partials", shape)
 
@@ -85,6 +92,7 @@ class Product:
             writes=writes,
             blocks=tiling.blocks(self.sizes),
             shared_floats=tiling.shared_floats(self.sizes),
+            takes_bfloat16=tuple(name for name in self.activations if name not in self.operands),
         )
 
     def kernels(self, target: Target, by_rows: bool = False) -> Kernels:
@@ -93,7 +101,7 @@ class Product:
         partials = self.partials(target)
         yield self.multiply_kernel(target, stores=partials.shape[0] == 1)
         if partials.shape[0] > 1:
-            yield self._reduction_kernel(partials, target, by_rows)
+            yield self.reduction_kernel(partials, target, by_rows)
 
     def column_sums(self, b: Tensor | None, target: Target) -> Kernels:
         """Yields a kernel for only the bias's row of C, if there is one. It is the split-K
@@ -101,9 +109,9 @@ class Product:
         if b and self.sums_columns:
             writes = {name: t if "bias" in name else None for name, t in self.writes.items()}
             last = replace(self, sizes=replace(self.sizes, rows=0), writes=writes)
-            yield last._reduction_kernel(b.view(-1, 1, self.sizes.columns), target, by_rows=False)
+            yield last.reduction_kernel(b.view(-1, 1, self.sizes.columns), target, by_rows=False)
 
-    def _reduction_kernel(self, partials: Tensor, target: Target, by_rows: bool) -> Kernel:
+    def reduction_kernel(self, partials: Tensor, target: Target, by_rows: bool) -> Kernel:
         splits, rows, columns = partials.shape
         # When there are few sums of many terms, several neighbouring lanes take each.
         packs = rows // self.fold * columns // self.c_vector
@@ -125,4 +133,5 @@ class Product:
             writes=self.writes,
             blocks=rows if by_rows else target.blocks_for(packs * lanes_per_sum),
             partition=Rows(rows) if by_rows else None,
+            takes_bfloat16=self.activations,
         )

@@ -6,7 +6,7 @@ chains, such as weight gradients, join launches that have room for them.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from trainnet.backends.cuda.kernel import Target
 from trainnet.backends.cuda.stages import BoundKernel, Chain, Stage
@@ -43,7 +43,8 @@ def schedule(kernels: Sequence[BoundKernel], target: Target) -> list[Stage]:
             level = first + crowding.index(min(crowding))
             levels[level].append(chain)
         placed.add(own, level)
-    return [stage for together in levels for stage in _launches(together)]
+    groups = (group for together in levels for group in _groups(together, target))
+    return [stage for group in groups for stage in _launches(group)]
 
 
 def _chained(kernels: Sequence[BoundKernel]) -> list[Chain]:
@@ -56,11 +57,18 @@ def _chained(kernels: Sequence[BoundKernel]) -> list[Chain]:
             and 0 < len(last) < _MAX_CHAIN_LENGTH
             and last[0].kernel.partition == partition
             and last[0].makes_batch == bound.makes_batch
+            and _agree_on_types((*last, bound))
         ):
             chains[-1] += (bound,)
         else:
             chains.append((bound,))
     return chains
+
+
+def _agree_on_types(chain: Chain) -> bool:
+    """Returns whether no memory holds two types in turn, which would move a thread's part of it."""
+    buffers = [buffer for bound in chain for _, buffer, _ in bound.pointers() if buffer]
+    return len({(b.address, b.dtype) for b in buffers}) == len({b.address for b in buffers})
 
 
 def _regions(chain: Chain) -> Iterator[tuple[_Region, bool]]:
@@ -121,6 +129,17 @@ def _crowding(others: list[Chain], chain: Chain, target: Target) -> int:
     return 1 if is_large or joined.blocks <= joined.resident_blocks * target.multiprocessors else 2
 
 
+def _groups(chains: list[Chain], target: Target) -> Iterable[list[Chain]]:
+    """Divides a level by launch group. A chain of few blocks can join any."""
+    named = next((c[0].kernel.launch_group for c in chains if c[0].kernel.launch_group), "")
+    groups = defaultdict(list)
+    for chain in chains:
+        kernel = chain[0].kernel
+        is_small = kernel.blocks <= target.multiprocessors
+        groups[kernel.launch_group or (named if is_small else "")].append(chain)
+    return groups.values()
+
+
 def _launches(chains: list[Chain]) -> Iterator[Stage]:
     """Packs a level into launches. Blocks start in order, so the slowest chains come first."""
     together: tuple[Chain, ...] = ()
@@ -139,5 +158,4 @@ def _launches(chains: list[Chain]) -> Iterator[Stage]:
 def _cost_per_block(chain: Chain) -> tuple[bool, float]:
     """Orders chains by a block's time, which is estimated from the bytes that it moves."""
     kernel = chain[0].kernel
-    tensors = (*kernel.reads.values(), *kernel.writes.values())
-    return kernel.is_long, sum(tensor.nbytes for tensor in tensors if tensor) / kernel.blocks
+    return kernel.is_long, sum(tensor.nbytes for tensor in kernel.tensors) / kernel.blocks

@@ -29,6 +29,8 @@ _C_TYPES = {
     "int16": "short",
     "int32": "int",
     "int64": "long long",
+    "float16": "Half<false>",
+    "bfloat16": "Half<true>",
     "float32": "float",
     "float64": "double",
 }

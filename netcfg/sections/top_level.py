@@ -54,7 +54,8 @@ class TrainSpec(Spec):
         "or `hf://OWNER/NAME`. `--weights` takes its place.",
     )
     precision: Precision = Field(
-        "auto", description="`auto` lets training use TF32 tensor cores. Scoring is float32."
+        "auto",
+        description="How exact a GPU's products are in training. Scoring and files are float32.",
     )
 
     def with_defaults(self) -> "TrainSpec":

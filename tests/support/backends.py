@@ -32,6 +32,8 @@ class Guarded:
     def allocate(self, size, dtype="float32"):
         if self.is_bare:
             return super().allocate(size, dtype)
+        if dtype == "bfloat16":  # NumPy lacks it, and float16's poison is a huge number in it
+            return replace(self.allocate(size, "float16"), dtype=dtype)
         whole = super().allocate(size + 2 * GUARD, dtype)
         self.write(whole, poison(whole.size, dtype))
         vars(self).setdefault("guarded", []).append(whole)
@@ -72,7 +74,7 @@ class GuardedCuda(Guarded, CudaBackend):
 
     def kernels_for(self, op, target):
         if self.is_laptop:
-            target = replace(LAPTOP, capability=target.capability, use_tf32=target.use_tf32)
+            target = replace(LAPTOP, use_tf32=target.use_tf32, half=target.half)
 
         def forced(kernel):
             most = target.multiprocessors if kernel.is_cooperative else TOO_MANY["cuda"]

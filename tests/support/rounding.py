@@ -17,7 +17,8 @@ from tests.support.trial import Trial
 from trainnet.data.raw_data import RawData
 from trainnet.data.samples import samples_of
 
-TF32_ROUNDOFF = 2.0**-11
+TF32_ROUNDOFF = 2.0**-11  # and float16's
+BFLOAT16_ROUNDOFF = 2.0**-8
 STEPS = range(3)
 _DRAWS = 4
 _NOISE = 6  # roundoffs, as a standard deviation; rounding itself has less than 0.6

@@ -36,6 +36,37 @@ struct Totals {
   }
 };
 
+// The numbers that normalize a pack of channels.
+template <class Op>
+struct Normalizer {
+  using P = Pack<Op::VECTOR>;
+  P mean, scale, bias;
+
+  Normalizer(const Op& op, unsigned channel)
+      : mean(P::load(op.statistics + channel)), bias(P::load(op.bias + channel)) {
+    const P inverse = P::load(op.statistics + Op::CHANNELS + channel);
+    const P weight = P::load(op.weight + channel);
+    scale = P::of([&](int i) { return inverse[i] * weight[i]; });
+  }
+
+  // (x - mean) / deviation * weight + bias.
+  P operator()(const P& x) const {
+    return P::of([&](int i) { return (x[i] - mean[i]) * scale[i] + bias[i]; });
+  }
+};
+
+// With `bias`, dy came through a fused pooling. This passes it on through the activation before
+// that, whose output was not stored and so is made again from x.
+template <class Op, class P>
+P before_own_activation(const Op& op, unsigned channel, const P& x, const P& dy) {
+  if constexpr (Op::has_bias) {
+    using Kind = typename Op::Pool::Activation;
+    const P y = Normalizer<Op>(op, channel)(x);
+    return P::of([&](int i) { return activation_gradient<Kind>(activated<Kind>(y[i]), dy[i]); });
+  }
+  return dy;
+}
+
 // With c = x - origin, sums c and c * c over the real rows; with dy, sums dy and dy * c. A block's
 // threads form [DOWN rows, ACROSS packs of channels]. It takes one strip of WIDE channels, and
 // every PARTS-th band of DOWN rows. Each thread sums its rows in registers, and the block adds
@@ -56,7 +87,9 @@ void sum_rows(const Op& op, Grid grid) {
       for (unsigned row = part * DOWN + threadIdx.x / Op::ACROSS; row < ROWS;
            row += Op::PARTS * DOWN) {
         const unsigned at = row * Op::CHANNELS + channel;
-        const auto x = Pack<V>::load(op.x + at), dy = Op::has_dy ? Pack<V>::load(op.dy + at) : x;
+        const auto x = Pack<V>::load(op.x + at);
+        const auto dy =
+            Op::has_dy ? before_own_activation(op, channel, x, Pack<V>::load(op.dy + at)) : x;
         const bool counts = is_real(op, row);
 #pragma unroll
         for (int i = 0; i < V; ++i) {
@@ -106,17 +139,13 @@ void finalize_statistics(const Op& op, Grid grid) {
   });
 }
 
-// y = (x - mean) / deviation * weight + bias, then the epilogue. A thread takes a pack of one row's
-// channels.
+// Makes y, with a thread for each pack of one row's channels.
 template <class Op>
 void normalize(const Op& op, Grid grid) {
   using P = Pack<Op::VECTOR>;
   grid.each(Op::SIZE / Op::VECTOR, [&](unsigned pack) {
     const unsigned at = pack * Op::VECTOR, channel = at % Op::CHANNELS;
-    const P x = P::load(op.x + at), weight = P::load(op.weight + channel);
-    const P bias = P::load(op.bias + channel), mean = P::load(op.statistics + channel);
-    const P inverse = P::load(op.statistics + Op::CHANNELS + channel);
-    const P y = P::of([&](int i) { return (x[i] - mean[i]) * (inverse[i] * weight[i]) + bias[i]; });
+    const P y = Normalizer<Op>(op, channel)(P::load(op.x + at));
     store_output(op, at, is_real(op, at / Op::CHANNELS) ? y : P{});
   });
 }
@@ -135,25 +164,29 @@ void finalize_gradients(const Op& op, Grid grid) {
 }
 
 // dx = (dy - (dbias + normalized x * dweight) / rows) * weight / deviation. A frozen layer has
-// constant statistics, so nothing is subtracted from dy. A thread takes a pack of one row's
-// channels.
+// constant statistics, so nothing is subtracted from dy.
+template <class Op, class P>
+void store_input_gradient(const Op& op, unsigned at, const P& x, P dy) {
+  const unsigned channel = at % Op::CHANNELS;
+  const P inverse = P::load(op.statistics + Op::CHANNELS + channel);
+  const P weight = P::load(op.weight + channel);
+  if constexpr (Op::has_dweight) {
+    const P mean = P::load(op.statistics + channel);
+    const P dweight = P::load(op.dweight + channel), dbias = P::load(op.dbias + channel);
+    dy = P::of([&](int i) {
+      return dy[i] - (dbias[i] + (x[i] - mean[i]) * inverse[i] * dweight[i]) * op.inverse_count[0];
+    });
+  }
+  const P dx = P::of([&](int i) { return dy[i] * (inverse[i] * weight[i]); });
+  store_gradient(op, at, is_real(op, at / Op::CHANNELS) ? dx : P{});
+}
+
+// Makes dx, with a thread for each pack of one row's channels.
 template <class Op>
 void normalize_backward(const Op& op, Grid grid) {
   using P = Pack<Op::VECTOR>;
   grid.each(Op::SIZE / Op::VECTOR, [&](unsigned pack) {
-    const unsigned at = pack * Op::VECTOR, channel = at % Op::CHANNELS;
-    const P inverse = P::load(op.statistics + Op::CHANNELS + channel);
-    const P weight = P::load(op.weight + channel);
-    P dy = P::load(op.dy + at);
-    if constexpr (Op::has_dweight) {
-      const P x = P::load(op.x + at), mean = P::load(op.statistics + channel);
-      const P dweight = P::load(op.dweight + channel), dbias = P::load(op.dbias + channel);
-      dy = P::of([&](int i) {
-        return dy[i] -
-               (dbias[i] + (x[i] - mean[i]) * inverse[i] * dweight[i]) * op.inverse_count[0];
-      });
-    }
-    const P dx = P::of([&](int i) { return dy[i] * (inverse[i] * weight[i]); });
-    store_gradient(op, at, is_real(op, at / Op::CHANNELS) ? dx : P{});
+    const unsigned at = pack * Op::VECTOR;
+    store_input_gradient(op, at, P::load(op.x + at), P::load(op.dy + at));
   });
 }

@@ -1,6 +1,6 @@
 """Batch normalization."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from trainnet.backends.cuda.kernel import (
     THREADS,
@@ -13,9 +13,12 @@ from trainnet.backends.cuda.kernel import (
     activation_constants,
     ceil_div,
     grid_stride,
-    vector_width,
 )
-from trainnet.backends.ops import BatchNorm, BatchNormBackward, Tensor
+from trainnet.backends.cuda.kernels.pooling import fused_constants
+from trainnet.backends.ops import BatchNorm, BatchNormBackward, Pooling, PoolingBackward, Tensor
+
+_Pooling = Pooling | PoolingBackward
+_ACTIVATIONS = ("x", "y", "picked", "dy", "dx")
 
 
 @dataclass(frozen=True)
@@ -30,13 +33,17 @@ class _Passes:
         return self.op.x.shape[3]
 
     @property
+    def vector(self) -> int:
+        return self.target.pack_width(self.op.x.size, self.channels)
+
+    @property
     def across(self) -> int:
-        packs = self.channels // vector_width(self.channels)
-        return min(1 << (packs - 1).bit_length(), WARP)
+        packs = self.channels // self.vector
+        return min(1 << (packs - 1).bit_length(), WARP, THREADS // (2 * self.vector))
 
     @property
     def strips(self) -> int:
-        return ceil_div(self.channels, self.across * vector_width(self.channels))
+        return ceil_div(self.channels, self.across * self.vector)
 
     @property
     def partials(self) -> Tensor:
@@ -50,15 +57,16 @@ class _Passes:
         return {**dict(zip(names, self.op.x.shape, strict=True)), "PARTS": self.partials.shape[2]}
 
     def sum_kernel(self, origin: Tensor, dy: Tensor | None) -> Kernel:
-        vector = vector_width(self.channels)
+        op = self.op
         return Kernel(
             file="batch_norm",
             function="sum_rows",
-            constants={**self.sizes, "VECTOR": vector, "ACROSS": self.across},
-            reads={"x": self.op.x, "dy": dy, "origin": origin, "lengths": self.op.lengths},
+            constants={**self.sizes, "VECTOR": self.vector, "ACROSS": self.across},
+            reads={"x": op.x, "dy": dy, "origin": origin, "lengths": op.lengths, "bias": None},
             writes={"partials": self.partials},
             blocks=self.partials.shape[2] * self.strips,
-            shared_floats=2 * THREADS * vector,
+            shared_floats=2 * THREADS * self.vector,
+            takes_bfloat16=("x", "dy") if dy else ("x", "origin"),
         )
 
     def finalize_kernel(
@@ -71,9 +79,12 @@ class _Passes:
             reads={"lengths": self.op.lengths, **reads},
             writes=writes,
             blocks=self.target.blocks_for(self.channels, THREADS // WARP),
+            takes_bfloat16=("x",),
         )
 
-    def elementwise_kernel(self, function: str, reads: Pointers, writes: Pointers) -> Kernel:
+    def elementwise_kernel(
+        self, function: str, reads: Pointers, writes: Pointers, pooling: _Pooling | None = None
+    ) -> Kernel:
         op = self.op
         common = {
             "x": op.x,
@@ -81,21 +92,28 @@ class _Passes:
             "weight": op.weight,
             "statistics": op.statistics,
         }
-        constants = {**self.sizes, **activation_constants(op.activation)}
-        return grid_stride(
-            "batch_norm",
+        constants = {
+            **self.sizes,
+            **activation_constants(op.activation),
+            **fused_constants(pooling),
+        }
+        kernel = grid_stride(
+            "batch_norm_pooled" if pooling else "batch_norm",
             function,
-            op.x.size,
+            pooling.y.size if isinstance(pooling, Pooling) else op.x.size,
             self.target,
             {**common, **reads},
             writes,
             constants,
             self.channels,
-            is_pointwise=True,
+            is_pointwise=not pooling,
+            takes_bfloat16=_ACTIVATIONS,
         )
+        is_large = self.target.favors_bfloat16(op.x.size)
+        return replace(kernel, wants_bfloat16=_ACTIVATIONS if is_large else ())
 
 
-def forward(op: BatchNorm, target: Target) -> Kernels:
+def forward(op: BatchNorm, target: Target, pooling: Pooling | None = None) -> Kernels:
     passes = _Passes(op, target)
     uses_batch = op.momentum is not None
     if uses_batch:
@@ -112,18 +130,50 @@ def forward(op: BatchNorm, target: Target) -> Kernels:
         MOMENTUM=float(op.momentum or 0),
         EPSILON=float(op.epsilon),
     )
-    yield passes.elementwise_kernel("normalize", {"bias": op.bias}, {"y": op.y})
+    if not pooling:
+        yield passes.elementwise_kernel("normalize", {"bias": op.bias}, {"y": op.y})
+        return
+    picked = op.y if pooling.choices else None  # in memory that is otherwise unused
+    writes = {"y": pooling.y, "choices": pooling.choices, "picked": picked}
+    yield passes.elementwise_kernel("normalize_and_pool", {"bias": op.bias}, writes, pooling)
 
 
-def backward(op: BatchNormBackward, target: Target) -> Kernels:
+def backward(
+    op: BatchNormBackward,
+    target: Target,
+    pooling: PoolingBackward | None = None,
+    forward: BatchNorm | None = None,
+) -> Kernels:
+    """Yields the gradients' kernels. With `pooling`, dy is first passed back through that, and
+    through the activation of `forward`."""
     passes = _Passes(op, target)
     inverse_count = Tensor("inverse_count", (1,)) if op.dweight else None
     totals = {"dweight": op.dweight, "dbias": op.dbias, "inverse_count": inverse_count}
     if op.dweight:
-        yield passes.sum_kernel(origin=op.statistics, dy=op.dy)
-        reads = {"partials": passes.partials, "statistics": op.statistics}
-        yield passes.finalize_kernel("finalize_gradients", reads, totals)
-    if op.dx:
+        sums = passes.sum_kernel(origin=op.statistics, dy=op.dy)
+        yield _over_windows(sums, op, pooling, forward) if pooling and forward else sums
+        parts = {"partials": passes.partials, "statistics": op.statistics}
+        yield passes.finalize_kernel("finalize_gradients", parts, totals)
+    if op.dx and pooling and forward:
+        reads = {"dy": pooling.dy, "choices": pooling.choices, "bias": forward.bias, **totals}
+        yield passes.elementwise_kernel(
+            "unpool_and_normalize_backward", reads, {"dx": op.dx}, pooling
+        )
+    elif op.dx:
         yield passes.elementwise_kernel(
             "normalize_backward", {"dy": op.dy, **totals}, {"dx": op.dx}
         )
+
+
+def _over_windows(
+    sums: Kernel, op: BatchNormBackward, pooling: PoolingBackward, forward: BatchNorm
+) -> Kernel:
+    """Returns the backward sums with a row for each window, whose x is the one that it picked."""
+    batch, _, _, channels = op.x.shape
+    sizes = {"STEPS": 1, "POSITIONS": pooling.dy.size // (batch * channels)}
+    numbers = {"statistics": op.statistics, "weight": op.weight, "bias": forward.bias}
+    return replace(
+        sums,
+        constants={**sums.constants, **sizes, **fused_constants(pooling)},
+        reads={**sums.reads, **numbers, "x": forward.y, "dy": pooling.dy},
+    )

@@ -1,5 +1,6 @@
 // What every kernel uses: its place in the grid, packs of floats, and sums in a fixed order.
 #pragma once
+#include <half_instructions.cu>
 #include <instructions.cu>
 
 constexpr int THREADS = 256;
@@ -30,15 +31,53 @@ inline int lane() { return threadIdx.x % WARP; }
 constexpr int ceil_div(int value, int unit) { return (value + unit - 1) / unit; }
 constexpr int constant_min(int a, int b) { return a < b ? a : b; }
 
-// COUNT neighbouring floats, which move in one instruction.
+// A 16-bit number: bfloat16, or else float16.
+template <bool IS_BFLOAT16>
+struct Half {
+  unsigned short bits;
+
+  Half(float value) : bits(rounded_pair<IS_BFLOAT16>(value, 0.0f)) {}
+  operator float() const { return widened<IS_BFLOAT16>(bits, 0); }
+};
+
+// An even COUNT of neighbouring halves, as they lie in registers.
 template <int COUNT>
-struct alignas(4 * COUNT) Pack {
+struct alignas(2 * COUNT) Halves {
+  unsigned pairs[COUNT / 2];
+};
+
+// COUNT neighbouring values, which move together. In memory they are floats or halves.
+template <int COUNT>
+struct alignas(constant_min(4 * COUNT, 16)) Pack {
   float values[COUNT];
 
   float& operator[](int i) { return values[i]; }
   float operator[](int i) const { return values[i]; }
   static Pack load(const float* source) { return *reinterpret_cast<const Pack*>(source); }
   void store(float* target) const { *reinterpret_cast<Pack*>(target) = *this; }
+
+  template <bool IS_BFLOAT16>
+  static Pack load(const Half<IS_BFLOAT16>* source) {
+    if constexpr (COUNT == 1) {
+      return {{*source}};
+    } else {
+      const auto halves = *reinterpret_cast<const Halves<COUNT>*>(source);
+      return of([&](int i) { return widened<IS_BFLOAT16>(halves.pairs[i / 2], i % 2); });
+    }
+  }
+
+  template <bool IS_BFLOAT16>
+  void store(Half<IS_BFLOAT16>* target) const {
+    if constexpr (COUNT == 1) {
+      *target = values[0];
+    } else {
+      Halves<COUNT> halves;
+#pragma unroll
+      for (int i = 0; i < COUNT; i += 2)
+        halves.pairs[i / 2] = rounded_pair<IS_BFLOAT16>(values[i], values[i + 1]);
+      *reinterpret_cast<Halves<COUNT>*>(target) = halves;
+    }
+  }
 
   // The pack whose value i is make(i).
   template <class Make>

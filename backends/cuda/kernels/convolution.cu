@@ -7,7 +7,7 @@
 
 template <class Axis>
 bool is_inside(int position) {
-  return Axis::PADDING + Axis::PADDING_AFTER == 0 || unsigned(position) < Axis::SIZE;
+  return !Axis::IS_PADDED || unsigned(position) < Axis::SIZE;
 }
 
 // Value `depth` (a tap, then a channel) of the window at an output position.

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from trainnet.backends.cuda.kernel import Kernel, Kernels, Target, window_constants
 from trainnet.backends.cuda.kernels import convolution_patch, linear
+from trainnet.backends.cuda.kernels.half_product import HalfLayer
 from trainnet.backends.cuda.kernels.pooling import fused_constants
 from trainnet.backends.cuda.product import Product
 from trainnet.backends.cuda.tiling import LAUNCH_NANOSECONDS
@@ -42,6 +43,8 @@ def forward(op: Convolution, target: Target, pooling: Pooling | None = None) -> 
             writes={"y": pooling.y, "choices": pooling.choices},
             fold=pooling.window.taps,
         )
+    if (layer := HalfLayer(op, target)).pays:
+        return layer.output(product)
     return convolution_patch.with_patches(
         product, op.window, op.x.shape[2], pooling.window if pooling else None
     ).kernels(target)
@@ -54,11 +57,17 @@ def backward(
     update: Update | None = None,
     bias_update: Update | None = None,
 ) -> Kernels:
-    if op.dx:
+    layer = HalfLayer(op, target)
+    if op.dx and layer.pays:
+        yield from layer.input_gradient(linear.input_gradient_product(op, pooling), op.dy)
+    elif op.dx:
         yield from _input_gradient(op, target, pooling)
     if op.dweight:
         product = linear.weight_gradient_product(op, update, bias_update)
-        yield from _windowed(product, "ConvolutionWeightGradient", op).kernels(target)
+        if layer.pays:
+            yield from layer.weight_gradient(product, op.dy)
+        else:
+            yield from _windowed(product, "ConvolutionWeightGradient", op).kernels(target)
 
 
 def _input_gradient(

@@ -23,4 +23,5 @@ def dropout(op: Dropout, target: Target) -> Kernels:
         constants,
         channels,
         is_pointwise=True,
+        takes_bfloat16=("x", "y"),
     )

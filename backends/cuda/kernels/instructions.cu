@@ -45,7 +45,7 @@ void start_copy(float* target, const float* source, bool is_real) {
 #endif
 }
 
-inline void prefetch_to_l2(const float* source) {
+inline void prefetch_to_l2(const void* source) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(source));
 }
 

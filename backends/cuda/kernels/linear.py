@@ -13,6 +13,7 @@ from trainnet.backends.cuda.kernel import (
     vector_width,
 )
 from trainnet.backends.cuda.kernels import outer_update
+from trainnet.backends.cuda.kernels.half_product import HalfLayer
 from trainnet.backends.cuda.kernels.pooling import fused_constants
 from trainnet.backends.cuda.kernels.update import rule_constants, weight_pointers
 from trainnet.backends.cuda.product import Product
@@ -132,7 +133,10 @@ def _kernels(product: Product, narrow: str, op: Linear | LinearBackward, target:
 
 
 def forward(op: Linear, target: Target) -> Kernels:
-    return _kernels(output_product(op), "narrow_output", op, target)
+    product = output_product(op)
+    if (layer := HalfLayer(op, target)).pays:
+        return layer.output(product)
+    return _kernels(product, "narrow_output", op, target)
 
 
 def backward(
@@ -142,9 +146,16 @@ def backward(
     update: Update | None = None,
     bias_update: Update | None = None,
 ) -> Kernels:
+    layer = HalfLayer(op, target)
     if op.dx:
         product = input_gradient_product(op, pooling)
-        yield from _kernels(product, "narrow_input_gradient", op, target)
+        if layer.pays:
+            yield from layer.input_gradient(product, op.dy)
+        else:
+            yield from _kernels(product, "narrow_input_gradient", op, target)
     if op.learns:
         product = weight_gradient_product(op, op.update or update, bias_update)
-        yield from outer_update.kernels(product, target) or product.kernels(target)
+        if layer.pays:
+            yield from layer.weight_gradient(product, op.dy)
+        else:
+            yield from outer_update.kernels(product, target) or product.kernels(target)

@@ -14,8 +14,8 @@ Pack<V> load_strided(const Value* first) {
   return Pack<V>::of([&](int i) { return float(first[i * STRIDE]); });
 }
 
-template <int V, int STRIDE>
-void store_strided(float* first, const Pack<V>& pack) {
+template <int V, int STRIDE, class Value>
+void store_strided(Value* first, const Pack<V>& pack) {
 #pragma unroll
   for (int i = 0; i < (STRIDE ? V : 1); ++i) first[i * STRIDE] = pack[i];
 }

@@ -113,13 +113,15 @@ class _Source:
         ]
 
 
-def _vector(op: Map) -> int:
+def _vector(op: Map, target: Target) -> int:
     """Returns the widest pack that divides the last axis, and that every view keeps aligned."""
     if isinstance(op, Loss) and not op.reduced[-1]:
         return 1  # an item is a sample
     packed = [view for view in op.views.values() if view.strides[-1] == 1]
     starts = [step for view in packed for step in (view.offset, *view.strides[:-1])]
-    return vector_width(op.shape[-1], *starts)
+    if any(op.reduced):
+        return vector_width(op.shape[-1], *starts)
+    return target.pack_width(prod(op.shape), op.shape[-1], *starts)
 
 
 def _power_of_two(least: int) -> int:
@@ -144,7 +146,7 @@ def _is_pointwise(op: Map) -> bool:
 
 
 def map_views(op: Map, target: Target) -> Kernels:
-    vector = _vector(op)
+    vector = _vector(op, target)
     places = prod(size for size, _ in op.axes_of(op.writes[0], is_reduced=True))
     if op.reduced[-1]:
         places //= vector
@@ -177,7 +179,9 @@ def map_views(op: Map, target: Target) -> Kernels:
     )
     if isinstance(op, Loss):
         yield replace(kernel, partition=Rows(items), prefetched=(*kernel.reads, "clock"))
-    elif _is_pointwise(op):
+        return
+    kernel = replace(kernel, takes_bfloat16=tuple(tensors))
+    if _is_pointwise(op):
         yield replace(kernel, partition=Packs(items, vector))
     elif parts and not any(op.reduced):
         yield replace(kernel, divided_pointer=parts[0], part=op.views[parts[0]].offset)

@@ -52,13 +52,21 @@ template <int V>
 struct WindowMax {
   Pack<V> value = {}, choice = Pack<V>::of([](int) { return __int_as_float(-1); });
 
-  void include(int tap, Pack<V> other) {
+  bool loses_to(int v, float other) const {
+    return __float_as_int(choice[v]) < 0 || other > value[v] || other != other;
+  }
+
+  void include(Pack<V> taps, Pack<V> other) {
 #pragma unroll
     for (int v = 0; v < V; ++v)
-      if (__float_as_int(choice[v]) < 0 || other[v] > value[v] || other[v] != other[v]) {
+      if (loses_to(v, other[v])) {
         value[v] = other[v];
-        choice[v] = __int_as_float(tap);
+        choice[v] = taps[v];
       }
+  }
+
+  void include(int tap, Pack<V> other) {
+    include(Pack<V>::of([&](int) { return __int_as_float(tap); }), other);
   }
 };
 
@@ -76,6 +84,31 @@ Place tiled_place(unsigned window, unsigned tap) {
           out.x * Pool::X::FILTER + in.x};
 }
 
+// Calls body(tap, input position) for each tap of the window at `out` that lies inside the input.
+template <class Axes, class Body>
+void each_window_tap(Place out, int width, Body body) {
+  using W = Window<Axes>;
+  each_tap<typename W::Z>(out.z, W::Z::SIZE, [&](int i, int z) {
+    each_tap<typename W::Y>(out.y, W::Y::SIZE, [&](int j, int y) {
+      each_tap<typename W::X>(out.x, width, [&](int k, int x) {
+        body(W::tap_number(i, j, k), W::input_number(out.row, z, y, x));
+      });
+    });
+  });
+}
+
+// Calls body(tap, the window's place) for each window over the input position `in`.
+template <class Axes, class Body>
+void each_window_over(Place in, Body body) {
+  using W = Window<Axes>;
+  each_window<typename W::Z>(in.z, [&](int i, int z) {
+    each_window<typename W::Y>(in.y, [&](int j, int y) {
+      each_window<typename W::X>(
+          in.x, [&](int k, int x) { body(W::tap_number(i, j, k), Place{in.row, z, y, x}); });
+    });
+  });
+}
+
 // A thread takes a pack of channels at one output position, and loops over its window's taps.
 template <class Op>
 void pool(const Op& op, Grid grid) {
@@ -87,21 +120,57 @@ void pool(const Op& op, Grid grid) {
     const int width = width_of(op, out.row);
     Pack<V> sum = {};
     WindowMax<V> maximum;
-    each_tap<typename W::Z>(out.z, W::Z::SIZE, [&](int i, int z) {
-      each_tap<typename W::Y>(out.y, W::Y::SIZE, [&](int j, int y) {
-        each_tap<typename W::X>(out.x, width, [&](int k, int x) {
-          const auto value =
-              Pack<V>::load(op.x + (W::input_number(out.row, z, y, x) * Op::CHANNELS + channel));
-          if (Op::IS_MAX) maximum.include(W::tap_number(i, j, k), value);
-          else sum = sum + value;
-        });
-      });
+    each_window_tap<Op>(out, width, [&](int tap, unsigned position) {
+      const auto value = Pack<V>::load(op.x + (position * Op::CHANNELS + channel));
+      if (Op::IS_MAX) maximum.include(tap, value);
+      else sum = sum + value;
     });
     if constexpr (Op::has_choices) maximum.choice.store(reinterpret_cast<float*>(op.choices + at));
     const float scale = average_scale<Op>(out.z, out.y, out.x, width);
     store_output(op, at,
                  Op::IS_MAX ? maximum.value : sum.of([&](int v) { return sum[v] * scale; }));
   });
+}
+
+// Pooling with one window over each whole row. A block takes a row's strip of ACROSS packs of
+// channels. Its threads form [DOWN, ACROSS], and each reduces a run of RUN neighbouring positions.
+// The first ACROSS threads then merge the runs in order, from shared memory.
+template <class Op>
+void pool_globally(const Op& op, Grid grid) {
+  using P = Pack<Op::VECTOR>;
+  constexpr int V = Op::VECTOR, DOWN = THREADS / Op::ACROSS, RUN = ceil_div(Op::TAPS, DOWN);
+  constexpr int STRIPS = ceil_div(Op::CHANNELS, Op::ACROSS * V);
+  float *values = shared_memory() + threadIdx.x * V, *choices = values + THREADS * V;
+  for (int item = grid.block; item < Op::SIZE / Op::CHANNELS * STRIPS; item += grid.blocks) {
+    const int row = item / STRIPS, first = threadIdx.x / Op::ACROSS * RUN;
+    const int channel = (item % STRIPS * Op::ACROSS + threadIdx.x % Op::ACROSS) * V;
+    const int width = min(width_of(op, row), Op::X::SIZE);
+    const int taps = channel < Op::CHANNELS ? Op::TAPS / Op::X::SIZE * width : 0;
+    P sum = {};
+    WindowMax<V> maximum;
+#pragma unroll 8
+    for (int tap = first; tap < min(first + RUN, taps); ++tap) {
+      const P value = P::load(op.x + ((row * Op::TAPS + tap) * Op::CHANNELS + channel));
+      if (Op::IS_MAX) maximum.include(tap, value);
+      else sum = sum + value;
+    }
+    (Op::IS_MAX ? maximum.value : sum).store(values);
+    maximum.choice.store(choices);
+    __syncthreads();
+    if (first == 0 && channel < Op::CHANNELS) {
+#pragma unroll 4
+      for (int run = 1; run < ceil_div(taps, RUN); ++run) {
+        const P value = P::load(values + run * Op::ACROSS * V);
+        if (Op::IS_MAX) maximum.include(P::load(choices + run * Op::ACROSS * V), value);
+        else sum = sum + value;
+      }
+      const unsigned at = row * Op::CHANNELS + channel;
+      if constexpr (Op::has_choices) maximum.choice.store(reinterpret_cast<float*>(op.choices + at));
+      const float scale = average_scale<Op>(0, 0, 0, width);
+      store_output(op, at, Op::IS_MAX ? maximum.value : P::of([&](int v) { return sum[v] * scale; }));
+    }
+    __syncthreads();
+  }
 }
 
 // A thread takes a pack of channels at one input position. It gathers dy from the windows over that
@@ -116,20 +185,16 @@ void pool_backward(const Op& op, Grid grid) {
     const int width = width_of(op, in.row);
     Pack<V> total = {};
     if (in.x < width)
-      each_window<typename W::Z>(in.z, [&](int i, int z) {
-        each_window<typename W::Y>(in.y, [&](int j, int y) {
-          each_window<typename W::X>(in.x, [&](int k, int x) {
-            const unsigned from = W::output_number(in.row, z, y, x) * Op::CHANNELS + channel;
-            const auto dy = Pack<V>::load(op.dy + from);
-            if constexpr (Op::IS_MAX) {
-              const auto choice = Pack<V>::load(reinterpret_cast<const float*>(op.choices + from));
-              total = total + where_chosen(choice, W::tap_number(i, j, k), dy);
-            } else {
-              const float scale = average_scale<Op>(z, y, x, width);
-              total = total + Pack<V>::of([&](int v) { return dy[v] * scale; });
-            }
-          });
-        });
+      each_window_over<Op>(in, [&](int tap, Place out) {
+        const unsigned from = W::output_number(out.row, out.z, out.y, out.x) * Op::CHANNELS + channel;
+        const auto dy = Pack<V>::load(op.dy + from);
+        if constexpr (Op::IS_MAX) {
+          const auto choice = Pack<V>::load(reinterpret_cast<const float*>(op.choices + from));
+          total = total + where_chosen(choice, tap, dy);
+        } else {
+          const float scale = average_scale<Op>(out.z, out.y, out.x, width);
+          total = total + Pack<V>::of([&](int v) { return dy[v] * scale; });
+        }
       });
     store_gradient(op, at, total);
   });

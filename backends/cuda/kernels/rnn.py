@@ -1,8 +1,9 @@
-"""Recurrent layers, in the first of three ways that suits their width and the device."""
+"""Recurrent layers, in the first of four ways that suits their width and the device."""
 
 from dataclasses import replace
 
 from trainnet.backends.cuda.kernel import (
+    CHUNK,
     THREADS,
     WARP,
     Kernel,
@@ -17,6 +18,8 @@ from trainnet.backends.cuda.kernel import (
     vector_width,
 )
 from trainnet.backends.cuda.kernels import linear
+from trainnet.backends.cuda.kernels.half_copy import HalfCopy
+from trainnet.backends.cuda.kernels.half_product import HalfLayer
 from trainnet.backends.ops import Activation, Linear, LinearBackward, Rnn, RnnBackward, Tensor
 from trainnet.netcfg.geometry import Cell
 
@@ -24,6 +27,9 @@ _RnnPass = Rnn | RnnBackward
 _MOST_KEPT = 192  # weights in a thread's registers, of which there are 255
 _MOST_FRAGMENTS = 128  # registers of a thread that hold weights for tensor cores
 _LONG_STEPS = 20
+_GROUP_SAMPLES = 8
+LEAST_GROUPED_CELLS = 128  # for each multiprocessor
+_ACTIVATIONS = ("gates", "previous", "y", "dy", "dgates", "dhidden")
 _PREFETCH_FLOATS = 4096  # that are copied ahead at a time
 _ITEMS = ((8, 8), (16, 8), (8, 16), (16, 16), (8, 32))  # units and samples, the quickest first
 
@@ -67,7 +73,8 @@ def _kernels(op: _RnnPass, y: Tensor, reads: Pointers, writes: Pointers, target:
         part=op.direction,
     )
     yield from (
-        _persistent(op, common, target)
+        _grouped(op, common, target)
+        or _persistent(op, common, target)
         or _cooperative(op, common, target)
         or _stepwise(op, common, target)
     )
@@ -75,6 +82,31 @@ def _kernels(op: _RnnPass, y: Tensor, reads: Pointers, writes: Pointers, target:
 
 def _named(function: str, op: _RnnPass) -> str:
     return f"{function}_backward" if isinstance(op, RnnBackward) else function
+
+
+def _grouped(op: _RnnPass, common: Kernel, target: Target) -> list[Kernel]:
+    """Returns the kernel with a block for each group of samples, or none unless it may round to
+    bfloat16, the weight fits a block, and a block for each sample would take several turns."""
+    batch = op.gates.shape[0]
+    hidden, gate_columns = op.weight.shape
+    fits = hidden <= 16 * THREADS // WARP and hidden % 2 == 0
+    is_busy = batch * hidden > LEAST_GROUPED_CELLS * target.multiprocessors
+    if target.half != "bfloat16" or not fits or not is_busy:
+        return []
+    depth = hidden if isinstance(op, Rnn) else gate_columns
+    return [
+        replace(
+            common,
+            file="rnn_grouped",
+            function=_named("run_groups", op),
+            blocks=target.blocks_for(batch, _GROUP_SAMPLES),
+            shared_floats=_GROUP_SAMPLES * (64 * ceil_div(depth, 64) + 32) + 64,
+            needs_many_registers=op.weight.shape[0] > 32,
+            partition=None,
+            launch_group="recurrent",
+            wants_bfloat16=_ACTIVATIONS,
+        )
+    ]
 
 
 def _persistent(op: _RnnPass, common: Kernel, target: Target) -> list[Kernel]:
@@ -176,16 +208,15 @@ def _stepwise(op: _RnnPass, common: Kernel, target: Target) -> list[Kernel]:
     """Returns a product and a kernel of cells for each step, which suits any width."""
     batch, steps, gate_columns = op.gates.shape
     hidden = op.weight.shape[0]
-    if isinstance(op, Rnn):
-        state, sums = Tensor("state", (batch, hidden)), Tensor("sums", (batch, gate_columns))
-        product = linear.output_product(Linear(x=state, y=sums, weight=op.weight, bias=None))
-    else:
-        state, sums = Tensor("state", (batch, gate_columns)), Tensor("sums", (batch, hidden))
-        product = linear.input_gradient_product(
-            LinearBackward(x=sums, dy=state, dx=sums, weight=op.weight, dweight=None, dbias=None)
-        )
-    partials = product.partials(target)
-    multiply = product.multiply_kernel(target, stores=False)
+    # Unscaled, float16 has the range only for a state that lies between -1 and 1.
+    has_range = target.half == "bfloat16" or (isinstance(op, Rnn) and op.cell != "relu")
+    half = target.half if has_range and hidden % CHUNK == 0 else None
+    state = Tensor(
+        "state", (batch, hidden if isinstance(op, Rnn) else gate_columns), half or "float32"
+    )
+    multiply = _step_product(op, state, target)
+    partials = multiply.writes["partials"]
+    assert partials
     scratch = {"state": state, "carried": Tensor("carried", (batch, hidden)), "partials": partials}
     cells = replace(
         common,
@@ -195,10 +226,32 @@ def _stepwise(op: _RnnPass, common: Kernel, target: Target) -> list[Kernel]:
         writes={**common.writes, **scratch},
         blocks=target.blocks_for(batch * hidden),
         partition=None,
+        takes_bfloat16=_ACTIVATIONS,
     )
-    kernels = []
+    kernels = list(HalfCopy(op.weight, target).kernels()) if half and steps > 1 else []
     for iteration in range(steps):
         if iteration > 0:  # the first state is zero
             kernels.append(multiply)
         kernels.append(replace(cells, numbers={"iteration": iteration}))
     return kernels
+
+
+def _step_product(op: _RnnPass, state: Tensor, target: Target) -> Kernel:
+    """Returns the kernel that multiplies `state` by the weight, into `partials`."""
+    batch = op.gates.shape[0]
+    hidden, gate_columns = op.weight.shape
+    in_halves = state.dtype == target.half
+    if isinstance(op, Rnn):
+        sums = Tensor("sums", (batch, gate_columns))
+        layer = Linear(x=state, y=sums, weight=op.weight, bias=None)
+        product = linear.output_product(layer)
+        if in_halves:
+            return HalfLayer(layer, target).output_part(product).multiply_kernel(stores=False)
+    else:
+        sums = Tensor("sums", (batch, hidden))
+        back = LinearBackward(x=sums, dy=state, dx=sums, weight=op.weight, dweight=None, dbias=None)
+        product = linear.input_gradient_product(back)
+        if in_halves:
+            (part,) = HalfLayer(back, target).input_gradient_parts(product, state)
+            return part.multiply_kernel(stores=False)
+    return product.multiply_kernel(target, stores=False)

@@ -21,12 +21,14 @@ struct Unit {
 
   float gates[G];
 
-  void load_gates(const float* first) {
+  template <class Number>
+  void load_gates(const Number* first) {
 #pragma unroll
     for (int gate = 0; gate < G; ++gate) gates[gate] = first[gate * H];
   }
 
-  static void store_gates(float* first, const float (&values)[G]) {
+  template <class Number>
+  static void store_gates(Number* first, const float (&values)[G]) {
 #pragma unroll
     for (int gate = 0; gate < G; ++gate) first[gate * H] = values[gate];
   }
@@ -86,10 +88,10 @@ struct BackwardCell : Unit<Op> {
 
   void load(const Op& op, unsigned row, int unit, int length) {
     U::load_gates(op.gates + U::gates_at(row, unit));
-    previous = Op::IS_GRU ? op.previous[row * U::H + unit] : 0.0f;
+    previous = Op::IS_GRU ? float(op.previous[row * U::H + unit]) : 0.0f;
     memory = Op::has_memory ? op.memory[row * U::H + unit] : 0.0f;
     const bool is_output = !Op::IS_LAST || int(row % Op::STEPS) == (Op::DIRECTION ? 0 : length - 1);
-    dy = is_output ? op.dy[U::output_at(row, unit)] : 0.0f;
+    dy = is_output ? float(op.dy[U::output_at(row, unit)]) : 0.0f;
   }
 
   // `dh` came back through the weights. It is known last, so it is multiplied in last.

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.backends import LAPTOP
 from tests.support.cases import CASES
+from tests.support.halves import HALF_CASES, count_every_layer_as_large
 from tests.support.trial import Trial, draft_of
 from trainnet.backends.cuda import nvrtc
 from trainnet.backends.cuda.backend import CudaBackend
@@ -34,8 +35,21 @@ def every_kernel(target):
     first = trials[0]
     plans = [scoring_plan(first.config, 2, source_layout(first.config, first.raw_data))]
     plans.append(check(draft_of(RELATIVE_QUANTILES)).plan)
+    found = kernels_of(plans + [trial.plan for trial in trials], target)
+    if not target.half:
+        return list(found.values())
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        count_every_layer_as_large(monkeypatch)
+        large = kernels_of([Trial(case).plan for case in HALF_CASES], target)
+    others = {kernel.function: kernel for kernel in large.values()}
+    for kernel in found.values():
+        others.pop(kernel.function, None)
+    return [*found.values(), *others.values()]
+
+
+def kernels_of(plans, target):
     found, backend = {}, CudaBackend(None)
-    for plan in plans + [trial.plan for trial in trials]:
+    for plan in plans:
         for op in backend.fused(plan.ops):
             for kernel in backend.kernels_for(op, target):
                 chosen = (name for name, value in kernel.constants.items() if value is True)
@@ -45,7 +59,7 @@ def every_kernel(target):
                     if {**kernel.reads, **kernel.writes}.get(name)
                 )
                 found.setdefault((kernel.function, *chosen, *present), kernel)
-    return list(found.values())
+    return found
 
 
 def bound(kernel):
@@ -54,19 +68,19 @@ def bound(kernel):
 
 
 def test_the_plans_reach_every_device_function():
-    target = replace(LAPTOP, use_tf32=True)
-    used = {kernel.function.partition("<")[0] for kernel in every_kernel(target)}
+    targets = map(LAPTOP.with_precision, ("auto", "bfloat16"))
+    used = {kernel.function.partition("<")[0] for one in targets for kernel in every_kernel(one)}
     text = "".join(file.read_text() for file in nvrtc.KERNELS.glob("*.cu"))
     assert used == set(re.findall(r"void (\w+)\(const Op& op, Grid grid\)", text))
 
 
 @pytest.mark.parametrize(
     ("capability", "precision"),
-    [(75, "auto"), (86, "auto"), (90, "auto"), (120, "auto"), (120, "float32")],
+    [(75, "auto"), (86, "auto"), (90, "bfloat16"), (120, "auto"), (120, "float32")],
 )
 def test_nvrtc_compiles_every_kernel(capability, precision):
-    """Each card is compiled at its default precision, which is float32 on sm_75 and else TF32.
-    `precision: float32` with asynchronous copies is compiled for the newest."""
+    """`auto` is float32 on sm_75, and else TF32 and float16. `float32` with asynchronous copies is
+    compiled for the newest card."""
     pytest.importorskip("cupy", reason="compiling CUDA kernels needs CuPy and NVRTC")
     target = replace(LAPTOP, capability=capability).with_precision(precision)
     if capability == 90:

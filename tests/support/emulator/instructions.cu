@@ -53,7 +53,7 @@ Number __shfl_xor_sync(unsigned, Number value, int step) {
 
 inline void __syncwarp() { warp_exchange(0); }
 inline void await_previous_launch() {}
-inline void prefetch_to_l2(const float*) {}
+inline void prefetch_to_l2(const void*) {}
 
 inline void load_across_blocks(float (&values)[4], const float* source) {
   memcpy(values, source, 16);

@@ -1,0 +1,68 @@
+"""Products of 16-bit operands, and tensors that are stored as bfloat16."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from tests.support import backends
+from tests.support.files import write_job
+from tests.support.halves import HALF_CASES, count_every_layer_as_large
+from tests.support.kills import assert_same_run
+from tests.support.rounding import BFLOAT16_ROUNDOFF, STEPS, TF32_ROUNDOFF, ExactRun
+from tests.support.trial import Trial
+
+ROUNDOFFS = {"auto": TF32_ROUNDOFF, "bfloat16": BFLOAT16_ROUNDOFF}
+HOPPER = replace(backends.LAPTOP, capability=90, shared_bytes=227 * 1024)
+
+
+@pytest.fixture(autouse=True)
+def _large_layers(monkeypatch):
+    count_every_layer_as_large(monkeypatch)
+
+
+def checked_state(exact, trial, backend):
+    losses = trial.bind(backend).train(STEPS)
+    roundoff = ROUNDOFFS[trial.config.train.precision]
+    assert_allclose(losses, exact.losses, rtol=6 * roundoff, equal_nan=False)
+    state = trial.state()
+    exact.check_each_tensor(state)
+    backend.check_guards()
+    return np.concatenate([values.ravel() for values in state.values()])
+
+
+@pytest.mark.parametrize("precision", ROUNDOFFS)
+@pytest.mark.parametrize("item", HALF_CASES, ids=str)
+def test_cuda_halves_keep_each_tensor_within_their_rounding(item, precision):
+    """This holds when planned for this card or a small one. The number of blocks changes no bit."""
+    cuda = backends.guarded("cuda")
+    exact = ExactRun(item, ROUNDOFFS[precision])
+    trial = Trial(item, precision)
+    for cuda.is_laptop in (False, True):
+        cuda.count = None
+        usual = checked_state(exact, trial, cuda)
+        cuda.count = 3
+        assert_array_equal(checked_state(exact, trial, cuda), usual)
+
+
+@pytest.mark.parametrize(
+    ("name", "precision", "target"),
+    [("halves-resnet", "bfloat16", HOPPER), ("halves-strided", "auto", backends.LAPTOP)],
+)
+def test_emulated_halves_keep_each_tensor_within_their_rounding(name, precision, target):
+    item = next(item for item in HALF_CASES if item.name == name)
+    emulated = backends.guarded("emulated")
+    emulated.gpu.target = target
+    checked_state(ExactRun(item, ROUNDOFFS[precision]), Trial(item, precision), emulated)
+
+
+def test_bfloat16_resumes_to_the_same_bits_and_native_says_that_it_has_none(cli, backend_name):
+    write_job()
+    on = "--backend", backend_name
+    train = "train", "net.yaml", "--precision", "bfloat16", *on
+    said = cli(*train, "--epochs", 2, "--out", "whole").err
+    assert ("trains in float32" in said) == (backend_name == "native")
+    cli(*train, "--epochs", 1, "--out", "halted")
+    cli("resume", "halted", "--epochs", 2, *on)
+    assert_same_run("halted", "whole")
