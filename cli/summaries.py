@@ -76,14 +76,18 @@ def held_out_scores(result: "Result") -> None:
 
 def members(result: "EnsembleResult", monitor: str) -> None:
     """Print which members an ensemble has, and its score beside theirs on each held-out split."""
-    kept = [member for member in result.members if not member["error"]]
+    trained = [member for member in result.members if not member["error"]]
+    kept = [member for member in trained if member["kept"]]
     text = f"the model is the mean of {len(kept):,}"
+    if len(kept) < len(trained):
+        numbers = comma_list([str(member["member"]) for member in kept], _BREAKDOWN_ROWS)
+        text += f" that validation picked from {len(trained):,}: {numbers}"
     if left_out := [str(member["member"]) for member in result.members if member["error"]]:
         text += f"; left out, as they diverged: {comma_list(left_out, _BREAKDOWN_ROWS)}"
     output.fact("members", text)
     for split, together in (("validation", result.validation), ("test", result.test)):
         if together:
-            line = spread_line(together, [member[split] for member in kept], monitor)
+            line = spread_line(together, [member[split] for member in trained], monitor)
             output.fact("", f"{split} {line}")
 
 

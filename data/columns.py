@@ -12,8 +12,8 @@ class Input:
     """An input is one number of a row, as the network sees it."""
 
     column: str  # or the calendar's cycle
-    kind: Literal["number", "word", "calendar"] = "number"
-    part: str = ""  # the word that it is 1 for; or `sin` or `cos`
+    kind: Literal["number", "word", "calendar", "holiday"] = "number"
+    part: str = ""  # the word that it is 1 for; `sin` or `cos`; or the holidays' region
     is_later: bool = False  # taken from `lead + horizon - 1` rows on
 
     def __str__(self) -> str:
@@ -36,6 +36,16 @@ class SeriesScales:
         )
 
 
+@dataclass(frozen=True)
+class TrainedRows:
+    """The first and the last row that each series trained on. A lone series has no name."""
+
+    names: tuple[str, ...]
+    firsts: tuple[int, ...]
+    lasts: tuple[int, ...]
+    are_times: bool  # else they are row numbers within the series
+
+
 @dataclass(frozen=True, kw_only=True)
 class Columns:
     inputs: tuple[Input, ...]
@@ -52,11 +62,16 @@ class Columns:
     rules: int = 1
     own_scale: tuple[int, ...] = ()  # the inputs that each series scales for itself
     series: SeriesScales | None = None
+    static: tuple[str, ...] = ()
+    sized: tuple[str, ...] = ()  # the columns that each window divides by its own mean
+    trained: TrainedRows | None = None
 
     def to_json(self) -> dict[str, Any]:
         """Return the fields for a model file's header, which has the series' names alone."""
         names = self.series.names if self.series else ()
-        return asdict(replace(self, series=None)) | {"series": names}
+        trained = self.trained and vars(self.trained)
+        fields = asdict(replace(self, series=None, trained=None))
+        return fields | {"series": names, "trained": trained}
 
     @classmethod
     def of_json(cls, fields: dict[str, Any], scales: NDArray[np.float64] | None) -> "Columns":
@@ -64,8 +79,9 @@ class Columns:
         fields = fields | {"inputs": [Input(**item) for item in fields["inputs"]], "series": series}
         if order := fields.pop("date_order", None):  # as release 0.1.0 kept it
             fields["time_forms"] = [order]
-        fields = {k: tuple(item) if isinstance(item, list) else item for k, item in fields.items()}
-        return cls(**fields)
+        if trained := fields.get("trained"):
+            fields["trained"] = TrainedRows(**with_tuples(trained))
+        return cls(**with_tuples(fields))
 
     @property
     def target_inputs(self) -> dict[int, int]:
@@ -78,5 +94,17 @@ class Columns:
         }
 
     @property
+    def target_places(self) -> list[int] | None:
+        """Return each target's position among the inputs, or None if some target is no input."""
+        places = {target: place for place, target in self.target_inputs.items()}
+        targets = range(len(self.targets))
+        return [places[at] for at in targets] if len(places) == len(targets) else None
+
+    @property
     def sees_ahead(self) -> bool:
         return any(item.is_later for item in self.inputs)
+
+
+def with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    """Return fields that were read from JSON, with tuples in place of their lists."""
+    return {key: tuple(item) if isinstance(item, list) else item for key, item in fields.items()}

@@ -17,6 +17,7 @@ from trainnet.data.files import read_file
 from trainnet.data.raw_data import Array, RawData, Timeline, Windows, chunks
 from trainnet.data.readers import builtin, mackey_glass, sequences
 from trainnet.data.series import scales
+from trainnet.data.series.roles import with_roles
 from trainnet.data.splits import Split
 from trainnet.data.targets import fitted_to_loss, without_targets
 from trainnet.netcfg.sections.data import DataFacts, DataSpec, FileSpec, MackeyGlassSpec
@@ -55,7 +56,7 @@ class Dataset:
         if not isinstance(self.spec, FileSpec):
             return {}
         parts = {"path": self.main, "test_path": self.test}
-        return {key: f"{part.rows}:{part.digest()}" for key, part in parts.items() if part}
+        return {key: f"{part.own_rows}:{part.digest()}" for key, part in parts.items() if part}
 
     def changes_since(self, earlier: Fingerprint) -> dict[str, str]:
         """Describe each file that has changed, under the config key that names it."""
@@ -63,10 +64,10 @@ class Dataset:
         for key, part in {"path": self.main, "test_path": self.test}.items():
             if part and key in earlier and earlier[key] != self.fingerprint[key]:
                 rows = int(earlier[key].partition(":")[0])
-                if rows == part.rows:
+                if rows == part.own_rows:
                     how = "its values differ"
                 else:
-                    how = f"it had {counted(rows, 'row')}, and has {part.rows:,}"
+                    how = f"it had {counted(rows, 'row')}, and has {part.own_rows:,}"
                 changes[key] = f"{part.origin} has changed since training: {how}"
         return changes
 
@@ -102,7 +103,7 @@ def read_unsplit(
         )
     main = _prepared(main, spec, loss)
     test = test and _prepared(test, spec, loss)
-    moments = splits.moments_of(main)
+    moments = splits.moments_of(main, spec.split)
     rows = main.rows if moments is None else int(moments.max()) + 1
     spec = splits.with_defaults(spec, rows, has_test_set=test is not None or spec.has_test_set)
     classes = _classes(spec, main, loss)
@@ -111,6 +112,7 @@ def read_unsplit(
         numbers = labels.encode(main, classes)[:, 0] if classes else None
     # Centring each series would make its counts negative.
     scales_series = spec.normalize != "none" and not (loss and loss.link)
+    scales_series &= not (main.windows and main.windows.are_scaled)
     return UnsplitData(spec, main, test, classes, numbers, moments, scales_series)
 
 
@@ -210,7 +212,7 @@ def describe(
     shortest = [part.shortest for part in (main, test) if part and part.shortest]
     targets = None if classes or reconstructs else main.real_targets()
     target_shape = main.sample_shape if reconstructs else main.target_shape
-    return DataFacts(
+    facts = DataFacts(
         input_shape=main.sample_shape,
         sequence=main.windows is not None or main.lengths is not None,
         shortest=min(shortest, default=None),
@@ -220,6 +222,7 @@ def describe(
         reconstructs=reconstructs,
         largest_input=_largest_input([main, test] if test else [main]),
     )
+    return with_roles(facts, main.columns) if main.windows and main.columns else facts
 
 
 def _largest_input(parts: list[RawData]) -> int | None:
@@ -269,8 +272,8 @@ def _match_shapes(main: RawData, test: RawData, memory: int) -> tuple[RawData, R
 def require_samples(raw_data: RawData) -> None:
     if raw_data.windows and not len(raw_data.sample_ids):
         raise DataError(
-            f"{raw_data.origin} has {counted(raw_data.rows, 'row')}, but a window with its "
-            f"targets needs {raw_data.windows.span:,}, unbroken and in one series",
+            f"{raw_data.origin} has {counted(raw_data.own_rows, 'row')}, but a window with its "
+            f"targets needs {raw_data.windows.least_rows:,}, unbroken and in one series",
             file=raw_data.origin,
         )
 
@@ -283,6 +286,7 @@ def _split_warnings(data: UnsplitData, drawn: Split, kept: Split) -> Iterator[Di
             advice = "to hold out whole series, name their column in `data.split.group`"
             yield warning("data.split", message, advice)
     main = data.main
+    yield from _untested_series(main, kept)
     if main.groups is not None and data.classes and data.numbers is not None:
         is_training = np.isin(main.groups, main.groups[drawn.train])
         unseen = np.setdiff1d(data.numbers, data.numbers[is_training])
@@ -290,6 +294,22 @@ def _split_warnings(data: UnsplitData, drawn: Split, kept: Split) -> Iterator[Di
             names = listing((data.classes[number] for number in unseen), 5)
             message = f"no group in the training split has a sample of {names}"
             yield warning("data.split.group", message, "try another `data.split.seed`")
+
+
+def _untested_series(main: RawData, split: Split) -> Iterator[Diagnostic]:
+    """Warn of the series that a split by time trains on, but does not test."""
+    timeline = main.timeline
+    if not (timeline and len(split.test) and splits.is_by_time(main)) or timeline.series is None:
+        return
+    is_left_out = np.ones(len(timeline.names), bool)
+    if not (main.windows and main.windows.pad):  # the others are named as skipped
+        is_left_out = np.bincount(timeline.series[split.train], minlength=len(timeline.names)) > 0
+    is_left_out[timeline.series[split.test]] = False
+    if names := [timeline.names[at] for at in np.flatnonzero(is_left_out)]:
+        message = f"the test scores leave out {len(names):,} of {len(timeline.names):,} series"
+        advice = "they end too early or are too short; `data.split.by_series: true` tests each "
+        advice += "series on its own last rows"
+        yield warning("data.split", f"{message}: {listing(names, 20)}", advice)
 
 
 def _find_warnings(dataset: Dataset, loss: LossSpec | None) -> list[Diagnostic]:

@@ -1,6 +1,7 @@
 """What a table's encoding learns from the training rows: its words, and each series' own scale."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -8,8 +9,10 @@ from trainnet.common.errors import Diagnostic, warning
 from trainnet.common.wording import listing
 from trainnet.data.columns import SeriesScales
 from trainnet.data.raw_data import Array, RawData
+from trainnet.data.series import trained_rows
+from trainnet.data.series.roles import sized_columns
 from trainnet.data.series.scales import history_scales, scale_by_series, scales_at
-from trainnet.data.splits import Split, covered_rows
+from trainnet.data.splits import Split, training_rows
 
 __all__ = ["apply_columns", "fit_columns", "scales_at", "skipped"]
 
@@ -18,18 +21,24 @@ def fit_columns(raw_data: RawData, split: Split, scales: bool) -> tuple[RawData,
     """Fit `columns` to the training rows. They are then all that a model needs to read other
     tables."""
     assert raw_data.columns
-    has_many = raw_data.timeline and raw_data.timeline.series is not None
-    if not has_many and all(item.kind != "word" for item in raw_data.columns.inputs):
+    windows, timeline = raw_data.windows, raw_data.timeline
+    if not windows and all(item.kind != "word" for item in raw_data.columns.inputs):
         return raw_data, split
-    span = raw_data.windows.span if raw_data.windows else 1
-    is_training = covered_rows(raw_data, split.train, span)
+    is_training = training_rows(raw_data, split.train)
     raw_data = _without_unseen_words(raw_data, is_training)
-    timeline = raw_data.timeline
-    if not timeline or timeline.series is None:
+    if not (windows and timeline):
+        return raw_data, split
+    raw_data = _with_columns(raw_data, trained=trained_rows.record(raw_data, is_training))
+    if timeline.series is None:
+        return raw_data, split
+    if windows.are_scaled:
+        raw_data = _with_columns(raw_data, sized=sized_columns(raw_data, is_training))
+    if windows.pad and not scales:  # a series then needs no training rows to be scored
         return raw_data, split
     split, is_usable = _of_usable_series(raw_data, split)
+    needed = windows.lead + 1 if windows.pad and raw_data.groups is None else windows.least_rows
     kind = "training " if raw_data.groups is None else ""
-    notes = skipped([timeline.names[at] for at in np.flatnonzero(~is_usable)], span, kind)
+    notes = skipped([timeline.names[at] for at in np.flatnonzero(~is_usable)], needed, kind)
     raw_data = replace(raw_data, warnings=(*raw_data.warnings, *notes))
     if not scales:
         return raw_data, split
@@ -43,10 +52,17 @@ def fit_columns(raw_data: RawData, split: Split, scales: bool) -> tuple[RawData,
     return _scaled(replace(raw_data, columns=columns), split)
 
 
+def _with_columns(raw_data: RawData, **changes: Any) -> RawData:
+    assert raw_data.columns
+    return replace(raw_data, columns=replace(raw_data.columns, **changes))
+
+
 def apply_columns(raw_data: RawData, split: Split) -> tuple[RawData, Split]:
     """Apply a trained model's `columns` to a table that was read with them."""
     timeline = raw_data.timeline
-    if timeline and timeline.series is not None:
+    assert raw_data.columns
+    keeps_all = raw_data.windows and raw_data.windows.pad and not raw_data.columns.series
+    if timeline and timeline.series is not None and not keeps_all:
         split = _of_usable_series(raw_data, split)[0]
     return _scaled(raw_data, split)
 
@@ -77,7 +93,11 @@ def skipped(names: list[str], needed: int, kind: str = "") -> list[Diagnostic]:
     """Return a warning that names the series that are too short, if there are any."""
     listed = listing(names, 20)
     message = f"skipped {len(names):,} series with fewer than {needed:,} {kind}rows: {listed}"
-    return [warning("data.id", message, "a shorter window would keep them")] if names else []
+    return (
+        [warning("data.id", message, "`data.pad: true` or a shorter window keeps more")]
+        if names
+        else []
+    )
 
 
 def _without_unseen_words(raw_data: RawData, is_training: Array) -> RawData:

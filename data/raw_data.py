@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from trainnet.common.errors import DataError, Diagnostic
 from trainnet.common.wording import byte_size
 from trainnet.data.columns import Columns
-from trainnet.netcfg.sections.data import WindowedSpec
+from trainnet.netcfg.sections.data import SeriesSpec, WindowedSpec
 
 if TYPE_CHECKING:
     from trainnet.data.times import Times
@@ -37,10 +37,29 @@ class Windows:
     lead: int
     relative: bool = False
     season: int | None = None
+    pad: bool = False
+    recent: int | None = None
+    are_scaled: bool = False  # each by itself, in the network
 
     @classmethod
     def of(cls, spec: WindowedSpec) -> "Windows":
-        return cls(spec.window, spec.horizon, spec.lead, spec.relative, spec.season)
+        windows = cls(spec.window, spec.horizon, spec.lead, spec.relative, spec.season)
+        if isinstance(spec, SeriesSpec):
+            return replace(
+                windows, pad=spec.pad, recent=spec.recent, are_scaled=spec.scales_windows
+            )
+        return windows
+
+    @property
+    def padding(self) -> int:
+        """Return the rows to put before each series. They also keep a horizon that runs past one
+        series' end from reaching the next one's rows."""
+        return max(self.window, self.horizon) - 1 if self.pad else 0
+
+    @property
+    def least_rows(self) -> int:
+        """Return the rows of its own that a series needs for one window with its targets."""
+        return self.lead + self.horizon if self.pad else self.span
 
     @property
     def first_target(self) -> int:
@@ -49,6 +68,12 @@ class Windows:
     @property
     def span(self) -> int:
         return self.first_target + self.horizon
+
+    def counted(self, is_real: Array) -> Array:
+        """Count for each window its targets that the mask [rows, targets] marks."""
+        before = np.append(0, np.cumsum(is_real.sum(1)))[self.first_target :]
+        counts: Array = before[self.horizon :] - before[: -self.horizon]
+        return counts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,10 +85,16 @@ class Timeline:
     times: "Times | None" = None
     series: Array | None = None  # each row's, as a position in `names`
     names: tuple[str, ...] = ()
+    is_padding: Array | None = None  # with `pad`: the row only repeats its series' first one
     # Once each series has been scaled, raw = value * spread[scales[row]] + center[scales[row]].
     scales: Array | None = None
     center: Array | None = None
     spread: Array | None = None
+
+    @property
+    def padding(self) -> int:
+        """Return the rows of padding before each series, as the table was read."""
+        return 0 if self.is_padding is None else int(self.is_padding.argmin())
 
     def stretch_starts(self, rows: Array) -> Array:
         """Return the first row of the segment that each of `rows` lies in."""
@@ -116,6 +147,12 @@ class RawData:
         return len(self.targets)
 
     @property
+    def own_rows(self) -> int:
+        """Return the number of rows without a series' padding."""
+        is_padding = self.timeline.is_padding if self.timeline else None
+        return self.rows - (0 if is_padding is None else int(is_padding.sum()))
+
+    @property
     def row_size(self) -> int:
         return prod(self.row_shape)
 
@@ -145,22 +182,25 @@ class RawData:
         segment and have a real target."""
         if not (self.windows and self.timeline):
             return np.arange(self.rows, dtype=np.int32)
-        edges = self.timeline.edges
-        span = self.windows.span
-        counts = np.maximum(np.diff(edges) - span + 1, 0)
-        skipped = (edges[:-1] - np.cumsum(counts) + counts).astype(np.int32)
-        ids: Array = np.arange(counts.sum(), dtype=np.int32) + np.repeat(skipped, counts)
+        ids = self.window_starts(self.windows.span)
         if self.filled is not None and len(ids):
-            ids = ids[self.real_counts()[ids] > 0]
+            ids = ids[self.windows.counted(~self.filled)[ids] > 0]
         return ids
 
-    def real_counts(self) -> Array:
-        """Count for each window the targets that were not filled in."""
+    def window_starts(self, lengths: Array | int) -> Array:
+        """Return the windows that end on a real row, and have `lengths` rows left in their segment.
+
+        That is one number, or one for each segment.
+        """
         assert self.windows
-        assert self.filled is not None
-        before = np.append(0, np.cumsum((~self.filled).sum(1)))[self.windows.first_target :]
-        counts: Array = before[self.windows.horizon :] - before[: -self.windows.horizon]
-        return counts
+        assert self.timeline
+        edges = self.timeline.edges
+        counts = np.maximum(np.diff(edges) - lengths + 1, 0)
+        skipped = (edges[:-1] - np.cumsum(counts) + counts).astype(np.int32)
+        ids: Array = np.arange(counts.sum(), dtype=np.int32) + np.repeat(skipped, counts)
+        if self.timeline.is_padding is not None:
+            ids = ids[~self.timeline.is_padding[ids + self.windows.window - 1]]
+        return ids
 
     @property
     def relative_inputs(self) -> tuple[int, ...] | None:
@@ -210,7 +250,7 @@ class RawData:
             return self.unscaled_digest
         digest = hashlib.sha256()
         inputs = self.columns.inputs if self.columns else ()
-        read = [place for place, item in enumerate(inputs) if item.kind != "calendar"]
+        read = [place for place, item in enumerate(inputs) if item.kind in ("number", "word")]
         for array in (self.inputs, self.targets, self.lengths, self.groups):
             if array is None:
                 continue

@@ -10,8 +10,10 @@ from trainnet.data import gaps, labels
 from trainnet.data.dataset import Dataset
 from trainnet.data.raw_data import Array, RawData, chunks
 from trainnet.data.scaling import Scaler, fit
-from trainnet.data.splits import covered_rows
+from trainnet.data.series.changes import loss_weights
+from trainnet.data.splits import covered_rows, is_by_time, training_rows
 from trainnet.netcfg.config import Config
+from trainnet.netcfg.framing import Framing
 from trainnet.netcfg.sections.data import WHITE, DataSpec, ImagesSpec
 from trainnet.netcfg.sections.loss import WeightedLossSpec
 from trainnet.netcfg.sections.table_format import Gaps
@@ -23,6 +25,9 @@ class Scalers:
     targets: Scaler | None  # None for classes
     series_spread: float = 1.0  # the mean of the spreads that each series was scaled by first
     class_weights: tuple[float, ...] = ()  # of each class, or of each label's yes
+    band: tuple[
+        float, ...
+    ] = ()  # once calibrated: a factor on each quantile's distance from the median
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,9 +44,15 @@ class Samples:
     class_weights: Array | None = None
     reconstructs: bool = False  # the inputs are the targets, and `targets` is unused
     anchors: Array | None = None  # with `relative`, each window's last values, scaled as targets
+    loss_weights: Array | None = None  # for training a `scaled` loss: [rows, targets]
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def thinned(self, most_targets: int) -> "Samples":
+        """Return evenly spaced samples that have about so many targets at most."""
+        every = -(-len(self) * self.steps * self.values // max(most_targets, 1))
+        return replace(self, ids=self.ids[::every])
 
     def target_counts(self, ids: Array) -> Array:
         """Return how many terms each sample adds to the loss."""
@@ -53,8 +64,10 @@ class Samples:
     def _per_target(self, table: Array, ids: Array) -> Array:
         windows = self.raw_data.windows
         rows = ids[:, None] + windows.first_target + np.arange(windows.horizon) if windows else ids
-        picked: Array = table[rows].reshape(len(ids), self.steps, self.values)
-        return picked
+        picked: Array = table.take(
+            rows, 0, mode="clip"
+        )  # a padded series' horizon may run past its end
+        return picked.reshape(len(ids), self.steps, self.values)
 
     def is_real(self, ids: Array) -> Array:
         """Return a mask [len(ids), steps, values] of the targets that are neither padding nor
@@ -87,9 +100,9 @@ def fit_scalers(dataset: Dataset, config: Config) -> Scalers:
     rows = ids
     input_rows = ids
     if windows:  # measured by its rows, so that the middle ones do not count once a window
-        rows = input_rows = np.flatnonzero(covered_rows(main, ids, windows.span))
+        rows = input_rows = np.flatnonzero(training_rows(main, ids))
         if main.columns and main.columns.sees_ahead:  # the last rows look past the training split
-            input_rows = np.flatnonzero(covered_rows(main, ids, windows.window))
+            input_rows = rows[covered_rows(main, ids, windows.window)[rows]]
     by_rows = windows is not None and config.input.step_size == main.row_size
 
     def input_parts() -> Iterator[Array]:
@@ -117,7 +130,32 @@ def fit_scalers(dataset: Dataset, config: Config) -> Scalers:
     if config.loss.link:  # counts and probabilities keep their 0
         method = "mean" if config.loss.link == "exp" and method != "none" else "none"
     scalers = Scalers(inputs, fit(method, [targets.reshape(-1, width, 1)]), spread)
+    if config.framing and config.framing.spec.scales_windows:
+        scalers = _for_scaled_windows(scalers, config.framing)
     return _with_class_weights(scalers, dataset, config)
+
+
+def _for_scaled_windows(scalers: Scalers, framing: Framing) -> Scalers:
+    """Scale a target's past as the target is, and keep the zero of all that a window divides.
+
+    Where only differences count, the center is the value nearest to zero, which float32 likes best.
+    """
+    targets, inputs = scalers.targets, scalers.inputs
+    assert targets
+    keeps_zero = framing.spec.window_scale == "mean" or framing.spec.transform == "log"
+    nearest = np.zeros(len(targets.center)) if keeps_zero else np.clip(0, targets.low, targets.high)
+    center = np.where(np.array(framing.facts.size_inputs) < 0, inputs.center, 0)
+    spread = np.array(inputs.spread)
+    for place, source in enumerate(framing.facts.size_inputs):
+        spread[place] = spread[place if source < 0 else source]
+    places = list(framing.facts.target_inputs)
+    center[places] = nearest
+    spread[places] = targets.spread
+    return replace(
+        scalers,
+        inputs=replace(inputs, center=tuple(center.tolist()), spread=tuple(spread.tolist())),
+        targets=replace(targets, center=tuple(nearest.tolist())),
+    )
 
 
 def autoencoder_scaler(inputs: Scaler, config: Config) -> Scaler:
@@ -212,7 +250,7 @@ def samples_of(raw_data: RawData, config: Config, scalers: Scalers) -> Samples:
         weights = np.array(scalers.class_weights)[samples.truth(ids)] * samples.is_real(ids)
         return replace(samples, counts=np.bincount(ids, weights.sum((1, 2))))
     if windows:
-        return samples if filled is None else replace(samples, counts=raw_data.real_counts())
+        return samples if filled is None else replace(samples, counts=windows.counted(~filled))
     if filled is None and samples.lengths is None:
         return samples
     return replace(samples, counts=samples.is_real(samples.ids).sum((1, 2)))
@@ -225,4 +263,27 @@ def split_samples(dataset: Dataset, config: Config, scalers: Scalers) -> dict[st
     parts = {name: replace(whole, ids=ids) for name, ids in vars(split).items() if len(ids)}
     if dataset.test:
         parts["test"] = samples_of(dataset.test, config, scalers)
+    if whole.raw_data.windows:
+        parts["train"] = _training_windows(parts["train"], config, scalers)
     return parts
+
+
+def _training_windows(samples: Samples, config: Config, scalers: Scalers) -> Samples:
+    """Add the weights of a `scaled` loss, and hide the targets that lie past the training rows."""
+    raw_data = samples.raw_data
+    windows = raw_data.windows
+    assert windows
+    runs_past = windows.pad and windows.horizon > 1 and is_by_time(raw_data)
+    if not (scalers.targets and (runs_past or config.loss.is_scaled)):
+        return samples
+    is_training = training_rows(raw_data, samples.ids)
+    if config.loss.is_scaled:
+        weights = loss_weights(raw_data, is_training) * scalers.targets.spread
+        samples = replace(samples, loss_weights=weights.astype(np.float32))
+    if not runs_past:
+        return samples
+    targets = np.full((raw_data.rows + windows.horizon, samples.targets.shape[1]), np.nan, "f4")
+    rows = windows.first_target + np.flatnonzero(is_training[windows.first_target :])
+    targets[rows] = samples.targets[rows - windows.first_target]
+    counts = windows.counted(~np.isnan(targets))
+    return replace(samples, targets=targets[windows.first_target :], counts=counts)

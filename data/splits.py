@@ -1,7 +1,7 @@
 """Divides the samples between training, validation and test."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -10,6 +10,7 @@ from trainnet.common.errors import DataError
 from trainnet.common.wording import comma_list, counted
 from trainnet.data.groups import Groups
 from trainnet.data.raw_data import Array, RawData, Windows
+from trainnet.data.series.changes import series_of_rows
 from trainnet.netcfg.sections.data import DataSpec, SplitSpec
 
 PARTS = ("train", "validation", "test")
@@ -24,18 +25,20 @@ class Split:
     test: Array
 
 
-def moments_of(raw_data: RawData) -> Array | None:
+def moments_of(raw_data: RawData, spec: SplitSpec) -> Array | None:
     """Return each row's rank among the times of all series, so that every series is split at the
-    same dates. Series without times are taken to end together. A single series gives None, and
-    so does a split by groups."""
+    same dates. With `by_series`, or without times, the series are taken to end together. A single
+    series without padding gives None, and so does a split by groups."""
     timeline = raw_data.timeline
-    if not timeline or timeline.series is None or raw_data.groups is not None:
+    if not timeline or raw_data.groups is not None:
         return None
-    if timeline.times is not None:
+    if timeline.series is None:
+        return np.arange(raw_data.rows) - timeline.padding if timeline.padding else None
+    if timeline.times is not None and not spec.by_series:
         return np.unique(timeline.times.instants, return_inverse=True)[1]
     sizes = np.bincount(timeline.series)
     moments: Array = np.arange(raw_data.rows) - np.cumsum(sizes)[timeline.series] + sizes.max()
-    return moments
+    return moments - timeline.padding
 
 
 def split(
@@ -66,6 +69,7 @@ def between(raw_data: RawData, moments: Array | None, bounds: Sequence[tuple[int
     rows = raw_data.rows if moments is None else int(moments.max()) + 1
     parts = zip(PARTS, bounds, strict=True)
     ids = [_windows(raw_data, raw_data.windows, moments, rows, *part) for part in parts]
+    ids[0] = _most_recent(raw_data, ids[0])
     return Split(*(part.astype(np.int32, copy=False) for part in ids))
 
 
@@ -106,7 +110,18 @@ def of_rows(raw_data: RawData, parts: Sequence[Array]) -> Split:
                 help="use a shorter window, or another `data.split`",
                 key="data.split",
             )
-    return found
+    return replace(found, train=_most_recent(raw_data, found.train))
+
+
+def _most_recent(raw_data: RawData, ids: Array) -> Array:
+    """Keep each series' last `recent` windows."""
+    assert raw_data.windows
+    if not raw_data.windows.recent:
+        return ids
+    series = series_of_rows(raw_data)[ids]
+    later = series.searchsorted(series, "right") - np.arange(len(ids))
+    kept: Array = ids[later <= raw_data.windows.recent]
+    return kept
 
 
 def _count(portion: float | None, rows: int) -> int:
@@ -159,19 +174,27 @@ def _windows(
     bounds: tuple[int, int],
 ) -> Array:
     """Return the windows whose targets all lie within `bounds`. Their inputs may look further
-    back."""
+    back. With `pad`, a training window needs only its first target there."""
     (start, stop) = bounds
     ids = raw_data.sample_ids
+    length = windows.span
+    if part == "train" and windows.pad:
+        ids = _with_a_target(raw_data, windows)
+        length = windows.first_target + 1
     inside = ids
     if moments is None:
-        limits = [start - windows.first_target, stop - windows.span + 1]
+        limits = [start - windows.first_target, stop - length + 1]
         inside = ids[slice(*np.searchsorted(ids, np.clip(limits, 0, None).astype(np.int32)))]
     elif len(ids):
         first = moments[ids + windows.first_target]
-        last = moments[ids + (windows.span - 1)]
+        last = moments[ids + (length - 1)]
         inside = ids[(first >= start) & (last < stop)]
     if stop > start and not len(inside):
-        needed = windows.span if part == "train" else windows.horizon
+        needed = (
+            length - (windows.window - 1 if windows.pad else 0)
+            if part == "train"
+            else windows.horizon
+        )
         broken = ""
         advice = "use more rows, a shorter window or horizon, or another `data.split`"
         if stop - start >= needed:
@@ -185,6 +208,25 @@ def _windows(
             key="data.window" if part == "train" else "data.horizon",
         )
     return inside
+
+
+def _with_a_target(raw_data: RawData, windows: Windows) -> Array:
+    """Return the whole windows, and those whose horizon runs past the end of their series."""
+    assert raw_data.timeline
+    series = series_of_rows(raw_data)[raw_data.timeline.edges[:-1]]
+    is_last = np.diff(series, append=-1) != 0
+    return raw_data.window_starts(np.where(is_last, windows.first_target + 1, windows.span))
+
+
+def training_rows(raw_data: RawData, ids: Array) -> Array:
+    """Return a mask of the rows that the training samples `ids` see or learn from."""
+    windows = raw_data.windows
+    if not (windows and raw_data.timeline):
+        return covered_rows(raw_data, ids, 1)
+    is_cut = windows.pad and is_by_time(raw_data)  # each row is then some window's first target
+    covered = covered_rows(raw_data, ids, windows.first_target + 1 if is_cut else windows.span)
+    is_padding = raw_data.timeline.is_padding
+    return covered if is_padding is None else covered & ~is_padding
 
 
 def covered_rows(raw_data: RawData, ids: Array, length: int) -> Array:

@@ -148,7 +148,7 @@ def _history(layout: WindowLayout, x: Array, origin: str) -> "pd.DataFrame":
 
     inputs = layout.columns.inputs
     is_plain = all(item.kind == "number" and not item.is_later for item in inputs)
-    if not is_plain or layout.target_places is None or getattr(layout.spec, "id", None):
+    if not is_plain or layout.columns.target_places is None or getattr(layout.spec, "id", None):
         raise DataError(
             "an array does not hold all that this model needs of a history",
             help=f"{_USE_A_TABLE}, or windows [batch, {layout.spec.window}, {len(inputs)}]",

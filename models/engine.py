@@ -117,6 +117,7 @@ class Engine:
             "source.lengths": raw_data.lengths,
             "source.targets": samples.targets if samples else None,
             "source.class_weights": samples.class_weights if samples else None,
+            "source.loss_weights": samples.loss_weights if samples else None,
             "source.anchors": samples.anchors if samples else None,
         }
         wanted = {t.name: values for t in plan.sources if (values := arrays[t.name]) is not None}

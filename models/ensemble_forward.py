@@ -1,6 +1,6 @@
 """Computes an ensemble's mean outputs for the samples of one data set, so that it can be scored."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -59,13 +59,26 @@ class EnsembleForward:
     def outputs(self, ids: Array) -> Iterator[tuple[Array, Array]]:
         for start in range(0, len(ids), self._feed_size):
             part = ids[start : start + self._feed_size]
-            first, *others = self._members
+            yield part, self.mean_of(self.of_each_member(part))
+
+    def of_each_member(self, ids: Array) -> Iterator[Array]:
+        """Yield each member's probabilities, or its amounts."""
+        for member in self._members:
             with np.errstate(all="ignore"):
-                total = sum(
-                    (member.predictions(part) for member in others), first.predictions(part)
-                )
-            mean = total / len(self._members)
-            yield part, mean if self._has_amounts else np.log(mean + np.finfo(mean.dtype).tiny)
+                predictions = member.predictions(ids)
+            yield predictions
+
+    def mean_of(self, predictions: Iterable[Array]) -> Array:
+        """Return the outputs of an ensemble whose members predict these."""
+        others = iter(predictions)
+        total = next(others)
+        count = 1
+        with np.errstate(all="ignore"):
+            for other in others:
+                total = total + other
+                count += 1
+        mean = total / count
+        return mean if self._has_amounts else np.log(mean + np.finfo(mean.dtype).tiny)
 
     def amounts(self, ids: Array, outputs: Array, scaler: Scaler) -> Array:
         return outputs

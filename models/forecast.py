@@ -12,6 +12,8 @@ from trainnet.common.listener import Listener
 from trainnet.common.wording import counted, listing
 from trainnet.data import fitting
 from trainnet.data.dataset import require_samples
+from trainnet.data.raw_data import Windows
+from trainnet.data.series.trained_rows import were_trained_on
 from trainnet.data.tables import encoding
 from trainnet.data.tables.encoding import Reading
 from trainnet.data.tables.rows import Rows, require_whole
@@ -131,7 +133,13 @@ class Forecaster:
         if self._written_times is not None:
             origin, stamps = self._written_times[origins], self._written_times[rows]
         columns = self._columns(numbers, self.history.series[rows], steps, stamps, origin)
+        if self._were_trained_on is not None:
+            truth["trained"] = self._were_trained_on[rows].astype(int)
         return columns | merge_columns(truth, own=columns)
+
+    @cached_property
+    def _were_trained_on(self) -> Array | None:
+        return were_trained_on(self.raw_data, self.columns.trained)
 
     @cached_property
     def _written_times(self) -> Array | None:
@@ -238,7 +246,8 @@ class Forecaster:
     def _require_feedback(self, steps: int) -> None:
         """Refuse to go past the horizon unless the predictions can serve as inputs."""
         spec = self.spec
-        others = [name for name in self.reading.seen if name not in (*spec.target, *spec.known)]
+        foreseen = (*spec.target, *spec.known, *spec.static)
+        others = [name for name in self.reading.seen if name not in foreseen]
         if steps <= spec.horizon:
             return
         if others:
@@ -296,7 +305,7 @@ class Forecaster:
         if history.times is None or rows.times is None:
             return rows
         instants, zones = rows.times.instants, rows.times.offsets
-        firsts = np.searchsorted(history.series, series)
+        firsts = np.searchsorted(history.series, series) + Windows.of(self.spec).padding
         for at, (first, last, start, stop) in enumerate(
             zip(firsts, last_rows, starts, stops, strict=True)
         ):

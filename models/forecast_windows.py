@@ -20,6 +20,7 @@ from trainnet.models.predictions import (
     sample_values,
 )
 from trainnet.models.predictor import Predictor
+from trainnet.models.series.finishing import finished, minimum_of
 from trainnet.models.series.windows import WindowLayout
 from trainnet.network.plan import SourceLayout
 
@@ -56,10 +57,12 @@ class WindowNetwork:
         layout = WindowLayout.of(predictor.model)
         self._is_relative = layout.spec.relative
         self._has_amounts = layout.has_amounts
+        config, band = predictor.model.config, predictor.model.scalers.band
+        self._finished = partial(finished, config=config, band=band, least=minimum_of(config))
         self._own = np.array(columns.own_scale, np.intp)
         relative = tuple(columns.target_inputs) if self._is_relative else None
         source = SourceLayout(dtype, len(columns.inputs), 0, has_lengths=False, relative=relative)
-        self._network = predictor.network(predictor.model.config, source, batch, layout.spec.window)
+        self._network = predictor.network(config, source, batch, layout.spec.window)
 
     def __call__(self, x: Array, levels: Array | None, scales: Scales | None) -> Array:
         """Run the model on `x` [windows, steps, inputs].
@@ -68,6 +71,10 @@ class WindowNetwork:
         that scales each series separately. The result is [windows, horizon, targets, quantiles],
         or [windows, 1, classes].
         """
+        numbers = self._unfinished(x, levels, scales)
+        return self._finished(numbers) if self._has_amounts else numbers
+
+    def _unfinished(self, x: Array, levels: Array | None, scales: Scales | None) -> Array:
         if not self._is_relative:
             levels = None
         if not scales:

@@ -125,10 +125,13 @@ def _checked_channels(model: Model) -> Array:
     """Flag the channels that the network sees as they are given, and whose range is known."""
     columns, scaler = model.columns, model.scalers.inputs
     is_checked: Array = np.full(len(scaler.mean), scaler.is_measured)
-    is_relative = getattr(model.config.data, "relative", False)
+    is_relative = any(
+        getattr(model.config.data, key, False) for key in ("relative", "scales_windows")
+    )
     if not columns:
         return np.zeros_like(is_checked) if is_relative else is_checked
     exempt = {*columns.own_scale, *(columns.target_inputs if is_relative else ())}
+    exempt |= {at for at, item in enumerate(columns.inputs) if item.column in columns.sized}
     exempt |= {
         at for at, item in enumerate(columns.inputs) if item.kind != "number" or item.is_later
     }

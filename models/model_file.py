@@ -9,7 +9,7 @@ from trainnet.common import machine
 from trainnet.common.errors import ConfigError, ModelFileError, Source, warning
 from trainnet.common.listener import Listener
 from trainnet.common.wording import listing
-from trainnet.data.columns import Columns
+from trainnet.data.columns import Columns, with_tuples
 from trainnet.data.dataset import Fingerprint
 from trainnet.data.new_data import NewData
 from trainnet.data.samples import Scalers, autoencoder_scaler
@@ -120,10 +120,6 @@ def model_path(path: Path) -> Path:
     return path / MODEL_FILE if path.is_dir() else path
 
 
-def _tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    return {key: tuple(item) if isinstance(item, list) else item for key, item in fields.items()}
-
-
 def load_model(path: Path) -> Model:
     if path.is_dir() and not model_path(path).exists():
         raise ModelFileError(
@@ -204,13 +200,14 @@ def _lone_model(path: Path, tensors: State, header: dict[str, Any]) -> Model:
     frame = frame_in(path.parent, draft)
     if frame:
         draft = parse_draft(draft.source, [Override.of_path("data.path", frame)])
-    config = resolve(draft, DataFacts(**_tuples(header["data"])))
+    config = resolve(draft, DataFacts(**with_tuples(header["data"])))
     inputs, targets = (header["scalers"][key] for key in ("inputs", "targets"))
     scalers = Scalers(
-        Scaler(**_tuples(inputs)),
-        targets and Scaler(**_tuples(targets)),
+        Scaler(**with_tuples(inputs)),
+        targets and Scaler(**with_tuples(targets)),
         header["scalers"]["series_spread"],
         tuple(header["scalers"].get("class_weights", ())),
+        tuple(header["scalers"].get("band", ())),
     )
     if config.reconstructs:
         scalers = replace(scalers, targets=autoencoder_scaler(scalers.inputs, config))

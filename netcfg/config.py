@@ -11,6 +11,7 @@ from trainnet.common.errors import ConfigError, Diagnostic
 from trainnet.netcfg import head
 from trainnet.netcfg.draft import Draft, LayerDraft, leaf_drafts
 from trainnet.netcfg.fields import Spec
+from trainnet.netcfg.framing import Framing
 from trainnet.netcfg.layers.base import Layer, leaves, length_after, without_final
 from trainnet.netcfg.layers.batch_norm import BatchNormSpec
 from trainnet.netcfg.layers.embedding import EmbeddingSpec
@@ -39,9 +40,12 @@ class Config:
     solver: SolverSpec
     train: TrainSpec
     draft: Draft
+    framing: Framing | None = None
 
     @property
     def output(self) -> Shape:
+        if self.framing and self.framing.separate_targets > 1:
+            return Shape((self.layers[-1].output.size,))
         return self.layers[-1].output
 
     @property
@@ -181,22 +185,32 @@ def resolve(draft: Draft, facts: DataFacts | None, trained: Config | None = None
     diagnostics = draft.report
     data_failed = draft.has("data") and facts is None
     shape = _input_shape(draft, facts, data_failed)
-    outputs_for = partial(head.outputs_needed, facts, draft.loss) if facts else lambda _: 0
+    framing = Framing.of(draft, facts)
+    if framing:
+        framing.check(draft, shape)
+    inner = framing.layers_facts if framing else facts
+    outputs_for = partial(head.outputs_needed, inner, draft.loss) if inner else lambda _: 0
     trained_layers = trained.layers if trained else ()
     walk = Walk(
-        draft.layers, diagnostics, None if data_failed else outputs_for, facts, trained_layers
+        draft.layers, diagnostics, None if data_failed else outputs_for, inner, trained_layers
     )
+    first = framing.layers_input if framing else shape
+    if not framing and getattr(draft.data, "layout", "steps") != "steps":
+        first = None  # the data has errors
     is_as_saved = bool(facts and shape and shape.axes == facts.input_shape)
-    layers, output = walk.start(draft.layers, shape, is_as_saved)
+    layers, output = walk.start(draft.layers, first, is_as_saved)
+    if framing and output and not framing.check_output(draft, output):
+        raise ConfigError.of(diagnostics.in_file_order())
     loss = draft.loss
     if draft.layers and not draft.has("loss"):
         loss = head.default_loss(draft, facts)
     if draft.layers and loss and head.check_loss(draft, loss, facts):
-        head.check_output(draft, loss, facts, output)
+        head.check_output(draft, loss, inner, output)
         if facts and facts.reconstructs and shape and output and not diagnostics.errors:
             head.check_reconstruction(draft, shape, layers)
     if loss and not data_failed:
         _check_monitor(draft, loss, facts)
+        _check_series_keys(draft, loss)
     if not (shape and output and loss and draft.solver and draft.train) or data_failed:
         raise ConfigError.of(diagnostics.in_file_order())
     config = Config(
@@ -209,6 +223,7 @@ def resolve(draft: Draft, facts: DataFacts | None, trained: Config | None = None
         solver=draft.solver,
         train=draft.train,
         draft=draft,
+        framing=framing,
     )
     _check_trainable(config)
     diagnostics.require_no_errors()
@@ -288,13 +303,33 @@ def _check_monitor(draft: Draft, loss: LossSpec, facts: DataFacts | None) -> Non
     if train and (lack := lack_for(train.monitor, loss, draft.data, facts)):
         message = f"train `monitor: {train.monitor}` needs {lack}"
         diagnostics.error("train.monitor", draft.place("train.monitor"), message, "write `loss`")
-    if train and train.patience and draft.data and not draft.data.split.validation:
+    if not (train and draft.data) or draft.data.split.validation:
+        return
+    need_validation = {
+        ("train", "patience"): train.patience,
+        ("train", "keep"): train.keep != "all",
+        ("loss", "calibrate"): getattr(loss, "calibrate", False),
+    }
+    for section, key in (place for place, is_set in need_validation.items() if is_set):
         diagnostics.warn(
-            "train.patience",
-            draft.place("train.patience"),
-            "train `patience` does nothing, because there is no validation split",
+            f"{section}.{key}",
+            draft.place(f"{section}.{key}"),
+            f"{section} `{key}` does nothing, because there is no validation split",
             "set `data.split.validation`, such as 0.15",
         )
+
+
+def _check_series_keys(draft: Draft, loss: LossSpec) -> None:
+    """Check the keys outside `data` that need a series of amounts."""
+    data = draft.data
+    report = draft.report
+    for key in ("scaled", "calibrate"):
+        if getattr(loss, key, False) and not (data and data.is_series):
+            message = f"loss `{key}` is for a series"
+            report.error(f"loss.{key}", draft.place(f"loss.{key}"), message, "remove it")
+    if loss.for_classes and getattr(data, "minimum", None) is not None:
+        message = "data `minimum` is for amounts, not classes"
+        report.error("data.minimum", draft.place("data.minimum"), message, "remove it")
 
 
 def _check_trainable(config: Config) -> None:

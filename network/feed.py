@@ -114,6 +114,13 @@ class Feed:
         count = config.output.step_size // getattr(config.data, "horizon", 1)
         return self.gather_rows("class_weights", 0, count)
 
+    def loss_weights(self) -> Tensor | None:
+        """Emit the op that gives each window a `scaled` loss's weights, as [batch, targets]."""
+        count = self.source.target_stride
+        return (
+            self.gather_rows("loss_weights", count, count) if self.config.loss.is_scaled else None
+        )
+
     def inputs(self) -> Value:
         """Emit the ops that change the gathered inputs, and return what the first layer takes."""
         config = self.config

@@ -55,6 +55,7 @@ def emit_loss(
     out: Value,
     targets: Tensor,
     class_weights: Tensor | None,
+    loss_weights: Tensor | None,
     controls: Tensor,
     losses: Tensor,
 ) -> None:
@@ -69,7 +70,14 @@ def emit_loss(
     counts = is_known & (out.lengths.expression(-1, 1, 1, 1) > steps)
     constants = _constants(builder, loss, class_weights, x.shape)
     # The inputs are masked too, so that no NaN or overflow among them reaches the gradient.
-    terms = loss_terms(loss, ex.where(counts, x, 0), ex.where(counts, target, 0), constants)
+    stated, wanted = ex.where(counts, x, 0), ex.where(counts, target, 0)
+    if loss_weights:  # [batch, targets], the same at each step ahead
+        batch, count = loss_weights.shape
+        weights = loss_weights.expression(batch, 1, count).expand(
+            batch, target.size // loss_weights.size, count
+        )
+        stated, wanted = (part * weights.reshape(*target.shape) for part in (stated, wanted))
+    terms = loss_terms(loss, stated, wanted, constants)
     total = ex.where(counts, terms, 0).sum(1, 2, 3)
     scale = controls.expression(-1, 1, 1, 1).slice(0, Control.LOSS_SCALE, Control.LOSS_SCALE + 1)
     ops = ExpressionOps(builder)

@@ -12,6 +12,7 @@ from trainnet.network.builder import Builder, Constant, Value
 from trainnet.network.feed import Feed
 from trainnet.network.feed import SourceLayout as SourceLayout
 from trainnet.network.folding import fold_batch_norms
+from trainnet.network.framing import lower_framed
 from trainnet.network.fusion import fuse_activations
 from trainnet.network.layers import LOWERINGS
 from trainnet.network.losses import emit_loss, log_of_rates, with_closing_loss
@@ -78,12 +79,13 @@ def training_plan(
     assert controls
     targets = None if config.reconstructs else feed.targets()
     class_weights = feed.class_weights()
+    loss_weights = feed.loss_weights()
     inputs = feed.inputs()
-    out = _forward(builder, config, inputs)
+    out = _forward(builder, config, inputs, feed.gather)
     builder.layer = ".loss"
     targets = targets or builder.arranged(inputs, Order.plain(config.input.step_size)).tensor
     losses = builder.named("losses", rows, batch)
-    emit_loss(builder, config.loss, out, targets, class_weights, controls, losses)
+    emit_loss(builder, config.loss, out, targets, class_weights, loss_weights, controls, losses)
     builder.emit_backward_pass()
     builder.layer = ".solver"
     arenas = emit_updates(builder, config.solver, controls, has_ranks=shard is not None)
@@ -99,7 +101,7 @@ def scoring_plan(config: Config, batch: int, source: SourceLayout, averaged: boo
     builder = Builder(LOWERINGS, scope="scoring", batch=batch, training=False, averaged=averaged)
     rows = _feed_rows(batch * config.output.size)
     feed = Feed(builder, config, source, rows)
-    out = _forward(builder, config, feed.inputs())
+    out = _forward(builder, config, feed.inputs(), feed.gather)
     builder.layer = ".output"
     results = builder.named("results", rows, batch, config.output.size)
     builder.emit(ops.Collect(x=out.tensor, clock=builder.clock, results=results))
@@ -115,9 +117,12 @@ def _feed_rows(values_per_row: int) -> int:
     return min(max(_FEED_VALUES // values_per_row, 1), _MAX_FEED_ROWS)
 
 
-def _forward(builder: Builder, config: Config, value: Value) -> Value:
+def _forward(builder: Builder, config: Config, value: Value, gather: Gather) -> Value:
     """Emit the layers, and return the output in the order that users see."""
-    out = builder.lower(config.layers_before_loss, value)
+    if config.framing:
+        out = lower_framed(builder, config, value, gather.scale)
+    else:
+        out = builder.lower(config.layers_before_loss, value)
     if config.gives_rates:
         out = log_of_rates(builder, out)
     return builder.arranged(out, Order.plain(out.shape.step_size))

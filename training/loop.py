@@ -21,6 +21,7 @@ from trainnet.models.streaming import HostArrays
 from trainnet.netcfg.config import Config
 from trainnet.network import schedules
 from trainnet.training import run_folder
+from trainnet.training.calibration import calibrates
 from trainnet.training.checkpoint import Checkpoint, Row, TrainerState
 from trainnet.training.divergence import DivergenceCheck
 from trainnet.training.early_stopping import EarlyStopping
@@ -171,7 +172,8 @@ class Trainer:
         with self._aside():
             if self.best and self.validation and progress.best_scores:
                 in_full = self.validation.score_in_full(self.best.values)
-                validation_scores = in_full | progress.best_scores
+                is_stale = calibrates(self.config)  # the epoch was scored with another band
+                validation_scores = in_full if is_stale else in_full | progress.best_scores
             if self.best and self.tester:
                 self.device_state.load_for_scoring(self.best)
                 test_scores = self.tester.score()
@@ -243,6 +245,10 @@ class Trainer:
         self._flush_metrics()
         with self._aside():
             model = self.best.model if self.best else None
+            if self.best and self.validation and calibrates(self.config):
+                scalers = self.validation.calibrate(self.best.values)
+                model = replace(self.best.model, scalers=scalers)
+                self.tester = self.tester and self.tester.with_scalers(scalers)
         self.saver.save(checkpoint, model)
 
     def _flush_metrics(self) -> None:

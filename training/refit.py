@@ -52,11 +52,11 @@ class Refit:
             return None
         best: list[int | None] = [result.best_epoch]
         if isinstance(result, EnsembleResult):
-            best = [member["best_epoch"] for member in result.members]
+            best = [member["kept"] and member["best_epoch"] for member in result.members]
         networks = [
             _Network(job.config, job.member, min(epoch, _epochs_in(job)))
             for job, epoch in zip(trainer.jobs, best, strict=True)
-            if epoch  # else it diverged
+            if epoch  # else it diverged, or was not kept
         ]
         return cls(Path(result.run), networks, trainer.weights)
 
@@ -79,7 +79,9 @@ class Refit:
             advice = f"the scored model is kept in {self.folder}; lower the learning rate"
             raise DivergedError(message, help=advice) from error
         scored = load_model(self.folder).for_scoring
-        model = replace(load_model(folder), origin=scored.origin, scored=scored)
+        model = load_model(folder)
+        scalers = replace(model.scalers, band=scored.scalers.band)  # no rows are left to fit it to
+        model = replace(model, origin=scored.origin, scalers=scalers, scored=scored)
         write_atomically(self.folder / MODEL_FILE, model.to_bytes())
 
 

@@ -11,6 +11,7 @@ from trainnet.data.samples import Samples, Scalers
 from trainnet.models.engine import Engine
 from trainnet.models.forward import Forward
 from trainnet.models.scoring.scores import Scorer, Scores, wide_batch
+from trainnet.training.calibration import calibrated
 from trainnet.training.stepper import Stepper
 
 _MAX_DEFERRED_STEPS = 20_000  # a longer epoch is never a single chunk
@@ -62,6 +63,12 @@ class Validation:
         """Return every score of `weights`, which may overwrite those that are being trained."""
         self._load(weights)
         return self.scorer.score()
+
+    def calibrate(self, weights: Sequence[Array]) -> Scalers:
+        """Fit the band to `weights`, for `score_in_full`. It may overwrite those being trained."""
+        self._load(weights)
+        self.scorer = self.scorer.with_scalers(calibrated(self.scorer))
+        return self.scorer.scalers
 
     def _load(self, weights: Sequence[Array]) -> None:
         for tensor, values in zip(self.tensors, weights, strict=True):

@@ -15,7 +15,6 @@ from trainnet.common.listener import Listener
 from trainnet.data import folds, splits
 from trainnet.data.dataset import Dataset, read_unsplit
 from trainnet.data.samples import split_samples
-from trainnet.models.ensemble import ensemble_of, window_of
 from trainnet.models.scoring.classes import never_found
 from trainnet.models.scoring.identity import identity_of
 from trainnet.models.test import scorer_for
@@ -23,6 +22,7 @@ from trainnet.netcfg.draft import Draft, parse_draft
 from trainnet.netcfg.layers.base import leaves
 from trainnet.netcfg.parsing.overrides import Override
 from trainnet.training import run_folder
+from trainnet.training.ensembles.joining import joined
 from trainnet.training.ensembles.members import member_jobs
 from trainnet.training.job import Job, planned, redrafted, runnable_job
 from trainnet.training.many.tasks import Outcome, Task
@@ -172,9 +172,11 @@ def _survivors(ended: list[tuple[Task, Outcome]], listener: Listener) -> list[tu
 
 def _scored(members: list[tuple[Task, Outcome]], backend: Backend) -> tuple[Fold, str]:
     """Score a fold's model on the part that it held out. Return that part's identity too."""
-    models = [outcome.model for _, outcome in members if outcome.model]
-    model = ensemble_of(models) if len(models) > 1 else models[0]
-    job = max((task.job for task, _ in members), key=lambda own: window_of(own.config))
+    trained = [(task.job, outcome.model) for task, outcome in members if outcome.model]
+    job, model = trained[0]
+    if len(trained) > 1:
+        ensemble = joined(trained, backend)
+        job, model = ensemble.job, ensemble.model
     dataset = job.require_data()
     samples = split_samples(dataset, model.config, model.scalers)["test"]
     scorer = scorer_for(model, backend, model.config, samples)

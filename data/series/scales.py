@@ -21,7 +21,7 @@ def history_scales(raw_data: RawData, last_rows: Array) -> tuple[Array, Array]:
     own = [raw_data.inputs[:, place] for place in measured_inputs(raw_data.columns)]
     own += list(raw_data.targets.T) if raw_data.targets.dtype.kind == "f" else []
     center, spread = np.zeros((2, len(last_rows), len(own)))
-    starts = np.searchsorted(series, series[last_rows])
+    starts = np.searchsorted(series, series[last_rows]) + raw_data.timeline.padding
     # One series at a time, so that no sum ever holds a value of another or of a later row.
     for asked in np.split(np.arange(len(starts)), np.flatnonzero(np.diff(starts)) + 1):
         start = starts[asked[0]]
@@ -75,6 +75,7 @@ def scales_at(raw_data: RawData, last_rows: Array) -> tuple[Array, Array]:
     if (is_new := places < 0).any():
         assert raw_data.windows
         starts = np.searchsorted(timeline.series, timeline.series[last_rows[is_new]])
+        starts += timeline.padding
         seen = _rows_that_scale(last_rows[is_new] - starts + 1, raw_data.windows.window)
         center[is_new], spread[is_new] = history_scales(raw_data, starts + seen - 1)
     return center, spread
@@ -137,7 +138,7 @@ def _runs_of_one_scale(raw_data: RawData, ids: Array) -> tuple[Array, Array]:
     assert columns.series
     series = timeline.series[ids]
     is_new = np.array(labels.positions(timeline.names, columns.series.names))[series] < 0
-    history = ids + windows.window - np.searchsorted(timeline.series, series)
+    history = ids + windows.window - np.searchsorted(timeline.series, series) - timeline.padding
     seen = _rows_that_scale(history, windows.window) * is_new
     breaks = np.flatnonzero(np.diff(seen) | np.diff(timeline.stretch_starts(ids)))
     return ids[np.append(0, breaks + 1)], ids[np.append(breaks, -1)]
@@ -152,11 +153,14 @@ def _separate_runs(raw_data: RawData, starts: Array, stops: Array) -> tuple[RawD
     edges = np.append(0, np.cumsum(sizes))
     rows = np.arange(edges[-1]) + np.repeat(starts - edges[:-1], sizes)
     times = None if timeline.times is None else timeline.times[rows]
+    is_padding = None if timeline.is_padding is None else timeline.is_padding[rows]
     apart = raw_data.with_inputs(
         raw_data.inputs[rows],
         targets=raw_data.targets[rows],
         filled=None if raw_data.filled is None else raw_data.filled[rows],
         groups=None if raw_data.groups is None else raw_data.groups[rows],
-        timeline=replace(timeline, edges=edges, series=timeline.series[rows], times=times),
+        timeline=replace(
+            timeline, edges=edges, series=timeline.series[rows], times=times, is_padding=is_padding
+        ),
     )
     return apart, np.repeat(np.arange(len(sizes)), sizes)

@@ -19,7 +19,7 @@ S = TypeVar("S", bound=ColumnsSpec)
 
 MAX_WORDS = 100  # in a column that becomes a feature by default
 MAX_LISTED_WORDS = 2000  # in a column that `features` names
-_COLUMN_KEYS = ("target", "features", "time", "known", "id")
+_COLUMN_KEYS = ("target", "features", "time", "known", "static", "id")
 _COUNTER = re.compile(r"(no|nr|n|#|row|index|idx|id|rownames?)\.?")
 _KEY = re.compile(r"(.*[a-z]I[Dd]|(.*[-_ ])?[Ii][Dd])")
 
@@ -56,7 +56,8 @@ def settled(table: Table, spec: S) -> S:
         candidates = [
             name for name in (targets if table.was_wide else table.names) if name not in taken
         ]
-        found["features"] = default_features(table, candidates, [*targets, *found.get("known", ())])
+        wanted = [*targets, *found.get("known", ()), *found.get("static", ())]
+        found["features"] = default_features(table, candidates, wanted)
     if not found["features"] and not found.get("known") and not getattr(spec, "calendar", ()):
         message = f"{table.origin} has no column left for the network to see"
         raise DataError(message, help="name some in `data.features`", key="data.features")

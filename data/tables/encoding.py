@@ -10,6 +10,7 @@ from trainnet.common.wording import listing
 from trainnet.data import labels
 from trainnet.data.columns import Columns, Input
 from trainnet.data.raw_data import Array, require_fit
+from trainnet.data.series import calendar
 from trainnet.data.tables import choosing, dates
 from trainnet.data.tables.rows import Rows, read_rows
 from trainnet.data.tables.table import Table
@@ -39,7 +40,14 @@ class Reading:
     @property
     def seen(self) -> tuple[str, ...]:
         """Return the columns that reach the network."""
-        return tuple(dict.fromkeys([*(self.spec.features or ()), *getattr(self.spec, "known", ())]))
+        return tuple(dict.fromkeys([*self.features, *getattr(self.spec, "known", ())]))
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """Return the columns whose present values reach the network."""
+        return tuple(
+            dict.fromkeys([*(self.spec.features or ()), *getattr(self.spec, "static", ())])
+        )
 
     @property
     def ids(self) -> tuple[str, ...]:
@@ -117,9 +125,12 @@ def _inputs_of(rows: Rows, reading: Reading) -> tuple[Input, ...]:
             if not words:
                 found.append(Input(name, is_later=is_later))
         cycles = getattr(reading.spec, "calendar", ())
-        return found + [Input(c, "calendar", p, is_later) for c in cycles for p in ("sin", "cos")]
+        found += [Input(str(c), "calendar", p, is_later) for c in cycles for p in ("sin", "cos")]
+        if region := getattr(reading.spec, "holidays", None):
+            found.append(Input("holidays", "holiday", region, is_later))
+        return found
 
-    return (*of(reading.spec.features or (), False), *of(getattr(reading.spec, "known", ()), True))
+    return (*of(reading.features, False), *of(getattr(reading.spec, "known", ()), True))
 
 
 def encoded(rows: Rows, columns: Columns, memory: int, later: int = 0) -> Array:
@@ -137,8 +148,11 @@ def encoded(rows: Rows, columns: Columns, memory: int, later: int = 0) -> Array:
         if item.kind == "calendar":
             assert rows.times is not None
             if item.column not in cycles:
-                cycles[item.column] = rows.times.cyclic(item.column)
+                cycles[item.column] = calendar.on_circle(rows.times, item.column, columns.rhythm)
             column = cycles[item.column][:, int(item.part == "cos")]
+        elif item.kind == "holiday":
+            assert rows.times is not None
+            column = calendar.holiday_counts(rows.times, item.part, columns.rhythm)
         elif item.kind == "word":
             column = np.isin(rows.values[item.column], codes[item.column, item.part])
         else:

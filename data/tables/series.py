@@ -1,6 +1,6 @@
 """The `series` source: one series or many, with the rows that tell of the future set apart."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,12 +30,19 @@ def read_series(table: Table, reading: Reading, latest_only: bool = False) -> Se
     that row."""
     spec = reading.spec
     assert isinstance(spec, SeriesSpec)
-    needs_dates = next((key for key in ("resample", "calendar") if getattr(spec, key)), None)
-    rows = encoding.rows_of(table, reading, reading.columns is not None and not needs_dates)
+    needs_dates = next((key for key in ("resample", "holidays") if getattr(spec, key)), None)
+    if any(isinstance(cycle, str) for cycle in spec.calendar):
+        needs_dates = needs_dates or "calendar"
+    rows = encoding.rows_of(
+        table, reading, reading.columns is not None and not (needs_dates or spec.calendar)
+    )
     if needs_dates and not (rows.times is not None and rows.times.are_dates):
         message = f"data `{needs_dates}` needs dates, and found none in {table.origin}"
         advice = "name their column in `data.time`, and if need be set `data.time_format`"
         raise DataError(message, help=advice, key=f"data.{needs_dates}")
+    if spec.calendar and rows.times is None:
+        message = f"data `calendar` needs times, and found none in {table.origin}"
+        raise DataError(message, help="name their column in `data.time`", key="data.calendar")
     _require_fitting_classes(rows, spec)
     is_ahead = is_future(rows, spec)
     history = rows[~is_ahead]
@@ -59,10 +66,34 @@ def read_series(table: Table, reading: Reading, latest_only: bool = False) -> Se
     whole = handle_gaps(history, "fill" if spec.missing == "fill" else "drop", spec.target)
     if reading.columns and not latest_only:
         sizes = np.bincount(whole.series, minlength=len(whole.names))
-        span = Windows.of(spec).span
+        span = Windows.of(spec).least_rows
         short = [name for name, size in zip(whole.names, sizes, strict=False) if size < span]
         table.notes.extend(fitting.skipped(short, span))
-    return Series(_raw_data(whole, reading, spec), whole, future, history)
+    _require_static(whole, spec)
+    padded, is_padding = _padded(whole, spec)
+    return Series(_raw_data(whole, padded, is_padding, reading), padded, future, history)
+
+
+def _require_static(rows: Rows, spec: SeriesSpec) -> None:
+    for name in spec.static:
+        changes = np.flatnonzero((np.diff(rows.values[name]) != 0) & ~rows.begins_series[1:])
+        if len(changes):
+            row = int(rows.source[changes[0] + 1])
+            advice = "a `static` column has one value in each series; list it in `features` instead"
+            raise rows.table.fault(row, rows.spelled[name], "changes within its series", advice)
+
+
+def _padded(rows: Rows, spec: SeriesSpec) -> tuple[Rows, Array | None]:
+    """Repeat each series' first row before it, as a filled one. Return their mask too."""
+    count = Windows.of(spec).padding
+    if not count:
+        return rows, None
+    picked = np.repeat(np.arange(len(rows)), np.where(rows.begins_series, count + 1, 1))
+    is_padding = np.append(picked[1:] == picked[:-1], False)
+    padded = rows[picked]
+    filled = {name: padded.filled.get(name, False) | is_padding for name in spec.target}
+    follows_gap = padded.follows_gap & ~rows.begins_series[picked]
+    return replace(padded, filled=filled, follows_gap=follows_gap), is_padding
 
 
 def _require_fitting_classes(rows: Rows, spec: SeriesSpec) -> None:
@@ -78,7 +109,7 @@ def is_future(rows: Rows, spec: SeriesSpec) -> Array:
     blank rows count."""
     if not np.isnan(rows.values[spec.target[0]].min()):
         return np.zeros(len(rows), bool)
-    names = spec.target if spec.known else rows.values
+    names = spec.target if spec.known else [n for n in rows.values if n not in spec.static]
     is_blank: Array = np.logical_and.reduce([np.isnan(rows.values[name]) for name in names])
     is_blank &= ~rows.is_misread(spec.target)
     if not is_blank.any():
@@ -111,8 +142,11 @@ def _warn_of_odd_times(rows: Rows, spec: SeriesSpec) -> None:
         notes.append(note(message) if has_holidays else warning("data.time", message, advice))
 
 
-def _raw_data(rows: Rows, reading: Reading, spec: SeriesSpec) -> RawData:
-    columns = encoding.columns_of(rows, reading)
+def _raw_data(whole: Rows, rows: Rows, is_padding: Array | None, reading: Reading) -> RawData:
+    """Encode `rows`, which are the `whole` ones with any padding."""
+    spec = reading.spec
+    assert isinstance(spec, SeriesSpec)
+    columns = replace(encoding.columns_of(whole, reading), static=spec.static)
     x = encoding.encoded(rows, columns, reading.memory, spec.lead + spec.horizon - 1)
     _hold_last_known(x, rows, columns.inputs, spec.lead + spec.horizon - 1)
     y, filled = encoding.targets_of(rows, spec.target)
@@ -121,6 +155,7 @@ def _raw_data(rows: Rows, reading: Reading, spec: SeriesSpec) -> RawData:
         times=rows.times,
         series=rows.series if spec.id else None,
         names=rows.names,
+        is_padding=is_padding,
     )
     return RawData.of(
         rows.table.origin,

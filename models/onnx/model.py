@@ -13,6 +13,7 @@ from trainnet.common.wording import byte_size
 from trainnet.data.scaling import Scaler
 from trainnet.models.forward import quantiles_of
 from trainnet.models.model_file import Model
+from trainnet.models.onnx.forecasts import finished, framed_layers
 from trainnet.models.onnx.graph import Dimension, Graph, Value, value_info
 from trainnet.models.onnx.layers import TRANSLATIONS
 from trainnet.models.onnx.series import ML_DOMAIN, SeriesScaling
@@ -44,9 +45,9 @@ def to_onnx(model: Model) -> onnx.ModelProto:
         graph.prefix = f"member.{place}." if model.members else ""
         y, shape = _network(graph, network, value, series)
         predictions.append(y)
-    graph.nodes.append(
-        helper.make_node("Mean" if model.members else "Identity", predictions, ["y"], "y")
-    )
+    graph.prefix = ""
+    y = graph.op("Mean", *predictions) if model.members else predictions[0]
+    graph.nodes.append(helper.make_node("Identity", [finished(graph, model, y)], ["y"], "y"))
     outputs = [value_info("y", np.float32, shape)]
     domains = sorted({node.domain for node in graph.nodes})
     result = helper.make_model(
@@ -69,7 +70,10 @@ def _network(
     graph.scope = "input"
     series = series and series.for_network(WindowLayout.of(model))
     value = Value(_scaled(graph, model, series.x if series else value.name, series), value.lengths)
-    value = graph.translate(config.layers_before_loss, value)
+    if config.framing:
+        value = framed_layers(graph, model, value.name)
+    else:
+        value = graph.translate(config.layers_before_loss, value)
     graph.scope = "output"
     return _output(graph, model, value, series)
 

@@ -51,7 +51,7 @@ class SeriesScaling:
         return flags & self.layout.spec.relative
 
     def _past_targets(self) -> str:
-        if (places := self.layout.target_places) is not None:
+        if (places := self.layout.columns.target_places) is not None:
             return self.graph.take(self.x, places, axis=2)
         shape = ("batch", self.layout.spec.window, len(self.layout.columns.targets))
         return self.graph.input("past_targets", np.float32, shape)

@@ -15,6 +15,7 @@ from trainnet.data.scaling import Scaler
 from trainnet.models.forward import ForwardPass, median_weights
 from trainnet.models.scoring.series_weights import SeriesWeights
 from trainnet.models.scoring.targets import Feeds, Scores, Targets
+from trainnet.models.series.finishing import final_amounts
 from trainnet.models.series.traces import target_name
 from trainnet.netcfg.sections.loss import HuberSpec, LossSpec, QuantileSpec
 from trainnet.netcfg.sections.scores import SERIES_SCORES
@@ -39,7 +40,7 @@ _FROM_TERMS = {
 
 def loss_unit(loss: LossSpec, scalers: Scalers) -> float:
     """Return the factor that takes a loss on scaled targets back to the targets' own units."""
-    if scalers.targets is None or loss.link == "sigmoid":
+    if scalers.targets is None or loss.link == "sigmoid" or loss.is_scaled:
         return 1.0
     spread = np.array(scalers.targets.spread) * scalers.series_spread
     return float(np.mean(spread ** (1 if loss.type in ("mae", "quantile", "poisson") else 2)))
@@ -70,7 +71,7 @@ class AmountScorer:
     def __init__(self, forward: ForwardPass, scalers: Scalers, samples: Samples) -> None:
         assert scalers.targets
         self.forward, self.samples = forward, samples
-        self.scaler = scalers.targets
+        self.scalers, self.scaler = scalers, scalers.targets
         self.loss = forward.config.loss
         self._loss_unit = loss_unit(self.loss, scalers)
         self._baselines: dict[str | None, _Sums] = {}  # the sums that do not depend on the model
@@ -103,11 +104,16 @@ class AmountScorer:
         """Return what each target adds to each score."""
         loss, scaler = self.loss, self.scaler
         truth = targets.truth
-        amounts = self.forward.amounts(targets.ids, outputs, scaler)
+        amounts = final_amounts(self.forward, self.scalers, targets.ids, outputs)
         errors = amounts - truth[..., None]
         if loss.link:
             formula = _half_deviance if loss.link == "exp" else binary_cross_entropy
             losses = formula(scaler.apply(amounts[..., 0]), scaler.apply(truth))[..., None]
+        elif loss.is_scaled:
+            inverse_scale = self._series_weights.at(targets.ids)[1] * targets.in_own_units(
+                np.ones(1)
+            )
+            losses = _elementwise_loss(loss, errors * inverse_scale[..., None])
         else:
             losses = _elementwise_loss(loss, errors / np.array(scaler.spread)[:, None])
         if loss.outputs_each > 1:
@@ -157,6 +163,8 @@ def naive_forecasts(samples: Samples, scaler: Scaler, ids: Array) -> dict[str, A
     if windows.season:
         rows = last - -(windows.lead + np.arange(windows.horizon)) % windows.season
         is_known = rows >= raw_data.timeline.stretch_starts(ids)[:, None]
+        if raw_data.timeline.is_padding is not None:
+            is_known &= ~raw_data.timeline.is_padding[np.where(is_known, rows, last)]
         forecasts["seasonal"] = raw_data.targets[np.where(is_known, rows, last)]
     return forecasts
 

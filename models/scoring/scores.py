@@ -43,6 +43,9 @@ class Scorer:
         self._amounts = AmountScorer(forward, scalers, samples) if scalers.targets else None
         self._cached_targets: dict[int, Targets] = {}
 
+    def with_scalers(self, scalers: Scalers) -> "Scorer":
+        return Scorer(self.forward, scalers, self.samples)
+
     def outputs(self) -> Outputs:
         return self.forward.outputs(self.samples.ids)
 

@@ -5,6 +5,7 @@ import numpy as np
 from trainnet.backends.interface import Array
 from trainnet.data.raw_data import RawData, chunks
 from trainnet.data.samples import Samples
+from trainnet.data.series.changes import change_sums, inverse, series_of_rows, summed_by_series
 from trainnet.data.splits import covered_rows
 
 
@@ -14,17 +15,15 @@ class SeriesWeights:
     def __init__(self, samples: Samples) -> None:
         raw_data = samples.raw_data
         assert raw_data.windows
-        assert raw_data.timeline
-        series = raw_data.timeline.series
-        self._series = np.broadcast_to(0, raw_data.rows) if series is None else series
+        self._series = series_of_rows(raw_data)
         self._shape = int(self._series[-1]) + 1, raw_data.targets[0].size
         # Each series' targets weigh 1 in all, however many it has.
-        self._weight = _inverse(self._target_counts(samples))
+        self._weight = inverse(self._target_counts(samples))
         is_history = self._history(samples)
-        scale = self._mean_change(raw_data, is_history, raw_data.windows.season or 1)
+        scale = _mean_change(raw_data, is_history, raw_data.windows.season or 1)
         if np.isnan(scale).any():  # the history is no longer than a season
-            scale = np.where(np.isnan(scale), self._mean_change(raw_data, is_history, 1), scale)
-        self._inverse_scale = _inverse(scale)
+            scale = np.where(np.isnan(scale), _mean_change(raw_data, is_history, 1), scale)
+        self._inverse_scale = inverse(scale)
 
     def at(self, ids: Array) -> tuple[Array, Array]:
         """Return each window's weights and inverse scales, as [windows, 1, targets].
@@ -38,7 +37,7 @@ class SeriesWeights:
         counts = np.zeros(self._shape)
         for ids in chunks(samples.ids, samples.values * samples.steps):
             is_real = samples.is_real(ids).reshape(len(ids), -1, self._shape[1])
-            counts += self._by_series(ids, is_real.sum(1))
+            counts += summed_by_series(samples.raw_data, ids, is_real.sum(1))
         return counts
 
     def _history(self, samples: Samples) -> Array:
@@ -58,32 +57,9 @@ class SeriesWeights:
         is_seen = covered_rows(raw_data, ids, raw_data.windows.window)
         return np.where(is_whole[self._series], is_seen, is_before)
 
-    def _mean_change(self, raw_data: RawData, is_history: Array, lag: int) -> Array:
-        """Return the mean absolute change over `lag` rows, in own units, or NaN without any."""
-        timeline = raw_data.timeline
-        assert timeline
-        values = raw_data.targets.reshape(raw_data.rows, -1)
-        sums, counts = np.zeros((2, *self._shape))
-        for part in chunks(np.flatnonzero(is_history), self._shape[1]):
-            rows = part[part - lag >= timeline.stretch_starts(part)]
-            changes = np.abs(values[rows].astype(np.float64) - values[rows - lag])
-            if timeline.spread is not None and timeline.scales is not None:
-                changes *= timeline.spread[timeline.scales[rows]]
-            is_real = np.ones(changes.shape, bool)
-            if raw_data.filled is not None:
-                is_real = ~(raw_data.filled[rows] | raw_data.filled[rows - lag])
-            sums += self._by_series(rows, np.where(is_real, changes, 0))
-            counts += self._by_series(rows, is_real)
-        means: Array = np.divide(sums, counts, out=np.full(self._shape, np.nan), where=counts > 0)
-        return means
 
-    def _by_series(self, rows: Array, values: Array) -> Array:
-        """Sum `values` [rows, targets] to [series, targets]."""
-        series = self._series[rows]
-        return np.stack([np.bincount(series, column, self._shape[0]) for column in values.T], 1)
-
-
-def _inverse(values: Array) -> Array:
-    """Return 1 / values, or 0 where a value is 0 or NaN."""
-    inverse: Array = np.divide(1, values, out=np.zeros(values.shape), where=values > 0)
-    return inverse
+def _mean_change(raw_data: RawData, is_history: Array, lag: int) -> Array:
+    """Return the mean absolute change over `lag` rows, in own units, or NaN without any."""
+    sums, counts = change_sums(raw_data, is_history, lag)
+    means: Array = np.divide(sums, counts, out=np.full(sums.shape, np.nan), where=counts > 0)
+    return means

@@ -7,6 +7,7 @@ import numpy as np
 from trainnet.backends.interface import Array
 from trainnet.common.wording import counted
 from trainnet.data.raw_data import RawData
+from trainnet.data.series.changes import series_of_rows
 from trainnet.data.times import Times
 from trainnet.models.forward import median_weights, quantiles_of
 from trainnet.netcfg.sections.loss import LossSpec
@@ -66,8 +67,10 @@ def places_of(raw_data: RawData, rows: Array) -> Array:
 
 
 def _first_row(raw_data: RawData, row: int) -> int:
-    series = raw_data.timeline.series if raw_data.timeline else None
-    return 0 if series is None else int(np.searchsorted(series, series[row]))
+    """Return the first row of this row's series, after any padding."""
+    assert raw_data.timeline
+    series = series_of_rows(raw_data)
+    return int(np.searchsorted(series, series[row])) + raw_data.timeline.padding
 
 
 def in_own_units(raw_data: RawData, rows: Array, target: int, values: Array) -> Array:

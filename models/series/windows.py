@@ -30,15 +30,8 @@ class WindowLayout:
     def needs_past_targets(self) -> bool:
         return self.has_amounts and (self.spec.relative or bool(self.columns.series))
 
-    @property
-    def target_places(self) -> list[int] | None:
-        """Return each target's position among the inputs, or None if some target is no input."""
-        places = {target: place for place, target in self.columns.target_inputs.items()}
-        targets = range(len(self.columns.targets))
-        return [places[at] for at in targets] if len(places) == len(targets) else None
-
     def required_target_places(self) -> list[int]:
-        if (places := self.target_places) is None:
+        if (places := self.columns.target_places) is None:
             raise DataError(
                 "this needs the targets' past values, and they are not among the model's inputs",
                 help="give a DataFrame with the columns that it was trained on",

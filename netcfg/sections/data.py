@@ -1,16 +1,18 @@
 """The `data` section, and what a config needs to know about the data that it names."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
 
 from trainnet.common.errors import Diagnostic, key_error
+from trainnet.common.wording import counted, listing
 from trainnet.netcfg.fields import (
     MAX_WHOLE,
     AxisSizes,
     Count,
+    Number,
     Seed,
     Spec,
     Text,
@@ -27,7 +29,9 @@ PATH_KEYS = ("path", "test_path")
 MAX_SIDE = 4096  # of an image, in pixels
 WHITE = {8: 255, 16: 65535, 32: 1}  # the brightest pixel, by `depth`
 
-Cycle = Literal["minute", "hour", "weekday", "month"]
+Cycle = Literal["minute", "hour", "weekday", "month", "yearday"]
+# `known` is such a column's past, and `ahead` its future. Of a `last` input, one row tells all.
+InputRole = Literal["target", "feature", "known", "ahead", "last"]
 
 
 def _portion(value: object) -> object:
@@ -86,7 +90,15 @@ _AUTOENCODER = "`input` trains an autoencoder, which learns to give its input ba
 
 
 def _cycles(value: object) -> object:
-    return tuple(folded(item) if isinstance(item, str) else item for item in as_tuple(value))
+    items = tuple(folded(item) if isinstance(item, str) else item for item in as_tuple(value))
+    names = choices(Cycle)
+    if all(item in names or (type(item) is int and 2 <= item <= MAX_WHOLE) for item in items):
+        return items
+    raise invalid(f"a list of {listing(names)}, or of numbers of steps from 2 on")
+
+
+_CYCLE = {"anyOf": [{"enum": choices(Cycle)}, {"type": "integer", "minimum": 2}]}
+_CYCLES_SCHEMA = WithJsonSchema({"anyOf": [_CYCLE, {"type": "array", "items": _CYCLE}]})
 
 
 class SplitSpec(Spec):
@@ -106,6 +118,11 @@ class SplitSpec(Spec):
     )
     group: Text | None = Field(
         None, description="A column, such as a person. Each of its values goes whole to one split."
+    )
+    by_series: bool = Field(
+        False,
+        description="Count validation and test back from each series' own last row, and not from "
+        "the file's last time. A fraction is one of the longest series.",
     )
 
 
@@ -145,6 +162,9 @@ class DataSpec(Spec):
         elif split.group and self.is_series and not getattr(self, "id", None):
             message = "a series is held out whole, so `split.group` needs `id`"
             yield key_error("split.group", message, f"write `id: {split.group}`")
+        elif split.by_series and (split.group or not self.is_series):
+            message = "data `split.by_series` is for series that are split by time"
+            yield key_error("split.by_series", message, "remove it")
         elif self.is_series and split.shuffle and not split.group:
             yield key_error(
                 "split.shuffle",
@@ -337,7 +357,7 @@ class ColumnsSpec(FileSpec, TableFormat):
     def review(self) -> Iterator[Diagnostic]:
         yield from super().review()
         yield from self.review_format()
-        for key in ("target", "features", "known", "calendar"):
+        for key in ("target", "features", "known", "static", "calendar"):
             names = getattr(self, key, None) or ()
             if len(set(names)) < len(names):
                 yield key_error(key, f"data `{key}` lists a name twice", "list each one once")
@@ -424,12 +444,55 @@ class SeriesSpec(WindowedSpec, ColumnsSpec):
         description="The column that tells many series apart, or a list such as `[store, item]`.",
     )
     resample: ResampleSpec | None = Field(None, description="Joins rows into longer periods.")
-    calendar: Annotated[tuple[Cycle, ...], BeforeValidator(_cycles)] = Field(
-        (), description="Each adds a sine and a cosine, now and `lead + horizon - 1` rows later."
+    calendar: Annotated[tuple[Cycle | Count, ...], PlainValidator(_cycles), _CYCLES_SCHEMA] = Field(
+        (),
+        description="Each adds a sine and a cosine, now and `lead + horizon - 1` rows later. "
+        "A number is a season of that many steps.",
+    )
+    holidays: Text | None = Field(
+        None,
+        description="A country, such as `US`, or a part of one, such as `DE-BY`. Its public "
+        "holidays are counted in each step, as a `known` column.",
     )
     known: Names = Field(
         (), description="Columns known in advance; also seen `lead + horizon - 1` rows later."
     )
+    static: Names = Field((), description="Columns that have one value in each series.")
+    pad: bool = Field(
+        False,
+        description="Repeat each series' first row before it, so that one row is history enough. "
+        "Training then also takes windows whose horizon runs past its rows.",
+    )
+    recent: Count | None = Field(
+        None, description="Train on only this many of each series' windows, the newest ones."
+    )
+    window_scale: Literal["none", "deviation", "mean"] = Field(
+        "none",
+        description="Measure each window's targets from the mean of its last season, in units of "
+        "its own deviation or mean. This is undone on the output.",
+    )
+    transform: Literal["none", "log"] = Field(
+        "none", description="`log` lets the layers work on the targets' logarithms."
+    )
+    layout: Literal["steps", "flat", "independent"] = Field(
+        "steps",
+        description="What the layers get: the window's steps, one `flat` vector, or a vector for "
+        "each target, which is `independent` of the other targets and features.",
+    )
+    minimum: Number | None = Field(None, description="No forecast is below it.")
+
+    def changes(self, key: str) -> bool:
+        """Return whether a key has another value than its default."""
+        return bool(getattr(self, key) != type(self).model_fields[key].default)
+
+    @property
+    def scales_windows(self) -> bool:
+        """Return whether each window is scaled by itself, in place of each series."""
+        return self.changes("window_scale") or self.changes("transform")
+
+    @property
+    def is_framed(self) -> bool:
+        return self.scales_windows or self.changes("layout")
 
     def review(self) -> Iterator[Diagnostic]:
         yield from super().review()
@@ -437,6 +500,20 @@ class SeriesSpec(WindowedSpec, ColumnsSpec):
         if leaked:
             message = f"the target `{min(leaked)}` cannot be `known` in advance"
             yield key_error("known", message, "remove it from `known`")
+        if both := set(self.static) & {*self.known, *self.target}:
+            message = f"`{min(both)}` cannot be `static` and also a target or `known`"
+            yield key_error("static", message, "remove it from `static`")
+        if self.relative and self.scales_windows:
+            message = "data `relative` does not go with `window_scale` or `transform`"
+            yield key_error(
+                "relative", message, "remove it; `window_scale` takes off the level too"
+            )
+        if (self.known or self.holidays) and self.window < self.horizon:
+            unseen = counted(self.horizon - self.window, "step")
+            message = f"the window is shorter than the horizon, so the first {unseen} ahead"
+            advice = f"write `window: {self.horizon}`, with `pad: true` if the series are short"
+            found = key_error("window", f"{message} cannot see what is known of them", advice)
+            yield found if self.changes("layout") else replace(found, severity="warning")
 
 
 _SPECS: tuple[type[DataSpec], ...] = (
@@ -466,3 +543,7 @@ class DataFacts:
     target_range: tuple[float, float] | None = None  # for regression, in the data's own units
     reconstructs: bool = False  # the target is the input
     largest_input: int | None = None  # if the samples are whole numbers from 0 up, and no images
+    # Of a series with a framing. Each has an entry for each input, but `target_inputs`.
+    input_roles: tuple[InputRole, ...] = ()
+    size_inputs: tuple[int, ...] = ()  # the input whose mean in the window divides it, or -1
+    target_inputs: tuple[int, ...] = ()  # where each target is among the inputs, if all are

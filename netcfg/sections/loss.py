@@ -42,6 +42,10 @@ class LossSpec(Spec):
     type: str
 
     @property
+    def is_scaled(self) -> bool:
+        return False
+
+    @property
     def for_classes(self) -> bool:
         return self.type in ("cross_entropy", "nll")
 
@@ -102,26 +106,45 @@ class PoissonSpec(LossSpec):
     type: Literal["poisson"]
 
 
-class DistanceSpec(LossSpec):
+class ErrorSpec(LossSpec):
+    """The base of the losses that measure how far a prediction is from an amount."""
+
+    scaled: bool = Field(
+        False,
+        description="For series: divide each error by its series' mean change over a `season`, so "
+        "that all series count alike. `mae` then trains for MASE.",
+    )
+
+    @property
+    def is_scaled(self) -> bool:
+        return self.scaled
+
+
+class DistanceSpec(ErrorSpec):
     """For numbers: the mean squared or absolute error."""
 
     type: Literal["mse", "mae"]
 
 
-class HuberSpec(LossSpec):
+class HuberSpec(ErrorSpec):
     """For numbers: squared near the target, absolute far from it."""
 
     type: Literal["huber"]
     delta: Positive = Field(1, description="Where the two meet, in normalized units.")
 
 
-class QuantileSpec(LossSpec):
+class QuantileSpec(ErrorSpec):
     """For a range rather than a number: the mean pinball loss. Each target gets an output for each
     quantile, side by side. Without 0.5, the median is interpolated."""
 
     type: Literal["quantile"]
     quantiles: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = Field(
         (0.1, 0.5, 0.9), min_length=1, max_length=99, description="In rising order."
+    )
+    calibrate: bool = Field(
+        False,
+        description="For series: once trained, stretch the band until each quantile has its share "
+        "of the validation split beyond it.",
     )
 
     @property

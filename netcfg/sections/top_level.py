@@ -44,6 +44,11 @@ class TrainSpec(Spec):
     members: Count = Field(
         1, le=MAX_MEMBERS, description="Train this many networks, and predict their mean."
     )
+    keep: Literal["all", "blend", "best"] = Field(
+        "all",
+        description="The members in the model, by their validation score: `best` keeps one, and "
+        "`blend` the best few whose mean scores best.",
+    )
     refit: bool = Field(
         False, description="Once scored, train again on every row, for `predict` and `export`."
     )

@@ -6,13 +6,23 @@ from math import exp, gcd, log
 
 from trainnet.common.errors import ConfigError, Diagnostic, InputError
 from trainnet.common.wording import listing
+from trainnet.models.ensemble import is_relative
 from trainnet.models.forward import quantiles_of
 from trainnet.netcfg.parsing.sweep import Dimension, Values
 from trainnet.training.job import Job
 from trainnet.training.variants import Variants
 
 # Any other key of `data` would give the members different samples to predict.
-_DATA_KEYS = ("window", "relative", "normalize", "augment")
+_DATA_KEYS = (
+    "window",
+    "relative",
+    "window_scale",
+    "transform",
+    "layout",
+    "recent",
+    "normalize",
+    "augment",
+)
 _SEEDS = 2**64
 
 
@@ -36,6 +46,7 @@ def member_jobs(job: Job) -> list[Job]:
                 made[settings] = variants.job(values)
             members.append(as_member(made[settings], number))
             _require_same_task(members[0], members[-1])
+            _require_one_kind_of_level(members)
         except InputError as error:
             about = f"member {number} ({settings})"
             errors = (item for item in error.diagnostics if item.severity == "error")
@@ -117,6 +128,16 @@ def _require_same_task(first: Job, other: Job) -> None:
         if ours != theirs:
             message = f"its {what} differ from member 0's, so the two have no mean"
             raise ConfigError(message, help="remove the value that causes it", key="sweep")
+
+
+def _require_one_kind_of_level(members: Sequence[Job]) -> None:
+    """Refuse `relative` beside scaled windows, as an ensemble is `relative` if any member is."""
+    configs = [member.config for member in members]
+    if any(map(is_relative, configs)) and any(
+        getattr(c.data, "scales_windows", 0) for c in configs
+    ):
+        message = "some members are `relative`, and others scale their windows"
+        raise ConfigError(message, help="remove `relative`", key="sweep")
 
 
 _TASK_PARTS = ("inputs", "inputs' scales", "classes", "quantiles", "outputs")

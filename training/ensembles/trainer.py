@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Any
 from trainnet.backends.interface import Backend
 from trainnet.common.errors import Diagnostic, DivergedError, note
 from trainnet.common.wording import counted
-from trainnet.models.ensemble import ensemble_of, window_of
+from trainnet.common.writing import write_atomically
 from trainnet.models.model_file import MODEL_FILE, wants_refit
 from trainnet.models.scoring.scores import Scores
 from trainnet.models.test import scorer_for
 from trainnet.netcfg.config import written_yaml
 from trainnet.netcfg.draft import Draft
 from trainnet.training import run_folder
+from trainnet.training.calibration import calibrates
 from trainnet.training.ensembles.checkpoint import EnsembleCheckpoint
+from trainnet.training.ensembles.joining import joined
 from trainnet.training.ensembles.members import member_values
 from trainnet.training.ensembles.recorder import EnsembleRecorder
 from trainnet.training.job import Job
@@ -24,7 +26,6 @@ from trainnet.training.many.tasks import Outcome, Task
 from trainnet.training.many.train_many import train_many
 from trainnet.training.result import Result
 from trainnet.training.saving import FolderSaver
-from trainnet.training.shared_samples import splits_of
 
 if TYPE_CHECKING:
     from trainnet.training.ranks.roles import Leader
@@ -112,7 +113,17 @@ class EnsembleTrainer:
 
     def _result(self, outcomes: Sequence[Outcome], folder: Path, seconds: float) -> EnsembleResult:
         results = [outcome.result for outcome in outcomes if outcome.result]
-        scores = ensemble_scores([task.job for task in self.tasks], outcomes, self.backend)
+        pairs = list(zip(self.tasks, outcomes, strict=True))
+        trained = [(task.job, found.model) for task, found in pairs if found.model]
+        ensemble = joined(trained, self.backend)
+        model = ensemble.model
+        if len(ensemble.kept) < len(trained) or calibrates(model.config):
+            write_atomically(folder / MODEL_FILE, model.to_bytes())
+        scores = {
+            name: scorer_for(model, self.backend, model.config, samples).score()
+            for name, samples in ensemble.splits.items()
+            if name != "train"
+        }
         return EnsembleResult(
             run=str(folder),
             backend=self.backend.name,
@@ -122,10 +133,10 @@ class EnsembleTrainer:
             validation=scores.get("validation"),
             test=scores.get("test"),
             best_epoch=max(result.best_epoch for result in results),
-            members=list(map(self._member_fields, self.tasks, outcomes)),
+            members=[self._member_fields(*pair, ensemble.kept) for pair in pairs],
         )
 
-    def _member_fields(self, task: Task, outcome: Outcome) -> dict[str, Any]:
+    def _member_fields(self, task: Task, outcome: Outcome, kept: list[int]) -> dict[str, Any]:
         result = outcome.result
         values = member_values(self.draft.sweep, task.job.member)
         return {
@@ -133,25 +144,12 @@ class EnsembleTrainer:
             "seed": task.job.config.train.seed,
             "params": {key: node.plain() for key, node in values.items()},
             "error": outcome.error and outcome.error.diagnostics[0].message,
+            "kept": task.job.member in kept,
             "epochs": result and result.epochs,
             "best_epoch": result and result.best_epoch,
             "validation": result and _without_breakdowns(result.validation),
             "test": result and _without_breakdowns(result.test),
         }
-
-
-def ensemble_scores(
-    jobs: Sequence[Job], outcomes: Sequence[Outcome], backend: Backend
-) -> dict[str, Scores]:
-    """Score the mean of the members that did not diverge, on each held-out split that there is."""
-    kept = [(job, found.model) for job, found in zip(jobs, outcomes, strict=True) if found.model]
-    model = ensemble_of([member for _, member in kept])
-    widest = max((job for job, _ in kept), key=lambda job: window_of(job.config))
-    return {
-        name: scorer_for(model, backend, model.config, samples).score()
-        for name, samples in splits_of(widest, model.scalers).items()
-        if name != "train"
-    }
 
 
 def _without_breakdowns(scores: Scores | None) -> Scores | None:

@@ -1,15 +1,22 @@
-"""What the history of a series shows: its season, its drift, and the calendar cycles that it
+"""What the history of a series shows: its seasons, drift and spikes, and the calendar that it
 follows. Only rows before the test split are looked at."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from trainnet.data.raw_data import Array, RawData
+from trainnet.data.series.calendar import holidays_of
 from trainnet.data.times import DAY, HOUR, WEEK, Times
 
-_MAX_SERIES, _MAX_ROWS = 30, 50_000  # that are looked at
+History = tuple[Array, Times | None]
+
+_MAX_SERIES, _MAX_ROWS, _MAX_DAYS = 60, 50_000, 3650  # that are looked at
+_FEWEST_HOLIDAYS = 6
+_SURE_HOLIDAYS = 6  # a z score that chance does not reach in any of 250 countries
+_SPIKY = 0.17
 _BEFORE_TEST = 0.85  # the fraction of a series that lies before its test split
 _LONGEST_SEASON = 400
 _CYCLES = {  # name -> the step that is too long for it, its unit, and the history that it needs
@@ -21,17 +28,20 @@ _CYCLES = {  # name -> the step that is too long for it, its unit, and the histo
 
 @dataclass(frozen=True)
 class Patterns:
-    season: int | None
-    drifts: bool
-    calendar: tuple[str, ...]
+    seasons: tuple[int, ...] = ()  # the main one, and any longer one
+    drifts: bool = False
+    calendar: tuple[str, ...] = ()
+    holidays: str | None = None  # a country
+    has_spikes: bool = False  # so that the median of what may come is far from the mean
 
 
-def _histories(raw_data: RawData) -> Iterator[tuple[Array, Times | None]]:
-    """Yield the standardized first target of the longest few series, with its times."""
+def _histories(raw_data: RawData) -> Iterator[History]:
+    """Yield the standardized first target of some of the longer series, with its times."""
     assert raw_data.timeline
     edges = raw_data.timeline.edges
     times = raw_data.timeline.times
-    for series in np.argsort(-np.diff(edges), kind="stable")[:_MAX_SERIES]:
+    longest_first = np.argsort(-np.diff(edges), kind="stable")
+    for series in longest_first[:: max(len(longest_first) // (2 * _MAX_SERIES), 1)][:_MAX_SERIES]:
         start, stop = edges[series : series + 2]
         stop = start + int((stop - start) * _BEFORE_TEST)
         rows = np.s_[max(start, stop - _MAX_ROWS) : stop]
@@ -41,9 +51,9 @@ def _histories(raw_data: RawData) -> Iterator[tuple[Array, Times | None]]:
 
 
 def _autocorrelation(values: Array) -> Array:
-    """Return the autocorrelation at each lag, or 0 beyond a third of the length."""
+    """Return the autocorrelation at each lag, or 0 beyond half of the length."""
     spectrum = np.fft.rfft(values - values.mean(), 2 * len(values))
-    products = np.fft.irfft(spectrum * spectrum.conj())[: len(values) // 3 + 1]
+    products = np.fft.irfft(spectrum * spectrum.conj())[: len(values) // 2 + 1]
     padded: Array = np.zeros(2 * _LONGEST_SEASON)
     padded[: len(products)] = (products / max(products[0], 1e-30))[: len(padded)]
     return padded
@@ -61,35 +71,94 @@ def _calendar_seasons(times: Times | None) -> list[int]:
     return [int(np.median(count)) for count in counts]
 
 
-def _season(histories: list[tuple[Array, Times | None]]) -> int | None:
-    """Return a lag at which the values or their changes repeat, or None if there is none."""
+def _detrended(values: Array) -> Array:
+    steps = np.arange(len(values)) - (len(values) - 1) / 2
+    level: Array = values - steps * (steps @ values / (steps @ steps))
+    return level
+
+
+def _seasons(histories: list[History]) -> tuple[int, ...]:
+    """Return the lags at which the values or their changes repeat: one, and any longer one."""
     of_changes = np.mean([_autocorrelation(np.diff(values)) for values, _ in histories], 0)
-    of_levels = np.mean([_autocorrelation(values) for values, _ in histories], 0)
+    of_levels = np.mean([_autocorrelation(_detrended(values)) for values, _ in histories], 0)
     rows = sum(len(values) for values, _ in histories)
-    times = histories[0][1]
     chance = max(3.5 / rows**0.5, 0.06)  # noise alone seldom correlates more
 
     def level_returns(lag: int) -> bool:
         return bool(of_levels[lag] - of_levels[lag // 2] > max(0.3, chance))
 
-    seasons = [lag for lag in _calendar_seasons(times) if 1 < lag <= _LONGEST_SEASON]
-    if not seasons:  # take the first peak that is about as high as the highest
+    def stands_out(lag: int, apart: int, by: float) -> bool:
+        neighbours = of_changes[[lag - apart, lag + apart]]
+        return bool(of_changes[lag] > max(neighbours.max() + by, chance))
+
+    lags = _calendar_seasons(histories[0][1])
+    if not lags:  # take the first peak that is about as high as the highest
+        heights = of_levels
         peaks = [
             lag
             for lag in range(2, _LONGEST_SEASON)
             if of_levels[lag - 1] < of_levels[lag] >= of_levels[lag + 1] and level_returns(lag)
         ]
         if not peaks:
-            peaks = [
-                lag
-                for lag in range(5, _LONGEST_SEASON)
-                if of_changes[lag] > max(0.4, chance) > of_changes[lag // 2]
-            ]
-        seasons = [lag for lag in peaks if of_levels[lag] > 0.8 * of_levels[peaks].max()][:1]
-    for lag in seasons:
+            heights = of_changes
+            by = max(0.15, 1.5 * chance)
+            peaks = [lag for lag in range(3, _LONGEST_SEASON) if stands_out(lag, 1, by)]
+        lags = [lag for lag in peaks if heights[lag] > 0.8 * heights[peaks].max()][:1]
+    for lag in (lag for lag in lags if 1 < lag <= _LONGEST_SEASON):
         if of_changes[lag] > chance or level_returns(lag):
-            return lag
-    return None
+            multiples = range(3 * lag, min(13 * lag, _LONGEST_SEASON), lag)
+            longer = [long for long in multiples if stands_out(long, lag, 3.5 / rows**0.5)]
+            return (lag, *longer[:1])
+    return ()
+
+
+def _surprises(values: Array, season: int) -> Array:
+    """Return how far each value is from the median of its like in the seasons around it."""
+    around = np.arange(len(values))[:, None] + season * np.array([-3, -2, -1, 1, 2, 3])
+    is_inside = (around >= 0) & (around < len(values))
+    nearby = np.where(is_inside, values.take(around, mode="clip"), values[:, None])
+    surprises: Array = values - np.median(nearby, 1)
+    return surprises
+
+
+def _spikes(values: Array, season: int) -> float:
+    """Return how far the mean lies from the median, in deviations of what is not foreseen."""
+    surprises = _surprises(values, season)
+    return float(abs(surprises.mean()) / max(surprises.std(), 1e-9))
+
+
+def _holidays(histories: list[History]) -> str | None:
+    """Return the country on whose public holidays the daily values stand out most, if any do."""
+    import holidays
+
+    by_day: dict[int, list[float]] = defaultdict(list)
+    for values, times in histories:
+        if times is None or not times.are_dates or not 0 < times.rhythm[1] <= DAY:
+            return None
+        days, firsts = np.unique(times.wall // DAY, return_index=True)
+        means = np.add.reduceat(values, firsts) / np.diff(firsts, append=len(values))
+        surprises = _surprises(means, len(times.weekdays) or 7)
+        for day, surprise in zip(days.tolist(), surprises.tolist(), strict=True):
+            by_day[day].append(surprise)
+    days = np.array(sorted(by_day))[-_MAX_DAYS:]
+    if len(days) < 300:
+        return None
+    surprises = np.array([np.mean(by_day[day]) for day in days.tolist()])
+    years = (
+        days[[0, -1]].astype("datetime64[D]").astype("datetime64[Y]").astype(int) + 1970
+    ).tolist()
+
+    def evidence(country: str) -> float:
+        """Return the z score of the mean surprise on that country's holidays."""
+        own = surprises[np.isin(days, holidays_of(country, *years))]
+        if len(own) < _FEWEST_HOLIDAYS:
+            return 0
+        return float(abs(own.mean() - surprises.mean()) * len(own) ** 0.5 / (surprises.std() or 1))
+
+    # Of countries with the same holidays, such as a country and its territories, the larger wins.
+    parts = holidays.list_supported_countries(include_aliases=False)
+    best = max(parts, key=lambda country: (round(evidence(country), 6), len(parts[country])))
+    return best if evidence(best) > _SURE_HOLIDAYS else None
 
 
 def _drift(values: Array) -> float:
@@ -106,7 +175,7 @@ def _f_statistic(values: Array, places: Array) -> float:
     return between / max(len(sizes) - 1, 1) / (within / max(len(values) - len(sizes), 1))
 
 
-def _calendar(histories: list[tuple[Array, Times | None]]) -> tuple[str, ...]:
+def _calendar(histories: list[History]) -> tuple[str, ...]:
     """Return the calendar cycles that the values follow."""
     found = []
     for name, (limit, unit, needed) in _CYCLES.items():
@@ -128,8 +197,11 @@ def _calendar(histories: list[tuple[Array, Times | None]]) -> tuple[str, ...]:
 def patterns_of(raw_data: RawData) -> Patterns:
     histories = list(_histories(raw_data)) if raw_data.targets.dtype.kind == "f" else []
     if not histories:
-        return Patterns(None, False, ())
+        return Patterns()
     drift = np.median([_drift(values) for values, _ in histories])
     persistence = np.median([_autocorrelation(values)[1] for values, _ in histories])
     drifts = bool(drift > 0.25 or persistence > 0.99)
-    return Patterns(_season(histories), drifts, _calendar(histories))
+    seasons = _seasons(histories)
+    spikes = np.median([_spikes(values, (*seasons, 1)[0]) for values, _ in histories])
+    calendar = _calendar(histories)
+    return Patterns(seasons, drifts, calendar, _holidays(histories), bool(spikes > _SPIKY))

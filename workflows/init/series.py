@@ -96,7 +96,7 @@ def start_series(
 
     patterns = patterns_of(raw_data)
     rows = _usual_length(raw_data)
-    season = given.get("season") or patterns.season
+    season = given.get("season") or next(iter(patterns.seasons), None)
     window = given.get("window") or _window(rows, season, spec.horizon)
     page.choose("window", window, f"the network sees {length(window)}")
     page.choose("horizon", spec.horizon, f"it predicts {length(spec.horizon)}")

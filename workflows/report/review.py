@@ -22,6 +22,7 @@ from trainnet.models.scoring.classes import weakest_classes
 from trainnet.models.scoring.scores import Scorer, Scores
 from trainnet.models.scoring.skill import skill
 from trainnet.models.series import traces
+from trainnet.models.series.finishing import final_amounts
 from trainnet.models.series.traces import Trace
 from trainnet.models.test import own_data, samples_to_score, scorer_for
 from trainnet.netcfg.config import Config
@@ -171,7 +172,8 @@ def _predictions(scorer: Scorer, ids: Array) -> tuple[Array, dict[str, Array]]:
     scaler = scorer.scalers.targets
     forward = scorer.forward
     assert scaler
-    predictions = np.concatenate([forward.amounts(*part, scaler) for part in forward.outputs(ids)])
+    parts = (final_amounts(forward, scorer.scalers, *part) for part in forward.outputs(ids))
+    predictions = np.concatenate(list(parts))
     naive = naive_forecasts(scorer.samples, scaler, ids)
     return predictions, {
         name: np.broadcast_to(v, predictions.shape[:-1]) for name, v in naive.items()

@@ -6,7 +6,7 @@ from statistics import median
 from typing import TYPE_CHECKING
 
 from trainnet.common.wording import counted
-from trainnet.models.scoring.skill import skill
+from trainnet.models.scoring.skill import has_mase, skill
 
 if TYPE_CHECKING:
     from trainnet.models.scoring.scores import Scores
@@ -61,6 +61,8 @@ def layer_rows(config: "Config") -> list[tuple[str, ...]]:
 
     kind = "sequence" if config.input.is_sequence else ""
     rows: list[tuple[str, ...]] = [("input", kind, str(config.input), "")]
+    if config.framing and config.framing.spec.changes("layout"):
+        rows.append(("layout", config.framing.spec.layout, str(config.framing.layers_input), ""))
     for outer in config.layers:
         is_whole = getattr(outer.spec, "frozen", False)
         for layer in (outer,) if is_whole else listed_layers((outer,)):
@@ -113,11 +115,13 @@ def score_lines(scores: "Scores") -> Iterator[str]:
             yield _listed(scores, "balanced_accuracy", "macro_f1", "auc")
         return
     yield f"{_listed(scores, 'rmse', 'mae')} on {samples}"
-    yield f"{_listed(scores, 'naive_rmse', 'seasonal_naive_rmse')}: {_verdict(skill(scores))}"
-    if "mase" in scores:
-        yield _listed(scores, "mase", "naive_mase", "smape", "bias")
-        if "by_series" in scores and skill(scores) < 1 and scores["mase"] >= scores["naive_mase"]:
-            yield "by MASE, where each series counts the same, the model is not better"
+    others = _listed(scores, "naive_rmse", "seasonal_naive_rmse", "smape", "bias")
+    if has_mase(scores):
+        yield others
+        series = f" over {len(scores['by_series']):,} series" if "by_series" in scores else ""
+        yield f"{_listed(scores, 'mase', 'naive_mase')}{series}: {_verdict(skill(scores))}"
+    else:
+        yield f"{others}: {_verdict(skill(scores))}"
     if "coverage" in scores:
         yield f"{scores['coverage']:.1%} of the true values lie inside the band"
 

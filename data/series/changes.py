@@ -1,0 +1,62 @@
+"""How much each series changes from one season to the next, which is the scale of its errors."""
+
+import numpy as np
+
+from trainnet.data.raw_data import Array, RawData, chunks
+
+_BORROWED_CHANGES = 2  # one-step changes that steady the mean of a few seasonal ones
+
+
+def series_of_rows(raw_data: RawData) -> Array:
+    """Return each row's series. A lone series is series 0."""
+    series = raw_data.timeline.series if raw_data.timeline else None
+    return np.broadcast_to(0, raw_data.rows) if series is None else series
+
+
+def summed_by_series(raw_data: RawData, rows: Array, values: Array) -> Array:
+    """Sum `values` [rows, targets] to [series, targets]."""
+    series = series_of_rows(raw_data)
+    return np.stack([np.bincount(series[rows], column, series[-1] + 1) for column in values.T], 1)
+
+
+def change_sums(raw_data: RawData, is_history: Array, lag: int) -> tuple[Array, Array]:
+    """Return the sum of the absolute changes over `lag` rows, in own units, and their number."""
+    timeline = raw_data.timeline
+    assert timeline
+    values = raw_data.targets.reshape(raw_data.rows, -1)
+    sums, counts = np.zeros((2, series_of_rows(raw_data)[-1] + 1, values.shape[1]))
+    for part in chunks(np.flatnonzero(is_history), values.shape[1]):
+        rows = part[part - lag >= timeline.stretch_starts(part)]
+        changes = np.abs(values[rows].astype(np.float64) - values[rows - lag])
+        if timeline.spread is not None and timeline.scales is not None:
+            changes *= timeline.spread[timeline.scales[rows]]
+        is_real = np.ones(changes.shape, bool)
+        if raw_data.filled is not None:
+            is_real = ~(raw_data.filled[rows] | raw_data.filled[rows - lag])
+        sums += summed_by_series(raw_data, rows, np.where(is_real, changes, 0))
+        counts += summed_by_series(raw_data, rows, is_real)
+    return sums, counts
+
+
+def loss_weights(raw_data: RawData, is_training: Array) -> Array:
+    """Return what a `scaled` loss multiplies each row's errors by, as [rows, targets].
+
+    The errors are in the units of `raw_data.targets`. A series that never changes gets 0.
+    """
+    assert raw_data.windows
+    assert raw_data.timeline
+    sums, counts = change_sums(raw_data, is_training, raw_data.windows.season or 1)
+    step_sums, step_counts = change_sums(raw_data, is_training, 1)
+    borrowed = _BORROWED_CHANGES * step_sums / np.maximum(step_counts, 1)
+    scales = (sums + borrowed) / (counts + _BORROWED_CHANGES)
+    weights: Array = inverse(scales)[series_of_rows(raw_data)]
+    timeline = raw_data.timeline
+    if timeline.spread is not None and timeline.scales is not None:
+        weights *= timeline.spread[timeline.scales]
+    return weights
+
+
+def inverse(values: Array) -> Array:
+    """Return 1 / values, or 0 where a value is 0 or NaN."""
+    found: Array = np.divide(1, values, out=np.zeros(values.shape), where=values > 0)
+    return found

@@ -1,0 +1,43 @@
+"""Adds the nodes of a forecast's framing, and of the last steps that follow an ensemble's mean."""
+
+import numpy as np
+
+from trainnet.backends import expressions as ex
+from trainnet.models.forward import median_weights
+from trainnet.models.model_file import Model
+from trainnet.models.onnx.expressions import ANY_BATCH, Translator
+from trainnet.models.onnx.graph import Graph, Value
+from trainnet.models.series.finishing import minimum_of
+from trainnet.network.framing import FramedWindows
+
+
+def framed_layers(graph: Graph, model: Model, windows: str) -> Value:
+    """Add the layers with their framing around them. `windows` have been through the scaler."""
+    config = model.config
+    assert config.framing
+    x = ex.variable("windows", (ANY_BATCH, *config.input.axes))
+    units = ex.variable("units", (config.input.channels,))
+    names = {x: windows, units: graph.constant(1 / np.array(model.scalers.inputs.spread))}
+    translator = Translator(graph, names)
+    translator.free_sizes[ANY_BATCH] = graph.take(graph.op("Shape", windows), [0], axis=0)
+    framed = FramedWindows(config, x, units)
+    first = framed.layers_input().reshape(ANY_BATCH, *config.framing.layers_input.axes)
+    last = graph.translate(config.layers_before_loss, Value(translator.name_of(first)))
+    graph.scope = "output"
+    outputs = ex.variable("outputs", (ANY_BATCH, *config.layers[-1].output.axes))
+    names[outputs] = last.name
+    return Value(translator.name_of(framed.restored(outputs)))
+
+
+def finished(graph: Graph, model: Model, y: str) -> str:
+    """Give forecasts [batch, outputs] their calibrated band and their minimum."""
+    if band := model.scalers.band:
+        y = graph.reshape(y, 0, -1, len(band))
+        median = graph.op("MatMul", y, graph.constant(median_weights(model.config.loss)[:, None]))
+        y = graph.op(
+            "Add", median, graph.op("Mul", graph.op("Sub", y, median), graph.constant(band))
+        )
+        y, _ = graph.outputs_of(2, "TopK", y, graph.int64([len(band)]), axis=2, largest=0)
+        y = graph.reshape(y, 0, model.config.output.size)
+    least = minimum_of(model.config)
+    return y if least is None else graph.op("Max", y, graph.constant(least))

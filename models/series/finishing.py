@@ -1,0 +1,36 @@
+"""The last steps of a forecast, after any ensemble's mean: its band's width, and its minimum."""
+
+import numpy as np
+
+from trainnet.backends.interface import Array
+from trainnet.data.samples import Scalers
+from trainnet.models.forward import ForwardPass, median_weights
+from trainnet.netcfg.config import Config
+
+
+def minimum_of(config: Config) -> float | None:
+    return getattr(config.data, "minimum", None)
+
+
+def finished(
+    amounts: Array, config: Config, band: tuple[float, ...], least: Array | float | None
+) -> Array:
+    """Finish `amounts` [..., quantiles]. `band` multiplies each one's distance from the median."""
+    if band:
+        median = (amounts @ median_weights(config.loss))[..., None]
+        amounts = np.sort(median + (amounts - median) * band)
+    return amounts if least is None else np.maximum(amounts, least)
+
+
+def final_amounts(forward: ForwardPass, scalers: Scalers, ids: Array, outputs: Array) -> Array:
+    """Return the amounts that the model predicts, in the units of the forward pass's raw data."""
+    assert scalers.targets
+    least: Array | float | None = minimum_of(forward.config)
+    timeline = forward.raw_data.timeline
+    if least is not None and timeline and timeline.scales is not None:
+        assert timeline.center is not None
+        assert timeline.spread is not None
+        own = timeline.scales[ids]
+        least = ((least - timeline.center[own]) / timeline.spread[own])[:, None, :, None]
+    amounts = forward.amounts(ids, outputs, scalers.targets)
+    return finished(amounts, forward.config, scalers.band, least)
