@@ -53,15 +53,14 @@ def expanded(names):
     return [each for name in names for each in sets.get(name, [name])]
 
 
-def contenders(workload, backend, precision):
+def contenders(config, backend, precision):
     from trainnet.netcfg.layers.base import leaves
 
-    config = read_job(workload).config
     kinds = {layer.spec.type for layer in leaves(config.layers)}
     torch = ["graph", "graph compiled"] if backend == "cuda" else ["eager", "compiled"]
     if len(config.input.dims) == 3 or (config.input.is_vector_sequence and "convolution" in kinds):
         torch += [f"{variant} channels-last" for variant in torch]
-    jax = [] if workload in SHIPPED else ["jit", "scan"]
+    jax = [] if config.name in SHIPPED else ["jit", "scan"]
     if "rnn" in kinds:
         jax += [f"{variant} unrolled" for variant in jax]
     peers = [*(f"torch {name}" for name in torch), *(f"jax {name}" for name in jax)]
@@ -176,7 +175,7 @@ def measure(workloads, options):
     entries = [
         (workload, name)
         for workload in workloads
-        for name in contenders(workload, options.backend, options.precision)
+        for name in contenders(read_job(workload).config, options.backend, options.precision)
         if not any(re.search(pattern, name) for pattern in options.skip)
     ]
     context = multiprocessing.get_context("spawn")
