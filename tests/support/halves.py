@@ -13,6 +13,7 @@ HALF_CASES = [
     case("halves-linear", [70], linear(264), "tanh", DROP, linear(141), "tanh", linear(3), batch=139),
     case("halves-strided", [3, 13, 11], conv(8, [3, 2], padding=[1, 0]), "tanh", conv(11, [4, 3], stride=[2, 3], padding=[1, 2], dilation=[1, 2]), conv(9, 1, stride=2), batch=3),
     case("halves-resnet", [3, 13, 12], *_NORMALIZED, pool("max", 3, stride=2, padding=1), block(*_NORMALIZED, residual=True), pool("average"), linear(2), batch=4),
+    case("halves-depthwise", [3, 6, 7], conv(8, 1), "batch_norm", "tanh", conv(8, 3, groups=8, stride=[1, 2], padding=1), "tanh", conv(5, 1), batch=4),
     ragged("halves-grouped", [5, 3], rnn("lstm", 20, direction_mode=BOTH, output="sequence"), rnn("gru", 34), batch=11),
     ragged("halves-stepwise", [3, 2], rnn("lstm", 264), batch=35),
     *(_BY_NAME[name] for name in ("conv-3d", "conv-tiled-pools", "along-time")),

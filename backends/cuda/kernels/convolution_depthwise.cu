@@ -58,7 +58,8 @@ struct DepthwiseRun {
   }
 
   // The pack of `other` that a tap joins position i to, or zeros where there is none.
-  P across(const float* other, int i, int tap_number) const {
+  template <class Value>
+  P across(const Value* other, int i, int tap_number) const {
     constexpr unsigned D = Way::template TO_SIZE<Z>, H = Way::template TO_SIZE<Y>;
     constexpr unsigned W = Way::template TO_SIZE<X>;
     const Place tap = Window<Op>::tap(tap_number);
@@ -77,8 +78,8 @@ Pack<V> multiply_add(Pack<V> a, Pack<V> b, Pack<V> total) {
 }
 
 // Sums weight * other over the taps for every run, and calls store(offset, channel, sum).
-template <class Way, class Op, class Store>
-void sum_taps(const Op& op, Grid grid, const float* other, Store store) {
+template <class Way, class Op, class Value, class Store>
+void sum_taps(const Op& op, Grid grid, const Value* other, Store store) {
   using Run = DepthwiseRun<Op, Way>;
   using P = Pack<Op::VECTOR>;
   constexpr unsigned PACKS = Op::CHANNELS / Op::VECTOR;

@@ -18,6 +18,7 @@ from trainnet.backends.cuda.kernel import (
 from trainnet.backends.ops import DepthwiseConvolution, DepthwiseConvolutionBackward, Tensor
 
 _FILE = "convolution_depthwise"
+_ACTIVATIONS = ("x", "y", "dy", "dx")
 _RUN = 4  # positions that a thread takes
 _MOST_TAPS_AT_ONCE = 9  # the weight's gradient keeps a pack in registers for each
 
@@ -63,6 +64,7 @@ def _over_runs(
         reads={**reads, "weight": op.weight},
         writes=writes,
         blocks=target.blocks_for(_runs(op, sizes) * channels // vector_width(channels)),
+        takes_bfloat16=_ACTIVATIONS,
     )
 
 
@@ -103,6 +105,7 @@ def _gradients(op: DepthwiseConvolutionBackward, dx: Tensor | None, target: Targ
         writes={"partials": partials, "dx": dx},
         blocks=parts * blocks_per_part,
         shared_floats=(_taps_at_once(op) + 1) * THREADS * vector,
+        takes_bfloat16=_ACTIVATIONS,
     )
     yield Kernel(
         file=_FILE,
