@@ -54,7 +54,7 @@ class EnsembleForward:
                     data = replace(raw_data, windows=Windows.of(own.data))
                 forwards[key] = Forward(Engine(backend, member.scalers.inputs), own, data, batch)
             self._members.append(_Member(member, forwards[key], window_of(config) - window_of(own)))
-        self._feed_size = min(item.plan.feed_rows * item.plan.batch for item in forwards.values())
+        self._feed_size = min(item.feed_size for item in forwards.values())
 
     def outputs(self, ids: Array) -> Iterator[tuple[Array, Array]]:
         for start in range(0, len(ids), self._feed_size):

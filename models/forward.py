@@ -12,7 +12,8 @@ from trainnet.models.decoding import Decoder
 from trainnet.models.engine import Engine
 from trainnet.netcfg.config import Config
 from trainnet.netcfg.sections.loss import LossSpec, QuantileSpec
-from trainnet.network.plan import SourceLayout, scoring_plan
+from trainnet.network.buckets import Bucket, choose_buckets, shortened
+from trainnet.network.plan import Plan, SourceLayout, feed_rows, scoring_plan
 
 
 class ForwardPass(Protocol):
@@ -26,8 +27,28 @@ class ForwardPass(Protocol):
     def amounts(self, ids: Array, outputs: Array, scaler: Scaler) -> Array: ...
 
 
+class _Pass:
+    """One compiled scoring plan."""
+
+    def __init__(self, engine: Engine, plan: Plan, raw_data: RawData, steps: int | None) -> None:
+        engine.place(plan)
+        self.plan = plan
+        self.engine = engine.pinned_view()
+        self._program = engine.compile(plan.ops, engine.sources(plan, raw_data))
+        self._steps = steps or 1
+
+    def outputs(self, ids: Array) -> Iterator[tuple[Array, Array]]:
+        plan = self.plan
+        for part in _parts(ids, plan.feed_rows * plan.batch):
+            order = batched(part, plan.batch)
+            self.engine.feed(plan, order)
+            self._program.run(len(order))
+            results = self.engine.read(plan.results, len(order))
+            yield part, results.reshape(order.size, self._steps, -1)[: len(part)].astype(np.float64)
+
+
 class Forward:
-    """A compiled forward pass over the samples of `raw_data`."""
+    """A compiled forward pass over the samples of `raw_data`, with a plan for each bucket."""
 
     def __init__(
         self,
@@ -38,23 +59,48 @@ class Forward:
         averaged: bool = False,
     ) -> None:
         self.config, self.raw_data = config, raw_data
-        self.plan = scoring_plan(config, batch, source_layout(config, raw_data), averaged)
-        engine.place(self.plan)
-        self.engine = engine.pinned_view()
-        self.program = engine.compile(self.plan.ops, engine.sources(self.plan, raw_data))
+        layout = source_layout(config, raw_data)
+        self._buckets = buckets_for(config, raw_data, batch, may_divide=True)
+        self._passes = []
+        for bucket in self._buckets:
+            own = shortened(config, bucket.steps) if self.has_buckets else config
+            scope = f"scoring-{bucket.steps}" if self.has_buckets else "scoring"
+            plan = scoring_plan(own, bucket.slots, layout, averaged, scope)
+            self._passes.append(_Pass(engine, plan, raw_data, own.output.steps))
+        self.plan, self.engine = self._passes[0].plan, self._passes[0].engine
+        # The samples whose outputs are held at one time.
+        self.feed_size = batch * feed_rows(batch * config.output.size)
+
+    @property
+    def has_buckets(self) -> bool:
+        return len(self._buckets) > 1
 
     def outputs(self, ids: Array) -> Iterator[tuple[Array, Array]]:
         """Yield `ids` one feed at a time, each part with its outputs [samples, steps, values]."""
-        plan = self.plan
-        size = plan.feed_rows * plan.batch
-        for start in range(0, len(ids), size):
-            part = ids[start : start + size]
-            order = batched(part, plan.batch)
-            self.engine.feed(plan, order)
-            self.program.run(len(order))
-            results = self.engine.read(plan.results, len(order))
-            shaped = results.reshape(order.size, self.config.output.steps or 1, -1)
-            yield part, shaped[: len(part)].astype(np.float64)
+        if not self.has_buckets:
+            yield from self._passes[0].outputs(ids)
+            return
+        shape = self.config.output
+        for part in _parts(ids, self.feed_size):
+            padded = np.zeros((len(part), shape.steps or 1, shape.step_size))
+            for one_pass, places in self._by_bucket(part):
+                outputs = np.concatenate([found for _, found in one_pass.outputs(part[places])])
+                padded[places, : outputs.shape[1]] = outputs
+            yield part, padded
+
+    def unpadded_outputs(self, ids: Array) -> Iterator[tuple[Array, Array]]:
+        """Yield the outputs bucket by bucket, each with no more steps than its bucket has."""
+        for one_pass, places in self._by_bucket(ids):
+            for part in _parts(ids[places], self.feed_size):
+                yield from one_pass.outputs(part)
+
+    def _by_bucket(self, ids: Array) -> Iterator[tuple[_Pass, Array]]:
+        """Yield each pass that some of `ids` need, with their places in `ids`."""
+        assert self.raw_data.lengths is not None
+        steps = [bucket.steps for bucket in self._buckets]
+        numbers = np.searchsorted(steps, self.raw_data.lengths[ids])
+        for number in np.unique(numbers):
+            yield self._passes[number], np.flatnonzero(numbers == number)
 
     def amounts(self, ids: Array, outputs: Array, scaler: Scaler) -> Array:
         """Unscale outputs to [samples, steps or horizon, targets, quantiles]."""
@@ -63,6 +109,17 @@ class Forward:
         if windows and windows.relative:
             levels = self.raw_data.targets[ids + windows.window - 1]
         return Decoder(self.config.loss, scaler)(outputs, levels)
+
+
+def _parts(ids: Array, size: int) -> Iterator[Array]:
+    return (ids[start : start + size] for start in range(0, len(ids), size))
+
+
+def buckets_for(config: Config, raw_data: RawData, batch: int, may_divide: bool) -> list[Bucket]:
+    """Return the data's buckets. Unless its lengths vary, that is one, for a whole batch."""
+    if raw_data.lengths is None or config.input.shortest is None:
+        return [Bucket(config.input.steps or 1, batch)]
+    return choose_buckets(config, raw_data.lengths, batch, may_divide)
 
 
 def quantiles_of(loss: LossSpec) -> tuple[float, ...]:

@@ -66,14 +66,19 @@ class Plan:
 
 
 def training_plan(
-    config: Config, batch: int, source: SourceLayout, shard: Shard | None = None
+    config: Config,
+    batch: int,
+    source: SourceLayout,
+    shard: Shard | None = None,
+    scope: str = "training",
 ) -> Plan:
     """Return the plan of one training batch: gather, forward, loss, backward and update.
 
     With a `shard`, the update is kept apart, to run after the ranks have summed their gradients.
+    `scope` starts the names of the plan's own tensors.
     """
-    builder = Builder(LOWERINGS, scope="training", batch=batch, training=True)
-    rows = _feed_rows(batch)
+    builder = Builder(LOWERINGS, scope=scope, batch=batch, training=True)
+    rows = feed_rows(batch)
     feed = Feed(builder, config, source, rows)
     controls = feed.controls
     assert controls
@@ -96,10 +101,12 @@ def training_plan(
     return replace(plan, ops=tuple(op for op in plan.ops if op not in update), update=update)
 
 
-def scoring_plan(config: Config, batch: int, source: SourceLayout, averaged: bool = False) -> Plan:
+def scoring_plan(
+    config: Config, batch: int, source: SourceLayout, averaged: bool = False, scope: str = "scoring"
+) -> Plan:
     """Return a plan whose results are the outputs, as the loss takes them."""
-    builder = Builder(LOWERINGS, scope="scoring", batch=batch, training=False, averaged=averaged)
-    rows = _feed_rows(batch * config.output.size)
+    builder = Builder(LOWERINGS, scope=scope, batch=batch, training=False, averaged=averaged)
+    rows = feed_rows(batch * config.output.size)
     feed = Feed(builder, config, source, rows)
     out = _forward(builder, config, feed.inputs(), feed.gather)
     builder.layer = ".output"
@@ -113,7 +120,8 @@ def _sources(plan: Sequence[Op]) -> list[Tensor]:
     return [tensor for op in gathers for tensor in op.tensors().values() if not tensor.shape]
 
 
-def _feed_rows(values_per_row: int) -> int:
+def feed_rows(values_per_row: int) -> int:
+    """Return how many batches the host hands over, or takes back, at one time."""
     return min(max(_FEED_VALUES // values_per_row, 1), _MAX_FEED_ROWS)
 
 

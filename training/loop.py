@@ -21,6 +21,7 @@ from trainnet.models.streaming import HostArrays
 from trainnet.netcfg.config import Config
 from trainnet.network import schedules
 from trainnet.training import run_folder
+from trainnet.training.bucket_stepper import stepper_for
 from trainnet.training.calibration import calibrates
 from trainnet.training.checkpoint import Checkpoint, Row, TrainerState
 from trainnet.training.divergence import DivergenceCheck
@@ -34,7 +35,6 @@ from trainnet.training.saving import FolderSaver, Saver
 from trainnet.training.shared_samples import splits_of
 from trainnet.training.snapshots import DeviceState, Snapshot
 from trainnet.training.starting_point import starting_point
-from trainnet.training.stepper import Stepper
 from trainnet.training.validation import Validation
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class Trainer:
         if leader:
             self.stepper = leader.stepper(self.engine, start.template, splits["train"], listener)
         else:
-            self.stepper = Stepper(self.engine, config, plan, splits["train"])
+            self.stepper = stepper_for(self.engine, config, plan, splits["train"])
         if isinstance(self.stepper.sources, HostArrays):
             listener.warned(note("the data does not fit the GPU, so it streams from the host"))
         self.run_length = self.stepper.run_length

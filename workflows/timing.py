@@ -17,8 +17,8 @@ from trainnet.data.scaling import Scaler
 from trainnet.models.engine import Engine
 from trainnet.netcfg.config import Config
 from trainnet.netcfg.layers.base import listed_layers
+from trainnet.training.bucket_stepper import stepper_for
 from trainnet.training.job import Job
-from trainnet.training.stepper import Stepper
 
 _RANDOM_VALUES = 1 << 22
 _ROUNDS = 5
@@ -81,9 +81,9 @@ class StepTimer:
             scaler = Scaler.identity(config.input.channels)
             samples = random_samples(config, job.plan.batch)
         self.config = config
-        self.plan = job.plan
         self.engine = Engine(backend, scaler, config.train.seed)
-        self.stepper = Stepper(self.engine, config, job.plan, samples)
+        self.stepper = stepper_for(self.engine, config, job.plan, samples)
+        self.plan = self.stepper.plan
         state = {p.name: p.initial(config.train.seed) for p in job.plan.parameters}
         self.engine.load(job.plan.parameters, state)
         self.step = 0
@@ -95,9 +95,14 @@ class StepTimer:
             self.step += len(self.stepper.run(self.step, stop - self.step).loss_sums)
 
     def layers(self, seconds_each: float = 0.02) -> list[LayerTime]:
-        """Time each layer's ops, repeated on their own."""
+        """Time each layer's ops, repeated on their own. Of several buckets, it takes the first."""
         self.train(1)
-        self.engine.feed(self.plan, self.stepper.samples.ids[: self.plan.batch])
+        samples = self.stepper.samples
+        ids, lengths = samples.ids, samples.raw_data.lengths
+        if lengths is not None and self.config.input.shortest:
+            fitting = np.flatnonzero(lengths <= self.plan.gather.x.shape[1])
+            ids = np.resize(fitting, self.plan.batch).astype(np.int32)
+        self.engine.feed(self.plan, ids[: self.plan.batch])
         kinds = {layer.name: layer.spec.type for layer in listed_layers(self.config.layers)}
         kinds = {DATA_LAYER: "data", **kinds, ".loss": self.config.loss.type}
         kinds[".solver"] = self.config.solver.type

@@ -7,7 +7,7 @@ import numpy as np
 from trainnet.backends.interface import Array, Backend
 from trainnet.backends.ops import ForwardWithEpilogue, Rnn
 from trainnet.data.samples import Samples, Scalers
-from trainnet.models.forward import ForwardPass
+from trainnet.models.forward import Forward, ForwardPass
 from trainnet.models.scoring.amounts import AmountScorer, loss_unit
 from trainnet.models.scoring.classes import class_scores
 from trainnet.models.scoring.labels import label_scores
@@ -42,12 +42,20 @@ class Scorer:
         self.config = forward.config
         self._amounts = AmountScorer(forward, scalers, samples) if scalers.targets else None
         self._cached_targets: dict[int, Targets] = {}
+        self._read = forward.outputs
+        # With buckets, scoring each step would otherwise spend its time on the padding.
+        self._is_unpadded = False
+        self._real_targets = len(samples) * samples.steps * samples.values
+        if isinstance(forward, Forward) and forward.has_buckets and samples.lengths is not None:
+            self._read = forward.unpadded_outputs
+            self._is_unpadded = True
+            self._real_targets = int(samples.lengths[samples.ids].sum()) * samples.values
 
     def with_scalers(self, scalers: Scalers) -> "Scorer":
         return Scorer(self.forward, scalers, self.samples)
 
     def outputs(self) -> Outputs:
-        return self.forward.outputs(self.samples.ids)
+        return self._read(self.samples.ids)
 
     def score(self, outputs: Outputs | None = None, only: str | None = None) -> Scores:
         """Return every score. With `only`, return that one and those that cost next to nothing."""
@@ -65,7 +73,9 @@ class Scorer:
         samples = self.samples
         for number, (ids, outputs) in enumerate(feeds):
             targets = self._cached_targets.get(number)
-            targets = targets or Targets.of(samples, ids, self.scalers.targets)
-            if len(samples) * samples.steps * samples.values <= _MAX_CACHED_TARGETS:
+            if not targets:
+                targets = Targets.of(samples, ids, self.scalers.targets)
+                targets = targets.step_by_step(outputs.shape[1]) if self._is_unpadded else targets
+            if self._real_targets <= _MAX_CACHED_TARGETS:
                 self._cached_targets[number] = targets
-            yield targets, outputs
+            yield targets, outputs.reshape(len(targets.ids), -1, outputs.shape[2])

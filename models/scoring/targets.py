@@ -39,6 +39,12 @@ class Targets:
         mask = None if is_real.all() else is_real.reshape(truth.shape)
         return cls(ids, truth, mask, center, spread)
 
+    def step_by_step(self, steps: int) -> "Targets":
+        """Return the targets of each sample's first `steps` steps, with each step as a sample."""
+        shape = -1, 1, self.truth.shape[2]
+        is_real = None if self.is_real is None else self.is_real[:, :steps].reshape(shape).copy()
+        return Targets(self.ids.repeat(steps), self.truth[:, :steps].reshape(shape).copy(), is_real)
+
     def in_own_units(self, errors: Array) -> Array:
         return errors if self.spread is None else errors * self.spread
 

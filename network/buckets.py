@@ -1,0 +1,118 @@
+"""Chooses the shapes that sequences of very different lengths are run in.
+
+A plan takes time for every step of every slot, real or not. So ragged data gets a few plans, each
+with a bucket of its own size, and short sequences need not be padded to the longest.
+
+The choice follows from the config and the lengths alone. It is the same on every machine.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import ceil, sqrt
+
+import numpy as np
+
+from trainnet.backends import hashing
+from trainnet.backends.interface import Array
+from trainnet.netcfg.config import Config
+from trainnet.netcfg.layers.base import Layer, leaves, length_after
+from trainnet.netcfg.shapes import Shape
+
+_MAX_BUCKETS = 4
+_WORTH_COMPILING = 0.75  # one more bucket must leave at most this share of the time
+_TRIAL_BATCHES = 256
+# A run's time, in multiply-adds of the forward pass: the host's visit, the least for a step of one
+# slot, and the slots that each step costs besides its own.
+_VISIT = 1e6
+_LEAST_STEP = 1000
+_IDLE_SLOTS = 3
+
+
+@dataclass(frozen=True)
+class Bucket:
+    """Room for `slots` sequences of up to `steps` steps."""
+
+    steps: int
+    slots: int
+
+
+def choose_buckets(config: Config, lengths: Array, batch: int, may_divide: bool) -> list[Bucket]:
+    """Return the buckets for these lengths, shortest first. The first takes a whole batch.
+
+    With `may_divide`, a batch may be run in parts, so the others have just the slots that a batch
+    tends to need.
+    """
+    assert config.input.steps
+    step_cost = max(sum(map(_multiplies, leaves(config.layers))), _LEAST_STEP)
+    drawn = lengths[hashing.draws(0, _TRIAL_BATCHES * batch) % len(lengths)].reshape(-1, batch)
+    drawn[0, 0] = lengths.max()  # however rare it is
+    trials = np.sort(drawn)[:, ::-1].tolist()
+
+    def sized(steps: list[int]) -> list[Bucket]:
+        return _sized(sorted(steps), lengths, batch, may_divide)
+
+    def cost(steps: list[int]) -> float:
+        buckets = sized(steps)
+        runs = (bucket for trial in trials for bucket, _ in runs_of(buckets, trial))
+        return sum(run.steps * (run.slots + _IDLE_SLOTS) * step_cost + _VISIT for run in runs)
+
+    chosen = [config.input.steps]
+    halvings = (chosen[0] >> times for times in range(1, chosen[0].bit_length()))
+    candidates = {int(lengths[lengths <= most].max(initial=0)) for most in halvings} - {0}
+    while candidates and len(chosen) < _MAX_BUCKETS:
+        best = min(sorted(candidates), key=lambda steps: cost([*chosen, steps]))
+        if cost([*chosen, best]) > _WORTH_COMPILING * cost(chosen):
+            break
+        chosen.append(best)
+        candidates.remove(best)
+    return sized(chosen)
+
+
+def _multiplies(layer: Layer) -> int:
+    """Estimate a layer's multiply-adds for one step."""
+    return layer.parameter_count * (layer.output.step_size // layer.output.channels)
+
+
+def _sized(steps: list[int], lengths: Array, batch: int, may_divide: bool) -> list[Bucket]:
+    shares = np.bincount(np.searchsorted(steps, lengths), minlength=len(steps)) / len(lengths)
+    buckets = [Bucket(steps[0], batch)]
+    for longest, expected in zip(steps[1:], shares[1:] * batch, strict=True):
+        slots = min(max(ceil(expected + sqrt(expected) - 0.5), 1), batch)
+        buckets.append(Bucket(longest, slots if may_divide else batch))
+    return buckets
+
+
+def runs_of(buckets: Sequence[Bucket], lengths: Sequence[int]) -> Iterator[tuple[Bucket, slice]]:
+    """Divide a batch whose `lengths` are in falling order. Yield each run's bucket and its part."""
+    start = 0
+    while start < len(lengths):
+        bucket = next(bucket for bucket in buckets if bucket.steps >= lengths[start])
+        yield bucket, slice(start, start + bucket.slots)
+        start += bucket.slots
+
+
+def shortened(config: Config, steps: int) -> Config:
+    """Return the config of the same network for sequences of at most `steps` steps."""
+    layers = _shortened(config.layers, steps)
+    return replace(config, input=replace(config.input, steps=steps), layers=layers)
+
+
+def _shortened(layers: tuple[Layer, ...], steps: int) -> tuple[Layer, ...]:
+    def cut(shape: Shape, steps: int) -> Shape:
+        return replace(shape, steps=steps) if shape.is_sequence else shape
+
+    found = []
+    for layer in layers:
+        merged = max((length_after(branch, steps) for branch in layer.branches), default=0)
+        steps_after = length_after((layer,), steps)
+        found.append(
+            replace(
+                layer,
+                input=cut(layer.input, steps),
+                output=cut(layer.output, steps_after),
+                branches=tuple(_shortened(branch, steps) for branch in layer.branches),
+                after=_shortened(layer.after, merged),
+            )
+        )
+        steps = steps_after
+    return tuple(found)
