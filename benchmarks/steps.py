@@ -27,7 +27,8 @@ NEIGHBOURS = Path(__file__).with_name("neighbours")
 LARGE = Path(__file__).with_name("large")
 SETS = {"small": WORKLOADS, "neighbours": NEIGHBOURS, "large": LARGE}
 CONFIGS = Path(__file__).parents[1] / "configs"
-SHIPPED = ["resnet18", "mobilenet", "inception-time", "tcn", "autoencoder"]  # JAX's peer has none
+# The peer in JAX cannot build these.
+SHIPPED = ["resnet18", "mobilenet", "inception-time", "tcn", "patch-transformer", "autoencoder"]
 WIDTHS = [f"{cell}-{width}" for cell in ("lstm", "gru") for width in (32, 64, 128, 256, 512)]
 # A peer that has never come within this factor of another sits out: after three rounds, or after
 # one if each of its steps takes seconds.
