@@ -11,6 +11,7 @@ from trainnet.data.raw_data import Array, RawData
 from trainnet.netcfg.fields import word_for
 
 FEW = 20  # distinct numbers that may well be classes
+_LONGEST = 255  # letters; an array gives every label the room of the longest
 
 
 def as_array(written: Sequence[str]) -> Array:
@@ -20,12 +21,28 @@ def as_array(written: Sequence[str]) -> Array:
     return np.array(written, np.int64 if are_numbers else np.str_)
 
 
+def require_short(origin: str, written: Sequence[str]) -> None:
+    longest = max(written, key=len, default="")
+    if len(longest) > _LONGEST:
+        raise DataError(
+            f"{origin} has a label of {len(longest):,} letters, and the limit is {_LONGEST}: "
+            f"`{longest[:40]}...`",
+            help="shorten it, or check that the target is the right column",
+            file=origin,
+        )
+
+
 def positions(names: Sequence[str], among: Sequence[str]) -> list[int]:
     """Return each name's position in `among`, or -1. An exact match beats one in another letter
-    case."""
+    case, or with other zeros after the point."""
     exact = {name: place for place, name in enumerate(among)}
-    loose = {name.casefold(): place for place, name in enumerate(among)}
-    return [exact.get(name, loose.get(name.casefold(), -1)) for name in names]
+    loose = {_loosely(name): place for place, name in enumerate(among)}
+    return [exact.get(name, loose.get(_loosely(name), -1)) for name in names]
+
+
+def _loosely(name: str) -> str:
+    is_fraction = re.fullmatch(r"-?[0-9]+\.[0-9]+", name)
+    return name.rstrip("0").removesuffix(".") if is_fraction else name.casefold()
 
 
 def are_labels(targets: Array) -> bool:

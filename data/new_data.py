@@ -1,6 +1,6 @@
 """Files other than the config's own, read the way that a trained model needs them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -83,7 +83,12 @@ class NewData:
     def _from_table(self, source: "Path | pd.DataFrame", needs_targets: bool) -> RawData:
         from trainnet.data.tables.source import raw_data_of
 
-        raw_data = raw_data_of(*self.open_table(source, needs_targets))
+        table, reading = self.open_table(source, needs_targets)
+        if not needs_targets and isinstance(reading.spec, TableSpec):
+            assert reading.columns
+            positions = len(reading.columns.inputs) // len(self.scaler.mean)  # in a channel
+            reading = replace(reading, means=self.scaler.repeated(max(positions, 1)).mean)
+        raw_data = raw_data_of(table, reading)
         require_samples(raw_data)
         return scales.scale_by_series(raw_data, keeps_digest=False)
 

@@ -16,7 +16,7 @@ from trainnet.data.columns import Columns
 from trainnet.data.raw_data import Array
 from trainnet.data.tables import stamps, time_forms
 from trainnet.data.tables.table import Table
-from trainnet.data.times import DAY, NO_TIME, SECOND, Times
+from trainnet.data.times import DAY, NO_TIME, SECOND, Times, duration
 from trainnet.netcfg.fields import folded, word_for
 
 FORMAT_ADVICE = "set `data.time_format`, such as"
@@ -90,6 +90,23 @@ def check_times(
     if is_strict or unread.mean() > 0.5:
         raise fault
     table.notes.append(warning("data.time", str(fault), "those rows are left out"))
+
+
+def check_step(table: Table, times: Times, trained: Columns) -> None:
+    """Warn of sorted dates that step otherwise than training's did, as misread ones would."""
+    if (
+        trained.rules == 1
+        or "number" in trained.time_forms
+        or not times.are_dates
+        or len(times) < 6
+    ):
+        return
+    rhythms = times.rhythm, trained.rhythm
+    ours, theirs = (months * 30 * DAY + ticks for months, ticks in rhythms)
+    if ours and theirs and not 0.5 < ours / theirs < 2:
+        found, expected = (duration(1, rhythm) for rhythm in rhythms)
+        message = f"{table.origin} has steps of {found}, and training had {expected}"
+        table.notes.append(warning("data.time", message, "give rows like training's"))
 
 
 def first_part(

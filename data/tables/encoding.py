@@ -1,6 +1,6 @@
 """Rows as the numbers that a network sees, and as its targets."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +31,7 @@ class Reading:
     for_classes: bool
     needs_targets: bool
     memory: int
+    means: Sequence[float] = ()  # of training's inputs, when they are to fill a sample's gaps
     group: str | None = None  # the column to split by, when the table is to be split
 
     @property
@@ -77,7 +78,15 @@ def rows_of(table: Table, reading: Reading, keys_optional: bool = False) -> Rows
         parts = [spelled[name] for name in time]
         times = dates.read_times(table, parts, spec.time_format, columns)
         dates.check_times(table, parts, times, spec.time_format, spec.missing == "error")
-    return read_rows(table, spelled, as_words, reading.ids, times, known)
+    rows = read_rows(table, spelled, as_words, reading.ids, times, known)
+    if (
+        columns
+        and rows.times is not None
+        and spec.is_series
+        and not getattr(spec, "resample", None)
+    ):
+        dates.check_step(table, rows.times, columns)
+    return rows
 
 
 def _spellings(table: Table, reading: Reading, names: list[str]) -> dict[str, str]:
@@ -199,6 +208,7 @@ def targets_of(rows: Rows, names: tuple[str, ...]) -> tuple[Array, Array | None]
     words = [name for name in names if name in rows.words]
     targets = np.stack([rows.values[name] for name in names], axis=1)
     if words and len(names) == 1:
+        labels.require_short(rows.table.origin, rows.words[words[0]])
         targets = labels.as_array(rows.words[words[0]])[targets.astype(np.intp)]
     else:
         for name in words:

@@ -230,6 +230,16 @@ def require_whole(
     raise table.fault(row, name, problem, advice)
 
 
+def report_unread(rows: Rows) -> None:
+    """Warn of the text that stands among numbers, before it is handled as a gap."""
+    table = rows.table
+    for column in (rows.spelled[name] for name in rows.with_gaps if name not in rows.words):
+        if (unread := table.unread(column)).any():
+            message = str(table.unread_fault(unread, column, "a number", ""))
+            advice = "such text is taken for a gap; if it is one, list it in `data.missing_values`"
+            table.notes.append(warning("data.missing", message, advice))
+
+
 def handle_gaps(rows: Rows, policy: str, targets: Collection[str] = ()) -> Rows:
     """Drop or fill the gaps, as `policy` says. The result records which of the `targets` were
     filled."""
@@ -238,12 +248,7 @@ def handle_gaps(rows: Rows, policy: str, targets: Collection[str] = ()) -> Rows:
         return rows
     table = rows.table
     lacking = rows.lacks(names)
-    for name in names:
-        column = rows.spelled[name]
-        if name not in rows.words and (unread := table.unread(column)).any():
-            message = str(table.unread_fault(unread, column, "a number", ""))
-            advice = "such text is taken for a gap; if it is one, list it in `data.missing_values`"
-            table.notes.append(warning("data.missing", message, advice))
+    report_unread(rows)
     if policy == "fill":
         start_of = np.repeat(*rows.extents)
         values = dict(rows.values)

@@ -4,13 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from trainnet.common.errors import note
+from trainnet.common.wording import listing
 from trainnet.data.columns import Input
 from trainnet.data.raw_data import Array, RawData, require_fit
 from trainnet.data.readers import sequences
 from trainnet.data.tables import encoding
 from trainnet.data.tables.encoding import Reading
 from trainnet.data.tables.groups import groups_of
-from trainnet.data.tables.rows import Rows, handle_gaps, require_whole
+from trainnet.data.tables.rows import Rows, handle_gaps, report_unread, require_whole
 from trainnet.data.tables.table import Table
 
 
@@ -28,18 +30,26 @@ def _targets(rows: Rows, reading: Reading) -> tuple[Array, Array | None]:
 
 def read_samples(table: Table, reading: Reading) -> RawData:
     unmended = encoding.rows_of(table, reading)
-    rows = _without_gaps(unmended, reading)
+    takes_means = bool(reading.means) and reading.spec.missing == "fill" and unmended.with_gaps
+    if takes_means:  # a prediction must not depend on the row above
+        report_unread(unmended)
+        table.notes.append(note(f"gaps in {listing(unmended.with_gaps, 5)} took training's mean"))
+        values = {name: np.nan_to_num(column, nan=-1) for name, column in unmended.values.items()}
+    rows = replace(unmended, values=values) if takes_means else _without_gaps(unmended, reading)
     if 0 < len(rows.filled) == len(reading.targets):  # a row without any target teaches nothing
         rows = rows[~np.logical_and.reduce(list(rows.filled.values()))]
     columns = encoding.columns_of(rows, reading)
     x = encoding.encoded(rows, columns, reading.memory)
+    filled_inputs = _filled_inputs(unmended, rows, columns.inputs)
+    if takes_means and filled_inputs is not None:
+        np.copyto(x, np.array(reading.means), where=filled_inputs)
     (y, filled) = _targets(rows, reading)
     return RawData.of(
         table.origin,
         x,
         y,
         filled=filled,
-        filled_inputs=_filled_inputs(unmended, rows, columns.inputs),
+        filled_inputs=filled_inputs,
         groups=groups_of(rows, reading),
         columns=columns,
         keys=("row", rows.source),

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import trainnet
-from tests.support.tables import LINEAR
+from tests.support.tables import LINEAR, daily, dataset_of, predicted, said, write_config
 
 pytestmark = pytest.mark.usefixtures("cli")
 
@@ -130,3 +130,60 @@ def test_one_series_in_many_ways_gets_one_forecast(step, pytestconfig):
         assert found[0] == times, text[:400]
         assert_allclose(found[1], values, rtol=1e-4, err_msg=text[:400])
     assert len(refusals) <= draws / 4, refusals
+
+
+def predictions(cli, text):
+    Path("new.csv").write_text(text, encoding="utf-8")
+    return predicted(cli("predict", "run", "new.csv")).iloc[:, 1:].to_numpy()
+
+
+def test_a_row_is_predicted_alone_as_among_others(cli):
+    """Its precision, its thousands, its words and its gaps are all read as training taught."""
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {
+            "stamp": 1_700_000_000 + random.integers(0, 600, 120),
+            "count": [f"{value:,}".replace(",", ".") for value in amounts()[2, :60].repeat(2)],
+            "kind": random.choice(["None", "1.10", "1.1", "tall", "wide", "deep"], 120),
+            "units": daily().units.round(),
+        }
+    ).astype(str)
+    table["units"] = table.units.str.removesuffix(".0")
+    table.loc[[5, 6], "count"] = ""
+    config = write_config(table, "missing: fill", "table", "layers: [linear]")
+    cli("train", config, "--out", "run", "--epochs", 1)
+    header, *rows = table.to_csv(index=False).splitlines()
+    together = predictions(cli, "\n".join([header, *rows]))
+    for row in (5, *table.drop_duplicates("kind").index):
+        assert_allclose(predictions(cli, f"{header}\n{rows[row]}")[0], together[row], rtol=1e-6)
+
+
+def test_a_short_file_keeps_the_form_of_trainings_hours(cli):
+    halves = pd.date_range("2023-03-01", periods=144, freq="30min")
+    table = pd.DataFrame(
+        {"date": halves.date, "period": np.arange(144) % 48, "units": amounts()[:2].ravel()}
+    )
+    cli("train", write_config(table), "--out", "run", "--epochs", 1)
+    assert predictions(cli, table[:10].to_csv(index=False))[0, 0] == "2023-03-01 05:00:00"
+    table[::4].to_csv("new.csv", index=False)
+    assert "steps of 2 hours, and training had 30 minutes" in cli("predict", "run", "new.csv").err
+
+
+def test_labels_are_text(cli):
+    for names in (["250.1", "250.10"], ["100000", "1E5"], ["0.50", "1.50"]):
+        table = daily().assign(sky=names * 60)
+        found = dataset_of(table, "target: sky", "table", "layers: [linear]\nloss: cross_entropy")
+        assert list(found.facts.classes) == names
+    table = daily().assign(sky=["1.0", "2.0"] * 60)  # as pandas saves whole numbers beside a gap
+    found = dataset_of(table, "target: sky", "table", "layers: [linear]\nloss: cross_entropy")
+    assert found.facts.classes == ("1", "2")
+    config = write_config(daily().replace("sun", "x" * 256), "target: sky", "table")
+    assert "256 letters, and the limit is 255" in cli("validate", config, status=2).err
+
+
+def test_an_encoding_that_was_assumed_is_named():
+    text = daily().replace("sun", "słońce").to_csv(index=False).encode("cp1250")
+    assert "is not UTF-8, and was read as cp1252" in said(dataset_of(text))
+    found = dataset_of(None, "encoding: cp1250")
+    assert "UTF-8" not in said(found)
+    assert "sky=słońce" in map(str, found.main.columns.inputs)
