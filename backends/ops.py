@@ -364,11 +364,15 @@ class LinearBackward(BackwardWithEpilogue):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Convolution(ForwardWithEpilogue):
-    """Convolves x [rows, positions, channels] with weight [taps * channels, outputs]."""
+    """Convolves x [rows, positions, channels] with weight [taps * channels, outputs].
+
+    `y_lengths` counts each row's real outputs along time. A kernel may leave zeros past them.
+    """
 
     window: Window
     weight: Tensor
     bias: Tensor | None
+    y_lengths: Tensor | None = None
 
     @property
     def multiplies(self) -> int:
@@ -381,6 +385,7 @@ class ConvolutionBackward(BackwardWithEpilogue):
     weight: Tensor
     dweight: Tensor | None
     dbias: Tensor | None
+    y_lengths: Tensor | None = None  # past these dy is zero, so a kernel need not read it
 
     @property
     def multiplies(self) -> int:

@@ -36,7 +36,7 @@ def network(job: "Job", *, err: bool = False) -> None:
     output.table(LAYER_TITLES, layer_rows(config), numbers=1, err=err)
     output.say(err=err)
     total = counted(sum(layer.parameter_count for layer in leaves(config.layers)), "parameter")
-    memory = f"{byte_size(job.plan.nbytes)} to train in batches of {job.plan.batch:,}"
+    memory = f"{byte_size(job.nbytes)} to train in batches of {job.plan.batch:,}"
     output.fact("network", f"{config.name}: {total}, {memory}", err=err)
     if job.dataset:
         parts = [f"{size:,} {name}" for name, size in job.dataset.sizes.items() if size]

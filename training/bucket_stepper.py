@@ -4,30 +4,51 @@ The batches are the usual ones. A batch runs in the smallest bucket that holds i
 If that has too few slots, the batch runs in parts, whose gradients are added up before the update.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from trainnet.backends.interface import Array
-from trainnet.backends.ops import BatchNorm, Control
+from trainnet.backends.ops import Control
+from trainnet.data.raw_data import RawData
 from trainnet.data.samples import Samples
 from trainnet.models.engine import Engine
 from trainnet.models.forward import buckets_for, source_layout
 from trainnet.netcfg.config import Config
+from trainnet.netcfg.layers.base import leaves
+from trainnet.netcfg.layers.batch_norm import BatchNormSpec
 from trainnet.network.buckets import Bucket, runs_of, shortened
 from trainnet.network.plan import Plan, training_plan
 from trainnet.training.stepper import Batches, Stepper
 
 
-def stepper_for(engine: Engine, config: Config, plan: Plan, samples: Samples) -> Stepper:
-    """Return the stepper that suits the samples' lengths. `plan` is for the longest of them."""
-    # A batch norm that learns needs its whole batch at once.
-    may_divide = not any(isinstance(op, BatchNorm) and op.momentum is not None for op in plan.ops)
-    buckets = buckets_for(config, samples.raw_data, plan.batch, may_divide)
+def training_plans(config: Config, batch: int, raw_data: RawData | None) -> tuple[Plan, ...]:
+    """Return a plan for each of the data's buckets, shortest first. Most data has just one."""
+    layout = source_layout(config, raw_data)
+    buckets = _buckets(config, batch, raw_data) if raw_data else []
     if len(buckets) < 2:
-        return Stepper(engine, config, plan, samples)
-    return BucketStepper(engine, config, buckets, samples)
+        return (training_plan(config, batch, layout),)
+    # Plans that accumulate store every gradient, and so lay out the weights alike.
+    config = replace(config, solver=config.solver.model_copy(update={"accumulate": 2}))
+    return tuple(
+        training_plan(
+            shortened(config, bucket.steps), bucket.slots, layout, scope=f"training-{bucket.steps}"
+        )
+        for bucket in buckets
+    )
+
+
+def _buckets(config: Config, batch: int, raw_data: RawData) -> list[Bucket]:
+    specs = (layer.spec for layer in leaves(config.layers))
+    needs_whole_batch = any(isinstance(spec, BatchNormSpec) and not spec.frozen for spec in specs)
+    return buckets_for(config, raw_data, batch, may_divide=not needs_whole_batch)
+
+
+def stepper_for(engine: Engine, config: Config, plans: Sequence[Plan], samples: Samples) -> Stepper:
+    if len(plans) == 1:
+        return Stepper(engine, config, plans[0], samples)
+    return BucketStepper(engine, config, plans, samples)
 
 
 @dataclass(frozen=True)
@@ -42,24 +63,12 @@ class BucketStepper(Stepper):
     """A stepper whose own plan is that of the first bucket. The others have a stepper each."""
 
     def __init__(
-        self, engine: Engine, config: Config, buckets: list[Bucket], samples: Samples
+        self, engine: Engine, config: Config, plans: Sequence[Plan], samples: Samples
     ) -> None:
-        # Plans that accumulate store every gradient, and so lay out the weights alike.
-        accumulating = replace(config, solver=config.solver.model_copy(update={"accumulate": 2}))
-        layout = source_layout(config, samples.raw_data)
-        first, *others = (
-            training_plan(
-                shortened(accumulating, bucket.steps),
-                bucket.slots,
-                layout,
-                scope=f"training-{bucket.steps}",
-            )
-            for bucket in buckets
-        )
-        super().__init__(engine, config, first, samples)
-        self._buckets = buckets
-        steppers = (Stepper(engine, config, plan, samples) for plan in others)
-        self._others = dict(zip(buckets[1:], steppers, strict=True))
+        super().__init__(engine, config, plans[0], samples)
+        self._buckets = [Bucket(plan.gather.x.shape[1], plan.batch) for plan in plans]
+        steppers = (Stepper(engine, config, plan, samples) for plan in plans[1:])
+        self._others = dict(zip(self._buckets[1:], steppers, strict=True))
         assert samples.raw_data.lengths is not None
         self._lengths = np.append(samples.raw_data.lengths, 0)  # so that sample -1 has none
 

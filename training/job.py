@@ -14,14 +14,14 @@ from trainnet.data.readers import fetching
 from trainnet.data.readers.fetching import fetch_missing
 from trainnet.data.samples import require_targets
 from trainnet.models.engine import LOWER_MEMORY
-from trainnet.models.forward import source_layout
 from trainnet.netcfg.config import Config, resolve
 from trainnet.netcfg.draft import Draft, read_draft
 from trainnet.netcfg.parsing.diagnostics import Diagnostics
 from trainnet.netcfg.parsing.overrides import Override
 from trainnet.netcfg.sections.top_level import InputSpec
-from trainnet.network.plan import Plan, training_plan
+from trainnet.network.plan import Plan
 from trainnet.training.batches import RunLength
+from trainnet.training.bucket_stepper import training_plans
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,17 @@ class Job:
 
     config: Config
     dataset: Dataset | None
-    plan: Plan
+    plans: tuple[Plan, ...]  # one for each bucket, shortest first; most data has just one
     member: int = 0  # its number in an ensemble
+
+    @property
+    def plan(self) -> Plan:
+        """Return the plan that most batches run in."""
+        return self.plans[0]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(plan.nbytes for plan in self.plans)
 
     def __reduce__(self) -> tuple[object, ...]:
         """Let the job be sent to another rank, which makes the plan anew."""
@@ -53,7 +62,7 @@ class Job:
 
 
 def _replanned(config: Config, dataset: Dataset | None, member: int) -> Job:
-    return Job(config, dataset, _plan(config, dataset), member)
+    return Job(config, dataset, _plans(config, dataset), member)
 
 
 def read_job(path: Path, overrides: Sequence[Override] = ()) -> Job:
@@ -93,7 +102,7 @@ def planned(draft: Draft, dataset: Dataset | None) -> Job:
     """Make the job for data that is open already."""
     config = resolve(draft, dataset.facts if dataset else None)
     try:
-        return Job(config, dataset, _plan(config, dataset))
+        return Job(config, dataset, _plans(config, dataset))
     except InputError as error:
         raise ConfigError.of([*map(draft.located, error.diagnostics), *config.warnings]) from error
 
@@ -114,7 +123,7 @@ def redrafted(config: Config) -> Draft:
     )
 
 
-def _plan(config: Config, dataset: Dataset | None) -> Plan:
+def _plans(config: Config, dataset: Dataset | None) -> tuple[Plan, ...]:
     batch = config.train.batch_size
     if dataset:
         batch = min(batch, dataset.sizes["train"])
@@ -125,15 +134,16 @@ def _plan(config: Config, dataset: Dataset | None) -> Plan:
         for raw_data in filter(None, (dataset.main, dataset.test)):
             require_targets(raw_data, config)
         _check_warmup(config, RunLength.of(config, dataset.sizes["train"], batch))
-    plan = training_plan(config, batch, source_layout(config, dataset.main if dataset else None))
-    if plan.nbytes > machine.total_memory():
+    plans = training_plans(config, batch, dataset.main if dataset else None)
+    needed = sum(plan.nbytes for plan in plans)
+    if needed > machine.total_memory():
         raise InputError(
-            f"training this network needs {byte_size(plan.nbytes)} of memory, and the limit is "
+            f"training this network needs {byte_size(needed)} of memory, and the limit is "
             f"this machine's {byte_size(machine.total_memory())}",
             help=LOWER_MEMORY,
             key="train.batch_size",
         )
-    return plan
+    return plans
 
 
 def _check_warmup(config: Config, run_length: RunLength) -> None:

@@ -78,7 +78,7 @@ class Trainer:
         if leader:
             self.stepper = leader.stepper(self.engine, start.template, splits["train"], listener)
         else:
-            self.stepper = stepper_for(self.engine, config, plan, splits["train"])
+            self.stepper = stepper_for(self.engine, config, job.plans, splits["train"])
         if isinstance(self.stepper.sources, HostArrays):
             listener.warned(note("the data does not fit the GPU, so it streams from the host"))
         self.run_length = self.stepper.run_length

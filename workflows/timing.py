@@ -82,8 +82,8 @@ class StepTimer:
             samples = random_samples(config, job.plan.batch)
         self.config = config
         self.engine = Engine(backend, scaler, config.train.seed)
-        self.stepper = stepper_for(self.engine, config, job.plan, samples)
-        self.plan = self.stepper.plan
+        self.stepper = stepper_for(self.engine, config, job.plans, samples)
+        self.plan = job.plan
         state = {p.name: p.initial(config.train.seed) for p in job.plan.parameters}
         self.engine.load(job.plan.parameters, state)
         self.step = 0

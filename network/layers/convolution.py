@@ -4,6 +4,7 @@ A transposed convolution is the input gradient of a plain one, so it has the sam
 opposite passes.
 """
 
+from dataclasses import replace
 from math import isqrt, prod
 
 from trainnet.backends import expressions as ex
@@ -28,7 +29,15 @@ class _Filters:
     the diagonal of a dense weight.
     """
 
-    def __init__(self, builder: Builder, window: Window, weight: Parameter, inputs: int) -> None:
+    def __init__(
+        self,
+        builder: Builder,
+        window: Window,
+        weight: Parameter,
+        inputs: int,
+        y_lengths: Tensor | None = None,
+    ) -> None:
+        self.y_lengths = y_lengths
         self.builder = builder
         self.window = window
         self.parameter = weight
@@ -56,7 +65,12 @@ class _Filters:
         kind = ops.DepthwiseConvolution if self.is_depthwise else ops.Convolution
         x = self._as_input(x)
         y = self._as_output(y)
-        self.builder.emit(kind(window=self.window, x=x, y=y, weight=self.weight, bias=bias))
+        self._emit(kind(window=self.window, x=x, y=y, weight=self.weight, bias=bias))
+
+    def _emit(self, op: ops.Op) -> None:
+        if isinstance(op, ops.Convolution | ops.ConvolutionBackward):
+            op = replace(op, y_lengths=self.y_lengths)
+        self.builder.emit(op)
 
     def backward(
         self, x: Tensor, dy: Tensor, dx: Tensor | None, learns: bool, dbias: Tensor | None = None
@@ -68,7 +82,7 @@ class _Filters:
         ddense = (
             builder.temporary(*self.weight.shape) if learns and self.dense is not None else None
         )
-        builder.emit(
+        self._emit(
             kind(
                 window=self.window,
                 x=self._as_input(x),
@@ -101,7 +115,8 @@ def convolution(builder: Builder, layer: Layer, spec: ConvolutionSpec, value: Va
         return _with_bias(builder, out, bias) if bias else out
     if 1 < spec.groups == value.shape.channels < spec.num_output:
         value = _with_copied_channels(builder, value, spec.num_output // spec.groups)
-    filters = _Filters(builder, window, weight, value.shape.channels)
+    y_lengths = out.lengths if is_ragged_in_time(value) else None
+    filters = _Filters(builder, window, weight, value.shape.channels, y_lengths)
     filters.forward(value.tensor, out.tensor, builder.weight(bias) if bias else None)
 
     def backward(dy: Tensor) -> None:

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.backends import TOO_MANY, guarded
-from tests.support.cases import CASES, case, linear, rnn
+from tests.support.cases import CASES, case, conv, linear, ragged, rnn
 from tests.support.checks import check_case
 from tests.support.trial import Trial
 from trainnet.backends.cuda import kernels as cuda_kernels
@@ -34,6 +34,12 @@ def test_outputs_and_gradients_for_any_number_of_workers(case, backend):
 def test_native_recurrence_with_any_rows_left_after_its_tall_tiles():
     item = case("rows-left", [3, 2], rnn("lstm", 64), sequence=True, batch=23)
     check_case(item, guarded("native"), range(1, 6))
+
+
+def test_native_convolutions_skip_the_padding_of_long_sequences():
+    """The first is direct, and the second Winograd's, with several spans in a sequence."""
+    layers = conv(32, 3, stride=2), "tanh", conv(32, 5, padding=1, dilation=2)
+    check_case(ragged("long", [2101, 2], *layers, shortest=19, batch=4), guarded("native"), (2,))
 
 
 def test_native_weight_gradient_in_slices(monkeypatch):

@@ -12,7 +12,7 @@ from trainnet.data.samples import samples_of
 from trainnet.models.forward import buckets_for
 from trainnet.network import buckets
 from trainnet.network.buckets import Bucket
-from trainnet.training.bucket_stepper import stepper_for
+from trainnet.training.bucket_stepper import stepper_for, training_plans
 
 STRIDED = block(conv(2, 3, padding=1), residual=True, after=f"[{conv(3, 2, stride=2)}]")
 CASES = [
@@ -33,7 +33,8 @@ def with_a_long_sequence(case):
 def in_buckets(case, device):
     trial = with_a_long_sequence(case).bind(device)
     trial.engine.buffers.clear()
-    trial.stepper = stepper_for(trial.engine, trial.config, trial.plan, trial.samples)
+    plans = training_plans(trial.config, case.batch, trial.raw_data)
+    trial.stepper = stepper_for(trial.engine, trial.config, plans, trial.samples)
     trial.engine.load(trial.plan.parameters, trial.start)
     assert trial.stepper.plan.gather.x.shape[1] == 4
     return trial

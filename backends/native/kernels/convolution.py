@@ -1,7 +1,7 @@
 """Convolution as matrix products over windows that are read in place.
 
 Each worker takes its samples a few at a time. Padding is a copy of those few into its own
-scratch, which stays in the cache.
+scratch, which stays in the cache. A long sequence is taken alone, and only up to its length.
 """
 
 from trainnet.backends.native import costs
@@ -16,7 +16,7 @@ from trainnet.backends.native.kernels.convolution_windows import Windows
 from trainnet.backends.native.kernels.partials import gradient_partials, reduction_kernel
 from trainnet.backends.native.kernels.pooling import pool_sample, unpool_sample
 from trainnet.backends.native.product import Product, best_tile, extent, offset_of
-from trainnet.backends.native.vectors import LANES, Code, Cursor, zero
+from trainnet.backends.native.vectors import LANES, Code, Cursor, Index, zero
 from trainnet.backends.ops import (
     Convolution,
     ConvolutionBackward,
@@ -33,6 +33,13 @@ _GROUP_POSITIONS = 192  # output positions that make one product worth its start
 
 def _windows(op: Convolution | ConvolutionBackward) -> Windows:
     return Windows(op, min(ceil_div(_GROUP_POSITIONS, op.window.output_positions), op.x.shape[0]))
+
+
+def _real_rows(windows: Windows, y_lengths: Cursor, sample: Index, count: Index) -> Index:
+    """Return how many of a group's output positions, from its first, have to be computed."""
+    if windows.op.y_lengths and windows.group == 1:
+        return y_lengths.load_index(sample).at_least(1)
+    return count * windows.op.window.output_positions
 
 
 def _is_pointwise(op: Convolution | ConvolutionBackward) -> bool:
@@ -82,13 +89,17 @@ def _direct(op: Convolution, pooling: Pooling | None) -> Parts:
         unpooled: Cursor,
         pool_y: Cursor,
         pool_choices: Cursor,
+        y_lengths: Cursor,
     ) -> None:
         windows.clear_padding(padded)
         for sample, count in code.blocks(*code.partition(samples), windows.group):
             a = windows.with_padding(x + sample * windows.x_size, padded, count)
             out = unpooled or y + sample * positions * outputs
-            product(a, packed, out, bias=bias, rows=count * positions)
-            forward_epilogue_in_place(op, count * positions * outputs, out)
+            rows = _real_rows(windows, y_lengths, sample, count)
+            product(a, packed, out, bias=bias, rows=rows)
+            forward_epilogue_in_place(op, rows * outputs, out)
+            if op.y_lengths:
+                zero((count * positions - rows) * outputs, out + rows * outputs)
             if pooling:
                 for i in code.range(0, count):
                     unpooled_at = out + i * positions * outputs
@@ -157,16 +168,23 @@ def _input_gradient(op: ConvolutionBackward, windows: Windows) -> Parts:
     )
 
     def kernel(
-        code: Code, x: Cursor, dy: Cursor, transposed: Cursor, dx: Cursor, padded: Cursor
+        code: Code,
+        x: Cursor,
+        dy: Cursor,
+        transposed: Cursor,
+        dx: Cursor,
+        padded: Cursor,
+        y_lengths: Cursor,
     ) -> None:
         for sample, count in code.blocks(*code.partition(samples), windows.group):
             a = dy + sample * positions * outputs
             at = sample * windows.x_size
             sums = padded if windows.is_padded else dx + at
             zero(count * windows.padded_size, sums)
+            rows = _real_rows(windows, y_lengths, sample, count)
             for run in code.range(0, extent(runs)):
                 b = transposed + run * product.panels.size
-                product(a, b, sums + offset_of(run, runs), adds=True, rows=count * positions)
+                product(a, b, sums + offset_of(run, runs), adds=True, rows=rows)
             if windows.is_padded:
                 windows.copy_interior(dx + at, padded, count, inward=False)
             backward_epilogue_in_place(op, count * windows.x_size, x + at, dx + at)
@@ -208,13 +226,14 @@ def _weight_gradient(
         pool_x: Cursor,
         pool_dy: Cursor,
         pool_choices: Cursor,
+        y_lengths: Cursor,
     ) -> None:
         zero(partial.size, partials)
         windows.clear_padding(padded)
         for sample, count in code.blocks(*code.partition(samples), windows.group):
             a = windows.with_padding(x + sample * windows.x_size, padded, count)
             b = unpooled or dy + sample * size
-            rows = count * positions
+            rows = _real_rows(windows, y_lengths, sample, count)
             if pooling:
                 for i in code.range(0, count):
                     at = (sample + i) * (pooling.dy.size // samples)

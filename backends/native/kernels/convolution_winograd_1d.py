@@ -6,7 +6,7 @@ one matrix product over the segments and the channels. A worker takes a few span
 all three stages in its own cache.
 
 The input's gradient is the same convolution with the filter flipped. The weight's is the product
-of both sides' points.
+of both sides' points. Spans that lie wholly past a sequence's end are skipped.
 """
 
 from collections.abc import Callable, Iterator
@@ -36,6 +36,7 @@ from trainnet.backends.native.kernels.partials import sum_partials
 from trainnet.backends.native.product import Axes, Product
 from trainnet.backends.native.vectors import (
     LANES,
+    LONG,
     Code,
     Cursor,
     Index,
@@ -117,6 +118,17 @@ class _Spans:
         starts = (self.group, self.input_tiles * pitch), (self.tiles, pitch)
         return starts, ((self.segments.count, pitch), (self.inputs.channels, 1))
 
+    def is_needed(self, y_lengths: Cursor, first: Index, count: Index, beyond: int) -> Index:
+        """Tell whether any of these spans starts before its sample's length plus `beyond`."""
+        code = first.code
+        most = Cursor(code, code.slot(LONG), LONG)
+        most.store_index(0, code.index(0))
+        for span in code.range(first, first + count):
+            length = y_lengths.load_index(span // (self.dilation * self._in_phase))
+            start = span % self._in_phase * (self.tiles * self.segments.outputs * self.dilation)
+            most.store_index(0, most.load_index(0).at_least(length + beyond - start))
+        return most.load_index(0) > 0
+
     def each_tile(
         self, side: _Side, first: Index, count: Index, tiles: int, length: int
     ) -> Iterator[tuple[Index, list[tuple[Index, Index]]]]:
@@ -141,6 +153,29 @@ def _forward_spans(op: _Op, block: int) -> _Spans:
     (axis,) = op.window.axes
     inputs = _Side(axis.size, op.x.shape[2], axis.padding)
     return _Spans(op, inputs, _Side(axis.output, op.weight.shape[1]), block)
+
+
+def _groups(
+    code: Code, spans: _Spans, y_lengths: Cursor, beyond: int = 0, cleared: Cursor | None = None
+) -> Iterator[tuple[Index, Index]]:
+    """Yield the (first, count) of this worker's groups of spans, but for those of padding alone.
+
+    The outputs of those are set to zero in `cleared`.
+    """
+    for first, count in code.blocks(*code.partition(spans.count), spans.group):
+        if not spans.op.y_lengths:
+            yield first, count
+            continue
+        is_needed = spans.is_needed(y_lengths, first, count, beyond)
+        with code.when(is_needed):
+            yield first, count
+        if cleared:
+            with code.when(~is_needed):
+                outputs = spans.outputs
+                tiles = spans.each_tile(outputs, first, count, spans.tiles, spans.segments.outputs)
+                for at, is_outside in (place for _, places in tiles for place in places):
+                    with code.when(~is_outside):
+                        zero(outputs.channels, cleared + at)
 
 
 def _vectors(
@@ -184,6 +219,7 @@ def _convolution(
     segments = spans.segments
     taps = spans.op.window.taps
     is_flipped = isinstance(spans.op, ConvolutionBackward)
+    beyond = spans.op.window.axes[0].reach if is_flipped else 0  # dx reaches past dy's end
     starts, window = spans.windows(inputs.pitch)
     product = Product(a_rows=starts, a_depth=window, columns=outputs.pitch)
     tap_panels = replace(product.panels, depth=inputs.channels, columns=outputs.channels)
@@ -215,10 +251,11 @@ def _convolution(
         filters: Cursor,
         points: Cursor,
         outside: Cursor,
+        y_lengths: Cursor,
     ) -> None:
         """Convolve a range of spans. `outside` has zeros to read, and then a place for writes."""
         zero(pitch, outside)
-        for first, count in code.blocks(*code.partition(spans.count), spans.group):
+        for first, count in _groups(code, spans, y_lengths, beyond, cleared=target):
             strides = stride, inputs.pitch
             _transform_inputs(spans, source, (first, count), outside, points + stride, strides)
             # Each point's product overwrites the inputs of the point before.
@@ -295,11 +332,12 @@ def _weight_gradient(op: ConvolutionBackward, spans: _Spans) -> Parts:
         x_points: Cursor,
         dy_points: Cursor,
         zeros: Cursor,
+        y_lengths: Cursor,
     ) -> None:
         """Take a range of spans, a group at a time. Its dy goes to packed panels for each point."""
         zero(size, sums)
         zero(pitch, zeros)
-        for first, count in code.blocks(*code.partition(spans.count), spans.group):
+        for first, count in _groups(code, spans, y_lengths):
             _transform_inputs(spans, x, (first, count), zeros, x_points, (x_stride, x_pitch))
             for tile, places in spans.each_tile(
                 outputs, first, count, spans.tiles, segments.outputs
