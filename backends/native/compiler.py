@@ -100,6 +100,9 @@ def _compile_vector_kernel(
     elements = [_ELEMENTS[memory.dtype] for memory in pointees]
     module.triple = _triple()
     module.data_layout = str(_machine().target_data)
+    # A call out of the kernel, such as Windows's stack probe, goes through a table in writable
+    # memory. LLVM's loader sets such memory aside only for an object that has writable data.
+    ir.GlobalVariable(module, LONG, f"{symbol}_writable").initializer = LONG(0)
     signature = ir.FunctionType(INT, [LONG] * 4 + [element.as_pointer() for element in elements])
     emitted = ir.Function(module, signature, symbol)
     emitted.attributes.add("nounwind")

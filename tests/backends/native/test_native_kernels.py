@@ -75,6 +75,21 @@ def test_a_causal_convolution_never_mixes_later_steps_into_its_rounding():
         assert sum(map(costs.suits_winograd, forward)) == count
 
 
+def test_a_kernel_that_calls_a_library_loads():
+    """On Windows, every kernel with a large stack frame calls one. A failure aborts the process."""
+    script = """
+from trainnet.backends.native import compiler, loader, vectors
+from trainnet.backends.native.compiled import Entry
+
+def kernel(code):
+    code.call("rand", vectors.INT)
+
+symbol, machine_code = compiler._compile_vector_kernel(kernel, "calls_rand", [])
+assert loader.loader().address(Entry(symbol, [], machine_code))
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_a_tensor_that_another_op_reads_is_not_fused_away():
     skipped = f"{{type: sequential, residual: true, layers: [{conv(8, 1)}]}}"
     assert not fused_kinds(case("residual", [8, 8, 8], conv(8, 1), skipped, pool("max", 4)))
