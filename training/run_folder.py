@@ -51,21 +51,23 @@ def folder_of(run: Path) -> Path:
 
 @contextmanager
 def created(name: str, out: Path | None) -> Iterator[Path]:
-    """Make a folder for a new run, and hold its lock during the block."""
+    """Make a folder for a new run, and hold its lock during the block. If left empty, it goes."""
     try:
         if out:
             out.mkdir(parents=True, exist_ok=True)
         folder = out or _new_folder(name)
     except OSError as error:
         raise writing.cannot_write(out or RUNS, error) from error
-    with held(folder):
-        require_free(folder)
-        if out:
-            with suppress(OSError):  # the list only helps `rnn test` to find the run
-                _out_list().parent.mkdir(parents=True, exist_ok=True)
-                with _out_list().open("ab") as file:
-                    file.write(os.fsencode(folder) + b"\0")
-        yield folder
+    try:
+        with held(folder):
+            require_free(folder)
+            if out:
+                _remember_out(folder)
+            yield folder
+    finally:
+        # Only now, since Windows cannot remove a lock file that is held.
+        with suppress(OSError):  # it holds files
+            folder.rmdir()
 
 
 def _new_folder(name: str) -> Path:
@@ -103,6 +105,13 @@ def _out_list() -> Path:
     return home() / "runs" / digest(ascii(str(Path.cwd())))
 
 
+def _remember_out(folder: Path) -> None:
+    with suppress(OSError):  # the list only helps `rnn test` to find the run
+        _out_list().parent.mkdir(parents=True, exist_ok=True)
+        with _out_list().open("ab") as file:
+            file.write(os.fsencode(folder) + b"\0")
+
+
 def known_folders() -> set[Path]:
     """Return the folders that may hold a run in, or started from, the working folder."""
     folders = {*RUNS.glob("*"), *Path().glob("*")}
@@ -116,10 +125,7 @@ def event_files(folder: Path) -> list[Path]:
 
 
 def discard_if_empty(folder: Path) -> None:
-    """Remove a run that failed before it had any result, which frees its folder for a new try."""
+    """Remove the files of a run that failed before any result, to free its folder for a new try."""
     if not any((folder / name).exists() for name in (METRICS_FILE, MODEL_FILE)):
         for file in (folder / CONFIG_FILE, folder / CHECKPOINT_FILE, *event_files(folder)):
             file.unlink(missing_ok=True)
-        with suppress(OSError):  # it holds other files
-            (folder / _LOCK_FILE).unlink(missing_ok=True)
-            folder.rmdir()

@@ -29,6 +29,7 @@ def write_job(x=None, y=None, data="", layers=LAYERS, rest="", **arrays):
         f"data: {{source: arrays, path: data.npz, {data}}}\n"
         f"layers: {layers}\n"
         "solver: {type: adam, learning_rate: 0.03}\n"
-        f"train: {{epochs: 8, batch_size: 16}}\n{rest}"
+        f"train: {{epochs: 8, batch_size: 16}}\n{rest}",
+        encoding="utf-8",
     )
     return "net.yaml"
