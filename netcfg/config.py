@@ -1,7 +1,7 @@
 """A whole config, resolved: every default filled in and every shape known."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from math import prod
 from typing import Any
 
@@ -109,6 +109,10 @@ class Config:
 
     def to_yaml(self) -> str:
         """Return text that resolves to this config from any folder."""
+        return self._yaml
+
+    @cached_property
+    def _yaml(self) -> str:
         document = {
             "version": 1,
             "name": self.name,

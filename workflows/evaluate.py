@@ -111,7 +111,7 @@ def _evaluation(job: Job, setup: RunSetup, count: int, weights: Path | None) -> 
         for fold, jobs in enumerate(by_fold, 1)
         for at, own in enumerate(jobs)
     ]
-    backend = setup.prepare(replace(job, dataset=by_fold[-1][0].dataset))
+    backend = setup.prepare(replace(job, dataset=by_fold[-1][0].dataset), len(tasks))
     ended = list(zip(tasks, train_many(tasks, backend, listener, setup.leader), strict=True))
     scored = [
         _scored(_survivors(ended[start : start + members], listener), backend)
