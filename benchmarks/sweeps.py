@@ -104,9 +104,8 @@ def timed(name, *arguments, home):
 
 def side_by_side(command, backend, home):
     command = [*command, "--backend", backend]
-    timed(
-        "filling the cache", *command, "--set", "train.max_steps=4", "--out", f"{home}/4", home=home
-    )
+    briefly = "--set", "train.max_steps=4"
+    timed("filling the cache", *command, *briefly, "--out", f"{home}/brief", home=home)
     together = timed("side by side", *command, "--out", f"{home}/together", home=home)
     in_turn = timed("in turn", *command, "--at-once", 1, "--out", f"{home}/in-turn", home=home)
     print(f"side by side is {in_turn / together:.1f}x sooner")
@@ -117,6 +116,7 @@ def main():
     parser.add_argument("--trials", type=int, default=50)
     parser.add_argument("--epochs", type=int, default=10)
     parser.add_argument("--only", choices=["trainnet", "pytorch"])
+    parser.add_argument("--length", type=int, default=12_000, help="of the series, side by side")
     parser.add_argument("--side-by-side", choices=["native", "cuda"], metavar="BACKEND")
     parser.add_argument("--as-peer", action="store_true", help=argparse.SUPPRESS)
     given = parser.parse_args()
@@ -127,6 +127,7 @@ def main():
     command = ["-m", "trainnet", "sweep", CONFIG, "--set", SWEEP, *size, "--json"]
     with tempfile.TemporaryDirectory() as home:
         if given.side_by_side:
+            command += ["--set", f"data.length={given.length}"]
             side_by_side(command, given.side_by_side, home)
             return
         if given.only != "pytorch":

@@ -24,7 +24,7 @@ from trainnet.cli.options import PATH, Options
     "--at-once",
     type=click.IntRange(1),
     metavar="N",
-    help="The most trials to train side by side. Default: a third of them, or 10.",
+    help="The most trials to train side by side. Default: half of them, or 10.",
 )
 @click.option("--storage", metavar="URL", help="A database. Default: a journal in the folder.")
 @options.tuning()

@@ -181,17 +181,24 @@ def _breakdowns(raw_data: RawData, sums: dict[str, Any], by_series: dict[str, An
         scores["by_step"] = {str(windows.lead + at): _means(sums, at) for at in range(steps)}
     if timeline and by_series:
         scored = np.flatnonzero(by_series["count"])
-        scores["by_series"] = {timeline.names[at]: _means(by_series, at) for at in scored}
+        each = _means_of_each({name: values[scored] for name, values in by_series.items()})
+        scores["by_series"] = dict(zip((timeline.names[at] for at in scored), each, strict=True))
     return scores
 
 
 def _means(sums: dict[str, Any], part: Any) -> Scores:
-    totals = {name: float(values[part].sum()) for name, values in sums.items()}
-    return {
-        score: (totals[term] / totals[count]) ** power if totals[count] else nan
+    totals = {name: np.array([values[part].sum()]) for name, values in sums.items()}
+    return _means_of_each(totals)[0]
+
+
+def _means_of_each(totals: dict[str, Array]) -> list[Scores]:
+    """Return the scores of several parts, from each term's totals [parts]."""
+    columns = {
+        score: np.where(totals[count], (totals[term] / totals[count]) ** power, nan).tolist()
         for score, (term, count, power) in _FROM_TERMS.items()
         if term in totals
     }
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def binary_cross_entropy(stated: Array, truth: Array, weights: ArrayLike = 1) -> Array:

@@ -33,12 +33,14 @@ _POLL_SECONDS = 0.2
 _MOMENT = 0.5  # less than any step costs
 # Optuna draws the first 10 trials at random, so these lose nothing by running together.
 _LEAST_AT_ONCE = 10
-_LEAST_ROUNDS = 3  # of trials, so that most are drawn and pruned in the light of earlier ones
 
 
 def default_at_once(trials: int, processes: int) -> int:
-    """Return the most trials that each of the processes should train side by side."""
-    together = min(max(ceil(trials / _LEAST_ROUNDS), _LEAST_AT_ONCE), trials)
+    """Return the most trials that each of the processes should train side by side.
+
+    About half of a longer sweep is then drawn in the light of complete trials.
+    """
+    together = min(max(ceil(trials / 2), _LEAST_AT_ONCE), trials)
     return ceil(together / processes)
 
 
