@@ -78,4 +78,4 @@ class Scorer:
                 targets = targets.step_by_step(outputs.shape[1]) if self._is_unpadded else targets
             if self._real_targets <= _MAX_CACHED_TARGETS:
                 self._cached_targets[number] = targets
-            yield targets, outputs.reshape(len(targets.ids), -1, outputs.shape[2])
+            yield targets, outputs.reshape(len(targets.ids), -1, *outputs.shape[2:])
