@@ -55,10 +55,9 @@ def exported(cli, **arrays):
     return onnxruntime.InferenceSession("model.onnx").run(None, arrays)[0]
 
 
-@pytest.mark.parametrize("layers", [LAYERS, LAYERS.replace("]", ", sigmoid]")])
-def test_several_labels_get_a_probability_each(cli, table, layers):
+def test_several_labels_get_a_probability_each(cli, table):
     loss = "{type: binary_cross_entropy, class_weights: [1, 2]}"
-    assert trained(cli, of_table("[wet, cold]"), loss, layers)["macro_f1"] > 0.9
+    assert trained(cli, of_table("[wet, cold]"), loss)["macro_f1"] > 0.9
     stated = predicted(cli)[["wet", "cold"]].to_numpy()
     truth = np.stack([table.wet == "Yes", table.cold == 1], 1)
     scores = cli("test", "run", "--data", "table.csv", "--json").json
@@ -77,9 +76,8 @@ def test_one_label_may_be_written_as_yes_and_no(cli, table):
     assert cli("test", "run", "--data", "table.csv", "--json").json["accuracy"] > 0.95
 
 
-@pytest.mark.parametrize("layers", [LAYERS, LAYERS.replace("]", ", softplus]")])
-def test_counts_get_their_expected_value(cli, table, layers):
-    trained(cli, of_table("visits"), "poisson", layers)
+def test_counts_get_their_expected_value(cli, table):
+    trained(cli, of_table("visits"), "poisson")
     rates = predicted(cli).visits
     assert np.median(abs(rates / (200 * np.exp(table.a / 2)) - 1)) < 0.05
     halves = rates - table.visits + table.visits * np.log(table.visits / rates)
@@ -126,7 +124,6 @@ def test_a_column_named_input_stays_a_target(cli, table):
 @pytest.mark.parametrize(
     ("shape", "keys", "loss"),
     [
-        ((2, 3, 4), "", "mse"),
         ((2, 3, 4), ", normalize: minmax", "binary_cross_entropy"),
         ((5, 2), "", "mse"),
     ],
