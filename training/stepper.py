@@ -132,6 +132,8 @@ class Stepper:
         order = epoch_order(self.config, self.run_length, self.samples.ids, epoch)
         if self._epoch < 0 or self.samples.counts is not None:  # else they are as before
             each = self.samples.target_counts(order.ravel()).reshape(order.shape)
+            # Weights of so few bits add up exactly, wherever an epoch is cut into chunks.
+            each = each.astype(np.float32)
             self._counts = (each * (order >= 0)).sum(1, dtype=np.float64)
         self._epoch, self._order = epoch, order
 
