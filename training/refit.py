@@ -14,7 +14,6 @@ from trainnet.data.dataset import Dataset
 from trainnet.models.model_file import MODEL_FILE, load_model, wants_refit
 from trainnet.netcfg.config import Config
 from trainnet.training import run_folder
-from trainnet.training.batches import RunLength
 from trainnet.training.checkpoint import CHECKPOINT_FILE, Checkpoint
 from trainnet.training.ensembles.checkpoint import EnsembleCheckpoint, load_any_checkpoint
 from trainnet.training.ensembles.trainer import EnsembleResult, EnsembleTrainer
@@ -100,13 +99,8 @@ def _trainer(
     return EnsembleTrainer(jobs[0].config.draft, jobs, backend, listener, weights, saved, leader)
 
 
-def _run_length(job: Job) -> RunLength:
-    return RunLength.of(job.config, job.require_data().sizes["train"], job.plan.batch)
-
-
 def _epochs_in(job: Job) -> float:
-    length = _run_length(job)
-    return length.steps / length.steps_per_epoch
+    return job.run_length.steps / job.run_length.steps_per_epoch
 
 
 def _on_every_row(network: _Network, datasets: dict[str, Dataset]) -> Job:
@@ -123,7 +117,7 @@ def _on_every_row(network: _Network, datasets: dict[str, Dataset]) -> Job:
         datasets[key] = open_data(draft)
     job = planned(draft, datasets[key])
     if network.epochs % 1:
-        steps = ceil(network.epochs * _run_length(job).steps_per_epoch)
+        steps = ceil(network.epochs * job.run_length.steps_per_epoch)
         train = train.model_copy(update={"max_steps": steps})
     return replace(job, config=replace(job.config, train=train), member=network.member)
 

@@ -85,8 +85,10 @@ def test_a_first_round_is_pruned_and_later_draws_wait_for_it(cli):
 
 
 def test_a_trial_is_one_network_and_the_best_config_keeps_its_members(cli):
-    command = "sweep", swept(RATE), "--trials", 2, "--set", "train.members=3", "--json"
-    best = cli(*command).json["best"]
+    config = swept(RATE, "loss: [cross_entropy]")
+    outcome = cli("sweep", config, "--trials", 2, "--set", "train.members=3", "--json")
+    assert outcome.err.count("sweeping `loss` changes") == 1
+    best = outcome.json["best"]
     assert yaml.safe_load(Path(best["config"]).read_text())["train"]["members"] == 3
     assert cli("resume", best["run"], "--json").json["test"] == best["test"]
 

@@ -15,6 +15,7 @@ from trainnet.common.listener import Listener
 from trainnet.common.writing import write_atomically
 from trainnet.netcfg.draft import Draft, parse_draft
 from trainnet.netcfg.parsing.overrides import Override
+from trainnet.netcfg.parsing.sweep import warn_of_unlike_losses
 from trainnet.training.job import runnable_job
 from trainnet.training.many.side_by_side import SideBySide
 from trainnet.training.ranks.launcher import Place
@@ -88,6 +89,8 @@ def run_sweep(
     from trainnet.workflows.sweep.space import Space
     from trainnet.workflows.sweep.stores import is_in_memory, storage_failures
 
+    if job.config.train.members > 1:  # as `train` would not compare them, the draft did not warn
+        warn_of_unlike_losses(job.config.draft.sweep, job.config.draft.report)
     if place.rank == 0:
         for warning in job.config.warnings:
             listener.warned(warning)

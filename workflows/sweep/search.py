@@ -31,8 +31,7 @@ from trainnet.workflows.sweep.trial import TrialTraining
 
 _POLL_SECONDS = 0.2
 _MOMENT = 0.5  # less than any step costs
-# Optuna draws the first 10 trials at random, so these lose nothing by running together.
-_LEAST_AT_ONCE = 10
+_RANDOM_TRIALS = 10  # Optuna's first, which lose nothing by running together
 
 
 def default_at_once(trials: int, processes: int) -> int:
@@ -40,7 +39,7 @@ def default_at_once(trials: int, processes: int) -> int:
 
     About half of a longer sweep is then drawn in the light of complete trials.
     """
-    together = min(max(ceil(trials / 2), _LEAST_AT_ONCE), trials)
+    together = min(max(ceil(trials / 2), _RANDOM_TRIALS), trials)
     return ceil(together / processes)
 
 
@@ -110,7 +109,7 @@ class Search:
         """
 
         def may_draw() -> bool:
-            most = max(len(side_by_side.slots), _LEAST_AT_ONCE)
+            most = max(len(side_by_side.slots), _RANDOM_TRIALS)
             return self._drawn_since_complete < most or not self._in_training
 
         while True:
