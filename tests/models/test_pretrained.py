@@ -22,6 +22,7 @@ from trainnet.models.forward import Forward
 from trainnet.models.hub import local_file
 from trainnet.models.model_file import load_model
 from trainnet.models.weights import read_weights
+from trainnet.netcfg.parsing.overrides import Override
 from trainnet.netcfg.shipped import shipped_config
 from trainnet.training.job import read_job
 
@@ -219,6 +220,10 @@ def test_init_gives_a_backbone_to_photos_alone(draw, is_photo, cli, hub, monkeyp
         assert [p.name for p in job.plan.parameters if p.is_trained] == ["fc.weight", "fc.bias"]
         assert {p.name for p in job.plan.parameters} == set(torchvision_shapes((3, 4, 6, 3), True))
         assert sum(op.backward for op in job.plan.ops) == 1
+        thawed = read_job(Path("net.yaml"), [Override("layers.layer4.frozen", "false")])
+        learning = [p.name for p in thawed.plan.parameters if p.is_trained]
+        assert "layer4.0.downsample.0.weight" in learning
+        assert not [name for name in learning if ".bn" in name or "downsample.1" in name]
         table = [line.split() for line in cli("validate", "net.yaml").out.splitlines()]
         assert ["layer1", "sequential", "(frozen)", "[256,", "56,", "56]", "215,808"] in table
         assert "download" not in cli("init", "d", "--from-scratch", "-o", "scratch.yaml").out

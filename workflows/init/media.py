@@ -150,7 +150,7 @@ def _start_from(page: ConfigText, name: str, samples: int, may_download: bool) -
         page.facts.append(("network", f"{name}, on {samples:,} pictures"))
         networks.set_training(page, samples, 0.001, 3000)
         return
-    frozen = [_frozen(layer) for layer in body]
+    frozen = [_frozen(_with_frozen_norms(layer)) for layer in body]
     head["filler"] = {"type": "constant", "value": 0}
     page.layers = [*((layer, "") for layer in frozen), (head, "the only layer that learns")]
     address = f"hf://timm/{name}.a1_in1k"
@@ -175,6 +175,23 @@ def _start_from(page: ConfigText, name: str, samples: int, may_download: bool) -
 def _frozen(layer: Any) -> Any:
     has_weights = isinstance(layer, dict) and "name" in layer
     return layer | {"frozen": True} if has_weights else layer
+
+
+def _with_frozen_norms(part: Any) -> Any:
+    """Freeze each batch norm by a key of its own, so that it stays frozen if its block thaws.
+
+    The statistics of a few photos would undo what the layers after it have learned.
+    """
+    if isinstance(part, list):
+        return list(map(_with_frozen_norms, part))
+    if part == "batch_norm":
+        return {"type": "batch_norm", "frozen": True}
+    if not isinstance(part, dict):
+        return part
+    if part["type"] == "batch_norm":
+        return part | {"frozen": True}
+    lists = {key: _with_frozen_norms(item) for key, item in part.items() if isinstance(item, list)}
+    return part | lists
 
 
 def _start_sounds(page: ConfigText, files: list[Path], spec: SoundsSpec, samples: int) -> None:
