@@ -16,7 +16,7 @@ from trainnet.data.columns import Columns
 from trainnet.data.raw_data import Array
 from trainnet.data.tables import stamps, time_forms
 from trainnet.data.tables.table import Table
-from trainnet.data.times import DAY, NO_TIME, SECOND, Times, duration
+from trainnet.data.times import DAY, SECOND, Times, duration
 from trainnet.netcfg.fields import folded, word_for
 
 FORMAT_ADVICE = "set `data.time_format`, such as"
@@ -262,21 +262,36 @@ def _parse_text(table: Table, name: str, trained: Columns | None) -> Times:
 def _choose_order(
     table: Table, name: str, readings: dict[stamps.Order, Times], trained: Columns | None
 ) -> stamps.Order:
-    ticks = {order: times.instants[times.instants != NO_TIME] for order, times in readings.items()}
+    """Choose among the readings that leave the fewest rows unread."""
+    ticks = {order: times.instants[~times.is_lost] for order, times in readings.items()}
     orders = [order for order in ticks if len(ticks[order]) == max(map(len, ticks.values()))]
-    if trained:
-        kept = [order for order in orders if order in trained.time_forms]
-        in_rhythm = [order for order in orders if Times(ticks[order]).rhythm == trained.rhythm]
-        if kept or len(in_rhythm) == 1:
-            return (kept or in_rhythm)[0]
+    if trained and (kept := _as_trained(orders, ticks, trained)):
+        return kept
     if orders[0] == "span" or not len(ticks[orders[0]]):
         return orders[0]
     # Days taken for years would scatter the rows over decades.
-    others = [order for order in orders if order != "ymd"]
-    if "ymd" in orders and all(np.ptp(ticks["ymd"]) < np.ptp(ticks[order]) for order in others):
-        return "ymd"
-    if len(others) == 1 or np.array_equal(ticks["dmy"], ticks["mdy"]):
-        return others[0]
+    narrowest = min(orders, key=lambda order: np.ptp(ticks[order]))
+    if narrowest == "ymd":
+        return narrowest
+    if not {"dmy", "mdy"} <= set(orders) or np.array_equal(ticks["dmy"], ticks["mdy"]):
+        return orders[0]
+    return _day_or_month_first(table, name, readings)
+
+
+def _as_trained(
+    orders: list[stamps.Order], ticks: dict[stamps.Order, Array], trained: Columns
+) -> stamps.Order | None:
+    kept = [order for order in orders if order in trained.time_forms]
+    in_rhythm = [order for order in orders if Times(ticks[order]).rhythm == trained.rhythm]
+    return (kept or in_rhythm)[0] if kept or len(in_rhythm) == 1 else None
+
+
+def _day_or_month_first(
+    table: Table, name: str, readings: dict[stamps.Order, Times]
+) -> stamps.Order:
+    """Settle dates that can be read both ways, or refuse them if the rows' order depends on it."""
+    others: list[stamps.Order] = ["dmy", "mdy"]
+    ticks = {order: readings[order].instants[~readings[order].is_lost] for order in others}
     row = int(np.argmax(readings["dmy"].instants != readings["mdy"].instants))
     example = table.written(row, name)
     mark = next((character for character in example if not character.isdigit()), "/")

@@ -6,7 +6,8 @@ must order the rows and tell them apart.
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -51,13 +52,8 @@ def find_keys(
 ) -> Keys:
     """Return the keys, of which `time` and `id` are looked for where they are None. `taken` are
     columns that have another use. If no time is proved, the finest dates stand in."""
-    free = [name for name in table.names if name not in (*targets, *taken, *(id or ()))]
-    free = free[:_MOST_COLUMNS] + [name for name in free[_MOST_COLUMNS:] if is_named_time(name)]
-    search = _Search(table, free, targets, format)
-    if time is None:
-        guesses = search.guesses()
-    else:
-        guesses = iter([(time, dates.read_times(table, time, format), "date")] if time else [])
+    free = _free_columns(table, [*targets, *taken, *(id or ())])
+    guesses = _Search(table, free, targets, format).guesses(time)
     found: dict[Keys, int] = {}  # with the repeats that each leaves unexplained
     for names, times, likeness in guesses:
         if likeness != "date" and found and (needs_dates or min(found.values()) == 0):
@@ -65,15 +61,26 @@ def find_keys(
         others = [name for name in free if name not in names]
         ids = find_id(table, others, targets, times) if id is None else id
         steps = Steps(times, table.groups(ids))
-        is_ordered = steps.are_steady or (likeness != "number" and steps.are_one_way)
-        are_apart = steps.repeats <= len(table) / 4 and times.is_lost.mean() < 0.5
-        is_proved = are_apart and (is_ordered or likeness == "date")
-        keys = Keys(names, ids, times, is_proved, is_proved and is_ordered)
-        if is_proved and steps.are_steady:
+        keys = _judged(Keys(names, ids, times), steps, likeness)
+        if keys.is_proved and steps.are_steady:
             return keys
-        if is_proved or likeness == "date" or (likeness == "number" and _is_grid(times)):
-            found[keys] = 0 if is_proved else steps.repeats + int(times.is_lost.sum())
+        if keys.is_proved or likeness == "date" or (likeness == "number" and _is_grid(times)):
+            found[keys] = 0 if keys.is_proved else steps.repeats + int(times.is_lost.sum())
     return min(found, key=found.__getitem__, default=Keys(id=id or ()))
+
+
+def _free_columns(table: Table, taken: Sequence[str]) -> list[str]:
+    free = [name for name in table.names if name not in taken]
+    return [*free[:_MOST_COLUMNS], *filter(is_named_time, free[_MOST_COLUMNS:])]
+
+
+def _judged(keys: Keys, steps: Steps, likeness: str) -> Keys:
+    """Put a guess to the proof. The less it looks like a time, the more its steps must show."""
+    assert keys.times is not None
+    are_apart = steps.repeats <= len(keys.times) / 4 and keys.times.is_lost.mean() < 0.5
+    is_ordered = steps.are_steady or (likeness != "number" and steps.are_one_way)
+    is_proved = are_apart and (is_ordered or likeness == "date")
+    return replace(keys, is_proved=is_proved, is_series=is_proved and is_ordered)
 
 
 @dataclass(frozen=True)
@@ -83,32 +90,40 @@ class _Search:
     targets: Names
     format: str | None
 
-    def guesses(self) -> Iterator[tuple[Names, Times, str]]:
+    def guesses(self, given: Names | None) -> Iterator[tuple[Names, Times, str]]:
         """Yield the columns that may be the time, the likeliest first, each with its times and
         what it looks like: a `date`, a `counter` by its name, or any `number`."""
+        if given is not None:
+            yield from [(given, self._read(given), "date")] if given else []
+            return
+        yield from ((*self._completed(name), "date") for name in filter(self._is_dated, self.free))
+        numbers = [name for name in self.free if self.table.kind(name) == "number"]
+        years = [name for name in numbers if _are_years(self.table.numbers(name))]
+        for names, times in map(self._completed, [] if self.format else years):
+            if len(names) > 1:
+                yield names, times, "date" if dates.units_named(names[0]) else "number"
+        for name in filter(self._is_counter, self.free):
+            yield (name,), self._read((name,)), "counter"
+        for name in filter(partial(dates.whole_form, self.table), numbers):
+            yield *self._completed(name), "number"
+        yield from (((name,), self._read((name,)), "number") for name in years)
+
+    def _read(self, names: Names) -> Times:
+        return dates.read_times(self.table, names, self.format)
+
+    def _is_dated(self, name: str) -> bool:
+        """Tell whether most rows have a date in a column. Numbers and odd text need a name too."""
         table = self.table
-        numbers = [name for name in self.free if table.kind(name) == "number"]
-        named = [name for name in self.free if is_named_time(name)]
-        dated = [name for name in self.free if table.kind(name) == "date"]
-        dated = [name for name in dated if table.frame[name].count() > len(table) / 2]
-        for name in (*dated, *(n for n in named if n in numbers and dates.whole_form(table, n))):
-            yield *self._completed(name), "date"
-        years = [name for name in numbers if _are_years(table.numbers(name))]
-        for name in years:
-            names, times = self._completed(name)
-            if len(names) > 1 and not self.format:
-                yield names, times, "date" if dates.units_named(name) else "number"
-        for name in named:
-            if table.kind(name) == "word" and _are_stamps(table.words(name).names, len(table)):
-                yield (name,), dates.read_times(table, [name], self.format), "date"
-        clocks = [name for name in self.free if table.kind(name) == "clock"]
-        for name in (*clocks, *(name for name in named if name in numbers)):
-            yield (name,), dates.read_times(table, [name], None), "counter"
-        for name in numbers:
-            if dates.whole_form(table, name):
-                yield *self._completed(name), "number"
-        for name in years:
-            yield (name,), dates.read_times(table, [name], None), "number"
+        kind = table.kind(name)
+        if kind == "date" or not is_named_time(name):
+            return kind == "date" and table.frame[name].count() > len(table) / 2
+        if kind == "number":
+            return bool(dates.whole_form(table, name))
+        return kind == "word" and _are_stamps(table.words(name).names, len(table))
+
+    def _is_counter(self, name: str) -> bool:
+        kind = self.table.kind(name)
+        return kind == "clock" or (kind == "number" and is_named_time(name))
 
     def _completed(self, name: str) -> tuple[Names, Times]:
         """Return a column with those that refine it best, and their times."""

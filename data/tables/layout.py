@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
 
@@ -90,67 +90,75 @@ class Layout:
     value_columns: frozenset[int]  # the columns that hold numbers or dates
 
 
+class _Body:
+    """What the rows of data are like, as the later of a file's first rows show."""
+
+    def __init__(self, rows: list[Row]) -> None:
+        sample = [row for row in rows if any(row)]
+        sample = sample[len(sample) // 2 :][:20]
+        self.columns = [list(filter(None, column)) for column in zip(*sample, strict=True)]
+        self.used = [at for at, some in enumerate(self.columns) if len(some) > len(sample) / 4]
+        self.values = frozenset(at for at, some in enumerate(self.columns) if _are_values(some))
+
+    def is_full(self, row: Row) -> bool:
+        least = min(len(self.used), max(2, 0.6 * len(self.used)))
+        is_index_blank = len(self.used) == 2 and not row[self.used[0]]  # as pandas saves a Series
+        return sum(bool(row[place]) for place in self.used) + is_index_blank >= least
+
+    def words_in(self, row: Row) -> set[str]:
+        """Return the words that a row has where the data has values."""
+        return {row[place] for place in self.values if is_word(row[place])}
+
+    def is_data(self, row: Row) -> bool:
+        return self.is_full(row) and not self.words_in(row)
+
+    def is_heading(self, row: Row) -> bool:
+        """Tell whether a row is a rule, or has words for values and nothing that the data has."""
+        if all(re.fullmatch("[-=]{2,}|", cell) for cell in row):
+            return len(row) > 1
+        pairs = zip(row, self.columns, strict=True)
+        is_like_data = any(_is_value(c) or (is_word(c) and c in column) for c, column in pairs)
+        return len(row) > 1 and bool(self.words_in(row)) and not is_like_data
+
+
+def _are_values(column: Row) -> bool:
+    words = sum(map(is_word, column))
+    return len(column) - sum(map(cells.is_blank, column)) > 2 * words
+
+
 def find_layout(rows: list[Row], has_header: bool | None, wanted: Sequence[str]) -> Layout:
     """Find the header and the first row of data. `rows` are the first of the file, and `wanted`
     are names to expect in the header."""
     width = max(map(len, rows))
-    padded = [row + [""] * (width - len(row)) for row in rows]
-    filled = [number for number, row in enumerate(rows) if any(row)]
-    body = [padded[number] for number in filled[len(filled) // 2 :]][:20]
-    columns = [[cell for cell in column if cell] for column in zip(*body, strict=True)]
-    used = [place for place, column in enumerate(columns) if len(column) > len(body) / 4]
-    value_columns = frozenset(
-        place
-        for place, column in enumerate(columns)
-        if sum(not cells.is_blank(cell) and not is_word(cell) for cell in column)
-        > sum(map(is_word, column))
-    )
-
-    def is_full(number: int) -> bool:
-        row = padded[number]
-        least = min(len(used), max(2, 0.6 * len(used)))
-        is_index_blank = len(used) == 2 and not row[used[0]]  # as pandas saves a Series
-        return sum(bool(row[place]) for place in used) + is_index_blank >= least
-
-    def words_in(number: int) -> set[str]:
-        return {padded[number][p] for p in value_columns if is_word(padded[number][p])}
-
-    def is_data(number: int) -> bool:
-        return is_full(number) and not words_in(number)
-
-    def is_heading(number: int) -> bool:
-        """Tell whether a row has words where the data has values, and nothing that the data has."""
-        written = [(place, cell) for place, cell in enumerate(padded[number]) if cell]
-        is_like_data = any(
-            _is_value(cell) or (is_word(cell) and cell in columns[place]) for place, cell in written
-        )
-        is_rule = all(re.fullmatch("[-=]{2,}", cell) for _, cell in written)
-        return width > 1 and (is_rule or (bool(words_in(number)) and not is_like_data))
-
-    top = filled[:_TITLE_ROWS]
-    first_full = next(filter(is_full, top), filled[0])
-    data = next((n for at, n in enumerate(top) if all(map(is_data, filled[at : at + 3]))), None)
-    names = {folded(name) for name in wanted if not name.isdigit()}
-    above = [n for n in top if is_full(n) and words_in(n) and (data is None or n < data)]
-    # Rows of data may hold a stray word, and rows of units or tickers may follow the names.
-    most = max((len(words_in(n)) for n in above), default=0)
-    named = [n for n in above if len(words_in(n)) >= 0.75 * most]
-    guesses = [
-        *(n for n in (*above[::-1], *top) if is_full(n) and names & set(map(folded, rows[n]))),
-        *(n for n in top if n <= (data or 0) and _are_counted(rows[n])),
-        *(n for n in reversed(named) if not _are_units(padded[n], value_columns)),
-        *named,
-        *([first_full] if has_header or not value_columns else []),
-    ]
-    if has_header is False or not guesses:
-        return Layout([], first_full, value_columns)
-    header = guesses[0]
-    headings = list(
-        takewhile(is_heading, [number for number in filled[:-1] if number > header][:3])
-    )
+    filled = {n: row + [""] * (width - len(row)) for n, row in enumerate(rows) if any(row)}
+    body = _Body(list(filled.values()))
+    first = next((n for n in filled if body.is_full(filled[n])), min(filled))
+    fallback = first if has_header or not body.values else None
+    header = next(_headers(filled, body, wanted), fallback)
+    if has_header is False or header is None:
+        return Layout([], first, body.values)
+    below = [number for number in filled if number > header][:-1][:3]
+    headings = list(takewhile(lambda number: body.is_heading(filled[number]), below))
     start = max([header, *headings]) + 1
     levels = _of_two_levels(*rows[start - 3 : start]) if headings and start > 2 else None
-    return Layout(levels or rows[header], start, value_columns)
+    return Layout(levels or rows[header], start, body.values)
+
+
+def _headers(rows: dict[int, Row], body: _Body, wanted: Sequence[str]) -> Iterator[int]:
+    """Yield the numbers of the rows that may be the header, the likeliest first."""
+    numbers = list(rows)
+    top = numbers[:_TITLE_ROWS]
+    starts = (at for at in range(len(top)) if all(body.is_data(rows[n]) for n in numbers[at:][:3]))
+    data = next(starts, len(top))
+    full = [number for number in top if body.is_full(rows[number])]
+    words = {n: len(body.words_in(rows[n])) for n in reversed(top[:data]) if n in full}
+    names = {folded(name) for name in wanted if not name.isdigit()}
+    yield from (n for n in (*words, *full) if names & set(map(folded, rows[n])))
+    yield from (n for n in top[: data + 1] if _are_counted(list(filter(None, rows[n]))))
+    # Rows of data may hold a stray word, and rows of units or tickers may follow the names.
+    named = [number for number in words if words[number] >= max(0.75 * max(words.values()), 1)]
+    yield from (n for n in named if not _are_units(rows[n], body.values))
+    yield from reversed(named)
 
 
 def _of_two_levels(upper: Row, lower: Row, index: Row) -> Row | None:

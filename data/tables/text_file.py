@@ -5,7 +5,7 @@ import io
 import re
 import warnings
 from collections.abc import Sequence
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import IO, Any
 from unicodedata import normalize
@@ -13,7 +13,7 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from trainnet.common.errors import DataError, Source, Span, note
+from trainnet.common.errors import DataError, Diagnostic, Source, Span, note
 from trainnet.common.text import WINDOWS_1252, find_encoding
 from trainnet.common.wording import counted
 from trainnet.data.raw_data import Array
@@ -83,6 +83,7 @@ class _Reader:
         self.content = content
         self.encoding = encoding
         self.format = format
+        self.notes: list[Diagnostic] = []
         lines = self._first_lines()
         announced = re.fullmatch(r'"?sep=(.)"?\s*', lines[0]) if lines else None  # Excel's hint
         if announced:
@@ -152,36 +153,41 @@ class _Reader:
     def _frame(self, body: list[Row], decimal: cells.Decimal | None) -> pd.DataFrame:
         """Parse every record from the first row of data on. pandas makes numbers of the columns
         that begin with plain ones, unless they then turn out to need their spelling."""
-        columns = [
-            [c for c in column if not cells.is_blank(c)] for column in zip(*body, strict=True)
-        ]
-        typed = {
-            at
-            for at, some in enumerate(columns)
-            if decimal
-            and decimal != self.separator
-            and some
-            and all(map(_PLAIN[decimal].fullmatch, some))
-        }
+        columns = [list(filterfalse(cells.is_blank, some)) for some in zip(*body, strict=True)]
+        typed = {at for at, some in enumerate(columns) if self._are_plain(some, decimal)}
         width = self.width
         try:
             frame = self._parse(body, columns, typed, decimal, width)
         except pd.errors.ParserError:  # a later row is longer, and needs a column to overflow into
             width += 1
             frame = self._parse(body, columns, typed, decimal, width)
-        named = set(map(folded, self.expected.labels))
-        titles = self.titles or map(str, range(width))
-        labels = {at for at, title in enumerate(titles) if folded(title) in named}
-        labels |= {at for at in typed if cells.are_codes(columns[at])}
-        # A wide table's columns are one column in truth, and each is too short to tell.
-        groups = [list(typed)] if wide.times_in(self.titles) else [[at] for at in typed]
-        unsure = [
-            g for g in groups if not cells.decimal_shown(c for at in g for c in columns[at][:20])
-        ]
-        if any(_may_hide_thousands(frame[group]) for group in unsure):
-            labels.update(*unsure)
-        doubtful = {at for at in typed & labels if frame[at].dtype.kind != "i"}
+        doubtful = self._labels(columns, typed) | self._unsure_of_marks(frame, columns, typed)
+        doubtful -= set(frame.select_dtypes("int64").columns)
         return self._parse(body, columns, typed - doubtful, decimal, width) if doubtful else frame
+
+    def _are_plain(self, column: Row, decimal: cells.Decimal | None) -> bool:
+        if not column or decimal is None or decimal == self.separator:
+            return False
+        return all(map(_PLAIN[decimal].fullmatch, column))
+
+    def _labels(self, columns: list[Row], typed: set[int]) -> set[int]:
+        """Return the places of the `typed` columns in which 1.1 is not 1.10."""
+        named = set(map(folded, self.expected.labels))
+        titles = dict(enumerate(self.titles))
+        return {
+            at
+            for at in typed
+            if folded(titles.get(at) or str(at)) in named or cells.are_codes(columns[at])
+        }
+
+    def _unsure_of_marks(
+        self, frame: pd.DataFrame, columns: list[Row], typed: set[int]
+    ) -> set[int]:
+        """Return the places of the `typed` columns whose mark may separate thousands."""
+        unsure = [at for at in typed if not cells.decimal_shown(columns[at][:20])]
+        # A wide table's columns are one column in truth, and each is too short to tell.
+        groups = [unsure] if wide.times_in(self.titles) else [[at] for at in unsure]
+        return set(unsure) if any(_may_hide_thousands(frame[some]) for some in groups) else set()
 
     def _parse(
         self,
@@ -239,42 +245,51 @@ class _Reader:
         self._require_closed_quotes(frame.drop(columns=dated))
         is_blank = self._unmark_gaps(trimming.blank_rows(frame, titles))
         frame = frame[~is_blank] if is_blank.any() else frame
-        footers = (
-            trimming.count_footers(frame, body[0], self.layout.value_columns) if len(frame) else 0
-        )
-        below = frame.index[len(frame) - footers :]
-        frame = frame.iloc[: len(frame) - footers]
+        if above := sum(self.is_filled[:start]) - bool(self.titles):
+            self._pass_over(f"{counted(above, 'line')} above the data in {self.origin}")
+        frame = self._without_footers(frame)
         # Cells past the header, or past most rows, are the overflow of ragged rows.
         counts = frame.count()
         width = len(self.titles)
         width = width or int(max(np.flatnonzero(counts > len(frame) / 2), default=0)) + 1
-        spare = frame.iloc[:, width:].dropna(how="all")
-        # A word after the last number is a remark. Anything else means that cells have moved.
-        ends_in_value = width - 1 in self.layout.value_columns
-        is_remark = spare.map(lambda cell: pd.isna(cell) or layout.is_word(str(cell))).all(axis=1)
-        remarks = spare.index[is_remark & ends_in_value]
-        overlong = frame.index.isin(spare.index.difference(remarks))
+        overlong = self._overlong(frame, width)
         self.places = [at for at in range(width) if titles[at] or counts[at]]
-        frame = frame[self.places]
-        frame.columns = pd.Index(unique_names([titles[at] for at in self.places]))
-        self.names = list(frame.columns)
-        given = None if self.expected.trained else self.format.decimal
-        table = Table(self.origin, frame, bool(self.titles), self._locate, given, known, usual)
-        table.separator = self.separator
-        table.overlong = overlong if overlong.any() else None
-        passed = []
-        if above := sum(self.is_filled[:start]) - bool(self.titles):
-            passed.append(f"{counted(above, 'line')} above the data in {self.origin}")
-        if footers:
-            first = self._span(below[0], 0)
+        self.names = unique_names([titles[at] for at in self.places])
+        return Table(
+            self.origin,
+            frame[self.places].set_axis(self.names, axis=1),
+            has_header=bool(self.titles),
+            locate=self._locate,
+            decimal=None if self.expected.trained else self.format.decimal,
+            known_decimal=known,
+            usual_decimal=usual,
+            separator=self.separator,
+            overlong=overlong,
+            notes=self.notes,
+        )
+
+    def _pass_over(self, what: str) -> None:
+        self.notes.append(note(f"passed over {what}"))
+
+    def _without_footers(self, frame: pd.DataFrame) -> pd.DataFrame:
+        if count := trimming.count_footers(frame, self.layout.value_columns):
+            first = self._span(frame.index[-count], 0)
             shown = f"from line {first.line} on: `{first.source.text.strip()[:60]}`"
-            passed.append(f"{counted(footers, 'line')} below the data in {self.origin}, {shown}")
+            self._pass_over(f"{counted(count, 'line')} below the data in {self.origin}, {shown}")
+        return frame.iloc[: len(frame) - count]
+
+    def _overlong(self, frame: pd.DataFrame, width: int) -> Array | None:
+        """Mark the rows whose cells have moved past `width`. A word after the last number is only
+        a remark."""
+        spare = frame.iloc[:, width:].dropna(how="all")
+        is_remark = spare.map(lambda cell: pd.isna(cell) or layout.is_word(str(cell))).all(axis=1)
+        remarks = spare.index[is_remark & (width - 1 in self.layout.value_columns)]
         if len(remarks):
             first = self._span(remarks[0], width)
             shown = f"such as `{first.text[:60]}` on line {first.line}"
-            passed.append(f"{counted(len(remarks), 'remark')} after the last column, {shown}")
-        table.notes += [note(f"passed over {what}") for what in passed]
-        return table
+            self._pass_over(f"{counted(len(remarks), 'remark')} after the last column, {shown}")
+        moved = spare.index.difference(remarks)
+        return frame.index.isin(moved) if len(moved) else None
 
     def _unmark_gaps(self, is_blank: Array) -> Array:
         """Unmark the gaps among the blank rows: in a file of one column, an empty quoted cell
