@@ -1,5 +1,6 @@
 """The `trainnet` command: where it starts, and how each kind of failure ends it."""
 
+import errno
 import gc
 import glob
 import os
@@ -41,7 +42,7 @@ def _explained(error: BaseException) -> tuple[int, list[Diagnostic]]:
         advice = f"see `{context.command_path if context else 'trainnet'} --help`"
         message = " ".join(error.format_message().split())
         error = InputError(message[:1].lower() + message[1:], help=advice)
-    elif isinstance(error, MemoryError):
+    elif isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
         error = RunError("this machine ran out of memory", help="use less data or a smaller batch")
     elif isinstance(error, OSError):
         place = f"cannot use {error.filename}" if error.filename else "cannot write the output"
