@@ -49,12 +49,12 @@ class Model:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """The labels, in the order of the probabilities. Empty for a model of amounts."""
+        """Return the labels, in the order of the probabilities. A model of amounts has none."""
         return self._saved.config.classes
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        """The name of each place on an array's last axis. Empty unless a table was trained on."""
+        """Return the name of each place on an array's last axis, if the model is of a table."""
         return tuple(map(str, self._saved.columns.inputs)) if self._saved.columns else ()
 
     def predict(

@@ -95,7 +95,7 @@ class Map(Op):
 
     @cached_property
     def varying(self) -> set[Expr]:
-        """The nodes whose value changes along the reduced axes."""
+        """Return the nodes whose value changes along the reduced axes."""
         pairs = zip(self.variables, self.reads, strict=True)
         found = {variable for variable, view in pairs if self.varies(view)}
         for node in ex.walk(self.formulas):
@@ -105,7 +105,7 @@ class Map(Op):
 
     @cached_property
     def passes(self) -> list[Pass]:
-        """The passes in order. Each reduction is in the earliest that it can be in."""
+        """Return the passes in order. Each reduction is in the earliest that it can be in."""
         depth: dict[Expr, int] = {}  # the passes that must be complete before a node is known
         for node in ex.walk(self.formulas):
             before = max((depth[operand] for operand in node.operands), default=0)
@@ -120,7 +120,7 @@ class Map(Op):
 
     @property
     def final_writes(self) -> list[int]:
-        """The writes that are made once, after the passes."""
+        """Return the writes that are made once, after the passes."""
         return [number for number, view in enumerate(self.writes) if not self.varies(view)]
 
 

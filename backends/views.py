@@ -32,7 +32,7 @@ class View:
 
     @property
     def is_whole(self) -> bool:
-        """Whether the view is all of its tensor, in order."""
+        """Return whether the view is all of its tensor, in order."""
         return self == View.of(self.tensor, self.shape) and prod(self.shape) == self.tensor.size
 
     def read(self) -> Expr:

@@ -29,7 +29,9 @@ class Engine:
     """Holds the buffers of a run. Plans that name the same tensor share it."""
 
     def __init__(self, backend: Backend, scaler: Scaler, seed: int = 0) -> None:
-        self.backend, self.scaler, self.seed = backend, scaler, seed
+        self.backend = backend
+        self.scaler = scaler
+        self.seed = seed
         self.buffers: dict[str, Buffer] = {}
         self._places: dict[str, tuple[Buffer, int]] = {}  # each tensor's block, and its offset
         self._source_buffers: dict[int, tuple[Array, Buffer]] = {}
@@ -72,7 +74,8 @@ class Engine:
     def pinned_view(self) -> "Engine":
         """Return a view that keeps these buffers when a later plan takes over their names."""
         view = copy(self)
-        view.buffers, view._places = dict(self.buffers), dict(self._places)
+        view.buffers = dict(self.buffers)
+        view._places = dict(self._places)
         return view
 
     def _holds(self, tensor: Tensor) -> bool:

@@ -41,7 +41,8 @@ class EnsembleForward:
     def __init__(
         self, model: Model, backend: Backend, config: Config, raw_data: RawData, batch: int
     ) -> None:
-        self.config, self.raw_data = config, raw_data
+        self.config = config
+        self.raw_data = raw_data
         self._has_amounts = model.scalers.targets is not None
         self._members = []
         forwards: dict[str, Forward] = {}

@@ -73,19 +73,23 @@ class Forecaster:
     ) -> None:
         assert isinstance(reading.spec, SeriesSpec)
         assert series.raw_data.columns
-        self.predictor, self.series, self.reading = predictor, series, reading
+        self.predictor = predictor
+        self.series = series
+        self.reading = reading
         self.model = predictor.model
         self.listener = listener
         self.spec = reading.spec
         self.columns = series.raw_data.columns
-        self.raw_data, self.history = series.raw_data, series.history
+        self.raw_data = series.raw_data
+        self.history = series.history
 
     def _scales(self, last_rows: Array) -> Scales | None:
         return fitting.scales_at(self.raw_data, last_rows) if self.columns.series else None
 
     def every_window(self) -> Predictions:
         """Forecast from each window of the history, with the true values alongside."""
-        raw_data, spec = self.raw_data, self.spec
+        raw_data = self.raw_data
+        spec = self.spec
         network = self._network()
         ids = raw_data.sample_ids
         self._check_range(np.append(ids[:: spec.window], ids[-1]))  # they cover the rows
@@ -118,7 +122,8 @@ class Forecaster:
 
     def _beside_truth(self, last_rows: Array, numbers: Array) -> dict[str, Column]:
         """Make the columns for the windows that end at `last_rows`."""
-        raw_data, spec = self.raw_data, self.spec
+        raw_data = self.raw_data
+        spec = self.spec
         origins = np.repeat(last_rows, spec.horizon)
         steps = np.tile(spec.lead + np.arange(spec.horizon), len(last_rows))
         rows = origins + steps
@@ -131,7 +136,8 @@ class Forecaster:
         origin: Column = self.history.source[origins]
         stamps = None
         if self._written_times is not None:
-            origin, stamps = self._written_times[origins], self._written_times[rows]
+            origin = self._written_times[origins]
+            stamps = self._written_times[rows]
         columns = self._columns(numbers, self.history.series[rows], steps, stamps, origin)
         if self._were_trained_on is not None:
             truth["trained"] = self._were_trained_on[rows].astype(int)
@@ -266,7 +272,8 @@ class Forecaster:
 
     def _origins(self) -> Array:
         """Return the last row of each series that has a whole window at its end."""
-        history, table = self.history, self.history.table
+        history = self.history
+        table = self.history.table
         window = self.spec.window
         raw = self.series.unmended
         if self.spec.missing != "fill":  # a dropped row must not quietly move the origin back
@@ -291,7 +298,8 @@ class Forecaster:
 
     def _extended(self, last_rows: Array, ahead: int) -> Rows:
         """Return, for each series, its last window and then `ahead` rows of the future."""
-        history, future = self.history, self.series.future
+        history = self.history
+        future = self.series.future
         window = self.spec.window
         series = history.series[last_rows]
         starts, stops = (np.searchsorted(future.series, series, side) for side in ("left", "right"))
@@ -304,7 +312,8 @@ class Forecaster:
                 rows.values[name][is_ahead] = given.values[name]
         if history.times is None or rows.times is None:
             return rows
-        instants, zones = rows.times.instants, rows.times.offsets
+        instants = rows.times.instants
+        zones = rows.times.offsets
         firsts = np.searchsorted(history.series, series) + Windows.of(self.spec).padding
         for at, (first, last, start, stop) in enumerate(
             zip(firsts, last_rows, starts, stops, strict=True)

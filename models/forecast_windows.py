@@ -57,7 +57,8 @@ class WindowNetwork:
         layout = WindowLayout.of(predictor.model)
         self._is_relative = layout.spec.relative
         self._has_amounts = layout.has_amounts
-        config, band = predictor.model.config, predictor.model.scalers.band
+        config = predictor.model.config
+        band = predictor.model.scalers.band
         self._finished = partial(finished, config=config, band=band, least=minimum_of(config))
         self._own = np.array(columns.own_scale, np.intp)
         relative = tuple(columns.target_inputs) if self._is_relative else None
@@ -124,7 +125,8 @@ class NamedWindows:
 
     def __call__(self, x: Array, part: slice | None = None) -> Array:
         """Forecast from `x`, which has all the windows or only this part of them."""
-        scales, is_new = self._saved, self._is_new
+        scales = self._saved
+        is_new = self._is_new
         if scales and part:
             scales = scales[0][part], scales[1][part]
             is_new = None if is_new is None else is_new[part]

@@ -58,7 +58,8 @@ class Forward:
         batch: int,
         averaged: bool = False,
     ) -> None:
-        self.config, self.raw_data = config, raw_data
+        self.config = config
+        self.raw_data = raw_data
         layout = source_layout(config, raw_data)
         self._buckets = buckets_for(config, raw_data, batch, may_divide=True)
         self._passes = []
@@ -67,7 +68,8 @@ class Forward:
             scope = f"scoring-{bucket.steps}" if self.has_buckets else "scoring"
             plan = scoring_plan(own, bucket.slots, layout, averaged, scope)
             self._passes.append(_Pass(engine, plan, raw_data, own.output.steps))
-        self.plan, self.engine = self._passes[0].plan, self._passes[0].engine
+        self.plan = self._passes[0].plan
+        self.engine = self._passes[0].engine
         # The samples whose outputs are held at one time.
         self.feed_size = batch * feed_rows(batch * config.output.size)
 

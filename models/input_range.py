@@ -99,7 +99,8 @@ class InputRange:
             yield values.reshape(-1, shape.channels, shape.step_size // shape.channels)
 
     def _far(self, origin: str, at: int, value: float, count: int) -> Diagnostic:
-        scaler, columns = self._scaler, self._model.columns
+        scaler = self._scaler
+        columns = self._model.columns
         name = f"input {at}" if len(self.low) > 1 else "a value"
         if columns and len(columns.inputs) == len(self.low):
             name = f"`{columns.inputs[at]}`"
@@ -123,7 +124,8 @@ class InputRange:
 
 def _checked_channels(model: Model) -> Array:
     """Flag the channels that the network sees as they are given, and whose range is known."""
-    columns, scaler = model.columns, model.scalers.inputs
+    columns = model.columns
+    scaler = model.scalers.inputs
     is_checked: Array = np.full(len(scaler.mean), scaler.is_measured)
     is_relative = any(
         getattr(model.config.data, key, False) for key in ("relative", "scales_windows")

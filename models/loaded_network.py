@@ -31,8 +31,12 @@ class LoadedNetwork:
         decode: Decoder,
         lock: AbstractContextManager[object],
     ) -> None:
-        self._engine, self._plan, self._decode, self._lock = engine, plan, decode, lock
-        self._window, self._output_steps = window, output_steps
+        self._engine = engine
+        self._plan = plan
+        self._decode = decode
+        self._lock = lock
+        self._window = window
+        self._output_steps = output_steps
         backend = engine.backend
         gather = plan.gather
         self._sample_size = window * gather.source_stride
@@ -68,7 +72,8 @@ class LoadedNetwork:
         return self._decode(outputs, levels)
 
     def _set_up_feed(self, count: int) -> None:
-        engine, plan = self._engine, self._plan
+        engine = self._engine
+        plan = self._plan
         backend = engine.backend
         self._count = 0  # in case Ctrl-C leaves this half done
         order = batched(np.arange(count) * self._window, plan.batch)
@@ -90,7 +95,8 @@ class MeanNetwork:
     def __init__(
         self, members: "Sequence[tuple[Network, int, bool]]", lock: AbstractContextManager[object]
     ) -> None:
-        self._members, self._lock = members, lock
+        self._members = members
+        self._lock = lock
 
     def __call__(
         self, x: Array, lengths: Array | None = None, levels: Array | None = None

@@ -212,7 +212,8 @@ def _lone_model(path: Path, tensors: State, header: dict[str, Any]) -> Model:
     if config.reconstructs:
         scalers = replace(scalers, targets=autoencoder_scaler(scalers.inputs, config))
     columns = header["columns"] and Columns.of_json(header["columns"], tensors.get(SERIES_SCALES))
-    origin, fingerprint = header["origin"], header["fingerprint"]
+    origin = header["origin"]
+    fingerprint = header["fingerprint"]
     return Model(
         config, scalers, weights_in(tensors), origin, fingerprint, columns, header["batch"]
     )

@@ -28,7 +28,8 @@ def predict(predictor: Predictor, x: Array, lengths: Any, series: Any) -> Array 
     """Predict for `x` [1, ...], or return None if `array_inputs.predict` must look at it."""
     key: Hashable = (x.shape, x.dtype)
     if lengths is not None or series is not None:
-        length, name = _only_item(lengths, int), _only_item(series, str)
+        length = _only_item(lengths, int)
+        name = _only_item(series, str)
         if (length is None) != (lengths is None) or (name is None) != (series is None):
             return None
         key = (key, length, name)
@@ -90,7 +91,8 @@ def _of_window(predictor: Predictor, given: dict[str, Array], name: str | None) 
     checked = as_windows(model, WindowLayout.of(model), given, IN_MEMORY)
     if checked is None:  # a history of one row
         return _decline
-    shape, dtype = checked.shape, checked.dtype
+    shape = checked.shape
+    dtype = checked.dtype
     network = NamedWindows(predictor, dtype.name, [name], batch=1)
     is_ordinary = _value_guard(model, given["x"], None)
     is_as_checked = (given["x"].shape, given["x"].dtype) == (shape, dtype)

@@ -27,7 +27,8 @@ class Predictor:
     """Hands out the model's network, compiled for each kind of input. Threads may share it."""
 
     def __init__(self, model: Model, backend: Backend) -> None:
-        self.model, self.backend = model, backend
+        self.model = model
+        self.backend = backend
         self._decode = Decoder(model.config.loss, model.scalers.targets)
         self._members = [Predictor(member, backend) for member in model.members]
         self.reset()

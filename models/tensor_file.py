@@ -75,7 +75,8 @@ def _verified_header(
 ) -> dict[str, Any]:
     try:
         header: dict[str, Any] = json.loads(text)
-        kind, version = header["format"], header["version"]
+        kind = header["format"]
+        version = header["version"]
         if version > versions[kind]:
             raise ModelFileError(
                 f"{path} is in {kind} format {version}, and this trainnet reads up to "

@@ -38,7 +38,8 @@ class Framing:
 
     @property
     def layers_input(self) -> Shape:
-        spec, facts = self.spec, self.facts
+        spec = self.spec
+        facts = self.facts
         if spec.layout == "steps":
             return Shape.of(facts.input_shape, sequence=True)
         size = sum(map(self.steps_seen, facts.input_roles))
@@ -56,7 +57,9 @@ class Framing:
 
     def check(self, draft: Draft, shape: Shape | None) -> None:
         """Add an error for each part of the config that does not go with this framing."""
-        spec, facts, loss = self.spec, self.facts, draft.loss
+        spec = self.spec
+        facts = self.facts
+        loss = draft.loss
 
         def error(key: str, message: str, advice: str) -> None:
             draft.report.error(key, draft.place(key), message, advice)

@@ -70,7 +70,8 @@ def emit_loss(
     counts = is_known & (out.lengths.expression(-1, 1, 1, 1) > steps)
     constants = _constants(builder, loss, class_weights, x.shape)
     # The inputs are masked too, so that no NaN or overflow among them reaches the gradient.
-    stated, wanted = ex.where(counts, x, 0), ex.where(counts, target, 0)
+    stated = ex.where(counts, x, 0)
+    wanted = ex.where(counts, target, 0)
     if loss_weights:  # [batch, targets], the same at each step ahead
         batch, count = loss_weights.shape
         weights = loss_weights.expression(batch, 1, count).expand(

@@ -25,7 +25,8 @@ def calibrated(scorer: Scorer) -> Scalers:
     Each quantile's factor is the least that leaves no more than its share of the true values
     beyond it. This is conformal prediction, on errors that are divided by the band's own width.
     """
-    loss, scaler = scorer.config.loss, scorer.scalers.targets
+    loss = scorer.config.loss
+    scaler = scorer.scalers.targets
     assert scaler
     samples = scorer.samples.thinned(_MOST_VALUES // loss.outputs_each)
     ratios = []

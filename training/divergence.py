@@ -23,7 +23,9 @@ class DivergenceCheck:
     """Raises DivergedError when a check fails. Its state is in `progress`, so it is saved."""
 
     def __init__(self, stepper: Stepper, scalers: Scalers, progress: TrainerState) -> None:
-        self.stepper, self.scalers, self.progress = stepper, scalers, progress
+        self.stepper = stepper
+        self.scalers = scalers
+        self.progress = progress
         self.config = stepper.config
 
     def check_chunk(self, chunk: Chunk) -> None:
@@ -52,7 +54,8 @@ class DivergenceCheck:
         If there is any doubt, this scores the first batch again, since the limit came from it.
         """
         progress = self.progress
-        run_length, samples = self.stepper.run_length, self.stepper.samples
+        run_length = self.stepper.run_length
+        samples = self.stepper.samples
         unit = loss_unit(self.config.loss, self.scalers)
         limit = (progress.loss_limit or inf) * unit
         is_in_doubt = progress.steps_over_limit or run_length.steps <= _STEPS_TO_DIVERGE

@@ -10,7 +10,8 @@ from trainnet.training.result import Result
 
 def findings_of(config: Config, result: Result) -> list[Diagnostic]:
     found = []
-    monitor, validation = config.train.monitor, result.validation
+    monitor = config.train.monitor
+    validation = result.validation
     if validation and isfinite(validation["loss"]) and not isfinite(validation[monitor]):
         message = f"the validation split has no `{monitor}`, so its loss picked the best epoch"
         cause = "both classes" if monitor == "auc" else "a history that changes"

@@ -66,8 +66,10 @@ class Trainer:
         scores_test: bool = True,
     ) -> None:
         """Put the data and the weights on the device, and compile. No run file is written yet."""
-        config, plan = job.config, job.plan
-        self.config, self.listener = config, listener
+        config = job.config
+        plan = job.plan
+        self.config = config
+        self.listener = listener
         self.jobs = [job]
         self._aside = backend.aside
         start = starting_point(job, listener, weights, checkpoint)
@@ -200,7 +202,8 @@ class Trainer:
 
     def _start(self, saver: FolderSaver, tensorboard: bool) -> None:
         """Write the run's first files, and tell the listener where the run stands."""
-        progress, folder = self.progress, self.folder
+        progress = self.progress
+        folder = self.folder
         config_text = self.config.to_yaml()
         if not self._saved_config or config_text != self._saved_config.to_yaml():
             needs_checkpoint = progress.step > 0 or self._is_from_weights_file

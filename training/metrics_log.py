@@ -56,7 +56,8 @@ class MetricsLog:
             self.flush()
 
     def flush(self) -> None:
-        rows, self._pending = self._pending, []
+        rows = self._pending
+        self._pending = []
         if rows:
             self._unwritten += _as_csv(rows, has_header=rows[0]["epoch"] == 1)
             if self.events:

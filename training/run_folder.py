@@ -15,7 +15,8 @@ from trainnet.models.model_file import MODEL_FILE
 from trainnet.training.checkpoint import CHECKPOINT_FILE
 
 RUNS = Path("runs")
-CONFIG_FILE, METRICS_FILE = "config.yaml", "metrics.csv"
+CONFIG_FILE = "config.yaml"
+METRICS_FILE = "metrics.csv"
 FOLDS_FILE = "folds.json"  # all that `evaluate` leaves
 EVENTS_FILE = "events.out.tfevents.{}.trainnet"
 _LOCK_FILE = ".lock"

@@ -39,7 +39,8 @@ class FolderSaver(Saver):
     """Saves a run at least every `interval` seconds, and after an epoch when that is cheap."""
 
     def __init__(self, folder: Path, interval: float, nbytes: int) -> None:
-        self.folder, self.interval = folder, interval
+        self.folder = folder
+        self.interval = interval
         self._saved_at = perf_counter()
         self._save_seconds = nbytes / _BYTES_PER_SECOND
         self._saved_model: Model | None = None

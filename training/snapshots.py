@@ -40,7 +40,9 @@ class DeviceState:
     """The tensors that training changes: the weights, their average and the solver's state."""
 
     def __init__(self, engine: Engine, template: Model, parameters: Sequence[Parameter]) -> None:
-        self.engine, self.template, self.parameters = engine, template, parameters
+        self.engine = engine
+        self.template = template
+        self.parameters = parameters
         self.trained = [parameter for parameter in parameters if parameter.is_trained]
         self.solver_roles = state_roles(template.config.solver)
         self.is_averaged = template.config.solver.average is not None

@@ -27,7 +27,8 @@ def starting_point(
     job: Job, listener: Listener, weights_file: Path | None, checkpoint: Checkpoint | None
 ) -> StartingPoint:
     """Take the scalers and weights from the checkpoint, or fit and read them for a new run."""
-    config, dataset = job.config, job.require_data()
+    config = job.config
+    dataset = job.require_data()
     weights: State = {}
     warnings: list[Diagnostic] = []
     if (source := weights_file or config.train.weights) and not checkpoint:

@@ -59,7 +59,10 @@ class Stepper:
         self, engine: Engine, config: Config, plan: Plan, samples: Samples, batch: int | None = None
     ) -> None:
         """Place and compile `plan`. `batch` is the whole batch, if the plan has only a shard."""
-        self.engine, self.config, self.plan, self.samples = engine, config, plan, samples
+        self.engine = engine
+        self.config = config
+        self.plan = plan
+        self.samples = samples
         self.run_length = RunLength.of(config, len(samples), batch or plan.batch)
         engine.place(plan)
         self.sources = engine.sources(plan, samples.raw_data, samples)
@@ -73,7 +76,8 @@ class Stepper:
 
     def run(self, first_step: int, steps: int) -> Chunk:
         """Run `steps` steps from `first_step`, or fewer if the epoch or the run ends sooner."""
-        run_length, accumulate = self.run_length, self.config.solver.accumulate
+        run_length = self.run_length
+        accumulate = self.config.solver.accumulate
         first, count = self._span(first_step, steps)
         ready = self._prefetched
         self._prefetched = None
@@ -101,7 +105,8 @@ class Stepper:
 
     def _span(self, first_step: int, steps: int) -> tuple[int, int]:
         """Return the number of a chunk's first batch, and how many batches the chunk has."""
-        run_length, accumulate = self.run_length, self.config.solver.accumulate
+        run_length = self.run_length
+        accumulate = self.config.solver.accumulate
         epoch, within = divmod(first_step, run_length.steps_per_epoch)
         count = min(
             min(steps, run_length.steps - first_step) * accumulate,
@@ -110,7 +115,8 @@ class Stepper:
         return epoch * run_length.batches_per_epoch + within * accumulate, count
 
     def _prepare(self, first_step: int, steps: int) -> Batches:
-        run_length, solver = self.run_length, self.config.solver
+        run_length = self.run_length
+        solver = self.config.solver
         first, count = self._span(first_step, steps)
         epoch, within = divmod(first, run_length.batches_per_epoch)
         if epoch != self._epoch:
@@ -135,10 +141,12 @@ class Stepper:
             # Weights of so few bits add up exactly, wherever an epoch is cut into chunks.
             each = each.astype(np.float32)
             self._counts = (each * (order >= 0)).sum(1, dtype=np.float64)
-        self._epoch, self._order = epoch, order
+        self._epoch = epoch
+        self._order = order
 
     def _draws(self, first_batch: int, batches: int) -> Array | None:
-        config, batch = self.config, self.run_length.batch
+        config = self.config
+        batch = self.run_length.batch
         if not config.augment:
             return None
         drawn = augmentation.draw(config, self._epoch, first_batch * batch, batches * batch)
@@ -151,7 +159,8 @@ class Stepper:
         return self._losses(len(batches))
 
     def _feed(self, batches: Batches) -> None:
-        engine, plan = self.engine, self.plan
+        engine = self.engine
+        plan = self.plan
         engine.feed(plan, batches.order, batches.first)
         assert plan.schedule
         engine.write(plan.schedule, batches.controls)

@@ -28,7 +28,8 @@ class Validation:
     def __init__(
         self, stepper: Stepper, scalers: Scalers, samples: Samples, tensors: Sequence[Tensor]
     ) -> None:
-        config, engine = stepper.config, stepper.engine
+        config = stepper.config
+        engine = stepper.engine
         self.tensors = tensors
         self.can_defer = (
             stepper.overlaps and stepper.run_length.steps_per_epoch <= _MAX_DEFERRED_STEPS

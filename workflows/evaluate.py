@@ -138,7 +138,8 @@ def _fold_jobs(job: Job, count: int, listener: Listener) -> tuple[str, list[list
     method = ""
     jobs = []
     for member in member_jobs(job):
-        draft, key = member.config.draft, id(member.dataset)
+        draft = member.config.draft
+        key = id(member.dataset)
         if key not in cut:
             spec = member.require_data().spec
             data = read_unsplit(spec, draft.loss, machine.free_memory(), home())
@@ -176,7 +177,8 @@ def _scored(members: list[tuple[Task, Outcome]], backend: Backend) -> tuple[Fold
     job, model = trained[0]
     if len(trained) > 1:
         ensemble = joined(trained, backend)
-        job, model = ensemble.job, ensemble.model
+        job = ensemble.job
+        model = ensemble.model
     dataset = job.require_data()
     samples = split_samples(dataset, model.config, model.scalers)["test"]
     scorer = scorer_for(model, backend, model.config, samples)
@@ -203,7 +205,8 @@ def _origin(dataset: Dataset) -> str | None:
     if not (main.windows and main.timeline and splits.is_by_time(main)):
         return None
     rows = dataset.split.test + main.windows.window - 1
-    times, series = main.timeline.times, main.timeline.series
+    times = main.timeline.times
+    series = main.timeline.series
     if times is not None:
         return times[rows[[times.instants[rows].argmin()]]].written()[0]
     start = 0 if series is None else series.searchsorted(series[rows[0]])

@@ -46,7 +46,8 @@ def summary_of(
         return _of_evaluation(run, evaluation)
     model = load_model(run).for_scoring
     history = read_metrics(run) if run.is_dir() else []
-    scores, identities = {}, {}
+    scores = {}
+    identities = {}
     try:
         for split, config, samples in _held_out(model, data, _Naming(run, listener)):
             with batch_advice(None):
@@ -120,7 +121,8 @@ class _Naming(Listener):
     """Says of each warning which run it is about."""
 
     def __init__(self, run: Path, listener: Listener) -> None:
-        self._run, self._listener = run, listener
+        self._run = run
+        self._listener = listener
 
     def fetching(self, place: str) -> None:
         self._listener.fetching(place)

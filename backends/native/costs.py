@@ -39,7 +39,7 @@ class Segments:
 
     @property
     def outputs(self) -> int:
-        """The outputs of a tile. With several segments, they are as many as a segment's taps."""
+        """Return a tile's outputs. With several segments, they are as many as a segment's taps."""
         return WINOGRAD_1D_TILE + 1 - self.taps
 
 

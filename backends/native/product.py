@@ -156,7 +156,7 @@ class Product:
 
     @property
     def b_layout(self) -> Panels:
-        """The layout in which B is given. With `b_stride`, B is at most one panel wide."""
+        """Return the layout in which B is given. With `b_stride`, B is at most one panel wide."""
         return Panels(self.depth, self.columns, self.b_stride) if self.b_stride else self.panels
 
     def __call__(

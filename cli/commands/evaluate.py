@@ -47,7 +47,8 @@ def evaluate(config: Path, folds: int, **shared: Any) -> None:
     def lead(leader: "Leader | None") -> None:
         with TrainingProgress() as progress:
             setup = RunSetup(given.open_backend, progress, leader=leader)
-            source, overrides = read_source(config), given.overrides()
+            source = read_source(config)
+            overrides = given.overrides()
             result = evaluate(source, overrides, setup, folds, out=given.out, weights=given.weights)
         if given.as_json:
             output.say_result(result.to_json())

@@ -61,7 +61,8 @@ class _Decoding:
 
     def _error(self) -> DataError:
         first = next(iter(self._failures.values()))
-        message, advice = first.message, first.help
+        message = first.message
+        advice = first.help
         if len(self._failures) > 1:
             message = f"cannot read {self._damaged()}. The first: {message.rpartition(': ')[2]}"
         if self.names:

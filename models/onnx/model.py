@@ -142,7 +142,8 @@ def _amounts(
 
 def _metadata(model: Model) -> dict[str, str]:
     """Return the metadata as JSON. The config stays out, as it holds the user's paths."""
-    config, columns = model.config, model.columns
+    config = model.config
+    columns = model.columns
     lists = {
         "labels": config.classes,
         "inputs": [str(item) for item in columns.inputs] if columns else (),

@@ -20,7 +20,9 @@ class SeriesScaling:
     """
 
     def __init__(self, graph: Graph, layout: WindowLayout, x: str) -> None:
-        self.graph, self.layout, self.x = graph, layout, x
+        self.graph = graph
+        self.layout = layout
+        self.x = x
         self.level: str | None = None  # [batch, 1, targets]
         self.target_scale: list[str] = []  # center and spread, each [batch, 1, targets]
         self._past = self._past_targets() if layout.needs_past_targets else None
@@ -111,7 +113,8 @@ class SeriesScaling:
         ]
 
     def _own_scale(self, values: str) -> tuple[str, str]:
-        op, constant = self.graph.op, self.graph.constant
+        op = self.graph.op
+        constant = self.graph.constant
         first = self.graph.take(values, [0], axis=1)
         moved = op("Sub", values, first)  # so that a constant's spread is exactly 0
         mean = op("ReduceMean", moved, axes=[1])

@@ -70,8 +70,10 @@ class AmountScorer:
 
     def __init__(self, forward: ForwardPass, scalers: Scalers, samples: Samples) -> None:
         assert scalers.targets
-        self.forward, self.samples = forward, samples
-        self.scalers, self.scaler = scalers, scalers.targets
+        self.forward = forward
+        self.samples = samples
+        self.scalers = scalers
+        self.scaler = scalers.targets
         self.loss = forward.config.loss
         self._loss_unit = loss_unit(self.loss, scalers)
         self._baselines: dict[str | None, _Sums] = {}  # the sums that do not depend on the model
@@ -102,7 +104,8 @@ class AmountScorer:
 
     def _terms(self, targets: Targets, outputs: Array, is_of_series: bool) -> dict[str, Array]:
         """Return what each target adds to each score."""
-        loss, scaler = self.loss, self.scaler
+        loss = self.loss
+        scaler = self.scaler
         truth = targets.truth
         amounts = final_amounts(self.forward, self.scalers, targets.ids, outputs)
         errors = amounts - truth[..., None]
@@ -171,7 +174,9 @@ def naive_forecasts(samples: Samples, scaler: Scaler, ids: Array) -> dict[str, A
 
 def _breakdowns(raw_data: RawData, sums: dict[str, Any], by_series: dict[str, Any]) -> Scores:
     """Return the scores by target, step and series, wherever there are several."""
-    timeline, windows, columns = raw_data.timeline, raw_data.windows, raw_data.columns
+    timeline = raw_data.timeline
+    windows = raw_data.windows
+    columns = raw_data.columns
     steps, width = sums["count"].shape
     scores: Scores = {}
     if columns and width > 1:

@@ -22,13 +22,16 @@ def class_scores(
     is_by_class = only in (None, "balanced_accuracy", "macro_f1")
     has_auc = classes == 2 and only in (None, "auc")
     tallies = np.zeros((3, classes), np.int64)  # of true, predicted and found labels
-    margins, positives = [], []
+    margins = []
+    positives = []
     count = hits = 0
     total = total_weight = 0.0
     for targets, outputs in feeds:
-        logits, labels = outputs.reshape(-1, outputs.shape[-1]), targets.truth.ravel()
+        logits = outputs.reshape(-1, outputs.shape[-1])
+        labels = targets.truth.ravel()
         if targets.is_real is not None:
-            logits, labels = logits[targets.is_real.ravel()], labels[targets.is_real.ravel()]
+            logits = logits[targets.is_real.ravel()]
+            labels = labels[targets.is_real.ravel()]
         shifted = logits.T.copy()  # [classes, rows]: NumPy is slow along a short last axis
         shifted -= shifted.max(0)
         weights = np.array(class_weights) if class_weights else np.ones(len(shifted))
@@ -40,7 +43,8 @@ def class_scores(
             on_all = log_total * weights.mean() - weights @ shifted / len(weights)
             losses += smoothing * (on_all - losses)
         total_weight += float(weights[labels].sum()) if class_weights else len(labels)
-        predicted, is_finite = logits.argmax(1), np.isfinite(log_total)
+        predicted = logits.argmax(1)
+        is_finite = np.isfinite(log_total)
         is_hit = (predicted == labels) & is_finite
         count += len(labels)
         total += float(losses.sum())

@@ -38,7 +38,9 @@ class Scorer:
     """Scores the outputs of `forward` on one set of its samples."""
 
     def __init__(self, forward: ForwardPass, scalers: Scalers, samples: Samples) -> None:
-        self.forward, self.scalers, self.samples = forward, scalers, samples
+        self.forward = forward
+        self.scalers = scalers
+        self.samples = samples
         self.config = forward.config
         self._amounts = AmountScorer(forward, scalers, samples) if scalers.targets else None
         self._cached_targets: dict[int, Targets] = {}

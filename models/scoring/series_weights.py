@@ -46,7 +46,8 @@ class SeriesWeights:
         When all of a series' windows are scored, few rows lie before that. Its history is then
         every row that a window sees.
         """
-        raw_data, ids = samples.raw_data, samples.ids
+        raw_data = samples.raw_data
+        ids = samples.ids
         assert raw_data.windows
         series, firsts, counts = np.unique(self._series[ids], return_index=True, return_counts=True)
         is_whole = np.zeros(self._shape[0], bool)

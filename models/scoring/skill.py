@@ -10,7 +10,8 @@ def skill(scores: Mapping[str, float]) -> float:
     That is the MASE where there is one, and else the RMSE, beside the better naive forecast's.
     """
     if has_mase(scores):
-        own, naive = scores["mase"], scores["naive_mase"]
+        own = scores["mase"]
+        naive = scores["naive_mase"]
     else:
         own = scores["rmse"]
         naive = min(scores["naive_rmse"], scores.get("seasonal_naive_rmse", inf))

@@ -26,7 +26,8 @@ class Targets:
 
     @classmethod
     def of(cls, samples: Samples, ids: Array, scaler: Scaler | None) -> "Targets":
-        truth, is_real = samples.truth(ids), samples.is_real(ids)
+        truth = samples.truth(ids)
+        is_real = samples.is_real(ids)
         timeline = samples.raw_data.timeline
         if scaler:
             truth = truth.reshape(len(ids), -1, len(scaler.center)).astype(np.float64)

@@ -56,12 +56,16 @@ class EnsembleTrainer:
     ) -> None:
         first = jobs[0].config
         self.config = replace(first, train=first.train.model_copy(update={"members": len(jobs)}))
-        self.draft, self.backend, self.listener, self.leader = draft, backend, listener, leader
+        self.draft = draft
+        self.backend = backend
+        self.listener = listener
+        self.leader = leader
         if checkpoint:
             weights = checkpoint.weights
         elif weights and weights.exists():
             weights = weights.resolve()
-        self.jobs, self.weights = jobs, weights
+        self.jobs = jobs
+        self.weights = weights
         # A resolved config has defaults filled in that need not suit the sweep's values.
         text = written_yaml(draft) if draft.sweep else self.config.to_yaml()
         self._start = EnsembleCheckpoint(

@@ -19,7 +19,11 @@ from trainnet.models.series.traces import Trace
 from trainnet.workflows.report.probability_curves import Calibration
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-_INK, _BLUE, _ORANGE, _GREEN, _GREY = "#222222", "#0072b2", "#d55e00", "#009e73", "#999999"
+_INK = "#222222"
+_BLUE = "#0072b2"
+_ORANGE = "#d55e00"
+_GREEN = "#009e73"
+_GREY = "#999999"
 _CURVE_COLORS = (_ORANGE, _BLUE, _GREEN, "#cc79a7")
 _NAIVE = {"naive": ("naive", _GREY), "seasonal": ("seasonal naive", _GREEN)}
 _FALLBACK_FONTS = ("Noto Sans CJK JP", "Microsoft YaHei", "Hiragino Sans", "Arial Unicode MS")
@@ -43,7 +47,8 @@ _STYLE = {
     "lines.linewidth": 1.3,
 }
 _FEW_POINTS = 30
-_SKETCH_POINTS, _SKETCH_LINES = 200, 12
+_SKETCH_POINTS = 200
+_SKETCH_LINES = 12
 
 
 @contextmanager

@@ -36,16 +36,19 @@ class ProbabilityCurves:
     def add(self, probabilities: Array, truth: Array) -> None:
         """Count `probabilities` [samples, classes] against their true labels."""
         is_finite = np.isfinite(probabilities).all(1)
-        probabilities, truth = probabilities[is_finite], truth[is_finite]
+        probabilities = probabilities[is_finite]
+        truth = truth[is_finite]
         for counts, label in zip(self._by_odds, self.labels, strict=True):
             own = probabilities[:, label]
             bins = _bins((np.log(own) - np.log1p(-own)) / (2 * _MAX_LOG_ODDS) + 0.5, _ODDS_BINS)
             cells = np.bincount(bins + _ODDS_BINS * (truth == label), minlength=counts.size)
             counts += cells.reshape(counts.shape)
         if probabilities.shape[1] == 2:
-            stated, came_true = probabilities[:, 1], truth == 1
+            stated = probabilities[:, 1]
+            came_true = truth == 1
         else:
-            stated, came_true = probabilities.max(1), truth == probabilities.argmax(1)
+            stated = probabilities.max(1)
+            came_true = truth == probabilities.argmax(1)
         bins = _bins(stated, _CALIBRATION_BINS)
         for sums, terms in zip(self._by_probability, (None, stated, came_true), strict=True):
             sums += np.bincount(bins, terms, _CALIBRATION_BINS)

@@ -12,7 +12,8 @@ from trainnet.workflows.report.elements import Image, Table, chart
 from trainnet.workflows.report.review import Review
 from trainnet.workflows.report.summaries import BREAKDOWN_SCORES, SCORE_NAMES, score_text
 
-_OPEN_ROWS, _MAX_ROWS = 15, 500
+_OPEN_ROWS = 15
+_MAX_ROWS = 500
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,8 @@ def class_row(name: str, scores: "Scores") -> tuple[str, ...]:
 
 def fold_table(evaluation: "Evaluation") -> tuple[list[str], list[list[str]]]:
     """Return the titles and the rows of a table of the folds, their mean and their deviation."""
-    mean, folds = evaluation.mean, evaluation.folds
+    mean = evaluation.mean
+    folds = evaluation.folds
     naive = min(BASELINES["rmse"], key=lambda name: mean.get(name, inf))
     wanted = ["rmse", naive, "mase", "naive_mase"] if "mase" in mean else ["rmse", naive, "mae"]
     wanted += ["accuracy", "majority_accuracy", "balanced_accuracy", "auc"]

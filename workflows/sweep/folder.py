@@ -11,8 +11,10 @@ from trainnet.training import run_folder
 from trainnet.workflows.sweep.locks import locked
 
 VERSION = 1
-MARK_FILE, JOURNAL_FILE = "sweep.json", "journal.log"
-BEST_FILE, TABLE_FILE = "best.yaml", "trials.csv"
+MARK_FILE = "sweep.json"
+JOURNAL_FILE = "journal.log"
+BEST_FILE = "best.yaml"
+TABLE_FILE = "trials.csv"
 ANOTHER = "choose another folder with `--out`"
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from trainnet.common.locks import wait_for_lock
 
-_FOLDER_LOCK, _JOURNAL_LOCK = ".sweep", ".journal"
+_FOLDER_LOCK = ".sweep"
+_JOURNAL_LOCK = ".journal"
 
 
 def locked(folder: Path) -> AbstractContextManager[None]:

@@ -20,7 +20,8 @@ from trainnet.workflows.sweep.pruning import RivalsPruner
 from trainnet.workflows.sweep.stores import open_store
 
 Outcome = Literal["complete", "pruned", "diverged", "invalid"]
-HEARTBEAT_SECONDS, SILENT_SECONDS = 5.0, 60.0
+HEARTBEAT_SECONDS = 5.0
+SILENT_SECONDS = 60.0
 _OWNERLESS_SECONDS = 10.0  # a trial gets its owner at once, unless that was killed in between
 
 

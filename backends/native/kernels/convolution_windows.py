@@ -42,21 +42,21 @@ class Windows:
 
     @property
     def positions(self) -> Axes:
-        """The matrix's rows: the axes along which windows start, (sample, z, y, x)."""
+        """Return the matrix's rows: the axes along which windows start, (sample, z, y, x)."""
         pairs = zip(self.op.window.zyx, self.strides, strict=True)
         positions = ((axis.output, axis.stride * stride) for axis, stride in pairs)
         return ((self.group, self.padded_size), *positions)
 
     @property
     def taps(self) -> Axes:
-        """The matrix's columns: the axes within a window, (z, y, x, channel)."""
+        """Return the matrix's columns: the axes within a window, (z, y, x, channel)."""
         pairs = zip(self.op.window.zyx, self.strides, strict=True)
         taps = ((axis.filter, axis.dilation * stride) for axis, stride in pairs)
         return (*taps, (self.channels, 1))
 
     @property
     def runs(self) -> tuple[Axes, int]:
-        """A window as contiguous runs: the axes along which they start, and their length."""
+        """Return a window's contiguous runs: the axes along which they start, and their length."""
         *outer, (length, stride) = taps = merged(self.taps)
         return (tuple(outer), length) if stride == 1 else (taps, 1)
 

@@ -93,7 +93,7 @@ class _Spans:
 
     @property
     def tiles(self) -> int:
-        """The output's tiles in a span."""
+        """Return the number of the output's tiles in a span."""
         return even_block(self._tiles_in_phase, self.block)
 
     @property
@@ -110,7 +110,7 @@ class _Spans:
 
     @property
     def group(self) -> int:
-        """The spans that a worker takes at a time."""
+        """Return the number of spans that a worker takes at a time."""
         return min(ceil_div(self.block, self.tiles), self.count)
 
     def windows(self, pitch: int) -> tuple[Axes, Axes]:

@@ -30,7 +30,7 @@ class Images:
 
     @property
     def tile_row_size(self) -> int:
-        """The distance from a pixel to the same one in the tile below, for prefetching."""
+        """Return the distance from a pixel to the same one in the tile below, for prefetching."""
         return self.steps[0] * self.sizes[1] * self.channels
 
     def pixel(self, tile: Index, i: Index | int, j: Index | int) -> tuple[Index, Index]:

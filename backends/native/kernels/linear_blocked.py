@@ -44,7 +44,7 @@ class BlockedProduct:
 
     @property
     def _a_stride(self) -> int:
-        """The row stride of a transposed A. A copy's is an odd number of lines, for the cache."""
+        """Return a transposed A's row stride. A copy's is an odd number of lines, for the cache."""
         return (ceil_div(self._row_block, LINE) | 1) * LINE if self._copies_a else self.rows
 
     @property
