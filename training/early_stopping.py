@@ -14,6 +14,7 @@ class EarlyStopping:
     def __init__(self, config: Config, progress: TrainerState) -> None:
         self.monitor = Monitor.of(config)
         self.patience = config.train.patience or inf
+        self.keeps_last = config.train.keep_last
         self.progress = progress
 
     def is_best(self, scores: Scores | None) -> bool:
@@ -22,7 +23,7 @@ class EarlyStopping:
         A run without a validation split has no scores, and its latest epoch counts as its best.
         """
         best = self.progress.best_scores
-        if not scores or not best:
+        if self.keeps_last or not scores or not best:
             return True
         return self._cost(scores) < self._cost(best)
 

@@ -1,10 +1,11 @@
 """The inputs that follow from a row's time: its place in a cycle, and its public holidays."""
 
+import warnings
 from functools import lru_cache
 
 import numpy as np
 
-from trainnet.common.errors import DataError
+from trainnet.common.errors import DataError, Diagnostic, warning
 from trainnet.common.wording import comma_list
 from trainnet.data.raw_data import Array
 from trainnet.data.times import CYCLES, DAY, Times
@@ -47,6 +48,15 @@ def holiday_counts(times: Times, region: str, rhythm: tuple[int, int]) -> Array:
     return counts
 
 
+def without_holidays(times: Times, region: str) -> list[Diagnostic]:
+    """Return a warning if no holidays are known for some of these times' years."""
+    years = np.unique(_in_unit(times.wall, "Y")) + 1970
+    days = holidays_of(region, *years[[0, -1]].clip(1, 9999).tolist())
+    lacking = np.setdiff1d(years, _in_unit(days * DAY, "Y") + 1970)
+    message = f"no holidays of `{region}` are known for {comma_list(map(str, lacking), 5)}"
+    return [warning("data.holidays", message, "they count as none")] if len(lacking) else []
+
+
 @lru_cache(4)
 def holidays_of(region: str, first_year: int, last_year: int) -> Array:
     """Return the holidays of a country such as `DE`, or a part such as `DE-BY`, as rising days."""
@@ -60,7 +70,9 @@ def holidays_of(region: str, first_year: int, last_year: int) -> Array:
         if parts:
             advice = f"the parts of {country} are {comma_list(parts.values(), 60)}"
         raise DataError(f"no holidays are known for `{region}`", help=advice, key="data.holidays")
-    found = holidays.country_holidays(country, parts.get(part), range(first_year, last_year + 1))
+    with warnings.catch_warnings(action="ignore"):  # `without_holidays` reports the years it lacks
+        years = range(first_year, last_year + 1)
+        found = holidays.country_holidays(country, parts.get(part), years)
     return np.array(sorted(found), "datetime64[D]").view(np.int64)
 
 

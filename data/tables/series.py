@@ -9,6 +9,7 @@ from trainnet.common.wording import counted, listing
 from trainnet.data import fitting, gaps
 from trainnet.data.columns import Input
 from trainnet.data.raw_data import Array, RawData, Timeline, Windows
+from trainnet.data.series.calendar import without_holidays
 from trainnet.data.tables import encoding, resampling
 from trainnet.data.tables.encoding import Reading
 from trainnet.data.tables.groups import groups_of
@@ -43,6 +44,8 @@ def read_series(table: Table, reading: Reading, latest_only: bool = False) -> Se
     if spec.calendar and rows.times is None:
         message = f"data `calendar` needs times, and found none in {table.origin}"
         raise DataError(message, help="name their column in `data.time`", key="data.calendar")
+    if spec.holidays and rows.times is not None:
+        table.notes.extend(without_holidays(rows.times[~rows.is_lost], spec.holidays))
     _require_fitting_classes(rows, spec)
     is_ahead = is_future(rows, spec)
     history = rows[~is_ahead]
@@ -137,7 +140,8 @@ def _warn_of_odd_times(rows: Rows, spec: SeriesSpec) -> None:
         notes.append(warning("data.time", message, advice))
     if skips := times.skips(is_inside):
         message = f"{rows.table.origin} skips times in {counted(skips, 'place')}"
-        advice = "windows span them; `data.resample` with `missing: fill` would fill them in"
+        advice = "windows span them; `data.resample` fills them in, with `empty: zero` if nothing "
+        advice += "happened then, or else with `missing: fill`"
         has_holidays = 0 < len(times.weekdays) < 7 and skips < len(rows) / 20
         notes.append(note(message) if has_holidays else warning("data.time", message, advice))
 

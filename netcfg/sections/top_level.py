@@ -1,9 +1,11 @@
 """The `input` and `train` sections, and the top level of a config."""
 
+from collections.abc import Iterator
 from typing import Any, Literal
 
 from pydantic import Field
 
+from trainnet.common.errors import Diagnostic, key_error
 from trainnet.netcfg.fields import Count, Positive, Seed, Spec, Text
 from trainnet.netcfg.geometry import Precision
 from trainnet.netcfg.sections.scores import ScoreName
@@ -41,6 +43,9 @@ class TrainSpec(Spec):
     patience: Count | None = Field(
         None, description="Stop after this many epochs without a better validation score."
     )
+    keep_last: bool = Field(
+        False, description="Keep the last epoch, even if an earlier one scored better."
+    )
     members: Count = Field(
         1, le=MAX_MEMBERS, description="Train this many networks, and predict their mean."
     )
@@ -62,6 +67,11 @@ class TrainSpec(Spec):
         "auto",
         description="How exact a GPU's products are in training. Scoring and files are float32.",
     )
+
+    def review(self) -> Iterator[Diagnostic]:
+        if self.keep_last and self.patience:
+            message = "train `patience` does not go with `keep_last`"
+            yield key_error("patience", message, "remove one of them")
 
     def with_defaults(self) -> "TrainSpec":
         """Return a spec that trains for 10 epochs, unless a limit is given."""

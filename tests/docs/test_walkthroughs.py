@@ -12,17 +12,23 @@ from tests.support.sales import sales
 from tests.support.tables import daily, predicted
 
 
-def follow(page, cli):
-    """Run each shell command of a page, and return their outcomes."""
+def follow(page, cli, training=()):
+    """Run each shell command of a page, and return their outcomes.
+
+    The commands that train also get the options in `training`.
+    """
     lines = "".join(examples(page, "sh")).splitlines()
-    return [cli(*shlex.split(line)[1:]) for line in lines]
+    commands = [shlex.split(line)[1:] for line in lines]
+    return [
+        cli(*words, *(training if words[0] in ("train", "evaluate") else ())) for words in commands
+    ]
 
 
 def test_the_forecast(cli):
     daily(600).to_csv("shop.csv", index=False)
     table, noise = sales(stores=10, days=500, ahead=14)
     table.to_csv("sales.csv", index=False)
-    outcomes = follow("forecast.md", cli)
+    outcomes = follow("forecast.md", cli, ["--members", 1])  # each window would compile anew
     week = predicted(outcomes[2])
     assert np.abs(week.units - 1200 - 150 * pd.to_datetime(week.date).dt.day_of_week).max() < 60
     assert len(pd.read_csv("plan.csv")[["units_p10", "units_p90"]]) == 140

@@ -133,18 +133,18 @@ def test_init_reads_a_series(cli):
     assert (data.source, data.time, data.window, data.horizon, data.season) == (
         "series",
         ("date",),
-        28,
+        21,
         14,
         7,
     )
     assert (data.missing, data.missing_values, data.calendar) == ("fill", ("-9999",), ("weekday",))
     for said in (
-        "28 days",
+        "84 days",
         "14 days",
         "-9999 looks like a stand-in for a gap, in 2 cells of `temp`",
     ):
         assert said in words
-    assert config.train.patience
+    assert config.train.refit
     before = Path("net.yaml").read_bytes()
     assert "never overwrites" in cli("init", "data.csv", status=2).err
     assert Path("net.yaml").read_bytes() == before

@@ -80,4 +80,9 @@ class ConfigText:
             lines.append(rest["input"])
         lines += ["layers:", *(_line("  -", *layer) for layer in self.layers)]
         lines += [rest[key] for key in ("loss", "solver", "train") if key in rest]
+        if "sweep" in self.sections:
+            choices, comment = self.sections["sweep"]
+            assert isinstance(choices, dict)
+            lines.append(f"sweep:  # {comment}")
+            lines += [_line(f"  {key}:", values, "") for key, values in choices.items()]
         return "\n".join(lines) + "\n"

@@ -48,19 +48,19 @@ def for_series(page: ConfigText, windows: int, horizon: int, features: int) -> N
     least = _FEW_WINDOWS / 4 if features > 2 and horizon == 1 else _FEW_WINDOWS
     if windows < max(least, 200 * horizon):
         page.layers = [("flatten", ""), last]
-        page.facts.append(("network", f"linear, as {windows:,} windows are few for more"))
+        page.facts.append(("network", "linear, as the rows are few for more"))
         set_training(page, windows, 0.002, 20_000)
     elif horizon > 1:
         width = 64 if windows < _MANY_SAMPLES else 128
         inner = [_linear(width, "in")[0], "relu", _linear(width, "back")[0]]
         block = {"type": "sequential", "name": "block", "residual": True, "layers": inner}
         page.layers = [("flatten", ""), _linear(width, "hidden"), (block, ""), last]
-        page.facts.append(("network", f"a residual network of {width}, on {windows:,} windows"))
+        page.facts.append(("network", f"a residual network of {width}"))
         set_training(page, windows, 0.001, 20_000, decay=0.1)
     else:
         width = 32 if windows < _MANY_SAMPLES else 64
         page.layers = [({"type": "rnn", "name": "lstm", "hidden_size": width}, ""), _OUTPUT_LAYER]
-        page.facts.append(("network", f"an LSTM of {width}, on {windows:,} windows"))
+        page.facts.append(("network", f"an LSTM of {width}"))
         set_training(page, windows, 0.003, 12_000)
 
 

@@ -79,7 +79,8 @@ def _detrended(values: Array) -> Array:
 
 def _seasons(histories: list[History]) -> tuple[int, ...]:
     """Return the lags at which the values or their changes repeat: one, and any longer one."""
-    of_changes = np.mean([_autocorrelation(np.diff(values)) for values, _ in histories], 0)
+    of_each = np.array([_autocorrelation(np.diff(values)) for values, _ in histories])
+    of_changes = of_each.mean(0)
     of_levels = np.mean([_autocorrelation(_detrended(values)) for values, _ in histories], 0)
     rows = sum(len(values) for values, _ in histories)
     chance = max(3.5 / rows**0.5, 0.06)  # noise alone seldom correlates more
@@ -87,9 +88,9 @@ def _seasons(histories: list[History]) -> tuple[int, ...]:
     def level_returns(lag: int) -> bool:
         return bool(of_levels[lag] - of_levels[lag // 2] > max(0.3, chance))
 
-    def stands_out(lag: int, apart: int, by: float) -> bool:
-        neighbours = of_changes[[lag - apart, lag + apart]]
-        return bool(of_changes[lag] > max(neighbours.max() + by, chance))
+    def stands_out(lag: int) -> bool:
+        beside = of_changes[[lag - 1, lag + 1]].max()
+        return bool(of_changes[lag] > max(beside + max(0.15, 1.5 * chance), chance))
 
     lags = _calendar_seasons(histories[0][1])
     if not lags:  # take the first peak that is about as high as the highest
@@ -101,15 +102,31 @@ def _seasons(histories: list[History]) -> tuple[int, ...]:
         ]
         if not peaks:
             heights = of_changes
-            by = max(0.15, 1.5 * chance)
-            peaks = [lag for lag in range(3, _LONGEST_SEASON) if stands_out(lag, 1, by)]
+            peaks = [lag for lag in range(3, _LONGEST_SEASON) if stands_out(lag)]
         lags = [lag for lag in peaks if heights[lag] > 0.8 * heights[peaks].max()][:1]
+        if lags and heights is of_levels:
+            lags = [_sharpened(of_levels, lags[0])]
     for lag in (lag for lag in lags if 1 < lag <= _LONGEST_SEASON):
         if of_changes[lag] > chance or level_returns(lag):
-            multiples = range(3 * lag, min(13 * lag, _LONGEST_SEASON), lag)
-            longer = [long for long in multiples if stands_out(long, lag, 3.5 / rows**0.5)]
-            return (lag, *longer[:1])
+            return (lag, *_longer_season(of_each, lag, 3.5 / rows**0.5))
     return ()
+
+
+def _sharpened(correlations: Array, lag: int) -> int:
+    """Return the lag near this one whose multiples correlate most. One peak alone is blunt."""
+    near = np.arange(lag - lag // 12, lag + lag // 12 + 1)
+    count = np.clip(np.flatnonzero(correlations)[-1] // near[-1], 1, 8)
+    return int(near[correlations[near[:, None] * np.arange(1, count + 1)].sum(1).argmax()])
+
+
+def _longer_season(correlations: Array, season: int, chance: float) -> tuple[int, ...]:
+    """Return the one multiple of a season at which far more series peak than at any other."""
+    lags = np.arange(3 * season, min(13 * season, _LONGEST_SEASON), season)
+    beside = np.maximum(correlations[:, lags - season], correlations[:, lags + season])
+    shares = (correlations[:, lags] > np.maximum(beside, 0) + chance).mean(0)
+    if len(lags) < 2 or shares.max() < max(0.1, 3 * np.sort(shares)[-2]):
+        return ()
+    return (int(lags[shares.argmax()]),)
 
 
 def _surprises(values: Array, season: int) -> Array:

@@ -8,19 +8,21 @@ from typing import Any
 import numpy as np
 
 from trainnet.common.wording import counted, listing
+from trainnet.data import labels
 from trainnet.data.raw_data import RawData
 from trainnet.data.tables import encoding
 from trainnet.data.tables.encoding import Reading
 from trainnet.data.tables.rows import Rows
-from trainnet.data.tables.series import is_future, read_series
+from trainnet.data.tables.series import Series, is_future, read_series
 from trainnet.data.tables.table import Table
-from trainnet.data.times import duration
-from trainnet.netcfg.sections.data import SeriesSpec
-from trainnet.workflows.init import networks, summary
+from trainnet.data.times import DAY, duration
+from trainnet.netcfg.sections.data import ResampleSpec, SeriesSpec
+from trainnet.workflows.init import forecasts, networks, summary
 from trainnet.workflows.init.config_text import ConfigText, written
 from trainnet.workflows.init.patterns import patterns_of
 
 _USUAL_WINDOW, _LONGEST_RECURRENCE = 24, 96
+_OF_GAPS = re.compile("with gaps|skips times")
 _PLANNED = re.compile(r"promo|holiday|price|discount|event|campaign|open|planned", re.I)
 
 
@@ -37,7 +39,9 @@ def _known_columns(table: Table, reading: Reading, spec: SeriesSpec) -> tuple[st
     rows = encoding.rows_of(table, reading)
     others = set(reading.seen) - set(spec.target)
     future = rows[is_future(rows, spec.model_copy(update={"known": tuple(others)}))]
-    if len(np.unique(future.series)) < 0.9 * (rows.series[-1] + 1) or len(future) > len(rows) / 3:
+    count = rows.series[-1] + 1
+    most = max(len(rows) / 3, count * (spec.lead + spec.horizon - 1))
+    if len(np.unique(future.series)) < 0.9 * count or len(future) > most:
         return ()
     filled = [name for name in reading.seen if name in others and not future.lacks([name]).any()]
     # If every reading goes on, the target's own sensor has more likely failed.
@@ -57,10 +61,31 @@ def _are_events(periods: Rows, spec: SeriesSpec, given: dict[str, Any]) -> bool:
     return bool(outages > len(periods) / 50)
 
 
-def start_series(
+def _period_of_unlisted_zeros(rows: Rows, spec: SeriesSpec) -> str | None:
+    """Return the step of a table that lists only the periods in which something was counted.
+
+    Such counts go down to 1 but never to 0, and their rows skip many periods.
+    """
+    times = rows.times
+    if spec.resample or times is None or not times.are_dates or rows.lacks(spec.target).any():
+        return None
+    counts = [rows.values[name] for name in spec.target if name not in rows.words]
+    if not counts or not all(values.min() == 1 and labels.are_whole(values) for values in counts):
+        return None
+    is_inside = ~rows.begins_series[1:]
+    for every in ("1mo", "1w", "1d", "1h"):  # the longest that no two rows share
+        steps = np.diff(times.periods(every)[0])[is_inside]
+        if len(steps) and steps.min() > 0:
+            is_irregular = (steps > 1).mean() > 0.05 and np.gcd.reduce(steps) == 1
+            is_closed = 0 < len(times.weekdays) < 7 and steps.max() <= 9 - len(times.weekdays)
+            return every if is_irregular and not is_closed else None
+    return None
+
+
+def _read(
     page: ConfigText, table: Table, spec: SeriesSpec, given: dict[str, Any], memory: int
-) -> None:
-    """Choose the keys and the network for a forecast. The user's `given` keys stay."""
+) -> tuple[Series, SeriesSpec]:
+    """Read the series, after choosing the keys that decide how."""
     reading = Reading(spec, None, False, True, memory)
     planned = [
         name
@@ -74,45 +99,91 @@ def start_series(
     elif planned:
         page.ideas.append(f"known: {written(planned)}  # if you know them in advance")
     series = read_series(table, reading)
-    if _are_events(series.unmended, spec, given):
-        assert spec.resample
+    resample = None
+    if every := _period_of_unlisted_zeros(series.unmended, spec):
+        resample = ResampleSpec(every=every, how="sum", empty="zero")
+        reason = "the counts are never 0 and skip many periods, so a period without rows is 0"
+    elif spec.resample and _are_events(series.unmended, spec, given):
         resample = spec.resample.model_copy(update={"empty": "zero"})
+        reason = "a period without rows counts as 0"
+    if resample:
         spec = spec.model_copy(update={"resample": resample})
         reading = replace(reading, spec=spec)
-        table.notes[:] = [item for item in table.notes if "with gaps" not in item.message]
+        table.notes[:] = [item for item in table.notes if not _OF_GAPS.search(item.message)]
         series = read_series(table, reading)
-        page.choose("resample", resample.model_dump(), "a period without rows counts as 0")
-    raw_data = series.raw_data
+        page.choose("resample", resample.model_dump(), reason)
     unmended = series.unmended
     if gap_fraction(table, reading) or unmended.lacks(list(unmended.values)).any():
         page.choose("missing", "fill", "gaps take the last value, and are not scored")
+    return series, spec
+
+
+def _static_columns(rows: Rows, spec: SeriesSpec) -> tuple[str, ...]:
+    """Return the features that have one value in each of many series."""
+    is_inside = ~rows.begins_series[1:]
+    others = [name for name in spec.features or () if name not in (*spec.target, *spec.known)]
+    return tuple(n for n in others if spec.id and not np.diff(rows.values[n])[is_inside].any())
+
+
+def start_series(
+    page: ConfigText, table: Table, spec: SeriesSpec, given: dict[str, Any], memory: int
+) -> None:
+    """Choose the keys and the network for a forecast. The user's `given` keys stay."""
+    series, spec = _read(page, table, spec.model_copy(update={"pad": False}), given, memory)
     page.read = summary.of_series(series, spec)
+    raw_data, times = series.raw_data, series.unmended.times
     assert raw_data.columns
-    has_dates = unmended.times is not None and unmended.times.are_dates
-    rhythm = raw_data.columns.rhythm if has_dates else (0, 0)
+    rhythm = raw_data.columns.rhythm if times is not None and times.are_dates else (0, 0)
 
     def length(steps: int) -> str:
         return duration(steps, rhythm) if any(rhythm) else counted(steps, "step")
 
+    page.title = f"Forecasts {listing(spec.target)} {length(spec.horizon)} ahead."
+    page.choose("horizon", spec.horizon, f"it predicts {length(spec.horizon)}")
     patterns = patterns_of(raw_data)
+    season = spec.season or next(iter(patterns.seasons), None)
+    if season:
+        lengths = map(length, [season, *(long for long in patterns.seasons[1:] if long > season)])
+        page.choose("season", season, f"it repeats after {' and after '.join(lengths)}")
+    static = spec.static if "static" in given else _static_columns(series.history, spec)
+    if static:
+        page.choose("static", static, "they have one value in each series")
+    holidays = spec.holidays if "holidays" in given else patterns.holidays
+    if holidays and holidays == patterns.holidays:
+        page.choose("holidays", holidays, "the values stand out on this country's public holidays")
+    elif 0 < rhythm[1] <= DAY and not holidays:
+        page.ideas.append("holidays: US  # if a country's public holidays matter")
+    has_amounts = raw_data.targets.dtype.kind == "f"
+    if has_amounts and raw_data.targets.min() >= 0:
+        page.choose("minimum", 0, "the history is never negative, so no forecast is")
+    spec = spec.model_copy(update={"season": season, "static": static, "holidays": holidays})
+    problem = forecasts.Problem(raw_data, spec, patterns, given, length)
+    if forecasts.suits(problem, page.sections.get("loss", (None,))[0]):
+        forecasts.choose_recipe(page, problem)
+        return
     rows = _usual_length(raw_data)
-    season = given.get("season") or next(iter(patterns.seasons), None)
     window = given.get("window") or _window(rows, season, spec.horizon)
     page.choose("window", window, f"the network sees {length(window)}")
-    page.choose("horizon", spec.horizon, f"it predicts {length(spec.horizon)}")
-    if season:
-        page.choose("season", season, f"it repeats after {length(season)}")
-    if patterns.drifts:
+    if patterns.drifts and has_amounts and not spec.scales_windows:
         page.choose("relative", True, "its level drifts, so changes are predicted")
-    if patterns.calendar:
-        page.choose("calendar", patterns.calendar, "it follows these cycles")
+    _choose_plain_recipe(page, problem, window)
+
+
+def _choose_plain_recipe(page: ConfigText, problem: forecasts.Problem, window: int) -> None:
+    """Choose one network on the window's own steps, as suits one step ahead or a class."""
+    raw_data, spec = problem.raw_data, problem.spec
+    rows = _usual_length(raw_data)
+    if problem.patterns.calendar:
+        page.choose("calendar", problem.patterns.calendar, "it follows these cycles")
     if round(0.15 * rows) < 2 * spec.horizon and 5 * spec.horizon + window <= rows:
         part = min(2 * spec.horizon, (rows - window) // 4)
         page.data["split"] = {"validation": part, "test": part}, "rows; each must hold a horizon"
-    count = len(raw_data.timeline.edges) - 1 if raw_data.timeline else 1
-    windows = max(raw_data.rows * 7 // 10 - count * (window + spec.horizon - 1), 1)
-    page.title = f"Forecasts {listing(spec.target)} {length(spec.horizon)} ahead."
-    networks.for_series(page, windows, spec.horizon, len(reading.seen))
+    windows = max(raw_data.rows * 7 // 10 - len(problem.lengths) * (window + spec.horizon - 1), 1)
+    networks.for_series(page, windows, spec.horizon, len({*(spec.features or ()), *spec.known}))
+    train, _ = page.sections["train"]
+    assert isinstance(train, dict)
+    reason = "stops early; then trains again on every row, as long as was best"
+    page.sections["train"] = train | {"refit": True}, reason
     has_classes = raw_data.targets.dtype.kind != "f"
     page.sections.setdefault("loss", ("cross_entropy" if has_classes else "mse", ""))
 

@@ -159,4 +159,7 @@ def _config_for(
             for d in found
         ]
         raise ConfigError.of(ours) from error
+    if job.dataset and job.dataset.spec.is_series:
+        sizes = (f"{size:,} {part}" for part, size in job.dataset.sizes.items())
+        page.read.append(("windows", ", ".join(sizes)))
     return page, job

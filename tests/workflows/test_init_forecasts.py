@@ -1,0 +1,107 @@
+"""What `init` chooses for a forecast, from the properties of its history."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+
+from tests.support.tables import predicted
+from trainnet.data.series.calendar import holidays_of
+
+
+def init(cli, table, horizon, *options):
+    """Return the config that `init` writes, and the choices that it prints."""
+    table.to_csv("data.csv", index=False)
+    Path("net.yaml").unlink(missing_ok=True)
+    said = cli("init", "data.csv", "--target", "y", "--horizon", horizon, "--json", *options).json
+    return yaml.safe_load(Path("net.yaml").read_text(encoding="utf-8")), said["choices"]
+
+
+def long(values, times):
+    """Return a long table of `values` [series, times]."""
+    names = [f"s{number}" for number in range(len(values))]
+    return pd.DataFrame(
+        {"t": np.tile(times, len(values)), "sku": np.repeat(names, len(times)), "y": values.ravel()}
+    )
+
+
+def promoted(months, ahead=12):
+    """Monthly sales that a promotion doubles, with the promotions of the months ahead."""
+    random = np.random.default_rng(0)
+    promo = random.random((40, months + ahead)) < 0.3
+    sales = 50 * (1 + promo) * random.normal(1, 0.03, promo.shape)
+    sales[:, months:] = np.nan
+    times = pd.date_range("2018-01-01", periods=months + ahead, freq="MS")
+    return long(sales, times).assign(promo=promo.ravel().astype(int))
+
+
+@pytest.mark.parametrize("months", [20, 36, 48, 60])
+def test_short_histories_get_a_split_that_trains(months, cli):
+    config, said = init(cli, promoted(months), 12)
+    assert config["data"]["split"] == {"validation": 12, "test": 12 if months > 20 else 0}
+    assert min(config["sweep"]["data.window"]) >= 12
+    assert said["windows"].split(",")[0] in cli("validate", "net.yaml").out
+
+
+def test_each_step_ahead_sees_its_own_promotion(cli):
+    table = promoted(36)
+    init(cli, table, 12, "--set", "data.split={validation: 12, test: 0}")
+    cli("train", "net.yaml", "--out", "run", "--members", 1)
+    forecasts = []
+    for promo in (0, 1):
+        table.loc[table.y.isna(), "promo"] = promo
+        table.to_csv("new.csv", index=False)
+        forecasts.append(predicted(cli("predict", "run", "new.csv")).groupby("step").y.mean())
+    assert (forecasts[1] / forecasts[0]).between(1.7, 2.3).all()
+
+
+def test_days_without_a_row_are_days_without_sales(cli):
+    counts = np.random.default_rng(0).poisson(0.4, (10, 200))
+    table = long(counts, pd.date_range("2022-01-01", periods=200))
+    config, said = init(cli, table[table.y > 0], 14)
+    assert config["data"]["resample"] == {"every": "1d", "how": "sum", "empty": "zero"}
+    assert "a period without rows is 0" in said["resample"]
+    assert config["loss"] == {"type": "poisson"}
+    on_weekdays = table[table.t.dt.day_of_week < 5].assign(y=table.y + 1)
+    assert "resample" not in init(cli, on_weekdays, 14)[0]["data"]
+
+
+@pytest.mark.parametrize(("period", "slope"), [(12, 1), (12, 0), (7, 3), (4, 1)])
+def test_a_season_is_found_on_a_trend(period, slope, cli):
+    steps = np.arange(1, 121)
+    table = pd.DataFrame({"t": steps, "y": slope * steps + 20 * np.sin(2 * np.pi * steps / period)})
+    assert init(cli, table, 12)[0]["data"]["season"] == period
+
+
+def test_series_that_end_apart_with_a_day_and_a_week(cli):
+    hours = np.arange(700)
+    shape = (5 + np.sin(2 * np.pi * hours / 24)) * np.where(hours // 24 % 7 < 5, 1, 0.6)
+    table = long(shape * np.random.default_rng(0).normal(1, 0.01, (6, 700)), hours + 1)
+    table = table[(table.sku > "s2") | (table.t <= 500)].assign(region=table.sku > "s3")
+    config, said = init(cli, table, 48, "--quantiles")
+    data = config["data"]
+    assert (data["season"], data["minimum"], data["static"]) == (24, 0, ["region"])
+    assert "after 168 steps" in said["season"]
+    assert data["split"]["by_series"]
+    assert config["loss"]["calibrate"]
+    assert config["train"]["refit"]
+
+
+def test_holidays_are_found_where_they_matter(cli):
+    days = pd.date_range("2021-01-01", "2023-12-31")
+    noise = np.random.default_rng(0).normal(0, 1, len(days))
+    is_closed = days.isin(holidays_of("JP", 2021, 2023).astype("datetime64[D]"))
+    config, _ = init(cli, pd.DataFrame({"t": days, "y": noise - 8 * is_closed}), 7)
+    assert config["data"]["holidays"] == "JP"
+    assert "minimum" not in config["data"]
+    assert "holidays" not in init(cli, pd.DataFrame({"t": days, "y": noise}), 7)[0]["data"]
+
+
+def test_a_given_key_is_not_raced(cli):
+    config, _ = init(cli, promoted(48), 12, "--set", "data.window=20")
+    assert config["data"]["window"] == 20
+    assert "data.window" not in config["sweep"]
+    config, _ = init(cli, promoted(60), 3, "--set", "data.relative=true")
+    assert "window_scale" not in config["data"]
