@@ -38,13 +38,7 @@ def settled(table: Table, spec: S) -> S:
     targets = found["target"]
     keys = found.get("id", ())
     if "time" not in found and "time" in spec.config_keys():
-        seen = (*found.get("features", ()), *found.get("known", ()))
-        needs_dates = any(getattr(spec, key, None) for key in ("resample", "calendar"))
-        found["time"] = find_keys(
-            table, targets, None, keys, spec.time_format, seen, needs_dates
-        ).time
-        if spec.is_series and not found["time"]:
-            table.notes.append(no_time_warning(table))
+        found["time"] = _default_time(table, spec, found)
     for key in ("known",) if spec.is_series else ("features",):
         if leaked := set(found.get(key, ())) & set(targets):
             message = f"the target `{min(leaked)}` is listed in `{key}`, which gives it away"
@@ -62,6 +56,16 @@ def settled(table: Table, spec: S) -> S:
         message = f"{table.origin} has no column left for the network to see"
         raise DataError(message, help="name some in `data.features`", key="data.features")
     return spec.model_copy(update=found)
+
+
+def _default_time(table: Table, spec: ColumnsSpec, named: dict[str, Any]) -> tuple[str, ...]:
+    seen = (*named.get("features", ()), *named.get("known", ()))
+    needs_dates = any(getattr(spec, key, None) for key in ("resample", "calendar"))
+    id = named.get("id", ())
+    time = find_keys(table, named["target"], None, id, spec.time_format, seen, needs_dates).time
+    if spec.is_series and not time:
+        table.notes.append(no_time_warning(table))
+    return time
 
 
 def no_time_warning(table: Table) -> Diagnostic:

@@ -230,7 +230,7 @@ def _of_clocks(clocks: Array) -> Times:
     steps = np.nan_to_num(np.diff(clocks, prepend=clocks[0]))
     direction = -1 if np.sign(steps).sum() < 0 else 1
     midnights = direction * np.cumsum(direction * steps < -DAY / 2)
-    return Times.of_numbers((clocks + midnights * DAY) / SECOND)
+    return Times.of_numbers((clocks + (midnights - midnights.min()) * DAY) / SECOND)
 
 
 def _parse_text(table: Table, name: str, trained: Columns | None) -> Times:

@@ -158,7 +158,8 @@ class _Search:
             is_finer = _moments(finer) > moments
             if units:
                 is_part = ("hour" if unit == "day" else finer_unit) in units
-                is_part &= is_finer or len(self.table.distinct(name)[1]) == 1
+                if unit not in ("year", "month"):  # beside a day, it may be the hour of its peak
+                    is_part &= is_finer or len(self.table.distinct(name)[1]) == 1
                 if finer.forms[-1:] == ("day of year",):  # and no day of a month that was not found
                     is_part &= np.nanmax(dates.counts_in(self.table, name)) > 31
             else:

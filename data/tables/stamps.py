@@ -41,6 +41,8 @@ _SPAN = re.compile(r"(?:fy ?)?(\d{4})[-/](?:\d\d)?(\d\d)")
 _RANGE = re.compile(
     r"(.*\d:\d\d.*?) (?:-|\u2013|to) .*\d|(.*\d{4}.*?)(?: (?:-|\u2013|to) .*|/)\d{4}"
 )
+_CLOCK_RANGE = re.compile(r"\d\d?:\d\d[-\u2013]\d\d?:\d\d")
+_ROMAN = ("I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII")
 _DATE = re.compile(r"(\d+|[a-z]+)[-/., 年]*(\d+|[a-z]+)?[-/., 月]*(\d+|[a-z]+)?[., 日]*", re.ASCII)
 # Where the time of day starts: after a date, or at the start of a cell that has no date.
 CLOCK = re.compile(
@@ -57,6 +59,8 @@ _CLOCK_PARTS = re.compile(
 
 def start_of(stamp: str) -> str:
     """Return the start of a range of times, and any other text as it is."""
+    if _CLOCK_RANGE.fullmatch(stamp):
+        return re.split("[-\u2013]", stamp)[0]
     span = _RANGE.match(stamp[: 2 * _LONGEST])
     return span[1] or span[2] if span and len(span[1] or span[2]) > 4 else stamp
 
@@ -123,13 +127,8 @@ def _period_start(year: int, unit: str, count: int) -> date:
 def _date(parts: list[str], order: Order, text: str) -> date:
     if len(parts) == 1 and len(parts[0]) == 8:
         parts = [parts[0][:4], parts[0][4:6], parts[0][6:]]
-    if named := [part for part in parts if part.isalpha()]:
-        numbers = [part for part in parts if part.isdigit()]
-        if len(named) > 1 or not numbers:
-            raise ValueError(text)
-        is_year_first = len(numbers[0]) == 4 or order == "ymd"
-        year, *rest = numbers if is_year_first else numbers[::-1]
-        return date(_year(year), month(named[0]) or 0, int(rest[0]) if rest else 1)
+    if any(map(str.isalpha, parts)):
+        return _date_with_name(parts, order)
     if len(parts) == 2 and re.fullmatch(r"\d{4}[-/年]\d\d?月?|\d\d?[-/]\d{4}", text):
         year, number = parts if len(parts[0]) == 4 else parts[::-1]
         return date(int(year), int(number), 1)
@@ -138,6 +137,15 @@ def _date(parts: list[str], order: Order, text: str) -> date:
         return date(_year(first), int(second), int(third))
     day, number = (second, first) if order == "mdy" else (first, second)
     return date(_year(third), int(number), int(day))
+
+
+def _date_with_name(parts: list[str], order: Order) -> date:
+    """Read a date whose month is a name. Any other parts raise a ValueError."""
+    (name,) = filter(str.isalpha, parts)
+    numbers = list(filter(str.isdigit, parts))
+    is_year_first = order == "ymd" or (bool(numbers) and len(numbers[0]) == 4)
+    year, *rest = numbers if is_year_first else numbers[::-1]
+    return date(_year(year), month(name) or 0, int(rest[0]) if rest else 1)
 
 
 def _year(text: str) -> int:
@@ -161,8 +169,10 @@ def month(word: str) -> int | None:
 
 
 def count(text: str) -> int | None:
-    """Return the number in a part of a time, such as `Mar`, `Q3` or `3rd quarter`."""
-    numbered = re.fullmatch(r"\D*(\d{1,5})\D*", text[:_LONGEST], re.ASCII)
+    """Return the number in a part of a time, such as `Mar`, `Q3`, `III` or `03-04`."""
+    if text in _ROMAN:
+        return _ROMAN.index(text) + 1
+    numbered = re.fullmatch(r"\D*(\d{1,5})(?: ?- ?\d+)?\D*", text[:_LONGEST], re.ASCII)
     return int(numbered[1]) if numbered else month(text)
 
 

@@ -250,24 +250,38 @@ class Table:
         texts = [word_for(cell) for cell in distinct]
         if all(_WHOLE.fullmatch(text) or text.lower() in blank for text in texts):
             texts = [text.removesuffix(".0") for text in texts]  # as pandas writes them beside gaps
-        groups: dict[str, list[int]] = {}
-        for code, text in enumerate(texts):
-            if text.lower() not in blank and not self._is_listed(text):
-                is_loose = len(text) > 2 or text.lower() == "no"
-                key = normalize("NFKC", text).casefold() if is_loose else text
-                groups.setdefault(key, []).append(code)
-        if is_key:  # two spellings that both have many rows are two keys
-            for key, members in list(groups.items()):
-                most = counts[members].max()
-                if len({texts[code] for code in members if counts[code] > most / 5}) > 1:
-                    del groups[key]
-                    for code in members:
-                        groups.setdefault(f"={texts[code]}", []).append(code)
+        kept = [
+            at for at, t in enumerate(texts) if t.lower() not in blank and not self._is_listed(t)
+        ]
+        groups = _same_words(kept, texts)
+        if is_key:
+            groups = [part for codes_of in groups for part in _apart(codes_of, texts, counts)]
         renumbered = np.full(len(distinct) + 1, -1, np.int32)
-        for number, members in enumerate(groups.values()):
+        for number, members in enumerate(groups):
             renumbered[members] = number
-        names = tuple(texts[max(members, key=counts.__getitem__)] for members in groups.values())
+        names = tuple(texts[max(members, key=counts.__getitem__)] for members in groups)
         return Words(renumbered[codes], names)
+
+
+def _same_words(codes: list[int], texts: list[str]) -> list[list[int]]:
+    """Group the codes whose texts are one word."""
+    groups: dict[str, list[int]] = {}
+    for code in codes:
+        text = texts[code]
+        is_loose = len(text) > 2 or text.lower() == "no"
+        groups.setdefault(normalize("NFKC", text).casefold() if is_loose else text, []).append(code)
+    return list(groups.values())
+
+
+def _apart(codes: list[int], texts: list[str], counts: Array) -> list[list[int]]:
+    """Split the codes of a key by spelling, if two of its spellings both have many rows."""
+    most = counts[codes].max()
+    if len({texts[code] for code in codes if counts[code] > most / 5}) < 2:
+        return [codes]
+    spellings: dict[str, list[int]] = {}
+    for code in codes:
+        spellings.setdefault(texts[code], []).append(code)
+    return list(spellings.values())
 
 
 def _plain(value: object) -> object:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from trainnet.common.errors import Span, note
 from trainnet.data.raw_data import require_fit
@@ -31,6 +30,15 @@ def times_in(titles: Sequence[str]) -> dict[str, str]:
     return times if len(times) >= max(_FEWEST_TIMES, len(titles) / 2) else {}
 
 
+def are_surely_times(titles: Sequence[str]) -> bool:
+    """Tell whether a table ends in dates or in successive years. Titles such as `t1`, or the
+    wavelength `1700`, may as well name a sample's features."""
+    times = times_in(titles)
+    years = sorted(int(time) for time in times.values() if time.isdigit() and int(time) > 1599)
+    are_years = len(years) == len(times) > 0 and np.median(np.diff(years)) <= 5
+    return titles[-1] in times and bool(are_years or all(map(stamps.is_date, times)))
+
+
 def lengthened(table: Table, target: str, time: Sequence[str] | None, memory: int) -> Table:
     """Return a wide table as a long one, whose values are called `target`. The titles become the
     first column of `time` that the table lacks. Any other table is returned as it is."""
@@ -43,7 +51,9 @@ def lengthened(table: Table, target: str, time: Sequence[str] | None, memory: in
     require_fit(table.origin, needed, memory, packing.MEMORY_ADVICE)
     name = next(name for name in (*(time or ()), "time", "time_") if not table.match(name))
     rows, places = np.divmod(np.arange(len(table) * len(titles)), len(titles))
-    kept = table.frame[labels] if labels else pd.DataFrame({"row": range(1, len(table) + 1)})
+    kept = table.frame[labels]
+    if table.groups(labels).max() + 1 < len(table):  # only their place tells the rows apart
+        kept = kept.assign(row=np.arange(1, len(table) + 1))
     frame = kept.iloc[rows].reset_index(drop=True)
     frame[name] = np.array(list(times.values()), object)[places]
     frame[target] = table.frame[titles].to_numpy().ravel()

@@ -50,6 +50,8 @@ SPELLINGS = {
     "minutes of the day": (HALVES, {"d": day_of(HALVES), "n": np.arange(192) % 48 * 30}),
     "hour and minute": (HALVES, {"d": day_of(HALVES), "hr": HALVES.hour, "min": HALVES.minute}),
     "a range of clocks": (HOURS, {"d": day_of(HOURS), "t": HOURS.strftime("%H:00 - %H:59")}),
+    "a close range": (HOURS, {"d": day_of(HOURS), "t": HOURS.strftime("%H:00-%H:59")}),
+    "roman quarters": (QUARTERS, {"J": QUARTERS.year, "Q": ["I", "II", "III", "IV"] * 10}),
     "a range": (HOURS, {"MTU": HOURS.strftime("%d.%m.%Y %H:00 - %d.%m.%Y %H:59 (CET)")}),
     "a range of days": (SUNDAYS, {"w": day_of(SUNDAYS) + "/" + day_of(MIDWEEK)}),
     "unix": (HOURS, {"opened": HOURS.as_unit("s").asi8}),
@@ -59,6 +61,10 @@ SPELLINGS = {
     "parts that stay the same": (
         HOURS[:48] + pd.Timedelta("50min"),
         {"#YY": 2023, "MM": 2, "DD": HOURS.day[:48], "hh": HOURS.hour[:48], "mm": 50},
+    ),
+    "new year": (
+        DAYS[50:70],
+        {"yr": DAYS.year[50:70], "mo": DAYS.month[50:70], "day": DAYS.day[50:70]},
     ),
     "day of the year": (DAYS, {"year": DAYS.year, "jday": DAYS.day_of_year}),
     "month names": (MONTHS, {"Jahr": MONTHS.year, "Monat": MONTHS.strftime("%b")}),
@@ -203,3 +209,12 @@ def test_zeros_go_on_after_the_last_sale(cli):
     ]
     found = dataset_of(table, "id: item, resample: {every: 1d, how: sum, empty: zero}").main
     assert_array_equal(np.bincount(found.timeline.series), [120, 120])
+
+
+def test_a_wide_table_is_a_forecast_unless_its_titles_may_be_features(cli):
+    table = pd.DataFrame(wave(1200).reshape(30, 40), columns=range(1980, 2020))
+    table.insert(0, "kind", ["a", "b"] * 15)
+    assert "30, of 40 rows" in init(cli, table)
+    assert "is no series" in init(cli, table, "--target", 2019, "--horizon", 2, status=2)
+    assert "tells `2019` from the rest" in init(cli, table, "--target", 2019)
+    assert "tells `fat` from the rest" in init(cli, table.assign(fat=wave(30)))

@@ -8,7 +8,7 @@ from trainnet.common.errors import DataError, note, warning
 from trainnet.common.wording import comma_list, counted, listing
 from trainnet.data import labels
 from trainnet.data.raw_data import distinct
-from trainnet.data.tables import choosing, dates, source, stamps, wide
+from trainnet.data.tables import choosing, dates, source, wide
 from trainnet.data.tables.encoding import Reading
 from trainnet.data.tables.ids import id_without_times, may_be_id
 from trainnet.data.tables.keys import Keys, find_keys, require_no_turning_back
@@ -107,8 +107,7 @@ def _lengthened(
             help="leave out `--target` to forecast each row, or set `data.time`",
             file=table.origin,
         )
-    # Numbered columns beside a label, such as `t1` or `h1`, are more likely a sample's features.
-    if not asked and not any(map(stamps.is_date, times)) and not all(map(str.isdigit, times)):
+    if not asked and not wide.are_surely_times(table.names):
         return table
     return wide.lengthened(table, named[0] if named else wide.VALUE, wish.time, memory)
 
