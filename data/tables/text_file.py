@@ -140,13 +140,17 @@ class _Reader:
         """Return the decimal mark that is known for the file, and the one that is usual for its
         kind. Either may be None."""
         trained = self.expected.trained
-        marked = list(islice((c for row in body for c in row if "," in c or "." in c), 2000))
+        columns = list(map(list, zip(*body, strict=True)))
+        labels = self._labels(columns)
+        amounts = (column for at, column in enumerate(columns) if at not in labels)
+        some = (cell for column in amounts for cell in column if "," in cell or "." in cell)
+        marked = [cell for cell in islice(some, 20_000) if cells.is_number(cell)]
         known = cells.decimal_shown(marked)
         if not trained:
             known = self.format.decimal or known
         elif self.separator != "," or trained.separator == ",":
             known = known or self.format.decimal or trained.decimal
-        has_commas = any("," in cell and cells.is_number(cell) for cell in marked)
+        has_commas = any("," in cell for cell in marked)
         is_open = self.separator == ";" or (has_commas and self.separator != ",")
         return known, None if is_open else "."
 
@@ -161,7 +165,7 @@ class _Reader:
         except pd.errors.ParserError:  # a later row is longer, and needs a column to overflow into
             width += 1
             frame = self._parse(body, columns, typed, decimal, width)
-        doubtful = self._labels(columns, typed) | self._unsure_of_marks(frame, columns, typed)
+        doubtful = (self._labels(columns) & typed) | self._unsure_of_marks(frame, columns, typed)
         doubtful -= set(frame.select_dtypes("int64").columns)
         return self._parse(body, columns, typed - doubtful, decimal, width) if doubtful else frame
 
@@ -170,14 +174,14 @@ class _Reader:
             return False
         return all(map(_PLAIN[decimal].fullmatch, column))
 
-    def _labels(self, columns: list[Row], typed: set[int]) -> set[int]:
-        """Return the places of the `typed` columns in which 1.1 is not 1.10."""
+    def _labels(self, columns: list[Row]) -> set[int]:
+        """Return the places of the columns in which 1.1 is not 1.10."""
         named = set(map(folded, self.expected.labels))
         titles = dict(enumerate(self.titles))
         return {
             at
-            for at in typed
-            if folded(titles.get(at) or str(at)) in named or cells.are_codes(columns[at])
+            for at, column in enumerate(columns)
+            if folded(titles.get(at) or str(at)) in named or cells.are_codes(column)
         }
 
     def _unsure_of_marks(
