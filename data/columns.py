@@ -71,14 +71,15 @@ class Columns:
         names = self.series.names if self.series else ()
         trained = self.trained and vars(self.trained)
         fields = asdict(replace(self, series=None, trained=None))
-        return fields | {"series": names, "trained": trained}
+        order = next((form for form in self.time_forms if form in ("dmy", "mdy", "ymd")), None)
+        return fields | {"series": names, "trained": trained, "date_order": order}
 
     @classmethod
     def of_json(cls, fields: dict[str, Any], scales: NDArray[np.float64] | None) -> "Columns":
         series = None if scales is None else SeriesScales(tuple(fields["series"]), scales)
         fields = fields | {"inputs": [Input(**item) for item in fields["inputs"]], "series": series}
-        if order := fields.pop("date_order", None):  # as release 0.1.0 kept it
-            fields["time_forms"] = [order]
+        if order := fields.pop("date_order", None):  # release 0.1.0 kept no other form
+            fields.setdefault("time_forms", [order])
         if trained := fields.get("trained"):
             fields["trained"] = TrainedRows(**with_tuples(trained))
         return cls(**with_tuples(fields))
