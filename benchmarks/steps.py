@@ -65,12 +65,14 @@ def contenders(config, backend, precision):
     if "rnn" in kinds:
         jax += [f"{variant} unrolled" for variant in jax]
     peers = [*(f"torch {name}" for name in torch), *(f"jax {name}" for name in jax)]
+    own = ["trainnet"]
     if backend == "cuda" and precision == "auto":
+        own.append("trainnet bfloat16")
         peers += [f"{name} bfloat16" for name in peers]
     floors = ["multiplies", "memory"]
     if backend == "cuda":
         floors.append("chain")
-    return ["trainnet", *peers, *(f"floor {name}" for name in floors)]
+    return [*own, *peers, *(f"floor {name}" for name in floors)]
 
 
 def read_job(workload, precision="auto"):
@@ -79,7 +81,7 @@ def read_job(workload, precision="auto"):
 
     path = path_of(workload)
     settings = {"train.precision": precision}
-    if re.fullmatch(r"(lstm|gru)-\d+", workload):
+    if re.fullmatch(r"(lstm|gru)-\d+", workload) and not path.exists():
         path = WORKLOADS.with_name("recurrent.yaml")
         cell, width = workload.split("-")
         settings |= {"layers.rnn.rnn_type": cell, "layers.rnn.hidden_size": width}
@@ -88,8 +90,8 @@ def read_job(workload, precision="auto"):
 
 def build(workload, name, options):
     """Return a function that runs a contender's steps. Only that contender is imported."""
-    job = read_job(workload, options.precision)
-    if name == "trainnet":
+    job = read_job(workload, "bfloat16" if name == "trainnet bfloat16" else options.precision)
+    if name.startswith("trainnet"):
         from trainnet.models.devices import open_backend
         from trainnet.workflows.timing import StepTimer
 

@@ -21,6 +21,7 @@ from trainnet.training.bucket_stepper import stepper_for
 from trainnet.training.job import Job
 
 _RANDOM_VALUES = 1 << 22
+_LEAST_BATCHES = 64  # in an epoch
 _ROUNDS = 5
 
 
@@ -56,7 +57,8 @@ def random_samples(config: Config, batch: int) -> Samples:
         targets = hashing.uniform(1, count * steps * values).astype(np.float32)
     targets = targets.reshape(count, -1)
     raw_data = RawData.of("noise", inputs.astype(np.float32).reshape(count, -1), targets)
-    ids = np.arange(count, dtype=np.int32)
+    # Large samples are few, so they repeat: each epoch's end costs a visit of the host.
+    ids = np.arange(max(count, _LEAST_BATCHES * batch), dtype=np.int32) % count
     return Samples(
         raw_data=raw_data,
         ids=ids,
