@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from functools import cache
 
-from trainnet.backends.cuda.kernel import Target, ceil_div
+from trainnet.backends.cuda.kernel import WITH_WARPGROUPS, Constants, Target, ceil_div
 
 STEP_DEPTH = 64
 _MOST_PARTIALS = 1 << 24
 _MOST_SPLITS = 264
 _RESERVED_BYTES = 1024  # of shared memory, that the driver adds to each block's
 # In cycles of a multiprocessor, on an H200.
-_TILE_CYCLES = 3000  # to fill a block's pipeline
-_REDUCTION_CYCLES = 4000
+_TILE_CYCLES = 800  # to fill a block's pipeline
+_REDUCTION_CYCLES = 3000
 _PARTIALS_PER_CYCLE = 400  # that the device writes and reads back
 
 
@@ -37,10 +37,10 @@ class TileShape:
 
 
 SHAPES = (
-    TileShape(128, 256, 4, 2, 1150),
-    TileShape(128, 128, 3, 2, 620),
-    TileShape(128, 64, 4, 3, 450),
-    TileShape(128, 64, 2, 1, 700),
+    TileShape(128, 256, 4, 2, 1470),
+    TileShape(128, 128, 3, 2, 900),
+    TileShape(128, 64, 4, 3, 600),
+    TileShape(128, 64, 2, 1, 900),
 )
 
 
@@ -54,6 +54,14 @@ class HalfTiling:
     @property
     def blocks(self) -> int:
         return self.tiles * self.splits
+
+
+def instruction_constants(target: Target) -> Constants:
+    """Returns the flags that choose the tensor cores' instruction."""
+    return {
+        "IS_BFLOAT16": target.half == "bfloat16",
+        "USES_WARPGROUPS": target.capability == WITH_WARPGROUPS,
+    }
 
 
 def _cycles(tiling: HalfTiling, results: int, target: Target) -> float:

@@ -43,7 +43,8 @@ struct Normalizer {
   P mean, scale, bias;
 
   Normalizer(const Op& op, unsigned channel)
-      : mean(P::load(op.statistics + channel)), bias(P::load(op.bias + channel)) {
+      : mean(P::load(op.statistics + channel)),
+        bias(Op::has_bias ? P::load(op.bias + channel) : P{}) {
     const P inverse = P::load(op.statistics + Op::CHANNELS + channel);
     const P weight = P::load(op.weight + channel);
     scale = P::of([&](int i) { return inverse[i] * weight[i]; });
@@ -55,27 +56,56 @@ struct Normalizer {
   }
 };
 
-// With `bias`, dy came through a fused pooling. This passes it on through the activation before
-// that, whose output was not stored and so is made again from x.
+// Passes a dy that came through a fused pooling on through the activation before that, whose output
+// was not stored and so is made again from x.
 template <class Op, class P>
-P before_own_activation(const Op& op, unsigned channel, const P& x, const P& dy) {
-  if constexpr (Op::has_bias) {
-    using Kind = typename Op::Pool::Activation;
-    const P y = Normalizer<Op>(op, channel)(x);
-    return P::of([&](int i) { return activation_gradient<Kind>(activated<Kind>(y[i]), dy[i]); });
+P before_own_activation(const Normalizer<Op>& normalizer, const P& x, const P& dy) {
+  using Kind = typename Op::Pool::Activation;
+  const P y = normalizer(x);
+  return P::of([&](int i) { return activation_gradient<Kind>(activated<Kind>(y[i]), dy[i]); });
+}
+
+// What a pass over the values loads for one pack.
+template <int V>
+struct Loaded {
+  Pack<V> x, dy;
+  bool is_real;
+};
+
+// A grid-stride loop over the packs. A thread calls load(at) for GROUP of them, so that their loads
+// wait together, and then finish(at, loaded, numbers) for each. If the stride is a whole number of
+// rows, its channels stay the same, and their Numbers are made only once.
+template <class Numbers, class Op, class Load, class Finish>
+void each_pack(const Op& op, Grid grid, Load load, Finish finish) {
+  constexpr unsigned V = Op::VECTOR, SIZE = Op::SIZE;
+  const unsigned own = (grid.block * THREADS + threadIdx.x) * V, stride = grid.blocks * THREADS * V;
+  Numbers numbers(op, own % Op::CHANNELS);
+  for (unsigned first = own; first < SIZE; first += Op::GROUP * stride) {
+    decltype(load(first)) loaded[Op::GROUP];
+#pragma unroll
+    for (int i = 0; i < Op::GROUP; ++i)
+      loaded[i] = load(first + i * stride < SIZE ? first + i * stride : first);
+#pragma unroll
+    for (int i = 0; i < Op::GROUP; ++i) {
+      const unsigned at = first + i * stride;
+      if (at >= SIZE) break;
+      if (stride % Op::CHANNELS && at != own) numbers = Numbers(op, at % Op::CHANNELS);
+      finish(at, loaded[i], numbers);
+    }
   }
-  return dy;
 }
 
 // With c = x - origin, sums c and c * c over the real rows; with dy, sums dy and dy * c. A block's
 // threads form [DOWN rows, ACROSS packs of channels]. It takes one strip of WIDE channels, and
 // every PARTS-th band of DOWN rows. Each thread sums its rows in registers, and the block adds
-// those in shared memory. partials is [2, CHANNELS, PARTS].
+// those in shared memory. partials is [2, CHANNELS, PARTS]. The rows are read from the last to the
+// first: L2 still holds the last, and will then hold the first for the next pass.
 template <class Op>
 void sum_rows(const Op& op, Grid grid) {
   constexpr int V = Op::VECTOR, DOWN = THREADS / Op::ACROSS, WIDE = Op::ACROSS * V;
   constexpr int STRIPS = ceil_div(Op::CHANNELS, WIDE);
   constexpr unsigned ROWS = Op::BATCH * Op::STEPS * Op::POSITIONS;
+  constexpr int UNROLLED = Op::has_dy || ROWS < 16 * Op::PARTS * DOWN ? 4 : 8;
   float* shared = shared_memory();  // [2, DOWN, WIDE]
   for (int item = grid.block; item < Op::PARTS * STRIPS; item += grid.blocks) {
     const int part = item / STRIPS, left = item % STRIPS * WIDE;
@@ -83,13 +113,13 @@ void sum_rows(const Op& op, Grid grid) {
     Pack<V> first = {}, second = {};
     if (channel < Op::CHANNELS) {
       const auto origin = Pack<V>::load(op.origin + channel);
-#pragma unroll 4
-      for (unsigned row = part * DOWN + threadIdx.x / Op::ACROSS; row < ROWS;
-           row += Op::PARTS * DOWN) {
-        const unsigned at = row * Op::CHANNELS + channel;
+#pragma unroll UNROLLED
+      for (unsigned from_end = part * DOWN + threadIdx.x / Op::ACROSS; from_end < ROWS;
+           from_end += Op::PARTS * DOWN) {
+        const unsigned row = ROWS - 1 - from_end, at = row * Op::CHANNELS + channel;
         const auto x = Pack<V>::load(op.x + at);
-        const auto dy =
-            Op::has_dy ? before_own_activation(op, channel, x, Pack<V>::load(op.dy + at)) : x;
+        auto dy = Op::has_dy ? Pack<V>::load(op.dy + at) : x;
+        if constexpr (Op::has_bias) dy = before_own_activation(Normalizer<Op>(op, channel), x, dy);
         const bool counts = is_real(op, row);
 #pragma unroll
         for (int i = 0; i < V; ++i) {
@@ -143,11 +173,14 @@ void finalize_statistics(const Op& op, Grid grid) {
 template <class Op>
 void normalize(const Op& op, Grid grid) {
   using P = Pack<Op::VECTOR>;
-  grid.each(Op::SIZE / Op::VECTOR, [&](unsigned pack) {
-    const unsigned at = pack * Op::VECTOR, channel = at % Op::CHANNELS;
-    const P y = Normalizer<Op>(op, channel)(P::load(op.x + at));
-    store_output(op, at, is_real(op, at / Op::CHANNELS) ? y : P{});
-  });
+  each_pack<Normalizer<Op>>(
+      op, grid,
+      [&](unsigned at) {
+        return Loaded<Op::VECTOR>{P::load(op.x + at), {}, is_real(op, at / Op::CHANNELS)};
+      },
+      [&](unsigned at, const auto& loaded, const auto& normalizer) {
+        store_output(op, at, loaded.is_real ? normalizer(loaded.x) : P{});
+      });
 }
 
 // Adds the partial sums into dbias and dweight, with a warp for each channel.
@@ -165,28 +198,41 @@ void finalize_gradients(const Op& op, Grid grid) {
 
 // dx = (dy - (dbias + normalized x * dweight) / rows) * weight / deviation. A frozen layer has
 // constant statistics, so nothing is subtracted from dy.
-template <class Op, class P>
-void store_input_gradient(const Op& op, unsigned at, const P& x, P dy) {
-  const unsigned channel = at % Op::CHANNELS;
-  const P inverse = P::load(op.statistics + Op::CHANNELS + channel);
-  const P weight = P::load(op.weight + channel);
-  if constexpr (Op::has_dweight) {
-    const P mean = P::load(op.statistics + channel);
-    const P dweight = P::load(op.dweight + channel), dbias = P::load(op.dbias + channel);
-    dy = P::of([&](int i) {
-      return dy[i] - (dbias[i] + (x[i] - mean[i]) * inverse[i] * dweight[i]) * op.inverse_count[0];
-    });
+template <class Op>
+struct InputGradient : Normalizer<Op> {
+  using P = Pack<Op::VECTOR>;
+  P offset = {}, slope = {};  // of what is subtracted, as a line in x - mean
+
+  InputGradient(const Op& op, unsigned channel) : Normalizer<Op>(op, channel) {
+    if constexpr (Op::has_dweight) {
+      const P inverse = P::load(op.statistics + Op::CHANNELS + channel);
+      const P dweight = P::load(op.dweight + channel), dbias = P::load(op.dbias + channel);
+      offset = P::of([&](int i) { return dbias[i] * op.inverse_count[0]; });
+      slope = P::of([&](int i) { return inverse[i] * dweight[i] * op.inverse_count[0]; });
+    }
   }
-  const P dx = P::of([&](int i) { return dy[i] * (inverse[i] * weight[i]); });
-  store_gradient(op, at, is_real(op, at / Op::CHANNELS) ? dx : P{});
-}
+
+  void store(const Op& op, unsigned at, const Loaded<Op::VECTOR>& given) const {
+    const P dx = P::of([&](int i) {
+      const float common =
+          Op::has_dweight ? offset[i] + (given.x[i] - this->mean[i]) * slope[i] : 0;
+      return given.is_real ? (given.dy[i] - common) * this->scale[i] : 0.0f;
+    });
+    activation_gradients<Op>(given.x, dx).store(op.dx + at);
+  }
+};
 
 // Makes dx, with a thread for each pack of one row's channels.
 template <class Op>
 void normalize_backward(const Op& op, Grid grid) {
   using P = Pack<Op::VECTOR>;
-  grid.each(Op::SIZE / Op::VECTOR, [&](unsigned pack) {
-    const unsigned at = pack * Op::VECTOR;
-    store_input_gradient(op, at, P::load(op.x + at), P::load(op.dy + at));
-  });
+  each_pack<InputGradient<Op>>(
+      op, grid,
+      [&](unsigned at) {
+        return Loaded<Op::VECTOR>{P::load(op.x + at), P::load(op.dy + at),
+                                  is_real(op, at / Op::CHANNELS)};
+      },
+      [&](unsigned at, const auto& loaded, const auto& gradient) {
+        gradient.store(op, at, loaded);
+      });
 }

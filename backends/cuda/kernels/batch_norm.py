@@ -1,6 +1,7 @@
 """Batch normalization."""
 
 from dataclasses import dataclass, replace
+from math import gcd
 
 from trainnet.backends.cuda.kernel import (
     THREADS,
@@ -18,6 +19,8 @@ from trainnet.backends.cuda.kernels.pooling import fused_constants
 from trainnet.backends.ops import BatchNorm, BatchNormBackward, Pooling, PoolingBackward, Tensor
 
 _Pooling = Pooling | PoolingBackward
+BLOCKS_EACH = 4  # on each multiprocessor, in a large pass
+_MOST_IN_GROUP = 4  # packs that a thread loads at once
 _ACTIVATIONS = ("x", "y", "picked", "dy", "dx")
 
 
@@ -110,7 +113,20 @@ class _Passes:
             takes_bfloat16=_ACTIVATIONS,
         )
         is_large = self.target.favors_bfloat16(op.x.size)
-        return replace(kernel, wants_bfloat16=_ACTIVATIONS if is_large else ())
+        kernel = replace(kernel, wants_bfloat16=_ACTIVATIONS if is_large else ())
+        overlaps = pooling and any(axis.filter > axis.stride for axis in pooling.window.axes)
+        has_many_loads = overlaps or isinstance(pooling, Pooling)  # for each pack
+        return self._in_groups(kernel, 1 if has_many_loads else _MOST_IN_GROUP)
+
+    def _in_groups(self, kernel: Kernel, most: int) -> Kernel:
+        """Gives each thread of a large pass several packs, all of the same channels if it can."""
+        blocks = BLOCKS_EACH * self.target.multiprocessors
+        group = min(ceil_div(kernel.blocks, blocks), most)
+        kernel = replace(kernel, constants={**kernel.constants, "GROUP": group})
+        if kernel.blocks <= blocks:
+            return kernel
+        whole_rows = self.channels // gcd(self.channels, THREADS * self.vector)  # in blocks
+        return replace(kernel, blocks=blocks - blocks % whole_rows or blocks)
 
 
 def forward(op: BatchNorm, target: Target, pooling: Pooling | None = None) -> Kernels:
@@ -161,7 +177,7 @@ def backward(
         )
     elif op.dx:
         yield passes.elementwise_kernel(
-            "normalize_backward", {"dy": op.dy, **totals}, {"dx": op.dx}
+            "normalize_backward", {"dy": op.dy, "bias": None, **totals}, {"dx": op.dx}
         )
 
 

@@ -31,6 +31,12 @@ inline int lane() { return threadIdx.x % WARP; }
 constexpr int ceil_div(int value, int unit) { return (value + unit - 1) / unit; }
 constexpr int constant_min(int a, int b) { return a < b ? a : b; }
 
+// Whether `index` is below SIZE, when it is known to be below the next multiple of UNIT.
+template <int SIZE, int UNIT>
+bool is_below(unsigned index) {
+  return SIZE % UNIT == 0 || index < SIZE;
+}
+
 // A 16-bit number: bfloat16, or else float16.
 template <bool IS_BFLOAT16>
 struct Half {

@@ -28,14 +28,10 @@ inline char* shared_bytes() {
 inline unsigned shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
 
 // Starts copying 16 bytes to shared memory, or zeros unless `is_real`.
-template <bool KEEPS_IN_L1>
-void start_chunk_copy(unsigned target, const void* source, bool is_real) {
-#define COPY(LEVEL)                                                                            \
-  asm volatile("cp.async." LEVEL ".shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source), \
-               "r"(is_real ? 16 : 0)                                                           \
-               : "memory")
-  if (KEEPS_IN_L1) COPY("ca");
-  else COPY("cg");
+inline void start_chunk_copy(unsigned target, const void* source, bool is_real) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source),
+               "r"(is_real ? 16 : 0)
+               : "memory");
 }
 
 // A warp reads four [8, 8] matrices. Lane 8 i + r names row r of matrix i. Of each matrix, or of

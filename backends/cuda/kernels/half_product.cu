@@ -174,12 +174,21 @@ struct TileResults {
   }
 };
 
+// Where a tile lies, as y and x. In a wide product, the numbers run down bands of 8 rows, so that
+// the blocks that run together share columns of B in L2.
+template <int DOWN, int ACROSS>
+Place tile_place(unsigned number) {
+  constexpr unsigned BAND = ACROSS > 16 ? 8 : 1;
+  const unsigned first = number / (BAND * ACROSS) * BAND, within = number % (BAND * ACROSS);
+  const unsigned height = DOWN % BAND ? min(BAND, DOWN - first) : BAND;
+  return {0, 0, int(first + within % height), int(within / height)};
+}
+
 // A block takes a [TILE_M, TILE_N] tile of C and one of SPLITS ranges of the depth, in STEPS steps.
 // Asynchronous copies fill a ring of STAGES slots AHEAD steps early. Any slot beyond those and the
 // step's own lets a step's product run on into the next step.
 //
-// Rows and columns past the end repeat the last, and are not stored. The depth past the end is zero.
-// An operand with a unit holds multiples of it.
+// Values past an end are zero. An operand with a unit holds multiples of it.
 template <template <class> class OperandsOf, template <class> class ProblemOf, class Op>
 void multiply_halves(const Op& op, Grid grid) {
   using Operands = OperandsOf<Op>;
@@ -187,32 +196,32 @@ void multiply_halves(const Op& op, Grid grid) {
   using A = typename Sums::A;
   using B = typename Sums::B;
   constexpr int DOWN = ceil_div(Op::ROWS, Op::TILE_M), ACROSS = ceil_div(Op::N, Op::TILE_N);
-  constexpr int SPLIT_DEPTH = Op::STEPS * STEP_DEPTH;
-  constexpr unsigned LAST_M = Operands::A_ALONG_DEPTH ? Op::ROWS - 1 : Op::ROWS - CHUNK;
-  constexpr unsigned LAST_N = Operands::B_ALONG_DEPTH ? Op::N - 1 : (Op::N - 1) / CHUNK * CHUNK;
+  constexpr int SPLIT_DEPTH = Op::STEPS * STEP_DEPTH, PITCH = Op::TILE_N + 8;
   char* shared = shared_bytes();
   float* results = reinterpret_cast<float*>(shared);
   const unsigned ring = shared_address(shared);
 
   for (unsigned item = grid.block; item < DOWN * ACROSS * Op::SPLITS; item += grid.blocks) {
-    const unsigned left = item % ACROSS * Op::TILE_N, top = item / ACROSS % DOWN * Op::TILE_M;
+    const Place place = tile_place<DOWN, ACROSS>(item % (DOWN * ACROSS));
+    const unsigned left = place.x * Op::TILE_N, top = place.y * Op::TILE_M;
     const unsigned split = item / (ACROSS * DOWN);
     const auto slot = [](unsigned step) { return step % Op::STAGES * (A::BYTES + B::BYTES); };
     const auto fetch = [&](int step) {
       const unsigned start = split * SPLIT_DEPTH + step * STEP_DEPTH;
       if constexpr (Op::DEPTH > 0)
         if (step < Op::STEPS) {
-          const auto within_depth = [&](Chunk chunk, unsigned k) {
-            chunk.is_real &= is_below<Op::DEPTH, SPLIT_DEPTH>(start + k);
+          const auto only_if = [&](Chunk chunk, bool exists, unsigned k) {
+            chunk.is_real &= exists && is_below<Op::DEPTH, SPLIT_DEPTH>(start + k);
             return chunk;
           };
-          B::template fill<false>(ring + slot(step), op.b, [&](unsigned n, unsigned k) {
-            n = is_below<Op::N, Op::TILE_N>(left + n) ? left + n : LAST_N;
-            return within_depth(Operands::b(n, start + k), k);
+          const unsigned b_tile = ring + slot(step), a_tile = b_tile + B::BYTES;
+          B::fill(b_tile, op.b, [&](unsigned n, unsigned k) {
+            const bool exists = is_below<Op::N, Op::TILE_N>(left + n);
+            return only_if(Operands::b(left + n, start + k), exists, k);
           });
-          A::template fill<Op::REREADS_A>(ring + slot(step) + B::BYTES, op.a, [&](unsigned m, unsigned k) {
-            m = is_below<Op::ROWS, Op::TILE_M>(top + m) ? top + m : LAST_M;
-            return within_depth(Operands::a(m, start + k), k);
+          A::fill(a_tile, op.a, [&](unsigned m, unsigned k) {
+            const bool exists = is_below<Op::ROWS, Op::TILE_M>(top + m);
+            return only_if(Operands::a(top + m, start + k), exists, k);
           });
         }
       end_copy_group();
@@ -237,13 +246,14 @@ void multiply_halves(const Op& op, Grid grid) {
     }
     sums.template await<0>();
     __syncthreads();
-    sums.store_to_shared(results);
-    if (sums_columns) column_sums.store_to_shared(results + Op::TILE_M * Sums::PITCH);
+    sums.each_pair(
+        [&](unsigned m, unsigned n, Pack<2> pair) { pair.store(results + m * PITCH + n); });
+    if (sums_columns) column_sums.store_to_shared(results + Op::TILE_M * PITCH);
     __syncthreads();
 
     const TileResults<Operands, ProblemOf<Op>, Op> tile{op, top, left, split};
-    tile.store_tile(results, Sums::PITCH, a_unit, b_unit);
-    if (sums_columns) tile.store_column_sums(results + Op::TILE_M * Sums::PITCH, b_unit);
+    tile.store_tile(results, PITCH, a_unit, b_unit);
+    if (sums_columns) tile.store_column_sums(results + Op::TILE_M * PITCH, b_unit);
     __syncthreads();
   }
 }

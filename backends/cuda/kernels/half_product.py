@@ -6,7 +6,6 @@ from math import gcd, prod
 
 from trainnet.backends.cuda import half_tiling
 from trainnet.backends.cuda.kernel import (
-    WITH_WARPGROUPS,
     Constants,
     Kernel,
     Kernels,
@@ -26,7 +25,7 @@ FEWEST_ROWS = 128  # with fewer, copying the weight takes longer than the produc
 # The multiply-adds from which a layer gains on an H200. A copy in float16 takes two passes over
 # each value, which a layer has to make up for as well.
 LEAST_FOR_BFLOAT16 = 1 << 27
-LEAST_FOR_FLOAT16 = 1 << 30
+LEAST_FOR_FLOAT16 = 1 << 29
 MULTIPLIES_TO_COPY = 60
 
 
@@ -132,7 +131,6 @@ class HalfLayer:
             "CHANNELS": self.channels,
             "CHANNEL_PITCH": pitch_of(self.channels),
             "OUTPUT_PITCH": pitch_of(self.outputs),
-            "REREADS_A": False,
             **window_constants(self.window),
         }
         return HalfProduct(epilogue, kind, a, b, rows, depth, constants, self.target)
@@ -214,8 +212,7 @@ class HalfProduct:
                 "AHEAD": shape.ahead,
                 "STEPS": tiling.steps,
                 "SPLITS": tiling.splits,
-                "IS_BFLOAT16": self.target.half == "bfloat16",
-                "USES_WARPGROUPS": self.target.capability == WITH_WARPGROUPS,
+                **half_tiling.instruction_constants(self.target),
             },
             reads=operands | dict(epilogue.reads) if stores else operands,
             writes={**epilogue.writes, "partials": None} if stores else {"partials": self.partials},

@@ -13,7 +13,8 @@ struct Chunk {
 
 // [EXTENT, STEP_DEPTH] halves of an operand, as panels of 64 along the extent. A panel has 64 lines
 // of 128 bytes, and each line holds neighbours in global memory: along the depth or the extent.
-// Chunk c of line r lies at place c ^ r % 8, which keeps the reads of eight lines in distinct banks.
+// Chunk c of line r lies at place c ^ r % 8, which keeps the reads of eight lines in distinct
+// banks.
 template <int EXTENT, bool ALONG_DEPTH>
 struct HalfTile {
   static constexpr int LINE_BYTES = 128, PANEL_BYTES = 64 * LINE_BYTES;
@@ -29,14 +30,14 @@ struct HalfTile {
   }
 
   // Starts the block's copies. locate(i, k) gives the Chunk that starts at that value.
-  template <bool KEEPS_IN_L1, class Number, class Locate>
+  template <class Number, class Locate>
   static void fill(unsigned tile, const Number* source, Locate locate) {
     const unsigned line = threadIdx.x / 8, within = threadIdx.x % 8 * CHUNK;
 #pragma unroll
     for (int round = 0; round < ROUNDS; ++round) {
       const Chunk chunk = ALONG_DEPTH ? locate(round * 32 + line, within)
                                       : locate(round / 2 * 64 + within, round % 2 * 32 + line);
-      start_chunk_copy<KEEPS_IN_L1>(tile + own_chunk(round), source + chunk.offset, chunk.is_real);
+      start_chunk_copy(tile + own_chunk(round), source + chunk.offset, chunk.is_real);
     }
   }
 
@@ -58,38 +59,36 @@ struct HalfTile {
   }
 };
 
-// A block's sums [TILE_M, TILE_N]. A warp has 16 rows of every 128, in all their columns.
+// A block's sums [TILE_M, TILE_N]. A warp has 16 rows, in all their columns.
 template <class Op, bool A_ALONG_DEPTH, bool B_ALONG_DEPTH>
 struct HalfAccumulator {
+  static_assert(Op::TILE_M == 16 * WARPS);
   using A = HalfTile<Op::TILE_M, A_ALONG_DEPTH>;
   using B = HalfTile<Op::TILE_N, B_ALONG_DEPTH>;
-  static constexpr int BANDS = Op::TILE_M / 128, PITCH = Op::TILE_N + 8;
 
-  float sums[BANDS][Op::TILE_N / 2] = {};
+  float sums[Op::TILE_N / 2] = {};
 
-  static unsigned first_row(int band) { return band * 128 + threadIdx.x / WARP * 16; }
+  static unsigned first_row() { return threadIdx.x / WARP * 16; }
 
   // Adds one step's product. With warpgroups it only starts, and `await` ends it.
   void add(unsigned a, unsigned b) {
     if constexpr (Op::USES_WARPGROUPS) begin_warpgroup_products();
 #pragma unroll
     for (int k = 0; k < STEP_DEPTH; k += 16)
+      if constexpr (Op::USES_WARPGROUPS) {
+        const unsigned panel = a + first_row() / 64 * A::PANEL_BYTES;
+        multiply_in_warpgroup<Op::IS_BFLOAT16, A_ALONG_DEPTH, B_ALONG_DEPTH>(
+            sums, A::descriptor(panel, k), B::descriptor(b, k));
+      } else {
+        unsigned left[4], right[4];
+        A::read(a, first_row(), k, left);
 #pragma unroll
-      for (int band = 0; band < BANDS; ++band)
-        if constexpr (Op::USES_WARPGROUPS) {
-          const unsigned panel = a + first_row(band) / 64 * A::PANEL_BYTES;
-          multiply_in_warpgroup<Op::IS_BFLOAT16, A_ALONG_DEPTH, B_ALONG_DEPTH>(
-              sums[band], A::descriptor(panel, k), B::descriptor(b, k));
-        } else {
-          unsigned left[4], right[4];
-          A::read(a, first_row(band), k, left);
-#pragma unroll
-          for (int n = 0; n < Op::TILE_N; n += 16) {
-            B::read(b, n, k, right);
-            multiply_in_warp<Op::IS_BFLOAT16>(sums[band] + n / 2, left, right[0], right[2]);
-            multiply_in_warp<Op::IS_BFLOAT16>(sums[band] + n / 2 + 4, left, right[1], right[3]);
-          }
+        for (int n = 0; n < Op::TILE_N; n += 16) {
+          B::read(b, n, k, right);
+          multiply_in_warp<Op::IS_BFLOAT16>(sums + n / 2, left, right[0], right[2]);
+          multiply_in_warp<Op::IS_BFLOAT16>(sums + n / 2 + 4, left, right[1], right[3]);
         }
+      }
     if constexpr (Op::USES_WARPGROUPS) end_warpgroup_products();
   }
 
@@ -98,17 +97,15 @@ struct HalfAccumulator {
     if constexpr (Op::USES_WARPGROUPS) await_warpgroup_products<PENDING>();
   }
 
-  // Stores the finished sums to shared memory as [TILE_M, PITCH].
-  void store_to_shared(float* shared) {
+  // Calls body(row, column, two neighbouring sums) for this thread's finished sums.
+  template <class Body>
+  void each_pair(Body body) {
 #pragma unroll
-    for (int band = 0; band < BANDS; ++band)
-#pragma unroll
-      for (int i = 0; i < Op::TILE_N / 2; i += 2) {
-        const unsigned row = first_row(band) + i / 2 % 2 * 8 + lane() / 4;
-        pin(sums[band][i]);
-        pin(sums[band][i + 1]);
-        Pack<2>{{sums[band][i], sums[band][i + 1]}}.store(shared + row * PITCH + i / 4 * 8 +
-                                                          lane() % 4 * 2);
-      }
+    for (int i = 0; i < Op::TILE_N / 2; i += 2) {
+      pin(sums[i]);
+      pin(sums[i + 1]);
+      body(first_row() + i / 2 % 2 * 8 + lane() / 4, i / 4 * 8 + lane() % 4 * 2,
+           Pack<2>{{sums[i], sums[i + 1]}});
+    }
   }
 };

@@ -28,6 +28,16 @@ inline void store_across_blocks(float* target, float first, float second) {
                : "memory");
 }
 
+// A block that counts an arrival sees all that the arriving block wrote before it.
+inline void announce_arrival(int* count) {
+  asm volatile("red.release.gpu.global.add.s32 [%0], 1;" ::"l"(count) : "memory");
+}
+inline int count_arrivals(const int* count) {
+  int value;
+  asm volatile("ld.acquire.gpu.global.s32 %0, [%1];" : "=r"(value) : "l"(count) : "memory");
+  return value;
+}
+
 inline bool any_lane_waits(bool waits) { return __any_sync(~0u, waits); }
 
 // Starts copying COUNT floats to shared memory, or zeros unless `is_real`.

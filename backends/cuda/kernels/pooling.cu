@@ -165,9 +165,11 @@ void pool_globally(const Op& op, Grid grid) {
         else sum = sum + value;
       }
       const unsigned at = row * Op::CHANNELS + channel;
-      if constexpr (Op::has_choices) maximum.choice.store(reinterpret_cast<float*>(op.choices + at));
+      if constexpr (Op::has_choices)
+        maximum.choice.store(reinterpret_cast<float*>(op.choices + at));
       const float scale = average_scale<Op>(0, 0, 0, width);
-      store_output(op, at, Op::IS_MAX ? maximum.value : P::of([&](int v) { return sum[v] * scale; }));
+      store_output(op, at,
+                   Op::IS_MAX ? maximum.value : P::of([&](int v) { return sum[v] * scale; }));
     }
     __syncthreads();
   }
@@ -186,7 +188,8 @@ void pool_backward(const Op& op, Grid grid) {
     Pack<V> total = {};
     if (in.x < width)
       each_window_over<Op>(in, [&](int tap, Place out) {
-        const unsigned from = W::output_number(out.row, out.z, out.y, out.x) * Op::CHANNELS + channel;
+        const unsigned from =
+            W::output_number(out.row, out.z, out.y, out.x) * Op::CHANNELS + channel;
         const auto dy = Pack<V>::load(op.dy + from);
         if constexpr (Op::IS_MAX) {
           const auto choice = Pack<V>::load(reinterpret_cast<const float*>(op.choices + from));

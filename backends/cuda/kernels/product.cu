@@ -11,12 +11,6 @@
 #pragma once
 #include "convolution_patch.cu"
 
-// Whether `index` is below SIZE, when it is known to be below the next multiple of UNIT.
-template <int SIZE, int UNIT>
-bool is_below(unsigned index) {
-  return SIZE % UNIT == 0 || index < SIZE;
-}
-
 // A block takes a [TILE_M, TILE_N] tile of C and one of SPLITS ranges of K (split-K), in STEPS
 // steps of TILE_K. Its warps form [WARPS_K, WARPS_N, WARPS_M] and multiply on tensor cores or in
 // float32, while asynchronous copies fill a ring of STAGES slots in shared memory AHEAD steps

@@ -1,9 +1,8 @@
-"""Recurrent layers, in the first of four ways that suits their width and the device."""
+"""Recurrent layers, in the first of five ways that suits their width and the device."""
 
 from dataclasses import replace
 
 from trainnet.backends.cuda.kernel import (
-    CHUNK,
     THREADS,
     WARP,
     Kernel,
@@ -17,19 +16,16 @@ from trainnet.backends.cuda.kernel import (
     grid_stride,
     vector_width,
 )
-from trainnet.backends.cuda.kernels import linear
-from trainnet.backends.cuda.kernels.half_copy import HalfCopy
-from trainnet.backends.cuda.kernels.half_product import HalfLayer
-from trainnet.backends.ops import Activation, Linear, LinearBackward, Rnn, RnnBackward, Tensor
+from trainnet.backends.cuda.kernels import rnn_resident, rnn_stepwise
+from trainnet.backends.cuda.kernels.rnn_cells import ACTIVATIONS, RnnPass, named
+from trainnet.backends.ops import Activation, Rnn, RnnBackward, Tensor
 from trainnet.netcfg.geometry import Cell
 
-_RnnPass = Rnn | RnnBackward
 _MOST_KEPT = 192  # weights in a thread's registers, of which there are 255
 _MOST_FRAGMENTS = 128  # registers of a thread that hold weights for tensor cores
 _LONG_STEPS = 20
 _GROUP_SAMPLES = 8
 LEAST_GROUPED_CELLS = 128  # for each multiprocessor
-_ACTIVATIONS = ("gates", "previous", "y", "dy", "dgates", "dhidden")
 _PREFETCH_FLOATS = 4096  # that are copied ahead at a time
 _ITEMS = ((8, 8), (16, 8), (8, 16), (16, 16), (8, 32))  # units and samples, the quickest first
 
@@ -46,13 +42,13 @@ def backward(op: RnnBackward, target: Target) -> Kernels:
     return _kernels(op, op.dy, reads, {"dgates": op.dgates, "dhidden": op.dhidden}, target)
 
 
-def _kernels(op: _RnnPass, y: Tensor, reads: Pointers, writes: Pointers, target: Target) -> Kernels:
+def _kernels(op: RnnPass, y: Tensor, reads: Pointers, writes: Pointers, target: Target) -> Kernels:
     batch, steps, _ = op.gates.shape
     directions = y.shape[2]
     activation = Activation(op.cell) if op.cell == "tanh" or op.cell == "relu" else None
     common = Kernel(
         file="rnn",
-        function=_named("run_sequences", op),
+        function=named("run_sequences", op),
         constants={
             "BATCH": batch,
             "STEPS": steps,
@@ -76,15 +72,12 @@ def _kernels(op: _RnnPass, y: Tensor, reads: Pointers, writes: Pointers, target:
         _grouped(op, common, target)
         or _persistent(op, common, target)
         or _cooperative(op, common, target)
-        or _stepwise(op, common, target)
+        or rnn_resident.kernels(op, common, target)
+        or rnn_stepwise.kernels(op, common, target)
     )
 
 
-def _named(function: str, op: _RnnPass) -> str:
-    return f"{function}_backward" if isinstance(op, RnnBackward) else function
-
-
-def _grouped(op: _RnnPass, common: Kernel, target: Target) -> list[Kernel]:
+def _grouped(op: RnnPass, common: Kernel, target: Target) -> list[Kernel]:
     """Returns the kernel with a block for each group of samples, or none unless it may round to
     bfloat16, the weight fits a block, and a block for each sample would take several turns."""
     batch = op.gates.shape[0]
@@ -98,18 +91,18 @@ def _grouped(op: _RnnPass, common: Kernel, target: Target) -> list[Kernel]:
         replace(
             common,
             file="rnn_grouped",
-            function=_named("run_groups", op),
+            function=named("run_groups", op),
             blocks=target.blocks_for(batch, _GROUP_SAMPLES),
             shared_floats=_GROUP_SAMPLES * (64 * ceil_div(depth, 64) + 32) + 64,
             needs_many_registers=op.weight.shape[0] > 32,
             partition=None,
             launch_group="recurrent",
-            wants_bfloat16=_ACTIVATIONS,
+            wants_bfloat16=ACTIVATIONS,
         )
     ]
 
 
-def _persistent(op: _RnnPass, common: Kernel, target: Target) -> list[Kernel]:
+def _persistent(op: RnnPass, common: Kernel, target: Target) -> list[Kernel]:
     """Returns the kernel with a block for each sample, or none if the weight does not fit a
     block."""
     hidden, gate_columns = op.weight.shape
@@ -161,7 +154,7 @@ def _persistent(op: _RnnPass, common: Kernel, target: Target) -> list[Kernel]:
     ]
 
 
-def _cooperative(op: _RnnPass, common: Kernel, target: Target) -> list[Kernel]:
+def _cooperative(op: RnnPass, common: Kernel, target: Target) -> list[Kernel]:
     """Returns the kernels that divide the weight among blocks that all run at once, or none if the
     device lacks TF32 or the room."""
     batch = op.gates.shape[0]
@@ -188,7 +181,7 @@ def _cooperative(op: _RnnPass, common: Kernel, target: Target) -> list[Kernel]:
         replace(
             common,
             file="rnn_cooperative",
-            function=_named("run_cooperative", op),
+            function=named("run_cooperative", op),
             constants={**common.constants, "UNITS": units, "SAMPLES": samples},
             writes={
                 **common.writes,
@@ -202,56 +195,3 @@ def _cooperative(op: _RnnPass, common: Kernel, target: Target) -> list[Kernel]:
             partition=None,
         ),
     ]
-
-
-def _stepwise(op: _RnnPass, common: Kernel, target: Target) -> list[Kernel]:
-    """Returns a product and a kernel of cells for each step, which suits any width."""
-    batch, steps, gate_columns = op.gates.shape
-    hidden = op.weight.shape[0]
-    # Unscaled, float16 has the range only for a state that lies between -1 and 1.
-    has_range = target.half == "bfloat16" or (isinstance(op, Rnn) and op.cell != "relu")
-    half = target.half if has_range and hidden % CHUNK == 0 else None
-    state = Tensor(
-        "state", (batch, hidden if isinstance(op, Rnn) else gate_columns), half or "float32"
-    )
-    multiply = _step_product(op, state, target)
-    partials = multiply.writes["partials"]
-    assert partials
-    scratch = {"state": state, "carried": Tensor("carried", (batch, hidden)), "partials": partials}
-    cells = replace(
-        common,
-        file="rnn_stepwise",
-        function=_named("run_step", op),
-        constants={**common.constants, "SPLITS": partials.shape[0]},
-        writes={**common.writes, **scratch},
-        blocks=target.blocks_for(batch * hidden),
-        partition=None,
-        takes_bfloat16=_ACTIVATIONS,
-    )
-    kernels = list(HalfCopy(op.weight, target).kernels()) if half and steps > 1 else []
-    for iteration in range(steps):
-        if iteration > 0:  # the first state is zero
-            kernels.append(multiply)
-        kernels.append(replace(cells, numbers={"iteration": iteration}))
-    return kernels
-
-
-def _step_product(op: _RnnPass, state: Tensor, target: Target) -> Kernel:
-    """Returns the kernel that multiplies `state` by the weight, into `partials`."""
-    batch = op.gates.shape[0]
-    hidden, gate_columns = op.weight.shape
-    in_halves = state.dtype == target.half
-    if isinstance(op, Rnn):
-        sums = Tensor("sums", (batch, gate_columns))
-        layer = Linear(x=state, y=sums, weight=op.weight, bias=None)
-        product = linear.output_product(layer)
-        if in_halves:
-            return HalfLayer(layer, target).output_part(product).multiply_kernel(stores=False)
-    else:
-        sums = Tensor("sums", (batch, hidden))
-        back = LinearBackward(x=sums, dy=state, dx=sums, weight=op.weight, dweight=None, dbias=None)
-        product = linear.input_gradient_product(back)
-        if in_halves:
-            (part,) = HalfLayer(back, target).input_gradient_parts(product, state)
-            return part.multiply_kernel(stores=False)
-    return product.multiply_kernel(target, stores=False)

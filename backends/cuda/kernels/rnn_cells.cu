@@ -64,12 +64,23 @@ struct ForwardCell : Unit<Op> {
     }
   }
 
-  void store(const Op& op, unsigned row, int unit) const {
-    U::store_gates(op.gates + U::gates_at(row, unit), gates);
-    op.previous[row * U::H + unit] = previous;
-    if (Op::has_memory) op.memory[row * U::H + unit] = memory;
-    if (!Op::IS_LAST) op.y[U::output_at(row, unit)] = h;
+  // Stores V neighbouring units, as packs.
+  template <int V>
+  static void store_all(const Op& op, unsigned row, int unit, const ForwardCell (&cells)[V]) {
+    using P = Pack<V>;
+#pragma unroll
+    for (int gate = 0; gate < U::G; ++gate)
+      P::of([&](int i) {
+        return cells[i].gates[gate];
+      }).store(op.gates + U::gates_at(row, unit) + gate * U::H);
+    const unsigned at = row * U::H + unit;
+    P::of([&](int i) { return cells[i].previous; }).store(op.previous + at);
+    if (Op::has_memory) P::of([&](int i) { return cells[i].memory; }).store(op.memory + at);
+    if (!Op::IS_LAST)
+      P::of([&](int i) { return cells[i].h; }).store(op.y + U::output_at(row, unit));
   }
+
+  void store(const Op& op, unsigned row, int unit) const { store_all<1>(op, row, unit, {*this}); }
 
   static void skip(const Op& op, unsigned row, int unit) {
     op.previous[row * U::H + unit] = 0.0f;
@@ -86,12 +97,30 @@ struct BackwardCell : Unit<Op> {
   float carried = 0.0f, previous, memory, dy;
   float dgates[U::G], dhidden[U::G];  // of the input and the hidden projection
 
-  void load(const Op& op, unsigned row, int unit, int length) {
-    U::load_gates(op.gates + U::gates_at(row, unit));
-    previous = Op::IS_GRU ? float(op.previous[row * U::H + unit]) : 0.0f;
-    memory = Op::has_memory ? op.memory[row * U::H + unit] : 0.0f;
+  // Loads V neighbouring units, as packs.
+  template <int V>
+  static void load_all(const Op& op, unsigned row, int unit, int length, BackwardCell* cells) {
+    using P = Pack<V>;
+    P gates[U::G];
+#pragma unroll
+    for (int gate = 0; gate < U::G; ++gate)
+      gates[gate] = P::load(op.gates + U::gates_at(row, unit) + gate * U::H);
+    const P previous = Op::IS_GRU ? P::load(op.previous + (row * U::H + unit)) : P{};
+    const P memory = Op::has_memory ? P::load(op.memory + (row * U::H + unit)) : P{};
+    const P dy = P::load(op.dy + U::output_at(row, unit));
     const bool is_output = !Op::IS_LAST || int(row % Op::STEPS) == (Op::DIRECTION ? 0 : length - 1);
-    dy = is_output ? float(op.dy[U::output_at(row, unit)]) : 0.0f;
+#pragma unroll
+    for (int i = 0; i < V; ++i) {
+#pragma unroll
+      for (int gate = 0; gate < U::G; ++gate) cells[i].gates[gate] = gates[gate][i];
+      cells[i].previous = previous[i];
+      cells[i].memory = memory[i];
+      cells[i].dy = is_output ? dy[i] : 0.0f;
+    }
+  }
+
+  void load(const Op& op, unsigned row, int unit, int length) {
+    load_all<1>(op, row, unit, length, this);
   }
 
   // `dh` came back through the weights. It is known last, so it is multiplied in last.
@@ -122,10 +151,21 @@ struct BackwardCell : Unit<Op> {
       dhidden[gate] = Op::IS_GRU && gate == 2 ? d[gate] * gates[0] : d[gate];
   }
 
-  void store(const Op& op, unsigned row, int unit) const {
-    U::store_gates(op.dgates + U::gates_at(row, unit), dgates);
-    if (Op::has_dhidden) U::store_gates(op.dhidden + U::gates_at(row, unit), dhidden);
+  // Stores V neighbouring units, as packs.
+  template <int V>
+  static void store_all(const Op& op, unsigned row, int unit, const BackwardCell (&cells)[V]) {
+    const unsigned at = U::gates_at(row, unit);
+#pragma unroll
+    for (int gate = 0; gate < U::G; ++gate) {
+      Pack<V>::of([&](int i) { return cells[i].dgates[gate]; }).store(op.dgates + at + gate * U::H);
+      if (Op::has_dhidden)
+        Pack<V>::of([&](int i) {
+          return cells[i].dhidden[gate];
+        }).store(op.dhidden + at + gate * U::H);
+    }
   }
+
+  void store(const Op& op, unsigned row, int unit) const { store_all<1>(op, row, unit, {*this}); }
 
   static void skip(const Op& op, unsigned row, int unit) { BackwardCell{}.store(op, row, unit); }
 };

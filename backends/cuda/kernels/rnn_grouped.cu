@@ -110,7 +110,8 @@ void run_groups(const Op& op, Grid grid) {
         const int j = i / G;
         const auto* gate = op.gates + Cell::gates_at(own.row(j, time), i % G * H + unit);
         given[j][i % G] = Pack<2>::load(gate);
-        if (own.is_real(j, time + WAY * STEPS_AHEAD)) prefetch_to_l2(gate + WAY * STEPS_AHEAD * G * H);
+        if (own.is_real(j, time + WAY * STEPS_AHEAD))
+          prefetch_to_l2(gate + WAY * STEPS_AHEAD * G * H);
       }
       float sums[G][4];
 #pragma unroll
@@ -118,8 +119,6 @@ void run_groups(const Op& op, Grid grid) {
       product.add_products(iteration, sums);
 #pragma unroll
       for (int j = 0; j < 2; ++j) {
-        const unsigned row = own.row(j, time);
-        const auto pair = [&](auto of) { return Pack<2>{{of(cells[j][0]), of(cells[j][1])}}; };
         if (!own.is_real(j, time)) continue;
 #pragma unroll
         for (int i = 0; i < 2; ++i) {
@@ -131,17 +130,9 @@ void run_groups(const Op& op, Grid grid) {
           }
           cells[j][i].run(hidden);
         }
-        const auto h = pair([](const Cell& cell) { return cell.h; });
-        h.store(product.vector(iteration + 1, own.slot + j) + unit);
-#pragma unroll
-        for (int gate = 0; gate < G; ++gate)
-          pair([&](const Cell& cell) {
-            return cell.gates[gate];
-          }).store(op.gates + Cell::gates_at(row, gate * H + unit));
-        pair([](const Cell& cell) { return cell.previous; }).store(op.previous + (row * H + unit));
-        if (Op::has_memory)
-          pair([](const Cell& cell) { return cell.memory; }).store(op.memory + (row * H + unit));
-        if (!Op::IS_LAST) h.store(op.y + Cell::output_at(row, unit));
+        Pack<2>{{cells[j][0].h, cells[j][1].h}}.store(product.vector(iteration + 1, own.slot + j) +
+                                                      unit);
+        Cell::store_all(op, own.row(j, time), unit, cells[j]);
       }
       __syncthreads();
     }
@@ -206,13 +197,10 @@ void run_groups_backward(const Op& op, Grid grid) {
           cell.run((sums[0][at] + sums[1][at]) + (sums[2][at] + sums[3][at]));
         }
 #pragma unroll
-        for (int gate = 0; gate < G; ++gate) {
-          const unsigned at = Cell::gates_at(own.row(j, time), gate * H + unit);
-          const Pack<2> dhidden{{cells[j][0].dhidden[gate], cells[j][1].dhidden[gate]}};
-          dhidden.store(product.vector(iteration + 1, own.slot + j) + gate * H + unit);
-          if (Op::has_dhidden) dhidden.store(op.dhidden + at);
-          Pack<2>{{cells[j][0].dgates[gate], cells[j][1].dgates[gate]}}.store(op.dgates + at);
-        }
+        for (int gate = 0; gate < G; ++gate)
+          Pack<2>{{cells[j][0].dhidden[gate], cells[j][1].dhidden[gate]}}.store(
+              product.vector(iteration + 1, own.slot + j) + gate * H + unit);
+        Cell::store_all(op, own.row(j, time), unit, cells[j]);
       }
       __syncthreads();
     }

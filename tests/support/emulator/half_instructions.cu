@@ -28,8 +28,7 @@ float widened(unsigned pair, int half) {
 inline char* shared_bytes() { return reinterpret_cast<char*>(shared_memory()); }
 inline unsigned shared_address(const void* pointer) { return (const char*)pointer - shared_bytes(); }
 
-template <bool KEEPS_IN_L1>
-void start_chunk_copy(unsigned target, const void* source, bool is_real) {
+inline void start_chunk_copy(unsigned target, const void* source, bool is_real) {
   start_copy<4>((float*)(shared_bytes() + target), is_real ? (const float*)source : nullptr, is_real);
 }
 

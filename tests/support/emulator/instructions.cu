@@ -64,6 +64,9 @@ inline void store_across_blocks(float* target, float first, float second) {
   target[1] = second;
 }
 
+inline void announce_arrival(int* count) { ++*count; }
+inline int count_arrivals(const int* count) { return *(const volatile int*)count; }
+
 inline bool any_lane_waits(bool waits) {
   const unsigned long long* all = warp_exchange(waits);
   for (int lane = 0; lane < 32; ++lane) waits |= all[lane];
