@@ -285,6 +285,16 @@ class Jitter(Augmentation):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
+class Blend(Augmentation):
+    """Computes y[step] = x[step] + deviation * x[step] @ noise, for a sequence of vectors.
+
+    The numbers are deviation and key. noise is [channels, channels], and is drawn as Jitter's is.
+    """
+
+    DRAWS = 2
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Collect(Op):
     """Closes a batch: `results[clock[CURRENT]] = x`."""
 

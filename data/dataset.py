@@ -23,7 +23,7 @@ from trainnet.data.targets import fitted_to_loss, without_targets
 from trainnet.netcfg.sections.data import DataFacts, DataSpec, FileSpec, MackeyGlassSpec
 from trainnet.netcfg.sections.loss import LossSpec
 
-_FEW_TO_VALIDATE = 30
+FEW_TO_VALIDATE = 30
 
 Fingerprint = dict[str, str]  # a config key -> the rows and digest of the data that it names
 
@@ -104,7 +104,8 @@ def read_unsplit(
     main = _prepared(main, spec, loss)
     test = test and _prepared(test, spec, loss)
     moments = splits.moments_of(main, spec.split)
-    rows = main.rows if moments is None else int(moments.max()) + 1
+    rows = len(main.log.starts) if main.log else main.rows
+    rows = rows if moments is None else int(moments.max()) + 1
     spec = splits.with_defaults(spec, rows, has_test_set=test is not None or spec.has_test_set)
     classes = _classes(spec, main, loss)
     with _errors_at("classes"):
@@ -214,7 +215,7 @@ def describe(
     target_shape = main.sample_shape if reconstructs else main.target_shape
     facts = DataFacts(
         input_shape=main.sample_shape,
-        sequence=main.windows is not None or main.lengths is not None,
+        sequence=bool(main.windows or main.log) or main.lengths is not None,
         shortest=min(shortest, default=None),
         target_shape=() if target_shape == (1,) else target_shape,
         classes=classes,
@@ -285,15 +286,27 @@ def _split_warnings(data: UnsplitData, drawn: Split, kept: Split) -> Iterator[Di
             message = f"the {part} split is empty: no series there has rows in the training split"
             advice = "to hold out whole series, name their column in `data.split.group`"
             yield warning("data.split", message, advice)
+    yield from _untested_series(data.main, kept)
+    yield from _untrained_classes(data, drawn)
+
+
+def _untrained_classes(data: UnsplitData, split: Split) -> Iterator[Diagnostic]:
     main = data.main
-    yield from _untested_series(main, kept)
-    if main.groups is not None and data.classes and data.numbers is not None:
-        is_training = np.isin(main.groups, main.groups[drawn.train])
-        unseen = np.setdiff1d(data.numbers, data.numbers[is_training])
-        if len(unseen) and not main.has_step_targets:
-            names = listing((data.classes[number] for number in unseen), 5)
-            message = f"no group in the training split has a sample of {names}"
-            yield warning("data.split.group", message, "try another `data.split.seed`")
+    if not data.classes or data.numbers is None or main.has_step_targets:
+        return
+    if main.groups is not None:
+        trained = data.numbers[np.isin(main.groups, main.groups[split.train])]
+    elif main.log:
+        trained = data.numbers[split.train]
+    else:
+        return
+    names = listing((data.classes[number] for number in np.setdiff1d(data.numbers, trained)), 5)
+    if names and main.groups is not None:
+        message = f"no group in the training split has a sample of {names}"
+        yield warning("data.split.group", message, "try another `data.split.seed`")
+    elif names:
+        message = f"no window of {names} is left to train on, as each overlaps a held-out one"
+        yield warning("data.window", message, "use a shorter window")
 
 
 def _untested_series(main: RawData, split: Split) -> Iterator[Diagnostic]:
@@ -316,9 +329,9 @@ def _find_warnings(dataset: Dataset, loss: LossSpec | None) -> list[Diagnostic]:
     found = []
     main = dataset.main
     classes = dataset.facts.classes
-    if 0 < (count := dataset.sizes["validation"]) < _FEW_TO_VALIDATE:
+    if 0 < (count := dataset.sizes["validation"]) < FEW_TO_VALIDATE:
         message = f"the validation split has only {counted(count, 'sample')}"
-        advice = f"with fewer than {_FEW_TO_VALIDATE}, the best epoch is largely picked by chance"
+        advice = f"with fewer than {FEW_TO_VALIDATE}, the best epoch is largely picked by chance"
         found.append(warning("data.split", message, advice))
     if loss is None and classes and len(classes) > max(main.real_targets().size // 3, labels.FEW):
         message = f"the whole-number targets make {len(classes):,} classes"

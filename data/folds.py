@@ -6,7 +6,7 @@ import numpy as np
 
 from trainnet.common.errors import DataError, Diagnostic, warning
 from trainnet.common.wording import counted, listing
-from trainnet.data import fitting, gaps, splits
+from trainnet.data import fitting, gaps, log_splits, splits
 from trainnet.data.dataset import Dataset, UnsplitData, describe
 from trainnet.data.groups import Groups
 from trainnet.data.raw_data import Array, RawData
@@ -18,7 +18,9 @@ def method_of(data: UnsplitData) -> str:
     if splits.is_by_time(data.main):
         return "at successive origins"
     if data.main.groups is not None:
-        return f"by `{data.spec.split.group}`"
+        return f"by {splits.group_name(data.spec.split)}"
+    if data.main.log:
+        return "in order of time"
     if not data.spec.split.shuffle:
         return "in the file's order"
     return "by class" if data.classes else "at random"
@@ -34,7 +36,7 @@ def rare_classes(data: UnsplitData, count: int) -> list[Diagnostic]:
     """Return a warning if some class has too few samples to occur in every fold."""
     if not data.classes or data.numbers is None or data.main.has_step_targets:
         return []
-    sizes = np.bincount(data.numbers, minlength=len(data.classes))
+    sizes = np.bincount(data.numbers[splits.rows_to_divide(data.main)], minlength=len(data.classes))
     rare = [name for name, size in zip(data.classes, sizes, strict=True) if 0 < size < count]
     if not rare:
         return []
@@ -45,7 +47,9 @@ def rare_classes(data: UnsplitData, count: int) -> list[Diagnostic]:
 def _by_rows(data: UnsplitData, count: int) -> list[Split]:
     """Hold out each row, or each group, in one fold. Validation is taken from the other rows."""
     main, spec = data.main, data.spec.split
-    rows = np.sort(np.concatenate(splits.divide(main, np.arange(main.rows), spec, data.numbers)))
+    rows = splits.rows_to_divide(main)
+    if spec.train:  # it may leave some rows out
+        rows = np.sort(np.concatenate(splits.divide(main, rows, spec, data.numbers)))
     fold_of = _fold_of_rows(data, rows, count)
     inner = spec.model_copy(update={"train": None, "test": 0})
     folds = []
@@ -67,6 +71,8 @@ def _fold_of_rows(data: UnsplitData, rows: Array, count: int) -> Array:
     order = splits.stratified_order(units, spec.seed, None) if spec.shuffle else np.arange(units)
     if groups is not None:
         return groups.dealt(order, count)
+    if main.log:
+        order = np.argsort(log_splits.order_in_time(main.log, rows, classes))
     if not spec.shuffle:
         return order * count // units
     if classes is not None:
@@ -129,9 +135,9 @@ def _fitted(data: UnsplitData, split: Split, number: int) -> Dataset:
 def _refilled(raw_data: RawData, rows: Array) -> RawData:
     """Fill the gaps in `rows` from those rows alone, where reading took the file's row before.
 
-    Series and sequences need none of this, as their gaps are filled from their own past.
+    Series, logs and sequences need none of this, as their gaps are filled from their own past.
     """
-    if raw_data.windows or raw_data.lengths is not None:
+    if raw_data.windows or raw_data.log or raw_data.lengths is not None:
         return raw_data
     if raw_data.filled_inputs is not None:
         raw_data = raw_data.with_inputs(_filled_from(raw_data.inputs, raw_data.filled_inputs, rows))

@@ -103,8 +103,28 @@ class Timeline:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Log:
+    """The windows of a log. Sample s is rows s to s + window, and row s holds its target."""
+
+    window: int
+    starts: Array  # of the windows that are samples, rising
+    recordings: Array  # each sample's
+    ids: dict[str, Array]  # each id column, and its word for each recording
+    clock: str  # what to call `moments`
+    moments: "Times | Array"  # the time of each sample's last row, or else that row's number
+
+    def places(self, starts: Array) -> dict[str, Sequence[object] | Array]:
+        """Return the ids and the time of these samples, as the columns of a table."""
+        part = np.searchsorted(self.starts, starts)
+        moments = self.moments[part]
+        written = moments if isinstance(moments, np.ndarray) else moments.written()
+        ids = {name: words[self.recordings[part]] for name, words in self.ids.items()}
+        return {**ids, self.clock: written}
+
+
+@dataclass(frozen=True, kw_only=True)
 class RawData:
-    """Raw data has a row in each array for each sample or, with `windows`, for each time step."""
+    """Raw data has a row in each array for each sample or, in a series or a log, for each step."""
 
     origin: str  # what messages call it
     load_inputs: Callable[[], Array]  # so that `validate` need not unpack a built-in data set
@@ -114,6 +134,7 @@ class RawData:
     lengths: Array | None = None
     windows: Windows | None = None
     timeline: Timeline | None = None  # with `windows`
+    log: Log | None = None
     filled: Array | None = None  # like `targets`: true where a value only stands in for a gap
     filled_inputs: Array | None = None  # like `inputs`, where a gap took another sample's value
     groups: Array | None = None  # a number for each row's `split.group`
@@ -162,7 +183,8 @@ class RawData:
 
     @property
     def sample_shape(self) -> tuple[int, ...]:
-        return (self.windows.window, *self.row_shape) if self.windows else self.row_shape
+        cut = self.windows or self.log
+        return (cut.window, *self.row_shape) if cut else self.row_shape
 
     @property
     def target_shape(self) -> tuple[int, ...]:
@@ -180,6 +202,8 @@ class RawData:
     def sample_ids(self) -> Array:
         """Return the numbers of the samples. In a series, these are the windows that lie in one
         segment and have a real target."""
+        if self.log:
+            return self.log.starts
         if not (self.windows and self.timeline):
             return np.arange(self.rows, dtype=np.int32)
         ids = self.window_starts(self.windows.span)
@@ -216,9 +240,17 @@ class RawData:
 
     def samples(self, ids: Array) -> Array:
         """Return the inputs of these samples as [len(ids), values]."""
-        rows = ids[:, None] + np.arange(self.windows.window) if self.windows else ids
+        cut = self.windows or self.log
+        rows = ids[:, None] + np.arange(cut.window) if cut else ids
         picked: Array = self.inputs[rows].reshape(len(ids), -1)
         return picked
+
+    def places(self, ids: Array) -> dict[str, Sequence[object] | Array]:
+        """Return the columns that name these samples in a table."""
+        if self.log:
+            return self.log.places(ids)
+        key, keys = self.keys or ("row", range(self.rows))
+        return {key: [keys[sample] for sample in ids.tolist()]}
 
     def real_steps(self, ids: Array) -> Array | None:
         """Return a mask [len(ids), steps] of the steps that are not padding, or None if nothing is

@@ -103,7 +103,9 @@ def fit_scalers(dataset: Dataset, config: Config) -> Scalers:
         rows = input_rows = np.flatnonzero(training_rows(main, ids))
         if main.columns and main.columns.sees_ahead:  # the last rows look past the training split
             input_rows = rows[covered_rows(main, ids, windows.window)[rows]]
-    by_rows = windows is not None and config.input.step_size == main.row_size
+    by_rows = bool(windows or main.log) and config.input.step_size == main.row_size
+    if main.log and by_rows:
+        input_rows = np.flatnonzero(training_rows(main, ids))
 
     def input_parts() -> Iterator[Array]:
         parts = chunks(input_rows, main.row_size) if by_rows else chunks(ids, config.input.size)
@@ -253,7 +255,7 @@ def samples_of(raw_data: RawData, config: Config, scalers: Scalers) -> Samples:
         return samples if filled is None else replace(samples, counts=windows.counted(~filled))
     if filled is None and samples.lengths is None:
         return samples
-    return replace(samples, counts=samples.is_real(samples.ids).sum((1, 2)))
+    return replace(samples, counts=samples.is_real(np.arange(raw_data.rows)).sum((1, 2)))
 
 
 def split_samples(dataset: Dataset, config: Config, scalers: Scalers) -> dict[str, Samples]:

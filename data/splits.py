@@ -8,8 +8,9 @@ import numpy as np
 
 from trainnet.common.errors import DataError
 from trainnet.common.wording import comma_list, counted
+from trainnet.data import log_splits
 from trainnet.data.groups import Groups
-from trainnet.data.raw_data import Array, RawData, Windows
+from trainnet.data.raw_data import Array, Log, RawData, Windows
 from trainnet.data.series.changes import series_of_rows
 from trainnet.netcfg.sections.data import DataSpec, SplitSpec
 
@@ -46,17 +47,22 @@ def split(
 ) -> Split:
     """Split the samples. `classes` has a class number for each row, and the parts keep their
     proportions."""
-    if raw_data.validation_rows:
+    if raw_data.validation_rows and spec.validation:
         others, validation = np.split(np.arange(raw_data.rows), [-raw_data.validation_rows])
         train, _, test = divide(
             raw_data, others, spec.model_copy(update={"validation": 0}), classes
         )
         return of_rows(raw_data, [train, validation, test])
     if not is_by_time(raw_data):
-        return of_rows(raw_data, divide(raw_data, np.arange(raw_data.rows), spec, classes))
+        return of_rows(raw_data, divide(raw_data, rows_to_divide(raw_data), spec, classes))
     rows = raw_data.rows if moments is None else int(moments.max()) + 1
     edges = np.cumsum([0, *counts_of(raw_data.origin, rows, spec)]).tolist()
     return between(raw_data, moments, list(pairwise(edges)))
+
+
+def rows_to_divide(raw_data: RawData) -> Array:
+    """Return every row, or in a log those at which a window starts."""
+    return raw_data.log.starts if raw_data.log else np.arange(raw_data.rows)
 
 
 def is_by_time(raw_data: RawData) -> bool:
@@ -75,19 +81,24 @@ def between(raw_data: RawData, moments: Array | None, bounds: Sequence[tuple[int
 
 def divide(raw_data: RawData, rows: Array, spec: SplitSpec, classes: Array | None) -> list[Array]:
     """Divide these rows between the three parts, singly or by their groups."""
-    counts = counts_of(raw_data.origin, len(rows), spec)
+    counts = counts_of(raw_data.origin, len(rows), spec, "window" if raw_data.log else "row")
     classes = None if classes is None else classes[rows]
     if raw_data.groups is None:
         is_mixed = spec.shuffle and counts[0] < len(rows)
         mixed = rows[stratified_order(len(rows), spec.seed, classes)] if is_mixed else rows
+        if raw_data.log:
+            mixed = rows[log_splits.order_in_time(raw_data.log, rows, classes)]
         return [np.sort(part) for part in np.split(mixed, np.cumsum(counts))[:-1]]
     groups = Groups(raw_data.groups[rows], classes)
     wanted = [part for part, count in zip(PARTS, counts, strict=True) if count]
     if len(groups) < len(wanted):
+        other_way = "group by a column with more values"
+        if raw_data.log:
+            other_way = "split each recording with `data.split.by_time: true`"
         raise DataError(
-            f"{raw_data.origin} has {counted(len(groups), 'group')} by `{spec.group}` to split, "
-            f"but {comma_list(wanted, None)} need one each",
-            help=f"set `data.split.{wanted[1]}` to 0, or group by a column with more values",
+            f"{raw_data.origin} has {counted(len(groups), 'group')} by {group_name(spec)} to "
+            f"split, but {comma_list(wanted, None)} need one each",
+            help=f"set `data.split.{wanted[1]}` to 0, or {other_way}",
             key="data.split.group",
         )
     order = np.arange(len(groups))
@@ -96,8 +107,15 @@ def divide(raw_data: RawData, rows: Array, spec: SplitSpec, classes: Array | Non
     return [rows[mask] for mask in groups.cut(order, counts)]
 
 
+def group_name(spec: SplitSpec) -> str:
+    """Name the column that the groups come from, for a message."""
+    return f"`{spec.group or 'data.id'}`"
+
+
 def of_rows(raw_data: RawData, parts: Sequence[Array]) -> Split:
     """Make the split whose parts have these rows. Those of a series must be whole series."""
+    if raw_data.log and raw_data.groups is None:
+        parts = _apart(raw_data.origin, raw_data.log, parts)
     if not raw_data.windows:
         return Split(*(rows.astype(np.int32, copy=False) for rows in parts))
     ids = raw_data.sample_ids
@@ -124,6 +142,19 @@ def _most_recent(raw_data: RawData, ids: Array) -> Array:
     return kept
 
 
+def _apart(origin: str, log: Log, parts: Sequence[Array]) -> list[Array]:
+    kept = log_splits.without_overlap(log, parts)
+    for name, before, after in zip(PARTS, parts, kept, strict=True):
+        if len(before) and not len(after):
+            raise DataError(
+                f"{origin} is too short to split: each {name} window of {log.window:,} rows "
+                "shares some with a later split",
+                help="use a shorter window, more rows or another `data.split`",
+                key="data.window",
+            )
+    return kept
+
+
 def _count(portion: float | None, rows: int) -> int:
     if isinstance(portion, float):
         return max(round(portion * rows), 1)
@@ -146,7 +177,7 @@ def with_defaults(spec: DataSpec, rows: int, has_test_set: bool) -> DataSpec:
     return spec.model_copy(update={"split": spec.split.model_copy(update=sizes)})
 
 
-def counts_of(origin: str, rows: int, spec: SplitSpec) -> tuple[int, int, int]:
+def counts_of(origin: str, rows: int, spec: SplitSpec, unit: str = "row") -> tuple[int, int, int]:
     """Return how many of `rows` go to each part."""
     train, validation, test = (_count(getattr(spec, part), rows) for part in PARTS)
     rest = rows - validation - test
@@ -154,7 +185,7 @@ def counts_of(origin: str, rows: int, spec: SplitSpec) -> tuple[int, int, int]:
         train = rest  # fractions that sum to 1 may round to a row more or less
     if not 1 <= train <= rest:
         raise DataError(
-            f"{origin} has {counted(rows, 'row')}, but the split needs "
+            f"{origin} has {counted(rows, unit)}, but the split needs "
             f"{max(train, 1) + validation + test:,}: {max(train, 1):,} to train on, "
             f"{validation:,} for validation and {test:,} for test"
             if spec.train != 0
@@ -222,7 +253,7 @@ def training_rows(raw_data: RawData, ids: Array) -> Array:
     """Return a mask of the rows that the training samples `ids` see or learn from."""
     windows = raw_data.windows
     if not (windows and raw_data.timeline):
-        return covered_rows(raw_data, ids, 1)
+        return covered_rows(raw_data, ids, raw_data.log.window if raw_data.log else 1)
     is_cut = windows.pad and is_by_time(raw_data)  # each row is then some window's first target
     covered = covered_rows(raw_data, ids, windows.first_target + 1 if is_cut else windows.span)
     is_padding = raw_data.timeline.is_padding

@@ -175,28 +175,30 @@ def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
 def predict_samples(predictor: Predictor, raw_data: RawData, listener: Listener) -> Predictions:
     model = predictor.model
     config = fitted_config(model.config, raw_data, has_targets=False)
-    InputRange(model).check(raw_data, raw_data.sample_ids, listener)
-    network = predictor.network(config, source_layout(config, raw_data))
+    ids = raw_data.sample_ids
+    InputRange(model).check(raw_data, ids, listener)
+    # A log's windows overlap, but the network is handed them whole, one after another.
+    layout = replace(source_layout(config, raw_data), stride=config.input.size)
+    network = predictor.network(config, layout)
     lengths = None if raw_data.shortest is None else raw_data.lengths
     real_steps = output_lengths(raw_data, config)
     if real_steps is None:
-        real_steps = np.full(raw_data.rows, config.output.steps or 1)
-    key, keys = raw_data.keys or ("row", range(raw_data.rows))
+        real_steps = np.full(len(ids), config.output.steps or 1)
 
     def compute(part: slice) -> Batch:
+        inputs = raw_data.samples(ids[part]) if raw_data.log else raw_data.inputs[part]
         with np.errstate(all="ignore"):
-            numbers = network(raw_data.inputs[part], None if lengths is None else lengths[part])
+            numbers = network(inputs, None if lengths is None else lengths[part])
         is_real = np.arange(numbers.shape[1]) < real_steps[part, None]
         numbers[~is_real] = 0
         shape = numbers.shape[:2] if config.output.is_sequence else numbers.shape[:1]
         if config.reconstructs:
-            inputs = raw_data.inputs[part]
-            columns = partial(_error_columns, model, inputs, numbers, is_real, key, keys[part])
+            columns = partial(_error_columns, model, inputs, numbers, is_real, raw_data, ids[part])
             return Batch(numbers.reshape(*shape, -1), len(numbers), columns)
-        columns = partial(_sample_columns, model, numbers, is_real, key, keys[part])
+        columns = partial(_sample_columns, model, numbers, is_real, raw_data, ids[part])
         return Batch(numbers.reshape(*shape, -1), int(is_real.sum()), columns)
 
-    return Predictions(in_batches(model, raw_data.rows, sample_values(config), compute))
+    return Predictions(in_batches(model, len(ids), sample_values(config), compute))
 
 
 def sample_values(config: Config) -> int:
@@ -205,7 +207,7 @@ def sample_values(config: Config) -> int:
 
 
 def _error_columns(
-    model: Model, inputs: Array, numbers: Array, is_real: Array, key: str, keys: Column
+    model: Model, inputs: Array, numbers: Array, is_real: Array, raw_data: RawData, ids: Array
 ) -> dict[str, Column]:
     """Make a row for each sample, with an autoencoder's mean squared error on the scaled inputs."""
     assert model.scalers.targets
@@ -214,15 +216,15 @@ def _error_columns(
             numbers[..., 0] - inputs.reshape(numbers.shape[:3])
         ) / model.scalers.targets.spread
         by_step = np.where(is_real, np.square(misses).mean(2), 0)
-    return merge_columns({key: list(keys)}, own={"error": by_step.sum(1) / is_real.sum(1)})
+    return merge_columns(raw_data.places(ids), own={"error": by_step.sum(1) / is_real.sum(1)})
 
 
 def _sample_columns(
-    model: Model, numbers: Array, is_real: Array, key: str, keys: Column
+    model: Model, numbers: Array, is_real: Array, raw_data: RawData, ids: Array
 ) -> dict[str, Column]:
-    """Make a row for each real step of `numbers`. The column `key` names its sample."""
+    """Make a row for each real step of `numbers`, which belong to the samples `ids`."""
     samples, step_numbers = np.nonzero(is_real)
-    places: dict[str, Column] = {key: [keys[sample] for sample in samples.tolist()]}
+    places = raw_data.places(ids[samples])
     if model.config.output.is_sequence:
         places["step"] = step_numbers
     width = numbers.shape[2]

@@ -356,9 +356,15 @@ def _check_trainable(config: Config) -> None:
 
 def _check_augment(config: Config) -> None:
     shape = config.input
-    keys = config.augment.keys_in_use if config.augment and len(shape.dims) != 3 else []
+    keys = config.augment.keys_in_use if config.augment else []
     advice = "remove it, or view the samples as images with `input.shape`"
-    if for_images := [key for key in keys if key in IMAGE_KEYS]:
+    if "blend" in keys and not (shape.is_sequence and len(shape.dims) == 1):
+        key = "blend"
+        problem = f"needs a sequence of vectors, got {shape}"
+        advice = "remove it"
+    elif len(shape.dims) == 3:
+        return
+    elif for_images := [key for key in keys if key in IMAGE_KEYS]:
         key = for_images[0]
         problem = f"needs images [channels, height, width], got {shape}"
     elif "shift" in keys and not shape.is_sequence:

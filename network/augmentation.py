@@ -29,6 +29,7 @@ class _Changes:
 
     recolors: bool
     warps: bool
+    blends: bool
     jitters: bool
 
     @classmethod
@@ -39,6 +40,7 @@ class _Changes:
         return cls(
             recolors="color" in keys,
             warps=is_image and bool(keys & {"shift", "rotate", "flip", "crop"}),
+            blends="blend" in keys,
             jitters=bool(keys & {"scale", "noise"}) or ("shift" in keys and not is_image),
         )
 
@@ -66,6 +68,8 @@ def emit_augmentation(
         emit(ops.Recolor, center=gather.center, scale=gather.scale)
     if changes.warps:
         emit(ops.Warp, center=gather.center, scale=gather.scale, width=config.input.dims[-1])
+    if changes.blends:
+        emit(ops.Blend)
     if changes.jitters:
         emit(ops.Jitter)
     return x, draws
@@ -87,6 +91,9 @@ def draw(config: Config, epoch: int, start: int, count: int) -> Array:
         columns += list(1 + (2 * uniforms(3, "color") - 1) * augment.color)
     if changes.warps:
         columns += _warps(augment, config.input.dims, uniforms)
+    if changes.blends:
+        deviation = augment.blend / np.sqrt(config.input.channels)  # of each weight
+        columns += [np.full(count, deviation), np.floor(uniforms(1, "blend")[0] * _NOISE_KEYS)]
     if changes.jitters:
         grow, move, noise = uniforms(3, "jitter")
         steps = 0 if len(config.input.dims) == 3 else augment.shift

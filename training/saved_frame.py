@@ -59,7 +59,7 @@ def _table_spec(draft: Draft) -> ColumnsSpec:
     if not isinstance(draft.data, ColumnsSpec):
         raise InputError(
             "a DataFrame needs a config whose `data.source` reads a table",
-            help="write `table`, `series` or `sequences`, and name the `target`",
+            help="write `table`, `series`, `windows` or `sequences`, and name the `target`",
             key="data.source",
         )
     return draft.data

@@ -7,12 +7,12 @@ import pandas as pd
 from trainnet.common.errors import DataError
 from trainnet.data.columns import Columns
 from trainnet.data.raw_data import RawData
-from trainnet.data.tables import choosing, sampled, series, wide
+from trainnet.data.tables import choosing, log, sampled, series, wide
 from trainnet.data.tables.encoding import Reading
 from trainnet.data.tables.layout import Expected
 from trainnet.data.tables.reading import read_table
 from trainnet.data.tables.table import Table
-from trainnet.netcfg.sections.data import ColumnsSpec, SequencesSpec, SeriesSpec
+from trainnet.netcfg.sections.data import ColumnsSpec, LogSpec, SequencesSpec, SeriesSpec
 
 
 def open_table(
@@ -53,4 +53,6 @@ def raw_data_of(table: Table, reading: Reading) -> RawData:
         return series.read_series(table, reading).raw_data
     if isinstance(reading.spec, SequencesSpec):
         return sampled.read_sequences(table, reading)
+    if isinstance(reading.spec, LogSpec):
+        return log.read_log(table, reading)
     return sampled.read_samples(table, reading)

@@ -33,6 +33,13 @@ class AugmentSpec(Spec):
     noise: float = Field(
         0, ge=0, le=1e6, description="Add noise of this deviation to the normalized values."
     )
+    blend: float = Field(
+        0,
+        ge=0,
+        le=10,
+        description="In a sequence of vectors, add to each normalized channel a random blend of "
+        "all, of about this deviation. That resembles a sensor that is worn at another angle.",
+    )
 
     @property
     def keys_in_use(self) -> list[str]:

@@ -117,7 +117,12 @@ class SplitSpec(Spec):
         "of rows. A series is split by time, unless there is a `group`.",
     )
     group: Text | None = Field(
-        None, description="A column, such as a person. Each of its values goes whole to one split."
+        None,
+        description="A column, such as a person. Each of its values goes whole to one split. "
+        "For `windows`, the default is `id`.",
+    )
+    by_time: bool | None = Field(
+        None, description="For `windows`: split each recording by time, and not by `id`."
     )
     by_series: bool = Field(
         False,
@@ -148,6 +153,10 @@ class DataSpec(Spec):
         """Return whether it says `target: input`. A table's column of that name comes first."""
         return not self.is_series and getattr(self, "target", None) == ("input",)
 
+    @property
+    def is_split_by_time(self) -> bool:
+        return self.is_series and not self.split.group
+
     def review(self) -> Iterator[Diagnostic]:
         split = self.split
         if self.has_test_set and split.test:
@@ -159,6 +168,9 @@ class DataSpec(Spec):
         elif split.group and not isinstance(self, ColumnsSpec | ArraysSpec):
             message = f"data `split.group` needs a table or arrays, not `{self.source}`"
             yield key_error("split.group", message, "remove it")
+        elif split.by_time and not isinstance(self, LogSpec):
+            message = f"data `split.by_time` is for the source `windows`, not `{self.source}`"
+            yield key_error("split.by_time", message, "remove it")
         elif split.group and self.is_series and not getattr(self, "id", None):
             message = "a series is held out whole, so `split.group` needs `id`"
             yield key_error("split.group", message, f"write `id: {split.group}`")
@@ -195,8 +207,7 @@ class DataSpec(Spec):
         if split.test is None:
             settled["test"] = 0 if has_test_set else 0.15
         if split.shuffle is None:
-            is_by_time = self.is_series and not split.group
-            settled["shuffle"] = not is_by_time and not isinstance(split.train, int)
+            settled["shuffle"] = not self.is_split_by_time and not isinstance(split.train, int)
         return self.model_copy(update={"split": split.model_copy(update=settled)})
 
 
@@ -346,8 +357,8 @@ class SoundsSpec(MediaSpec):
 
 
 class ColumnsSpec(FileSpec, TableFormat):
-    """The keys of `series`, `table` and `sequences`. Most are needed only where a file leaves
-    something open."""
+    """The keys of `series`, `windows`, `table` and `sequences`. Most are needed only where a file
+    leaves something open."""
 
     target: Names | None = Field(None, description="The column to predict, or a list.")
     features: Names | None = Field(
@@ -386,6 +397,39 @@ class SequencesSpec(ColumnsSpec):
     )
     time: Names | None = Field(None, description="In a table, what orders the steps.")
     max_length: Count | None = Field(None, description="Keep only the first steps, with a warning.")
+
+
+class LogSpec(ColumnsSpec):
+    """A log with a row for each moment. A window of rows tells the target at its last row, which
+    is a class or a number. The target is never an input."""
+
+    source: Literal["windows"]
+    target: Names = Field(description="The column to predict, or a list.")
+    window: Count = Field(description="Rows that the network sees.")
+    stride: Count = Field(1, description="Rows from one window to the next.")
+    id: IdNames | None = Field(
+        None, description="The column that tells recordings apart, or a list. No window spans two."
+    )
+    time: Names | None = Field(
+        None, description="What orders the rows. Default: found in the file. `[]` keeps its order."
+    )
+
+    @property
+    def is_split_by_time(self) -> bool:
+        return bool(self.split.by_time) or not self.id
+
+    def review(self) -> Iterator[Diagnostic]:
+        yield from super().review()
+        split = self.split
+        if split.group and not self.id:
+            message = "a recording is held out whole, so `split.group` needs `id`"
+            yield key_error("split.group", message, f"write `id: {split.group}`")
+        elif split.group and split.by_time:
+            message = "data `split` has both `group` and `by_time`"
+            yield key_error("split.by_time", message, "remove one of them")
+        elif split.shuffle and self.is_split_by_time:
+            message = "windows share their rows, so they are split by time and not shuffled"
+            yield key_error("split.shuffle", message, "remove it; `train.shuffle` mixes them")
 
 
 class WindowedSpec(DataSpec):
@@ -522,6 +566,7 @@ _SPECS: tuple[type[DataSpec], ...] = (
     SeriesSpec,
     TableSpec,
     SequencesSpec,
+    LogSpec,
     ImagesSpec,
     SoundsSpec,
     ArraysSpec,

@@ -132,9 +132,24 @@ def test_sequences_are_scaled_moved_and_made_noisy_within_their_lengths(backend)
     )
 
 
+def test_a_sequences_channels_are_blended_by_one_matrix(backend):
+    item = case("steps", [30, 3], rnn("gru", 2), sequence=True, shortest=4, batch=40)
+    trial = Trial(item, data="{source: mnist, normalize: none, augment: {blend: 0.4}}")
+    backend.count = 3
+    found = made(trial, backend).reshape(40, 30, 3)
+    keys = draw(trial.config, 0, 0, 40)[:, 1]
+    assert len(set(keys)) == 40
+    for sample, length in enumerate(trial.lengths[:40]):
+        sums = hashing.draws(int(keys[sample]), 9).view(np.uint8).reshape(3, 3, 4).sum(2)
+        matrix = np.eye(3) + 0.4 / np.sqrt(3) * (sums - 510.0) / 147.8
+        assert_allclose(found[sample, :length], trial.x[sample, :length] @ matrix, atol=1e-4)
+        assert not found[sample, length:].any()
+
+
 @pytest.mark.parametrize(
     ("item", "augment", "words"),
     [
+        (case("rows", [4], linear(1)), "{blend: 1}", "needs a sequence of vectors"),
         (case("rows", [4], linear(1)), "{shift: 1}", "or a sequence"),
         (case("steps", [5, 2], rnn("gru", 2), sequence=True), "{crop: 0.5}", "needs images"),
         (case("each", [5, 2], linear(1), sequence=True), "{shift: 1}", "away from their targets"),

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from tests.support.logs import activity_log, wear_log
 from tests.support.pages import examples
 from tests.support.sales import sales
 from tests.support.tables import daily, predicted
@@ -48,3 +49,17 @@ def test_the_classifier(cli):
             stripes(axis).save(f"photos/{name}/{number}.png")
     stripes(1).resize((64, 64)).save("new.png")
     assert predicted(follow("classifier.md", cli)[2]).label[0] == "dogs"
+
+
+def test_the_sensor_log(cli):
+    activity_log().to_csv("moves.csv", index=False)
+    new = activity_log(people=1, seed=1)
+    new.drop(columns="activity").to_csv("new.csv", index=False)
+    wear_log().to_csv("engines.csv", index=False)
+    running = wear_log(3, seed=1).query("left >= 10 * engine")
+    running.drop(columns="left").to_csv("running.csv", index=False)
+    outcomes = follow("sensor-log.md", cli)
+    told = predicted(outcomes[2])
+    truth = new.set_index("time").activity[pd.to_datetime(told.time)]
+    assert np.mean(told.label == truth.to_numpy()) > 0.9
+    assert np.abs(predicted(outcomes[5]).groupby("engine").left.last() - [10, 20, 30]).max() < 6

@@ -109,7 +109,8 @@ def test_a_long_table_from_init_to_predict(per_step, cli):
     table, lengths = long_table(per_step)
     table.to_csv("data.csv", index=False)
     assert "sequences" in cli("init", "data.csv", "--target", "kind").out
-    cli("train", "net.yaml", "--out", "run", "--set", "layers.lstm.hidden_size=5", "--epochs", 150)
+    smaller = ["--set", "layers.lstm.hidden_size=5"] if per_step else ["--members", 1]
+    cli("train", "net.yaml", "--out", "run", *smaller, "--epochs", 150)
     table.drop(columns="kind").to_csv("new.csv", index=False)
     found = predicted(cli("predict", "run", "new.csv"))
     assert_array_equal(found.run, np.repeat(np.arange(60), lengths if per_step else 1))

@@ -66,7 +66,16 @@ def test_the_table_covers_every_layer_loss_and_op():
     assert set(native_kernels.BUILDERS) == set(cuda_kernels.BUILDERS) == with_kernels
     unused = with_kernels - {type(op) for plan in plans for op in plan.ops}
     # See test_solvers, test_relative and test_augmentation.
-    elsewhere = {"Accumulate", "ClipFactor", "Recenter", "SubtractRow", "Warp", "Recolor", "Jitter"}
+    elsewhere = {
+        "Accumulate",
+        "ClipFactor",
+        "Recenter",
+        "SubtractRow",
+        "Warp",
+        "Recolor",
+        "Jitter",
+        "Blend",
+    }
     assert {op.__name__ for op in unused} == elsewhere
 
 

@@ -9,19 +9,20 @@ from trainnet.common.wording import listing
 from trainnet.models.ensemble import is_relative
 from trainnet.models.forward import quantiles_of
 from trainnet.netcfg.parsing.sweep import Dimension, Values
+from trainnet.netcfg.sections.data import DataSpec
 from trainnet.training.job import Job
 from trainnet.training.variants import Variants
 
 # Any other key of `data` would give the members different samples to predict.
-_DATA_KEYS = (
+_SAMPLE_KEYS = ("normalize", "augment")
+_SERIES_KEYS = (
     "window",
     "relative",
     "window_scale",
     "transform",
     "layout",
     "recent",
-    "normalize",
-    "augment",
+    *_SAMPLE_KEYS,
 )
 _SEEDS = 2**64
 
@@ -34,7 +35,7 @@ def member_jobs(job: Job) -> list[Job]:
         return [job]
     if not dimensions:
         return [as_member(job, number) for number in range(count)]
-    _require_same_samples(dimensions)
+    _require_same_samples(dimensions, job.require_data().spec)
     variants = Variants(job)
     made: dict[str, Job] = {}
     members = []
@@ -111,13 +112,14 @@ def _within(dimension: Dimension, fraction: float) -> float:
     return min(max(float(f"{value:.6g}"), spec.low), spec.high)
 
 
-def _require_same_samples(dimensions: Sequence[Dimension]) -> None:
+def _require_same_samples(dimensions: Sequence[Dimension], data: DataSpec) -> None:
+    free = _SERIES_KEYS if data.is_series else _SAMPLE_KEYS
     for dimension in dimensions:
         section, key, *_ = (*dimension.key.split("."), "")
-        if section == "input" or (section == "data" and key not in _DATA_KEYS):
+        if section == "input" or (section == "data" and key not in free):
             raise ConfigError(
                 f"members cannot differ in `{dimension.key}`, as they predict the same samples",
-                help=f"remove it from `sweep`; of `data`, they may differ in {listing(_DATA_KEYS)}",
+                help=f"remove it from `sweep`; of `data`, they may differ in {listing(free)}",
                 key=f"sweep.{dimension.key}",
                 span=dimension.node.place,
             )

@@ -71,6 +71,16 @@ class ConfigText:
         if reason:
             self.facts.append((key, f"{written(value)}: {reason}"))
 
+    @property
+    def split(self) -> dict[str, object]:
+        """Return the keys of `data.split` that are set so far."""
+        keys = self.data.get("split", ({}, ""))[0]
+        assert isinstance(keys, dict)
+        return keys
+
+    def set_split(self, **keys: object) -> None:
+        self.data["split"] = self.split | keys, self.data.get("split", (None, ""))[1]
+
     def text(self) -> str:
         lines = [f"# {escaped(self.title)}", "data:"]
         lines += [_line(f"  {key}:", *entry) for key, entry in self.data.items()]

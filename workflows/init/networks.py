@@ -3,6 +3,8 @@
 from math import ceil, log2
 
 from trainnet.common.wording import counted
+from trainnet.data.dataset import FEW_TO_VALIDATE
+from trainnet.workflows.init import one_cycle
 from trainnet.workflows.init.config_text import ConfigText
 
 _FEW_WINDOWS, _MANY_SAMPLES = 1000, 10_000
@@ -64,8 +66,10 @@ def for_series(page: ConfigText, windows: int, horizon: int, features: int) -> N
         set_training(page, windows, 0.003, 12_000)
 
 
-def for_vectors(page: ConfigText, samples: int) -> None:
-    """Choose two hidden layers, whose width grows with the number of samples."""
+def for_vectors(page: ConfigText, rows: int) -> None:
+    """Choose two hidden layers, whose width grows with the samples of all splits, `rows`."""
+    one_cycle.skip_small_splits(page, rows, {"validation": FEW_TO_VALIDATE})
+    samples = one_cycle.training_samples(page, rows)
     width = _power_of_two(2 * samples**0.5, 32, 256)
     page.layers = [
         _linear(width, "hidden1"),
@@ -75,7 +79,10 @@ def for_vectors(page: ConfigText, samples: int) -> None:
         _OUTPUT_LAYER,
     ]
     page.facts.append(("network", f"two hidden layers of {width}, on {samples:,} samples"))
-    set_training(page, samples, 0.002, 15_000, decay=0.05)
+    if page.split.get("validation") == 0:
+        one_cycle.set_training(page, samples, batch_size=16, steps=300, rate=0.01, members=8)
+    else:
+        set_training(page, samples, 0.002, 15_000, decay=0.05)
 
 
 def for_sequences(

@@ -40,8 +40,9 @@ def _looks_like_labels(table: Table, name: str) -> bool:
 def guess_target(table: Table, taken: tuple[str, ...]) -> str:
     """Return the column that is named like a target, or else usually the last one that varies."""
     names = [name for name in table.names if name not in taken]
+    has_axes = {"x", "y", "z"} <= set(map(folded, names))
     for name in names:
-        if folded(name) in _TARGETS:
+        if folded(name) in _TARGETS and not (has_axes and folded(name) == "y"):
             return name
     usable = (name for name in reversed(names) if _varies(table, name))
     last = next(usable, None)

@@ -8,7 +8,7 @@ from trainnet.data import files, labels
 from trainnet.data.raw_data import RawData
 from trainnet.data.readers import sequences
 from trainnet.netcfg.sections.table_format import Gaps
-from trainnet.workflows.init import networks
+from trainnet.workflows.init import losses, networks, sequence_networks
 from trainnet.workflows.init.config_text import ConfigText, path_in_config, written
 
 
@@ -45,7 +45,10 @@ def _network_by_shape(page: ConfigText, raw_data: RawData) -> None:
     if raw_data.lengths is not None or (len(shape) in (2, 4) and not is_grey):
         page.sections["input"] = {"sequence": True}, "the first axis is time"
         per_step = raw_data.targets.shape[1:2] == shape[:1]
-        networks.for_sequences(page, samples, per_step, shape[1:] if len(shape) == 4 else ())
+        if per_step or len(shape) != 2:
+            networks.for_sequences(page, samples, per_step, shape[1:] if len(shape) == 4 else ())
+        else:
+            sequence_networks.for_whole_sequences(page, raw_data, losses.has_classes(page))
     elif len(shape) == 3 and shape[2] <= 4 < shape[0] and shape[2] > 1:
         message = f"the images of {raw_data.origin} are {written(shape)}, but channels come first"
         raise InputError(message, help="save them with `numpy.moveaxis(x, -1, -3)`")
@@ -55,4 +58,4 @@ def _network_by_shape(page: ConfigText, raw_data: RawData) -> None:
             page.sections["input"] = {"shape": shape}, "grey images"
         networks.for_images(page, samples, shape)
     else:
-        networks.for_vectors(page, samples)
+        networks.for_vectors(page, raw_data.rows)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from trainnet.common.errors import DataError, note, warning
-from trainnet.common.wording import comma_list, counted, listing
+from trainnet.common.wording import counted, listing
 from trainnet.data import labels
 from trainnet.data.raw_data import distinct
 from trainnet.data.tables import choosing, dates, source, wide
@@ -16,12 +16,29 @@ from trainnet.data.tables.layout import Expected
 from trainnet.data.tables.reading import read_table
 from trainnet.data.tables.table import Table
 from trainnet.netcfg.fields import word_for
-from trainnet.netcfg.sections.data import ColumnsSpec, SequencesSpec, SeriesSpec, TableSpec
-from trainnet.workflows.init import networks, roles, series, summary
+from trainnet.netcfg.sections.data import (
+    ColumnsSpec,
+    LogSpec,
+    SequencesSpec,
+    SeriesSpec,
+    SplitSpec,
+    TableSpec,
+)
+from trainnet.workflows.init import (
+    groups,
+    logs,
+    losses,
+    networks,
+    roles,
+    sequence_networks,
+    series,
+    summary,
+)
 from trainnet.workflows.init.config_text import ConfigText, one_or_list
 
 _SPECS: dict[str, type[ColumnsSpec]] = {
     "series": SeriesSpec,
+    "windows": LogSpec,
     "sequences": SequencesSpec,
     "table": TableSpec,
 }
@@ -30,7 +47,7 @@ _SERIES_KEYS = ("horizon", "window", "lead", "resample", "known", "calendar", "s
 
 
 def start_table(
-    page: ConfigText, path: Path, wish: SeriesSpec, given: dict[str, Any], memory: int
+    page: ConfigText, path: Path, wish: SeriesSpec | LogSpec, given: dict[str, Any], memory: int
 ) -> None:
     """Choose the task, the keys and the network for the table at `path`.
 
@@ -60,8 +77,17 @@ def start_table(
         targets = (roles.guess_target(table, taken),)
         if len(table.names) - len(taken) > 1:
             target_reason = "a guess; `--target` picks another column"
-    kind, id = _task(table, asked, targets, found)
-    if kind != "table" and found.times is not None:
+    layout = logs.Layout(table, targets, time, found.times, found.id, is_id_final=id is not None)
+    # A log has a window too, so that key alone does not ask for a forecast.
+    may_be_log = not table.was_wide and set(given) & {"source", *_SERIES_KEYS} <= {"window"}
+    if asked == "windows" or (may_be_log and layout.is_log()):
+        if "time" not in given:
+            layout = layout.with_counter()
+            time = layout.time if layout.has_usable_time else ()
+        kind, id = "windows", layout.id
+    else:
+        kind, id = _task(table, asked, targets, found)
+    if kind != "table" and time and found.times is not None:
         dates.check_times(table, time, found.times, wish.time_format, "missing" not in given)
     if kind == "series":
         _check_series(table, found, targets, given)
@@ -71,13 +97,20 @@ def start_table(
     if kind != "table":
         keys |= {"time": time, "id": id}
         if id:
-            page.choose("id", one_or_list(id), f"tells the {kind} apart")
+            parts = "recordings" if kind == "windows" else kind
+            page.choose("id", one_or_list(id), f"tells the {parts} apart")
         page.choose("time", one_or_list(time), "orders the rows" if time else "the file's order")
     elif time:
         advice = "to forecast, give `--horizon`, with `--every 1d` if times repeat"
         page.notes.append(
             note(f"`{time[0]}` does not step through time, so each row is a sample", advice)
         )
+    split = given.get("split")
+    group = split.get("group") if isinstance(split, dict) else None
+    if not group and kind in ("table", "sequences"):
+        group = groups.keep_samples_together(page, table, (*targets, *time), id, kind)
+    if group and isinstance(group, str):
+        keys["split"] = SplitSpec(group=group)
     _sentinels(page, table, [name for name in table.names if name not in (*time, *id)], given)
     spec_class = _SPECS[kind]
     chosen = {
@@ -91,13 +124,16 @@ def start_table(
     _unread_words(page, table, spec, given)
     if isinstance(spec, SeriesSpec):
         series.start_series(page, table, spec, given, memory)
+        logs.offer_windows(page, layout, spec)
+    elif isinstance(spec, LogSpec):
+        logs.start_log(page, layout, spec, given, memory)
     else:
         _start_samples(page, table, spec, memory)
     page.notes += table.notes
 
 
 def _lengthened(
-    table: Table, named: tuple[str, ...], wish: SeriesSpec, asked: str | None, memory: int
+    table: Table, named: tuple[str, ...], wish: SeriesSpec | LogSpec, asked: str | None, memory: int
 ) -> Table:
     """Return a wide table as a long one, unless a column of it is to be told from the others."""
     times = wide.times_in(table.names) if table.has_header else {}
@@ -224,8 +260,7 @@ def _start_samples(page: ConfigText, table: Table, spec: ColumnsSpec, memory: in
     """Choose the keys and the network where each row, or each sequence, is a sample."""
     targets = spec.target or ()
     features = spec.features or ()
-    has_classes = len(targets) == 1 and roles.has_classes(table, targets[0])
-    has_classes &= "loss" not in page.sections
+    has_classes = losses.are_classes(page, table, targets)
     reading = Reading(spec, None, has_classes, True, memory)
     lacking = series.gap_fraction(table, reading)
     if lacking is not None:
@@ -238,18 +273,15 @@ def _start_samples(page: ConfigText, table: Table, spec: ColumnsSpec, memory: in
     raw_data = source.raw_data_of(table, reading)
     page.read = summary.of_samples(table, raw_data, targets)
     samples = raw_data.rows * 7 // 10  # in the training split
-    what = listing(targets)
-    if has_classes:
-        page.facts.append(("classes", comma_list(labels.classes_of(raw_data), 10)))
-        what = f"which of {len(raw_data.distinct_targets):,} classes {what} is"
-        comment = "for amounts, write `mse`" if table.is_typed(targets[0]) else ""
-        page.sections["loss"] = "cross_entropy", comment
-    page.sections.setdefault("loss", ("mse", ""))
+    what = losses.choose_loss(page, table, targets, raw_data, has_classes)
     if isinstance(spec, SequencesSpec):
         assert raw_data.columns
         per_step = raw_data.columns.per_step
         page.title = f"Tells {what}, for each {'step' if per_step else 'sequence'}."
-        networks.for_sequences(page, samples, per_step)
+        if per_step:
+            networks.for_sequences(page, samples, per_step)
+        else:
+            sequence_networks.for_whole_sequences(page, raw_data, losses.has_classes(page))
         return
     page.title = f"Tells {what} from the rest of its row."
     if shape := roles.image_shape(table, features):
@@ -260,4 +292,4 @@ def _start_samples(page: ConfigText, table: Table, spec: ColumnsSpec, memory: in
         page.sections["input"] = {"shape": (len(lags), 1), "sequence": True}, "a step for each"
         networks.for_sequences(page, samples, per_step=False)
     else:
-        networks.for_vectors(page, samples)
+        networks.for_vectors(page, raw_data.rows)

@@ -14,18 +14,22 @@ from trainnet.data.media.listing import MEDIA, Medium
 from trainnet.data.readers import arrays, sequences
 from trainnet.netcfg.draft import parse_draft
 from trainnet.netcfg.parsing.overrides import Override
-from trainnet.netcfg.sections.data import DataSpec, MediaSpec, SeriesSpec
+from trainnet.netcfg.sections.data import DataSpec, LogSpec, MediaSpec, SeriesSpec
 from trainnet.netcfg.shipped import shipped_config, shipped_names
 from trainnet.training.job import Job, check
 from trainnet.workflows.init.config_text import ConfigText, path_in_config
 from trainnet.workflows.init.media import medium_of, require_pictures, start_media
+from trainnet.workflows.init.rare_classes import weigh_rare_classes
 from trainnet.workflows.init.request import Request
 from trainnet.workflows.init.samples import start_numbers
 
 _DEFAULT_SHIPPED = "conv"
 _ANY_TABLE = "data: {source: series, path: x, target: ' ', window: 1}\nlayers: [relu]"
+_ANY_LOG = "data: {source: windows, path: x, target: ' ', window: 1}\nlayers: [relu]"
+_LOG_KEYS = ("data.stride", "data.split.by_time")
 _ANY_MEDIA = "data: {{source: {source}, path: x}}\nlayers: [relu]"
-_SOURCES = ("series", "table", "sequences", *MEDIA)
+_TASK_KEYS = ("data.split.group", "data.split.shuffle")
+_SOURCES = ("series", "windows", "table", "sequences", *MEDIA)
 
 
 @dataclass(frozen=True)
@@ -104,16 +108,23 @@ def _given_keys(
             f"`init` takes only keys of `data` and `loss`, not `{wrong[0]}`", help=advice
         )
     rest = [item for item in overrides if item.key != "data.source"]
-    text = _ANY_MEDIA.format(source=medium.source) if medium else _ANY_TABLE
-    draft = parse_draft(Source("command line", text), rest)
+    source = _given_source(overrides)
+    if not source and any(item.key in _LOG_KEYS for item in rest):
+        source = "windows"
+    text = _ANY_LOG if source == "windows" else _ANY_TABLE
+    if medium:
+        text = _ANY_MEDIA.format(source=medium.source)
+    # These keys depend on the task, so they are checked with the finished config.
+    checked = [item for item in rest if medium or item.key not in _TASK_KEYS]
+    draft = parse_draft(Source("command line", text), checked)
     draft.report.require_no_errors()
     assert draft.data
-    plain = draft.root.items["data"].plain()
+    plain = parse_draft(Source("command line", text), rest).root.items["data"].plain()
     keys = [item.key.split(".")[1] for item in rest if item.key.startswith("data.")]
     given = {key: plain[key] for key in keys if key in plain}
     if draft.has("loss"):
         given["loss"] = draft.root.items["loss"].plain()
-    if source := _given_source(overrides):
+    if source:
         given["source"] = source
     return draft.data, given
 
@@ -142,8 +153,10 @@ def _config_for(
         else:
             from trainnet.workflows.init.tables import start_table
 
-            assert isinstance(wish, SeriesSpec)
+            assert isinstance(wish, SeriesSpec | LogSpec)
             start_table(page, data, wish, given, memory)
+    if isinstance(given.get("split"), dict):  # a group stays, though the user sets a size
+        given["split"] = page.split | given["split"]
     for key, value in given.items():
         if key not in ("target", "time", "id", "source", "resample") or key not in page.data:
             was, comment = page.data.get(key, (value, ""))
@@ -159,7 +172,9 @@ def _config_for(
             for d in found
         ]
         raise ConfigError.of(ours) from error
-    if job.dataset and job.dataset.spec.is_series:
+    if job.dataset and (job.dataset.spec.is_series or job.dataset.main.log):
         sizes = (f"{size:,} {part}" for part, size in job.dataset.sizes.items())
         page.read.append(("windows", ", ".join(sizes)))
+    if not loss:
+        weigh_rare_classes(page, job)
     return page, job

@@ -160,6 +160,9 @@ def _name_of(raw_data: RawData, sample: int) -> str:
         times = raw_data.timeline.times
         when = f"row {row}" if times is None else times[row : row + 1].written()[0]
         return traces.title_of(raw_data, row, when)
+    if raw_data.log:
+        columns = raw_data.places(np.array([sample]))
+        return ", ".join(f"{name} {cells[0]}" for name, cells in columns.items())
     kind, keys = raw_data.keys or ("row", range(raw_data.rows))
     if kind == "file":
         return "/".join(Path(str(keys[sample])).parts[-2:])

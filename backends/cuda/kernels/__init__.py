@@ -31,6 +31,7 @@ BUILDERS: dict[type[ops.Op], Callable[..., Kernels]] = {
     ops.Warp: augment.warp,
     ops.Recolor: augment.recolor,
     ops.Jitter: augment.jitter,
+    ops.Blend: augment.blend,
     ops.Collect: feed.collect,
     ops.Update: update.update,
     ops.Accumulate: update.accumulate,

@@ -63,11 +63,18 @@ void recolor(const Op& op, Grid grid) {
   });
 }
 
+// Number `place` of the noise that `key` draws, which is close to normal.
+inline float noise_at(unsigned place, float key) {
+  constexpr float BYTES_MEAN = 510.0f, BYTES_DEVIATION = 147.80054f;  // of a sum of four
+  const unsigned word = mix(mix(place) + unsigned(key));
+  const int total = (word & 255) + (word >> 8 & 255) + (word >> 16 & 255) + (word >> 24);
+  return (total - BYTES_MEAN) * (1.0f / BYTES_DEVIATION);
+}
+
 // Scales, shifts and adds noise to x [BATCH, STEPS, values], with a thread for each value of y.
 template <class Op>
 void jitter(const Op& op, Grid grid) {
   constexpr unsigned STEP_SIZE = Op::POSITIONS * Op::CHANNELS, SIZE = Op::STEPS * STEP_SIZE;
-  constexpr float BYTES_MEAN = 510.0f, BYTES_DEVIATION = 147.80054f;  // of a sum of four
   grid.each(Op::BATCH * SIZE, [&](unsigned i) {
     const unsigned slot = i / SIZE;
     const int step = i % SIZE / STEP_SIZE, length = op.lengths[slot];
@@ -75,10 +82,27 @@ void jitter(const Op& op, Grid grid) {
     if (step < length) {
       const float* numbers = draws_of(op, slot);
       const int from = min(max(step - int(numbers[1]), 0), length - 1);
-      const unsigned word = mix(mix(i % SIZE) + unsigned(numbers[3]));
-      const int total = (word & 255) + (word >> 8 & 255) + (word >> 16 & 255) + (word >> 24);
       value = numbers[0] * op.x[slot * SIZE + from * STEP_SIZE + i % STEP_SIZE] +
-              numbers[2] / BYTES_DEVIATION * (total - BYTES_MEAN);
+              numbers[2] * noise_at(i % SIZE, numbers[3]);
+    }
+    op.y[i] = value;
+  });
+}
+
+// Adds a random blend of its step's channels to each value of x [BATCH, STEPS, CHANNELS], with a
+// thread for each value of y.
+template <class Op>
+void blend(const Op& op, Grid grid) {
+  grid.each(Op::BATCH * Op::STEPS * Op::CHANNELS, [&](unsigned i) {
+    const unsigned row = i / Op::CHANNELS, channel = i % Op::CHANNELS, slot = row / Op::STEPS;
+    float value = 0.0f;
+    if (int(row % Op::STEPS) < op.lengths[slot]) {
+      const float* numbers = draws_of(op, slot);
+      value = op.x[i];
+      for (unsigned from = 0; from < Op::CHANNELS; ++from) {
+        const float weight = numbers[0] * noise_at(from * Op::CHANNELS + channel, numbers[1]);
+        value += weight * op.x[row * Op::CHANNELS + from];
+      }
     }
     op.y[i] = value;
   });

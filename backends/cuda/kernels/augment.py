@@ -1,7 +1,7 @@
 """Changes training samples at random, by numbers that the host drew."""
 
 from trainnet.backends.cuda.kernel import Kernel, Kernels, Target
-from trainnet.backends.ops import Augmentation, Jitter, Recolor, Warp
+from trainnet.backends.ops import Augmentation, Blend, Jitter, Recolor, Warp
 
 
 def _kernel(op: Augmentation, target: Target, function: str, threads: int, **own: int) -> Kernel:
@@ -36,3 +36,7 @@ def recolor(op: Recolor, target: Target) -> Kernels:
 
 def jitter(op: Jitter, target: Target) -> Kernels:
     yield _kernel(op, target, "jitter", op.x.size)
+
+
+def blend(op: Blend, target: Target) -> Kernels:
+    yield _kernel(op, target, "blend", op.x.size)

@@ -8,7 +8,7 @@ from trainnet.backends.hashing import LAST_SHIFT, ROUNDS
 from trainnet.backends.native.kernel import Parts, ScalarKernel
 from trainnet.backends.native.kernels.feed import NEXT
 from trainnet.backends.native.scalar import Pointer, jitable, partition, zero
-from trainnet.backends.ops import Jitter, Recolor, Warp
+from trainnet.backends.ops import Blend, Jitter, Recolor, Warp
 
 _WORD = 0xFFFFFFFF
 _BYTES_MEAN = 4 * 127.5  # of the sum of four random bytes
@@ -120,6 +120,16 @@ def _mix(word: int) -> int:
 mix = jitable(_mix)
 
 
+def _noise_at(place: int, key: int) -> np.float32:
+    """Return number `place` of the noise that `key` draws, times `_BYTES_DEVIATION`."""
+    word = mix((mix(place) + key) & _WORD)
+    total = (word & 255) + (word >> 8 & 255) + (word >> 16 & 255) + (word >> 24)
+    return np.float32(total - _BYTES_MEAN)
+
+
+noise_at = jitable(_noise_at)
+
+
 def jitter(op: Jitter) -> Parts:
     """Scale, shift and add noise to each sample of x [batch, steps, ...].
 
@@ -149,9 +159,44 @@ def jitter(op: Jitter) -> Parts:
                 source = x + (slot * steps + min(max(step - shift, 0), length - 1)) * step_size
                 out = y + (slot * steps + step) * step_size
                 for at in range(step_size):
-                    word = mix((mix(step * step_size + at) + key) & _WORD)
-                    total = (word & 255) + (word >> 8 & 255) + (word >> 16 & 255) + (word >> 24)
-                    out[at] = factor * source[at] + unit * np.float32(total - _BYTES_MEAN)
+                    out[at] = factor * source[at] + unit * noise_at(step * step_size + at, key)
             zero((steps - length) * step_size, y + (slot * steps + length) * step_size)
+
+    yield ScalarKernel(kernel)
+
+
+def blend(op: Blend) -> Parts:
+    """Add a random blend of its step's channels to each value of x [batch, steps, 1, channels].
+
+    A worker takes a range of samples. It draws each weight once, and applies it to every step.
+    """
+    batch, steps, _, channels = op.x.shape
+    columns = op.draws.shape[2]
+    first = op.first
+
+    def kernel(
+        worker: int,
+        workers: int,
+        clock: Pointer,
+        draws: Pointer,
+        lengths: Pointer,
+        x: Pointer,
+        y: Pointer,
+    ) -> None:
+        start, stop = partition(batch, 1, worker, workers)
+        for slot in range(start, stop):
+            numbers = draws + (clock[NEXT] * batch + slot) * columns + first
+            unit = np.float32(numbers[0] / _BYTES_DEVIATION)
+            source = x + slot * steps * channels
+            out = y + slot * steps * channels
+            size = lengths[slot] * channels
+            for at in range(size):
+                out[at] = source[at]
+            zero(steps * channels - size, out + size)
+            for place in range(channels * channels):
+                weight = unit * noise_at(place, int(numbers[1]))
+                taken, given = divmod(place, channels)
+                for row in range(0, size, channels):
+                    out[row + given] += weight * source[row + taken]
 
     yield ScalarKernel(kernel)

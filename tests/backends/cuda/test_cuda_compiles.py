@@ -32,6 +32,8 @@ def every_kernel(target):
     on_images = next(case for case in CASES if len(case.shape) == 3 and not case.sequence)
     augmented = "{source: mnist, augment: {shift: 1, color: 0.1, noise: 0.1}}"
     trials.append(Trial(replace(on_images, solver=EVERY_SOLVER_OP), data=augmented))
+    on_steps = next(case for case in CASES if len(case.shape) == 2 and case.sequence)
+    trials.append(Trial(on_steps, data="{source: mnist, augment: {blend: 0.1}}"))
     first = trials[0]
     plans = [scoring_plan(first.config, 2, source_layout(first.config, first.raw_data))]
     plans.append(check(draft_of(RELATIVE_QUANTILES)).plan)

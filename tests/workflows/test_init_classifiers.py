@@ -1,0 +1,148 @@
+"""What `init` chooses for logs, sequences, groups of rows and rare classes."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+
+import trainnet
+from tests.support.files import blobs
+from tests.support.logs import activity_log, wear_log
+from tests.support.sales import sales
+
+
+def written(table, target, **options):
+    """Return the config that `init` writes for a table, and all that it remarks."""
+    table.to_csv("data.csv", index=False)
+    Path("net.yaml").unlink(missing_ok=True)
+    result = trainnet.init("data.csv", target=target, **options)
+    remarks = "\n".join(f"{item.message} {item.help}" for item in result.warnings)
+    return yaml.safe_load(Path("net.yaml").read_text(encoding="utf-8")), remarks
+
+
+def numbered(log):
+    return log.assign(activity=pd.factorize(log.activity)[0] + 1)
+
+
+def with_trials(log):
+    return log.assign(Trial=np.arange(len(log)) // 360 % 2)
+
+
+def with_clock_for_each_bout(log):
+    return log.assign(time=np.arange(len(log)) % 120 / 10)
+
+
+@pytest.mark.parametrize(
+    ("change", "id", "time", "split"),
+    [
+        (lambda log: log, "person", "time", {"group": "person", "validation": 0}),
+        (numbered, "person", "time", {"group": "person", "validation": 0}),
+        (lambda log: log.sample(frac=1, random_state=0), "person", "time", None),
+        (lambda log: log.rename(columns={"person": "Wer"}), "Wer", "time", {"group": "Wer"}),
+        (with_trials, ["person", "Trial"], "time", {"group": "person"}),
+        (lambda log: log.drop(columns="time"), "person", [], {"group": "person"}),
+        (with_clock_for_each_bout, "person", [], {"group": "person"}),
+        (lambda log: log[log.person < "p2"], "person", "time", {"by_time": True}),
+        (lambda log: log.drop(columns="person"), None, "time", None),
+    ],
+)
+def test_classes_that_last_make_a_log(change, id, time, split, cli):
+    data = written(change(activity_log()), "activity")[0]["data"]
+    assert (data["source"], data.get("id"), data["time"]) == ("windows", id, time)
+    assert data["window"] in (16, 32)
+    assert (split or {}).items() <= data.get("split", {}).items()
+    assert data.get("features", ["x", "y"]) == ["x", "y"]
+
+
+def test_only_a_sensors_axes_are_blended(cli):
+    log = activity_log().rename(columns={"x": "AccX", "y": "AccY"})
+    assert "blend" not in written(log, "activity")[0]["data"]["augment"]
+    assert "blend" in written(log.assign(AccZ=-log.AccY), "activity")[0]["data"]["augment"]
+
+
+def test_a_count_to_failure_is_not_fed_to_itself(cli):
+    config, remarks = written(wear_log(), "left")
+    data = config["data"]
+    assert (data["source"], data["id"], data["time"]) == ("windows", "engine", "cycle")
+    assert (data["features"], data["split"]["group"]) == (["cycle", "heat"], "engine")
+    assert "to forecast it from its own past, give `--horizon`" in remarks
+
+    keys = {"data.id": "engine", "data.window": 9, "data.split.test": 0.3}
+    data = written(wear_log(), "left", set=keys)[0]["data"]
+    assert (data["source"], data["window"]) == ("windows", 9)
+    assert {"group": "engine", "test": 0.3}.items() <= data["split"].items()
+    config, remarks = written(wear_log(), "left", horizon=1)
+    assert config["data"]["source"] == "series"
+    assert "its own past gives its forecast away" in remarks
+    data = written(wear_log(), "left", set={"data.source": "table"})[0]["data"]
+    assert data["split"] == {"group": "engine"}
+
+
+def test_a_forecast_names_the_other_task(cli):
+    table = sales(stores=3, days=80)[0].assign(visits=np.random.default_rng(0).random(240))
+    config, remarks = written(table, "units")
+    assert config["data"]["source"] == "series"
+    assert "give `--set data.source=windows`" in remarks
+    assert written(table, "units", set={"data.source": "windows"})[0]["data"]["id"] == "store"
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "is_group"),
+    [
+        ("Patient ID", np.arange(300) * 7 % 40, True),
+        ("speakerName", [f"n{at % 5}x" for at in range(300)], True),
+        ("kept", [f"K{at // 10:03}" for at in range(300)], True),
+        ("humid", np.arange(300) * 7 % 40, False),
+        ("unit", ["kg", "l", "m"] * 100, False),
+        ("user_id", np.arange(300), False),
+    ],
+)
+def test_rows_that_belong_together_stay_in_one_split(name, values, is_group, cli):
+    x, y = blobs(300)
+    order = np.argsort(y, kind="stable") if not is_group else np.arange(300)  # sorted is no log
+    table = pd.DataFrame({name: values, "a": x[order, 0], "b": x[order, 1], "kind": y[order]})
+    data = written(table, "kind")[0]["data"]
+    assert data["source"] == "table"
+    assert data.get("split", {}).get("group") == (name if is_group else None)
+
+
+def test_rare_classes_count_and_are_found(cli):
+    random = np.random.default_rng(0)
+    is_truck = np.arange(400) % 20 == 0
+    table = pd.DataFrame({"weight": random.normal(2.5 * is_truck), "noise": random.random(400)})
+    table["kind"] = np.where(is_truck, "truck", "car")
+    config = written(table, "kind")[0]
+    assert config["loss"]["class_weights"] == "balanced"
+    assert config["train"]["monitor"] == "balanced_accuracy"
+    scores = trainnet.train("net.yaml", epochs=30).test
+    assert (scores.majority_accuracy, scores.by_class["truck"].recall > 0.6) == (0.95, True)
+
+    config, remarks = written(table[:100], "kind")
+    assert (config["data"]["split"], config["train"]["members"]) == ({"validation": 0}, 8)
+    assert "monitor" not in config["train"]
+    assert "`trainnet evaluate`" in remarks
+
+
+def test_several_labels_from_columns(cli):
+    x = np.random.default_rng(0).normal(size=(300, 2))
+    table = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "high": (x[:, 0] > 0).astype(int)})
+    table["wide"] = np.where(x[:, 1] > 0, "Yes", "no")
+    assert "binary_cross_entropy" in str(written(table, ["high", "wide"])[0]["loss"])
+    run = trainnet.train("net.yaml", epochs=40).run
+    told = trainnet.load(run).predict(table[["a", "b"]])
+    assert np.mean((told.high > 0.5) == table.high) > 0.9
+    assert np.mean((told.wide > 0.5) == (table.wide == "Yes")) > 0.9
+
+
+@pytest.mark.parametrize(("count", "split"), [(40, ["validation", "test"]), (400, ["validation"])])
+def test_few_sequences_train_members_on_all(count, split, cli):
+    x = np.random.default_rng(0).normal(size=(count, 200, 2)).astype(np.float32)
+    np.savez("data.npz", x=x, y=np.arange(count) % 2)
+    (remark,) = trainnet.init("data.npz").warnings
+    assert "too few" in remark.message
+    config = yaml.safe_load(Path("net.yaml").read_text(encoding="utf-8"))
+    assert config["data"]["split"] == dict.fromkeys(split, 0)
+    assert config["train"]["members"] > 1
+    assert config["layers"][-2] == {"type": "pooling", "mode": "average", "global": True}

@@ -1,0 +1,37 @@
+"""Chooses the loss for a table's targets."""
+
+from trainnet.common.wording import comma_list, listing
+from trainnet.data import labels
+from trainnet.data.raw_data import RawData
+from trainnet.data.tables.table import Table
+from trainnet.workflows.init import roles
+from trainnet.workflows.init.config_text import ConfigText
+
+
+def are_classes(page: ConfigText, table: Table, names: tuple[str, ...]) -> bool:
+    """Tell whether the target is one column of classes. A loss that the user gave decides later."""
+    return len(names) == 1 and "loss" not in page.sections and roles.has_classes(table, names[0])
+
+
+def choose_loss(
+    page: ConfigText, table: Table, names: tuple[str, ...], raw_data: RawData, for_classes: bool
+) -> str:
+    """Set the loss, unless the user has. Return what the model tells, in words."""
+    what = listing(names)
+    if for_classes:
+        page.facts.append(("classes", comma_list(labels.classes_of(raw_data), 10)))
+        comment = "for amounts, write `mse`" if table.is_typed(names[0]) else ""
+        page.sections["loss"] = "cross_entropy", comment
+        return f"which of {len(raw_data.distinct_targets):,} classes {what} is"
+    if "loss" not in page.sections and raw_data.distinct_targets.tolist() == [0, 1]:
+        page.sections["loss"] = "binary_cross_entropy", "each label is yes or no"
+        return f"the labels {what}"
+    page.sections.setdefault("loss", ("mse", ""))
+    return what
+
+
+def has_classes(page: ConfigText) -> bool:
+    """Tell whether the page's loss is one for classes or labels."""
+    loss = page.sections["loss"][0]
+    kind = loss.get("type") if isinstance(loss, dict) else loss
+    return kind in ("cross_entropy", "nll", "binary_cross_entropy")

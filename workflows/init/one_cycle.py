@@ -1,0 +1,44 @@
+"""Training that needs no validation split: one cycle of the learning rate, and several members."""
+
+from math import ceil
+
+from trainnet.common.errors import note
+from trainnet.workflows.init.config_text import ConfigText
+
+_HELD_OUT = 0.15  # of the samples, in a split that the config leaves at its default
+
+
+def set_training(
+    page: ConfigText, samples: int, *, batch_size: int, steps: int, rate: float, members: int
+) -> None:
+    """Set `solver` and `train` for about `steps` steps on `samples` training samples."""
+    batch_size = min(batch_size, samples)
+    epochs = max(round(steps / ceil(samples / batch_size)), 1)
+    if epochs > 50:
+        epochs = round(epochs, -1)
+    solver = {"type": "adamw", "learning_rate": rate, "weight_decay": 0.1, "schedule": "one_cycle"}
+    page.sections["solver"] = solver, ""
+    train = {"epochs": epochs, "batch_size": batch_size}
+    if members > 1:
+        page.sections["train"] = train | {"members": members}, "it predicts the members' mean"
+    else:
+        page.sections["train"] = train, ""
+
+
+def skip_small_splits(page: ConfigText, samples: int, least: dict[str, int]) -> None:
+    """Train on each split that would hold fewer than its `least` of the samples, and say so."""
+    skipped = [part for part, count in least.items() if _HELD_OUT * samples < count]
+    if "test_path" in page.data:
+        skipped = [part for part in skipped if part != "test"]
+    if not skipped:
+        return
+    page.set_split(**dict.fromkeys(skipped, 0))
+    message = f"{samples:,} samples are too few for a {' or '.join(skipped)} split"
+    page.notes.append(note(message, "`trainnet evaluate` scores the config on all, by folds"))
+
+
+def training_samples(page: ConfigText, samples: int) -> int:
+    """Return about how many of the samples the page's split trains on."""
+    parts = ["validation"] if "test_path" in page.data else ["validation", "test"]
+    held_out = sum(_HELD_OUT for part in parts if page.split.get(part) != 0)
+    return max(round(samples * (1 - held_out)), 1)

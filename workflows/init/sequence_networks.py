@@ -1,0 +1,114 @@
+"""Networks that tell one target from many steps: of a whole sequence, or of a log's window."""
+
+from math import ceil
+
+import numpy as np
+
+from trainnet.data.raw_data import RawData
+from trainnet.workflows.init import one_cycle
+from trainnet.workflows.init.config_text import ConfigText
+
+Layers = list[tuple[object, str]]
+
+_MANY_SEQUENCES = 2000
+_LEAST_HELD_OUT = {"validation": 100, "test": 50}
+_POOLED_STEPS = 56  # at most, after the convolutions
+_RECURRENT_STEPS = 32  # at most, for the GRU
+_FEW_STEPS = 16  # which are not worth halving
+_MOST_STEPS = 10_000  # of training
+_OUTPUT = {"type": "linear", "name": "out"}, "its size follows the data"
+
+
+def for_whole_sequences(page: ConfigText, raw_data: RawData, has_classes: bool) -> None:
+    """Choose convolutions along time. Their mean tells classes, and a GRU after them amounts."""
+    steps = raw_data.row_shape[0] if raw_data.lengths is None else int(np.median(raw_data.lengths))
+    one_cycle.skip_small_splits(page, raw_data.rows, _LEAST_HELD_OUT)
+    samples = one_cycle.training_samples(page, raw_data.rows)
+    is_many = samples >= _MANY_SEQUENCES
+    width = 64 if is_many or raw_data.row_shape[-1] > 8 else 32
+    if has_classes:
+        halvings = _halvings(steps, _POOLED_STEPS)
+        count = max(halvings + 1, 4)
+        pooling = {"type": "pooling", "mode": "average", "global": True}
+        page.layers = [*_convolutions(count, halvings, width), (pooling, ""), _OUTPUT]
+        page.facts.append(("network", f"{count} convolutions along time, on {samples:,} sequences"))
+        augment = {"shift": (raw_data.shortest or steps) // 10, "scale": 0.2, "noise": 0.05}
+        page.data["augment"] = augment, "remove any change that could alter a sample's class"
+        _smooth_labels(page)
+    else:
+        _convolutions_and_gru(page, steps, width, f"{samples:,} sequences")
+    one_cycle.set_training(
+        page,
+        samples,
+        batch_size=64 if is_many else 16,
+        steps=min(max(samples, 1500 if has_classes else 600), _MOST_STEPS),
+        rate=0.02 if has_classes else 0.01,
+        members=1 if is_many else 4,
+    )
+
+
+def for_log(page: ConfigText, raw_data: RawData, has_classes: bool) -> None:
+    """Choose convolutions and a GRU, whose last state heeds the window's newest rows most."""
+    assert raw_data.log
+    samples = one_cycle.training_samples(page, len(raw_data.sample_ids))
+    _convolutions_and_gru(page, raw_data.log.window, 32, f"about {samples:,} windows")
+    if has_classes and _has_axes(raw_data):
+        page.data["augment"] = {"blend": 0.35}, "as if the sensor sat at other angles"
+    else:
+        noise = 0.1 if has_classes else 0.5
+        page.data["augment"] = {"noise": noise}, "neighbouring windows are otherwise much alike"
+    if has_classes:
+        _smooth_labels(page)
+    batch_size, epochs, rate = (32, 8, 0.005) if has_classes else (64, 5, 0.01)
+    steps = min(max(epochs * samples // batch_size, 300), _MOST_STEPS)
+    one_cycle.set_training(page, samples, batch_size=batch_size, steps=steps, rate=rate, members=4)
+
+
+def _has_axes(raw_data: RawData) -> bool:
+    """Tell whether most inputs come in threes, whose names differ only in an x, a y and a z."""
+    assert raw_data.columns
+    names = {item.column.casefold() for item in raw_data.columns.inputs}
+    places = [(name, at) for name in names for at, letter in enumerate(name) if letter == "x"]
+    triples = sum(
+        all(name[:at] + axis + name[at + 1 :] in names for axis in "yz") for name, at in places
+    )
+    return 3 * triples > len(raw_data.columns.inputs) / 2
+
+
+def _convolutions_and_gru(page: ConfigText, steps: int, width: int, samples: str) -> None:
+    halvings = max(_halvings(steps, _RECURRENT_STEPS), min(_halvings(steps, _FEW_STEPS), 2))
+    count = max(halvings, 1)
+    hidden = width if count <= 2 else 2 * width
+    gru = {"type": "rnn", "name": "gru", "rnn_type": "gru", "hidden_size": hidden}
+    page.layers = [*_convolutions(count, halvings, width), (gru, ""), _OUTPUT]
+    front = f"{count} convolutions" if count > 1 else "a convolution"
+    page.facts.append(("network", f"{front} along time and a GRU of {hidden}, on {samples}"))
+
+
+def _halvings(steps: int, most: int) -> int:
+    """Return how often to halve the steps, so that at most `most` are left."""
+    count = 0
+    while steps > most:
+        steps = ceil(steps / 2)
+        count += 1
+    return count
+
+
+def _convolutions(count: int, halvings: int, width: int) -> Layers:
+    """Return `count` blocks, of which the first `halvings` each halve the steps."""
+    layers: Layers = []
+    for number in range(count):
+        size = 9 if number == 0 and count > 2 and halvings > 1 else 5
+        keys = {"num_output": width if number < 2 else 2 * width, "filter_shape": size}
+        if number < halvings:
+            keys["stride"] = 2
+        keys |= {"padding": size // 2, "bias": False}
+        convolution = {"type": "convolution", "name": f"conv{number + 1}", **keys}
+        layers += [(convolution, ""), ("batch_norm", ""), ("relu", "")]
+    return layers
+
+
+def _smooth_labels(page: ConfigText) -> None:
+    loss, comment = page.sections["loss"]
+    if loss == "cross_entropy":
+        page.sections["loss"] = {"type": loss, "label_smoothing": 0.1}, comment
