@@ -23,7 +23,7 @@ struct GridBarrier {
 // transpose. An item is TILE_M of the ROWS, TILE_N samples and one split of the depth, which takes
 // DEPTH_STEPS. Each of those has a slot of its own, so all copies start at once.
 template <bool IS_BACKWARD, class Op>
-void multiply_state(const Op& op, Grid grid) {
+void multiply_state(Grid grid, const Op& op) {
   using Sums = HalfAccumulator<Op, IS_BACKWARD, true>;
   using A = typename Sums::A;
   using B = typename Sums::B;
@@ -84,7 +84,7 @@ void alternate(Op op, Grid grid, Cells run_cells) {
   for (op.iteration = 0; op.iteration < Op::STEPS; ++op.iteration) {
     if (op.iteration > 0) {
       barrier.wait();
-      multiply_state<IS_BACKWARD>(op, grid);
+      multiply_state<IS_BACKWARD>(grid, op);
       barrier.wait();
     }
     run_cells(op);

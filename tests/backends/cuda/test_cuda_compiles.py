@@ -70,7 +70,8 @@ def bound(kernel):
 
 
 def test_the_plans_reach_every_device_function():
-    targets = map(LAPTOP.with_precision, ("auto", "bfloat16"))
+    roomy = replace(LAPTOP, shared_bytes=227 * 1024)
+    targets = LAPTOP.with_precision("auto"), roomy.with_precision("bfloat16")
     used = {kernel.function.partition("<")[0] for one in targets for kernel in every_kernel(one)}
     text = "".join(file.read_text() for file in nvrtc.KERNELS.glob("*.cu"))
     assert used == set(re.findall(r"void (\w+)\(const Op& op, Grid grid\)", text))
