@@ -54,7 +54,8 @@ def settled(table: Table, spec: S) -> S:
         found["features"] = default_features(table, candidates, wanted)
     if not found["features"] and not found.get("known") and not getattr(spec, "calendar", ()):
         message = f"{table.origin} has no column left for the network to see"
-        raise DataError(message, help="name some in `data.features`", key="data.features")
+        advice = "name some in `data.features`; to forecast the target, give `init` a `--horizon`"
+        raise DataError(message, help=advice, key="data.features")
     return spec.model_copy(update=found)
 
 

@@ -95,9 +95,8 @@ def _has_own_times(table: Table, name: str, targets: Names, times: Times, whole:
         is_break = (moves * np.median(np.diff(times.instants)) <= 0) | (np.abs(moves) > 7 * step)
         return _is_label(table, name) and bool(is_break.mean() > 0.9)
     turns = (np.diff(codes[np.argsort(times.instants, kind="stable")]) != 0).mean()
-    is_even = whole.sizes[whole.is_usual].sum() > 0.7 * whole.sizes.sum()
     # Weekdays and shifts take turns too, but within times that are even already.
-    if is_named_id(name) or (_is_label(table, name) and not is_even and step < WEEK):
+    if is_named_id(name) or (_is_label(table, name) and not whole.are_even and step < WEEK):
         return bool(turns > 0.2) and (steps.are_steady or levels_jump(table, targets, codes))
     return (
         bool(turns > 0.9 and step < DAY) and steps.are_steady and levels_jump(table, targets, codes)

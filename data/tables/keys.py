@@ -53,14 +53,14 @@ def find_keys(
     """Return the keys, of which `time` and `id` are looked for where they are None. `taken` are
     columns that have another use. If no time is proved, the finest dates stand in."""
     free = _free_columns(table, [*targets, *taken, *(id or ())])
-    guesses = _Search(table, free, targets, format).guesses(time)
+    guesses = _Search(table, free, targets, table.groups(id or ()), format).guesses(time)
     found: dict[Keys, int] = {}  # with the repeats that each leaves unexplained
     for names, times, likeness in guesses:
         if likeness != "date" and found and (needs_dates or min(found.values()) == 0):
             break
         others = [name for name in free if name not in names]
         ids = find_id(table, others, targets, times) if id is None else id
-        steps = Steps(times, table.groups(ids))
+        steps = Steps(times, table.groups(ids) if ids else None)
         keys = _judged(Keys(names, ids, times), steps, likeness)
         if keys.is_proved and steps.are_steady:
             return keys
@@ -88,6 +88,7 @@ class _Search:
     table: Table
     free: list[str]  # the columns that may be keys
     targets: Names
+    series: Array  # each row's, as far as the id is known
     format: str | None
 
     def guesses(self, given: Names | None) -> Iterator[tuple[Names, Times, str]]:
@@ -139,23 +140,30 @@ class _Search:
             return names, dates.read_times(table, names, self.format)
         else:
             unit = "day"
-        return max(self._chains((name,), times, unit), key=lambda c: (_moments(c[1]), len(c[0])))
+        chains = list(self._chains((name,), times, unit))
+        if len(chains) == 1:
+            return chains[0]
+        return max(chains, key=lambda chain: (_moments(chain[1]), len(chain[0])))
+
+    def _candidates(self, names: Names, times: Times, unit: str) -> list[str]:
+        """Return the columns that may refine times. One without a name must be needed."""
+        if unit not in ("year", "month", "day", "hour", "minute"):
+            return []
+        if unit == "day" and len(distinct(times[:10_000].wall % DAY)) > 3:
+            return []  # it has times of day already
+        free = [name for name in self.free if name not in names]
+        unnamed = list(filter(self._may_be_part, free))
+        is_needed = bool(unnamed) and Steps(times, self.series).repeats > 0
+        return [n for n in free if dates.units_named(n) or (is_needed and n in unnamed)]
 
     def _chains(self, names: Names, times: Times, unit: str) -> Iterator[tuple[Names, Times]]:
         yield names, times
-        moments = _moments(times)
-        if unit not in ("year", "month", "day", "hour", "minute"):
-            return
-        if unit == "day" and len(distinct(times.wall[~times.is_lost] % DAY)) > 2:
-            return  # it has times of day already
-        for name in self.free:
+        for name in self._candidates(names, times, unit):
             units = dates.units_named(name)
-            if name in names or not (units or (moments < len(times) and self._may_be_part(name))):
-                continue
             finer, finer_unit = dates.refined(self.table, times, unit, name)
             if finer.is_lost.mean() > 0.5:
                 continue
-            is_finer = _moments(finer) > moments
+            is_finer = _moments(finer) > _moments(times)
             if units:
                 is_part = ("hour" if unit == "day" else finer_unit) in units
                 if unit not in ("year", "month"):  # beside a day, it may be the hour of its peak

@@ -10,29 +10,43 @@ from trainnet.data.raw_data import Array
 from trainnet.data.tables.table import Table
 from trainnet.data.times import Times
 
+_SAMPLE = 100_000  # steps that show what is usual
+
 
 class Steps:
     """The steps from each time to the next within a series. `series` numbers each row's."""
 
     def __init__(self, times: Times, series: Array | None = None) -> None:
-        self._instants = times.instants[~times.is_lost]
-        self._series = np.zeros(len(self._instants)) if series is None else series[~times.is_lost]
-        self.sizes, self._owners = self._in_order(np.lexsort((self._instants, self._series)))
+        known = ~times.is_lost if times.is_lost.any() else slice(None)
+        self._instants = times.instants[known]
+        self._series = np.zeros(len(self._instants), np.int8) if series is None else series[known]
+        self.sizes, self._owners = self._in_order(slice(None))
+        if (self.sizes < 0).any() or (self._series[1:] < self._series[:-1]).any():
+            self.sizes, self._owners = self._in_order(np.lexsort((self._instants, self._series)))
         self.repeats = int((self.sizes == 0).sum())
 
-    def _in_order(self, rows: Array) -> tuple[Array, Array]:
+    def _in_order(self, rows: Array | slice) -> tuple[Array, Array]:
         is_inside = np.diff(self._series[rows]) == 0
         return np.diff(self._instants[rows])[is_inside], self._series[rows][1:][is_inside]
 
     @cached_property
-    def is_usual(self) -> Array:
-        """Mark the steps that lie near their series' median. Months differ by a tenth."""
-        usual = pd.Series(self.sizes).groupby(self._owners).transform("median").to_numpy()
-        return np.asarray(np.abs(self.sizes - usual) < 0.12 * usual)
+    def _sample(self) -> tuple[Array, Array]:
+        """Return some steps, and a mask of those near their series' median, as all months are."""
+        sizes = self.sizes[-_SAMPLE:]
+        usual = pd.Series(sizes).groupby(self._owners[-_SAMPLE:]).transform("median").to_numpy()
+        return sizes, np.abs(sizes - usual) < 0.12 * usual
 
     @property
     def are_steady(self) -> bool:
-        return bool(self.is_usual.sum() > 2 / 3 * len(self.sizes))
+        """Tell whether most steps are usual ones."""
+        sizes, is_usual = self._sample
+        return bool(is_usual.sum() > 2 / 3 * len(sizes))
+
+    @property
+    def are_even(self) -> bool:
+        """Tell whether most of the time passes in usual steps, and not between bursts of them."""
+        sizes, is_usual = self._sample
+        return bool(sizes[is_usual].sum() > 0.7 * sizes.sum())
 
     @property
     def are_one_way(self) -> bool:
