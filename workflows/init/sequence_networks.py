@@ -36,7 +36,7 @@ def for_whole_sequences(page: ConfigText, raw_data: RawData, has_classes: bool) 
         page.data["augment"] = augment, "remove any change that could alter a sample's class"
         _smooth_labels(page)
     else:
-        _convolutions_and_gru(page, steps, width, f"{samples:,} sequences")
+        _convolutions_and_gru(page, steps, width)
     one_cycle.set_training(
         page,
         samples,
@@ -51,7 +51,7 @@ def for_log(page: ConfigText, raw_data: RawData, has_classes: bool) -> None:
     """Choose convolutions and a GRU, whose last state heeds the window's newest rows most."""
     assert raw_data.log
     samples = one_cycle.training_samples(page, len(raw_data.sample_ids))
-    _convolutions_and_gru(page, raw_data.log.window, 32, f"about {samples:,} windows")
+    _convolutions_and_gru(page, raw_data.log.window, 32)
     if has_classes and _has_axes(raw_data):
         page.data["augment"] = {"blend": 0.35}, "as if the sensor sat at other angles"
     else:
@@ -75,14 +75,14 @@ def _has_axes(raw_data: RawData) -> bool:
     return 3 * triples > len(raw_data.columns.inputs) / 2
 
 
-def _convolutions_and_gru(page: ConfigText, steps: int, width: int, samples: str) -> None:
+def _convolutions_and_gru(page: ConfigText, steps: int, width: int) -> None:
     halvings = max(_halvings(steps, _RECURRENT_STEPS), min(_halvings(steps, _FEW_STEPS), 2))
     count = max(halvings, 1)
     hidden = width if count <= 2 else 2 * width
     gru = {"type": "rnn", "name": "gru", "rnn_type": "gru", "hidden_size": hidden}
     page.layers = [*_convolutions(count, halvings, width), (gru, ""), _OUTPUT]
     front = f"{count} convolutions" if count > 1 else "a convolution"
-    page.facts.append(("network", f"{front} along time and a GRU of {hidden}, on {samples}"))
+    page.facts.append(("network", f"{front} along time and a GRU of {hidden}"))
 
 
 def _halvings(steps: int, most: int) -> int:

@@ -26,13 +26,10 @@ def of_samples(table: Table, raw_data: RawData, targets: Sequence[str]) -> Lines
 
 
 def of_log(raw_data: RawData, targets: Sequence[str]) -> Lines:
-    """Describe the windows of a log."""
+    """Describe a log."""
     assert raw_data.log
-    recordings = counted(len(np.unique(raw_data.log.recordings)), "recording")
-    return [
-        ("windows", f"{len(raw_data.log.starts):,}, in {recordings}"),
-        *_ranges(raw_data, targets),
-    ]
+    recordings = len(np.unique(raw_data.log.recordings))
+    return [("recordings", f"{recordings:,}"), *_ranges(raw_data, targets)]
 
 
 def of_series(series: Series, spec: SeriesSpec) -> Lines:
