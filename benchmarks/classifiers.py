@@ -48,13 +48,20 @@ TASKS = {
 }
 
 
+def data_keys(run):
+    """Return a run's resolved `data` section, with a lone name in place of each list of one."""
+    data = yaml.safe_load((run / "config.yaml").read_text(encoding="utf-8"))["data"]
+    lone = [key for key in ("target", "id") if isinstance(data.get(key), list)]
+    return data | {key: data[key][0] for key in lone}
+
+
 def score_of(run, test, data, backend):
     """Return the accuracy in percent, or for amounts the RMSE at each recording's last row."""
     model = trainnet.load(run, backend=backend)
     scores = model.test(test)
     if "accuracy" in scores:
         return 100 * scores.accuracy
-    (target,), id = data["target"], list(data["id"])
+    target, id = data["target"], data["id"]
     predicted = model.predict(test).groupby(id, sort=False)[target].last()
     truth = pd.read_csv(test).groupby(id)[target].last()
     return float(np.sqrt(np.mean((predicted.to_numpy() - truth.to_numpy()) ** 2)))
@@ -63,7 +70,7 @@ def score_of(run, test, data, backend):
 def peer_score(python, train, test, data, seed):
     cut = []
     if data["source"] == "windows":
-        cut = [*data["target"], *data["id"], data["window"], data["stride"], *data["features"]]
+        cut = [data["target"], data["id"], data["window"], data["stride"], *data["features"]]
     script = Path(__file__).with_name("peer_minirocket.py")
     command = list(map(str, [python, script, train, test, seed, *cut]))
     return float(subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout)
@@ -84,7 +91,7 @@ def measure(task, options):
             shared = {"backend": options.backend, "threads": options.threads}
             trainnet.train(config, seed=100 * seed, out=run, **shared)
             seconds.append(np.subtract((time.perf_counter(), time.process_time()), start))
-            data = yaml.safe_load((run / "config.yaml").read_text(encoding="utf-8"))["data"]
+            data = data_keys(run)
             scores.append(score_of(run, test, data, options.backend))
             if options.peer and not source.is_dir():
                 peers.append(peer_score(options.peer, train, test, data, seed))

@@ -195,7 +195,7 @@ def start_log(
     _choose_split(page, layout, has_classes, given)
     sequence_networks.for_log(page, raw_data, losses.has_classes(page))
     if len(spec.target) == 1 or not layout.has_classes:
-        message = f"{listing(spec.target)} is not among the inputs, so `predict` does not need it"
+        message = f"the network never sees {listing(spec.target)}, so `predict` can do without"
         page.notes.append(note(message, "to forecast it from its own past, give `--horizon`"))
 
 
