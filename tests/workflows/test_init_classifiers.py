@@ -62,6 +62,14 @@ def test_only_a_sensors_axes_are_blended(cli):
     assert "blend" in written(log.assign(AccZ=-log.AccY), "activity")[0]["data"]["augment"]
 
 
+def test_rows_that_follow_each_other_in_time_are_not_shuffled(cli):
+    table = activity_log(people=1).drop(columns="person")
+    table["activity"] = np.random.default_rng(0).permutation(table.activity.to_numpy())
+    config, remarks = written(table, "activity")
+    assert (config["data"]["source"], config["data"]["split"]) == ("table", {"shuffle": False})
+    assert "give `--set data.source=windows`" in remarks
+
+
 def test_a_count_to_failure_is_not_fed_to_itself(cli):
     config, remarks = written(wear_log(), "left")
     data = config["data"]

@@ -4,7 +4,7 @@ from math import ceil, log2
 
 from trainnet.common.wording import counted
 from trainnet.data.dataset import FEW_TO_VALIDATE
-from trainnet.workflows.init import one_cycle
+from trainnet.workflows.init import losses, one_cycle
 from trainnet.workflows.init.config_text import ConfigText
 
 _FEW_WINDOWS, _MANY_SAMPLES = 1000, 10_000
@@ -68,7 +68,9 @@ def for_series(page: ConfigText, windows: int, horizon: int, features: int) -> N
 
 def for_vectors(page: ConfigText, rows: int) -> None:
     """Choose two hidden layers, whose width grows with the samples of all splits, `rows`."""
-    one_cycle.skip_small_splits(page, rows, {"validation": FEW_TO_VALIDATE})
+    # Amounts are noisy to such different degrees that even a few rows choose the length best.
+    least = FEW_TO_VALIDATE if losses.has_classes(page) else one_cycle.FEW_TO_STOP_AMOUNTS
+    one_cycle.skip_small_splits(page, rows, {"validation": least})
     samples = one_cycle.training_samples(page, rows)
     width = _power_of_two(2 * samples**0.5, 32, 256)
     page.layers = [

@@ -5,6 +5,7 @@ from math import ceil
 from trainnet.common.errors import note
 from trainnet.workflows.init.config_text import ConfigText
 
+FEW_TO_STOP_AMOUNTS = 10  # validation samples
 _HELD_OUT = 0.15  # of the samples, in a split that the config leaves at its default
 
 

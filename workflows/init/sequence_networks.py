@@ -11,7 +11,8 @@ from trainnet.workflows.init.config_text import ConfigText
 Layers = list[tuple[object, str]]
 
 _MANY_SEQUENCES = 2000
-_LEAST_HELD_OUT = {"validation": 100, "test": 50}
+_FEW_TO_STOP_CLASSES = 100  # validation samples
+_FEW_TO_TEST = 50
 _POOLED_STEPS = 56  # at most, after the convolutions
 _RECURRENT_STEPS = 32  # at most, for the GRU
 _FEW_STEPS = 16  # which are not worth halving
@@ -22,7 +23,8 @@ _OUTPUT = {"type": "linear", "name": "out"}, "its size follows the data"
 def for_whole_sequences(page: ConfigText, raw_data: RawData, has_classes: bool) -> None:
     """Choose convolutions along time. Their mean tells classes, and a GRU after them amounts."""
     steps = raw_data.row_shape[0] if raw_data.lengths is None else int(np.median(raw_data.lengths))
-    one_cycle.skip_small_splits(page, raw_data.rows, _LEAST_HELD_OUT)
+    least = _FEW_TO_STOP_CLASSES if has_classes else one_cycle.FEW_TO_STOP_AMOUNTS
+    one_cycle.skip_small_splits(page, raw_data.rows, {"validation": least, "test": _FEW_TO_TEST})
     samples = one_cycle.training_samples(page, raw_data.rows)
     is_many = samples >= _MANY_SEQUENCES
     width = 64 if is_many or raw_data.row_shape[-1] > 8 else 32

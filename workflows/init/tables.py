@@ -100,17 +100,14 @@ def start_table(
             parts = "recordings" if kind == "windows" else kind
             page.choose("id", one_or_list(id), f"tells the {parts} apart")
         page.choose("time", one_or_list(time), "orders the rows" if time else "the file's order")
-    elif time:
-        advice = "to forecast, give `--horizon`, with `--every 1d` if times repeat"
-        page.notes.append(
-            note(f"`{time[0]}` does not step through time, so each row is a sample", advice)
-        )
     split = given.get("split")
     group = split.get("group") if isinstance(split, dict) else None
     if not group and kind in ("table", "sequences"):
         group = groups.keep_samples_together(page, table, (*targets, *time), id, kind)
     if group and isinstance(group, str):
         keys["split"] = SplitSpec(group=group)
+    if kind == "table" and time and not asked:
+        _rows_with_times(page, found, is_grouped=bool(group))
     _sentinels(page, table, [name for name in table.names if name not in (*time, *id)], given)
     spec_class = _SPECS[kind]
     chosen = {
@@ -130,6 +127,20 @@ def start_table(
     else:
         _start_samples(page, table, spec, memory)
     page.notes += table.notes
+
+
+def _rows_with_times(page: ConfigText, found: Keys, is_grouped: bool) -> None:
+    """Say why each row is a sample. Neighbours in time are alike, so they are not shuffled."""
+    if not found.is_series:
+        message = f"`{found.time[0]}` does not step through time, so each row is a sample"
+        advice = "to forecast, give `--horizon`, with `--every 1d` if times repeat"
+    else:
+        message = "each row is a sample, which does not see the rows before it"
+        advice = "to see them, give `--set data.source=windows`; to forecast, give `--horizon`"
+        if not (is_grouped or found.id):
+            page.set_split(shuffle=False)
+            page.facts.append(("split", "in the file's order, as neighbours in time are alike"))
+    page.notes.append(note(message, advice))
 
 
 def _lengthened(
