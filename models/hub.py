@@ -1,11 +1,12 @@
 """Finds the file behind an address such as `hf://timm/resnet18.a1_in1k`, downloading it once."""
 
+import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from trainnet.common.errors import InputError, RunError
+from trainnet.common.errors import InputError, ModelFileError, RunError
 from trainnet.netcfg.sections.top_level import is_hub_address
 
 DEFAULT_FILE = "model.safetensors"
@@ -14,6 +15,7 @@ _ADDRESS = re.compile(
     r"hf:/{1,2}(?P<model>[\w.-]+/[\w.-]+)(@(?P<revision>[\w.-]+))?(/(?P<file>.+\.safetensors))?",
     re.ASCII | re.IGNORECASE,
 )
+_PAGE = re.compile(r"huggingface\.co/(?P<model>[\w.-]+/[\w.-]+)", re.ASCII)
 
 
 def shown(weights: Path) -> str:
@@ -28,6 +30,7 @@ def local_file(weights: Path, on_fetch: Callable[[str], None]) -> Path:
     A file that is cached is used without asking the network, so a run repeats offline.
     """
     if not is_hub_address(weights.as_posix()):
+        _require_local(weights)
         return weights
     address = shown(weights)
     match = _ADDRESS.fullmatch(address)
@@ -66,3 +69,13 @@ def local_file(weights: Path, on_fetch: Callable[[str], None]) -> Path:
             help=f"without a network, copy `{name}` here from {page}, and give that file with "
             "`--weights FILE` or `train.weights`",
         ) from error
+
+
+def _require_local(weights: Path) -> None:
+    """Refuse a path that leads nowhere, which may be a model's page or its bare name."""
+    if os.path.exists(weights):  # noqa: PTH110 (unlike Path's method, it never raises)
+        return
+    advice = "give a run folder, a safetensors file, or `hf://OWNER/NAME` for Hugging Face"
+    if page := _PAGE.search(weights.as_posix()):
+        advice = f"write `hf://{page['model']}`"
+    raise ModelFileError(f"there is no file {weights}", help=advice, file=weights)

@@ -94,6 +94,8 @@ def test_weights_are_downloaded_once_and_a_new_last_layer_learns(cli, hub):
         "hf://lab/other": "no public model hf://lab/other",
         "hf://lab/tiny/big.safetensors": "has no file `big.safetensors`",
         "hf://tiny": "write `hf://OWNER/NAME`",
+        "lab/tiny": "or `hf://OWNER/NAME`",
+        "https://huggingface.co/lab/tiny/tree/main": "write `hf://lab/tiny`",
     }.items():
         assert words in cli("train", "net.yaml", "--weights", address, status=2).err
     told = cli("train", "net.yaml", "--out", "run").err
