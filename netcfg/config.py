@@ -17,7 +17,7 @@ from trainnet.netcfg.layers.batch_norm import BatchNormSpec
 from trainnet.netcfg.layers.embedding import EmbeddingSpec
 from trainnet.netcfg.layers.parallel import ParallelSpec
 from trainnet.netcfg.layers.rnn import RnnSpec
-from trainnet.netcfg.sections.augment import IMAGE_KEYS, AugmentSpec
+from trainnet.netcfg.sections.augment import IMAGE_KEYS, MOVING_KEYS, VALUE_KEYS, AugmentSpec
 from trainnet.netcfg.sections.data import PATH_KEYS, DataFacts, DataSpec
 from trainnet.netcfg.sections.loss import LossSpec
 from trainnet.netcfg.sections.scores import has_labels, lack_for
@@ -161,8 +161,8 @@ def _dump_layers(drafts: tuple[LayerDraft, ...], layers: tuple[Layer, ...]) -> l
     dumped: list[object] = []
     for draft, layer in zip(drafts, layers, strict=False):  # `layers` holds every repeat
         mapping = _dump(layer.spec)
-        if "frozen" in mapping:  # as it was written, and not as a block handed it down
-            mapping["frozen"] = getattr(draft.spec, "frozen", False)
+        if mapping.get("frozen") and not getattr(draft.spec, "frozen", False):
+            del mapping["frozen"]  # a block handed it down
         if layer.branches:
             mapping |= _dump_lists(draft, layer)
         dumped.append(mapping)
@@ -210,8 +210,11 @@ def resolve(draft: Draft, facts: DataFacts | None, trained: Config | None = None
         loss = head.default_loss(draft, facts)
     if draft.layers and loss and head.check_loss(draft, loss, facts):
         head.check_output(draft, loss, inner, output)
-        if facts and facts.reconstructs and shape and output and not diagnostics.errors:
-            head.check_reconstruction(draft, shape, layers)
+        if facts and shape and output and not diagnostics.errors:
+            if facts.reconstructs:
+                head.check_reconstruction(draft, shape, layers)
+            else:
+                head.check_step_targets(draft, facts, shape, layers)
     if loss and not data_failed:
         _check_monitor(draft, loss, facts)
         _check_series_keys(draft, loss)
@@ -362,7 +365,12 @@ def _check_augment(config: Config) -> None:
         key = "blend"
         problem = f"needs a sequence of vectors, got {shape}"
         advice = "remove it"
+    elif config.embedded_count and (on_values := [key for key in keys if key in VALUE_KEYS]):
+        key = on_values[0]
+        problem = "would change the whole numbers that `embedding` looks up"
+        advice = "remove it; a `dropout` after the `embedding` has a similar effect"
     elif len(shape.dims) == 3:
+        _warn_of_moved_images(config, keys)
         return
     elif for_images := [key for key in keys if key in IMAGE_KEYS]:
         key = for_images[0]
@@ -378,3 +386,15 @@ def _check_augment(config: Config) -> None:
         return
     place = config.draft.place("data.augment")
     config.draft.report.error("data.augment", place, f"data `augment.{key}` {problem}", advice)
+
+
+def _warn_of_moved_images(config: Config, keys: list[str]) -> None:
+    """Warn of an augmentation that moves each image away from a target that is an image too."""
+    moving = [key for key in keys if key in MOVING_KEYS]
+    if moving and prod(config.output.dims[1:]) > 1 and not config.reconstructs:
+        config.draft.report.warn(
+            "data.augment",
+            config.draft.place("data.augment"),
+            f"data `augment.{moving[0]}` moves each image, but its target stays in place",
+            "remove it; `color`, `noise` and `scale` suit a target at each pixel",
+        )

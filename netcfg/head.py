@@ -150,11 +150,33 @@ def _check_class_weights(draft: Draft, loss: LossSpec, facts: DataFacts | None, 
     draft.report.error("loss.class_weights", draft.place("loss.class_weights"), message, advice)
 
 
+def _changed_length(shape: Shape, layers: tuple[Layer, ...]) -> int | None:
+    """Return a length that the layers do not keep, if the sequences vary in length."""
+    if shape.shortest is None or shape.steps is None:
+        return None
+    lengths = range(shape.shortest, shape.steps)[:_LENGTHS_COMPARED]
+    return next((length for length in lengths if length_after(layers, length) != length), None)
+
+
+def check_step_targets(
+    draft: Draft, facts: DataFacts, shape: Shape, layers: tuple[Layer, ...]
+) -> None:
+    """Check that a sequence with a target at each step gets as many outputs as it has steps."""
+    if shape.steps != layers[-1].output.steps or facts.target_shape[:1] != (shape.steps,):
+        return
+    if length := _changed_length(shape, layers):
+        final = final_draft(draft.layers)
+        message = f"a sequence of {counted(length, 'step')} has a target at each, "
+        message += f"but the network gives it {length_after(layers, length):,}"
+        advice = "halving and then doubling changes an odd length; keep `stride: 1`, and let "
+        advice += "`dilation` widen the view"
+        draft.report.error(final.key, final.span(), message, advice)
+
+
 def check_reconstruction(draft: Draft, shape: Shape, layers: tuple[Layer, ...]) -> None:
     """Check that an autoencoder's output, which has the right size, lies as its input does."""
     output = layers[-1].output
-    lengths = range(shape.shortest or 0, shape.steps or 0)[:_LENGTHS_COMPARED]
-    if shape.shortest and any(length_after(layers, length) != length for length in lengths):
+    if _changed_length(shape, layers):
         message = "the sequences vary in length, and the network does not give each its own back"
         advice = "keep the length in every layer: `padding: same`, and `output: sequence` on an rnn"
     elif output.dims not in (shape.dims, (output.step_size,)):
@@ -173,6 +195,10 @@ def _check_class_scores(draft: Draft, final: LayerDraft) -> None:
     """
     for leaf in reversed(list(_trunk(draft.layers))):
         kind = leaf.spec.type if leaf.spec else ""
+        if kind == "parallel" and all(map(_ends_with_softmax, leaf.branches)):
+            message = "these branches end with `softmax`, and a second one follows their merge"
+            advice = "remove theirs: a class loss applies its own"
+            draft.report.warn(leaf.key, leaf.span(), message, advice)
         if kind not in (*_RANGES, "dropout", "reshape", "flatten"):
             return
         if kind == "softmax" and leaf is not final:
@@ -184,6 +210,11 @@ def _check_class_scores(draft: Draft, final: LayerDraft) -> None:
         else:
             continue
         draft.report.warn(leaf.key, leaf.span(), message, advice)
+
+
+def _ends_with_softmax(drafts: tuple[LayerDraft, ...]) -> bool:
+    spec = final_draft(drafts).spec if drafts else None
+    return spec is not None and spec.type == "softmax"
 
 
 def _check_range(

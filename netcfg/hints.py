@@ -100,6 +100,8 @@ _GLOBAL = "write `{type: pooling, mode: average, global: true}`"
 _TRANSPOSED = "write `{type: convolution, transposed: true, num_output: 8, filter_shape: 2}`"
 _DEPTHWISE = "write a `convolution` whose `groups` and `num_output` are its input's channels"
 _MERGED = "write `{type: parallel, merge: concat, branches: [[...], [...]]}`, or `merge: add`"
+_RESIDUAL = "write `{type: sequential, residual: true, layers: [...]}`"
+_TRANSFORMER = "build it of `attention` and `layer_norm`; `init --from patch-transformer` has one"
 _INFERRED = "remove it: a layer's input size follows from the layer before it"
 
 # Words whose counterpart is more than another word.
@@ -107,6 +109,7 @@ _ADVICE = {
     "bidirectional": "write `direction_mode: bidirectional`",
     "returnsequences": "write `output: sequence`",
     "activation": "an activation is a layer of its own: add a line such as `- relu`",
+    "causal": "write `padding: causal` on a convolution",
     "ceilmode": "write `rounding: ceil`",
     "countincludepad": "write `mode: average_include_padding`",
     "trainable": "write `frozen: true` to keep a layer as it is",
@@ -124,7 +127,9 @@ _LAYER_ADVICE = {
     **dict.fromkeys(["avgpool", "avgpool1d", "avgpool2d", "averagepooling2d"], _AVERAGE),
     **dict.fromkeys(["globalaveragepooling2d", "adaptiveavgpool2d"], _GLOBAL),
     **dict.fromkeys(["convtranspose1d", "convtranspose2d", "conv2dtranspose"], _TRANSPOSED),
-    **dict.fromkeys(["deconvolution", "transposedconvolution"], _TRANSPOSED),
+    **dict.fromkeys(["deconvolution", "transposedconvolution", "convtranspose"], _TRANSPOSED),
+    **dict.fromkeys(["residual", "resblock", "residualblock", "skip", "shortcut"], _RESIDUAL),
+    **dict.fromkeys(["transformer", "transformerencoder", "transformerencoderlayer"], _TRANSFORMER),
     **dict.fromkeys(["depthwiseconv1d", "depthwiseconv2d", "depthwise"], _DEPTHWISE),
     **dict.fromkeys(["concat", "concatenate", "add", "multiply", "eltwise"], _MERGED),
 }

@@ -16,13 +16,19 @@ from trainnet.netcfg.sections.data import DataFacts
 from trainnet.netcfg.shapes import Shape, ShapeError
 
 _WINDOWED = ("convolution", "pooling")
+_FEW_FEATURES = 16
 _LENGTHS_COMPARED = 256  # the rules for lengths repeat with the product of the strides
 
 Named = list[tuple[str, LayerDraft]]
 
 
+def _is_steps_first(first: int, second: int) -> bool:
+    """Return whether two axes look more like many steps of a few features than the reverse."""
+    return second <= _FEW_FEATURES and first >= 3 * second
+
+
 def _channels_hint(shape: Shape, is_as_saved: bool = False) -> str | None:
-    """Return advice for an image whose channels seem to come last, or to be left out."""
+    """Return advice for a sample whose channels seem to come last, or to be left out."""
     dims = shape.dims
     if len(dims) == 3 and dims[2] in (1, 3, 4) and min(dims[:2]) > 4:
         fix = f"did you mean {shape.with_dims(dims[2], *dims[:2])}?"
@@ -30,6 +36,8 @@ def _channels_hint(shape: Shape, is_as_saved: bool = False) -> str | None:
             fix = "save the images with `numpy.moveaxis(x, -1, -3)`"
     elif len(dims) == 2 and dims[0] == dims[1] > 4 and is_as_saved and not shape.is_sequence:
         fix = f"for grey images, write `input: {{shape: {[1, *dims]}}}`"
+    elif len(dims) == 2 and is_as_saved and not shape.is_sequence and _is_steps_first(*dims):
+        fix = "if its first axis is time, write `input: {sequence: true}`"
     else:
         return None
     return f"channels come first: {shape} has {dims[0]} channels; {fix}"
@@ -59,7 +67,8 @@ class Walk:
         linears = [draft for draft in leaf_drafts(drafts) if isinstance(draft.spec, LinearSpec)]
         self.last_linear = linears[-1] if linears else None
         self.history: list[Shape] = []
-        self.is_frozen = False  # inside a frozen block
+        self.frozen_block: str | None = None  # the outermost one around the next layer
+        self.warned_of: set[str] = set()
         self.no_sequence = False  # once a sequence has ended, no layer starts another
         self.channels_hint: str | None = None  # set while a shape seems to be channels last
 
@@ -109,8 +118,9 @@ class Walk:
             return None
         if isinstance(spec, ComposedSpec):
             spec = self.trained_specs.get(name, spec)
-        if self.is_frozen and "frozen" in spec.config_keys():
+        if self.frozen_block and "frozen" in spec.config_keys():
             spec = spec.model_copy(update={"frozen": True})
+            self.warn_if_thawed(name, draft)
         try:
             if isinstance(spec, BlockSpec):
                 return self.block(name, draft, spec, shape)
@@ -140,14 +150,32 @@ class Walk:
             self.channels_hint = _channels_hint(layer.output)
         elif spec.type in _WINDOWED and self.channels_hint and _channels_hint(shape, True):
             message = f"{spec.type} `{name}` reads {shape} as {shape.channels} channels"
-            self.diagnostics.warn(draft.key, draft.span(), message, self.channels_hint)
+            self.warn_once("channels", draft, "type", message, self.channels_hint)
+        elif isinstance(spec, EmbeddingSpec) and self.facts and self.facts.largest_input == 1:
+            message = f"embedding `{name}` gets only the numbers 0 and 1"
+            advice = "text is one-hot already: start with a `linear`, or number the words from 0"
+            self.diagnostics.warn(draft.key, draft.span(), message, advice)
         return layer
+
+    def warn_if_thawed(self, name: str, draft: LayerDraft) -> None:
+        """Warn of a `frozen: false` that the frozen block around the layer overrules."""
+        if "frozen" in draft.node.items and draft.node.at("frozen").value is False:
+            message = f"`{name}` stays frozen, since its block `{self.frozen_block}` is"
+            advice = "take `frozen` off the block, and set it on the layers that must not learn"
+            self.warn_once(f"frozen {self.frozen_block}", draft, "frozen", message, advice)
+
+    def warn_once(self, topic: str, draft: LayerDraft, key: str, message: str, advice: str) -> None:
+        """Warn at a layer's key, unless an earlier layer has had a warning on this topic."""
+        if topic not in self.warned_of:
+            self.warned_of.add(topic)
+            self.diagnostics.warn(draft.key, draft.span(key), message, advice)
 
     def block(self, name: str, draft: LayerDraft, spec: BlockSpec, shape: Shape) -> Layer | None:
         """Return a block with every repeat of its layers written out and named."""
         *named_branches, named_after = _named_lists(name, draft)
-        was_frozen = self.is_frozen
-        self.is_frozen = spec.frozen
+        outer_block = self.frozen_block
+        if spec.frozen and not outer_block:
+            self.frozen_block = name
         try:
             history = self.history
             reads_input = self.reads_input
@@ -165,7 +193,7 @@ class Walk:
             self.reads_input = False
             after, output = self.chain(named_after, merged)
         finally:
-            self.is_frozen = was_frozen
+            self.frozen_block = outer_block
         return Layer(name, spec, shape, output, branches, after) if output else None
 
 

@@ -44,6 +44,12 @@ class SequentialSpec(BlockSpec):
         added = outputs[-1]
         if added == output:
             return output
+        if added.is_sequence and not output.is_sequence:
+            raise ShapeError(
+                f"cannot add {added.described()} to its layers' output {output}",
+                help="keep the steps in the block: give an `rnn` `output: sequence`; pool later",
+                key=self.merge_key,
+            )
         if self.shortcut:
             raise ShapeError(
                 f"cannot add its shortcut's output {added} to its layers' output {output}",

@@ -312,6 +312,8 @@ class _Explainer:
             return _NO_VALUE
         if key == "padding" and text == "valid":
             return "write `padding: 0`"
+        if kind == "bool_type" and text in ("true", "false"):
+            return "write it without quotes"
         if kind == "bool_type" and text in ("yes", "no", "on", "off", "1", "0"):
             return f"write `{'true' if text in ('yes', 'on', '1') else 'false'}`"
         if re.fullmatch(r"-?[0-9]+,[0-9]+|[0-9][0-9_, ']*[0-9]{3}", text) and node.value == text:

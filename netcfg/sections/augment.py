@@ -5,6 +5,8 @@ from pydantic import Field
 from trainnet.netcfg.fields import Natural, Spec
 
 IMAGE_KEYS = ("rotate", "flip", "crop", "color")
+MOVING_KEYS = ("shift", "rotate", "flip", "crop")
+VALUE_KEYS = ("blend", "scale", "noise")
 
 
 class AugmentSpec(Spec):

@@ -55,6 +55,7 @@ def test_a_frozen_block_has_no_backward_pass_and_thaws_with_one_key():
     plan = check(draft_of(config.to_yaml())).plan
     assert [(type(op), op.dx) for op in plan.ops if op.backward] == [(ops.LinearBackward, None)]
     assert config.to_yaml().count("frozen: true") == 1
+    assert not resolve(draft_of(config.to_yaml()), None).warnings
 
 
 def test_resnet18_has_torchvisions_tensors():
