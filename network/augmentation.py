@@ -13,7 +13,7 @@ from trainnet.backends import hashing, ops
 from trainnet.backends.interface import Array
 from trainnet.backends.ops import Gather, Op, Tensor
 from trainnet.netcfg.config import Config
-from trainnet.netcfg.sections.augment import AugmentSpec
+from trainnet.netcfg.sections.augment import MOVING_KEYS, AugmentSpec
 from trainnet.network.builder import Builder
 
 _MOST_STRETCH = 4 / 3  # of a random crop's sides, against each other
@@ -31,24 +31,32 @@ class _Changes:
     warps: bool
     blends: bool
     jitters: bool
+    corrupts: bool  # an autoencoder's noise comes last, so that its target is free of it
 
     @classmethod
     def of(cls, config: Config) -> "_Changes":
         assert config.augment
         keys = set(config.augment.keys_in_use)
         is_image = len(config.input.dims) == 3
+        corrupts = config.reconstructs and "noise" in keys
+        if corrupts:
+            keys.remove("noise")
         return cls(
             recolors="color" in keys,
-            warps=is_image and bool(keys & {"shift", "rotate", "flip", "crop"}),
+            warps=is_image and bool(keys.intersection(MOVING_KEYS)),
             blends="blend" in keys,
             jitters=bool(keys & {"scale", "noise"}) or ("shift" in keys and not is_image),
+            corrupts=corrupts,
         )
 
 
 def emit_augmentation(
     builder: Builder, config: Config, gather: Gather, x: Tensor
-) -> tuple[Tensor, Tensor]:
-    """Emit the ops that augment x. Return their result, and the table that `draw` fills."""
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Emit the ops that augment x.
+
+    Return their result, what an autoencoder should make of it, and the table that `draw` fills.
+    """
     assert config.augment
     changes = _Changes.of(config)
     columns = draw(config, epoch=0, start=0, count=1).shape[1]
@@ -72,7 +80,10 @@ def emit_augmentation(
         emit(ops.Blend)
     if changes.jitters:
         emit(ops.Jitter)
-    return x, draws
+    clean = x
+    if changes.corrupts:
+        emit(ops.Jitter)
+    return x, clean, draws
 
 
 def draw(config: Config, epoch: int, start: int, count: int) -> Array:
@@ -100,9 +111,12 @@ def draw(config: Config, epoch: int, start: int, count: int) -> Array:
         columns += [
             1 + (2 * grow - 1) * augment.scale,
             _whole_numbers(move, steps).clip(-_LONGEST_SHIFT, _LONGEST_SHIFT),
-            np.full(count, augment.noise),
+            np.full(count, 0 if changes.corrupts else augment.noise),
             np.floor(noise * _NOISE_KEYS),
         ]
+    if changes.corrupts:
+        keys = np.floor(uniforms(1, "corrupt")[0] * _NOISE_KEYS)
+        columns += [np.ones(count), np.zeros(count), np.full(count, augment.noise), keys]
     return np.stack(columns, axis=1)
 
 

@@ -127,10 +127,20 @@ class Feed:
         x = self.gather.x
         if self.source.relative is not None:
             x = self._relative(x, self.source.relative)
+        self._clean = x
         if self.builder.training and config.augment:
-            x, self.draws = emit_augmentation(self.builder, config, self.gather, x)
-        order = Order.channels_last(config.input.dims)
-        return Value(x.view(-1), config.input, order, self.gather.lengths, learns=False)
+            x, self._clean, self.draws = emit_augmentation(self.builder, config, self.gather, x)
+        return self._as_input(x)
+
+    def inputs_as_targets(self) -> Tensor:
+        """Return an autoencoder's targets: the result of `inputs`, without any added noise."""
+        plain = Order.plain(self.config.input.step_size)
+        return self.builder.arranged(self._as_input(self._clean), plain).tensor
+
+    def _as_input(self, x: Tensor) -> Value:
+        shape = self.config.input
+        order = Order.channels_last(shape.dims)
+        return Value(x.view(-1), shape, order, self.gather.lengths, learns=False)
 
     def _relative(self, x: Tensor, columns: tuple[int, ...]) -> Tensor:
         places = _last_row_places(x.shape[1:], self.source.stride, columns)

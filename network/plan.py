@@ -85,10 +85,9 @@ def training_plan(
     targets = None if config.reconstructs else feed.targets()
     class_weights = feed.class_weights()
     loss_weights = feed.loss_weights()
-    inputs = feed.inputs()
-    out = _forward(builder, config, inputs, feed.gather)
+    out = _forward(builder, config, feed.inputs(), feed.gather)
     builder.layer = ".loss"
-    targets = targets or builder.arranged(inputs, Order.plain(config.input.step_size)).tensor
+    targets = targets or feed.inputs_as_targets()
     losses = builder.named("losses", rows, batch)
     emit_loss(builder, config.loss, out, targets, class_weights, loss_weights, controls, losses)
     builder.emit_backward_pass()

@@ -115,6 +115,18 @@ def test_an_autoencoder_gives_an_odd_row_a_large_error(cli, table):
     assert cli("evaluate", "net.yaml", "--folds", 2, "--json").json["mean"]["rmse"] < 1
 
 
+@pytest.mark.parametrize("others", ["", ", scale: 0.1"])
+def test_an_autoencoders_target_is_free_of_its_noise(cli, table, others):
+    """The network gives 0, so its loss is the target's mean square. Noise would multiply that."""
+    data = of_table(f"input, augment: {{noise: 10{others}}}")
+    write(data, "mse", "[{type: linear, filler: {type: constant, value: 0}}]")
+    cli("train", "net.yaml", "--out", "run", "--epochs", 1, "-l", "1e-9")
+    epoch = pd.read_csv("run/metrics.csv").iloc[0]
+    assert epoch.train_loss == pytest.approx(epoch.validation_loss, rel=0.3)
+    write(data, "mse", "[linear]")  # the noise does reach the input, which is then of no use
+    assert cli("train", "net.yaml", "--json").json["test"]["mse_standardized"] > 0.8
+
+
 def test_a_column_named_input_stays_a_target(cli, table):
     table.rename(columns={"sum": "input"}).to_csv("table.csv", index=False)
     trained(cli, of_table("input"), "mse")
