@@ -1,1 +1,1 @@
-"""The commands that run many trainings, or none: init, sweep, report and time."""
+"""The commands that run many trainings, or none, such as init, evaluate, sweep and report."""
