@@ -6,6 +6,7 @@ from trainnet.common.errors import note
 from trainnet.workflows.init.config_text import ConfigText
 
 FEW_TO_STOP_AMOUNTS = 10  # validation samples
+_MANY_BATCHES = 20  # in an epoch
 _HELD_OUT = 0.15  # of the samples, in a split that the config leaves at its default
 
 
@@ -13,8 +14,10 @@ def set_training(
     page: ConfigText, samples: int, *, batch_size: int, steps: int, rate: float, members: int
 ) -> None:
     """Set `solver` and `train` for about `steps` steps on `samples` training samples."""
-    batch_size = min(batch_size, samples)
-    epochs = max(round(steps / ceil(samples / batch_size)), 1)
+    batches = max(round(samples / batch_size), 1)
+    if batches < _MANY_BATCHES:  # a small last batch would unsettle the batch norms in each epoch
+        batch_size = ceil(samples / batches)
+    epochs = max(round(steps / batches), 1)
     if epochs > 50:
         epochs = round(epochs, -1)
     solver = {"type": "adamw", "learning_rate": rate, "weight_decay": 0.1, "schedule": "one_cycle"}

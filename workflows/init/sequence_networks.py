@@ -11,6 +11,7 @@ from trainnet.workflows.init.config_text import ConfigText
 Layers = list[tuple[object, str]]
 
 _MANY_SEQUENCES = 2000
+_SMALL_SEQUENCE = 500  # values; more members are then cheap
 _FEW_TO_STOP_CLASSES = 100  # validation samples
 _FEW_TO_TEST = 50
 _POOLED_STEPS = 56  # at most, after the convolutions
@@ -34,18 +35,19 @@ def for_whole_sequences(page: ConfigText, raw_data: RawData, has_classes: bool) 
         pooling = {"type": "pooling", "mode": "average", "global": True}
         page.layers = [*_convolutions(count, halvings, width), (pooling, ""), _OUTPUT]
         page.facts.append(("network", f"{count} convolutions along time, on {samples:,} sequences"))
-        augment = {"shift": (raw_data.shortest or steps) // 10, "scale": 0.2, "noise": 0.05}
+        augment = {"shift": (raw_data.shortest or steps) // 20, "scale": 0.2}
         page.data["augment"] = augment, "remove any change that could alter a sample's class"
         _smooth_labels(page)
     else:
         _convolutions_and_gru(page, steps, width)
+    members = 8 if steps * raw_data.row_shape[-1] <= _SMALL_SEQUENCE else 4
     one_cycle.set_training(
         page,
         samples,
         batch_size=64 if is_many else 16,
         steps=min(max(samples, 1500 if has_classes else 600), _MOST_STEPS),
         rate=0.02 if has_classes else 0.01,
-        members=1 if is_many else 4,
+        members=1 if is_many else members,
     )
 
 
