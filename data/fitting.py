@@ -36,7 +36,7 @@ def fit_columns(raw_data: RawData, split: Split, scales: bool) -> tuple[RawData,
     if windows.pad and not scales:  # a series then needs no training rows to be scored
         return raw_data, split
     split, is_usable = _of_usable_series(raw_data, split)
-    needed = windows.lead + 1 if windows.pad and raw_data.groups is None else windows.least_rows
+    needed = windows.least_training_rows if raw_data.groups is None else windows.least_rows
     kind = "training " if raw_data.groups is None else ""
     notes = skipped([timeline.names[at] for at in np.flatnonzero(~is_usable)], needed, kind)
     raw_data = replace(raw_data, warnings=(*raw_data.warnings, *notes))

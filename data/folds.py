@@ -101,11 +101,12 @@ def _by_time(data: UnsplitData, count: int) -> list[Split]:
         held = validation
         if isinstance(spec.validation, float):
             held = max(round(spec.validation * stop), windows.horizon)
-        if past - held < windows.span:
+        if past - held < windows.least_training_rows:
             raise DataError(
                 f"{count:,} folds of {counted(span, 'row')} and a validation split of {held:,} "
                 f"leave {max(past - held, 0):,} of the {end:,} rows of {main.origin} to train the "
-                f"first fold on, but a window with its targets needs {windows.span:,}",
+                f"first fold on, but a window with its targets needs "
+                f"{windows.least_training_rows:,}",
                 help="ask for fewer with `--folds`, or lower `data.split.test` or `validation`",
                 key="data.split",
             )

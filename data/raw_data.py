@@ -62,6 +62,11 @@ class Windows:
         return self.lead + self.horizon if self.pad else self.span
 
     @property
+    def least_training_rows(self) -> int:
+        """Return the rows that a split by time needs to train on one window."""
+        return self.lead + 1 if self.pad else self.span
+
+    @property
     def first_target(self) -> int:
         return self.window + self.lead - 1
 

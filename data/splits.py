@@ -221,11 +221,7 @@ def _windows(
         last = moments[ids + (length - 1)]
         inside = ids[(first >= start) & (last < stop)]
     if stop > start and not len(inside):
-        needed = (
-            length - (windows.window - 1 if windows.pad else 0)
-            if part == "train"
-            else windows.horizon
-        )
+        needed = windows.least_training_rows if part == "train" else windows.horizon
         broken = ""
         advice = "use more rows, a shorter window or horizon, or another `data.split`"
         if stop - start >= needed:

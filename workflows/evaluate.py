@@ -210,4 +210,4 @@ def _origin(dataset: Dataset) -> str | None:
     if times is not None:
         return times[rows[[times.instants[rows].argmin()]]].written()[0]
     start = 0 if series is None else series.searchsorted(series[rows[0]])
-    return f"row {rows[0] - start + 1:,}"
+    return f"row {rows[0] - start - main.timeline.padding + 1:,}"

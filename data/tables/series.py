@@ -8,7 +8,7 @@ from trainnet.common.errors import DataError, note, warning
 from trainnet.common.wording import counted, listing
 from trainnet.data import fitting, gaps
 from trainnet.data.columns import Input
-from trainnet.data.raw_data import Array, RawData, Timeline, Windows
+from trainnet.data.raw_data import Array, RawData, Timeline, Windows, require_fit
 from trainnet.data.series.calendar import without_holidays
 from trainnet.data.tables import encoding, resampling
 from trainnet.data.tables.encoding import Reading
@@ -73,7 +73,8 @@ def read_series(table: Table, reading: Reading, latest_only: bool = False) -> Se
         short = [name for name, size in zip(whole.names, sizes, strict=False) if size < span]
         table.notes.extend(fitting.skipped(short, span))
     _require_static(whole, spec)
-    padded, is_padding = _padded(whole, spec)
+    _warn_of_low_values(whole, spec)
+    padded, is_padding = _padded(whole, spec, reading.memory)
     return Series(_raw_data(whole, padded, is_padding, reading), padded, future, history)
 
 
@@ -86,11 +87,23 @@ def _require_static(rows: Rows, spec: SeriesSpec) -> None:
             raise rows.table.fault(row, rows.spelled[name], "changes within its series", advice)
 
 
-def _padded(rows: Rows, spec: SeriesSpec) -> tuple[Rows, Array | None]:
+def _warn_of_low_values(rows: Rows, spec: SeriesSpec) -> None:
+    least = 0 if spec.minimum is None and spec.transform == "log" else spec.minimum
+    for name in spec.target:
+        if least is not None and name not in rows.words and rows.values[name].min() < least:
+            message = f"`{name}` goes down to {rows.values[name].min():g} in {rows.table.origin}"
+            advice = "if such values are real, train without `minimum` and `transform`"
+            message += f", but the model takes it to be at least {least:g}"
+            rows.table.notes.append(warning("data.minimum", message, advice))
+
+
+def _padded(rows: Rows, spec: SeriesSpec, memory: int) -> tuple[Rows, Array | None]:
     """Repeat each series' first row before it, as a filled one. Return their mask too."""
     count = Windows.of(spec).padding
     if not count:
         return rows, None
+    needed = count * int(rows.begins_series.sum()) * 16 * (len(rows.values) + 4)
+    require_fit(rows.table.origin, needed, memory, "use a shorter window, or no `pad`")
     picked = np.repeat(np.arange(len(rows)), np.where(rows.begins_series, count + 1, 1))
     is_padding = np.append(picked[1:] == picked[:-1], False)
     padded = rows[picked]

@@ -17,6 +17,9 @@ def identity_of(model: Model, samples: Samples) -> str:
     """
     windows = samples.raw_data.windows
     rows = samples.ids + (windows.first_target if windows else 0)
+    timeline = samples.raw_data.timeline
+    if timeline and timeline.is_padding is not None:  # its length follows the window
+        rows = rows - np.cumsum(timeline.is_padding)[rows]
     ahead = (windows.lead, windows.horizon) if windows else None
     names = model.config.classes
     ranks = np.argsort(np.argsort([name.casefold() for name in names]))

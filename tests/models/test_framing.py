@@ -104,6 +104,8 @@ def test_a_race_with_a_band_agrees_everywhere(cli, backend_name):
     stored = load_model(Path("run"))
     assert stored.scalers.band == stored.scored.scalers.band != ()
 
+    shops([20]).assign(units=-1).to_csv("low.csv", index=False)
+    assert "`units` goes down to -1" in cli("predict", "run", "low.csv", "--all").err
     later = shops([45, 3], seed=1).replace({"s1": "new"})
     later.to_csv("later.csv", index=False)
     every = predicted(cli("predict", "run", "later.csv", "--all"))
@@ -182,6 +184,7 @@ def test_the_calendar_counts_holidays_and_days_of_the_year(cli):
         ("layout: flat, known: [temp], horizon: 9", "", "first 2 steps ahead cannot see"),
         ("static: [sky]", "", "changes within its series"),
         ("holidays: Narnia", "", "no holidays are known for `Narnia`"),
+        ("pad: true, window: 2000000000", "", "use a shorter window, or no `pad`"),
         ("calendar: [1]", "", "numbers of steps from 2 on"),
     ],
 )

@@ -162,10 +162,11 @@ def _scalings(problem: Problem, loss: object) -> dict[str, list[Any]]:
     lowest = problem.raw_data.targets.min()
     if loss == "poisson":
         return {"window_scale": ["mean"]}
-    if problem.is_intermittent:  # a window of zeros would have no scale
+    # A window of zeros would have no scale, and a user may want each series' own.
+    if problem.is_intermittent or problem.given.get("window_scale") == "none":
         return {}
     scales = ["deviation"]
-    if len(problem.lengths) == 1 and not problem.patterns.drifts:
+    if not (problem.spec.id or problem.patterns.drifts):
         scales.append("none")  # the level may tell where the series is to return to
     elif lowest >= 0:
         scales.append("mean")
