@@ -65,7 +65,7 @@ def main():
             config = Path(made, f"{number}.yaml")
             with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
                 assert run(["init", *arguments, "--output", str(config)]) == 0, arguments
-            report(name, config, SHOWN, options)
+            report(name, config, SHOWN, options, **{"train.refit": False})  # it is never scored
     for horizon in (96, 192, 336, 720):
         settings = {"data.path": str(options.folder / "ETTh1.csv"), "data.horizon": horizon}
         report(

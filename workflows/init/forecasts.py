@@ -125,22 +125,30 @@ _REASONS = {
 def _choose_loss(page: ConfigText, problem: Problem) -> object:
     """Set the loss, or complete the user's, and return its type."""
     loss, _ = page.sections.get("loss", (None, ""))
-    reason = "each series counts alike, whatever its size"
+    reason = ""
     if loss is None and problem.is_intermittent:
         loss, reason = "poisson", "many values are 0, so the forecast is the expected amount"
     elif loss is None and problem.patterns.has_spikes:
         loss, reason = "mse", "it has spikes, so the forecast is the mean and not the median"
     elif loss is None:
-        loss, reason = "mae", f"this is the MASE, in which {reason}"
+        loss, reason = "mae", "scaled, it is the MASE, in which each series counts alike"
     keys = loss if isinstance(loss, dict) else {"type": loss}
     if keys["type"] != "poisson" and not problem.is_intermittent:
         keys.setdefault("scaled", True)
-    if keys["type"] == "quantile":
+    page.sections["loss"] = keys, reason
+    if reason:
+        page.facts.append(("loss", f"{keys['type']}: {reason}"))
+    return keys["type"]
+
+
+def calibrate_any_band(page: ConfigText) -> None:
+    loss, _ = page.sections["loss"]
+    if _kind_of(loss) == "quantile":
+        keys = loss if isinstance(loss, dict) else {"type": loss}
         keys.setdefault("calibrate", True)
         reason = "the band is fitted to the errors on the validation split"
-    page.sections["loss"] = keys, reason
-    page.facts.append(("loss", f"{keys['type']}: {reason}"))
-    return keys["type"]
+        page.sections["loss"] = keys, reason
+        page.facts.append(("loss", f"quantile: {reason}"))
 
 
 def _windows(problem: Problem) -> list[Any]:

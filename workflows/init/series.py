@@ -160,19 +160,19 @@ def start_series(
     problem = forecasts.Problem(raw_data, spec, patterns, given, length)
     if forecasts.suits(problem, page.sections.get("loss", (None,))[0]):
         forecasts.choose_recipe(page, problem)
-        return
-    rows = _usual_length(raw_data)
-    window = given.get("window") or _window(rows, season, spec.horizon)
-    page.choose("window", window, f"the network sees {length(window)}")
-    if patterns.drifts and has_amounts and not spec.scales_windows:
-        page.choose("relative", True, "its level drifts, so changes are predicted")
-    _choose_plain_recipe(page, problem, window)
+    else:
+        _choose_plain_recipe(page, problem)
+    forecasts.calibrate_any_band(page)
 
 
-def _choose_plain_recipe(page: ConfigText, problem: forecasts.Problem, window: int) -> None:
+def _choose_plain_recipe(page: ConfigText, problem: forecasts.Problem) -> None:
     """Choose one network on the window's own steps, as suits one step ahead or a class."""
     raw_data, spec = problem.raw_data, problem.spec
     rows = _usual_length(raw_data)
+    window = problem.given.get("window") or _window(rows, spec.season, spec.horizon)
+    page.choose("window", window, f"the network sees {problem.duration(window)}")
+    if problem.patterns.drifts and not spec.scales_windows:
+        page.choose("relative", True, "its level drifts, so changes are predicted")
     if problem.patterns.calendar:
         page.choose("calendar", problem.patterns.calendar, "it follows these cycles")
     if round(0.15 * rows) < 2 * spec.horizon and 5 * spec.horizon + window <= rows:
