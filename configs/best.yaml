@@ -28,5 +28,5 @@ layers:
   - {type: pooling, mode: average, global: true}
   - linear
 loss: {type: cross_entropy, label_smoothing: 0.1}
-solver: {type: adamw, learning_rate: 0.003, weight_decay: 0.05, schedule: one_cycle}
-train: {epochs: 100, batch_size: 128}
+solver: {type: adamw, learning_rate: 0.004, weight_decay: 0.08, schedule: one_cycle}
+train: {epochs: 80, batch_size: 256, precision: bfloat16}
