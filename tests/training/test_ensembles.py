@@ -21,6 +21,7 @@ from trainnet.cli.progress import TrainingProgress
 from trainnet.common.errors import Source
 from trainnet.models.model_file import load_model
 from trainnet.netcfg.draft import parse_draft
+from trainnet.training.ensembles.checkpoint import load_any_checkpoint
 from trainnet.training.ensembles.members import member_values
 from trainnet.training.ensembles.recorder import EnsembleRecorder
 
@@ -141,6 +142,18 @@ def test_a_member_that_diverges_is_named_and_left_out(cli):
     failed = cli("train", write_job(), "--members", 2, "-l", 1e30, "--out", "none", status=1)
     assert "all 2 members diverged" in failed.err
     assert not Path("none").exists()
+
+
+def test_a_resume_that_diverges_loses_no_member(cli):
+    options = write_job(blobs()[0], np.arange(200) % 7 % 3), "--members", 3, "--threads", 1
+    cli("train", *options, "--out", "whole")
+    cli("train", *options, "--epochs", 4, "--out", "run")
+    longer = "resume", "run", "--epochs", 8, "--threads", 1
+    assert "all 3 members diverged" in cli(*longer, "-l", 1e30, status=1).err
+    saved = load_any_checkpoint(Path("run/checkpoint.safetensors"))
+    assert [member.progress.epochs for member in saved.begun] == [4, 4, 4]
+    cli(*longer, "-l", 0.03)
+    assert_same_run("run", "whole")
 
 
 def test_an_ensemble_s_weights_start_each_member(cli):

@@ -18,7 +18,7 @@ from trainnet.training.saving import FolderSaver
 
 
 class EnsembleRecorder:
-    """Saves all members together. The first save comes as soon as one of them has begun."""
+    """Saves all members together. A new run's first save comes as soon as one has begun."""
 
     def __init__(
         self,
@@ -37,6 +37,12 @@ class EnsembleRecorder:
         self._began = perf_counter()
         self.train_seconds = start.train_seconds  # at the latest save
 
+    def record_start(self) -> None:
+        """Save a resumed run's config, which may have changed, before any member moves."""
+        with self._saver.timed():
+            self._saver.save(self._start, config=self._start.config)
+        self._has_saved = True
+
     def is_due(self) -> bool:
         return not self._has_saved or self._saver.is_due(has_epoch_ended=True)
 
@@ -53,15 +59,18 @@ class EnsembleRecorder:
 
     def _write(self, outcomes: Sequence[Outcome]) -> None:
         models = [outcome.model for outcome in outcomes if outcome.model]
-        if not models:
-            return
         members = [outcome.checkpoint for outcome in outcomes]
+        if not any(members):
+            return
         seconds = self._start.train_seconds + perf_counter() - self._began
         if _steps(members) != _steps(self._start.members):
             self.train_seconds = seconds
         checkpoint = replace(self._start, members=members, train_seconds=self.train_seconds)
         config = None if self._has_saved else checkpoint.config
         self._has_saved = True
+        if not models:  # all have diverged
+            self._saver.save(checkpoint)
+            return
         self._saver.save(checkpoint, ensemble_of(models), config)
         histories = [o.checkpoint.progress.history for o in outcomes if o.checkpoint and o.model]
         with self._held_files.tolerated():

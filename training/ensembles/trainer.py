@@ -85,6 +85,8 @@ class EnsembleTrainer:
         nbytes = sum(_saved_bytes(task.job) for task in self.tasks)
         saver = FolderSaver(folder, self.config.train.checkpoint_seconds, nbytes)
         recorder = EnsembleRecorder(folder, self._start, saver, self.listener, tensorboard)
+        if self._start.begun:
+            recorder.record_start()
         try:
             outcomes = train_many(
                 self.tasks, self.backend, self.listener, self.leader, recorder, folder

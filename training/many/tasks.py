@@ -93,7 +93,8 @@ class TaskRunner:
                     listener.wants_stop = supervisor.wants_stop
                 outcome = replace(saver.outcome, result=trainer.result())
             except DivergedError as error:
-                outcome = Outcome(error=error.with_traceback(None))
+                # The work that it came with is kept, as a change of `resume` may be the cause.
+                outcome = Outcome(task.checkpoint, error=error.with_traceback(None))
             except Interrupted:
                 return
         supervisor.saved(number, outcome)
