@@ -95,11 +95,11 @@ def read_metrics(folder: Path, most: int | None = None) -> list[Row]:
 
 
 def kept_row(config: Config, history: Sequence[Row]) -> Row | None:
-    """Return the epoch with the best validation score, or None if no epoch has one."""
+    """Return the epoch that the model is from, or None if no epoch has a validation score."""
     for monitor in (Monitor.of(config), Monitor("loss")):
         costs = [monitor.cost(row.get(f"validation_{monitor.name}", nan)) for row in history]
         if any(map(isfinite, costs)):
-            return history[costs.index(min(costs))]
+            return history[-1 if config.train.keep_last else costs.index(min(costs))]
     return None
 
 

@@ -94,6 +94,15 @@ def test_classes_agree_with_predict_and_mistakes_are_their_pictures(cli, backend
     assert not re.search("https?:|href|url\\(", page.text)
 
 
+def test_a_run_that_keeps_its_last_epoch_says_so(cli):
+    x, y = blobs()
+    config = write_job(x, np.random.default_rng(0).permutation(y))
+    assert cli("train", config, "--json").json["best_epoch"] < 8
+    cli("train", config, "--set", "train.keep_last=true", "--out", "run")
+    cli("report", "run")
+    assert "kept epoch 8" in ReportPage("run").text
+
+
 def test_users_text_stays_text(cli):
     x, y = blobs()
     y = np.where(np.roll(y, 1) == 2, HOSTILE, np.where(y == 5, "plain", "other"))
