@@ -79,7 +79,10 @@ def members(result: "EnsembleResult", monitor: str) -> None:
     trained = [member for member in result.members if not member["error"]]
     kept = [member for member in trained if member["kept"]]
     text = f"the model is the mean of {len(kept):,}"
-    if len(kept) < len(trained):
+    if len(kept) == 1 < len(trained):
+        number = kept[0]["member"]
+        text = f"the model is member {number}, which validation picked from {len(trained):,}"
+    elif len(kept) < len(trained):
         numbers = comma_list([str(member["member"]) for member in kept], _BREAKDOWN_ROWS)
         text += f" that validation picked from {len(trained):,}: {numbers}"
     if left_out := [str(member["member"]) for member in result.members if member["error"]]:

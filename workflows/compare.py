@@ -139,19 +139,33 @@ def _doubts(rankings: list[Ranking]) -> Iterator[Diagnostic]:
 
 def _differences(runs: Sequence[RunSummary]) -> dict[str, dict[str, Any]]:
     """Return each run's value of each key on which the runs do not all agree."""
-    kinds = [_layer_types(run.config["layers"]) for run in runs]
-    settings = []
-    for run, kind in zip(runs, kinds, strict=True):
-        config = {key: value for key, value in run.config.items() if key not in _UNCOMPARED_KEYS}
-        if len(set(kinds)) > 1:  # the layers' keys do not line up
-            config["layers"] = kind
-        settings.append(dict(_dotted("", config)))
+    configs = (config for run in runs for config in (run.config, *run.member_configs))
+    layers_line_up = len({_layer_types(config["layers"]) for config in configs}) == 1
+    settings = [_settings(run, layers_line_up) for run in runs]
     keys = dict.fromkeys(key for own in settings for key in own)
     differing = [key for key in keys if any(s.get(key) != settings[0].get(key) for s in settings)]
     return {
         run.run: {key: own.get(key) for key in differing}
         for run, own in zip(runs, settings, strict=True)
     }
+
+
+def _settings(run: RunSummary, with_layer_keys: bool) -> dict[str, Any]:
+    """Return a run's dotted keys. One on which its members differ has a list of their values."""
+
+    def dotted(config: dict[str, Any]) -> dict[str, Any]:
+        config = {key: value for key, value in config.items() if key not in _UNCOMPARED_KEYS}
+        if not with_layer_keys:
+            config["layers"] = _layer_types(config["layers"])
+        return dict(_dotted("", config))
+
+    settings = dotted(run.config)
+    members = list(map(dotted, run.member_configs))
+    for key in dict.fromkeys(key for member in members for key in member):
+        values = list({repr(member.get(key)): member.get(key) for member in members}.values())
+        if len(values) > 1 and key != "train.seed":
+            settings[key] = values
+    return settings
 
 
 def _layer_types(layers: list[dict[str, Any]]) -> str:

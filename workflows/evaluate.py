@@ -24,6 +24,7 @@ from trainnet.netcfg.parsing.overrides import Override
 from trainnet.training import run_folder
 from trainnet.training.ensembles.joining import joined
 from trainnet.training.ensembles.members import member_jobs
+from trainnet.training.ensembles.recorder import mean_rows
 from trainnet.training.job import Job, planned, redrafted, runnable_job
 from trainnet.training.many.tasks import Outcome, Task
 from trainnet.training.many.train_many import train_many
@@ -120,6 +121,7 @@ def _evaluation(job: Job, setup: RunSetup, count: int, weights: Path | None) -> 
     evaluation = Evaluation(
         name=job.config.name,
         config=job.config.to_yaml(),
+        member_configs=[own.config.to_yaml() for own in by_fold[-1]] if members > 1 else [],
         method=method,
         parameters=sum(
             layer.parameter_count for own in by_fold[-1] for layer in leaves(own.config.layers)
@@ -182,17 +184,17 @@ def _scored(members: list[tuple[Task, Outcome]], backend: Backend) -> tuple[Fold
     dataset = job.require_data()
     samples = split_samples(dataset, model.config, model.scalers)["test"]
     scorer = scorer_for(model, backend, model.config, samples)
-    first = members[0][1]
-    assert first.result
-    assert first.checkpoint
-    history = first.checkpoint.progress.history
+    results = [outcome.result for _, outcome in members if outcome.result]
+    seconds = sum(result.train_seconds for result in results)
+    histories = [found.checkpoint.progress.history for _, found in members if found.checkpoint]
+    history = mean_rows(histories, seconds)
     fold = Fold(
         scores=scorer.score(),
         sizes=dataset.sizes,
         origin=_origin(dataset),
-        epochs=first.result.epochs,
-        best_epoch=first.result.best_epoch,
-        train_seconds=sum(outcome.result.train_seconds for _, outcome in members if outcome.result),
+        epochs=max(result.epochs for result in results),
+        best_epoch=max(result.best_epoch for result in results),
+        train_seconds=seconds,
         history=history[:: ceil(len(history) / _KEPT_EPOCHS) or 1],
         trace=None if model.config.loss.for_classes else fold_trace(scorer),
     )

@@ -32,6 +32,7 @@ class Fold:
 class Evaluation:
     name: str
     config: str  # resolved, as YAML
+    member_configs: list[str]  # likewise, if each fold is an ensemble
     method: str  # how the folds were made, in words
     parameters: int
     identity: str  # of the held-out samples

@@ -31,6 +31,7 @@ SPLITS = ("folds", "validation", "test")  # in the order in which they are trust
 class RunSummary:
     run: str
     config: dict[str, Any]  # resolved
+    member_configs: list[dict[str, Any]]  # of an ensemble's model
     scores: dict[str, Scores]  # by split
     identities: dict[str, str]  # of each split's samples
     parameters: int
@@ -66,6 +67,7 @@ def summary_of(
     return RunSummary(
         run=str(run),
         config=yaml.safe_load(model.config.to_yaml()),
+        member_configs=[yaml.safe_load(member.config.to_yaml()) for member in model.members],
         scores=scores,
         identities=identities,
         parameters=sum(
@@ -80,6 +82,7 @@ def _of_evaluation(run: Path, evaluation: Evaluation) -> RunSummary:
     return RunSummary(
         run=str(run),
         config=yaml.safe_load(evaluation.config),
+        member_configs=list(map(yaml.safe_load, evaluation.member_configs)),
         scores={"folds": evaluation.mean},
         identities={"folds": evaluation.identity},
         parameters=evaluation.parameters,

@@ -69,6 +69,8 @@ def test_members_are_lone_runs_and_their_mean_is_a_model(cli, backend_name):
     cli("report", "run")
     assert "the mean of 3 members" in Path("run/report.html").read_text(encoding="utf-8")
     assert len(pd.read_csv("run/metrics.csv")) == result["epochs"]
+    seconds = trainnet.compare("run").runs[0].train_seconds
+    assert seconds == pytest.approx(result["train_seconds"], abs=1e-5)
 
 
 def test_members_may_differ_in_window_scaling_and_layers(cli):

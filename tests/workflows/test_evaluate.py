@@ -59,6 +59,10 @@ def test_folds_by_class_and_their_page(cli, backend_name):
     shown = cli("evaluate", "net.yaml", *options, "--out", "c", "-l", 1e-5, "--members", 2)
     assert "3, by class" in shown.out
     assert [run.run for run in trainnet.compare("c", "a").runs] == ["a", "c"]
+    cli("evaluate", "net.yaml", *options, "--out", "d", "-l", 1e-5, "--seed", 1)
+    cli("evaluate", "net.yaml", *options, "--out", "e", "-l", 1e-5)
+    both, *alone = (load_evaluation(Path(run), None).folds[0].history[0] for run in "cde")
+    assert both["train_loss"] == pytest.approx(np.mean([row["train_loss"] for row in alone]))
     assert "already holds" in cli("train", "net.yaml", "--out", "a", status=2).err
 
     cli("report", "a")
@@ -141,6 +145,11 @@ def test_compare_ranks_runs_that_share_their_samples(cli):
     assert (good["ranked_by"], good["test"]) == ("validation.accuracy", trained.test)
     assert poor["keys"] == {"solver.learning_rate": 1e-5, "train.epochs": 2}
     assert trainnet.compare(["poor", Path("good")]) == result
+
+    rates = {"solver.learning_rate": [0.03, 0.01]}
+    trainnet.train("net.yaml", out="mixed", members=3, set={"sweep": rates})
+    keys = {run.run: run["keys"] for run in trainnet.compare("good", "mixed").runs}
+    assert keys["mixed"] == rates | {"train.members": 3}
 
     shown = cli("compare", "poor", "apart", "good", "--by", "macro_f1")
     assert "the scores are not comparable: good, apart were scored on different" in shown.err

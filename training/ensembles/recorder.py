@@ -73,20 +73,28 @@ class EnsembleRecorder:
             return
         self._saver.save(checkpoint, ensemble_of(models), config)
         histories = [o.checkpoint.progress.history for o in outcomes if o.checkpoint and o.model]
+        rows = mean_rows(histories, self.train_seconds)
         with self._held_files.tolerated():
-            MetricsLog(self._folder, _mean_rows(histories), self._tensorboard, self._held_files)
+            MetricsLog(self._folder, rows, self._tensorboard, self._held_files)
 
 
 def _steps(members: Sequence[Checkpoint | None]) -> int:
     return sum(member.progress.step for member in members if member)
 
 
-def _mean_rows(histories: Sequence[Sequence[Row]]) -> list[Row]:
-    """Return a row for each epoch, with the means over the members that have ended it."""
+def mean_rows(histories: Sequence[Sequence[Row]], seconds: float) -> list[Row]:
+    """Return a row for each epoch, with the means over the members that have ended it.
+
+    All members together took `seconds`. The epochs share that time as they share the steps.
+    """
     rows = sorted((row for history in histories for row in history), key=lambda row: row["epoch"])
+    lasts = [history[-1]["step"] for history in histories if history]
     means = []
     for epoch, group in groupby(rows, key=lambda row: row["epoch"]):
         alike = list(group)
         mean = {name: sum(row[name] for row in alike) / len(alike) for name in alike[0]}
-        means.append(mean | {"epoch": epoch, "step": round(mean["step"])})
+        stopped = (own[-1]["step"] for own in histories if own and own[-1]["epoch"] < epoch)
+        done = (sum(row["step"] for row in alike) + sum(stopped)) / sum(lasts)
+        place = {"epoch": epoch, "step": round(mean["step"]), "seconds": round(done * seconds, 6)}
+        means.append(mean | place)
     return means

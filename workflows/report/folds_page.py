@@ -25,19 +25,22 @@ def render_folds(evaluation: Evaluation) -> str:
     pooled = evaluation.pooled
     titles, rows = summaries.fold_table(evaluation)
     seconds = summaries.figure(sum(fold.train_seconds for fold in folds))
+    members = len(evaluation.member_configs)
+    drawn = enumerate(folds[:_DRAWN_FOLDS], 1)
     template = environment().get_template("folds.html.jinja")
     return template.render(
         name=evaluation.name,
         facts=[
             counted(evaluation.parameters, "parameter"),
             f"{len(folds):,} folds, {evaluation.method}",
+            *([f"{members:,} members in each, whose mean the curves show"] if members else []),
             f"trained in {seconds} s",
         ],
         score_lines=[*summaries.score_lines(pooled), *summaries.weakest_line(pooled)],
         overview=_overview(evaluation),
         scores=Table(titles, rows, number_columns=len(titles) - 1),
         count=len(folds),
-        sections=[_section(number, fold) for number, fold in enumerate(folds[:_DRAWN_FOLDS], 1)],
+        sections=[_section(number, fold, is_ensemble=members > 0) for number, fold in drawn],
         config=evaluation.config,
     )
 
@@ -58,8 +61,8 @@ def _overview(evaluation: Evaluation) -> list[Image]:
     return images
 
 
-def _section(number: int, fold: Fold) -> FoldSection:
-    kept_epoch = fold.best_epoch if fold.sizes["validation"] else None
+def _section(number: int, fold: Fold, is_ensemble: bool) -> FoldSection:
+    kept_epoch = fold.best_epoch if fold.sizes["validation"] and not is_ensemble else None
     images = [curve(score, fold.history, kept_epoch) for score in ("loss", "accuracy")]
     if fold.trace:
         draw = charts.from_origin if "mase" in fold.scores else charts.against_truth
