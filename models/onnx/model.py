@@ -50,8 +50,10 @@ def to_onnx(model: Model) -> onnx.ModelProto:
     graph.nodes.append(helper.make_node("Identity", [finished(graph, model, y)], ["y"], "y"))
     outputs = [value_info("y", np.float32, shape)]
     domains = sorted({node.domain for node in graph.nodes})
+    used = {name for node in graph.nodes for name in node.input}  # runtimes warn of any other
+    constants = [constant for constant in graph.constants if constant.name in used]
     result = helper.make_model(
-        helper.make_graph(graph.nodes, config.name, graph.inputs, outputs, graph.constants),
+        helper.make_graph(graph.nodes, config.name, graph.inputs, outputs, constants),
         opset_imports=[helper.make_opsetid(domain, OPSETS[domain]) for domain in domains],
         ir_version=IR_VERSION,
         producer_name="trainnet",

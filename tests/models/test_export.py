@@ -35,6 +35,8 @@ def pytest_generate_tests(metafunc):
 
 def session_of(exported):
     onnx.checker.check_model(exported, full_check=True)
+    used = {name for node in exported.graph.node for name in node.input}
+    assert {constant.name for constant in exported.graph.initializer} <= used
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     return onnxruntime.InferenceSession(exported.SerializeToString(), options)
