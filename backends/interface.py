@@ -109,6 +109,10 @@ class Backend(ABC):
         Each slot is a backend, and their programs can run at the same time.
         """
 
+    @abstractmethod
+    def is_filled_by(self, ops: Sequence[Op]) -> bool:
+        """Tell whether one training with steps like `ops` leaves little for other slots to use."""
+
     def _slot(self, waiting: Waiting) -> Self:
         slot = copy(self)
         slot.waiting = waiting

@@ -29,6 +29,8 @@ from trainnet.netcfg.geometry import Precision
 
 GRAPH_NODES = 512  # in a graph of several steps; enough that starting it costs next to nothing
 _LARGE_SCRATCH_BYTES = 1 << 22
+# In a step, for each multiprocessor. At 128 in a cycle, they take far longer than the launches do.
+_FILLING_MULTIPLIES = 50_000_000
 
 
 class CudaBackend(Backend):
@@ -81,6 +83,10 @@ class CudaBackend(Backend):
         for slot in slots:
             slot.gpu = self.gpu.with_own_stream()
         return list(slots)
+
+    def is_filled_by(self, ops: Sequence[Op]) -> bool:
+        multiplies = sum(op.multiplies for op in ops)
+        return multiplies >= _FILLING_MULTIPLIES * self.gpu.target.multiprocessors
 
     def share(self, values: Array) -> Buffer:
         """Copy `values` to the GPU. Slots use one copy, which lasts as long as the array does."""

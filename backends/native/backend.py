@@ -104,6 +104,10 @@ class NativeBackend(Backend):
             slot.threads = self.threads // best
         return list(slots)
 
+    def is_filled_by(self, ops: Sequence[Op]) -> bool:
+        """Tell whether all threads spend at least two thirds of a shared step on its work."""
+        return self.step_cost(ops) / self.threads >= 2 * self.threads * _CYCLES_PER_WORKER
+
     def step_cost(self, ops: Sequence[Op]) -> float:
         return sum(map(_cycles, self.fused(ops)))
 

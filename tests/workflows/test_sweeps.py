@@ -17,6 +17,7 @@ import yaml
 from tests.support.files import write_job
 from trainnet.backends.cache import KernelCache
 from trainnet.backends.native.backend import NativeBackend
+from trainnet.cli.sweep_view import SweepProgress
 from trainnet.models.scoring.scores import Scorer
 from trainnet.netcfg.draft import read_draft
 from trainnet.netcfg.schema import json_schema
@@ -82,6 +83,25 @@ def test_a_first_round_is_pruned_and_later_draws_wait_for_it(cli):
     trials = SharedStudy(folder, None, folder.name, False, 0).trials()
     assert {trial.state.name for trial in trials[:10]} == {"COMPLETE", "PRUNED"}
     assert max(trial.datetime_complete for trial in trials[:10]) <= trials[10].datetime_start
+
+
+def test_trials_that_fill_the_device_go_one_after_another(cli, backend_name):
+    def at_once(layers, *options):
+        counts = []
+
+        def stop(view, search, trials, count):
+            counts.append(count)
+            raise KeyboardInterrupt
+
+        config = swept(RATE, layers=layers)
+        options += "--backend", backend_name, "--threads", 2, "--batch-size", 128
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(SweepProgress, "started", stop)
+            cli("sweep", config, "--trials", 2, *options, status=130)
+        return counts[0]
+
+    large = "[{type: linear, output_size: 5000}, {type: linear, output_size: 5000}, linear]"
+    assert (at_once("[linear]"), at_once(large), at_once(large, "--at-once", 2)) == (2, 1, 2)
 
 
 def test_a_trial_is_one_network_and_the_best_config_keeps_its_members(cli):

@@ -94,12 +94,14 @@ def run_sweep(
     if place.rank == 0:
         for warning in job.config.warnings:
             listener.warned(warning)
-    at_once = 1 if is_in_memory(storage) else at_once or default_at_once(trials, place.size)
-    ask_for_queues(at_once)
+    most = 1 if is_in_memory(storage) else at_once or default_at_once(trials, place.size)
+    ask_for_queues(most)
     with storage_failures():
         search = Search(Space(job, weights), open_backend(), out, storage)
+        if not at_once and search.backend.is_filled_by(job.plan.ops):
+            most = 1  # more would save little time, and make the search worse
         left = trials - len(search.records())
-        side_by_side = SideBySide(search.backend, job.plan, min(at_once, left))
+        side_by_side = SideBySide(search.backend, job.plan, min(most, left))
         listener.started(search, trials, len(side_by_side.slots))
         search.run(trials, side_by_side, listener.trial_ended, listener.waiting)
         if place.rank > 0:
