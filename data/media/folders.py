@@ -10,7 +10,14 @@ from pathlib import Path
 
 from trainnet.common.errors import DataError, Diagnostic, note, warning
 from trainnet.common.wording import counted
-from trainnet.data.media.listing import Labelled, Layout, Medium, files_below, part_named
+from trainnet.data.media.listing import (
+    Labelled,
+    Layout,
+    Medium,
+    NoLabelsError,
+    files_below,
+    part_named,
+)
 from trainnet.data.raw_data import require_path
 from trainnet.netcfg.sections.data import MediaSpec
 
@@ -46,7 +53,11 @@ def find_layout(
     layout = None if spec.target else _by_folders(groups, classes)
     if layout:
         layout.notes += _other_labels(tables, layout, medium, spec, memory)
-    layout = layout or _by_tables(tables, groups, files, medium, spec, memory)
+    try:
+        layout = layout or _by_tables(tables, groups, files, medium, spec, memory)
+    except NoLabelsError:
+        if not (layout := _by_names(groups)):
+            raise
     layout = layout or _by_names(groups)
     if not layout:
         raise DataError(

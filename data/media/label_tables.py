@@ -13,7 +13,7 @@ import numpy as np
 
 from trainnet.common.errors import DataError, note
 from trainnet.common.wording import counted, listing
-from trainnet.data.media.listing import Labelled, Layout, Medium, part_named
+from trainnet.data.media.listing import Labelled, Layout, Medium, NoLabelsError, part_named
 from trainnet.data.tables.layout import Expected
 from trainnet.data.tables.reading import read_table
 from trainnet.data.tables.table import Table
@@ -75,6 +75,7 @@ def read_labels(
     """
     layout = Layout({}, "")
     sources: dict[Path, tuple[str, str]] = {}  # each file's part and label
+    listed = []
     for path in paths:
         part = part_named(path.stem)
         part = part or next((p for p, f in folders.items() if path.is_relative_to(f)), None)
@@ -85,6 +86,7 @@ def read_labels(
             continue
         table, file_column, found = opened
         rows = _Rows(table, file_column, part, folders)
+        listed.append(rows)
         column = rows.label_column(spec.target[0] if spec.target else None)
         if column is None:
             continue
@@ -98,6 +100,8 @@ def read_labels(
     parts: dict[str, Labelled] = defaultdict(dict)
     for file, (part, label) in sorted(sources.items()):
         parts[part][file] = label
+    if not parts and listed:
+        raise listed[0].without_labels(medium)
     if not parts:
         return None
     layout.parts = dict(parts) if "train" in parts else {"train": _joined(parts)}
@@ -150,6 +154,7 @@ class _Rows:
         self.part = part
         self.folders = folders
         self.part_column = next(filter(self._names_parts, table.names), None)
+        self._empty = [name for name in table.names if not table.words(name, is_key=True).names]
 
     def _names_parts(self, name: str) -> bool:
         words = self.table.words(name).names
@@ -162,7 +167,9 @@ class _Rows:
             is_held_out = self.part in ("validation", "test") and not table.match(wanted)
             return None if is_held_out else [table.find(wanted, "data.target")]
         others = [name for name in table.names if name not in (self.file_column, self.part_column)]
-        others = [name for name in others if table.words(name, is_key=True).names]
+        others = [name for name in others if name not in self._empty]
+        if set(_LABEL_NAMES) & set(map(folded, self._empty)):  # no other column stands in for it
+            others = [name for name in others if folded(name) in _LABEL_NAMES]
         if len(others) > 1:
             others = [name for name in others if not self._numbers_rows(name)]
         named = [name for name in others if folded(name) in _LABEL_NAMES]
@@ -178,6 +185,15 @@ class _Rows:
             key="data.target",
             file=table.origin,
         )
+
+    def without_labels(self, medium: Medium) -> NoLabelsError:
+        origin = self.table.origin
+        cause = f"nothing stands in {listing(self._empty, 3)}"
+        if not self._empty:
+            cause = f"it has no column of labels, only {listing(self.table.names, 8)}"
+        message = f"{origin} lists the {medium.noun}s, but {cause}"
+        advice = f"write each {medium.noun}'s label beside it, in a column such as `label`"
+        return NoLabelsError(message, help=advice, file=origin)
 
     def _numbers_rows(self, name: str) -> bool:
         if self.table.kind(name) != "number":

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from trainnet.common.errors import Diagnostic
+from trainnet.common.errors import DataError, Diagnostic
 
 _PICTURE_ENDS = "png jpg jpeg jfif bmp gif tif tiff webp pgm ppm pbm"
 _SOUND_ENDS = "wav flac ogg mp3 aif aiff"
@@ -48,6 +48,10 @@ class Layout:
     tables: list[Path] = field(default_factory=list)  # that gave the labels
     are_amounts: bool = False  # the labels are numbers, and not all whole
     notes: list[Diagnostic] = field(default_factory=list)
+
+
+class NoLabelsError(DataError):
+    """A table lists the files, and gives none of them a label."""
 
 
 def files_below(folder: Path) -> list[Path]:

@@ -16,14 +16,14 @@ NOT_A_NUMBER = MISSING | {
 }
 
 _LOOKALIKES = str.maketrans("\u2212\u2013\u2019", "--'")
-_CURRENCY = re.compile(
-    r" ?(?:R?\$|[€£¥₹₽₩₺%]|EUR|USD|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN) ?"
+_SIGN = re.compile(
+    r" ?(R?\$|[€£¥₹₽₩₺%]|EUR|USD|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|kr\b\.?|zł|Kč) ?"
 )
 _NEGATIVE = re.compile(r"\((.+)\)|(.+)-")  # as accountants write it
 _FLAG = re.compile(r"(?<=\d) ?[*#†]+$")  # refers to a footnote
-_SIZE = re.compile(r"(?<=\d) ?(k|K|M|B|bn)$")
+_SIZE = re.compile(r"(?<=\d)(?: (?![KB]))?(k|K|M|B|bn)$")  # `290 K` and `512 B` have units
 _SIZES = {"k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9, "bn": 1e9}
-_BOUND = re.compile(r"^[<>] ?")
+_BOUND = re.compile(r"^([<>]=?|[≤≥]) ?")
 _NUMBERS = {
     decimal: re.compile(
         rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?P<mark>[{other} '])(?:\d{{2,3}}(?P=mark))*\d{{3}})"
@@ -37,12 +37,15 @@ _LONGEST_NUMBER = 400  # characters
 
 def number(cell: str, decimal: Decimal) -> float | None:
     """Parse a cell as a number, or return None. Thousands separators, currency signs and `%` are
-    ignored. `1.5K` is 1,500, `<1` is half of 1, and `>9` is 9."""
+    ignored. `1.5K` is 1,500, `<1` is half of 1, and any other bound stands for itself."""
     if len(cell) > _LONGEST_NUMBER:
         return None
     text = cell if cell.isascii() else normalize("NFKC", cell).translate(_LOOKALIKES)
-    text = _FLAG.sub("", _CURRENCY.sub("", text.strip()))
-    factor = 0.5 if text.startswith("<") else 1.0
+    text, signs = _SIGN.subn("", text.strip())
+    if signs and text == "-":  # an accountant's zero
+        return 0.0
+    text = _FLAG.sub("", text)
+    factor = 0.5 if text.startswith(("<", "≤")) and "-" not in text[:4] else 1.0
     text = _BOUND.sub("", text)
     if size := _SIZE.search(text):
         text = text[: size.start()]
@@ -55,9 +58,21 @@ def number(cell: str, decimal: Decimal) -> float | None:
     return value if factor == 1 else float(f"{value * factor:.15g}")
 
 
-def is_shorthand(cell: str) -> bool:
-    """Tell whether a number is written as `1.5K` or `<1` are, which could be labels too."""
-    return bool(_SIZE.search(cell) or _BOUND.match(cell))
+def shorthand(cell: str) -> str | None:
+    """Return the mark in a number such as `1.5K` or `<1`, which could be a label too."""
+    found = _BOUND.match(cell) or _SIZE.search(cell)
+    return found[1] if found else None
+
+
+def of_unlike_signs(cells: Iterable[str]) -> list[str]:
+    """Return a number for each currency among these, or a percentage and a plain number. A bare
+    amount among prices, or a bare 0, has no other scale."""
+    examples = {}
+    for cell in filter(re.compile("[1-9]").search, cells):
+        if is_number(cell):
+            sign = _SIGN.search(cell)
+            examples[sign[1] if sign else ""] = cell
+    return [cell for sign, cell in examples.items() if sign or "%" in examples]
 
 
 def is_number(cell: str) -> bool:

@@ -15,6 +15,7 @@ from trainnet.data import gaps
 from trainnet.data.columns import Columns
 from trainnet.data.raw_data import Array
 from trainnet.data.tables import stamps, time_forms
+from trainnet.data.tables.steps import Steps
 from trainnet.data.tables.table import Table
 from trainnet.data.times import DAY, SECOND, Times, duration
 from trainnet.netcfg.fields import folded, word_for
@@ -83,6 +84,9 @@ def check_times(
     if format:
         meant = f"a time that fits `{format}`"
         advice = "mend `data.time_format`, or leave it out"
+    elif unread.mean() > 0.5 and stamps.is_date(table.written(row, name)):
+        meant = "a date with a year"
+        advice = "add the years; `data.time: []` keeps the file's order"
     elif unread.mean() > 0.5:
         meant = "a time that trainnet can read"
         advice = f"{FORMAT_ADVICE} `%d/%m/%Y %H:%M`; `data.time: []` keeps the file's order"
@@ -122,7 +126,7 @@ def first_part(
     values = table.numbers(name)
     if form := whole_form(table, name, trained):
         times = replace(Times.of_ticks(time_forms.WHOLE[form](values)), forms=(form,))
-        return times, "month" if form.endswith(("month", "mm", "yyyy")) else "day"
+        return times, "month" if form in time_forms.OF_MONTHS else "day"
     if has_more:
         return Times.of_ticks(time_forms.years(values)), "year"
     return replace(Times.of_numbers(values), forms=("number",)), ""
@@ -131,21 +135,22 @@ def first_part(
 def whole_form(table: Table, name: str, trained: Columns | None = None) -> str | None:
     """Return the form in which a column of numbers holds dates, or None if it holds none."""
     kept = trained.time_forms if trained else ()
-    values = table.numbers(name)[:: len(table) // 2000 + 1]
-    values = values[~np.isnan(values)]
-    if (
-        "number" in kept
-        or not len(values)
-        or np.median(values) < (1 if (values % 1).any() else 2e4)
-    ):
+    known = table.numbers(name)[~np.isnan(table.numbers(name))]
+    values = known[:: len(known) // 2000 + 1]
+    if "number" in kept or not len(values):
         return None
-    fits = {form: np.isfinite(read(values)).mean() for form, read in time_forms.WHOLE.items()}
     # Elapsed seconds may lie in the range of a spreadsheet's days, but not in 24ths.
-    is_days = re.search("dat|day|week|month|period", name, re.I) or (values * 1000 % 1 > 0.01).any()
-    if not is_days and "spreadsheet days" not in kept:
-        del fits["spreadsheet days"]
-    fitting = [form for form in fits if fits[form] >= _FITS]
-    return max(fitting, key=lambda form: (form in kept, fits[form]), default=None)
+    is_named = re.search("dat|day|week|month|quarter|period", name, re.I)
+    forms = [f for f in time_forms.WHOLE if is_named or f in kept or f not in time_forms.WEAK]
+    if (values * 1000 % 1 > 0.01).any():
+        forms.append("spreadsheet days")
+    fits = {form: np.isfinite(time_forms.WHOLE[form](values)).mean() for form in forms}
+
+    def merit(form: str) -> tuple[bool, float, int]:
+        ticks = time_forms.WHOLE[form](np.unique(known[-2000:]))
+        return form in kept, fits[form], -Times.of_ticks(np.sort(ticks[np.isfinite(ticks)])).skips()
+
+    return max((form for form in fits if fits[form] >= _FITS), key=merit, default=None)
 
 
 def refined(
@@ -247,11 +252,17 @@ def _parse_text(table: Table, name: str, trained: Columns | None) -> Times:
     clock_codes, clock_texts = pd.factorize(np.array(times_of_day, object))
     parsed = [stamps.microseconds(text) or (None, None) for text in clock_texts]
     since_midnight, offsets = np.array(parsed, np.float64)[clock_codes[codes]].T
+    if stamps.lack_years(list(day_texts), have_clocks=any(clock_texts)):
+        return Times.of_ticks(np.full(len(table), np.nan))
     readings = {}
     for order in get_args(stamps.Order):
         numbers = np.array([stamps.day_number(text, order) for text in day_texts], np.float64)
         readings[order] = Times.of_ticks(numbers[day_codes[codes]] * DAY).later_by(since_midnight)
     order = _choose_order(table, name, readings, trained)
+    if order in ("dmy", "mdy"):
+        _require_one_order(
+            table, name, readings[order], readings["mdy" if order == "dmy" else "dmy"]
+        )
     wall = replace(readings[order], forms=(order,))
     if np.isnan(offsets).all():
         return wall
@@ -276,6 +287,24 @@ def _choose_order(
     if not {"dmy", "mdy"} <= set(orders) or np.array_equal(ticks["dmy"], ticks["mdy"]):
         return orders[0]
     return _day_or_month_first(table, name, readings)
+
+
+def _require_one_order(table: Table, name: str, chosen: Times, other: Times) -> None:
+    """Refuse dates that are in order only if some have the day first and others the month, as a
+    spreadsheet of another country leaves them."""
+    known = ~chosen.is_lost
+    mixed = np.where(other.is_lost, chosen.instants, other.instants)
+    plain_turns = Steps(chosen).turns
+    mixed_turns = Steps(Times(mixed)).turns
+    if len(table) > 20 and other.is_lost[known].any() and plain_turns > 4 * mixed_turns + 1:
+        swapped = int(np.argmax(mixed != chosen.instants))
+        plain = int(np.argmax(other.is_lost & known))
+        problem = (
+            f"holds `{table.written(swapped, name)}`, whose day and month seem to be the other way "
+            f"round than in `{table.written(plain, name)}`"
+        )
+        advice = f"export the dates again; to read them all one way, {FORMAT_ADVICE} `%d/%m/%Y`"
+        raise table.fault(swapped, name, problem, advice)
 
 
 def _as_trained(

@@ -220,6 +220,27 @@ def require_no_turning_back(table: Table, keys: Keys) -> None:
         raise table.fault(row, keys.time[-1], problem, advice)
 
 
+def require_no_stray_times(table: Table, keys: Keys) -> None:
+    """Refuse a few rows that sorting would move further than all the others span, as after a
+    mistyped year or a clock that was reset."""
+    if keys.times is None or keys.times.is_lost.any() or len(table) < 20:
+        return
+    ticks = keys.times.instants
+    ordered = np.sort(ticks)
+    steps = np.diff(ordered)
+    is_early = ticks <= ordered[steps.argmax()]
+    is_stray = is_early if is_early.mean() < 0.5 else ~is_early
+    if 2 * steps.max() < steps.sum() or is_stray.mean() > 0.25:
+        return
+    series = table.groups(keys.id)
+    is_in_order = Steps(keys.times[~is_stray], series[~is_stray]).turns == 0
+    if is_in_order and Steps(keys.times, series).turns:
+        row = int(np.argmax(is_stray))
+        problem = f"holds `{table.written(row, keys.time[0])}`, far from the times around it"
+        advice = "mend it; `data.time: []` keeps the file's order; to sort, name the time there"
+        raise table.fault(row, keys.time[0], problem, advice)
+
+
 def _moments(times: Times) -> int:
     return len(distinct(times.instants[~times.is_lost]))
 

@@ -102,8 +102,10 @@ class _Body:
 
     def is_full(self, row: Row) -> bool:
         least = min(len(self.used), max(2, 0.6 * len(self.used)))
-        is_index_blank = len(self.used) == 2 and not row[self.used[0]]  # as pandas saves a Series
-        return sum(bool(row[place]) for place in self.used) + is_index_blank >= least
+        filled = [bool(row[place]) for place in self.used]
+        if filled == sorted(filled):  # the columns of an index often have no titles
+            least = min(least, len(filled) / 2)
+        return sum(filled) >= least
 
     def words_in(self, row: Row) -> set[str]:
         """Return the words that a row has where the data has values."""

@@ -192,7 +192,8 @@ def _sort_rows(rows: Rows) -> Rows:
     is_reversed = len(back) > (steps > 0).sum()
     rows = rows[np.arange(len(rows))[::-1]] if is_reversed else rows
     assert rows.times is not None
-    how = "has its newest row first" if is_reversed else "is not in order of time"
+    is_newest_first = len(back) > 9 * (steps > 0).sum()
+    how = "has its newest row first" if is_newest_first else "is not in order of time"
     rows.table.notes.append(note(f"{rows.table.origin} {how}, so it was sorted"))
     return rows[np.lexsort((rows.times.instants, rows.series))]
 

@@ -3,6 +3,7 @@ in: it misreads `Jan-24` and two-digit years, and swaps day and month to make a 
 
 import re
 from datetime import date
+from itertools import pairwise
 from typing import Literal, get_args
 from unicodedata import normalize
 
@@ -27,7 +28,7 @@ _MONTHS = (
     "november novembre noviembre novembro",
     "december dezember decembre diciembre dicembre dezembro",
 )
-_WEEKDAY = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b\.?,?")
+_WEEKDAY = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b\.?,?|^[a-z]+\.?, (?=\d\d?\D)")
 _FILLER = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b|\b(?:of|at|de)\b")
 _PERIODS = (
     re.compile(r"(?P<year>\d{4})[-/ ]*(?P<unit>[qwmh]) ?(?P<count>\d\d?)"),
@@ -35,7 +36,10 @@ _PERIODS = (
     re.compile(r"(?P<unit>[qwmh]) ?(?P<count>\d\d?)[-/, ']+(?P<year>\d{4}|(?<![\d-])\d\d)"),
     re.compile(r"(?P<count>\d)\.? ?(?P<unit>q)[-/, ']*(?P<year>\d{4}|\d\d)"),
 )
-_UNIT_WORDS = re.compile(r"(q)(?:uarter|uartal|tr\.?)|(w)(?:eek|k)")
+_UNIT_WORDS = {"q": r"quarter|quartal|qtr\.?|\bt|(?<=\d)[tk]", "w": r"week|wk|\bkw", "m": "mm"}
+_NAMED_UNIT = re.compile(
+    "|".join(f"(?P<{unit}>{words})(?![a-z])" for unit, words in _UNIT_WORDS.items())
+)
 _SPAN = re.compile(r"(?:fy ?)?(\d{4})[-/](?:\d\d)?(\d\d)")
 # A range, whose start has a year or a time of day, and whose end has a date if its start is one.
 _RANGE = re.compile(
@@ -43,16 +47,18 @@ _RANGE = re.compile(
 )
 _CLOCK_RANGE = re.compile(r"\d\d?:\d\d[-\u2013]\d\d?:\d\d")
 _ROMAN = ("I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII")
-_DATE = re.compile(r"(\d+|[a-z]+)[-/., 年]*(\d+|[a-z]+)?[-/., 月]*(\d+|[a-z]+)?[., 日]*", re.ASCII)
+_DATE = re.compile(r"(\d+|[a-z]+)[-/.,: ]*(\d+|[a-z]+)?[-/.,: ]*(\d+|[a-z]+)?[., ]*", re.ASCII)
+_EASTERN_MARKS = str.maketrans("年月日년월일", "-- -- ")
 # Where the time of day starts: after a date, or at the start of a cell that has no date.
-CLOCK = re.compile(
-    r"(?:^|(?<=[\sT_]))\d\d?(?::\d\d|h\d\d|\s?[AaPp]\.?[Mm]\b)"
-    r"|(?<=\d\s)\d\d?\.\d\d(?:\.\d\d)?$|(?<=\dT)\d{4}|(?<=\d{4}-\d\d-\d\d[ T])\d\d$"
+_CLOCK = re.compile(
+    r"(?:^|(?<=[\sT_])|(?<=\D\d{4}:))\d\d?(?::\d\d|h\d\d|\s?[AaPp]\.?[Mm]\b)"
+    r"|(?<=\d\s)\d\d?\.\d\d(?:\.\d\d(?:\.\d+)?)?(?: ?[AP]M)?$|(?<=\dT)\d{4}|(?<=^\d{8}[ _:-])\d{4}"
+    r"|(?<=\d{4}-\d\d-\d\d[ T])\d\d$"
 )
 _CLOCK_PARTS = re.compile(
     r"(\d\d?)(?:[:.h]?(\d\d)(?:[:.]?(\d\d)(?:[.,](\d+))?)?)?\s*(?:([ap])\.?m\.?)?\s*"
     r"(z|utc|gmt)?\s*(?:([-+])(\d\d?):?(\d\d)?)?"
-    r"\s*(?:\(?(?:utc|[a-z]{1,4}[tz])\)?)?",  # a zone's name alone leaves the time local
+    r"\s*(?:utc|[a-z]{1,4}[tz]|[(\[][a-z /_]+[)\]]?)?",  # a zone's name alone leaves the time local
     re.ASCII,
 )
 
@@ -68,10 +74,10 @@ def start_of(stamp: str) -> str:
 def split(stamp: str) -> tuple[str, str]:
     """Split a time stamp into its date and its time of day."""
     stamp = start_of(stamp)
-    clock = CLOCK.search(stamp[:_LONGEST])
+    clock = _CLOCK.search(stamp[:_LONGEST])
     if not clock:
         return stamp, ""
-    day = stamp[: clock.start()].rstrip("T_ ,-")
+    day = stamp[: clock.start()].rstrip("T_ ,:-")
     rest = stamp[clock.start() :]
     if rest[-5:-4] == " " and rest[-4:].isdigit():  # as in `Wed Jan 1 00:00:00 2020`
         return day + rest[-5:], rest[:-5]
@@ -101,13 +107,13 @@ def microseconds(clock: str) -> tuple[int, int | None] | None:
 def day_number(text: str, order: Order) -> int | None:
     """Return the days since 1970, or None if the text is no date. `order` decides only what the
     text leaves open."""
-    text = _FILLER.sub("", _WEEKDAY.sub("", _plain(text))).strip()
+    text = _FILLER.sub("", _WEEKDAY.sub("", _plain(text.translate(_EASTERN_MARKS)))).strip(" -")
     try:
         if order == "span":
             span = _SPAN.fullmatch(text)
             is_span = span and (int(span[1]) + 1) % 100 == int(span[2])
             return date(int(span[1]), 1, 1).toordinal() - _EPOCH if span and is_span else None
-        short = _UNIT_WORDS.sub(lambda word: word[1] or word[2], text)
+        short = _NAMED_UNIT.sub(lambda word: str(word.lastgroup), text)
         if period := next(filter(None, (form.fullmatch(short) for form in _PERIODS)), None):
             start = _period_start(_year(period["year"]), period["unit"], int(period["count"]))
             return start.toordinal() - _EPOCH
@@ -129,7 +135,7 @@ def _date(parts: list[str], order: Order, text: str) -> date:
         parts = [parts[0][:4], parts[0][4:6], parts[0][6:]]
     if any(map(str.isalpha, parts)):
         return _date_with_name(parts, order)
-    if len(parts) == 2 and re.fullmatch(r"\d{4}[-/年]\d\d?月?|\d\d?[-/]\d{4}", text):
+    if len(parts) == 2 and re.fullmatch(r"\d{4}[-/] ?\d\d?|\d\d?[-/]\d{4}", text):
         year, number = parts if len(parts[0]) == 4 else parts[::-1]
         return date(int(year), int(number), 1)
     first, second, third = parts
@@ -174,6 +180,17 @@ def count(text: str) -> int | None:
         return _ROMAN.index(text) + 1
     numbered = re.fullmatch(r"\D*(\d{1,5})(?: ?- ?\d+)?\D*", text[:_LONGEST], re.ASCII)
     return int(numbered[1]) if numbered else month(text)
+
+
+def lack_years(days: list[str], have_clocks: bool) -> bool:
+    """Tell whether dates such as `01-Jan` hold a day and no year. A month of a year has no time of
+    day, and is followed by another month."""
+    found = [re.fullmatch(r"([0-3]?\d)\W+(\D+)|(\D+)\W([0-3]?\d)", day) for day in days if day]
+    months = [month((match[2] or match[3]).strip()) if match else None for match in found]
+    if not months or not all(months):
+        return False
+    changes = sum(first != second for first, second in pairwise(months))
+    return have_clocks or 0 < changes < len(months) / 2
 
 
 def is_date(stamp: str) -> bool:

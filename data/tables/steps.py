@@ -48,12 +48,21 @@ class Steps:
         sizes, is_usual = self._sample
         return bool(sizes[is_usual].sum() > 0.7 * sizes.sum())
 
+    @cached_property
+    def _moves(self) -> Array:
+        """Return the steps in the file's order, but for those of no length."""
+        moves = self._in_order(np.argsort(self._series, kind="stable"))[0]
+        return np.asarray(moves[moves != 0])
+
+    @property
+    def turns(self) -> int:
+        """Count the rows that go against the file's usual direction."""
+        return int(min((self._moves > 0).sum(), (self._moves < 0).sum()))
+
     @property
     def are_one_way(self) -> bool:
         """Tell whether the file lists each series forwards or backwards, as it does no duration."""
-        moves = self._in_order(np.argsort(self._series, kind="stable"))[0]
-        moves = moves[moves != 0]
-        return len(moves) > 3 and min((moves > 0).sum(), (moves < 0).sum()) <= len(moves) // 25
+        return len(self._moves) > 3 and self.turns <= len(self._moves) // 25
 
 
 def levels_jump(table: Table, targets: Sequence[str], codes: Array) -> bool:

@@ -1,6 +1,7 @@
 """A table's columns, as numbers or as words, and where each cell was written."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from trainnet.common.errors import DataError, Diagnostic, Span, note, warning
-from trainnet.common.wording import listing
+from trainnet.common.wording import counted, listing
 from trainnet.data.raw_data import LARGEST, Array
 from trainnet.data.tables import cells, stamps
 from trainnet.netcfg import hints
@@ -139,7 +140,7 @@ class Table:
         texts = [t for t in texts if not cells.is_blank(t) and not self._is_listed(t)]
         numbers = [text for text in texts if cells.is_number(text)]
         if len(set(texts)) <= _FEW_WORDS < len(texts):  # such as the sizes `5K` and `10K`
-            numbers = [text for text in numbers if not cells.is_shorthand(text)]
+            numbers = [text for text in numbers if not cells.shorthand(text)]
         words = set(texts) - set(numbers)
         is_mostly = len(set(numbers)) > _MANY_NUMBERS and len(words) <= _FEW_WORDS
         if len(numbers) >= 0.75 * len(texts) or is_mostly:
@@ -161,14 +162,28 @@ class Table:
             decimal = self._decimal_of(name)
             parsed = [cells.number(c, decimal) if isinstance(c, str) else c for c in distinct]
             values = np.array([*parsed, None], np.float64)[codes]
-            for cell, value in zip(distinct, parsed, strict=True):
-                if isinstance(cell, str) and value is not None and cells.is_shorthand(cell):
-                    self.notes.append(note(f"read `{cell}` in `{name}` as {value:,.10g}"))
-                    break
+            self._note_spellings(name, parsed)
         listed = [n for text in self.missing_values if (n := cells.number(text, ".")) is not None]
         if listed or not -LARGEST <= values.min() <= values.max() <= LARGEST:
             return np.where((np.abs(values) > LARGEST) | np.isin(values, listed), np.nan, values)
         return values
+
+    def _note_spellings(self, name: str, parsed: list[float | None]) -> None:
+        """Say how each kind of shorthand was read, and warn of amounts on unlike scales."""
+        codes, distinct = self.distinct(name)
+        marked = defaultdict(list)
+        for code, cell in enumerate(distinct):
+            if isinstance(cell, str) and parsed[code] is not None:
+                marked[cells.shorthand(cell)].append(code)
+        for mark, some in marked.items():
+            if mark:
+                message = f"read `{distinct[some[0]]}` in `{name}` as {parsed[some[0]]:,.10g}"
+                count = counted(int(np.isin(codes, some).sum()), "cell")
+                self.notes.append(note(f"{message}; it has {count} with `{mark}`"))
+        texts = self._texts(name)
+        if len(unlike := cells.of_unlike_signs(texts[:: len(texts) // _SAMPLE + 1])) > 1:
+            message = f"`{name}` mixes {listing(unlike, 3)}, which are read without their signs"
+            self.notes.append(warning("data", message, "write them all in one unit"))
 
     def _texts(self, name: str) -> list[str]:
         """Return a column's different cells, but for those that were parsed as fractions."""

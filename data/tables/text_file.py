@@ -251,7 +251,7 @@ class _Reader:
         frame = frame[~is_blank] if is_blank.any() else frame
         if above := sum(self.is_filled[:start]) - bool(self.titles):
             self._pass_over(f"{counted(above, 'line')} above the data in {self.origin}")
-        frame = self._without_footers(frame)
+        frame = self._trimmed(frame, known or usual or ",")
         # Cells past the header, or past most rows, are the overflow of ragged rows.
         counts = frame.count()
         width = len(self.titles)
@@ -261,7 +261,7 @@ class _Reader:
         self.names = unique_names([titles[at] for at in self.places])
         return Table(
             self.origin,
-            frame[self.places].set_axis(self.names, axis=1),
+            self._unmerged(frame[self.places].set_axis(self.names, axis=1)),
             has_header=bool(self.titles),
             locate=self._locate,
             decimal=None if self.expected.trained else self.format.decimal,
@@ -275,12 +275,30 @@ class _Reader:
     def _pass_over(self, what: str) -> None:
         self.notes.append(note(f"passed over {what}"))
 
-    def _without_footers(self, frame: pd.DataFrame) -> pd.DataFrame:
-        if count := trimming.count_footers(frame, self.layout.value_columns):
+    def _trimmed(self, frame: pd.DataFrame, decimal: cells.Decimal) -> pd.DataFrame:
+        margins = trimming.Margins(self.layout.value_columns, decimal)
+        if count := margins.count_footers(frame):
             first = self._span(frame.index[-count], 0)
             shown = f"from line {first.line} on: `{first.source.text.strip()[:60]}`"
             self._pass_over(f"{counted(count, 'line')} below the data in {self.origin}, {shown}")
-        return frame.iloc[: len(frame) - count]
+            frame = frame.iloc[:-count]
+        if len(frame) and margins.starts_with_total(frame):
+            line = self._span(frame.index[0], 0).line
+            self._pass_over(f"line {line} of {self.origin}, which holds the sums of the others")
+            frame = frame.iloc[1:]
+        return frame
+
+    def _unmerged(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Fill down a first column that names each block of rows once, as merged cells do. The
+        proof is a second column that starts again in each block."""
+        first = frame.iloc[:, 0]
+        if frame.shape[1] < 3 or not 1 < first.count() <= len(frame) / 3 or first[:1].isna().all():
+            return frame
+        filled = frame.assign(**{self.names[0]: first.ffill()})
+        if frame.iloc[:, 1].nunique() > 0.6 * len(frame) or filled.duplicated(self.names[:2]).any():
+            return frame
+        self.notes.append(note(f"blank cells in `{self.names[0]}` take the value above them"))
+        return filled
 
     def _overlong(self, frame: pd.DataFrame, width: int) -> Array | None:
         """Mark the rows whose cells have moved past `width`. A word after the last number is only

@@ -110,6 +110,17 @@ def _packed(digits: Array, parts: tuple[str, ...]) -> Array:
     return np.where(digits % 1 == 0, ticks, np.nan)
 
 
+def _shuffled(digits: Array, order: str) -> Array:
+    """Read digits in an `order` such as `ddmmyy`. Two-digit years lie from 1950 to 2049."""
+    parts = {}
+    for letter in "ymd":
+        below = len(order) - 1 - order.rindex(letter)
+        parts[letter] = digits // 10**below % 10 ** order.count(letter)
+    year = parts["y"] if "yyyy" in order else (parts["y"] + 50) % 100 + 1950
+    ticks = _packed(year * 10_000 + parts["m"] * 100 + parts["d"], ("month", "day"))
+    return np.where(_within(digits, 10_000, 10 ** len(order)) > 0, ticks, np.nan)
+
+
 def _unix(counts: Array, unit: float) -> Array:
     ticks = counts * unit
     return np.where((ticks > 1e14) & (ticks < 4.2e15), ticks, np.nan)  # from 1973 to 2103
@@ -121,7 +132,7 @@ def _spreadsheet(days: Array) -> Array:
 
 
 _DIGITS = ("month", "day", "hour", "minute", "second")
-# The forms of a column that holds the whole time. The first that fits is taken.
+# The forms of a column that holds the whole time. Of two that do equally well, the first is taken.
 WHOLE: dict[str, Callable[[Array], Array]] = {
     **{f"digits to {_DIGITS[n]}": partial(_packed, parts=_DIGITS[: n + 1]) for n in range(5)},
     "yyyyww": partial(_packed, parts=("ISO week",)),
@@ -133,7 +144,16 @@ WHOLE: dict[str, Callable[[Array], Array]] = {
     "Unix microseconds": partial(_unix, unit=1),
     "Unix nanoseconds": partial(_unix, unit=1e-3),
     "spreadsheet days": _spreadsheet,
+    "yyyyq": lambda v: _month(years(_within(v // 10, 1600, 2199)), v % 10, size=3),
+    "yyyyddd": lambda v: _day(years(_within(v // 1000, 1600, 2199)), v % 1000, months=12),
+    **{
+        order: partial(_shuffled, order=order)
+        for order in ("ddmmyyyy", "mmddyyyy", "yymmdd", "ddmmyy", "mmddyy")
+    },
 }
+OF_MONTHS = ("digits to month", "yyyy.mm", "mm.yyyy")
+# A counter may fit these by chance, so the column's name must speak for them too.
+WEAK = ("spreadsheet days", "yyyyq", "yyyyddd", "yymmdd", "ddmmyy", "mmddyy")
 
 
 def breaks(starts: Array, ticks: Array) -> float:

@@ -57,6 +57,8 @@ def lengthened(table: Table, target: str, time: Sequence[str] | None, memory: in
     frame = kept.iloc[rows].reset_index(drop=True)
     frame[name] = np.array(list(times.values()), object)[places]
     frame[target] = table.frame[titles].to_numpy().ravel()
+    if list(times.values())[-1] == "31":  # a short month leaves its last days blank
+        frame = frame[(places < len(titles) - 3) | frame[target].notna()]
 
     def locate(record: int, column: str) -> Span | str:
         row, place = divmod(record, len(titles))
@@ -66,5 +68,5 @@ def lengthened(table: Table, target: str, time: Sequence[str] | None, memory: in
 
     message = f"{table.origin} has a column for each time, from `{titles[0]}` to `{titles[-1]}`"
     table.notes.append(note(f"{message}; they are read as `{name}` and `{target}`"))
-    overlong = None if table.overlong is None else table.overlong[rows]
+    overlong = None if table.overlong is None else table.overlong[rows[frame.index]]
     return replace(table, frame=frame, locate=locate, overlong=overlong, was_wide=True)

@@ -57,6 +57,25 @@ SPELLINGS = {
     "unix": (HOURS, {"opened": HOURS.as_unit("s").asi8}),
     "unix nanoseconds": (HOURS, {"x": HOURS.as_unit("ns").asi8}),
     "digits": (HOURS, {"MESS": HOURS.strftime("%Y%m%d%H").astype(int)}),
+    **{
+        digits: (DAYS, {"date": DAYS.strftime(digits).astype(int)})
+        for digits in ("%d%m%Y", "%m%d%Y", "%y%m%d", "%d%m%y", "%m%d%y", "%Y%j")
+    },
+    "yyyyq": (QUARTERS, {"period": QUARTERS.year * 10 + QUARTERS.quarter}),
+    **{
+        stamp: (HOURS, {"t": [f"{hour:{stamp}}" for hour in HOURS]})
+        for stamp in (
+            "%d/%b/%Y:%H:%M:%S +0000",
+            "%d%b%Y:%H:%M:%S",
+            "%d-%b-%y %I.%M.%S.000000 %p",
+            "%Y%m%d_%H%M%S",
+            "%Y:%m:%d %H:%M:%S",
+            "%Y-%m-%dT%H:%MZ[Europe/London]",
+            "%a %b %d %Y %H:%M:%S GMT+0000 (Greenwich Mean Time)",
+            "Mi., %d.%m.%Y %H:%M",
+        )
+    },
+    "eastern marks": (DAYS, {"d": [f"{d.year}년 {d.month}월 {d.day}일" for d in DAYS]}),
     "foreign parts": (DAYS, {"año": DAYS.year, "mes": DAYS.month, "día": DAYS.day}),
     "parts that stay the same": (
         HOURS[:48] + pd.Timedelta("50min"),
@@ -77,7 +96,14 @@ SPELLINGS = {
     "seasons": (YEARS, {"s": [f"{year}-{(year + 1) % 100:02}" for year in YEARS.year]}),
     **{
         spelling: (QUARTERS, {"p": quarters(spelling)})
-        for spelling in ("{y}-{nth} Quarter", "Q{q} '{yy}", "{q}Q{yy}", "Quarter {q}, {y}")
+        for spelling in (
+            "{y}-{nth} Quarter",
+            "Q{q} '{yy}",
+            "{q}Q{yy}",
+            "Quarter {q}, {y}",
+            "{y}-T{q}",
+            "{y}K{q}",
+        )
     },
 }
 
@@ -169,6 +195,33 @@ def test_what_is_not_proved_is_asked(cli):
     )
     refusal = init(cli, fiscal.assign(y=wave(96)), "--horizon", 2, status=2)
     assert "on line 8, the column `month` goes back" in refusal
+
+
+def test_times_that_sorting_would_scramble_are_refused(cli):
+    table = daily()
+    days = pd.DatetimeIndex(table.date)
+    swapped = np.where(days.day < 13, days.strftime("%m/%d/%Y"), days.strftime("%d/%m/%Y"))
+    for dates, words in (
+        (days.strftime("%d-%b"), "`20-Jan`, which is not a date with a year"),
+        (days.strftime("%b %d 06:00"), "not a date with a year"),
+        (swapped, "`02/01/2023`, whose day and month seem to be the other way round"),
+        (table.date.replace("2023-02-01", "2032-02-01"), "line 14, the column `date` holds `2032"),
+    ):
+        assert words in init(cli, table.assign(date=dates), "--horizon", 2, status=2)
+    as_text = table.assign(date=days.strftime("%d/%m/%Y")).sort_values("date")
+    assert "2023-01-20 to 2023-05-19" in init(cli, as_text, "--target", "units")
+
+
+def test_the_layouts_of_statistics_offices(cli):
+    rows = [
+        f"{day.year if day.quarter == 1 else ''};Q{day.quarter};{value:.1f};1"
+        for day, value in zip(QUARTERS, wave(40), strict=True)
+    ]
+    words = init(cli, "\n".join(["Prices;;;", ";;index;base", *rows]), "--target", "index")
+    assert "1995-01-01 to 2004-10-01, in steps of 3 months" in words
+    long = pd.DataFrame({"year": DAYS.year, "month": DAYS.month, "day": DAYS.day, "y": wave(430)})
+    by_day = long[:426].pivot(index=["year", "month"], columns="day", values="y").add_prefix("d")
+    assert "426 used, 0 left out" in init(cli, by_day.to_csv(), "--horizon", 2)
 
 
 def test_text_that_was_not_understood_is_shown_and_counted(cli):

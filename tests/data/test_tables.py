@@ -388,6 +388,23 @@ def test_rows_never_vanish_quietly(text, words, cli):
     assert words in cli("validate", write_config(text), status=2).err
 
 
+def test_totals_are_proved_by_their_sums_under_any_name():
+    rows = [f'shop {n},"{5000 + n:,}",{n % 7}' for n in range(120)]
+    total = '"607,140",357'
+    for lines in (
+        [*rows, f"Total,{total}"],
+        [*rows, f"All regions,{total}"],
+        [f"Ensemble,{total}", *rows],
+        [*rows, "Average,5059.5,2.98", "Std Dev,34.8,2.0"],
+    ):
+        found = dataset_of("\n".join(["shop,units,staff", *lines]), "", "table")
+        assert found.main.rows == 120
+        assert "passed over" in said(found)
+    sparse = pd.DataFrame(2 * np.eye(20, dtype=int)).add_prefix("word").assign(units=range(20))
+    sparse.iloc[-1, :3] = 2  # each of these is the sum of its column
+    assert dataset_of(sparse, "", "table").main.rows == 20
+
+
 def test_totals_are_footers_only_when_they_are_no_data():
     shops = TABLE[["sky", "units"]]
     for last in ("average,3.5", "Total,3.5\nTotal,4.5"):
@@ -432,9 +449,13 @@ def test_comments_and_headers_of_two_levels():
 
 
 def test_shorthand_for_numbers():
-    cells = ["1.05K", "2.5M", "<1", ">90", "7*", *map(str, range(115))]
+    cells = ["1.05K", "2.5M", "<1", ">90", "7*", "≤3", "<-40", "$ -", *map(str, range(112))]
     found = dataset_of(TABLE.assign(units=cells))
-    assert_array_equal(found.main.targets[:5, 0], [1050, 2.5e6, 0.5, 90, 7])
+    assert_array_equal(found.main.targets[:8, 0], [1050, 2.5e6, 0.5, 90, 7, 1.5, -40, 0])
+    assert "read `<1` in `units` as 0.5; it has 2 cells with `<`" in said(found)
+    assert "mixes" not in said(found)
+    for unlike in (["12%", "0.12"], ["$5", "5 kr"]):
+        assert "without their signs" in said(dataset_of(TABLE.assign(units=unlike * 60)))
     assert "read `1.05K` in `units` as 1,050" in said(found)
     sizes = dataset_of(TABLE.assign(sky=["5K", "10K"] * 60)).main.columns.inputs
     assert str(sizes[-1]) == "sky=5K"

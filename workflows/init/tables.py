@@ -11,7 +11,12 @@ from trainnet.data.raw_data import distinct
 from trainnet.data.tables import choosing, dates, source, wide
 from trainnet.data.tables.encoding import Reading
 from trainnet.data.tables.ids import id_without_times, may_be_id
-from trainnet.data.tables.keys import Keys, find_keys, require_no_turning_back
+from trainnet.data.tables.keys import (
+    Keys,
+    find_keys,
+    require_no_stray_times,
+    require_no_turning_back,
+)
 from trainnet.data.tables.layout import Expected
 from trainnet.data.tables.reading import read_table
 from trainnet.data.tables.table import Table
@@ -190,6 +195,7 @@ def _check_series(
     """Refuse a forecast whose keys are not proved, or say what is assumed in their place."""
     if "time" not in given:
         require_no_turning_back(table, found)
+        require_no_stray_times(table, found)
     if found.times is None:
         if "time" not in given:
             table.notes.append(choosing.no_time_warning(table))

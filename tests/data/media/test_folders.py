@@ -108,6 +108,16 @@ def test_a_tables_faults_are_named():
     assert "left out 2 rows" in said(dataset)
 
 
+def test_a_table_without_labels_says_so():
+    write_shades(f"d/{n}.png" for n in range(12))
+    write_table("d/list.csv", ["file"], [[f"{n}.png"] for n in range(12)])
+    assert "it has no column of labels, only `file`" in refusal()
+    write_table(
+        "d/list.csv", ["file", "camera", "label"], [[f"{n}.png", n % 2, ""] for n in range(12)]
+    )
+    assert "nothing stands in `label`" in refusal()
+
+
 def test_folders_win_over_a_table_but_not_in_silence():
     write_shades(f"d/{('car', 'train', 'van')[n % 3]}/{n}.png" for n in range(12))
     assert opened().facts.classes == ("car", "train", "van")
