@@ -171,7 +171,8 @@ def read_source(
     assert main.keys
     count = sum(Path(str(name)) in validation for name in main.keys[1])
     if count:
-        split = spec.split.model_copy(update={"validation": count})
+        held_out = count if spec.split.validation else 0  # a refit trains on them
+        split = spec.split.model_copy(update={"validation": held_out})
         spec = spec.model_copy(update={"own_validation": True, "split": split})
         main = replace(main, validation_rows=count)
     elif "validation" in layout.parts and test is not layout.parts["validation"]:

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import trainnet
 from tests.support.files import blobs, write_job
+from tests.support.media import write_shades
 from trainnet.cli.progress import TrainingProgress
 from trainnet.models.model_file import load_model
 
@@ -71,3 +72,12 @@ def test_a_refit_learns_new_words_and_keeps_a_short_run_short(cli):
     model = load_model(Path("run"))
     assert [len(own.columns.inputs) for own in (model.scored, model)] == [2, 3]
     assert model.config.train.max_steps == 10  # half an epoch, as before
+
+
+def test_a_refit_trains_on_the_pictures_own_validation_set(cli):
+    parts = ["train"] * 6 + ["valid"] * 4 + ["test"] * 2
+    write_shades(f"d/{part}/{'ab'[n % 2]}/{n}.png" for n, part in enumerate(parts))
+    config = "data: {source: images, path: d}\nlayers: [linear]\ntrain: {epochs: 2, refit: true}"
+    Path("net.yaml").write_text(config, encoding="utf-8")
+    assert "training again, on all 10 samples" in cli("train", "net.yaml", "--out", "run").err
+    cli("resume", "run")
