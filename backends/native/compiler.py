@@ -21,7 +21,14 @@ from trainnet.backends.native.kernels import build
 from trainnet.backends.native.vectors import FLOAT, INT, LONG, Code, Cursor
 from trainnet.backends.ops import Op
 
-_ELEMENTS = {"float32": FLOAT, "int32": INT, "int64": LONG}
+_ELEMENTS = {
+    "uint8": ir.IntType(8),
+    "int16": ir.IntType(16),
+    "int32": INT,
+    "int64": LONG,
+    "float32": FLOAT,
+    "float64": ir.DoubleType(),
+}
 
 
 @dataclass(frozen=True)
@@ -51,7 +58,7 @@ def compile_op(op: Op, key: str) -> Compiled:
         pointees = [memory.get(name, _Memory(is_null=True)) for name in names]
         assert not kernel.max_workers or all(pointee.scope != "worker" for pointee in pointees)
         # Code from many processes is loaded into one engine, so each symbol carries its cache key.
-        symbol = f"{kernel.function.__name__}_{key}_{number}"
+        symbol = f"{type(op).__name__}_{key}_{number}"
         with global_compiler_lock:
             if is_scalar:
                 symbol, machine_code = _compile_scalar_kernel(kernel.function, symbol, pointees)

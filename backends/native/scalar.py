@@ -1,4 +1,4 @@
-"""Helpers for the kernels that Numba compiles, which branch on each value or read any dtype."""
+"""Helpers for the kernels that Numba compiles, which branch on each value."""
 
 import operator
 from collections.abc import Callable

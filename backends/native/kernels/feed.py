@@ -1,11 +1,23 @@
 """The kernels that read a batch from the data set, and that store its results."""
 
+from functools import partial
 from typing import Any
 
+from llvmlite import ir
+
 from trainnet.backends.native.fusion import GatherBatch
-from trainnet.backends.native.kernel import LINE, Kernel, Parts, ScalarKernel
-from trainnet.backends.native.scalar import Pointer, jitable, partition, zero
-from trainnet.backends.native.vectors import Code, Cursor, copy
+from trainnet.backends.native.kernel import LINE, Kernel, Parts
+from trainnet.backends.native.vectors import (
+    FLOAT,
+    LANES,
+    Code,
+    Cursor,
+    Index,
+    Lanes,
+    copy,
+    vectors_of,
+    zero,
+)
 from trainnet.backends.ops import Clock, Collect, Control, Gather, GatherRows, OpenBatch
 
 NEXT = int(Clock.NEXT)
@@ -13,127 +25,146 @@ CURRENT = int(Clock.CURRENT)
 CONTROLS = len(Control)
 
 
-def _open_batch(op: OpenBatch) -> Any:
-    """Return a kernel in which worker 0 sets the clock and the controls."""
-    count = CONTROLS if op.controls else 0
-
-    def kernel(
-        worker: int, workers: int, clock: Pointer, schedule: Pointer, controls: Pointer
-    ) -> None:
-        if worker == 0:
-            feed_row = clock[NEXT]
-            clock[CURRENT] = feed_row
-            for at in range(count):
-                controls[at] = schedule[feed_row * CONTROLS + at]
-
-    return kernel
+def _load_exactly(source: Cursor, count: int) -> Any:
+    """Load a vector of `count` values. A user's array has no room at its end for a longer one."""
+    builder = source.code.builder
+    kind = ir.VectorType(source.element, count)
+    return builder.load(builder.bitcast(source.pointer, kind.as_pointer()), align=1)
 
 
-def _gather(op: Gather) -> Any:
-    """Return a kernel that copies a batch's samples into x, scaled and turned channels last.
+def _copy_exactly(count: int, source: Cursor, target: Cursor) -> None:
+    code = source.code
+    for start, width in vectors_of(code, count):
+        values = code.resize(_load_exactly(source + start, width), LANES)
+        target.narrowed(width)[start] = Lanes(code, values)
+
+
+def _scaled(source: Cursor, count: int, center: Any, scale: Any) -> Lanes:
+    """Return (source - center) * scale for `count` values, computed in the type of `center`."""
+    code = source.code
+    builder = code.builder
+    values = _load_exactly(source, count)
+    if source.element == ir.IntType(8):  # bytes are the only unsigned type
+        values = builder.uitofp(values, center.type)
+    elif isinstance(source.element, ir.IntType):
+        values = builder.sitofp(values, center.type)
+    # A cast to the type that a value has already emits nothing.
+    scaled = builder.fmul(builder.fsub(values, center), builder.fpext(scale, center.type))
+    return Lanes(code, code.resize(builder.fptrunc(scaled, ir.VectorType(FLOAT, count)), LANES))
+
+
+def _open_batch(
+    op: OpenBatch, code: Code, clock: Cursor, schedule: Cursor, controls: Cursor
+) -> None:
+    """Emit code in which worker 0 sets the clock and the controls."""
+    with code.when(code.worker.equals(0)):
+        feed_row = clock.load_index(NEXT)
+        clock.store_index(CURRENT, feed_row)
+        if op.controls:
+            _copy_exactly(CONTROLS, schedule + feed_row * CONTROLS, controls)
+
+
+def _gather(
+    op: Gather,
+    code: Code,
+    clock: Cursor,
+    order: Cursor,
+    source: Cursor,
+    source_lengths: Cursor,
+    center: Cursor,
+    scale: Cursor,
+    x: Cursor,
+    lengths: Cursor,
+) -> None:
+    """Emit code that copies a batch's samples into x, scaled and turned channels last.
 
     A worker takes a range of the batch's slots. A source sample is [steps, channels, positions] and
-    x is [batch, steps, positions, channels]. The loops follow the source, so its reads are
+    x is [batch, steps, positions, channels]. The vectors follow the source, so its reads are
     sequential.
     """
     batch, steps, positions, channels = op.x.shape
     step_size = positions * channels
-    stride = op.source_stride
-    is_ragged = bool(op.source_lengths)
 
-    def kernel(
-        worker: int,
-        workers: int,
-        clock: Pointer,
-        order: Pointer,
-        source: Pointer,
-        source_lengths: Pointer,
-        center: Pointer,
-        scale: Pointer,
-        x: Pointer,
-        lengths: Pointer,
-    ) -> None:
-        samples = order + clock[NEXT] * batch
-        start, stop = partition(batch, 1, worker, workers)
-        for slot in range(start, stop):
-            sample = samples[slot]
-            length = 0
-            if sample >= 0:
-                length = int(source_lengths[sample]) if is_ragged else steps
-            lengths[slot] = length
-            for step in range(length):
-                out = x + (slot * steps + step) * step_size
-                for channel in range(channels):
-                    image = source + (sample * stride + step * step_size + channel * positions)
-                    offset = center[channel]
-                    factor = scale[channel]
-                    for at in range(positions):
-                        out[at * channels + channel] = (image[at] - offset) * factor
-            zero((steps - length) * step_size, x + (slot * steps + length) * step_size)
+    def copy_channels(row: Cursor, out: Cursor) -> None:
+        for start, width in vectors_of(code, channels):
+            scaling = (_load_exactly(values + start, width) for values in (center, scale))
+            out.narrowed(width)[start] = _scaled(row + start, width, *scaling)
 
-    return kernel
+    def copy_positions(count: Index | int, channel: Index | int, row: Cursor, out: Cursor) -> None:
+        repeated = [values.broadcast(channel).ir for values in (center, scale)]
+        for start, width in vectors_of(code, count):
+            scaling = (code.resize(values, width) for values in repeated)
+            scaled = _scaled(row + start, width, *scaling)
+            out.narrowed(width).store_strided(code.index(start) * channels, channels, scaled)
+
+    samples = order + clock.load_index(NEXT) * batch
+    for slot in code.range(*code.partition(batch)):
+        sample = samples.load_index(slot)
+        length = source_lengths.load_index(sample.at_least(0)) if source_lengths else steps
+        length = code.index(length).unless(sample < 0, 0)
+        lengths.store_index(slot, length)
+        first = source + sample * op.source_stride
+        out = x + slot * (steps * step_size)
+        if channels == 1:  # both layouts are the same, so all steps are one run
+            copy_positions(length * positions, 0, first, out)
+        else:
+            for step in code.range(0, length * step_size, step_size):
+                if positions == 1:
+                    copy_channels(first + step, out + step)
+                else:
+                    for channel in code.range(0, channels):
+                        plane = first + (step + channel * positions)
+                        copy_positions(positions, channel, plane, out + (step + channel))
+        zero((steps - length) * step_size, out + length * step_size)
 
 
-def _gather_rows(op: GatherRows | None) -> Any:
-    """Return a kernel in which a worker copies the rows of a range of the batch's slots.
-
-    Without an op, it copies nothing.
-    """
-    batch, size = op.rows.shape if op else (0, 0)
-    stride = op.stride if op else 0
-
-    def kernel(
-        worker: int, workers: int, clock: Pointer, order: Pointer, table: Pointer, rows: Pointer
-    ) -> None:
-        samples = order + clock[NEXT] * batch
-        start, stop = partition(batch, 1, worker, workers)
-        for slot in range(start, stop):
-            first = max(samples[slot], 0) * stride
-            for at in range(size):
-                rows[slot * size + at] = table[first + at]
-
-    return kernel
+def _gather_rows(
+    op: GatherRows, code: Code, clock: Cursor, order: Cursor, table: Cursor, rows: Cursor
+) -> None:
+    """Emit code in which a worker copies the rows of a range of the batch's slots."""
+    batch, size = op.rows.shape
+    samples = order + clock.load_index(NEXT) * batch
+    for slot in code.range(*code.partition(batch)):
+        first = samples.load_index(slot).at_least(0) * op.stride
+        _copy_exactly(size, table + first, rows + slot * size)
 
 
 def open_batch(op: OpenBatch) -> Parts:
-    yield ScalarKernel(_open_batch(op))
+    yield Kernel(partial(_open_batch, op))
 
 
 def gather(op: Gather) -> Parts:
-    yield ScalarKernel(_gather(op))
+    yield Kernel(partial(_gather, op))
 
 
 def gather_rows(op: GatherRows) -> Parts:
-    yield ScalarKernel(_gather_rows(op))
+    yield Kernel(partial(_gather_rows, op))
 
 
 def gather_batch(op: GatherBatch) -> Parts:
     """Run the kernels that begin a step as one. None of them reads what another writes."""
-    opening = jitable(_open_batch(op.opening))
-    inputs = jitable(_gather(op.inputs))
-    targets = jitable(_gather_rows(op.targets))
 
     def kernel(
-        worker: int,
-        workers: int,
-        clock: Pointer,
-        schedule: Pointer,
-        controls: Pointer,
-        order: Pointer,
-        source: Pointer,
-        source_lengths: Pointer,
-        center: Pointer,
-        scale: Pointer,
-        x: Pointer,
-        lengths: Pointer,
-        table: Pointer,
-        rows: Pointer,
+        code: Code,
+        clock: Cursor,
+        schedule: Cursor,
+        controls: Cursor,
+        order: Cursor,
+        source: Cursor,
+        source_lengths: Cursor,
+        center: Cursor,
+        scale: Cursor,
+        x: Cursor,
+        lengths: Cursor,
+        table: Cursor,
+        rows: Cursor,
     ) -> None:
-        opening(worker, workers, clock, schedule, controls)
-        inputs(worker, workers, clock, order, source, source_lengths, center, scale, x, lengths)
-        targets(worker, workers, clock, order, table, rows)
+        _open_batch(op.opening, code, clock, schedule, controls)
+        _gather(op.inputs, code, clock, order, source, source_lengths, center, scale, x, lengths)
+        if op.targets:
+            _gather_rows(op.targets, code, clock, order, table, rows)
 
-    yield ScalarKernel(kernel)
+    yield Kernel(kernel)
 
 
 def collect(op: Collect) -> Parts:
