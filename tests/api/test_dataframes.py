@@ -88,7 +88,8 @@ def test_another_process_resumes_scores_and_reports_the_moved_run(cli):
     trainnet.train(config(), data=frame, out="first")
     shutil.move("first", "moved")
     trainnet.train(config(), data=frame[::-1], out="first")  # other rows, at the recorded path
-    assert cli("test", "moved", "--set", "data.missing=fill").err.count("warning") == 0
+    said = cli("test", "moved", "--set", "data.missing=fill").err
+    assert said.count("warning") == said.count("never finds the class")  # none about the data
     code = (
         "import json, logging, trainnet; logging.basicConfig(); "
         "trainnet.resume('moved', epochs=4); trainnet.report('moved'); "

@@ -64,10 +64,10 @@ def test_a_backward_direction_that_runs_forward_is_caught(backend, monkeypatch):
 
 
 def check_foreign_buffers_are_refused(ours, theirs):
-    x = ops.Tensor("x", (4,))
+    x = ops.Tensor("x", (1, 4))
     foreign = theirs.allocate(4)
     for attempt in (
-        lambda: ours.compile([ops.Add(x=x, other=x, y=x)], {"x": foreign}),
+        lambda: ours.compile([ops.SubtractRow(x=x, row=x, y=x)], {"x": foreign}),
         lambda: ours.write(foreign, np.zeros(4)),
         lambda: ours.read(foreign),
     ):

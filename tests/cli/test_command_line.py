@@ -37,7 +37,7 @@ def test_training_says_what_it_does(cli):
     outcome = cli("train", write_job(), "--out", "my run")
     for words in ("hidden  linear  [8]", "device     native: CPU", "epoch 8", "/s  best"):
         assert words in outcome.err
-    labels = [line.split()[0] for line in outcome.out.splitlines()]
+    labels = [line.split()[0] for line in outcome.out.splitlines() if not line.startswith(" ")]
     assert labels == ["trained", "validation", "test", "run", "next"]
     assert outcome.out.replace('"', "'").endswith("trainnet test 'my run'\n")
 

@@ -40,7 +40,7 @@ def fused_kinds(item):
     """Return the fused ops of a case's layers."""
     fused = fusion.fuse(Trial(item).plan.ops)
     assert isinstance(fused[0], fusion.GatherBatch)
-    assert fused[1].layer != ops.DATA_LAYER
+    assert not any(isinstance(op, ops.OpenBatch | ops.Gather) for op in fused)
     return {type(op) for op in fused[1:]} & set(FUSED_BUILDERS)
 
 
