@@ -98,6 +98,8 @@ def main() -> None:
     # trainnet's own threads do the arithmetic; BLAS's pool would only slow the start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # finding them reads every package
+    # Arrow's own allocator reserves 1 GiB of addresses, which counts against `ulimit -v`.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     gc.set_threshold(500_000)  # importing and compiling make many objects, and little garbage
     streams.prepare()
     arguments = sys.argv[1:]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 SECOND = 10**6
 HOUR = 3600 * SECOND
 DAY = 86400 * SECOND
-WEEK = 7 * 86400 * SECOND
+WEEK = 7 * DAY
 NO_TIME = np.iinfo(np.int64).min
 CYCLES = {"minute": 60, "hour": 24, "weekday": 7, "month": 12}
 
@@ -22,11 +22,12 @@ _MONDAY = -3 * DAY  # 1970 began on a Thursday
 _RECENT = 20_000  # rows that show a rhythm
 
 
-def _months(wall: NDArray[Any]) -> NDArray[Any]:
+def months_of(wall: NDArray[Any]) -> NDArray[Any]:
+    """Return the whole months since 1970."""
     return wall.view("datetime64[us]").astype("datetime64[M]").view(np.int64)
 
 
-def _month_starts(months: NDArray[Any]) -> NDArray[Any]:
+def month_starts(months: NDArray[Any]) -> NDArray[Any]:
     return months.view("datetime64[M]").astype("datetime64[us]").view(np.int64)
 
 
@@ -36,8 +37,8 @@ def _weekdays(wall: NDArray[Any]) -> NDArray[Any]:
 
 def _days_of_month(wall: NDArray[Any]) -> NDArray[Any]:
     """Return each day of the month, counted from 0, with -1 for a month's last day."""
-    days = (wall - _month_starts(_months(wall))) // DAY
-    return np.where(_months(wall + DAY) > _months(wall), -1, days)
+    days = (wall - month_starts(months_of(wall))) // DAY
+    return np.where(months_of(wall + DAY) > months_of(wall), -1, days)
 
 
 def _usual_step(steps: NDArray[Any]) -> int:
@@ -105,7 +106,7 @@ class Times:
         recent = self[-_RECENT:]
         step = _usual_step(np.diff(recent.wall))
         if self.are_dates and step >= 27 * DAY and (step % WEEK or step > 60 * DAY):
-            months = np.diff(_months(recent.wall))
+            months = np.diff(months_of(recent.wall))
             if (months == _usual_step(months)).mean() > 0.7:
                 return _usual_step(months), 0
         return 0, step
@@ -120,7 +121,7 @@ class Times:
         most weeks, as nights and weekends are. `where` marks the steps to look at."""
         months, step = self.rhythm
         if months:
-            ticks = _months(self.wall)
+            ticks = months_of(self.wall)
         elif self._counts_days:
             ticks = self.wall
         else:
@@ -182,13 +183,13 @@ class Times:
         seen = self.wall[-48:]
         days = seen // DAY
         clock = seen[-1] % DAY
-        past = _months(seen)
-        future = _months(seen)[-1] + ahead
+        past = months_of(seen)
+        future = months_of(seen)[-1] + ahead
 
         def edges(months: NDArray[Any]) -> list[NDArray[Any]]:
             """Return each month's last and first day, then its last and first working day."""
-            last = _month_starts(months + 1) // DAY - 1
-            first = _month_starts(months) // DAY
+            last = month_starts(months + 1) // DAY - 1
+            first = month_starts(months) // DAY
             back, forth = (_weekdays(day * DAY) for day in (last, first))
             return [last, first, last - np.maximum(back - 4, 0), first + (forth > 4) * (7 - forth)]
 
@@ -224,7 +225,7 @@ class Times:
         """Return the number of the period that each time falls in, and the period itself."""
         period = Period.of(every)
         if period.months:
-            return _months(self.wall) // period.months, period
+            return months_of(self.wall) // period.months, period
         if period.ticks >= DAY or self.offsets is None:
             return (self.wall - period.origin) // period.ticks, period
         period = replace(period, origin=-int(self.offsets[0]), is_elapsed=True)
@@ -234,7 +235,7 @@ class Times:
         """Return when the numbered periods begin. `near` has a row in or before each, which gives
         its UTC offset."""
         ticks = numbers * period.ticks + period.origin
-        ticks = _month_starts(numbers * period.months) if period.months else ticks
+        ticks = month_starts(numbers * period.months) if period.months else ticks
         if self.offsets is None:
             return replace(self, instants=ticks)
         offsets = self.offsets[near]
@@ -253,7 +254,7 @@ class Times:
             return on_circle(wall % HOUR / (60 * SECOND))
         if name == "hour":
             return on_circle(wall % DAY / HOUR)
-        places = _weekdays(wall) if name == "weekday" else _months(wall) % 12
+        places = _weekdays(wall) if name == "weekday" else months_of(wall) % 12
         return on_circle(np.arange(CYCLES[name])).take(places, axis=0)
 
     def written(self) -> list[str]:

@@ -34,7 +34,7 @@ def settled(table: Table, spec: S) -> S:
     found: dict[str, Any] = {}
     for key in _COLUMN_KEYS:
         if (names := getattr(spec, key, None)) is not None:
-            found[key] = tuple(dict.fromkeys(table.find(name, f"data.{key}") for name in names))
+            found[key] = table.find_all(names, f"data.{key}")
     targets = found["target"]
     keys = found.get("id", ())
     if "time" not in found and "time" in spec.config_keys():

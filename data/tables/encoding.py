@@ -225,9 +225,7 @@ def columns_of(rows: Rows, reading: Reading) -> Columns:
     """Return every choice that the rows decide, unless a trained model has made them already."""
     if reading.columns:
         return reading.columns
-    starts, sizes = rows.extents
-    start = starts[sizes.argmax()]  # of the longest series
-    times = None if rows.times is None else rows.times[start : start + sizes.max()]
+    times = rows.longest_times
     inputs = _inputs_of(rows, reading)
     amounts = [rows.values[item.column] for item in inputs if item.kind == "number"]
     return Columns(

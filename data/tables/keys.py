@@ -221,24 +221,39 @@ def require_no_turning_back(table: Table, keys: Keys) -> None:
 
 
 def require_no_stray_times(table: Table, keys: Keys) -> None:
-    """Refuse a few rows that sorting would move further than all the others span, as after a
-    mistyped year or a clock that was reset."""
+    """Refuse rows that are in order but for a few whose times seem wrong, as after a mistyped year
+    or a clock that was reset. Sorting would move them."""
     if keys.times is None or keys.times.is_lost.any() or len(table) < 20:
         return
-    ticks = keys.times.instants
-    ordered = np.sort(ticks)
-    steps = np.diff(ordered)
-    is_early = ticks <= ordered[steps.argmax()]
-    is_stray = is_early if is_early.mean() < 0.5 else ~is_early
-    if 2 * steps.max() < steps.sum() or is_stray.mean() > 0.25:
-        return
     series = table.groups(keys.id)
-    is_in_order = Steps(keys.times[~is_stray], series[~is_stray]).turns == 0
-    if is_in_order and Steps(keys.times, series).turns:
-        row = int(np.argmax(is_stray))
-        problem = f"holds `{table.written(row, keys.time[0])}`, far from the times around it"
-        advice = "mend it; `data.time: []` keeps the file's order; to sort, name the time there"
-        raise table.fault(row, keys.time[0], problem, advice)
+    if not Steps(keys.times, series).turns:
+        return
+    for is_stray in (_far_from_all(keys.times), _off_the_beat(keys.times, series)):
+        if 0 < is_stray.mean() < 0.25 and not Steps(keys.times[~is_stray], series[~is_stray]).turns:
+            row = int(np.argmax(is_stray))
+            time = " ".join(table.written(row, name) for name in keys.time)
+            problem = f"gives the time `{time}`, far from the times around it"
+            advice = "mend it; `data.time: []` keeps the file's order; to sort, name the time there"
+            raise table.fault(row, keys.time[0], problem, advice)
+
+
+def _far_from_all(times: Times) -> Array:
+    """Mark the fewer rows on one side of a pause that is longer than all other steps together."""
+    ordered = np.sort(times.instants)
+    steps = np.diff(ordered)
+    is_early = times.instants <= ordered[steps.argmax()]
+    return np.asarray((is_early == (is_early.mean() < 0.5)) & (2 * steps.max() > steps.sum()))
+
+
+def _off_the_beat(times: Times, series: Array) -> Array:
+    """Mark the rows whose neighbours leave room for just one row, and whose time is elsewhere."""
+    order = np.argsort(series, kind="stable")
+    steps = np.diff(times.instants[order])
+    usual = np.median(steps)
+    has_room = np.abs(steps[:-1] + steps[1:] - 2 * usual) < 0.2 * abs(usual)
+    is_off = np.zeros(len(series), bool)
+    is_off[order[1:-1]] = has_room & (np.sign(steps[:-1]) * np.sign(steps[1:]) < 0)
+    return is_off
 
 
 def _moments(times: Times) -> int:

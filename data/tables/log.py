@@ -157,11 +157,10 @@ def _note_padding(rows: Rows, firsts: Array, segments: int, window: int) -> None
 
 def _warn_of_another_rate(rows: Rows, columns: Columns) -> None:
     """Warn if a file's rows follow each other faster or slower than training's did."""
-    if rows.times is None or not columns.rhythm[1]:
+    times = rows.longest_times
+    if times is None or not columns.rhythm[1]:
         return
-    starts, sizes = rows.extents
-    start = starts[sizes.argmax()]
-    ratio = rows.times[start : start + sizes.max()].rhythm[1] / columns.rhythm[1]
+    ratio = times.rhythm[1] / columns.rhythm[1]
     if ratio and not 1 / _OTHER_RATE < ratio < _OTHER_RATE:
         message = (
             f"the rows of {rows.table.origin} lie {ratio:.3g} times as far apart as training's"

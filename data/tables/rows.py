@@ -13,7 +13,7 @@ from trainnet.common.wording import counted, listing
 from trainnet.data import gaps
 from trainnet.data.raw_data import Array
 from trainnet.data.tables.table import Table, Words
-from trainnet.data.times import HOUR, Times
+from trainnet.data.times import DAY, HOUR, Times
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +79,13 @@ class Rows:
         starts, sizes = self.extents
         return np.asarray(starts + sizes - 1)
 
+    @property
+    def longest_times(self) -> Times | None:
+        """Return the times of the longest series."""
+        starts, sizes = self.extents
+        start = starts[sizes.argmax()]
+        return None if self.times is None else self.times[start : start + sizes.max()]
+
     @cached_property
     def with_gaps(self) -> list[str]:
         return [name for name, column in self.values.items() if np.isnan(column.min(initial=0))]
@@ -122,7 +129,7 @@ def read_rows(
     series, id_values, is_lost = _series_of(table, [spelled[name] for name in ids])
     if times is not None and (is_timeless := times.is_lost).any():
         # It stays beside its neighbour, so that dropping it breaks the series there.
-        times = times[np.maximum(gaps.last_known(is_timeless), np.argmin(is_timeless))]
+        times = times[_nearest_known(is_timeless)]
         is_lost = is_lost | is_timeless
     rows = Rows(
         table=table,
@@ -140,6 +147,11 @@ def read_rows(
     return _sort_rows(rows)
 
 
+def _nearest_known(is_lost: Array) -> Array:
+    """Return for each row the last one up to it that is not lost, or else the first such."""
+    return np.asarray(np.maximum(gaps.last_known(is_lost), np.argmin(is_lost)))
+
+
 def _series_of(table: Table, ids: Sequence[str]) -> tuple[Array, dict[str, Array], Array]:
     """Return each row's series, each id column's word for each series, and a mask of the rows that
     lack an id. Those stay in the series of the row above."""
@@ -152,7 +164,7 @@ def _series_of(table: Table, ids: Sequence[str]) -> tuple[Array, dict[str, Array
         columns[name] = Words(codes, (*words.names, ""))
     if is_lost.all() or not ids:
         return series.astype(np.int32), {}, is_lost
-    nearest = np.maximum(gaps.last_known(is_lost), np.argmin(is_lost))
+    nearest = _nearest_known(is_lost)
     for words in columns.values():
         order = sorted(range(len(words.names)), key=lambda at: _natural_key(words.names[at]))
         ranks = np.argsort(order)[words.codes[nearest]]
@@ -178,31 +190,36 @@ def _natural_key(name: str) -> list[tuple[int, str]]:
 
 
 def _sort_rows(rows: Rows) -> Rows:
-    if (rows.series[1:] < rows.series[:-1]).any():
-        rows = rows[np.argsort(rows.series, kind="stable")]
-    if rows.times is None or (rows.times.instants[1:] >= rows.times.instants[:-1]).all():
+    rows = _by_series(rows)
+    if rows.times is None or _is_in_order(rows):
         return rows
     steps = np.diff(rows.times.instants)[~rows.begins_series[1:]]
-    back = steps[steps < 0]
-    # When the clocks go back, an hour of local times comes twice, and is in order as it is.
-    is_local = rows.times.are_dates and rows.times.offsets is None
-    changes = rows.times.instants[1:][np.diff(rows.times.instants) < 0]
-    if not len(back) or (is_local and _are_clock_changes(back, changes, rows.series[-1] + 1)):
-        return rows
-    is_reversed = len(back) > (steps > 0).sum()
-    rows = rows[np.arange(len(rows))[::-1]] if is_reversed else rows
+    if (steps < 0).sum() > (steps > 0).sum():
+        rows = _by_series(rows[np.arange(len(rows))[::-1]])
     assert rows.times is not None
-    is_newest_first = len(back) > 9 * (steps > 0).sum()
+    is_newest_first = _is_in_order(rows)
     how = "has its newest row first" if is_newest_first else "is not in order of time"
     rows.table.notes.append(note(f"{rows.table.origin} {how}, so it was sorted"))
-    return rows[np.lexsort((rows.times.instants, rows.series))]
+    return rows if is_newest_first else rows[np.lexsort((rows.times.instants, rows.series))]
 
 
-def _are_clock_changes(back: Array, arrivals: Array, series: int) -> bool:
-    is_night = arrivals % (24 * HOUR) <= 3 * HOUR
-    days = np.unique(arrivals // (24 * HOUR))
-    is_yearly = (np.diff(days) > 300).all() and len(back) <= len(days) * series
-    return bool((back > -HOUR).all() and is_night.all() and is_yearly)
+def _by_series(rows: Rows) -> Rows:
+    is_mixed = (rows.series[1:] < rows.series[:-1]).any()
+    return rows[np.argsort(rows.series, kind="stable")] if is_mixed else rows
+
+
+def _is_in_order(rows: Rows) -> bool:
+    """When the clocks go back, an hour of local times comes twice, and is in order as it is."""
+    times = rows.times
+    assert times is not None
+    backs = np.flatnonzero((times.instants[1:] < times.instants[:-1]) & ~rows.begins_series[1:])
+    if not len(backs) or not times.are_dates or times.offsets is not None:
+        return not len(backs)
+    arrivals = times.instants[backs + 1]
+    days = np.unique(arrivals // DAY)
+    is_yearly = (np.diff(days) > 300).all() and len(backs) <= len(days) * (rows.series[-1] + 1)
+    is_change = (times.instants[backs] - arrivals < HOUR) & (arrivals % DAY <= 3 * HOUR)
+    return bool(is_yearly and is_change.all())
 
 
 def require_whole(
@@ -217,8 +234,7 @@ def require_whole(
     row = int(rows.source[at])
     advice = advice or f"mend it, or {gaps.CHOICES}"
     if table.overlong is not None and table.overlong[row]:
-        problem = "is followed by more cells than the other rows have"
-        raise table.fault(row, table.names[-1], problem, advice)
+        raise table.overlong_fault(row, advice)
     lacking = [name for name in names if np.isnan(rows.values[name][at])]
     suspects = [rows.spelled[name] for name in (keys if rows.is_lost[at] else lacking)]
     name = next((name for name in suspects if not table.written(row, name)), suspects[0])
@@ -234,6 +250,9 @@ def require_whole(
 def report_unread(rows: Rows) -> None:
     """Warn of the text that stands among numbers, before it is handled as a gap."""
     table = rows.table
+    if table.overlong is not None:
+        message = str(table.overlong_fault(int(table.overlong.argmax()), ""))
+        table.notes.append(warning("data.missing", message, "such rows are taken for gaps"))
     for column in (rows.spelled[name] for name in rows.with_gaps if name not in rows.words):
         if (unread := table.unread(column)).any():
             message = str(table.unread_fault(unread, column, "a number", ""))

@@ -15,6 +15,7 @@ from trainnet.data.tables.encoding import Reading
 from trainnet.data.tables.groups import groups_of
 from trainnet.data.tables.rows import Rows, handle_gaps, require_whole
 from trainnet.data.tables.table import Table
+from trainnet.data.times import months_of
 from trainnet.netcfg.sections.data import SeriesSpec
 
 
@@ -31,21 +32,7 @@ def read_series(table: Table, reading: Reading, latest_only: bool = False) -> Se
     that row."""
     spec = reading.spec
     assert isinstance(spec, SeriesSpec)
-    needs_dates = next((key for key in ("resample", "holidays") if getattr(spec, key)), None)
-    if any(isinstance(cycle, str) for cycle in spec.calendar):
-        needs_dates = needs_dates or "calendar"
-    rows = encoding.rows_of(
-        table, reading, reading.columns is not None and not (needs_dates or spec.calendar)
-    )
-    if needs_dates and not (rows.times is not None and rows.times.are_dates):
-        message = f"data `{needs_dates}` needs dates, and found none in {table.origin}"
-        advice = "name their column in `data.time`, and if need be set `data.time_format`"
-        raise DataError(message, help=advice, key=f"data.{needs_dates}")
-    if spec.calendar and rows.times is None:
-        message = f"data `calendar` needs times, and found none in {table.origin}"
-        raise DataError(message, help="name their column in `data.time`", key="data.calendar")
-    if spec.holidays and rows.times is not None:
-        table.notes.extend(without_holidays(rows.times[~rows.is_lost], spec.holidays))
+    rows = _timed_rows(table, reading, spec)
     _require_fitting_classes(rows, spec)
     is_ahead = is_future(rows, spec)
     history = rows[~is_ahead]
@@ -58,24 +45,66 @@ def read_series(table: Table, reading: Reading, latest_only: bool = False) -> Se
     if is_strict:
         require_whole(history, list(history.values), reading.keys)
     if spec.resample:
-        history, future = resampling.split_at_period(history, future, spec.resample, spec.target)
-        is_released_run = reading.columns and reading.columns.rules == 1 and not latest_only
-        end_together = spec.resample.empty == "zero" and not len(future) and not is_released_run
-        history = resampling.resample(history, spec.resample, reading.memory, end_together)
-        future = resampling.resample(future, spec.resample, reading.memory, is_history=False)
+        history, future = _resampled(history, future, reading, latest_only)
         resampling.require_every_period(history, spec.resample, is_strict)
     else:
         _warn_of_odd_times(history, spec)
     whole = handle_gaps(history, "fill" if spec.missing == "fill" else "drop", spec.target)
+    if not reading.columns or reading.columns.rules > 1:
+        whole = _rejoined(whole)
     if reading.columns and not latest_only:
-        sizes = np.bincount(whole.series, minlength=len(whole.names))
-        span = Windows.of(spec).least_rows
-        short = [name for name, size in zip(whole.names, sizes, strict=False) if size < span]
-        table.notes.extend(fitting.skipped(short, span))
+        _note_short_series(whole, spec)
     _require_static(whole, spec)
     _warn_of_low_values(whole, spec)
     padded, is_padding = _padded(whole, spec, reading.memory)
     return Series(_raw_data(whole, padded, is_padding, reading), padded, future, history)
+
+
+def _timed_rows(table: Table, reading: Reading, spec: SeriesSpec) -> Rows:
+    """Read the rows, which must have the times or the dates that the spec's keys need."""
+    has_named_cycles = any(isinstance(cycle, str) for cycle in spec.calendar)
+    uses = {"resample": spec.resample, "holidays": spec.holidays, "calendar": has_named_cycles}
+    needs_dates = next((key for key, is_used in uses.items() if is_used), None)
+    needs_times = needs_dates or spec.calendar
+    rows = encoding.rows_of(table, reading, keys_optional=bool(reading.columns and not needs_times))
+    if needs_times and (rows.times is None or (needs_dates and not rows.times.are_dates)):
+        key = needs_dates or "calendar"
+        what = "dates" if needs_dates else "times"
+        message = f"data `{key}` needs {what}, and found none in {table.origin}"
+        advice = "name their column in `data.time`, and if need be set `data.time_format`"
+        raise DataError(message, help=advice, key=f"data.{key}")
+    if spec.holidays and rows.times is not None:
+        table.notes.extend(without_holidays(rows.times[~rows.is_lost], spec.holidays))
+    return rows
+
+
+def _resampled(
+    history: Rows, future: Rows, reading: Reading, latest_only: bool
+) -> tuple[Rows, Rows]:
+    assert isinstance(reading.spec, SeriesSpec)
+    spec = reading.spec.resample
+    assert spec
+    history, future = resampling.split_at_period(history, future, spec, reading.targets)
+    is_released_run = reading.columns and reading.columns.rules == 1 and not latest_only
+    end_together = spec.empty == "zero" and not len(future) and not is_released_run
+    history = resampling.resample(history, spec, reading.memory, end_together)
+    return history, resampling.resample(future, spec, reading.memory, is_history=False)
+
+
+def _rejoined(rows: Rows) -> Rows:
+    """Undo the breaks at dropped rows that were no step of the series, such as subtotals."""
+    if rows.times is None or not rows.follows_gap.any():
+        return rows
+    months, ticks = rows.times.rhythm
+    steps = np.diff(months_of(rows.times.wall) if months else rows.times.instants)
+    return replace(rows, follows_gap=rows.follows_gap & np.append(True, steps != (months or ticks)))
+
+
+def _note_short_series(rows: Rows, spec: SeriesSpec) -> None:
+    sizes = np.bincount(rows.series, minlength=len(rows.names))
+    span = Windows.of(spec).least_rows
+    short = [name for name, size in zip(rows.names, sizes, strict=False) if size < span]
+    rows.table.notes.extend(fitting.skipped(short, span))
 
 
 def _require_static(rows: Rows, spec: SeriesSpec) -> None:
@@ -152,7 +181,10 @@ def _warn_of_odd_times(rows: Rows, spec: SeriesSpec) -> None:
         message = f"{rows.table.origin} has {counted(repeats, 'repeated time')}"
         notes.append(warning("data.time", message, advice))
     if skips := times.skips(is_inside):
+        longest = int(np.argmax(np.diff(times.instants) * is_inside))
+        span = " to ".join(times[longest : longest + 2].written())
         message = f"{rows.table.origin} skips times in {counted(skips, 'place')}"
+        message += f"; the longest step is from {span}"
         advice = "windows span them; `data.resample` fills them in, with `empty: zero` if nothing "
         advice += "happened then, or else with `missing: fill`"
         has_holidays = 0 < len(times.weekdays) < 7 and skips < len(rows) / 20

@@ -32,13 +32,7 @@ def open_table(
         )
     if columns and spec.header is None and not columns.has_header:
         spec = spec.model_copy(update={"header": False})
-    labels = [*(getattr(spec, "id", None) or ())]
-    if for_classes and (columns is None or columns.rules > 1):
-        labels += spec.target or ()
-    if columns:
-        labels += [item.column for item in columns.inputs if item.kind == "word"]
-    expected = Expected(choosing.named_columns(spec), labels, columns)
-    table = read_table(source, spec, expected, memory)
+    table = read_table(source, spec, _expected(spec, columns, for_classes), memory)
     if spec.names_input_as_target and not (columns.targets if columns else table.match("input")):
         spec = spec.model_copy(update={"target": ()})
         needs_targets = False
@@ -46,6 +40,15 @@ def open_table(
         table = wide.lengthened(table, spec.target[0], spec.time, memory)
     spec = spec if columns else choosing.settled(table, spec)
     return table, Reading(spec, columns, for_classes, needs_targets, memory)
+
+
+def _expected(spec: ColumnsSpec, columns: Columns | None, for_classes: bool) -> Expected:
+    labels = [*(getattr(spec, "id", None) or ())]
+    if for_classes and (columns is None or columns.rules > 1):
+        labels += spec.target or ()
+    if columns:
+        labels += [item.column for item in columns.inputs if item.kind == "word"]
+    return Expected(choosing.named_columns(spec), labels, columns)
 
 
 def raw_data_of(table: Table, reading: Reading) -> RawData:

@@ -94,6 +94,9 @@ class Table:
         message = f"{self.origin} has no column `{wanted}`"
         raise DataError(message, help=advice, key=key, file=self.origin)
 
+    def find_all(self, wanted: Sequence[str], key: str | None = None) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.find(name, key) for name in wanted))
+
     def fault(self, row: int, name: str, problem: str, advice: str) -> DataError:
         """Make an error that points at a cell. `problem` follows the column's name in a
         sentence."""
@@ -134,10 +137,7 @@ class Table:
         column = self.frame[name]
         if self.is_typed(name) or column.dtype.kind == "M":
             return "number" if self.is_typed(name) else "date"
-        starts = range(0, len(column), max(len(column) // 10, _SAMPLE // 10))
-        sample = pd.concat([column.iloc[at : at + _SAMPLE // 10] for at in starts]).dropna()
-        texts = [str(_plain(cell)) for cell in (sample if len(sample) else column.dropna()[:99])]
-        texts = [t for t in texts if not cells.is_blank(t) and not self._is_listed(t)]
+        texts = self._sample(name)
         numbers = [text for text in texts if cells.is_number(text)]
         if len(set(texts)) <= _FEW_WORDS < len(texts):  # such as the sizes `5K` and `10K`
             numbers = [text for text in numbers if not cells.shorthand(text)]
@@ -148,6 +148,17 @@ class Table:
         if sum(map(stamps.is_date, texts)) > len(texts) / 2:
             return "date"
         return "clock" if sum(map(stamps.is_clock, texts)) > len(texts) / 2 else "word"
+
+    def _sample(self, name: str) -> list[str]:
+        """Return some cells from all over a column, without its gaps."""
+        column = self.frame[name]
+        starts = range(0, len(column), max(len(column) // 10, _SAMPLE // 10))
+        sample = pd.concat([column.iloc[at : at + _SAMPLE // 10] for at in starts]).dropna()
+        texts = [str(_plain(cell)) for cell in (sample if len(sample) else column.dropna()[:99])]
+        return [text for text in texts if not self._is_gap(text)]
+
+    def _is_gap(self, text: str) -> bool:
+        return cells.is_blank(text) or self._is_listed(text)
 
     def _is_listed(self, text: str) -> bool:
         return any(text.lower() == value.lower() for value in self.missing_values)
@@ -229,8 +240,7 @@ class Table:
         codes, distinct = self.distinct(name)
         is_text = np.zeros(len(distinct) + 1, bool)
         for code in np.unique(codes[rows & (codes >= 0)]):
-            text = word_for(distinct[code])
-            is_text[code] = not (cells.is_blank(text) or self._is_listed(text))
+            is_text[code] = not self._is_gap(word_for(distinct[code]))
         return np.asarray(rows & is_text[codes])
 
     @_cached
@@ -254,6 +264,13 @@ class Table:
         if (count := int(rows.sum())) > 1:
             problem += f"; {count:,} of its cells are not"
         return self.fault(row, name, problem, advice)
+
+    def overlong_fault(self, row: int, advice: str) -> DataError:
+        """Make an error that shows a row with more cells than columns, and counts such rows."""
+        assert self.overlong is not None
+        count = counted(int(self.overlong.sum()), "row")
+        problem = f"is followed by more cells than the table has columns ({count} in all)"
+        return self.fault(row, self.names[-1], problem, advice)
 
     def words(self, name: str, is_key: bool = False, known: Collection[str] = ()) -> Words:
         """Return a column's words in order of appearance. Words of three letters or more match in

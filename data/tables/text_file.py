@@ -88,10 +88,9 @@ class _Reader:
         announced = re.fullmatch(r'"?sep=(.)"?\s*', lines[0]) if lines else None  # Excel's hint
         if announced:
             lines[0] = "\n"
-        is_mark_unused = expected.trained and not any(
-            str(format.separator_character) in line for line in lines
-        )
-        mark = None if is_mark_unused else format.separator_character
+        mark = format.separator_character
+        if expected.trained and str(mark) not in "".join(lines):  # it was meant for another file
+            mark = None
         self.separator = mark or (announced and announced[1]) or layout.find_separator(lines)
         self.expected = expected
         rows = layout.rows_of(lines, self.separator)
@@ -99,17 +98,20 @@ class _Reader:
         rows = layout.without_comments(lines, rows)
         self.is_padded = any(f"{self.separator} " in line or line[:1] == " " for line in lines)
         self.width = max(map(len, rows), default=0)
-        if not any(map(any, rows)):
-            raise DataError(f"{origin} is empty", file=origin)
-        if self.width > MAX_COLUMNS:
-            message = f"{origin} has more than {MAX_COLUMNS:,} columns, the limit"
-            raise DataError(message, help="save wide data as NumPy `arrays`", file=origin)
+        self._require_table(rows)
         self.rows = [row + [""] * (self.width - len(row)) for row in rows]
         self.layout: Layout = layout.find_layout(rows, format.header, expected.names)
         self.titles = self.layout.titles
         body = [row for row in rows[self.layout.start :] if any(row)][:20]
         if self.titles and body and layout.has_row_names(self.titles, body):
             self.titles = ["", *self.titles]
+
+    def _require_table(self, rows: list[Row]) -> None:
+        if not any(map(any, rows)):
+            raise DataError(f"{self.origin} is empty", file=self.origin)
+        if self.width > MAX_COLUMNS:
+            message = f"{self.origin} has more than {MAX_COLUMNS:,} columns, the limit"
+            raise DataError(message, help="save wide data as NumPy `arrays`", file=self.origin)
 
     def _open(self) -> IO[str]:
         return io.TextIOWrapper(bytes_of(self.content), self.encoding)

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from trainnet.data.raw_data import Array
-from trainnet.data.times import DAY, HOUR, SECOND, WEEK
+from trainnet.data.times import DAY, HOUR, SECOND, WEEK, month_starts, months_of
 
 _MINUTE = 60 * SECOND
 _MONDAY, _SUNDAY = 4, 3  # the first of each in 1970, in days
@@ -27,9 +27,10 @@ def _within(counts: Array, low: Array | float, high: Array | float) -> Array:
 
 def _months_after(starts: Array, months: Array | int) -> Array:
     is_lost = np.isnan(starts + months)
-    first = np.nan_to_num(starts).astype(np.int64).view("datetime64[us]").astype("datetime64[M]")
-    later = first + np.nan_to_num(months).astype(np.int64)
-    return np.where(is_lost, np.nan, later.astype("datetime64[us]").view(np.int64))
+    later = months_of(np.nan_to_num(starts).astype(np.int64)) + np.nan_to_num(months).astype(
+        np.int64
+    )
+    return np.where(is_lost, np.nan, month_starts(later))
 
 
 def years(counts: Array) -> Array:

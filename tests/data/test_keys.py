@@ -205,11 +205,34 @@ def test_times_that_sorting_would_scramble_are_refused(cli):
         (days.strftime("%d-%b"), "`20-Jan`, which is not a date with a year"),
         (days.strftime("%b %d 06:00"), "not a date with a year"),
         (swapped, "`02/01/2023`, whose day and month seem to be the other way round"),
-        (table.date.replace("2023-02-01", "2032-02-01"), "line 14, the column `date` holds `2032"),
+        (table.date.replace("2023-02-01", "2032-02-01"), "line 14, the column `date` gives the"),
+        (table.date.replace("2023-02-01", "2023-03-01"), "`2023-03-01`, far from the times"),
     ):
         assert words in init(cli, table.assign(date=dates), "--horizon", 2, status=2)
     as_text = table.assign(date=days.strftime("%d/%m/%Y")).sort_values("date")
     assert "2023-01-20 to 2023-05-19" in init(cli, as_text, "--target", "units")
+
+
+def test_the_hour_that_comes_twice_keeps_its_order_when_the_newest_row_is_first(cli):
+    local = pd.date_range("2023-10-28 22:00", periods=120, freq="5min", tz="Europe/Berlin")
+    table = pd.DataFrame({"at": local.tz_localize(None), "units": np.arange(120.0)})
+    assert_array_equal(dataset_of(table[::-1]).main.targets[:, 0], table.units)
+
+
+def test_rows_split_by_a_thousands_mark_are_no_gaps(cli):
+    rows = [f"{day},{990 + n % 20:,}" for n, day in enumerate(day_of(DAYS[:120]))]
+    expected = "on line 12, the column `units` is followed by more cells"
+    assert expected in init(cli, "\n".join(["date,units", *rows]), status=2)
+    assert expected in said(dataset_of(None, "missing: fill"))
+
+
+def test_dropped_subtotals_break_no_series(cli):
+    months = [f"{year}-{month:02}" for year in range(2015, 2021) for month in range(1, 14)]
+    table = pd.DataFrame({"month": months, "units": wave(78)})
+    assert "`2015-13`, which is not a time" in init(cli, table, status=2)
+    assert list(dataset_of(table, "missing: drop").main.timeline.edges) == [0, 72]
+    table.loc[4, "month"] = "May"
+    assert list(dataset_of(table, "missing: drop").main.timeline.edges) == [0, 4, 71]
 
 
 def test_the_layouts_of_statistics_offices(cli):

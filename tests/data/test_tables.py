@@ -239,7 +239,7 @@ def test_workbooks_and_parquet(cli):
         ("2023-03-01,1500.5,warm,sun", 19, "`temp` holds `warm`, which is not a number"),
         ("2023-03-01,1500.5,-200,sun", 19, "`temp` has no value: `-200`"),
         ("2023-03-01,1500.5", 18, "`temp` has no value"),
-        ("2023-03-01,1500.5,1.5,sun,x", 23, "more cells than the other rows"),
+        ("2023-03-01,1500.5,1.5,sun,x", 23, "more cells than the table has"),
         ("2023-02-31,1500.5,1.5,sun", 1, "`date` holds `2023-02-31`, which is not a time"),
     ],
 )
