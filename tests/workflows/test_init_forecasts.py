@@ -96,6 +96,7 @@ def test_holidays_are_found_where_they_matter(cli):
     config, _ = init(cli, pd.DataFrame({"t": days, "y": noise - 8 * is_closed}), 7)
     assert config["data"]["holidays"] == "JP"
     assert "minimum" not in config["data"]
+    noise[days == "2022-07-04"] = 1000
     assert "holidays" not in init(cli, pd.DataFrame({"t": days, "y": noise}), 7)[0]["data"]
 
 

@@ -106,9 +106,9 @@ def choose_recipe(page: ConfigText, problem: Problem) -> None:
     train = _choose_solver(page, problem, weights) | {"members": members}
     about = f"{members} networks are trained, and their mean is the forecast"
     if has_validation:
-        train |= {"keep": "blend", "monitor": "mase" if loss == "mae" else "loss", "refit": True}
+        train |= {"keep": "blend", "monitor": "mase" if loss == "mae" else "loss"}
         about = f"{members} networks race; the best blend trains again on every row"
-    page.sections["train"] = train, about
+    page.sections["train"] = train | {"refit": True}, about
     page.facts.append(("members", about))
     if raced:
         sweep = {f"data.{key}": values for key, values in raced.items()}

@@ -161,9 +161,9 @@ def _holidays(histories: list[History]) -> str | None:
     if len(days) < 300:
         return None
     surprises = np.array([np.mean(by_day[day]) for day in days.tolist()])
-    years = (
-        days[[0, -1]].astype("datetime64[D]").astype("datetime64[Y]").astype(int) + 1970
-    ).tolist()
+    # One freak day is a holiday in some country, and must not decide alone.
+    surprises = surprises.clip(*np.quantile(surprises, [0.01, 0.99]))
+    years = [day.year for day in days[[0, -1]].astype("datetime64[D]").tolist()]
 
     def evidence(country: str) -> float:
         """Return the z score of the mean surprise on that country's holidays."""
