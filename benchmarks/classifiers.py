@@ -4,7 +4,7 @@
 
 FOLDER holds the files that `TASKS` names: sets of the UCR and UEA archives, seglearn's watch data,
 NASA's C-MAPSS FD001, and the ants and bees of PyTorch's tutorial. `init` and `train` see only the
-training file. PYTHON is one that has aeon, which needs an older Numba than trainnet.
+training file. PYTHON is one that has aeon, which pins its own NumPy and Numba.
 """
 
 import argparse
