@@ -23,6 +23,7 @@ from trainnet.netcfg.geometry import Cell
 
 _MOST_KEPT = 192  # weights in a thread's registers, of which there are 255
 _MOST_FRAGMENTS = 128  # registers of a thread that hold weights for tensor cores
+_MOST_EXCHANGED = 12_288  # values that a block receives at a step; more take longer than a barrier
 _LONG_STEPS = 20
 _GROUP_SAMPLES = 8
 LEAST_GROUPED_CELLS = 128  # for each multiprocessor
@@ -156,7 +157,7 @@ def _persistent(op: RnnPass, common: Kernel, target: Target) -> list[Kernel]:
 
 def _cooperative(op: RnnPass, common: Kernel, target: Target) -> list[Kernel]:
     """Returns the kernels that divide the weight among blocks that all run at once, or none if the
-    device lacks TF32 or the room."""
+    device lacks TF32 or the room, or the blocks would exchange too much."""
     batch = op.gates.shape[0]
     hidden = op.weight.shape[0]
     warps = THREADS // WARP
@@ -168,6 +169,7 @@ def _cooperative(op: RnnPass, common: Kernel, target: Target) -> list[Kernel]:
             target.use_tf32
             and strips * groups <= target.multiprocessors
             and weights <= _MOST_FRAGMENTS
+            and samples * hidden <= _MOST_EXCHANGED
         ):
             break
     else:
