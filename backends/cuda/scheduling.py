@@ -125,6 +125,9 @@ def _crowding(others: list[Chain], chain: Chain, target: Target) -> int:
         return 3
     if any(other[0].kernel.is_long for other in others):
         return 0
+    group = chain[0].kernel.launch_group
+    if group and any(other[0].kernel.launch_group == group for other in others):
+        return 0  # blocks of one kind fill each other's gaps
     is_large = chain[0].kernel.blocks > target.multiprocessors
     return 1 if is_large or joined.blocks <= joined.resident_blocks * target.multiprocessors else 2
 
