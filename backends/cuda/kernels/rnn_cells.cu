@@ -84,6 +84,8 @@ struct ForwardCell : Unit<Op> {
 
   static void skip(const Op& op, unsigned row, int unit) {
     op.previous[row * U::H + unit] = 0.0f;
+    // The backward pass may load a padded step before it knows to discard it.
+    if (Op::has_memory) op.memory[row * U::H + unit] = 0.0f;
     if (!Op::IS_LAST) op.y[U::output_at(row, unit)] = 0.0f;
   }
 };
