@@ -118,12 +118,12 @@ def test_a_resumed_ensemble_has_the_same_bits(ending, cli, monkeypatch, backend_
         if ending == "kill" and any(outcome.has_ended for outcome in outcomes):
             raise KeyboardInterrupt
 
-    def stop(progress, *_):
-        progress.wants_stop = ending == "stop"
+    def stop(progress, steps, *_):
+        progress.wants_stop = ending == "stop" and steps >= 24  # of the members' 64
 
     with monkeypatch.context() as patch:
         patch.setattr(EnsembleRecorder, "record", end_early)
-        patch.setattr(TrainingProgress, "one_ended", stop)
+        patch.setattr(TrainingProgress, "progressed", stop)
         assert "trainnet resume run" in cli("train", *options, "--out", "run", status=130).err
     cli("test", "run")
     cli("resume", "run", *device)
