@@ -21,7 +21,8 @@ def fit_columns(raw_data: RawData, split: Split, scales: bool) -> tuple[RawData,
     """Fit `columns` to the training rows. They are then all that a model needs to read other
     tables."""
     assert raw_data.columns
-    windows, timeline = raw_data.windows, raw_data.timeline
+    windows = raw_data.windows
+    timeline = raw_data.timeline
     if not windows and all(item.kind != "word" for item in raw_data.columns.inputs):
         return raw_data, split
     is_training = training_rows(raw_data, split.train)

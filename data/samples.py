@@ -142,7 +142,8 @@ def _for_scaled_windows(scalers: Scalers, framing: Framing) -> Scalers:
 
     Where only differences count, the center is the value nearest to zero, which float32 likes best.
     """
-    targets, inputs = scalers.targets, scalers.inputs
+    targets = scalers.targets
+    inputs = scalers.inputs
     assert targets
     keeps_zero = framing.spec.window_scale == "mean" or framing.spec.transform == "log"
     nearest = np.zeros(len(targets.center)) if keeps_zero else np.clip(0, targets.low, targets.high)

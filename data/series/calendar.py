@@ -22,11 +22,14 @@ def on_circle(times: Times, cycle: str, rhythm: tuple[int, int]) -> Array:
         return times.cyclic(cycle)
     months, ticks = rhythm
     if cycle == "yearday":
-        places, length = times.wall, _YEAR
+        places = times.wall
+        length = _YEAR
     elif months:
-        places, length = _in_unit(times.wall, "M"), int(cycle) * months
+        places = _in_unit(times.wall, "M")
+        length = int(cycle) * months
     else:
-        places, length = times.wall, min(int(cycle) * max(ticks, 1), 2**62)
+        places = times.wall
+        length = min(int(cycle) * max(ticks, 1), 2**62)
     angle = 2 * np.pi * (places % length / length)
     return np.stack([np.sin(angle), np.cos(angle)], axis=1).round(7)
 

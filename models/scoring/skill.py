@@ -10,11 +10,16 @@ def skill(scores: Mapping[str, float]) -> float:
     That is the MASE where there is one, and else the RMSE, beside the better naive forecast's.
     """
     if has_mase(scores):
-        own = scores["mase"]
-        naive = scores["naive_mase"]
-    else:
-        own = scores["rmse"]
-        naive = min(scores["naive_rmse"], scores.get("seasonal_naive_rmse", inf))
+        return _ratio(scores["mase"], scores["naive_mase"])
+    return rmse_skill(scores)
+
+
+def rmse_skill(scores: Mapping[str, float]) -> float:
+    """Return the model's RMSE divided by that of the better naive forecast."""
+    return _ratio(scores["rmse"], min(scores["naive_rmse"], scores.get("seasonal_naive_rmse", inf)))
+
+
+def _ratio(own: float, naive: float) -> float:
     if naive:
         return own / naive
     return inf if own else 1

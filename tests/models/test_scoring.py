@@ -11,6 +11,7 @@ from tests.support.files import blobs, write_job
 from tests.support.sales import sales
 from trainnet.models.scoring.monitor import Monitor
 from trainnet.workflows.report.probability_curves import ProbabilityCurves
+from trainnet.workflows.report.summaries import score_lines
 
 
 def logged(run, name):
@@ -113,3 +114,12 @@ def test_a_monitor_must_be_one_of_the_models_scores(monitor, expected, cli):
 def test_the_best_of_a_score():
     assert min([-3, 2, np.nan], key=Monitor("bias", 0).cost) == 2
     assert min([np.nan, 0.6, 0.9], key=Monitor("auc").cost) == 0.9
+
+
+def test_the_verdict_on_a_series_rests_on_mase():
+    scores = {"samples": 9, "rmse": 1.0, "naive_rmse": 2.0, "mase": 1.1, "naive_mase": 1.0}
+    *_, verdict, aside = score_lines(scores)
+    assert verdict.endswith("the model is not better")
+    assert aside.endswith("the model is 50% better")
+    *_, verdict = score_lines(scores | {"rmse": 3.0, "mase": 0.8})
+    assert verdict.endswith("the model is 20% better")

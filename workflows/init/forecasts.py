@@ -19,13 +19,16 @@ from trainnet.workflows.init.patterns import Patterns
 
 _WINDOWS = (1.5, 2.5, 4, 6)  # in horizons
 _LONGEST_WINDOW = 720
-_MEMBERS, _FEW_MEMBERS = 8, 4
+_MEMBERS = 8
+_FEW_MEMBERS = 4
 _MANY_ROWS = 2_000_000  # of targets; each member that differs holds a copy of the data
 _FEW_FORECASTS = 30  # to validate on
 _MANY_SERIES = 100
 _FEW_HORIZONS = 200  # for more than a linear network
 _MANY_WINDOWS = 100_000  # which a short run cannot overfit, so it may take larger steps
-_PASSES, _LEAST_STEPS, _MOST_EPOCHS = 20, 1000, 200
+_PASSES = 20
+_LEAST_STEPS = 1000
+_MOST_EPOCHS = 200
 _MULTIPLICATIONS = 9e10  # in one member's forward passes; it keeps the race to a few minutes
 
 
@@ -66,7 +69,8 @@ class Problem:
 
 def suits(problem: Problem, loss: object) -> bool:
     """Tell whether this recipe fits the data, and goes with what the user has set."""
-    spec, raw_data = problem.spec, problem.raw_data
+    spec = problem.spec
+    raw_data = problem.raw_data
     assert raw_data.columns
     return (
         (spec.horizon > 1 or len(problem.lengths) > 1)
@@ -127,11 +131,14 @@ def _choose_loss(page: ConfigText, problem: Problem) -> object:
     loss, _ = page.sections.get("loss", (None, ""))
     reason = ""
     if loss is None and problem.is_intermittent:
-        loss, reason = "poisson", "many values are 0, so the forecast is the expected amount"
+        loss = "poisson"
+        reason = "many values are 0, so the forecast is the expected amount"
     elif loss is None and problem.patterns.has_spikes:
-        loss, reason = "mse", "it has spikes, so the forecast is the mean and not the median"
+        loss = "mse"
+        reason = "it has spikes, so the forecast is the mean and not the median"
     elif loss is None:
-        loss, reason = "mae", "scaled, it is the MASE, in which each series counts alike"
+        loss = "mae"
+        reason = "scaled, it is the MASE, in which each series counts alike"
     keys = loss if isinstance(loss, dict) else {"type": loss}
     if keys["type"] != "poisson" and not problem.is_intermittent:
         keys.setdefault("scaled", True)
@@ -184,7 +191,8 @@ def _scalings(problem: Problem, loss: object) -> dict[str, list[Any]]:
 
 def _cycles(problem: Problem) -> tuple[object, ...]:
     """Return the calendar's cycles or, for one series that counts its steps, its seasons."""
-    patterns, timeline = problem.patterns, problem.raw_data.timeline
+    patterns = problem.patterns
+    timeline = problem.raw_data.timeline
     assert timeline
     if timeline.times is not None and not timeline.times.are_dates and len(problem.lengths) == 1:
         return patterns.seasons
@@ -195,7 +203,8 @@ def _choose_split(page: ConfigText, problem: Problem) -> bool:
     """Hold out two parts of each series if its rows allow, and tell whether one validates."""
     if "split" in problem.given:
         return bool(problem.spec.split.validation)
-    rows, horizon = problem.rows, problem.spec.horizon
+    rows = problem.rows
+    horizon = problem.spec.horizon
     ends_apart = _end_apart(problem.raw_data)
     if round(0.15 * rows) >= 2 * horizon and not ends_apart:
         return True

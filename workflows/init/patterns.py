@@ -13,7 +13,9 @@ from trainnet.data.times import DAY, HOUR, WEEK, Times
 
 History = tuple[Array, Times | None]
 
-_MAX_SERIES, _MAX_ROWS, _MAX_DAYS = 60, 50_000, 3650  # that are looked at
+_MAX_SERIES = 60  # that are looked at
+_MAX_ROWS = 50_000  # that are looked at
+_MAX_DAYS = 3650  # that are looked at
 _FEWEST_HOLIDAYS = 6
 _SURE_HOLIDAYS = 6  # a z score that chance does not reach in any of 250 countries
 _SPIKY = 0.17

@@ -21,7 +21,8 @@ from trainnet.workflows.init import forecasts, networks, summary
 from trainnet.workflows.init.config_text import ConfigText, written
 from trainnet.workflows.init.patterns import patterns_of
 
-_USUAL_WINDOW, _LONGEST_RECURRENCE = 24, 96
+_USUAL_WINDOW = 24
+_LONGEST_RECURRENCE = 96
 _OF_GAPS = re.compile("with gaps|skips times")
 _PLANNED = re.compile(r"promo|holiday|price|discount|event|campaign|open|planned", re.I)
 
@@ -131,7 +132,8 @@ def start_series(
     """Choose the keys and the network for a forecast. The user's `given` keys stay."""
     series, spec = _read(page, table, spec.model_copy(update={"pad": False}), given, memory)
     page.read = summary.of_series(series, spec)
-    raw_data, times = series.raw_data, series.unmended.times
+    raw_data = series.raw_data
+    times = series.unmended.times
     assert raw_data.columns
     rhythm = raw_data.columns.rhythm if times is not None and times.are_dates else (0, 0)
 
@@ -167,7 +169,8 @@ def start_series(
 
 def _choose_plain_recipe(page: ConfigText, problem: forecasts.Problem) -> None:
     """Choose one network on the window's own steps, as suits one step ahead or a class."""
-    raw_data, spec = problem.raw_data, problem.spec
+    raw_data = problem.raw_data
+    spec = problem.spec
     rows = _usual_length(raw_data)
     window = problem.given.get("window") or _window(rows, spec.season, spec.horizon)
     page.choose("window", window, f"the network sees {problem.duration(window)}")

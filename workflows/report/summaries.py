@@ -6,7 +6,7 @@ from statistics import median
 from typing import TYPE_CHECKING
 
 from trainnet.common.wording import counted
-from trainnet.models.scoring.skill import has_mase, skill
+from trainnet.models.scoring.skill import has_mase, rmse_skill, skill
 
 if TYPE_CHECKING:
     from trainnet.models.scoring.scores import Scores
@@ -121,6 +121,8 @@ def score_lines(scores: "Scores") -> Iterator[str]:
         yield others
         series = f" over {len(scores['by_series']):,} series" if "by_series" in scores else ""
         yield f"{_listed(scores, 'mase', 'naive_mase')}{series}: {_verdict(skill(scores))}"
+        if rmse_skill(scores) < 1 <= skill(scores):  # as with counts that are mostly 0
+            yield f"by RMSE, which suits a forecast of the mean, {_verdict(rmse_skill(scores))}"
     else:
         yield f"{others}: {_verdict(skill(scores))}"
     if "coverage" in scores:
