@@ -26,6 +26,14 @@ def numbered(log):
     return log.assign(activity=pd.factorize(log.activity)[0] + 1)
 
 
+def with_numbered_wearers(log):
+    return log.drop(columns=["person", "time"]).assign(wearer=101 + pd.factorize(log.person)[0])
+
+
+def labelled_now_and_then(log):
+    return log.assign(activity=log.activity.where(log.index % 20 == 0))
+
+
 def with_trials(log):
     return log.assign(Trial=np.arange(len(log)) // 360 % 2)
 
@@ -41,6 +49,8 @@ def with_clock_for_each_bout(log):
         (numbered, "person", "time", {"group": "person", "validation": 0}),
         (lambda log: log.sample(frac=1, random_state=0), "person", "time", None),
         (lambda log: log.rename(columns={"person": "Wer"}), "Wer", "time", {"group": "Wer"}),
+        (with_numbered_wearers, "wearer", [], {"group": "wearer"}),
+        (labelled_now_and_then, "person", "time", {"group": "person"}),
         (with_trials, ["person", "Trial"], "time", {"group": "person"}),
         (lambda log: log.drop(columns="time"), "person", [], {"group": "person"}),
         (with_clock_for_each_bout, "person", [], {"group": "person"}),
@@ -54,6 +64,34 @@ def test_classes_that_last_make_a_log(change, id, time, split, cli):
     assert data["window"] in (16, 32)
     assert (split or {}).items() <= data.get("split", {}).items()
     assert data.get("features", ["x", "y"]) == ["x", "y"]
+
+
+def test_a_few_short_recordings_are_not_shuffled_row_by_row(cli):
+    log = activity_log(people=1)[["x", "y", "activity"]].assign(trial=np.arange(720) // 120)
+    log["x"] = log["y"] = np.sin(np.arange(720) / 9) + np.arange(720) / 1000
+    data = written(log, "activity")[0]["data"]
+    assert (data["source"], data["id"], data["split"]) == ("windows", "trial", {"by_time": True})
+
+
+@pytest.mark.parametrize("name", ["activity_id", "code"])
+def test_a_column_that_restates_the_class_is_left_out(name, cli):
+    log = activity_log()
+    log[name] = pd.factorize(log.activity)[0] * 3
+    config, remarks = written(log, "activity")
+    data = config["data"]
+    assert (data["source"], data["id"], data["features"]) == ("windows", "person", ["x", "y"])
+    assert f"only restating the target: `{name}`" in remarks
+    rows = log.drop(columns=["time", "person"]).sample(200, random_state=0)
+    assert written(rows, name)[0]["data"]["features"] == ["x", "y"]
+    assert "features" not in written(rows[[name, "activity"]], name)[0]["data"]
+    asked = written(rows, "activity", set={"data.features": ["x", name]})[0]["data"]
+    assert list(asked["features"]) == ["x", name]
+
+
+def test_a_logs_target_in_other_units_is_left_out(cli):
+    log = wear_log()
+    data = written(log.assign(hours=log.left * 1.5), "left")[0]["data"]
+    assert data["features"] == ["cycle", "heat"]
 
 
 def test_only_a_sensors_axes_are_blended(cli):

@@ -7,6 +7,7 @@ import numpy as np
 from trainnet.common.wording import counted
 from trainnet.data import labels
 from trainnet.data.raw_data import Array, distinct
+from trainnet.data.tables import dates
 from trainnet.data.tables.table import Table
 from trainnet.workflows.init import roles
 from trainnet.workflows.init.config_text import ConfigText
@@ -83,6 +84,24 @@ def recording_columns(
         if (is_named or is_apart) and runs <= len(table) / _SHORTEST_RECORDING:
             found.append(name)
     return tuple(found)
+
+
+def numbered_parts(
+    table: Table, taken: tuple[str, ...], order: Array, targets: tuple[str, ...], shortest: int
+) -> tuple[str, ...]:
+    """Return a column that numbers long parts of a log, whatever its name, if there is one.
+
+    Its value only rises, taken in `order`, and the classes recur from one part to the next.
+    """
+    for name, codes in _candidates(table, taken).items():
+        if table.kind(name) != "number" or dates.units_named(name):
+            continue
+        sizes = np.bincount(codes)
+        is_long = len(sizes) >= _FEWEST_GROUPS and np.median(sizes) > shortest
+        is_rising = is_long and (np.diff(table.numbers(name)[order]) >= 0).all()
+        if is_rising and count_of(table, (name, *targets)) >= 2 * len(sizes):
+            return (name,)
+    return ()
 
 
 def group_column(table: Table, taken: tuple[str, ...], ids: tuple[str, ...] = ()) -> str | None:

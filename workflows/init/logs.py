@@ -17,6 +17,7 @@ from trainnet.data.times import Times, duration
 from trainnet.netcfg.sections.data import LogSpec, SeriesSpec
 from trainnet.workflows.init import groups, losses, roles, sequence_networks, series, summary
 from trainnet.workflows.init.config_text import ConfigText
+from trainnet.workflows.init.copies import copies_of
 
 _SHORTEST_BOUT = 8  # rows of one class, in the median
 _LONGEST_TAGGED = 200  # rows of a sequence that has a class at each step
@@ -41,6 +42,11 @@ class Layout:
     is_id_final: bool
 
     @cached_property
+    def copies(self) -> tuple[str, ...]:
+        """Return the columns that only restate a target."""
+        return copies_of(self.table, self.targets)
+
+    @cached_property
     def id(self) -> tuple[str, ...]:
         """Return the columns that tell the recordings apart."""
         if self.is_id_final:
@@ -54,8 +60,11 @@ class Layout:
                 order = np.lexsort((instants, series))
             steps = np.abs(np.diff(instants[order]))
             pauses = steps > _PAUSE * np.median(steps[steps > 0] if steps.any() else steps)
-        taken = (*self.targets, *self.time, *self.known_id)
-        return (*self.known_id, *groups.recording_columns(self.table, taken, order, pauses))
+        taken = (*self.targets, *self.copies, *self.time, *self.known_id)
+        found = (*self.known_id, *groups.recording_columns(self.table, taken, order, pauses))
+        if found or not self.has_classes:
+            return found
+        return groups.numbered_parts(self.table, taken, order, self.targets, _LONGEST_TAGGED)
 
     @cached_property
     def _recordings(self) -> Array:
@@ -112,13 +121,23 @@ class Layout:
 
     @cached_property
     def bout_rows(self) -> int:
-        """Return the median number of rows for which the targets stay the same."""
-        return int(np.median(np.diff(np.flatnonzero(np.r_[True, ~self._in_bout, True]))))
+        """Return the median number of rows for which the targets stay the same.
+
+        Rows without a target end no bout, as a log may be labelled only now and then.
+        """
+        is_labelled = self.table.frame[list(self.targets)].notna().any(axis=1).to_numpy()
+        places = np.flatnonzero(is_labelled[self._order])
+        if len(places) < 2:
+            return 1
+        bouts = self.table.groups((*self.id, *self.targets))[self._order][places]
+        edges = np.flatnonzero(np.r_[True, np.diff(bouts) != 0, True])
+        spans = places[edges[1:] - 1] - places[edges[:-1]]
+        return int(np.median(spans) + np.median(np.diff(places)))
 
     @cached_property
     def readings(self) -> list[str]:
         """Return the columns of numbers that could tell the targets."""
-        taken = (*self.targets, *self.time, *self.id)
+        taken = (*self.targets, *self.copies, *self.time, *self.id)
         numbers = (name for name in self.table.names if self.table.kind(name) == "number")
         return [n for n in numbers if n not in taken and not choosing.unusable(self.table, n)]
 
@@ -136,6 +155,11 @@ class Layout:
             is_few = groups.count_of(self.table, self.id) < _MANY_SEQUENCES
             return is_few and self.recording_rows > _LONGEST_SEQUENCE
         return self.recording_rows > _LONGEST_TAGGED
+
+    def has_alike_neighbours(self) -> bool:
+        """Tell whether classes last and readings vary smoothly, so that no row stands alone."""
+        has_bouts = self.has_classes and self.bout_rows >= _SHORTEST_BOUT
+        return has_bouts and self._is_smooth()
 
     def counts_down(self) -> bool:
         """Tell whether the target falls by equal steps, so that its past gives it away."""
@@ -246,7 +270,7 @@ def _choose_split(
     if isinstance(split, dict) and {"group", "by_time"} & set(split):
         return
     target = layout.targets[0] if has_classes else None
-    wider = groups.group_column(table, (*layout.targets, *layout.time), layout.id)
+    wider = groups.group_column(table, (*layout.targets, *layout.copies, *layout.time), layout.id)
     choices = [names for names in (wider and (wider,), layout.id) if names and layout.id]
     held = next((names for names in choices if groups.can_be_held_out(table, names, target)), None)
     if not held:

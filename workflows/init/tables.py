@@ -19,6 +19,7 @@ from trainnet.netcfg.sections.data import (
     TableSpec,
 )
 from trainnet.workflows.init import (
+    copies,
     gap_markers,
     groups,
     logs,
@@ -60,6 +61,10 @@ def start_table(
     wished = {k: getattr(wish, k) for k in (*given, "window") if k in spec_class.model_fields}
     keys |= {"source": task.source, "path": str(path), "missing": given.get("missing", "fill")}
     spec = choosing.settled(table, spec_class.model_construct(**wished | keys))
+    # In a table of amounts, a target that follows one column exactly may be the law to learn.
+    may_leak = task.source == "windows" or (task.source != "series" and task.layout.has_classes)
+    if may_leak and "features" not in given:
+        spec = copies.leave_out(page, spec, task.layout.copies)
     gap_markers.list_words(page, table, spec, given)
     if isinstance(spec, SeriesSpec):
         series.start_series(page, table, spec, given, memory)
@@ -93,7 +98,7 @@ def _choose_split(page: ConfigText, task: Task, given: object) -> dict[str, Any]
     keys = task.keys
     group = given.get("group") if isinstance(given, dict) else None
     if not group and task.source in ("table", "sequences"):
-        taken = (*task.targets, *keys.time)
+        taken = (*task.targets, *task.layout.copies, *keys.time)
         group = groups.keep_samples_together(page, task.table, taken, keys.id, task.source)
     if task.source == "table" and keys.time and not task.is_asked:
         _rows_with_times(page, keys, is_grouped=bool(group))

@@ -74,7 +74,9 @@ def _with_source(task: Task, asked: str | None, given: dict[str, Any]) -> Task:
     may_be_log = not task.table.was_wide and set(given) & {"source", *_SERIES_KEYS} <= {"window"}
     if asked != "windows" and not (may_be_log and layout.is_log()):
         source, id = _source(task.table, asked, task.targets, task.keys)
-        return replace(task, source=source, keys=replace(task.keys, id=id))
+        # Recordings too few or too short for `sequences` would have their rows shuffled.
+        if not (source == "table" and may_be_log and layout.has_alike_neighbours()):
+            return replace(task, source=source, keys=replace(task.keys, id=id))
     time = task.keys.time
     if "time" not in given:
         layout = layout.with_counter()
