@@ -10,12 +10,13 @@ import yaml
 
 from trainnet.common.errors import DataError, InputError
 from trainnet.common.wording import comma_list, counted
+from trainnet.data.dataset import FEW_TO_VALIDATE
 from trainnet.data.media.folders import find_layout
 from trainnet.data.media.listing import MEDIA, PICTURES, Layout, Medium, files_below
 from trainnet.data.media.reading import parts_in_use
 from trainnet.netcfg.sections.data import ImagesSpec, MediaSpec, SoundsSpec
 from trainnet.netcfg.shipped import shipped_config
-from trainnet.workflows.init import networks
+from trainnet.workflows.init import networks, one_cycle
 from trainnet.workflows.init.config_text import ConfigText
 
 # Each shipped config that has published weights, and the megabytes of those.
@@ -71,7 +72,11 @@ def start_media(
     own = {"validation": validation, "test": test}
     if brought := [f"{len(files):,} for {part}" for part, files in own.items() if files]:
         page.facts.append(("held out", f"{' and '.join(brought)}, as the data is divided"))
-    samples = len(train) * (100 - 15 * sum(not files for files in own.values())) // 100
+    if not validation and not spec.split.given("validation"):
+        least = FEW_TO_VALIDATE if _has_classes(page) else one_cycle.FEW_TO_STOP_AMOUNTS
+        one_cycle.skip_small_splits(page, len(train), {"validation": least})
+    drawn = [part for part, files in own.items() if not files and page.split.get(part) != 0]
+    samples = len(train) * (100 - 15 * len(drawn)) // 100
     if isinstance(spec, SoundsSpec):
         _start_sounds(page, [*train, *validation], spec, samples)
         return
@@ -119,6 +124,10 @@ def _describe(page: ConfigText, layout: Layout, medium: Medium) -> None:
         page.facts.append(("classes", comma_list(classes, 10)))
 
 
+def _has_classes(page: ConfigText) -> bool:
+    return "classes" in dict(page.facts)
+
+
 def _start_afresh(page: ConfigText, seen: ImagesSpec, given: ImagesSpec, samples: int) -> None:
     assert seen.size
     factor = 1 if given.size else min(_LARGEST_SIDE / max(seen.size), 1)
@@ -148,14 +157,14 @@ def _start_from(page: ConfigText, name: str, samples: int, may_download: bool) -
     if not may_download:
         page.layers = [*((layer, "") for layer in body), (head, "its size follows the data")]
         page.facts.append(("network", f"{name}, on {samples:,} pictures"))
-        networks.set_training(page, samples, 0.001, 3000)
+        networks.set_media_training(page, samples, 0.001, members=1)
         return
     frozen = [_frozen(_with_frozen_norms(layer)) for layer in body]
     head["filler"] = {"type": "constant", "value": 0}
     page.layers = [*((layer, "") for layer in frozen), (head, "the only layer that learns")]
     address = f"hf://timm/{name}.a1_in1k"
     # Amounts have no softmax to bound their gradient, and would diverge at the classes' rate.
-    has_amounts = "classes" not in dict(page.facts)
+    has_amounts = not _has_classes(page)
     solver = {
         "type": "adam" if has_amounts else "sgd",
         "learning_rate": 0.003 if has_amounts else 0.05,

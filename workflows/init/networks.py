@@ -38,6 +38,14 @@ def set_training(
     page.sections["train"] = train, "stops early, and keeps the best epoch"
 
 
+def set_media_training(page: ConfigText, samples: int, rate: float, members: int = 4) -> None:
+    """Train on pictures or sounds. Without a validation split, `members` train for one cycle."""
+    if page.split.get("validation") == 0:
+        one_cycle.set_training(page, samples, batch_size=16, steps=400, rate=rate, members=members)
+    else:
+        set_training(page, samples, rate, 3000)
+
+
 def _linear(width: int, name: str) -> tuple[dict[str, object], str]:
     return {"type": "linear", "name": name, "output_size": width}, ""
 
@@ -125,7 +133,7 @@ def for_images(page: ConfigText, samples: int, shape: tuple[int, ...]) -> None:
     if side >= 16:
         page.data["augment"] = {"shift": side // 14}, "add `flip: true` if mirror images are alike"
     page.facts.append(("network", f"{counted(count, 'convolution')}, on {samples:,} pictures"))
-    set_training(page, samples, 0.002, 3000)
+    set_media_training(page, samples, 0.002)
 
 
 def for_sounds(page: ConfigText, samples: int) -> None:
@@ -140,4 +148,4 @@ def for_sounds(page: ConfigText, samples: int) -> None:
     page.layers += [(pooling, "so a sound may have any length"), _OUTPUT_LAYER]
     page.data["augment"] = {"shift": 5, "scale": 0.2, "noise": 0.3}, ""
     page.facts.append(("network", f"4 convolutions along time, on {samples:,} sounds"))
-    set_training(page, samples, 0.003, 3000)
+    set_media_training(page, samples, 0.003)

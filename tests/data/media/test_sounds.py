@@ -50,7 +50,8 @@ def test_a_folder_of_sounds_trains_from_init(cli):
     assert choices["max_frequency"].startswith("4000")
     shown = cli("init", "sounds", "--set", "data.missing=drop", "-o", "shown.yaml").out
     assert "max_frequency 4000" in shown
-    cli("train", "net.yaml", "--epochs", 15, "--out", "run")
+    assert "split: {validation: 0}" in Path("net.yaml").read_text(encoding="utf-8")  # six are few
+    cli("train", "net.yaml", "--epochs", 15, "--members", 2, "--out", "run")
     for name in ("falls", "rises"):
         soundfile.write(f"{name}.wav", glide(random, 44100, name == "rises"), 44100)
     assert list(predicted(cli("predict", "run", "rises.wav")).label) == ["rises"]
