@@ -106,3 +106,30 @@ def test_a_given_key_is_not_raced(cli):
     assert "data.window" not in config["sweep"]
     config, _ = init(cli, promoted(60), 3, "--set", "data.relative=true")
     assert "window_scale" not in config["data"]
+
+
+def test_a_static_column_that_goes_on_into_the_future_is_not_known(cli):
+    table = promoted(48)
+    table["region"] = np.where(table.sku > "s2", "north", "south")
+    for options in ((), ("--set", "data.static=[region]")):
+        data = init(cli, table, 12, *options)[0]["data"]
+        assert (data["static"], data["known"]) == (["region"], ["promo"])
+    config, said = init(cli, table.drop(columns="promo"), 12)
+    assert "known" not in config["data"]
+    assert "480 of the future" in said["rows"]
+
+
+def test_chance_in_one_of_a_few_series_is_no_longer_season(cli):
+    week = 1 + 0.3 * np.sin(2 * np.pi * np.arange(200) / 7)
+    for seed in range(8):
+        values = week * np.random.default_rng(seed).lognormal(0, 0.2, (6, 200))
+        table = long(values, pd.date_range("2023-01-01", periods=200))
+        assert init(cli, table, 7)[1]["season"] == "7: it repeats after 7 days"
+
+
+def test_a_given_test_split_reaches_no_pattern(cli):
+    steps = np.arange(400)
+    y = np.random.default_rng(0).normal(0, 1, 400) + 9 * (steps >= 200) * (steps % 7 == 0)
+    table = pd.DataFrame({"t": pd.date_range("2023-01-01", periods=400), "y": y})
+    assert init(cli, table, 7)[0]["data"]["season"] == 7
+    assert "season" not in init(cli, table, 7, "--set", "data.split.test=200")[0]["data"]

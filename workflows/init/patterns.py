@@ -1,5 +1,5 @@
 """What the history of a series shows: its seasons, drift and spikes, and the calendar that it
-follows. Only rows before the test split are looked at."""
+follows. The last rows of each series are not looked at, as they are to test on."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -19,7 +19,8 @@ _MAX_DAYS = 3650  # that are looked at
 _FEWEST_HOLIDAYS = 6
 _SURE_HOLIDAYS = 6  # a z score that chance does not reach in any of 250 countries
 _SPIKY = 0.17
-_BEFORE_TEST = 0.85  # the fraction of a series that lies before its test split
+_BEFORE_TEST = 0.85  # the fraction of a series that lies before the usual test split
+_ENOUGH_SERIES = 5  # chance does not give so many of them a faint peak at the same lag
 _LONGEST_SEASON = 400
 _CYCLES = {  # name -> the step that is too long for it, its unit, and the history that it needs
     "hour": (DAY, HOUR, 7 * DAY),
@@ -37,7 +38,7 @@ class Patterns:
     has_spikes: bool = False  # so that the median of what may come is far from the mean
 
 
-def _histories(raw_data: RawData) -> Iterator[History]:
+def _histories(raw_data: RawData, unseen: int) -> Iterator[History]:
     """Yield the standardized first target of some of the longer series, with its times."""
     assert raw_data.timeline
     edges = raw_data.timeline.edges
@@ -45,7 +46,7 @@ def _histories(raw_data: RawData) -> Iterator[History]:
     longest_first = np.argsort(-np.diff(edges), kind="stable")
     for series in longest_first[:: max(len(longest_first) // (2 * _MAX_SERIES), 1)][:_MAX_SERIES]:
         start, stop = edges[series : series + 2]
-        stop = start + int((stop - start) * _BEFORE_TEST)
+        stop = max(min(start + int((stop - start) * _BEFORE_TEST), stop - unseen), start)
         rows = np.s_[max(start, stop - _MAX_ROWS) : stop]
         values = raw_data.targets[rows, 0].astype(np.float64)
         if len(values) > 8 and np.ptp(values):
@@ -125,8 +126,14 @@ def _longer_season(correlations: Array, season: int, chance: float) -> tuple[int
     """Return the one multiple of a season at which far more series peak than at any other."""
     lags = np.arange(3 * season, min(13 * season, _LONGEST_SEASON), season)
     beside = np.maximum(correlations[:, lags - season], correlations[:, lags + season])
-    shares = (correlations[:, lags] > np.maximum(beside, 0) + chance).mean(0)
+    heights = correlations[:, lags] - np.maximum(beside, 0)
+    shares = (heights > chance).mean(0)
     if len(lags) < 2 or shares.max() < max(0.1, 3 * np.sort(shares)[-2]):
+        return ()
+    peaks = heights[:, shares.argmax()]
+    peaks = peaks[peaks > chance]
+    # `chance` holds for the mean of all series. That of a few of them strays further.
+    if len(peaks) < _ENOUGH_SERIES and peaks.mean() <= chance * (len(heights) / len(peaks)) ** 0.5:
         return ()
     return (int(lags[shares.argmax()]),)
 
@@ -213,8 +220,9 @@ def _calendar(histories: list[History]) -> tuple[str, ...]:
     return tuple(found)
 
 
-def patterns_of(raw_data: RawData) -> Patterns:
-    histories = list(_histories(raw_data)) if raw_data.targets.dtype.kind == "f" else []
+def patterns_of(raw_data: RawData, unseen: int) -> Patterns:
+    """Find the patterns, without looking at each series' last `unseen` rows."""
+    histories = list(_histories(raw_data, unseen)) if raw_data.targets.dtype.kind == "f" else []
     if not histories:
         return Patterns()
     drift = np.median([_drift(values) for values, _ in histories])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from trainnet.common.wording import counted, listing
-from trainnet.data import labels
+from trainnet.data import labels, splits
 from trainnet.data.raw_data import RawData
 from trainnet.data.tables import encoding
 from trainnet.data.tables.encoding import Reading
@@ -35,10 +35,9 @@ def gap_fraction(table: Table, reading: Reading) -> float | None:
     return float((rows.lacks(list(rows.values)) | rows.is_lost).mean()) or None
 
 
-def _known_columns(table: Table, reading: Reading, spec: SeriesSpec) -> tuple[str, ...]:
+def _known_columns(rows: Rows, reading: Reading, spec: SeriesSpec) -> tuple[str, ...]:
     """Return the columns that go on, in every series, after the targets have ended."""
-    rows = encoding.rows_of(table, reading)
-    others = set(reading.seen) - set(spec.target)
+    others = set(reading.seen) - {*spec.target, *spec.static}
     future = rows[is_future(rows, spec.model_copy(update={"known": tuple(others)}))]
     count = rows.series[-1] + 1
     most = max(len(rows) / 3, count * (spec.lead + spec.horizon - 1))
@@ -88,12 +87,17 @@ def _read(
 ) -> tuple[Series, SeriesSpec]:
     """Read the series, after choosing the keys that decide how."""
     reading = Reading(spec, None, False, True, memory)
+    rows = encoding.rows_of(table, reading)
+    if "static" not in given and (static := _static_columns(rows, spec)):
+        spec = spec.model_copy(update={"static": static})
+        reading = replace(reading, spec=spec)
+        page.choose("static", static, "they have one value in each series")
     planned = [
         name
         for name in reading.seen
-        if _PLANNED.search(name) and name not in (*spec.target, *spec.known)
+        if _PLANNED.search(name) and name not in (*spec.target, *spec.known, *spec.static)
     ]
-    if "known" not in given and (known := _known_columns(table, reading, spec)):
+    if "known" not in given and (known := _known_columns(rows, reading, spec)):
         spec = spec.model_copy(update={"known": known})
         reading = replace(reading, spec=spec)
         page.choose("known", known, "they go on after the target ends, so they are known ahead")
@@ -121,9 +125,25 @@ def _read(
 
 def _static_columns(rows: Rows, spec: SeriesSpec) -> tuple[str, ...]:
     """Return the features that have one value in each of many series."""
-    is_inside = ~rows.begins_series[1:]
+
+    def is_static(name: str) -> bool:
+        is_given = ~rows.lacks([name])
+        is_inside = np.diff(rows.series[is_given]) == 0
+        return not np.diff(rows.values[name][is_given])[is_inside].any()
+
     others = [name for name in spec.features or () if name not in (*spec.target, *spec.known)]
-    return tuple(n for n in others if spec.id and not np.diff(rows.values[n])[is_inside].any())
+    return tuple(filter(is_static, others)) if spec.id else ()
+
+
+def _rows_from_test_on(raw_data: RawData, spec: SeriesSpec) -> int:
+    """Return how many of a series' last rows follow the training and validation splits."""
+    if not splits.is_by_time(raw_data):
+        return 0
+    moments = splits.moments_of(raw_data, spec.split)
+    rows = raw_data.rows if moments is None else int(moments.max()) + 1
+    split = splits.with_defaults(spec, rows, has_test_set=False).split
+    train, validation, _ = splits.counts_of(raw_data.origin, rows, split)
+    return rows - train - validation
 
 
 def start_series(
@@ -142,14 +162,12 @@ def start_series(
 
     page.title = f"Forecasts {listing(spec.target)} {length(spec.horizon)} ahead."
     page.choose("horizon", spec.horizon, f"it predicts {length(spec.horizon)}")
-    patterns = patterns_of(raw_data)
+    unseen = _rows_from_test_on(raw_data, spec) if "split" in given else 0
+    patterns = patterns_of(raw_data, unseen)
     season = spec.season or next(iter(patterns.seasons), None)
     if season:
         lengths = map(length, [season, *(long for long in patterns.seasons[1:] if long > season)])
         page.choose("season", season, f"it repeats after {' and after '.join(lengths)}")
-    static = spec.static if "static" in given else _static_columns(series.history, spec)
-    if static:
-        page.choose("static", static, "they have one value in each series")
     holidays = spec.holidays if "holidays" in given else patterns.holidays
     if holidays and holidays == patterns.holidays:
         page.choose("holidays", holidays, "the values stand out on this country's public holidays")
@@ -158,7 +176,7 @@ def start_series(
     has_amounts = raw_data.targets.dtype.kind == "f"
     if has_amounts and raw_data.targets.min() >= 0:
         page.choose("minimum", 0, "the history is never negative, so no forecast is")
-    spec = spec.model_copy(update={"season": season, "static": static, "holidays": holidays})
+    spec = spec.model_copy(update={"season": season, "holidays": holidays})
     problem = forecasts.Problem(raw_data, spec, patterns, given, length)
     if forecasts.suits(problem, page.sections.get("loss", (None,))[0]):
         forecasts.choose_recipe(page, problem)
