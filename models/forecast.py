@@ -32,6 +32,7 @@ from trainnet.models.predictions import (
     sample_values,
 )
 from trainnet.models.predictor import Predictor
+from trainnet.models.series.caveats import caveats
 from trainnet.models.series.traces import MAX_PANELS, ForecastPlot
 from trainnet.netcfg.sections.data import SeriesSpec
 from trainnet.network.plan import scoring_plan
@@ -174,6 +175,7 @@ class Forecaster:
             advice = "a `known` column needs its value in each row of the future"
             require_whole(self._future(last_rows, ahead), spec.known, self.reading.keys, advice)
         self._check_range(last_rows - spec.window + 1)
+        self.history.table.notes.extend(caveats(self.raw_data, self.model.config, last_rows, steps))
         network = self._network(self._batch_for(len(last_rows), rounds=steps // spec.horizon))
         scales = self._scales(last_rows)
 
@@ -292,7 +294,12 @@ class Forecaster:
             )
         kept = set(history.series[ends[sizes >= window]].tolist())
         short = [name for at, name in enumerate(history.names) if at not in kept]
-        table.notes.extend(fitting.skipped(short, window))
+        if short and self.spec.pad:
+            message = f"skipped {len(short):,} series with too little history: {listing(short, 20)}"
+            advice = f"a forecast needs a row with `{self.spec.target[0]}`, and no gap near the end"
+            table.notes.append(warning("data.id", message, advice))
+        else:
+            table.notes.extend(fitting.skipped(short, window))
         last_rows: Array = ends[sizes >= window]
         return last_rows
 

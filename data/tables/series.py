@@ -48,7 +48,7 @@ def read_series(table: Table, reading: Reading, latest_only: bool = False) -> Se
         history, future = _resampled(history, future, reading, latest_only)
         resampling.require_every_period(history, spec.resample, is_strict)
     else:
-        _warn_of_odd_times(history, spec)
+        _warn_of_odd_times(rows if latest_only else history, spec)
     whole = handle_gaps(history, "fill" if spec.missing == "fill" else "drop", spec.target)
     if not reading.columns or reading.columns.rules > 1:
         whole = _rejoined(whole)

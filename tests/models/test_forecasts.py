@@ -369,3 +369,25 @@ def test_several_columns_name_a_series(cli):
     assert list(found.columns) == ["store", "item", "step", "date", "units"]
     for row in found.itertuples():
         assert 1000 < row.units / levels[row.store, row.item] < 2500
+
+
+def test_a_doubtful_forecast_says_so(cli):
+    table = pd.concat([daily(60).assign(shop=name) for name in "ab"], ignore_index=True)
+    keys = f"{ALONE}, id: shop, horizon: 2, season: 7, pad: true, window_scale: mean"
+    train(cli, table, keys, QUANTILES, "--epochs", 1)
+
+    def said_of(rows, *options):
+        rows.to_csv("new.csv", index=False)
+        return " ".join(cli("predict", "run", "new.csv", *options).err.split())
+
+    assert not said_of(table)
+    assert "too narrow after step 2" in said_of(table, "--steps", 3)
+    assert "1 series (`b`) ends before 2023-03-20" in said_of(table[:-5])
+    assert "1 series (`a`) has fewer than 7 rows" in said_of(table[54:])
+    assert not said_of(table[53:])
+    future = daily(64)[60:].assign(shop="b", units=np.nan)
+    assert not said_of(pd.concat([table, future]))
+    assert "from 2023-03-20 to 2023-03-23" in said_of(pd.concat([table, future[2:]]))
+    unborn = said_of(pd.concat([table, future.assign(shop="c")]))
+    assert "too little history: `c`" in unborn
+    assert "pad" not in unborn
