@@ -185,10 +185,13 @@ def test_several_labels_from_columns(cli):
 @pytest.mark.parametrize(("count", "split"), [(40, ["validation", "test"]), (400, ["validation"])])
 def test_few_sequences_train_members_on_all(count, split, cli):
     x = np.random.default_rng(0).normal(size=(count, 200, 2)).astype(np.float32)
-    np.savez("data.npz", x=x, y=np.arange(count) % 2)
+    is_smooth = count < 100
+    np.savez("data.npz", x=x.cumsum(1) if is_smooth else x, y=np.arange(count) % 2)
     (remark,) = trainnet.init("data.npz").warnings
     assert "too few" in remark.message
     config = yaml.safe_load(Path("net.yaml").read_text(encoding="utf-8"))
     assert config["data"]["split"] == dict.fromkeys(split, 0)
     assert config["train"]["members"] > 1
+    assert config["sweep"] == {"layers.conv4.dilation": [1, 10]}
+    assert ("augment" in config["data"]) == is_smooth
     assert config["layers"][-2] == {"type": "pooling", "mode": "average", "global": True}

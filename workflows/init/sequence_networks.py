@@ -35,8 +35,12 @@ def for_whole_sequences(page: ConfigText, raw_data: RawData, has_classes: bool) 
         pooling = {"type": "pooling", "mode": "average", "global": True}
         page.layers = [*_convolutions(count, halvings, width), (pooling, ""), _OUTPUT]
         page.facts.append(("network", f"{count} convolutions along time, on {samples:,} sequences"))
-        augment = {"shift": (raw_data.shortest or steps) // 20, "scale": 0.2}
-        page.data["augment"] = augment, "remove any change that could alter a sample's class"
+        if _are_smooth(raw_data):  # a jagged sequence's class may lie in its exact values
+            augment = {"shift": (raw_data.shortest or steps) // 20, "scale": 0.2}
+            page.data["augment"] = augment, "remove any change that could alter a sample's class"
+        reach = max(ceil(steps / 2**halvings) // 5, 2)  # five taps then span most of the steps
+        choices = {f"layers.conv{count}.dilation": [1, reach]}
+        page.sections["sweep"] = choices, "half of the members see details, and half the whole"
         _smooth_labels(page)
     else:
         _convolutions_and_gru(page, steps, width)
@@ -47,7 +51,7 @@ def for_whole_sequences(page: ConfigText, raw_data: RawData, has_classes: bool) 
         batch_size=64 if is_many else 16,
         steps=min(max(samples, 1500 if has_classes else 600), _MOST_STEPS),
         rate=0.02 if has_classes else 0.01,
-        members=1 if is_many else members,
+        members=2 if is_many else members,
     )
 
 
@@ -66,6 +70,19 @@ def for_log(page: ConfigText, raw_data: RawData, has_classes: bool) -> None:
     batch_size, epochs, rate = (32, 8, 0.005) if has_classes else (64, 5, 0.01)
     steps = min(max(epochs * samples // batch_size, 300), _MOST_STEPS)
     one_cycle.set_training(page, samples, batch_size=batch_size, steps=steps, rate=rate, members=4)
+
+
+def _are_smooth(raw_data: RawData) -> bool:
+    """Tell whether the steps of some sequences resemble their neighbours."""
+    ids = raw_data.sample_ids[:: ceil(raw_data.rows / 50)]
+    changes = spread = np.zeros(raw_data.row_shape[-1])
+    for sample in ids:
+        length = None if raw_data.lengths is None else raw_data.lengths[sample]
+        values = raw_data.inputs[sample, :length].astype(np.float64)  # [steps, channels]
+        changes = changes + np.square(np.diff(values, axis=0)).sum(0)
+        spread = spread + np.square(values - values.mean(0)).sum(0)
+    # Without any resemblance, the changes would be twice the spread.
+    return bool(np.mean(changes <= spread) > 0.5)
 
 
 def _has_axes(raw_data: RawData) -> bool:
@@ -104,10 +121,9 @@ def _convolutions(count: int, halvings: int, width: int) -> Layers:
     for number in range(count):
         size = 9 if number == 0 and count > 2 and halvings > 1 else 5
         keys = {"num_output": width if number < 2 else 2 * width, "filter_shape": size}
-        if number < halvings:
-            keys["stride"] = 2
-        keys |= {"padding": size // 2, "bias": False}
-        convolution = {"type": "convolution", "name": f"conv{number + 1}", **keys}
+        sliding = {"stride": 2, "padding": size // 2} if number < halvings else {"padding": "same"}
+        name = f"conv{number + 1}"
+        convolution = {"type": "convolution", "name": name, **keys, **sliding, "bias": False}
         layers += [(convolution, ""), ("batch_norm", ""), ("relu", "")]
     return layers
 
