@@ -68,7 +68,8 @@ def test_several_labels_get_a_probability_each(cli, table):
     assert scores["auc"] > 0.99
     assert_allclose(exported(cli, x=table[["a", "b"]].to_numpy(np.float32)), stated, atol=1e-4)
     cli("report", "run")
-    assert "cold" in Path("run/report.html").read_text()
+    report = Path("run/report.html").read_text()
+    assert all(text in report for text in ("cold", "ROC curve", "Calibration curve"))
 
 
 def test_one_label_may_be_written_as_yes_and_no(cli, table):

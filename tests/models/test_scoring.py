@@ -71,6 +71,16 @@ def test_a_rare_class_that_is_never_found(cli):
     assert points.counts @ points.stated == pytest.approx(chances[:, 1].sum())
 
 
+def test_each_label_has_its_own_roc_and_all_share_a_calibration():
+    stated = np.array([[0.95, 0.15], [0.15, 0.95], [0.95, 0.55]])
+    is_true = np.array([[1, 1], [0, 0], [1, 1]], bool)
+    curves = ProbabilityCurves([0, 1])
+    curves.add_labels(stated, is_true, stated != 0.55)
+    assert curves.roc()[0].tolist() == [[0, 0, 1], [0, 1, 1]]
+    assert curves.roc()[1].tolist() == [[0, 1, 1], [0, 0, 1]]
+    assert curves.calibration().observed == pytest.approx([1 / 2, 2 / 3])
+
+
 def test_series_scores_are_those_of_m4(cli):
     table = sales(stores=4, days=60)[0]
     table.loc[table.store == "S01", "units"] = 5  # it has no MASE

@@ -48,11 +48,12 @@ class ClassSections:
 
 
 def label_sections(review: Review) -> ClassSections:
-    """Return the sections about yes-or-no labels, which are only their scores."""
+    """Return the sections about yes-or-no labels, which are their scores and curves."""
     by_label = review.scores["by_class"]
     rows = [class_row(*item) for item in list(by_label.items())[:_LISTED_CLASSES]]
     scores = Table(CLASS_TITLES, rows, number_columns=len(CLASS_TITLES) - 1)
-    return ClassSections(len(rows), [], scores, [], None, [])
+    curves = _curves(tuple(by_label), review, "a label")
+    return ClassSections(len(rows), [], scores, curves, None, [])
 
 
 def class_sections(model: Model, review: Review) -> ClassSections:
@@ -78,14 +79,14 @@ def class_sections(model: Model, review: Review) -> ClassSections:
     scores = Table(CLASS_TITLES, score_rows, number_columns=len(CLASS_TITLES) - 1)
     table = _mistake_table(model, review.mistakes)
     cards = [] if table else [_card(model, mistake) for mistake in review.mistakes]
-    return ClassSections(len(names), matrix, scores, _curves(names, review), table, cards)
+    curves = _curves(names, review, names[1] if len(names) == 2 else None)
+    return ClassSections(len(names), matrix, scores, curves, table, cards)
 
 
-def _curves(names: tuple[str, ...], review: Review) -> list[Image]:
+def _curves(names: tuple[str, ...], review: Review, of_class: str | None) -> list[Image]:
     assert review.curves
     roc = {names[label]: rates for label, rates in review.curves.roc().items()}
     calibration = review.curves.calibration()
-    of_class = names[1] if len(names) == 2 else None
     images = [chart("ROC curve", charts.roc, roc)] if roc else []
     if len(calibration.counts):
         images.append(chart("Calibration curve", charts.calibration, calibration, of_class))

@@ -39,16 +39,21 @@ class ProbabilityCurves:
         probabilities = probabilities[is_finite]
         truth = truth[is_finite]
         for counts, label in zip(self._by_odds, self.labels, strict=True):
-            own = probabilities[:, label]
-            bins = _bins((np.log(own) - np.log1p(-own)) / (2 * _MAX_LOG_ODDS) + 0.5, _ODDS_BINS)
-            cells = np.bincount(bins + _ODDS_BINS * (truth == label), minlength=counts.size)
-            counts += cells.reshape(counts.shape)
+            counts += _count_by_odds(probabilities[:, label], truth == label)
         if probabilities.shape[1] == 2:
-            stated = probabilities[:, 1]
-            came_true = truth == 1
+            self._calibrate(probabilities[:, 1], truth == 1)
         else:
-            stated = probabilities.max(1)
-            came_true = truth == probabilities.argmax(1)
+            self._calibrate(probabilities.max(1), truth == probabilities.argmax(1))
+
+    def add_labels(self, probabilities: Array, is_true: Array, is_real: Array) -> None:
+        """Count yes-or-no labels, each array being [samples, labels]. All share one calibration."""
+        is_real = is_real & np.isfinite(probabilities)
+        for counts, label in zip(self._by_odds, self.labels, strict=True):
+            rows = is_real[:, label]
+            counts += _count_by_odds(probabilities[rows, label], is_true[rows, label])
+        self._calibrate(probabilities[is_real], is_true[is_real])
+
+    def _calibrate(self, stated: Array, came_true: Array) -> None:
         bins = _bins(stated, _CALIBRATION_BINS)
         for sums, terms in zip(self._by_probability, (None, stated, came_true), strict=True):
             sums += np.bincount(bins, terms, _CALIBRATION_BINS)
@@ -65,6 +70,12 @@ class ProbabilityCurves:
     def calibration(self) -> Calibration:
         counts, stated, came_true = self._by_probability[:, self._by_probability[0] > 0]
         return Calibration(stated / counts, came_true / counts, counts)
+
+
+def _count_by_odds(stated: Array, is_true: Array) -> Array:
+    """Return [negatives and positives, bins]."""
+    bins = _bins((np.log(stated) - np.log1p(-stated)) / (2 * _MAX_LOG_ODDS) + 0.5, _ODDS_BINS)
+    return np.bincount(bins + _ODDS_BINS * is_true, minlength=2 * _ODDS_BINS).reshape(2, -1)
 
 
 def _bins(fractions: Array, count: int) -> Array:

@@ -50,7 +50,7 @@ class Review:
     scores: Scores
     confusion: Counter[tuple[int, int]] = field(default_factory=Counter)  # (truth, prediction)
     mistakes: list[Mistake] = field(default_factory=list)
-    curves: ProbabilityCurves | None = None  # of classes
+    curves: ProbabilityCurves | None = None  # of classes or labels
     lines: list[Trace] = field(default_factory=list)  # of a series
     dots: list[Trace] = field(default_factory=list)  # of separate samples: `at` is the truth
 
@@ -78,7 +78,7 @@ def review(model: Model, backend: Backend, data: Path | None, listener: Listener
             confusion, mistakes = _confusion_and_mistakes(scorer, curves)
             return replace(found, confusion=confusion, mistakes=mistakes, curves=curves)
         if config.has_labels:
-            return found
+            return replace(found, curves=_label_curves(scorer, found.scores))
         if samples.raw_data.windows:
             return replace(found, lines=_along_series(scorer, found.scores))
         return replace(found, dots=_against_truth(scorer))
@@ -102,6 +102,20 @@ def _roc_labels(classes: tuple[str, ...], scores: Scores) -> list[int]:
     if len(classes) == 2:
         return [1]
     return [classes.index(name) for name, _ in weakest_classes(scores)[:_ROC_CURVES]]
+
+
+def _label_curves(scorer: Scorer, scores: Scores) -> ProbabilityCurves:
+    """Collect the curves of yes-or-no labels, with a ROC for the weakest few."""
+    names = list(scores["by_class"])
+    weakest = weakest_classes(scores)[:_ROC_CURVES]
+    curves = ProbabilityCurves([names.index(name) for name, _ in weakest])
+    samples = scorer.samples
+    assert scorer.scalers.targets
+    for ids, outputs in scorer.forward.outputs(samples.ids):
+        stated = scorer.forward.amounts(ids, outputs, scorer.scalers.targets)
+        parts = stated, samples.truth(ids) > 0.5, samples.is_real(ids)
+        curves.add_labels(*(part.reshape(-1, len(names)) for part in parts))
+    return curves
 
 
 def _confusion_and_mistakes(
