@@ -182,6 +182,13 @@ def test_several_labels_from_columns(cli):
     assert np.mean((told.wide > 0.5) == (table.wide == "Yes")) > 0.9
 
 
+def test_few_pictures_train_members_without_validation(cli):
+    np.savez("data.npz", x=np.random.default_rng(0).random((60, 1, 8, 8)), y=np.arange(60) % 2)
+    trainnet.init("data.npz")
+    config = yaml.safe_load(Path("net.yaml").read_text(encoding="utf-8"))
+    assert (config["data"]["split"], config["train"]["members"]) == ({"validation": 0}, 4)
+
+
 @pytest.mark.parametrize(("count", "split"), [(40, ["validation", "test"]), (400, ["validation"])])
 def test_few_sequences_train_members_on_all(count, split, cli):
     x = np.random.default_rng(0).normal(size=(count, 200, 2)).astype(np.float32)

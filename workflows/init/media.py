@@ -10,13 +10,12 @@ import yaml
 
 from trainnet.common.errors import DataError, InputError
 from trainnet.common.wording import comma_list, counted
-from trainnet.data.dataset import FEW_TO_VALIDATE
 from trainnet.data.media.folders import find_layout
 from trainnet.data.media.listing import MEDIA, PICTURES, Layout, Medium, files_below
 from trainnet.data.media.reading import parts_in_use
 from trainnet.netcfg.sections.data import ImagesSpec, MediaSpec, SoundsSpec
 from trainnet.netcfg.shipped import shipped_config
-from trainnet.workflows.init import networks, one_cycle
+from trainnet.workflows.init import networks
 from trainnet.workflows.init.config_text import ConfigText
 
 # Each shipped config that has published weights, and the megabytes of those.
@@ -73,8 +72,7 @@ def start_media(
     if brought := [f"{len(files):,} for {part}" for part, files in own.items() if files]:
         page.facts.append(("held out", f"{' and '.join(brought)}, as the data is divided"))
     if not validation and not spec.split.given("validation"):
-        least = FEW_TO_VALIDATE if _has_classes(page) else one_cycle.FEW_TO_STOP_AMOUNTS
-        one_cycle.skip_small_splits(page, len(train), {"validation": least})
+        networks.skip_small_validation(page, len(train), _has_classes(page))
     drawn = [part for part, files in own.items() if not files and page.split.get(part) != 0]
     samples = len(train) * (100 - 15 * len(drawn)) // 100
     if isinstance(spec, SoundsSpec):

@@ -74,12 +74,17 @@ def for_series(page: ConfigText, windows: int, horizon: int, features: int) -> N
         set_training(page, windows, 0.003, 12_000)
 
 
+def skip_small_validation(page: ConfigText, rows: int, has_classes: bool) -> int:
+    """Draw no validation split that is too small to pick an epoch. Return the rows to train on."""
+    # Amounts are noisy to such different degrees that even a few rows choose the length best.
+    least = FEW_TO_VALIDATE if has_classes else one_cycle.FEW_TO_STOP_AMOUNTS
+    one_cycle.skip_small_splits(page, rows, {"validation": least})
+    return one_cycle.training_samples(page, rows)
+
+
 def for_vectors(page: ConfigText, rows: int) -> None:
     """Choose two hidden layers, whose width grows with the samples of all splits, `rows`."""
-    # Amounts are noisy to such different degrees that even a few rows choose the length best.
-    least = FEW_TO_VALIDATE if losses.has_classes(page) else one_cycle.FEW_TO_STOP_AMOUNTS
-    one_cycle.skip_small_splits(page, rows, {"validation": least})
-    samples = one_cycle.training_samples(page, rows)
+    samples = skip_small_validation(page, rows, losses.has_classes(page))
     width = _power_of_two(2 * samples**0.5, 32, 256)
     page.layers = [
         _linear(width, "hidden1"),

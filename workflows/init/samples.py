@@ -56,6 +56,7 @@ def _network_by_shape(page: ConfigText, raw_data: RawData) -> None:
         if is_grey or shape[-1] == 1:
             shape = (1, *shape[:2])
             page.sections["input"] = {"shape": shape}, "grey images"
+        samples = networks.skip_small_validation(page, raw_data.rows, losses.has_classes(page))
         networks.for_images(page, samples, shape)
     else:
         networks.for_vectors(page, raw_data.rows)

@@ -158,6 +158,7 @@ def _start_samples(page: ConfigText, table: Table, spec: ColumnsSpec, memory: in
     page.title = f"Tells {what} from the rest of its row."
     if shape := roles.image_shape(table, features):
         page.sections["input"] = {"shape": shape}, "the columns are an image's pixels"
+        samples = networks.skip_small_validation(page, raw_data.rows, losses.has_classes(page))
         networks.for_images(page, samples, shape)
     elif lags := roles.lags(table, features, targets[0]):
         page.choose("features", lags, "earlier values, oldest first")
