@@ -117,8 +117,8 @@ def _require_static(rows: Rows, spec: SeriesSpec) -> None:
 
 
 def _warn_of_low_values(rows: Rows, spec: SeriesSpec) -> None:
-    least = 0 if spec.minimum is None and spec.transform == "log" else spec.minimum
-    for name in spec.target:
+    for name, minimum in zip(spec.target, spec.minimums, strict=True):
+        least = 0 if minimum is None and spec.transform == "log" else minimum
         if least is not None and name not in rows.words and rows.values[name].min() < least:
             message = f"`{name}` goes down to {rows.values[name].min():g} in {rows.table.origin}"
             advice = "if such values are real, train without `minimum` and `transform`"

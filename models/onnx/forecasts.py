@@ -40,4 +40,7 @@ def finished(graph: Graph, model: Model, y: str) -> str:
         y, _ = graph.outputs_of(2, "TopK", y, graph.int64([len(band)]), axis=2, largest=0)
         y = graph.reshape(y, 0, model.config.output.size)
     least = minimum_of(model.config)
-    return y if least is None else graph.op("Max", y, graph.constant(least))
+    if least is None:
+        return y
+    of_a_step = least.repeat(model.config.loss.outputs_each)
+    return graph.op("Max", y, graph.constant(np.resize(of_a_step, model.config.output.size)))

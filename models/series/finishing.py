@@ -6,15 +6,19 @@ from trainnet.backends.interface import Array
 from trainnet.data.samples import Scalers
 from trainnet.models.forward import ForwardPass, median_weights
 from trainnet.netcfg.config import Config
+from trainnet.netcfg.sections.data import SeriesSpec
 
 
-def minimum_of(config: Config) -> float | None:
-    return getattr(config.data, "minimum", None)
+def minimum_of(config: Config) -> Array | None:
+    """Return the targets' minimums as [targets, 1], or None if the config has none."""
+    if not isinstance(config.data, SeriesSpec) or config.data.minimum is None:
+        return None
+    return np.array(
+        [[-np.inf if least is None else least] for least in config.data.minimums], float
+    )
 
 
-def finished(
-    amounts: Array, config: Config, band: tuple[float, ...], least: Array | float | None
-) -> Array:
+def finished(amounts: Array, config: Config, band: tuple[float, ...], least: Array | None) -> Array:
     """Finish `amounts` [..., quantiles]. `band` multiplies each one's distance from the median."""
     if band:
         median = (amounts @ median_weights(config.loss))[..., None]
@@ -25,12 +29,12 @@ def finished(
 def final_amounts(forward: ForwardPass, scalers: Scalers, ids: Array, outputs: Array) -> Array:
     """Return the amounts that the model predicts, in the units of the forward pass's raw data."""
     assert scalers.targets
-    least: Array | float | None = minimum_of(forward.config)
+    least = minimum_of(forward.config)
     timeline = forward.raw_data.timeline
     if least is not None and timeline and timeline.scales is not None:
         assert timeline.center is not None
         assert timeline.spread is not None
         own = timeline.scales[ids]
-        least = ((least - timeline.center[own]) / timeline.spread[own])[:, None, :, None]
+        least = ((least[:, 0] - timeline.center[own]) / timeline.spread[own])[:, None, :, None]
     amounts = forward.amounts(ids, outputs, scalers.targets)
     return finished(amounts, forward.config, scalers.band, least)

@@ -12,7 +12,6 @@ from trainnet.netcfg.fields import (
     MAX_WHOLE,
     AxisSizes,
     Count,
-    Number,
     Seed,
     Spec,
     Text,
@@ -97,6 +96,21 @@ def _cycles(value: object) -> object:
     raise invalid(f"a list of {listing(names)}, or of numbers of steps from 2 on")
 
 
+def _minimum(value: object) -> object:
+    for item in as_tuple(value):
+        is_number = (
+            isinstance(item, int | float) and not isinstance(item, bool) and abs(item) <= 1e38
+        )
+        if item is not None and not is_number:
+            raise invalid("a number, or a list with a number or `null` for each target")
+    return value
+
+
+_Minimum = Annotated[
+    int | float | tuple[int | float | None, ...],
+    PlainValidator(_minimum),
+    WithJsonSchema({"type": ["number", "array"], "items": {"type": ["number", "null"]}}),
+]
 _CYCLE = {"anyOf": [{"enum": choices(Cycle)}, {"type": "integer", "minimum": 2}]}
 _CYCLES_SCHEMA = WithJsonSchema({"anyOf": [_CYCLE, {"type": "array", "items": _CYCLE}]})
 
@@ -523,7 +537,16 @@ class SeriesSpec(WindowedSpec, ColumnsSpec):
         description="What the layers get: the window's steps, one `flat` vector, or a vector for "
         "each target, which is `independent` of the other targets and features.",
     )
-    minimum: Number | None = Field(None, description="No forecast is below it.")
+    minimum: _Minimum | None = Field(
+        None, description="No forecast is below it. A list has a number or `null` for each target."
+    )
+
+    @property
+    def minimums(self) -> tuple[float | None, ...]:
+        """Return the minimum of each target."""
+        if isinstance(self.minimum, tuple):
+            return self.minimum
+        return (self.minimum,) * len(self.target)
 
     def changes(self, key: str) -> bool:
         """Return whether a key has another value than its default."""
@@ -547,6 +570,11 @@ class SeriesSpec(WindowedSpec, ColumnsSpec):
         if both := set(self.static) & {*self.known, *self.target}:
             message = f"`{min(both)}` cannot be `static` and also a target or `known`"
             yield key_error("static", message, "remove it from `static`")
+        if self.target and len(self.minimums) != len(self.target):
+            message = f"data `minimum` lists {counted(len(self.minimums), 'value')}"
+            message += f" for {counted(len(self.target), 'target')}"
+            advice = "give one number for all, or a number or `null` for each"
+            yield key_error("minimum", message, advice)
         if self.relative and self.scales_windows:
             message = "data `relative` does not go with `window_scale` or `transform`"
             yield key_error(

@@ -3,10 +3,12 @@
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 import yaml
 
+import trainnet
 from tests.support.tables import predicted
 from trainnet.data.series.calendar import holidays_of
 
@@ -133,3 +135,25 @@ def test_a_given_test_split_reaches_no_pattern(cli):
     table = pd.DataFrame({"t": pd.date_range("2023-01-01", periods=400), "y": y})
     assert init(cli, table, 7)[0]["data"]["season"] == 7
     assert "season" not in init(cli, table, 7, "--set", "data.split.test=200")[0]["data"]
+
+
+@pytest.mark.parametrize("scaling", ["deviation", "none"])
+def test_only_the_target_that_was_never_negative_stays_so(scaling, cli):
+    values = np.random.default_rng(0).normal(0, 1, (2, 2, 80))
+    table = long(abs(values[0]), np.arange(80)).assign(change=values[1].ravel())
+    options = "--target", "change", "--quantiles", "--set", f"data.window_scale={scaling}"
+    assert init(cli, table, 3, *options)[0]["data"]["minimum"] == [0, None]
+    cli("train", "net.yaml", "--out", "run", "--members", 1, "--epochs", 1)
+    table.assign(y=table.y - 50, change=table.change - 50).to_csv("low.csv", index=False)
+    outcome = cli("predict", "run", "low.csv")
+    assert "`y` goes down" in outcome.err
+    assert "`change` goes down" not in outcome.err
+    assert predicted(outcome).y_p10.min() == 0
+    assert predicted(outcome).change_p10.max() < 0
+    cli("export", "run", "--output", "net.onnx")
+    session = onnxruntime.InferenceSession("net.onnx")
+    windows = np.full((1, *session.get_inputs()[0].shape[1:]), -50, np.float32)
+    (exported,) = session.run(None, {"x": windows})
+    assert exported == pytest.approx(trainnet.load("run").predict(windows), rel=1e-4)
+    for wrong, words in (("[0]", "1 value for 2 targets"), ("low", "a number, or a list")):
+        assert words in cli("validate", "net.yaml", "--set", f"data.minimum={wrong}", status=2).err

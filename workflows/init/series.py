@@ -146,6 +146,14 @@ def _rows_from_test_on(raw_data: RawData, spec: SeriesSpec) -> int:
     return rows - train - validation
 
 
+def _choose_minimum(page: ConfigText, raw_data: RawData) -> None:
+    minimums = [0 if lowest >= 0 else None for lowest in raw_data.targets.min(0)]
+    if None not in minimums:
+        page.choose("minimum", 0, "the history is never negative, so no forecast is")
+    elif 0 in minimums:
+        page.choose("minimum", minimums, "a target that was never negative stays so")
+
+
 def start_series(
     page: ConfigText, table: Table, spec: SeriesSpec, given: dict[str, Any], memory: int
 ) -> None:
@@ -173,9 +181,8 @@ def start_series(
         page.choose("holidays", holidays, "the values stand out on this country's public holidays")
     elif 0 < rhythm[1] <= DAY and not holidays:
         page.ideas.append("holidays: US  # if a country's public holidays matter")
-    has_amounts = raw_data.targets.dtype.kind == "f"
-    if has_amounts and raw_data.targets.min() >= 0:
-        page.choose("minimum", 0, "the history is never negative, so no forecast is")
+    if raw_data.targets.dtype.kind == "f":
+        _choose_minimum(page, raw_data)
     spec = spec.model_copy(update={"season": season, "holidays": holidays})
     problem = forecasts.Problem(raw_data, spec, patterns, given, length)
     if forecasts.suits(problem, page.sections.get("loss", (None,))[0]):
