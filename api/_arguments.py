@@ -69,9 +69,14 @@ def as_settings(settings: Mapping[str, Any] | None) -> list[str]:
     return [f"{key}={as_option(value)}" for key, value in (settings or {}).items()]
 
 
-def as_overrides(settings: Mapping[str, Any] | None, **options: object) -> list[Override]:
+def as_overrides(
+    settings: Mapping[str, Any] | None, weights: PathLike | None = None, **options: object
+) -> list[Override]:
     given = {name: as_option(value) for name, value in options.items() if value is not None}
-    return [*map(Override.of_setting, as_settings(settings)), *of_options(given)]
+    overrides = [*map(Override.of_setting, as_settings(settings)), *of_options(given)]
+    if weights is not None:
+        overrides.append(Override.of_weights(as_path(weights, "`weights`")))
+    return overrides
 
 
 def as_yaml(value: object, indent: int | None = None) -> str:

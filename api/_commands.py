@@ -110,6 +110,7 @@ def train(
     with explained(), saving_on_interrupt() as listener:
         overrides = as_overrides(
             set,
+            weights,
             epochs=epochs,
             batch_size=batch_size,
             learning_rate=learning_rate,
@@ -124,7 +125,6 @@ def train(
             overrides,
             RunSetup(open_backend, listener, tensorboard),
             out=optional_path(out, "`out`"),
-            weights=optional_path(weights, "`weights`"),
             frame=frame,
         )
     return succeeded(asdict(result))
@@ -189,6 +189,7 @@ def evaluate(
     with explained(), saving_on_interrupt() as listener:
         overrides = as_overrides(
             set,
+            weights,
             epochs=epochs,
             batch_size=batch_size,
             learning_rate=learning_rate,
@@ -204,7 +205,6 @@ def evaluate(
             RunSetup(open_backend, listener),
             whole_number("folds", folds, 2, MAX_FOLDS) or 5,
             out=optional_path(out, "`out`"),
-            weights=optional_path(weights, "`weights`"),
             frame=frame,
         )
     return succeeded(result.to_json())

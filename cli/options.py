@@ -62,7 +62,7 @@ def computing(function: F) -> F:
         click.option(
             "--precision",
             type=click.Choice(["auto", "float32", "bfloat16"], case_sensitive=False),
-            help="How exact a GPU's products are. `bfloat16` is the fastest.",
+            help="How exact a GPU's products are in training. `bfloat16` is the fastest.",
         ),
     )(function)
 
@@ -115,6 +115,11 @@ def members(function: F) -> F:
     return click.option("--members", metavar="N", help=about)(function)
 
 
+def weights(function: F) -> F:
+    about = "Start from a run, a safetensors file or hf://OWNER/NAME."
+    return click.option("--weights", type=PATH, metavar="FILE", help=about)(function)
+
+
 def tensorboard(function: F) -> F:
     about = "Also write TensorBoard's events, in the run folder."
     return click.option("--tensorboard", is_flag=True, help=about)(function)
@@ -125,7 +130,7 @@ def training(juice_spellings: bool = False) -> Callable[[F], F]:
         tuning(juice_spellings),
         members,
         tensorboard,
-        click.option("--weights", type=PATH, metavar="FILE", help="Start from these tensors."),
+        weights,
         click.option("--out", type=PATH, metavar="DIR", help="Default: a new folder under runs/."),
         computing,
         reporting,
@@ -155,7 +160,10 @@ class Options:
     def overrides(self) -> "list[Override]":
         from trainnet.netcfg.parsing.overrides import Override, of_options
 
-        return [*map(Override.of_setting, self.settings), *of_options(vars(self))]
+        overrides = [*map(Override.of_setting, self.settings), *of_options(vars(self))]
+        if self.weights:
+            overrides.append(Override.of_weights(self.weights))
+        return overrides
 
     def open_backend(self) -> "Backend":
         from trainnet.training.ranks import launcher

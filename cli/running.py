@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 def show_new_run(config: Path, given: Options) -> None:
     def start(setup: RunSetup) -> Result:
         source = read_source(config)
-        return train(source, given.overrides(), setup, out=given.out, weights=given.weights)
+        return train(source, given.overrides(), setup, out=given.out)
 
     show_run(start, given)
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from trainnet.common.errors import InputError, ModelFileError, RunError
-from trainnet.netcfg.sections.top_level import is_hub_address
+from trainnet.netcfg.sections.top_level import as_written, is_hub_address
 
 DEFAULT_FILE = "model.safetensors"
 # A path that was made of an address has lost one of its two slashes.
@@ -18,12 +18,6 @@ _ADDRESS = re.compile(
 _PAGE = re.compile(r"huggingface\.co/(?P<model>[\w.-]+/[\w.-]+)", re.ASCII)
 
 
-def shown(weights: Path) -> str:
-    """Return a path, or the address that it was made of, as the user wrote it."""
-    text = weights.as_posix()
-    return f"hf://{text[3:].lstrip('/')}" if is_hub_address(text) else str(weights)
-
-
 def local_file(weights: Path, on_fetch: Callable[[str], None]) -> Path:
     """Return a path as it is, and an address as its file in Hugging Face's cache.
 
@@ -32,7 +26,7 @@ def local_file(weights: Path, on_fetch: Callable[[str], None]) -> Path:
     if not is_hub_address(weights.as_posix()):
         _require_local(weights)
         return weights
-    address = shown(weights)
+    address = as_written(weights)
     match = _ADDRESS.fullmatch(address)
     if not match:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Reads the tensors that `--weights` or `train.weights` starts a run from.
+"""Reads the tensors that `train.weights` starts a run from.
 
 trainnet or PyTorch may have saved them, in a file or on Hugging Face.
 """
@@ -14,6 +14,7 @@ from trainnet.data.raw_data import LARGEST
 from trainnet.models import hub
 from trainnet.models.engine import State
 from trainnet.models.model_file import member_weights, model_path
+from trainnet.netcfg.sections.top_level import as_written
 from trainnet.network.parameters import Parameter
 
 _PICKLE_SUFFIXES = (".pth", ".pt", ".bin", ".ckpt", ".pkl")
@@ -27,7 +28,7 @@ def read_weights(
     A trained layer is left out, so that it starts afresh, if the file lacks it altogether. So is a
     last layer with another number of outputs. `listener` is told of a download.
     """
-    origin = hub.shown(model_path(weights))
+    origin = as_written(model_path(weights))
     state = _tensors_in(model_path(hub.local_file(weights, listener.fetching)), member)
     wanted = {parameter.name: parameter for parameter in parameters}
     unused = [name for name in state if name not in wanted]

@@ -34,7 +34,6 @@ class TrainerState:
     best_epoch: int = 0
     best_scores: Scores | None = None
     history: list[Row] = field(default_factory=list)  # the latest epochs
-    weights: str | None = None  # the `--weights` of a run with `train.refit`
 
     @property
     def epochs(self) -> int:

@@ -60,7 +60,6 @@ class Trainer:
         job: Job,
         backend: Backend,
         listener: TrainingListener,
-        weights: Path | None = None,
         checkpoint: Checkpoint | None = None,
         leader: "Leader | None" = None,
         scores_test: bool = True,
@@ -72,7 +71,7 @@ class Trainer:
         self.listener = listener
         self.jobs = [job]
         self._aside = backend.aside
-        start = starting_point(job, listener, weights, checkpoint)
+        start = starting_point(job, listener, checkpoint)
         scalers = start.template.scalers
         splits = splits_of(job, scalers)
 
@@ -97,13 +96,10 @@ class Trainer:
         self.device_state.initialize(start.weights)
 
         self.progress = checkpoint.progress.copy() if checkpoint else TrainerState()
-        if weights and config.train.refit:
-            self.progress.weights = str(weights.resolve() if weights.exists() else weights)
         self.divergence = DivergenceCheck(self.stepper, scalers, self.progress)
         self.early_stopping = EarlyStopping(config, self.progress)
         self.best: Snapshot | None = None
         self._loss_unit = loss_unit(config.loss, scalers)
-        self._is_from_weights_file = start.is_from_weights_file
         self._saved_config: Config | None = None
         self.folder = Path()  # until it trains in one
         self.metrics_log: MetricsLog | None = None
@@ -113,11 +109,6 @@ class Trainer:
         self._deferred: tuple[Callable[[], Scores], Snapshot] | None = None
         if checkpoint:
             self._restore(checkpoint)
-
-    @property
-    def weights(self) -> Path | None:
-        """Return the file that a refit must start from too."""
-        return Path(self.progress.weights) if self.progress.weights else None
 
     def _restore(self, checkpoint: Checkpoint) -> None:
         self._saved_config = checkpoint.model.config
@@ -206,8 +197,7 @@ class Trainer:
         folder = self.folder
         config_text = self.config.to_yaml()
         if not self._saved_config or config_text != self._saved_config.to_yaml():
-            needs_checkpoint = progress.step > 0 or self._is_from_weights_file
-            saver.save(self._checkpoint() if needs_checkpoint else None, config=config_text)
+            saver.save(self._checkpoint() if progress.step else None, config=config_text)
         self.metrics_log = MetricsLog(folder, progress.history, tensorboard, self.held_files)
         if progress.step:
             self.listener.resumed(progress.step)

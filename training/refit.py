@@ -42,7 +42,6 @@ class Refit:
 
     folder: Path
     networks: list[_Network]
-    weights: Path | None
 
     @classmethod
     def after(cls, trainer: Trainer | EnsembleTrainer, result: Result) -> "Refit | None":
@@ -57,7 +56,7 @@ class Refit:
             for job, epoch in zip(trainer.jobs, best, strict=True)
             if epoch  # else it diverged, or was not kept
         ]
-        return cls(Path(result.run), networks, trainer.weights)
+        return cls(Path(result.run), networks)
 
     def run(self, backend: Backend, listener: TrainingListener, leader: "Leader | None") -> None:
         """Train from the start or from the last save, and add the model to the run's file."""
@@ -72,7 +71,7 @@ class Refit:
         listener.refitting(self.folder, jobs[0], backend)
         try:
             with run_folder.held(folder):
-                _trainer(jobs, backend, listener, self.weights, saved, leader).run_in(folder)
+                _trainer(jobs, backend, listener, saved, leader).run_in(folder)
         except DivergedError as error:
             message = f"on every row, {error.diagnostics[0].message}"
             advice = f"the scored model is kept in {self.folder}; lower the learning rate"
@@ -88,15 +87,14 @@ def _trainer(
     jobs: list[Job],
     backend: Backend,
     listener: TrainingListener,
-    weights: Path | None,
     saved: Checkpoint | EnsembleCheckpoint | None,
     leader: "Leader | None",
 ) -> Trainer | EnsembleTrainer:
     if len(jobs) == 1:
         assert not isinstance(saved, EnsembleCheckpoint)
-        return Trainer(jobs[0], backend, listener, None if saved else weights, saved, leader)
+        return Trainer(jobs[0], backend, listener, saved, leader)
     assert not isinstance(saved, Checkpoint)
-    return EnsembleTrainer(jobs[0].config.draft, jobs, backend, listener, weights, saved, leader)
+    return EnsembleTrainer(jobs[0].config.draft, jobs, backend, listener, saved, leader)
 
 
 def _epochs_in(job: Job) -> float:

@@ -141,7 +141,7 @@ def _of_ensemble(
         jobs.append(replace(_job(folder, own, saved, datasets, setup.listener), member=number))
     jobs.sort(key=lambda job: job.member)
     backend = setup.prepare(jobs[0], len(jobs))
-    return EnsembleTrainer(draft, jobs, backend, setup.listener, None, checkpoint, setup.leader)
+    return EnsembleTrainer(draft, jobs, backend, setup.listener, checkpoint, setup.leader)
 
 
 def _checkpoint_in(folder: Path) -> Checkpoint | EnsembleCheckpoint | None:

@@ -20,20 +20,16 @@ class StartingPoint:
 
     template: Model  # all of the model file but its tensors
     weights: State  # a tensor that is not here is drawn from the seed
-    is_from_weights_file: bool  # if so, the config alone cannot start the run again
 
 
-def starting_point(
-    job: Job, listener: Listener, weights_file: Path | None, checkpoint: Checkpoint | None
-) -> StartingPoint:
+def starting_point(job: Job, listener: Listener, checkpoint: Checkpoint | None) -> StartingPoint:
     """Take the scalers and weights from the checkpoint, or fit and read them for a new run."""
     config = job.config
     dataset = job.require_data()
     weights: State = {}
     warnings: list[Diagnostic] = []
-    if (source := weights_file or config.train.weights) and not checkpoint:
+    if (source := config.train.weights) and not checkpoint:
         weights, warnings = read_weights(Path(source), job.plan.parameters, listener, job.member)
-    is_from_weights_file = bool(weights_file and weights)
     if checkpoint:
         weights = checkpoint.model.state
         scalers = checkpoint.model.scalers
@@ -47,7 +43,7 @@ def starting_point(
     if not checkpoint:
         for warning in (*warnings, *_constant_input_warnings(template)):
             listener.warned(warning)
-    return StartingPoint(template, weights, is_from_weights_file)
+    return StartingPoint(template, weights)
 
 
 def _constant_input_warnings(model: Model) -> list[Diagnostic]:

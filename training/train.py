@@ -21,6 +21,7 @@ from trainnet.training.listener import TrainingListener
 from trainnet.training.loop import Trainer
 from trainnet.training.refit import Refit
 from trainnet.training.result import Result
+from trainnet.training.start_warnings import start_warnings
 from trainnet.training.variants import require_not_swept
 
 if TYPE_CHECKING:
@@ -50,14 +51,14 @@ class RunSetup:
             self.listener.warned(note(message, "bfloat16 needs an NVIDIA GPU of sm_80 or later"))
         return backend
 
-    def new_trainer(self, job: Job, weights: Path | None = None) -> Trainer | EnsembleTrainer:
+    def new_trainer(self, job: Job) -> Trainer | EnsembleTrainer:
         """Prepare to train a checked job from its start, alone or as an ensemble."""
         if job.config.train.members == 1:
-            return Trainer(job, self.prepare(job), self.listener, weights, leader=self.leader)
+            return Trainer(job, self.prepare(job), self.listener, leader=self.leader)
         jobs = member_jobs(job)
         backend = self.prepare(jobs[0], len(jobs))
         draft = job.config.draft
-        return EnsembleTrainer(draft, jobs, backend, self.listener, weights, leader=self.leader)
+        return EnsembleTrainer(draft, jobs, backend, self.listener, leader=self.leader)
 
     def run(self, trainer: Trainer | EnsembleTrainer, folder: Path) -> tuple[Result, Refit | None]:
         """Train to the end in a locked folder, and warn of what the scores show.
@@ -76,7 +77,6 @@ def train(
     setup: RunSetup,
     *,
     out: Path | None = None,
-    weights: Path | None = None,
     frame: "pd.DataFrame | None" = None,
 ) -> Result:
     """Train a config to its end, in `out` or else in a new folder under `runs`.
@@ -85,13 +85,13 @@ def train(
     """
     with ExitStack() as stack:
         if frame is None:
-            trainer = _trainer(parse_draft(config, overrides), overrides, setup, out, weights)
+            trainer = _trainer(parse_draft(config, overrides), overrides, setup, out)
             folder = stack.enter_context(run_folder.created(trainer.config.name, out))
         else:
             from trainnet.training.saved_frame import folder_with_frame
 
             folder, draft = stack.enter_context(folder_with_frame(frame, config, overrides, out))
-            trainer = _trainer(draft, overrides, setup, folder, weights)
+            trainer = _trainer(draft, overrides, setup, folder)
         result, refit = setup.run(trainer, folder)
         del trainer  # a refit needs its memory
         if refit:
@@ -100,11 +100,7 @@ def train(
 
 
 def _trainer(
-    draft: Draft,
-    overrides: Sequence[Override],
-    setup: RunSetup,
-    out: Path | None,
-    weights: Path | None,
+    draft: Draft, overrides: Sequence[Override], setup: RunSetup, out: Path | None
 ) -> Trainer | EnsembleTrainer:
     job = runnable_job(draft, setup.listener.fetching)
     job.require_data()
@@ -112,6 +108,6 @@ def _trainer(
         run_folder.require_free(out)
     if job.config.train.members > 1:
         require_not_swept(draft, overrides)
-    for warning in job.config.warnings:
+    for warning in (*job.config.warnings, *start_warnings(job)):
         setup.listener.warned(warning)
-    return setup.new_trainer(job, weights)
+    return setup.new_trainer(job)

@@ -28,6 +28,7 @@ from trainnet.training.ensembles.recorder import mean_rows
 from trainnet.training.job import Job, planned, redrafted, runnable_job
 from trainnet.training.many.tasks import Outcome, Task
 from trainnet.training.many.train_many import train_many
+from trainnet.training.start_warnings import start_warnings
 from trainnet.training.train import RunSetup
 from trainnet.training.variants import require_not_swept
 from trainnet.workflows.evaluation_file import Evaluation, Fold
@@ -65,7 +66,6 @@ def evaluate(
     count: int,
     *,
     out: Path | None = None,
-    weights: Path | None = None,
     frame: "pd.DataFrame | None" = None,
 ) -> Evaluated:
     """Train and score `count` folds, and keep the result in `out` or else under `runs`."""
@@ -73,7 +73,7 @@ def evaluate(
         job = runnable_job(draft, setup.listener.fetching)
         if job.config.train.members > 1:
             require_not_swept(draft, overrides)
-        evaluation = _evaluation(job, setup, count, weights)
+        evaluation = _evaluation(job, setup, count)
         evaluation.save(folder)
     return Evaluated(folder, evaluation)
 
@@ -99,16 +99,16 @@ def _new_folder(
             run_folder.discard_if_empty(folder)
 
 
-def _evaluation(job: Job, setup: RunSetup, count: int, weights: Path | None) -> Evaluation:
+def _evaluation(job: Job, setup: RunSetup, count: int) -> Evaluation:
     listener = setup.listener
     job.require_data()
-    for finding in job.config.warnings:
+    for finding in (*job.config.warnings, *start_warnings(job, has_folds=True)):
         listener.warned(finding)
     method, by_member = _fold_jobs(job, count, listener)
     by_fold = list(zip(*by_member, strict=True))
     members = len(by_member)
     tasks = [
-        Task(own, f"fold {fold}" + (f", member {at}" if members > 1 else ""), weights)
+        Task(own, f"fold {fold}" + (f", member {at}" if members > 1 else ""))
         for fold, jobs in enumerate(by_fold, 1)
         for at, own in enumerate(jobs)
     ]

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 )
 @options.tuning()
 @options.members
-@click.option("--weights", type=PATH, metavar="FILE", help="Start each fold from these tensors.")
+@options.weights
 @click.option("--out", type=PATH, metavar="DIR", help="Default: a new folder under runs/.")
 @options.computing
 @options.reporting
@@ -49,7 +49,7 @@ def evaluate(config: Path, folds: int, **shared: Any) -> None:
             setup = RunSetup(given.open_backend, progress, leader=leader)
             source = read_source(config)
             overrides = given.overrides()
-            result = evaluate(source, overrides, setup, folds, out=given.out, weights=given.weights)
+            result = evaluate(source, overrides, setup, folds, out=given.out)
         if given.as_json:
             output.say_result(result.to_json())
         else:

@@ -28,7 +28,7 @@ from trainnet.cli.options import PATH, Options
 )
 @click.option("--storage", metavar="URL", help="A database. Default: a journal in the folder.")
 @options.tuning()
-@click.option("--weights", type=PATH, metavar="FILE", help="Start each trial from these tensors.")
+@options.weights
 @click.option("--out", type=PATH, metavar="DIR", help="Default: this sweep's own under runs/.")
 @options.computing
 @options.reporting
@@ -56,7 +56,6 @@ def sweep(
             place=place,
             at_once=at_once,
             out=given.out,
-            weights=given.weights,
             storage=storage,
         )
     if result and given.as_json:

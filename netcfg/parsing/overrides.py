@@ -24,7 +24,7 @@ from trainnet.netcfg.sections.augment import AugmentSpec
 from trainnet.netcfg.sections.data import SOURCES, ResampleSpec, SplitSpec
 from trainnet.netcfg.sections.loss import LOSSES
 from trainnet.netcfg.sections.solver import SolverSpec
-from trainnet.netcfg.sections.top_level import InputSpec, TopLevel, TrainSpec
+from trainnet.netcfg.sections.top_level import InputSpec, TopLevel, TrainSpec, as_written
 
 MOMENTUM_OPTION = "--momentum"
 # Option -> the config key that it sets. Values stay text, and are checked with the config.
@@ -73,8 +73,16 @@ class Override:
     @classmethod
     def of_path(cls, key: str, path: Path) -> "Override":
         """Set `key` to a path that `--data` gave, or that stands in for one."""
-        text = yaml.dump(str(path), default_style='"', allow_unicode=True, width=2**30)
-        return cls(key, text.strip(), "--data")
+        return cls(key, _quoted(str(path)), "--data")
+
+    @classmethod
+    def of_weights(cls, weights: Path) -> "Override":
+        """Set `train.weights` to the path or the address that `--weights` gave."""
+        return cls("train.weights", _quoted(as_written(weights)), "--weights")
+
+
+def _quoted(text: str) -> str:
+    return yaml.dump(text, default_style='"', allow_unicode=True, width=2**30).strip()
 
 
 def of_options(values: Mapping[str, str | None]) -> list[Override]:

@@ -1,6 +1,7 @@
 """The `input` and `train` sections, and the top level of a config."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
@@ -16,6 +17,12 @@ MAX_MEMBERS = 1000
 def is_hub_address(weights: str) -> bool:
     """Tell whether weights are named by an address on Hugging Face, and not by a path."""
     return weights.lower().startswith("hf:/")
+
+
+def as_written(weights: Path) -> str:
+    """Return a path, or the address that it was made of, as the user wrote it."""
+    text = weights.as_posix()
+    return f"hf://{text[3:].lstrip('/')}" if is_hub_address(text) else str(weights)
 
 
 class InputSpec(Spec):
@@ -61,7 +68,7 @@ class TrainSpec(Spec):
     weights: Text | None = Field(
         None,
         description="The tensors to start from: a file or run folder, relative to the config file, "
-        "or `hf://OWNER/NAME`. `--weights` takes its place.",
+        "or `hf://OWNER/NAME`. `--weights` sets it.",
     )
     precision: Precision = Field(
         "auto",

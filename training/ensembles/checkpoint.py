@@ -23,7 +23,6 @@ class EnsembleCheckpoint:
     config: str  # the text of the run's config.yaml
     member_configs: list[str]
     members: list[Checkpoint | None]  # None for one that has not begun; at least one has
-    weights: Path | None  # what such a member starts from
     train_seconds: float
 
     @property
@@ -39,7 +38,6 @@ class EnsembleCheckpoint:
             "config": self.config,
             "member_configs": self.member_configs,
             "progress": [member and vars(member.progress) for member in self.members],
-            "weights": self.weights and str(self.weights),
             "train_seconds": self.train_seconds,
         }
         return tensor_file.to_bytes(tensors, model.header("checkpoint") | {"ensemble": ensemble})
@@ -55,10 +53,7 @@ class EnsembleCheckpoint:
                 place, model = next(models)
                 member = checkpoint_of(model, TrainerState(**progress), of_member(tensors, place))
             members.append(member)
-        weights = fields["weights"] and Path(fields["weights"])
-        return cls(
-            fields["config"], fields["member_configs"], members, weights, fields["train_seconds"]
-        )
+        return cls(fields["config"], fields["member_configs"], members, fields["train_seconds"])
 
 
 def load_any_checkpoint(path: Path) -> Checkpoint | EnsembleCheckpoint:

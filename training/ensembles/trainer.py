@@ -50,7 +50,6 @@ class EnsembleTrainer:
         jobs: Sequence[Job],
         backend: Backend,
         listener: TrainingListener,
-        weights: Path | None = None,
         checkpoint: EnsembleCheckpoint | None = None,
         leader: "Leader | None" = None,
     ) -> None:
@@ -60,23 +59,17 @@ class EnsembleTrainer:
         self.backend = backend
         self.listener = listener
         self.leader = leader
-        if checkpoint:
-            weights = checkpoint.weights
-        elif weights and weights.exists():
-            weights = weights.resolve()
         self.jobs = jobs
-        self.weights = weights
         # A resolved config has defaults filled in that need not suit the sweep's values.
         text = written_yaml(draft) if draft.sweep else self.config.to_yaml()
         self._start = EnsembleCheckpoint(
             config=text,
             member_configs=[job.config.to_yaml() for job in jobs],
             members=checkpoint.members if checkpoint else [None for _ in jobs],
-            weights=weights,
             train_seconds=checkpoint.train_seconds if checkpoint else 0,
         )
         self.tasks = [
-            Task(job, f"member {job.member}", None if saved else weights, saved)
+            Task(job, f"member {job.member}", saved)
             for job, saved in zip(jobs, self._start.members, strict=True)
         ]
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Protocol
 
 from trainnet.backends.interface import Backend
@@ -23,7 +22,6 @@ class Task:
 
     job: Job
     name: str
-    weights: Path | None = None
     checkpoint: Checkpoint | None = None
 
 
@@ -83,7 +81,7 @@ class TaskRunner:
         saver = _TaskSaver(number, supervisor)
 
         def build() -> Trainer:
-            return Trainer(task.job, slot, listener, task.weights, task.checkpoint)
+            return Trainer(task.job, slot, listener, task.checkpoint)
 
         with self._side_by_side.placed(slot, build) as trainer:
             try:

@@ -72,6 +72,7 @@ def hashed_config(config: Config) -> dict[str, Any]:
     _drop_later_defaults(document["loss"], config.loss, config.loss.type)
     _drop_later_defaults(document["solver"], config.solver, "solver")
     _drop_later_defaults(document["train"], config.train, "train")
+    document["train"].pop("weights", None)
     return document
 
 

@@ -19,6 +19,7 @@ from trainnet.netcfg.parsing.sweep import warn_of_unlike_losses
 from trainnet.training.job import runnable_job
 from trainnet.training.many.side_by_side import SideBySide
 from trainnet.training.ranks.launcher import Place
+from trainnet.training.start_warnings import start_warnings
 from trainnet.training.variants import require_not_swept
 from trainnet.workflows.sweep.folder import BEST_FILE, TABLE_FILE
 
@@ -74,7 +75,6 @@ def run_sweep(
     place: Place,
     at_once: int | None = None,
     out: Path | None = None,
-    weights: Path | None = None,
     storage: str | None = None,
 ) -> SweepResult | None:
     """Run trials until `trials` have ended in all processes, and score the best one on test.
@@ -91,13 +91,13 @@ def run_sweep(
 
     if job.config.train.members > 1:  # as `train` would not compare them, the draft did not warn
         warn_of_unlike_losses(job.config.draft.sweep, job.config.draft.report)
-    if place.rank == 0:
-        for warning in job.config.warnings:
-            listener.warned(warning)
+    told = listener if place.rank == 0 else Listener()
+    for warning in (*job.config.warnings, *start_warnings(job)):
+        told.warned(warning)
     most = 1 if is_in_memory(storage) else at_once or default_at_once(trials, place.size)
     ask_for_queues(most)
     with storage_failures():
-        search = Search(Space(job, weights), open_backend(), out, storage)
+        search = Search(Space(job, told), open_backend(), out, storage)
         if not at_once and search.backend.is_filled_by(job.plan.ops):
             most = 1  # more would save little time, and make the search worse
         left = trials - len(search.records())

@@ -145,7 +145,7 @@ class Search:
         note = ""
         outcome: Outcome = "complete"
         try:
-            training.run(as_member(self.space.job(params), 0), self.space.weights)
+            training.run(as_member(self.space.job(params), 0))
         except TrialPruned:
             outcome = "pruned"
         except DivergedError as error:
@@ -198,10 +198,9 @@ class Search:
         is_trained = (run / CHECKPOINT_FILE).exists()  # or it ran on a host with a disk of its own
         if result is None or not is_trained:
             checkpoint = load_checkpoint(run / CHECKPOINT_FILE) if is_trained else None
-            weights = None if is_trained else self.space.weights
             run.mkdir(exist_ok=True)
             lone = as_member(job, 0)
-            trainer = Trainer(lone, self.backend, TrainingListener(), weights, checkpoint)
+            trainer = Trainer(lone, self.backend, TrainingListener(), checkpoint)
             result = asdict(trainer.run_in(run))
             study.set_user_attr(_winner_key(best.number), result)
         writing.write_atomically(self.folder / files.BEST_FILE, job.config.to_yaml().encode())

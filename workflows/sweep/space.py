@@ -20,21 +20,18 @@ Params = dict[str, Any]  # by dotted key, as Optuna holds them
 
 
 class Space:
-    def __init__(self, job: Job, weights: Path | None) -> None:
+    def __init__(self, job: Job, listener: Listener) -> None:
         self.base = job
-        self.weights = weights
         self.dimensions = job.config.draft.sweep
         self._variants = Variants(job)
         _require_validation(job)
+        self._weight_digests = _weight_digests(job, listener)
 
     def identity(self) -> str:
         """Return a hash that is equal where trials are comparable, wherever the files lie."""
         config = hashed_config(self.base.config)
         swept = {dimension.key: dimension.node.plain() for dimension in self.dimensions}
-        parameters = self.base.plan.parameters
-        state = read_weights(self.weights, parameters, Listener())[0] if self.weights else {}
-        start = {name: sha256(values.tobytes()).hexdigest() for name, values in state.items()}
-        parts = [config, swept, self.base.require_data().fingerprint, start]
+        parts = [config, swept, self.base.require_data().fingerprint, self._weight_digests]
         return digest(json.dumps(parts, sort_keys=True))[:8]
 
     def draw(self, trial: Trial) -> Params:
@@ -49,6 +46,16 @@ class Space:
         job = self._variants.job({d.key: d.value(params[d.key]) for d in self.dimensions})
         _require_validation(job)
         return job
+
+
+def _weight_digests(job: Job, listener: Listener) -> dict[str, str]:
+    """Return a hash of each tensor that trials start from, and say which of them do not fit."""
+    if not job.config.train.weights:
+        return {}
+    state, remarks = read_weights(Path(job.config.train.weights), job.plan.parameters, listener)
+    for remark in remarks:
+        listener.warned(remark)
+    return {name: sha256(values.tobytes()).hexdigest() for name, values in state.items()}
 
 
 def _require_validation(job: Job) -> None:

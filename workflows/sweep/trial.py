@@ -31,7 +31,7 @@ class TrialTraining(TrainingListener, Saver):
         self.best: float | None = None  # the monitored score
         self.rows: list[Row] = []
 
-    def run(self, job: Job, weights: Path | None) -> None:
+    def run(self, job: Job) -> None:
         """Train to the end, or raise TrialPruned, DivergedError or InputError."""
         self._monitor = Monitor.of(job.config)
         self._epochs = job.run_length.epochs
@@ -39,7 +39,7 @@ class TrialTraining(TrainingListener, Saver):
         self._announce_work()
 
         def build() -> Trainer:
-            return Trainer(job, self._slot, self, weights, scores_test=False)
+            return Trainer(job, self._slot, self, scores_test=False)
 
         with self._side_by_side.placed(self._slot, build) as trainer:
             for _ in trainer.train_for(self):
