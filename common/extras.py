@@ -16,6 +16,7 @@ _MODULES = {
 
 def require_extra(extra: str, user: str, kind: type[TrainnetError] = RunError) -> None:
     """Raise `kind` unless the extra is installed. `user` names the feature that needs it."""
-    if not find_spec(_MODULES[extra]):
-        advice = f'in trainnet\'s folder, run `pip install ".[{extra}]"`'
-        raise kind(f"{user} needs {_MODULES[extra]}, which is not installed", help=advice)
+    module = _MODULES[extra]  # pip knows each by the same name
+    if not find_spec(module):
+        advice = f'run `pip install {module}`, or `pip install ".[{extra}]"` in trainnet\'s folder'
+        raise kind(f"{user} needs {module}, which is not installed", help=advice)

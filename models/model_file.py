@@ -25,6 +25,7 @@ from trainnet.netcfg.sections.table_format import TableFormat
 
 MODEL_FILE = "model.safetensors"
 FRAME_FILE = "dataframe.csv"  # beside the model file, if the run trained on a DataFrame
+FOLDS_FILE = "folds.json"  # what `evaluate` leaves in place of a model
 VERSIONS = {"model": 2, "checkpoint": 2}
 _SCORED = ".scored."
 
@@ -122,11 +123,8 @@ def model_path(path: Path) -> Path:
 
 def load_model(path: Path) -> Model:
     if path.is_dir() and not model_path(path).exists():
-        raise ModelFileError(
-            f"the folder {path} holds no {MODEL_FILE}",
-            help="if it is a run, it stopped before its first save: `trainnet resume` it",
-            file=path,
-        )
+        message = f"the folder {path} holds no {MODEL_FILE}"
+        raise ModelFileError(message, help=_way_to_a_model(path), file=path)
     path = model_path(path)
     if path.suffix.lower() in (".yaml", ".yml"):
         raise ModelFileError(
@@ -142,6 +140,19 @@ def load_model(path: Path) -> Model:
             file=path,
         )
     return model_of(path, tensors, header)
+
+
+def runs_within(folder: Path) -> list[Path]:
+    """Return the runs that lie directly in a folder, as a sweep's winners do."""
+    return sorted(file.parent for file in folder.glob(f"*/{MODEL_FILE}"))
+
+
+def _way_to_a_model(folder: Path) -> str:
+    if (folder / FOLDS_FILE).exists():
+        return "`evaluate` keeps only scores; `trainnet train CONFIG` makes a model"
+    if runs := runs_within(folder):
+        return f"give a run inside it: {listing([str(run) for run in runs], 4)}"
+    return "if it is a run, it stopped before its first save: `trainnet resume` it"
 
 
 def wants_refit(config: Config) -> bool:

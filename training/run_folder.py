@@ -11,13 +11,12 @@ from trainnet.common import writing
 from trainnet.common.errors import InputError
 from trainnet.common.home import digest, home
 from trainnet.common.locks import LockBusyError, lock_or_refuse
-from trainnet.models.model_file import MODEL_FILE
+from trainnet.models.model_file import FOLDS_FILE, MODEL_FILE
 from trainnet.training.checkpoint import CHECKPOINT_FILE
 
 RUNS = Path("runs")
 CONFIG_FILE = "config.yaml"
 METRICS_FILE = "metrics.csv"
-FOLDS_FILE = "folds.json"  # all that `evaluate` leaves
 EVENTS_FILE = "events.out.tfevents.{}.trainnet"
 _LOCK_FILE = ".lock"
 _FILES = (CONFIG_FILE, METRICS_FILE, MODEL_FILE, CHECKPOINT_FILE, FOLDS_FILE)

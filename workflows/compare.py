@@ -10,6 +10,7 @@ from trainnet.backends.interface import Backend
 from trainnet.common.errors import Diagnostic, InputError, warning
 from trainnet.common.listener import Listener
 from trainnet.common.wording import comma_list, listing
+from trainnet.models.model_file import FOLDS_FILE, MODEL_FILE, runs_within
 from trainnet.models.scoring.monitor import Monitor
 from trainnet.netcfg.fields import choices
 from trainnet.netcfg.sections.scores import ScoreName
@@ -69,7 +70,8 @@ def compare(
     if by and by not in choices(ScoreName):
         raise InputError(f"there is no score `{by}`", help=f"use {listing(choices(ScoreName))}")
     backend = cache(open_backend)
-    summaries = [summary_of(run, data, backend, listener) for run in dict.fromkeys(runs)]
+    single = dict.fromkeys(run for given in runs for run in _runs_meant_by(given))
+    summaries = [summary_of(run, data, backend, listener) for run in single]
     rankings = [_ranked(alike, by) for alike in _alike(summaries)]
     if by and all(ranking.score != by for ranking in rankings):
         raise InputError(f"these runs have no `{by}`", help="leave out `--by`, or name another")
@@ -77,6 +79,12 @@ def compare(
     for finding in warnings:
         listener.warned(finding)
     return Comparison(rankings, _differences(summaries), warnings)
+
+
+def _runs_meant_by(given: Path) -> list[Path]:
+    """Return the runs in a folder that is no run itself, such as a sweep's, or else `given`."""
+    is_run = (given / MODEL_FILE).exists() or (given / FOLDS_FILE).exists()
+    return [given] if is_run else runs_within(given) or [given]
 
 
 def _shared_split(runs: Sequence[RunSummary]) -> str | None:

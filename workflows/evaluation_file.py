@@ -10,10 +10,10 @@ import numpy as np
 from trainnet.backends.interface import Array
 from trainnet.common.errors import InputError, ModelFileError
 from trainnet.common.writing import write_atomically
+from trainnet.models.model_file import FOLDS_FILE
 from trainnet.models.scoring.scores import Scores
 from trainnet.models.series.traces import Band, Trace
 from trainnet.training.checkpoint import Row
-from trainnet.training.run_folder import FOLDS_FILE
 
 
 @dataclass(frozen=True)

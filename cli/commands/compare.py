@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def compare(runs: tuple[Path, ...], by: str | None, data: Path | None, **shared: Any) -> None:
     """Rank runs, with their times and the keys that differ.
 
-    A RUN is a folder that `train` or `evaluate` made, or a model file.
+    A RUN is a folder that `train`, `evaluate` or `sweep` made, or a model file.
     """
     from trainnet.cli.progress import Progress
     from trainnet.workflows.compare import compare

@@ -34,7 +34,7 @@ def predict(
 ) -> None:
     """Predict classes, numbers or a series' future, as CSV.
 
-    An INPUT is a table, a picture, a folder of pictures, or a file of arrays or sequences.
+    An INPUT is a table, a picture or sound, a folder of those, or a file of arrays or sequences.
     """
     from trainnet.cli.progress import Progress
     from trainnet.models import prediction_file

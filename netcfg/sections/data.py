@@ -116,8 +116,8 @@ _CYCLES_SCHEMA = WithJsonSchema({"anyOf": [_CYCLE, {"type": "array", "items": _C
 
 
 class SplitSpec(Spec):
-    """Who goes where: fractions, or whole numbers of rows. When `train` is given, a part that is
-    left out takes no more than is left."""
+    """Each size is a fraction or a whole number of rows. When `train` is given, the defaults
+    of the other two shrink to fit what remains."""
 
     train: Portion | None = Field(None, description="Default: the rest.")
     validation: Portion = Field(0.15, description="Picks the best epoch.")
@@ -151,7 +151,7 @@ class DataSpec(Spec):
     is_series: ClassVar[bool] = False
 
     source: str
-    split: SplitSpec = Field(default_factory=SplitSpec, description="Who goes where.")
+    split: SplitSpec = Field(default_factory=SplitSpec, description="The size of each split.")
     normalize: Literal["standard", "minmax", "none"] = Field(
         "standard",
         description="For inputs and regression targets, fitted on the training rows: "

@@ -190,6 +190,32 @@ def test_weights_start_a_run(cli):
             assert_allclose(values, start[name], atol=0.2 if number == 2 else 0)
 
 
+def test_a_run_s_config_trains_again_from_the_same_weights(cli):
+    frozen = "--set", "layers.hidden.frozen=true"
+    assert "stay untrained: `hidden`" in cli("train", write_job(), *frozen, "--out", "bare").err
+    cli("train", "net.yaml", "--out", "start")
+    tuned = cli("train", "net.yaml", *frozen, "--weights", "start", "--out", "tuned", "--json")
+    again = cli("train", "tuned/config.yaml", "--json")
+    assert again.json["test"] == tuned.json["test"]
+    assert "warning" not in tuned.err + again.err
+
+
+def test_weights_that_know_the_held_out_samples_get_a_warning(cli):
+    cli("train", write_job(), "--out", "start")
+    cli("train", "net.yaml", "--set", "train.refit=true", "--out", "refit")
+
+    def warns(command, *options):
+        return "may be too good" in cli(command, "net.yaml", "--epochs", 1, *options).err
+
+    assert warns("train", "--weights", "refit")
+    assert warns("train", "--weights", "start", "--set", "data.split.seed=1")
+    assert warns("evaluate", "--weights", "start", "--folds", 2)
+    write_job(*blobs(230))
+    assert warns("train", "--weights", "start")
+    np.savez("other.npz", **dict(zip("xy", blobs(seed=1), strict=True)))
+    assert not warns("train", "--weights", "refit", "--set", "data.path=other.npz")
+
+
 def test_weights_that_do_not_fit_are_named(cli):
     write_job()
     train(cli)

@@ -55,6 +55,7 @@ def test_folds_by_class_and_their_page(cli, backend_name):
     assert result["mean"]["accuracy"] == pytest.approx(np.mean(accuracies))
     assert result["deviation"]["accuracy"] == pytest.approx(np.std(accuracies, ddof=1))
     assert min(accuracies) > 0.9
+    assert "`evaluate` keeps only scores" in cli("predict", "a", "data.npz", status=2).err
     assert trainnet.evaluate("net.yaml", 3, out="b", backend=backend_name) == result | {"run": "b"}
     shown = cli("evaluate", "net.yaml", *options, "--out", "c", "-l", 1e-5, "--members", 2)
     assert "3, by class" in shown.out

@@ -58,6 +58,16 @@ def test_the_winner_is_picked_on_validation_and_trains_again(cli, backend_name):
     assert cli("test", best["run"], "--json", *backend).json["loss"] == best["test"]["loss"]
 
 
+def test_the_best_config_starts_from_the_sweep_s_weights(cli):
+    cli("train", swept(RATE), "--epochs", 1, "--out", "start")
+    options = "--trials", 2, "--epochs", 1, "--weights", "start", "--out", "s", "--json"
+    best = cli("sweep", "net.yaml", *options).json["best"]
+    assert cli("train", "s/best.yaml", "--json").json["test"] == best["test"]
+    compared = cli("compare", "start", "s", "--json").json["runs"]
+    assert {run["run"] for run in compared} == {"start", best["run"]}
+    assert f"give a run inside it: `{best['run']}`" in cli("test", "s", status=2).err
+
+
 def test_trials_side_by_side_repeat_whichever_is_slower(cli, monkeypatch):
     from trainnet.workflows.sweep.trial import TrialTraining
 
