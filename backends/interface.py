@@ -77,7 +77,7 @@ class Backend(ABC):
     scoring_limits = 256, 1 << 21
     make_room = "close other programs"  # advice, when memory is short
     on_compile: CompileListener | None = None
-    waiting: Waiting | None = None  # in a slot
+    waiting: Waiting | None = None  # set on the backends that `slots` returns
 
     @abstractmethod
     def describe(self) -> str:
@@ -133,11 +133,15 @@ class Backend(ABC):
         """Estimate the time of a step, in a unit that only compares plans on this backend."""
         return 1
 
-    def share(self, values: Array) -> Buffer:
-        """Return a buffer that programs only read. A device that sees host memory does not copy."""
+    def upload(self, values: Array) -> Buffer:
+        """Return `values` as a buffer that programs only read. A CPU reads them in place."""
         buffer = self.allocate(values.size, values.dtype.name)
         self.write(buffer, values)
         return buffer
+
+    def bytes_to_upload(self, values: Array) -> int:
+        """Return the device's memory that `upload` would take."""
+        return values.nbytes
 
     def fused(self, ops: Sequence[Op]) -> Sequence[Op]:
         """Return the ops as this backend runs them, after fusing those of different layers."""
@@ -146,9 +150,6 @@ class Backend(ABC):
     def left_by(self, program: Program) -> "Backend | None":
         """Return the part of the device that `program` leaves idle, for work in its `meanwhile`."""
         return None
-
-    def bytes_to_share(self, values: Array) -> int:
-        return values.nbytes
 
     def write(self, buffer: Buffer, values: Array) -> None:
         """Copy `values` to the start of `buffer`."""

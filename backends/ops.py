@@ -196,7 +196,7 @@ class Gather(Op):
 class GatherRows(Op):
     """Copies to `rows[b]` the values of `table` from `order[clock[NEXT], b] * stride` on.
 
-    A slot without a sample gets those of sample 0.
+    The unused end of a last batch gets those of sample 0.
     """
 
     clock: Tensor

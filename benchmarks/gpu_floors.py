@@ -1,6 +1,6 @@
 """The least that a step could take on this GPU, measured beside the real thing.
 
-There are three floors, and the highest counts. `multiplies` is the step's share of one large
+There are three floors, and the highest counts. `multiplies` is the step's fraction of one large
 product in cuBLAS. `memory` reads and writes each byte of the step's tensors once. `chain` is what
 cannot overlap: for each weighted layer a launch of next to nothing each way, one for the loss, and
 each recurrent layer's steps, with a single unit.
@@ -73,7 +73,7 @@ def build(plan, precision, variant):
         buffers = {}
         for tensor in op.tensors().values():
             value = steps if tensor.name == "lengths" else 0.1
-            buffers[tensor.name] = backend.share(np.full(tensor.size, value, tensor.dtype))
+            buffers[tensor.name] = backend.upload(np.full(tensor.size, value, tensor.dtype))
         programs.append(backend.compile([op], buffers))
 
     def run(calls):

@@ -123,7 +123,7 @@ class TrainingProgress(Progress, SignalListener):
         self._show_epoch_lines()
         super().warned(warning)
 
-    def shared(self, ranks: int, rows: int, route: str) -> None:
+    def ranks_joined(self, ranks: int, rows: int, route: str) -> None:
         each = f"up to {counted(rows, 'sample')} of a batch each"
         output.fact("ranks", f"{ranks}, with {each}; gradients go through {route}", err=True)
 

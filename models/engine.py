@@ -129,9 +129,9 @@ class Engine:
             return streaming.HostArrays(wanted)
         for values in new:
             if id(values) not in self._source_buffers:  # one array may have two names
-                needed = self.backend.bytes_to_share(values)
+                needed = self.backend.bytes_to_upload(values)
                 self.backend.require_memory(needed, "the data", "use fewer samples")
-                self._source_buffers[id(values)] = values, self.backend.share(values)
+                self._source_buffers[id(values)] = values, self.backend.upload(values)
         return {name: self._source_buffers[id(values)][1] for name, values in wanted.items()}
 
     def compile(

@@ -66,7 +66,7 @@ class Forward:
         for bucket in self._buckets:
             own = shortened(config, bucket.steps) if self.has_buckets else config
             scope = f"scoring-{bucket.steps}" if self.has_buckets else "scoring"
-            plan = scoring_plan(own, bucket.slots, layout, averaged, scope)
+            plan = scoring_plan(own, bucket.batch, layout, averaged, scope)
             self._passes.append(_Pass(engine, plan, raw_data, own.output.steps))
         self.plan = self._passes[0].plan
         self.engine = self._passes[0].engine

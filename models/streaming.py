@@ -33,7 +33,7 @@ def must_stream(backend: Backend, plan: Plan, new_arrays: Sequence[Array]) -> bo
     The kernels' working space and the scoring plans are yet to come. Each may need about as much
     as the plan itself.
     """
-    needed = sum(map(backend.bytes_to_share, new_arrays))
+    needed = sum(map(backend.bytes_to_upload, new_arrays))
     if needed <= PIECES * PIECE_BYTES or not all(a.flags.c_contiguous for a in new_arrays):
         return False
     return needed + 2 * plan.nbytes + SPARE_BYTES > backend.free_memory()
@@ -73,7 +73,7 @@ class _Table:
         width = gcd(self.stride, self.size)
         firsts = samples.astype(np.int64) * (self.stride // width)
         rows = (firsts[:, None] + np.arange(self.size // width)).ravel()
-        # With `clip`, NumPy writes straight to `out`, and a slot without a sample does no harm.
+        # With `clip`, NumPy writes straight to `out`, and the sample number -1 does no harm.
         self.values.reshape(-1, width).take(rows, 0, target.reshape(-1, width), mode="clip")
 
 

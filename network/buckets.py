@@ -1,7 +1,7 @@
 """Chooses the shapes that sequences of very different lengths are run in.
 
-A plan takes time for every step of every slot, real or not. So ragged data gets a few plans, each
-with a bucket of its own size, and short sequences need not be padded to the longest.
+A plan takes time for its padding too. So ragged data gets a few plans, each with a bucket of its
+own size, and short sequences need not be padded to the longest.
 
 The choice follows from the config and the lengths alone. It is the same on every machine.
 """
@@ -19,27 +19,26 @@ from trainnet.netcfg.layers.base import Layer, leaves, length_after
 from trainnet.netcfg.shapes import Shape
 
 _MAX_BUCKETS = 4
-_WORTH_COMPILING = 0.75  # one more bucket must leave at most this share of the time
+_WORTH_COMPILING = 0.75  # one more bucket must leave at most this fraction of the time
 _TRIAL_BATCHES = 256
-# A run's time, in multiply-adds of the forward pass: the host's visit, the least for a step of one
-# slot, and the slots that each step costs besides its own.
-_VISIT = 1e6
-_LEAST_STEP = 1000
-_IDLE_SLOTS = 3
+# Times are counted in multiply-adds of the forward pass.
+_VISIT = 1e6  # of the host, for each part of a batch
+_LEAST_STEP = 1000  # for one step of one sequence
+_EXTRA_SEQUENCES = 3  # a step takes as long as if the bucket held this many more
 
 
 @dataclass(frozen=True)
 class Bucket:
-    """Room for `slots` sequences of up to `steps` steps."""
+    """A bucket has room for `batch` sequences of up to `steps` steps."""
 
     steps: int
-    slots: int
+    batch: int
 
 
 def choose_buckets(config: Config, lengths: Array, batch: int, may_divide: bool) -> list[Bucket]:
     """Return the buckets for these lengths, shortest first. The first takes a whole batch.
 
-    With `may_divide`, a batch may be run in parts, so the others have just the slots that a batch
+    With `may_divide`, a batch may be run in parts, so the others have only the room that a batch
     tends to need.
     """
     assert config.input.steps
@@ -53,8 +52,10 @@ def choose_buckets(config: Config, lengths: Array, batch: int, may_divide: bool)
 
     def cost(steps: list[int]) -> float:
         buckets = sized(steps)
-        runs = (bucket for trial in trials for bucket, _ in runs_of(buckets, trial))
-        return sum(run.steps * (run.slots + _IDLE_SLOTS) * step_cost + _VISIT for run in runs)
+        used = (bucket for trial in trials for bucket, _ in parts_of(buckets, trial))
+        return sum(
+            bucket.steps * (bucket.batch + _EXTRA_SEQUENCES) * step_cost + _VISIT for bucket in used
+        )
 
     chosen = [config.input.steps]
     halvings = (chosen[0] >> times for times in range(1, chosen[0].bit_length()))
@@ -74,21 +75,21 @@ def _multiplies(layer: Layer) -> int:
 
 
 def _sized(steps: list[int], lengths: Array, batch: int, may_divide: bool) -> list[Bucket]:
-    shares = np.bincount(np.searchsorted(steps, lengths), minlength=len(steps)) / len(lengths)
+    fractions = np.bincount(np.searchsorted(steps, lengths), minlength=len(steps)) / len(lengths)
     buckets = [Bucket(steps[0], batch)]
-    for longest, expected in zip(steps[1:], shares[1:] * batch, strict=True):
-        slots = min(max(ceil(expected + sqrt(expected) - 0.5), 1), batch)
-        buckets.append(Bucket(longest, slots if may_divide else batch))
+    for longest, expected in zip(steps[1:], fractions[1:] * batch, strict=True):
+        usual = min(max(ceil(expected + sqrt(expected) - 0.5), 1), batch)
+        buckets.append(Bucket(longest, usual if may_divide else batch))
     return buckets
 
 
-def runs_of(buckets: Sequence[Bucket], lengths: Sequence[int]) -> Iterator[tuple[Bucket, slice]]:
-    """Divide a batch whose `lengths` are in falling order. Yield each run's bucket and its part."""
+def parts_of(buckets: Sequence[Bucket], lengths: Sequence[int]) -> Iterator[tuple[Bucket, slice]]:
+    """Divide a batch whose `lengths` are in falling order. Yield each part, after its bucket."""
     start = 0
     while start < len(lengths):
         bucket = next(bucket for bucket in buckets if bucket.steps >= lengths[start])
-        yield bucket, slice(start, start + bucket.slots)
-        start += bucket.slots
+        yield bucket, slice(start, start + bucket.batch)
+        start += bucket.batch
 
 
 def shortened(config: Config, steps: int) -> Config:

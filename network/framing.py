@@ -19,8 +19,8 @@ from trainnet.network.composing import Composer
 from trainnet.network.parameters import Order
 
 _TINY = 1e-12  # keeps a window of zeros from dividing by 0
-_LEAST_DEVIATION = 1e-5  # as a share of the window's mean size; below it lies rounding noise
-_LOG_OFFSET = 0.02  # as a share of the window's mean, so that a 0 has a logarithm
+_LEAST_DEVIATION = 1e-5  # as a fraction of the window's mean size; below it lies rounding noise
+_LOG_OFFSET = 0.02  # as a fraction of the window's mean, so that a 0 has a logarithm
 _MOST_LOG = 10.0  # above the window's level; it keeps `exp` finite
 
 

@@ -1,7 +1,7 @@
 """Trains on sequences of very different lengths, with a plan for each bucket.
 
 The batches are the usual ones. A batch runs in the smallest bucket that holds its longest sequence.
-If that has too few slots, the batch runs in parts, whose gradients are added up before the update.
+If that has too little room, the batch runs in parts, whose gradients are summed for the update.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +18,7 @@ from trainnet.models.forward import buckets_for, source_layout
 from trainnet.netcfg.config import Config
 from trainnet.netcfg.layers.base import leaves
 from trainnet.netcfg.layers.batch_norm import BatchNormSpec
-from trainnet.network.buckets import Bucket, runs_of, shortened
+from trainnet.network.buckets import Bucket, parts_of, shortened
 from trainnet.network.plan import Plan, training_plan
 from trainnet.training.stepper import Batches, Stepper
 
@@ -33,7 +33,7 @@ def training_plans(config: Config, batch: int, raw_data: RawData | None) -> tupl
     config = replace(config, solver=config.solver.model_copy(update={"accumulate": 2}))
     return tuple(
         training_plan(
-            shortened(config, bucket.steps), bucket.slots, layout, scope=f"training-{bucket.steps}"
+            shortened(config, bucket.steps), bucket.batch, layout, scope=f"training-{bucket.steps}"
         )
         for bucket in buckets
     )
@@ -52,7 +52,7 @@ def stepper_for(engine: Engine, config: Config, plans: Sequence[Plan], samples: 
 
 
 @dataclass(frozen=True)
-class _Run:
+class _Feed:
     """Consecutive batches, or a part of one, that are fed to one bucket's plan."""
 
     bucket: Bucket
@@ -74,36 +74,36 @@ class BucketStepper(Stepper):
 
     def _run_feed(self, batches: Batches, meanwhile: Callable[[], None]) -> Array:
         losses = np.zeros(len(batches))
-        for run in self._runs(batches):
-            start = run.batches.first - batches.first
-            found = Stepper._run_feed(self._others.get(run.bucket, self), run.batches, meanwhile)
+        for feed in self._feeds(batches):
+            start = feed.batches.first - batches.first
+            found = Stepper._run_feed(self._others.get(feed.bucket, self), feed.batches, meanwhile)
             losses[start : start + len(found)] += found
         return losses
 
-    def _runs(self, batches: Batches) -> Iterator[_Run]:
-        """Yield the batches that fit the first bucket in stretches, and the others one by one."""
+    def _feeds(self, batches: Batches) -> Iterator[_Feed]:
+        """Yield neighbours that fit the first bucket together, and any other batch in its parts."""
         first = self._buckets[0]
         lengths = self._lengths[batches.order]
         start = 0
         for row in [*np.flatnonzero(lengths.max(1) > first.steps).tolist(), len(batches)]:
             if start < row:
-                yield _Run(first, batches.part(start, row - start))
+                yield _Feed(first, batches.part(start, row - start))
             if row < len(batches):
                 yield from self._parts(batches.part(row, 1), lengths[row])
             start = row + 1
 
-    def _parts(self, batch: Batches, lengths: Array) -> Iterator[_Run]:
+    def _parts(self, batch: Batches, lengths: Array) -> Iterator[_Feed]:
         longest_first = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
-        parts = list(runs_of(self._buckets, lengths[longest_first].tolist()))
+        parts = list(parts_of(self._buckets, lengths[longest_first].tolist()))
         for number, (bucket, part) in enumerate(parts):
             taken = longest_first[part]
-            slots = np.resize(taken, bucket.slots)
-            order = batch.order[:, slots]
+            columns = np.resize(taken, bucket.batch)
+            order = batch.order[:, columns]
             order[:, len(taken) :] = -1
             controls = batch.controls.copy()
             if number > 0:
                 controls[:, Control.CONTINUES] = 1
             if number < len(parts) - 1:
                 controls[:, Control.APPLIES] = 0
-            draws = None if batch.draws is None else batch.draws[:, slots]
-            yield _Run(bucket, replace(batch, order=order, controls=controls, draws=draws))
+            draws = None if batch.draws is None else batch.draws[:, columns]
+            yield _Feed(bucket, replace(batch, order=order, controls=controls, draws=draws))

@@ -1,4 +1,4 @@
-"""Widens or narrows a forecast's band, so that it holds its share of the validation split."""
+"""Widens or narrows a forecast's band, until it covers the validation split as it claims to."""
 
 from dataclasses import replace
 
@@ -22,8 +22,8 @@ def calibrates(config: Config) -> bool:
 def calibrated(scorer: Scorer) -> Scalers:
     """Return the scorer's scalers with a `band` that fits its samples.
 
-    Each quantile's factor is the least that leaves no more than its share of the true values
-    beyond it. This is conformal prediction, on errors that are divided by the band's own width.
+    Each quantile's factor is the least that leaves no more than the stated fraction of the true
+    values beyond it. This is conformal prediction, on errors divided by the band's own width.
     """
     loss = scorer.config.loss
     scaler = scorer.scalers.targets

@@ -27,7 +27,8 @@ class TrainingListener(Listener):
     def refitting(self, run: Path, job: Job, backend: Backend) -> None:
         """The run is scored, and a second training starts or goes on, with every row."""
 
-    def shared(self, ranks: int, rows: int, route: str) -> None: ...
+    def ranks_joined(self, ranks: int, rows: int, route: str) -> None:
+        """Each rank is ready to train on up to `rows` of a batch. `route` sums the gradients."""
 
     def resumed(self, step: int) -> None:
         """A run goes on from `step`. This call comes before `started`."""

@@ -12,15 +12,15 @@ from weakref import finalize
 
 import numpy as np
 
-from trainnet.backends.cuda.driver import MAKE_ROOM, Gpu, Launch
+from trainnet.backends.cuda.driver import MAKE_ROOM, Gpu, LoadedLaunch
 from trainnet.backends.cuda.fusion import Fused, fuse, overwritten_early
 from trainnet.backends.cuda.halves import plan_halves
 from trainnet.backends.cuda.kernel import Kernel, Target
 from trainnet.backends.cuda.kernels import BUILDERS
+from trainnet.backends.cuda.launch import BoundKernel, Launch
 from trainnet.backends.cuda.queues import MOST_QUEUES
 from trainnet.backends.cuda.relocation import LaunchLists, Relocatable, signature
 from trainnet.backends.cuda.scheduling import schedule
-from trainnet.backends.cuda.stages import BoundKernel, Stage
 from trainnet.backends.interface import Array, Backend, Buffer, Program, Sender, Waiting
 from trainnet.backends.ops import DATA_LAYER, ITEM_BYTES, Collect, Op, OpenBatch, Tensor
 from trainnet.backends.shortage import LOWER_BATCH
@@ -88,11 +88,11 @@ class CudaBackend(Backend):
         multiplies = sum(op.multiplies for op in ops)
         return multiplies >= _FILLING_MULTIPLIES * self.gpu.target.multiprocessors
 
-    def share(self, values: Array) -> Buffer:
+    def upload(self, values: Array) -> Buffer:
         """Copy `values` to the GPU. Slots use one copy, which lasts as long as the array does."""
         place = _place_of(values)
         if place not in self._slot_data:
-            buffer = super().share(values)
+            buffer = super().upload(values)
             if not self.waiting:
                 return buffer
             self.read(buffer.part(0, 1))  # other streams would not wait for the copy
@@ -100,7 +100,7 @@ class CudaBackend(Backend):
             finalize(values, self._slot_data.pop, place)
         return replace(self._slot_data[place], owner=self)
 
-    def bytes_to_share(self, values: Array) -> int:
+    def bytes_to_upload(self, values: Array) -> int:
         return 0 if _place_of(values) in self._slot_data else values.nbytes
 
     def fused(self, ops: Sequence[Op]) -> Sequence[Op]:
@@ -122,7 +122,7 @@ class CudaBackend(Backend):
         plan = self._planned_once if self.waiting else self._planned
         lists = plan(ops, used, precision)
         # Two launches whose blocks wait for each other might each get only a part of the GPU.
-        is_cooperative = any(stage.is_cooperative for _, stage in chain(*lists))
+        is_cooperative = any(launch.is_cooperative for _, launch in chain(*lists))
         claim = self._whole_gpu if is_cooperative else nullcontext()
         return CudaProgram(self.gpu, lists, nodes, claim)
 
@@ -146,8 +146,7 @@ class CudaBackend(Backend):
         bound = self._bind(ops, {**buffers, **own_buffers}, target)
         is_step = any(isinstance(op, OpenBatch) for op in ops) and ops[-1].layer != DATA_LAYER
         lists = self._gathering_ahead(bound) if is_step else [[], bound]
-        stages = [schedule(members, target) for members in lists]
-        return self._launches(stages)
+        return self._loaded([schedule(members, target) for members in lists])
 
     def _allocate_all(self, tensors: Iterable[Tensor | None]) -> dict[str, Buffer]:
         wanted = {tensor.name: tensor for tensor in tensors if tensor}
@@ -204,13 +203,13 @@ class CudaBackend(Backend):
             using(others, odd) + using(making, even),
         ]
 
-    def _launches(self, lists: list[list[Stage]]) -> LaunchLists:
-        sourced = [[(stage.source(), stage) for stage in stages] for stages in lists]
+    def _loaded(self, lists: list[list[Launch]]) -> LaunchLists:
+        sourced = [[(launch.source(), launch) for launch in launches] for launches in lists]
         self._load(dict(chain(*sourced)))
-        return [[(self._functions[text], stage) for text, stage in pairs] for pairs in sourced]
+        return [[(self._functions[text], launch) for text, launch in pairs] for pairs in sourced]
 
-    def _load(self, stages: dict[str, Stage]) -> None:
-        codes = {text: self.gpu.cached(text) for text in stages if text not in self._functions}
+    def _load(self, launches: dict[str, Launch]) -> None:
+        codes = {text: self.gpu.cached(text) for text in launches if text not in self._functions}
         missing = [text for text, code in codes.items() if code is None]
         self.report_compiling(0, len(missing))
         with ThreadPoolExecutor(default_threads()) as pool:  # NVRTC releases the GIL
@@ -223,7 +222,7 @@ class CudaBackend(Backend):
         for text, machine_code in codes.items():
             assert machine_code
             if text not in self._functions:  # or another slot has loaded it meanwhile
-                self._functions[text] = self.gpu.load(machine_code, stages[text])
+                self._functions[text] = self.gpu.load(machine_code, launches[text])
             self._compiling.pop(text, None)
 
 
@@ -248,11 +247,12 @@ class CudaProgram(Program):
             counts.insert(0, 4 * counts[0])
         self._graphs = {count: gpu.capture(self._launches(count)) for count in counts}
 
-    def _launches(self, count: int) -> list[Launch]:
+    def _launches(self, count: int) -> list[LoadedLaunch]:
         *others, last = islice(cycle(self.steps), count)
         if self.first_gather:  # past the last step there may be no batch
-            last = [(function, stage.without_gathering()) for function, stage in last]
-        return [launch for launch in chain(self.first_gather, *others, last) if launch[1].blocks]
+            last = [(function, launch.without_gathering()) for function, launch in last]
+        loaded = chain(self.first_gather, *others, last)
+        return [(function, launch) for function, launch in loaded if launch.blocks]
 
     def run(self, times: int = 1) -> None:
         self.run_beside(times, lambda: None)

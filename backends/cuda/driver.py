@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from copy import copy
 from typing import Any, Self
 
-from trainnet.backends.cuda import launching, nvrtc
+from trainnet.backends.cuda import libcuda, nvrtc
 from trainnet.backends.cuda.kernel import Target
-from trainnet.backends.cuda.stages import ENTRY, Stage
+from trainnet.backends.cuda.launch import ENTRY, Launch
 from trainnet.backends.shortage import LOWER_BATCH, DeviceFullError
 from trainnet.common.errors import DeviceError, InputError
 from trainnet.common.wording import byte_size, counted
@@ -25,7 +25,7 @@ _OVERLAP_DRIVER = 12030
 _MAX_DYNAMIC_SHARED = 8
 _SHARED_CARVEOUT = 9
 
-Launch = tuple[Any, Stage]  # a loaded function, and what it runs on
+LoadedLaunch = tuple[Any, Launch]  # a launch, after its loaded function
 
 
 def gpu_count() -> int:
@@ -185,29 +185,29 @@ class Gpu:
     def compile(self, source: str) -> bytes:
         return nvrtc.compile_source(source, self.target.capability)
 
-    def load(self, code: bytes, stage: Stage) -> Any:
+    def load(self, code: bytes, launch: Launch) -> Any:
         with self._in_use():
             module = self._cuda.Module()
             module.load(code)
             function = module.get_function(ENTRY)
             set_attribute = self._cuda.driver.funcSetAttribute
-            set_attribute(function.ptr, _MAX_DYNAMIC_SHARED, stage.shared_bytes)
-            set_attribute(function.ptr, _SHARED_CARVEOUT, stage.shared_percent(self.target))
+            set_attribute(function.ptr, _MAX_DYNAMIC_SHARED, launch.shared_bytes)
+            set_attribute(function.ptr, _SHARED_CARVEOUT, launch.shared_percent(self.target))
         return function
 
-    def capture(self, launches: Sequence[Launch]) -> Callable[[], None]:
+    def capture(self, launches: Sequence[LoadedLaunch]) -> Callable[[], None]:
         """Captures the launches as a CUDA graph, and returns the function that starts it."""
         overlaps = self.target.capability >= _OVERLAP_CAPABILITY and self._driver >= _OVERLAP_DRIVER
         with self._in_use(), _without_collection():
             self._stream.begin_capture()
             try:
                 starts: dict[int, Callable[[], int]] = {}
-                for function, stage in launches:
-                    if id(stage) not in starts:
-                        starts[id(stage)] = launching.prepare(
-                            function.ptr, stage, self._stream.ptr, overlaps
+                for function, launch in launches:
+                    if id(launch) not in starts:
+                        starts[id(launch)] = libcuda.prepare(
+                            function.ptr, launch, self._stream.ptr, overlaps
                         )
-                    status = starts[id(stage)]()
+                    status = starts[id(launch)]()
                     if status:
                         raise self._cuda.driver.CUDADriverError(status)
             finally:

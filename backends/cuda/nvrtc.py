@@ -59,7 +59,7 @@ def compile_source(source: str, capability: int) -> bytes:
         )
     texts = [text.encode() for text in _headers().values()]
     names = [name.encode() for name in _headers()]
-    program = nvrtc.createProgram(source, "stage.cu", texts, names)
+    program = nvrtc.createProgram(source, "launch.cu", texts, names)
     suffix = "a" if capability == WITH_WARPGROUPS else ""  # allows that card's own instructions
     try:
         nvrtc.compileProgram(program, [f"-arch=sm_{capability}{suffix}", *_OPTIONS])

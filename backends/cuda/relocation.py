@@ -4,13 +4,13 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
-from trainnet.backends.cuda.driver import Launch
+from trainnet.backends.cuda.driver import LoadedLaunch
 from trainnet.backends.cuda.kernel import ceil_div
-from trainnet.backends.cuda.stages import BoundKernel, Stage
+from trainnet.backends.cuda.launch import BoundKernel, Launch
 from trainnet.backends.interface import Buffer
 from trainnet.backends.ops import ITEM_BYTES, Op
 
-LaunchLists = list[list[Launch]]
+LaunchLists = list[list[LoadedLaunch]]
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Relocatable:
     """A program's launches without their memory. The program's own memory is working space."""
 
     def __init__(self, lists: LaunchLists, given: Mapping[str, Buffer]) -> None:
-        members = [member for _, stage in chain(*lists) for member in stage.members]
+        members = [member for _, launch in chain(*lists) for member in launch.members]
         bases = _Bases(given)
         used = [buffer for member in members for buffer in member.buffers.values()]
         self._own_bytes: dict[int, int] = {}
@@ -82,7 +82,7 @@ class Relocatable:
 
 
 def _rebound(lists: LaunchLists, change: Callable[[BoundKernel], BoundKernel]) -> LaunchLists:
-    def changed(stage: Stage) -> Stage:
-        return Stage(tuple(tuple(map(change, members)) for members in stage.chains))
+    def changed(launch: Launch) -> Launch:
+        return Launch(tuple(tuple(map(change, members)) for members in launch.chains))
 
-    return [[(function, changed(stage)) for function, stage in launches] for launches in lists]
+    return [[(function, changed(launch)) for function, launch in launches] for launches in lists]

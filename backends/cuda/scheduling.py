@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from trainnet.backends.cuda.kernel import Target
-from trainnet.backends.cuda.stages import BoundKernel, Chain, Stage
+from trainnet.backends.cuda.launch import BoundKernel, Chain, Launch
 
 # These keep a launch's arguments under 4 KiB.
 _MAX_CHAIN_LENGTH = 6
@@ -20,7 +20,7 @@ _Region = tuple[int, int, int]  # first byte, end, and the part that is written 
 _Uses = list[tuple[_Region, bool]]  # and whether each is written
 
 
-def schedule(kernels: Sequence[BoundKernel], target: Target) -> list[Stage]:
+def schedule(kernels: Sequence[BoundKernel], target: Target) -> list[Launch]:
     """Returns the launches in order. A level is a set of chains that may run together. Chains on
     the critical path are placed first, and each other chain where it delays them least."""
     chains = _chained(kernels)
@@ -44,7 +44,7 @@ def schedule(kernels: Sequence[BoundKernel], target: Target) -> list[Stage]:
             levels[level].append(chain)
         placed.add(own, level)
     groups = (group for together in levels for group in _groups(together, target))
-    return [stage for group in groups for stage in _launches(group)]
+    return [launch for group in groups for launch in _launches(group)]
 
 
 def _chained(kernels: Sequence[BoundKernel]) -> list[Chain]:
@@ -120,7 +120,7 @@ class _Levels:
 
 def _crowding(others: list[Chain], chain: Chain, target: Target) -> int:
     """Rates how much `chain` would delay the others of a level, from 0 to 3."""
-    joined = Stage((*others, chain))
+    joined = Launch((*others, chain))
     if any(member.kernel.is_cooperative for member in joined.members):
         return 3
     if any(other[0].kernel.is_long for other in others):
@@ -143,19 +143,19 @@ def _groups(chains: list[Chain], target: Target) -> Iterable[list[Chain]]:
     return groups.values()
 
 
-def _launches(chains: list[Chain]) -> Iterator[Stage]:
+def _launches(chains: list[Chain]) -> Iterator[Launch]:
     """Packs a level into launches. Blocks start in order, so the slowest chains come first."""
     together: tuple[Chain, ...] = ()
     for chain in sorted(chains, key=_cost_per_block, reverse=True):
         if chain[0].kernel.is_cooperative:
-            yield Stage((chain,))
+            yield Launch((chain,))
         elif sum(map(len, (*together, chain))) > _MAX_KERNELS:
-            yield Stage(together)
+            yield Launch(together)
             together = (chain,)
         else:
             together += (chain,)
     if together:
-        yield Stage(together)
+        yield Launch(together)
 
 
 def _cost_per_block(chain: Chain) -> tuple[bool, float]:

@@ -50,11 +50,11 @@ class NativeBackend(Backend):
         memory, address = host.allocate(size * ITEM_BYTES[dtype] + _OVERREAD)
         return Buffer(self, address, size, dtype, memory)
 
-    def share(self, values: Array) -> Buffer:
+    def upload(self, values: Array) -> Buffer:
         values = np.ascontiguousarray(values)
         return Buffer(self, values.ctypes.data, values.size, values.dtype.name, values)
 
-    def bytes_to_share(self, values: Array) -> int:
+    def bytes_to_upload(self, values: Array) -> int:
         return 0 if values.flags.c_contiguous else values.nbytes
 
     def _write(self, buffer: Buffer, values: Array) -> None:

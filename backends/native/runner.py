@@ -43,18 +43,19 @@ _BYTES = ir.IntType(8).as_pointer()
 def _call(row: Cursor, task: Index, tasks_per_thread: Index) -> None:
     """Call the kernel in a row of the table, for one task.
 
-    Numba's convention is a result slot and an exception slot, then the arguments. The result slot
-    carries in the thread's number and `tasks_per_thread`. Every kernel is given all the cells of
-    its row, and C's conventions let it ignore the extra ones.
+    In Numba's convention, pointers to a result and to an exception come before the arguments. The
+    result's memory carries in the thread's number and `tasks_per_thread`. Every kernel is given all
+    the cells of its row, and C's conventions let it ignore the extra ones.
     """
     code = row.code
     builder = row.code.builder
     pointers = [row.load_index(cell).ir for cell in range(POINTERS, ROW_CELLS)]
-    slot = code.slot(LONG, 2)
-    for cell, value in enumerate((code.worker, tasks_per_thread)):
-        Cursor(code, slot, LONG).store_index(cell, value)
+    task_info = code.stack(2, LONG)
+    task_info.store_index(0, code.worker)
+    task_info.store_index(1, tasks_per_thread)
+    address = builder.ptrtoint(task_info.pointer, LONG)
     tasks = code.workers * tasks_per_thread
-    arguments = [*[builder.ptrtoint(slot, LONG)] * 2, task.ir, tasks.ir, *pointers]
+    arguments = [address, address, task.ir, tasks.ir, *pointers]
     signature = ir.FunctionType(INT, [LONG] * len(arguments))
     builder.call(builder.inttoptr(row.load_index(ADDRESS).ir, signature.as_pointer()), arguments)
 
@@ -96,8 +97,8 @@ def _denormals_flushed(code: Code) -> Iterator[None]:
         yield
         return
     builder = code.builder
-    old = code.slot(INT)
-    new = code.slot(INT)
+    old = code.alloca(INT)
+    new = code.alloca(INT)
     code.call("llvm.x86.sse.stmxcsr", ir.VoidType(), builder.bitcast(old, _BYTES))
     builder.store(builder.or_(builder.load(old), INT(_FLUSH_DENORMALS)), new)
     code.call("llvm.x86.sse.ldmxcsr", ir.VoidType(), builder.bitcast(new, _BYTES))

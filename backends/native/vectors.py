@@ -111,9 +111,10 @@ class Code:
         return branch
 
     def stack(self, size: int, element: Any = FLOAT) -> "Cursor":
-        return Cursor(self, self.slot(element, size), element)
+        return Cursor(self, self.alloca(element, size), element)
 
-    def slot(self, kind: Any, count: int | None = None) -> Any:
+    def alloca(self, kind: Any, count: int | None = None) -> Any:
+        """Return LLVM's pointer to new memory on the stack, which a loop does not repeat."""
         with self.builder.goto_entry_block():
             return self.builder.alloca(kind, count)
 
@@ -340,16 +341,16 @@ class Variable:
 
     def __init__(self, first: Lanes) -> None:
         self.code = first.code
-        self.slot = first.code.slot(first.ir.type)
+        self.pointer = first.code.alloca(first.ir.type)
         self.value = first
 
     @property
     def value(self) -> Lanes:
-        return Lanes(self.code, self.code.builder.load(self.slot))
+        return Lanes(self.code, self.code.builder.load(self.pointer))
 
     @value.setter
     def value(self, value: Lanes) -> None:
-        self.code.builder.store(value.ir, self.slot)
+        self.code.builder.store(value.ir, self.pointer)
 
 
 @dataclass(frozen=True, eq=False)

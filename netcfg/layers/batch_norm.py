@@ -13,7 +13,7 @@ class BatchNormSpec(WeightedSpec):
     """Normalizes each channel over the batch; when scoring or frozen, by running statistics."""
 
     type: Literal["batch_norm"]
-    momentum: Proportion = Field(0.1, description="A batch's share in the running statistics.")
+    momentum: Proportion = Field(0.1, description="A batch's weight in the running statistics.")
     epsilon: Positive = Field(1e-5, description="Added to the variance.")
 
     def parameter_shapes(self, shape: Shape) -> dict[str, tuple[int, ...]]:

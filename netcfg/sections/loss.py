@@ -71,7 +71,9 @@ class CrossEntropySpec(WeightedLossSpec):
     folds = ("softmax", "log_softmax")
 
     type: Literal["cross_entropy"]
-    label_smoothing: Proportion = Field(0, description="The share spread evenly over all classes.")
+    label_smoothing: Proportion = Field(
+        0, description="The fraction of each target that is spread evenly over all classes."
+    )
 
 
 class NllSpec(WeightedLossSpec):

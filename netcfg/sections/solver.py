@@ -42,7 +42,9 @@ class SolverSpec(Spec):
 
     type: Rule = Field("sgd", description="The update rule.")
     learning_rate: NonNegative | None = Field(None, description="The rate before the schedule.")
-    momentum: Fraction | None = Field(None, description="The share of the last update kept.")
+    momentum: Fraction | None = Field(
+        None, description="The fraction of the last update that is kept."
+    )
     betas: tuple[Fraction, Fraction] | None = Field(
         None, description="Decay of the gradient's mean and of its square's."
     )

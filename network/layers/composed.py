@@ -21,7 +21,7 @@ class Parts(Protocol):
     """What a composed layer's `forward` builds on, besides its input."""
 
     layer: Layer
-    lengths: Expr  # [batch, 1, 1, 1]: each sample's real steps, or 0 in an unused slot
+    lengths: Expr  # [batch, 1, 1, 1]: each sample's real steps, or 0 where a batch has no sample
 
     def weight(self, name: str, start: float, deviation: float = 0) -> Expr:
         """Return one of the layer's tensors. It starts as normal draws around `start`."""

@@ -140,7 +140,7 @@ def _transposed(builder: Builder, filters: _Filters, value: Value, out: Value) -
 
 
 def _with_bias(builder: Builder, value: Value, bias: Parameter) -> Value:
-    """Add the bias by bands of rows, so that many workers can share the sum for its gradient."""
+    """Add the bias by bands of rows, so that its gradient is summed by many workers at once."""
     composer = Composer(builder)
     channels = value.shape.channels
     rows = value.tensor.size // channels

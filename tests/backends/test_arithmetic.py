@@ -33,7 +33,7 @@ def max_pool(backend, values):
     x, y, choices, dy, dx = (Tensor(k, (1, v.size, 1), v.dtype.name) for k, v in arrays.items())
     shared = {"window": Window(axes=(axis,)), "mode": "max", "lengths": None, "choices": choices}
     plan = [ops.Pooling(x=x, y=y, **shared), ops.PoolingBackward(x=x, dy=dy, dx=dx, **shared)]
-    buffers = {name: backend.share(array) for name, array in arrays.items()}
+    buffers = {name: backend.upload(array) for name, array in arrays.items()}
     backend.compile(plan, buffers).run()
     return backend.read(buffers["y"]), backend.read(buffers["dx"])
 
@@ -56,7 +56,7 @@ def test_max_pooling(x, y, dx, backend):
 def test_activations_at_the_extremes(kind, backend):
     values = np.array([np.nan, -1e30, -200, 200, 1e30], np.float32)
     x = Tensor("x", (5,))
-    buffers = {"x": backend.share(values)}
+    buffers = {"x": backend.upload(values)}
     op = ops.Activate(activation=ops.Activation(kind, 0.5), x=x, y=x)
     backend.compile([spelled_out(op)], buffers).run()
     expected = {

@@ -59,7 +59,7 @@ def computed(results, given, backend):
     plan = lowered(results)
     tensors = {tensor.name: tensor for op in plan for tensor in op.tensors().values()}
     buffers = {
-        name: backend.share(given.get(name, poison(tensor.size, "float32")).astype(np.float32))
+        name: backend.upload(given.get(name, poison(tensor.size, "float32")).astype(np.float32))
         for name, tensor in tensors.items()
     }
     backend.compile(plan, buffers).run()

@@ -140,7 +140,7 @@ def test_a_cuda_kernel_that_changes_its_loop_index_is_caught(name, monkeypatch):
     honest = backend.gpu.compile
 
     def inlined(source):
-        """The stage with its includes written out, the spoiled one among them."""
+        """The launch with its includes written out, the spoiled one among them."""
         seen = set()
 
         def expand(match):

@@ -48,7 +48,7 @@ def reference_step(rule, weight, gradient, first, second, step):
 
 
 def bind(backend, **arrays):
-    buffers = {name: backend.share(np.asarray(v, np.float32)) for name, v in arrays.items()}
+    buffers = {name: backend.upload(np.asarray(v, np.float32)) for name, v in arrays.items()}
     return {name: Tensor(name, (buffer.size,)) for name, buffer in buffers.items()}, buffers
 
 

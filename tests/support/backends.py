@@ -39,7 +39,7 @@ class Guarded:
         vars(self).setdefault("guarded", []).append(whole)
         return whole.part(GUARD, size)
 
-    def share(self, values):
+    def upload(self, values):
         buffer = self.allocate(values.size, values.dtype.name)
         self.write(buffer, values)
         return buffer

@@ -197,7 +197,7 @@ def test_cuda_ranks_with_a_gpu_each_go_through_nccl():
     backend, values = backends.guarded("cuda"), np.arange(1000, dtype=np.float32)
     if not nccl.is_available():
         pytest.skip("no NCCL: pip install nvidia-nccl-cu12")
-    route, buffer = choose_route(SingleRankCommunicator(), backend), backend.share(values)
+    route, buffer = choose_route(SingleRankCommunicator(), backend), backend.upload(values)
     route.sum(buffer)
     assert (route.description, backend.read(buffer).tolist()) == ("NCCL", values.tolist())
     backend.check_guards()

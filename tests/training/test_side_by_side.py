@@ -41,17 +41,17 @@ def test_cores_go_to_separate_networks_unless_sharing_a_step_is_quicker():
 def test_slots_share_the_data_and_give_a_lone_run_s_bits(backend, tmp_path, monkeypatch):
     jobs = member_jobs(job_of(train__members=3, train__max_steps=3))
     copies = []
-    share = type(backend).share
+    upload = type(backend).upload
 
     def noted(slot, values):
-        buffer = type(backend).__bases__[1].share(slot, values)
+        buffer = type(backend).__bases__[1].upload(slot, values)
         copies.append((values.ctypes.data, buffer.address))
         return buffer
 
-    monkeypatch.setattr(type(backend), "share", noted)
+    monkeypatch.setattr(type(backend), "upload", noted)
     outcomes = train_many([Task(job, "") for job in jobs], backend, TrainingListener())
     assert (len(copies), len(set(copies))) == (6, 2)  # the inputs and the targets
-    monkeypatch.setattr(type(backend), "share", share)
+    monkeypatch.setattr(type(backend), "upload", upload)
     alone = Trainer(jobs[2], backend, TrainingListener())
     assert alone.run(tmp_path / "alone").test == outcomes[2].result.test
     for name, values in alone.best.model.state.items():

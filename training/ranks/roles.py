@@ -88,7 +88,7 @@ class Leader:
             error = error_type(diagnostics[0].message)
             error.diagnostics = diagnostics
             raise error
-        listener.shared(communicator.size, stepper.shard.rows, stepper.route.description)
+        listener.ranks_joined(communicator.size, stepper.shard.rows, stepper.route.description)
         return stepper
 
 

@@ -3,10 +3,10 @@
 #pragma once
 #include "dropout.cu"
 
-// This op's numbers for one slot of the next batch.
+// This op's numbers for one sample of the next batch.
 template <class Op>
-const float* draws_of(const Op& op, unsigned slot) {
-  return op.draws + (op.clock[Clock::NEXT] * Op::BATCH + slot) * Op::DRAWS + Op::FIRST;
+const float* draws_of(const Op& op, unsigned sample) {
+  return op.draws + (op.clock[Clock::NEXT] * Op::BATCH + sample) * Op::DRAWS + Op::FIRST;
 }
 
 // Resamples each image of x [BATCH, STEPS, HEIGHT, WIDTH, CHANNELS], with a thread for each output
@@ -15,9 +15,9 @@ template <class Op>
 void warp_images(const Op& op, Grid grid) {
   constexpr unsigned POSITIONS = Op::POSITIONS;
   grid.each(Op::BATCH * Op::STEPS * POSITIONS, [&](unsigned pixel) {
-    const unsigned step = pixel / POSITIONS, slot = step / Op::STEPS;
-    const bool is_real = int(step % Op::STEPS) < op.lengths[slot];
-    const float* matrix = draws_of(op, slot);
+    const unsigned step = pixel / POSITIONS, sample = step / Op::STEPS;
+    const bool is_real = int(step % Op::STEPS) < op.lengths[sample];
+    const float* matrix = draws_of(op, sample);
     const float* image = op.x + step * POSITIONS * Op::CHANNELS;
     const float row = pixel % POSITIONS / Op::WIDTH, column = pixel % Op::WIDTH;
     const float y = matrix[0] * row + matrix[1] * column + matrix[2];
@@ -43,9 +43,9 @@ void warp_images(const Op& op, Grid grid) {
 template <class Op>
 void recolor(const Op& op, Grid grid) {
   grid.each(Op::BATCH * Op::STEPS * Op::POSITIONS, [&](unsigned pixel) {
-    const unsigned step = pixel / Op::POSITIONS, slot = step / Op::STEPS;
-    const bool is_real = int(step % Op::STEPS) < op.lengths[slot];
-    const float* factors = draws_of(op, slot);
+    const unsigned step = pixel / Op::POSITIONS, sample = step / Op::STEPS;
+    const bool is_real = int(step % Op::STEPS) < op.lengths[sample];
+    const float* factors = draws_of(op, sample);
     const auto unscaled = [&](int channel) -> float {
       return op.x[pixel * Op::CHANNELS + channel] / op.scale[channel] + op.center[channel];
     };
@@ -76,13 +76,13 @@ template <class Op>
 void jitter(const Op& op, Grid grid) {
   constexpr unsigned STEP_SIZE = Op::POSITIONS * Op::CHANNELS, SIZE = Op::STEPS * STEP_SIZE;
   grid.each(Op::BATCH * SIZE, [&](unsigned i) {
-    const unsigned slot = i / SIZE;
-    const int step = i % SIZE / STEP_SIZE, length = op.lengths[slot];
+    const unsigned sample = i / SIZE;
+    const int step = i % SIZE / STEP_SIZE, length = op.lengths[sample];
     float value = 0.0f;
     if (step < length) {
-      const float* numbers = draws_of(op, slot);
+      const float* numbers = draws_of(op, sample);
       const int from = min(max(step - int(numbers[1]), 0), length - 1);
-      value = numbers[0] * op.x[slot * SIZE + from * STEP_SIZE + i % STEP_SIZE] +
+      value = numbers[0] * op.x[sample * SIZE + from * STEP_SIZE + i % STEP_SIZE] +
               numbers[2] * noise_at(i % SIZE, numbers[3]);
     }
     op.y[i] = value;
@@ -94,10 +94,10 @@ void jitter(const Op& op, Grid grid) {
 template <class Op>
 void blend(const Op& op, Grid grid) {
   grid.each(Op::BATCH * Op::STEPS * Op::CHANNELS, [&](unsigned i) {
-    const unsigned row = i / Op::CHANNELS, channel = i % Op::CHANNELS, slot = row / Op::STEPS;
+    const unsigned row = i / Op::CHANNELS, channel = i % Op::CHANNELS, sample = row / Op::STEPS;
     float value = 0.0f;
-    if (int(row % Op::STEPS) < op.lengths[slot]) {
-      const float* numbers = draws_of(op, slot);
+    if (int(row % Op::STEPS) < op.lengths[sample]) {
+      const float* numbers = draws_of(op, sample);
       value = op.x[i];
       for (unsigned from = 0; from < Op::CHANNELS; ++from) {
         const float weight = numbers[0] * noise_at(from * Op::CHANNELS + channel, numbers[1]);

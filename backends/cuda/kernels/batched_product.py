@@ -54,9 +54,9 @@ def batched_product(op: BatchedProduct, target: Target) -> Kernels:
         writes={"c": op.c.tensor},
         inner_size=_alignment(op.c),
     )
-    # The tiles are chosen for one matrix's share of the device.
-    share = replace(target, multiprocessors=max(target.multiprocessors // op.matrices, 1))
-    kernel = product.multiply_kernel(share, stores=True)
+    # The tiles are chosen for one matrix's part of the device.
+    part = replace(target, multiprocessors=max(target.multiprocessors // op.matrices, 1))
+    kernel = product.multiply_kernel(part, stores=True)
     yield replace(
         kernel,
         function="batched_product",

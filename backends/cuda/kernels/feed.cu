@@ -4,7 +4,7 @@
 
 // Builds the batch that row clock[NEXT] of `order` [feed rows, BATCH] names. Source samples start
 // STRIDE apart and are [STEPS, CHANNELS, POSITIONS]; x is [BATCH, STEPS, POSITIONS, CHANNELS]. A
-// thread takes one pack of x. x is zero past a length, and a negative sample number has length zero.
+// thread takes one pack of x. x is zero past a length, and a negative sample number has length 0.
 template <class Op>
 void gather(const Op& op, Grid grid) {
   constexpr unsigned V = Op::VECTOR, STEP_SIZE = Op::POSITIONS * Op::CHANNELS;
@@ -16,20 +16,21 @@ void gather(const Op& op, Grid grid) {
     return Op::STEPS;
   };
   grid.each(Op::BATCH * SAMPLE_PACKS, [&](unsigned i) {
-    const unsigned slot = i / SAMPLE_PACKS, step = i / STEP_PACKS % Op::STEPS;
-    const long long sample = op.order[feed_row * Op::BATCH + slot];
+    const unsigned in_batch = i / SAMPLE_PACKS, step = i / STEP_PACKS % Op::STEPS;
+    const long long sample = op.order[feed_row * Op::BATCH + in_batch];
     const int length = length_of(sample);
     Pack<V> values = {};
     if (int(step) < length) {
       const auto* source = op.source + (sample * Op::STRIDE + step * STEP_SIZE);
       values = values.of([&](int v) {
         const unsigned at = i % STEP_PACKS * V + v, channel = at % Op::CHANNELS;
-        const float value = source[channel * Op::POSITIONS + at / Op::CHANNELS] - op.center[channel];
+        const float value =
+            source[channel * Op::POSITIONS + at / Op::CHANNELS] - op.center[channel];
         return value * op.scale[channel];
       });
     }
     values.store(op.x + i * V);
-    if (i % SAMPLE_PACKS == 0) op.lengths[slot] = length;
+    if (i % SAMPLE_PACKS == 0) op.lengths[in_batch] = length;
   });
 }
 

@@ -185,8 +185,8 @@ Place tile_place(unsigned number) {
 }
 
 // A block takes a [TILE_M, TILE_N] tile of C and one of SPLITS ranges of the depth, in STEPS steps.
-// Asynchronous copies fill a ring of STAGES slots AHEAD steps early. Any slot beyond those and the
-// step's own lets a step's product run on into the next step.
+// Asynchronous copies fill a ring of STAGES stages AHEAD steps early. Any stage beyond those and
+// the step's own lets a step's product run on into the next step.
 //
 // Values past an end are zero. An operand with a unit holds multiples of it.
 template <template <class> class OperandsOf, template <class> class ProblemOf, class Op>
@@ -205,7 +205,7 @@ void multiply_halves(const Op& op, Grid grid) {
     const Place place = tile_place<DOWN, ACROSS>(item % (DOWN * ACROSS));
     const unsigned left = place.x * Op::TILE_N, top = place.y * Op::TILE_M;
     const unsigned split = item / (ACROSS * DOWN);
-    const auto slot = [](unsigned step) { return step % Op::STAGES * (A::BYTES + B::BYTES); };
+    const auto stage = [](unsigned step) { return step % Op::STAGES * (A::BYTES + B::BYTES); };
     const auto fetch = [&](int step) {
       const unsigned start = split * SPLIT_DEPTH + step * STEP_DEPTH;
       if constexpr (Op::DEPTH > 0)
@@ -214,7 +214,7 @@ void multiply_halves(const Op& op, Grid grid) {
             chunk.is_real &= exists && is_below<Op::DEPTH, SPLIT_DEPTH>(start + k);
             return chunk;
           };
-          const unsigned b_tile = ring + slot(step), a_tile = b_tile + B::BYTES;
+          const unsigned b_tile = ring + stage(step), a_tile = b_tile + B::BYTES;
           B::fill(b_tile, op.b, [&](unsigned n, unsigned k) {
             const bool exists = is_below<Op::N, Op::TILE_N>(left + n);
             return only_if(Operands::b(left + n, start + k), exists, k);
@@ -239,9 +239,9 @@ void multiply_halves(const Op& op, Grid grid) {
       await_copies<Op::AHEAD - 1>();
       if constexpr (Op::USES_WARPGROUPS) publish_to_warpgroups();
       __syncthreads();
-      sums.add(ring + slot(step) + B::BYTES, ring + slot(step));
+      sums.add(ring + stage(step) + B::BYTES, ring + stage(step));
       fetch(step + Op::AHEAD);
-      if (sums_columns) column_sums.add(shared + slot(step));
+      if (sums_columns) column_sums.add(shared + stage(step));
       sums.template await<Op::STAGES - 1 - Op::AHEAD>();
     }
     sums.template await<0>();

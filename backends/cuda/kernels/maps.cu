@@ -97,13 +97,13 @@ void map_views(const Op& op, Grid grid) {
     feed_row = op.clock[Clock::CURRENT];
     moved.write0 += feed_row * Op::ITEMS;
   }
-  const unsigned slot = threadIdx.x / SPAN * Op::GAP + threadIdx.x % Op::GAP;
+  const unsigned in_block = threadIdx.x / SPAN * Op::GAP + threadIdx.x % Op::GAP;
   const bool is_idle_warp = SPAN <= WARP && threadIdx.x / WARP * WARP / Op::TEAM >= Op::PER_BLOCK;
   for (unsigned first = grid.block * Op::PER_BLOCK; first < Op::ITEMS && !is_idle_warp;
        first += grid.blocks * Op::PER_BLOCK) {
-    const bool has_item = slot < Op::PER_BLOCK && first + slot < Op::ITEMS;
+    const bool has_item = in_block < Op::PER_BLOCK && first + in_block < Op::ITEMS;
     if (Op::TEAM > 1 || has_item)
-      Op::run(moved, Team<Op>{has_item ? first + slot : first, threadIdx.x / Op::GAP % Op::TEAM,
+      Op::run(moved, Team<Op>{has_item ? first + in_block : first, threadIdx.x / Op::GAP % Op::TEAM,
                               has_item});
   }
   if constexpr (Op::has_clock)

@@ -13,7 +13,7 @@
 
 // A block takes a [TILE_M, TILE_N] tile of C and one of SPLITS ranges of K (split-K), in STEPS
 // steps of TILE_K. Its warps form [WARPS_K, WARPS_N, WARPS_M] and multiply on tensor cores or in
-// float32, while asynchronous copies fill a ring of STAGES slots in shared memory AHEAD steps
+// float32, while asynchronous copies fill a ring of STAGES stages in shared memory AHEAD steps
 // early.
 //
 // The sums then pass through shared memory, so that neighbouring threads store neighbouring packs
@@ -30,7 +30,7 @@ void multiply(const Op& op, Grid grid) {
   constexpr int V = Op::C_VECTOR, FOLD = Op::has_partials ? 1 : Op::FOLD;
   constexpr int PACKS = TILE_M / FOLD * TILE_N / V, LINE = 16;
   constexpr int GROUPS = ceil_div(PACKS, 4 * THREADS), GROUP = ceil_div(PACKS, GROUPS * THREADS);
-  constexpr int SLOT = B::SIZE + (Op::USES_PATCH ? 0 : A::SIZE);
+  constexpr int STAGE_SIZE = B::SIZE + (Op::USES_PATCH ? 0 : A::SIZE);
   float *shared = shared_memory(), *column_sums = shared + Op::WARPS_K * TILE_M * Sums::PITCH;
 
   for (unsigned item = grid.block; item < DOWN * ACROSS * Op::SPLITS; item += grid.blocks) {
@@ -38,16 +38,16 @@ void multiply(const Op& op, Grid grid) {
     const unsigned split = item / (ACROSS * DOWN);
     const auto has_row = [&](unsigned m) { return is_below<Op::M, TILE_M>(top + m); };
     const auto has_column = [&](unsigned n) { return is_below<Op::N, TILE_N>(left + n); };
-    const auto slot = [&](unsigned step) { return shared + step % Op::STAGES * SLOT; };
+    const auto stage = [&](unsigned step) { return shared + step % Op::STAGES * STAGE_SIZE; };
     const auto fetch = [&](int step) {
       const unsigned k_start = split * SPLIT_K + step * Op::TILE_K;
       const auto has_depth = [&](unsigned k) { return is_below<Op::K, SPLIT_K>(k_start + k); };
       if (step < Op::STEPS) {
         if constexpr (!Op::USES_PATCH)
-          A::fill(slot(step) + B::SIZE, [&](unsigned m, unsigned k) {
+          A::fill(stage(step) + B::SIZE, [&](unsigned m, unsigned k) {
             return Problem::a(op, top + m, k_start + k).only_if(has_row(m) && has_depth(k));
           });
-        B::fill(slot(step), [&](unsigned n, unsigned k) {
+        B::fill(stage(step), [&](unsigned n, unsigned k) {
           return Problem::b(op, left + n, k_start + k).only_if(has_column(n) && has_depth(k));
         });
       }
@@ -77,7 +77,7 @@ void multiply(const Op& op, Grid grid) {
 
     Sums sums;
     Patch<Op, Problem, Sums::DOWN> patch;
-    if constexpr (Op::USES_PATCH) patch.begin(op, shared + Op::STAGES * SLOT, top, sums.row);
+    if constexpr (Op::USES_PATCH) patch.begin(op, shared + Op::STAGES * STAGE_SIZE, top, sums.row);
     float column_sum = 0.0f;
     const bool sums_columns = Op::SUMS_COLUMNS && top == 0;
     const bool has_last_row =
@@ -96,7 +96,7 @@ void multiply(const Op& op, Grid grid) {
       __syncthreads();
       if constexpr (AHEAD < Op::STEPS) fetch(step + AHEAD);
       else end_copy_group();
-      const float* b = slot(step);
+      const float* b = stage(step);
       const unsigned k_start = step * Op::TILE_K + sums.warp_k * Sums::DEPTH;
       if constexpr (Op::USES_PATCH)
         sums.add_in_tf32([&](int k, auto& a) { patch.read(k_start + k, a); }, b);

@@ -12,10 +12,10 @@ constexpr int STEPS_AHEAD = 4;  // that L2 is asked for a step's inputs
 // fragment stand for units 2 g and 2 g + 1, so a fragment's value 2 i + j is unit i of sample j.
 template <class Op>
 struct CellSquare {
-  const int slot = lane() % 4 * 2, first_sample;
+  const int in_group = lane() % 4 * 2, first_sample;
   int lengths[2], longest;
 
-  CellSquare(const Op& op, int group) : first_sample(group * GROUP_SAMPLES + slot) {
+  CellSquare(const Op& op, int group) : first_sample(group * GROUP_SAMPLES + in_group) {
 #pragma unroll
     for (int j = 0; j < 2; ++j)
       lengths[j] = first_sample + j < Op::BATCH ? op.lengths[first_sample + j] : 0;
@@ -58,8 +58,8 @@ struct GroupProduct {
   }
 
   // A sample's vector at an iteration. The iterations use two buffers in turn.
-  static Half<true>* vector(int iteration, int slot) {
-    const int start = iteration % 2 * SIZE + slot * PITCH + slot / 2 * 16;
+  static Half<true>* vector(int iteration, int in_group) {
+    const int start = iteration % 2 * SIZE + in_group * PITCH + in_group / 2 * 16;
     return reinterpret_cast<Half<true>*>(shared_memory()) + start;
   }
 
@@ -130,8 +130,8 @@ void run_groups(const Op& op, Grid grid) {
           }
           cells[j][i].run(hidden);
         }
-        Pack<2>{{cells[j][0].h, cells[j][1].h}}.store(product.vector(iteration + 1, own.slot + j) +
-                                                      unit);
+        Pack<2>{{cells[j][0].h, cells[j][1].h}}.store(
+            product.vector(iteration + 1, own.in_group + j) + unit);
         Cell::store_all(op, own.row(j, time), unit, cells[j]);
       }
       __syncthreads();
@@ -199,7 +199,7 @@ void run_groups_backward(const Op& op, Grid grid) {
 #pragma unroll
         for (int gate = 0; gate < G; ++gate)
           Pack<2>{{cells[j][0].dhidden[gate], cells[j][1].dhidden[gate]}}.store(
-              product.vector(iteration + 1, own.slot + j) + gate * H + unit);
+              product.vector(iteration + 1, own.in_group + j) + gate * H + unit);
         Cell::store_all(op, own.row(j, time), unit, cells[j]);
       }
       __syncthreads();

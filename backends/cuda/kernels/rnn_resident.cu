@@ -21,7 +21,7 @@ struct GridBarrier {
 
 // Makes partials [SPLITS, BATCH, ROWS] = state [BATCH, DEPTH] @ the weight, or backward its
 // transpose. An item is TILE_M of the ROWS, TILE_N samples and one split of the depth, which takes
-// DEPTH_STEPS. Each of those has a slot of its own, so all copies start at once.
+// DEPTH_STEPS. Each of those has a stage of its own in shared memory, so all copies start at once.
 template <bool IS_BACKWARD, class Op>
 void multiply_state(Grid grid, const Op& op) {
   using Sums = HalfAccumulator<Op, IS_BACKWARD, true>;
@@ -32,8 +32,8 @@ void multiply_state(Grid grid, const Op& op) {
   constexpr int DOWN = ceil_div(ROWS, Op::TILE_M), ACROSS = ceil_div(Op::BATCH, Op::TILE_N);
   constexpr int ITEMS = DOWN * ACROSS * Op::SPLITS, SPLIT_DEPTH = Op::DEPTH_STEPS * STEP_DEPTH;
   const bool holds_weights = op.iteration > 1 && grid.blocks >= ITEMS;
-  const unsigned first_slot = shared_address(shared_bytes());
-  const auto slot = [&](int step) { return first_slot + step * (A::BYTES + B::BYTES); };
+  const unsigned first_stage = shared_address(shared_bytes());
+  const auto stage = [&](int step) { return first_stage + step * (A::BYTES + B::BYTES); };
 
   for (unsigned item = grid.block; item < ITEMS; item += grid.blocks) {
     const unsigned top = item % DOWN * Op::TILE_M, left = item / DOWN % ACROSS * Op::TILE_N;
@@ -45,12 +45,12 @@ void multiply_state(Grid grid, const Op& op) {
       const unsigned start = split * SPLIT_DEPTH + step * STEP_DEPTH;
       const auto has_depth = [&](unsigned k) { return is_below<DEPTH, SPLIT_DEPTH>(start + k); };
       if (!holds_weights)
-        A::fill(slot(step) + B::BYTES, op.halves, [&](unsigned m, unsigned k) {
+        A::fill(stage(step) + B::BYTES, op.halves, [&](unsigned m, unsigned k) {
           const unsigned at =
               IS_BACKWARD ? (top + m) * WIDTH + start + k : (start + k) * WIDTH + top + m;
           return Chunk{at, has_row(m) && has_depth(k)};
         });
-      B::fill(slot(step), op.state, [&](unsigned n, unsigned k) {
+      B::fill(stage(step), op.state, [&](unsigned n, unsigned k) {
         return Chunk{(left + n) * DEPTH + start + k, has_sample(n) && has_depth(k)};
       });
       end_copy_group();
@@ -62,7 +62,7 @@ void multiply_state(Grid grid, const Op& op) {
       await_copies<Op::DEPTH_STEPS - 1>();
       if constexpr (Op::USES_WARPGROUPS) publish_to_warpgroups();
       __syncthreads();
-      sums.add(slot(step) + B::BYTES, slot(step));
+      sums.add(stage(step) + B::BYTES, stage(step));
       end_copy_group();  // an empty one, so that the same wait lets the next step through
     }
     sums.template await<0>();

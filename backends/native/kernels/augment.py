@@ -41,10 +41,10 @@ def warp(op: Warp) -> Parts:
         y: Pointer,
     ) -> None:
         start, stop = partition(batch, 1, worker, workers)
-        for slot in range(start, stop):
-            matrix = draws + (clock[NEXT] * batch + slot) * columns + first
-            length = lengths[slot]
-            for step in range(slot * steps, slot * steps + length):
+        for sample in range(start, stop):
+            matrix = draws + (clock[NEXT] * batch + sample) * columns + first
+            length = lengths[sample]
+            for step in range(sample * steps, sample * steps + length):
                 image = x + step * step_size
                 for at in range(positions):
                     row, column = np.float32(at // width), np.float32(at % width)
@@ -63,7 +63,7 @@ def warp(op: Warp) -> Parts:
                             value *= down if corner // 2 else one - down
                             total += value * (right if corner % 2 else one - right)
                         y[step * step_size + at * channels + channel] = total
-            zero((steps - length) * step_size, y + (slot * steps + length) * step_size)
+            zero((steps - length) * step_size, y + (sample * steps + length) * step_size)
 
     yield ScalarKernel(kernel)
 
@@ -93,11 +93,11 @@ def recolor(op: Recolor) -> Parts:
         for channel in range(channels):
             middle += center[channel] / channels
         start, stop = partition(batch, 1, worker, workers)
-        for slot in range(start, stop):
-            factors = draws + (clock[NEXT] * batch + slot) * columns + first
+        for sample in range(start, stop):
+            factors = draws + (clock[NEXT] * batch + sample) * columns + first
             saturation, contrast, brightness = factors[0], factors[1], factors[2]
-            end = (slot * steps + lengths[slot]) * step_size
-            for at in range(slot * steps * step_size, end, channels):
+            end = (sample * steps + lengths[sample]) * step_size
+            for at in range(sample * steps * step_size, end, channels):
                 grey = 0.0
                 for channel in range(channels):
                     grey += (x[at + channel] / scale[channel] + center[channel]) / channels
@@ -106,7 +106,7 @@ def recolor(op: Recolor) -> Parts:
                     value = grey + saturation * (value - grey)
                     value = brightness * (middle + contrast * (value - middle))
                     y[at + channel] = (value - center[channel]) * scale[channel]
-            zero((steps - lengths[slot]) * step_size, y + end)
+            zero((steps - lengths[sample]) * step_size, y + end)
 
     yield ScalarKernel(kernel)
 
@@ -150,17 +150,17 @@ def jitter(op: Jitter) -> Parts:
         y: Pointer,
     ) -> None:
         start, stop = partition(batch, 1, worker, workers)
-        for slot in range(start, stop):
-            numbers = draws + (clock[NEXT] * batch + slot) * columns + first
+        for sample in range(start, stop):
+            numbers = draws + (clock[NEXT] * batch + sample) * columns + first
             factor, shift, key = numbers[0], int(numbers[1]), int(numbers[3])
             unit = np.float32(numbers[2] / _BYTES_DEVIATION)
-            length = lengths[slot]
+            length = lengths[sample]
             for step in range(length):
-                source = x + (slot * steps + min(max(step - shift, 0), length - 1)) * step_size
-                out = y + (slot * steps + step) * step_size
+                source = x + (sample * steps + min(max(step - shift, 0), length - 1)) * step_size
+                out = y + (sample * steps + step) * step_size
                 for at in range(step_size):
                     out[at] = factor * source[at] + unit * noise_at(step * step_size + at, key)
-            zero((steps - length) * step_size, y + (slot * steps + length) * step_size)
+            zero((steps - length) * step_size, y + (sample * steps + length) * step_size)
 
     yield ScalarKernel(kernel)
 
@@ -184,12 +184,12 @@ def blend(op: Blend) -> Parts:
         y: Pointer,
     ) -> None:
         start, stop = partition(batch, 1, worker, workers)
-        for slot in range(start, stop):
-            numbers = draws + (clock[NEXT] * batch + slot) * columns + first
+        for sample in range(start, stop):
+            numbers = draws + (clock[NEXT] * batch + sample) * columns + first
             unit = np.float32(numbers[0] / _BYTES_DEVIATION)
-            source = x + slot * steps * channels
-            out = y + slot * steps * channels
-            size = lengths[slot] * channels
+            source = x + sample * steps * channels
+            out = y + sample * steps * channels
+            size = lengths[sample] * channels
             for at in range(size):
                 out[at] = source[at]
             zero(steps * channels - size, out + size)

@@ -121,7 +121,7 @@ class _Spans:
     def is_needed(self, y_lengths: Cursor, first: Index, count: Index, beyond: int) -> Index:
         """Tell whether any of these spans starts before its sample's length plus `beyond`."""
         code = first.code
-        most = Cursor(code, code.slot(LONG), LONG)
+        most = code.stack(1, LONG)
         most.store_index(0, code.index(0))
         for span in code.range(first, first + count):
             length = y_lengths.load_index(span // (self.dilation * self._in_phase))

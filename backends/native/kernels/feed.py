@@ -78,7 +78,7 @@ def _gather(
 ) -> None:
     """Emit code that copies a batch's samples into x, scaled and turned channels last.
 
-    A worker takes a range of the batch's slots. A source sample is [steps, channels, positions] and
+    A worker takes a range of the batch. A source sample is [steps, channels, positions] and
     x is [batch, steps, positions, channels]. The vectors follow the source, so its reads are
     sequential.
     """
@@ -98,13 +98,13 @@ def _gather(
             out.narrowed(width).store_strided(code.index(start) * channels, channels, scaled)
 
     samples = order + clock.load_index(NEXT) * batch
-    for slot in code.range(*code.partition(batch)):
-        sample = samples.load_index(slot)
+    for in_batch in code.range(*code.partition(batch)):
+        sample = samples.load_index(in_batch)
         length = source_lengths.load_index(sample.at_least(0)) if source_lengths else steps
         length = code.index(length).unless(sample < 0, 0)
-        lengths.store_index(slot, length)
+        lengths.store_index(in_batch, length)
         first = source + sample * op.source_stride
-        out = x + slot * (steps * step_size)
+        out = x + in_batch * (steps * step_size)
         if channels == 1:  # both layouts are the same, so all steps are one run
             copy_positions(length * positions, 0, first, out)
         else:
@@ -121,12 +121,12 @@ def _gather(
 def _gather_rows(
     op: GatherRows, code: Code, clock: Cursor, order: Cursor, table: Cursor, rows: Cursor
 ) -> None:
-    """Emit code in which a worker copies the rows of a range of the batch's slots."""
+    """Emit code in which a worker copies the rows of a range of the batch."""
     batch, size = op.rows.shape
     samples = order + clock.load_index(NEXT) * batch
-    for slot in code.range(*code.partition(batch)):
-        first = samples.load_index(slot).at_least(0) * op.stride
-        _copy_exactly(size, table + first, rows + slot * size)
+    for in_batch in code.range(*code.partition(batch)):
+        first = samples.load_index(in_batch).at_least(0) * op.stride
+        _copy_exactly(size, table + first, rows + in_batch * size)
 
 
 def open_batch(op: OpenBatch) -> Parts:

@@ -12,7 +12,7 @@ from tests.support.halves import HALF_CASES, count_every_layer_as_large
 from tests.support.trial import Trial, draft_of
 from trainnet.backends.cuda import nvrtc
 from trainnet.backends.cuda.backend import CudaBackend
-from trainnet.backends.cuda.stages import BoundKernel, Stage
+from trainnet.backends.cuda.launch import BoundKernel, Launch
 from trainnet.backends.interface import Buffer
 from trainnet.models.forward import source_layout
 from trainnet.network.plan import scoring_plan
@@ -90,7 +90,7 @@ def test_nvrtc_compiles_every_kernel(capability, precision):
         target = replace(target, multiprocessors=132, shared_bytes=227 * 1024)
     kernels = every_kernel(target)
     groups = [kernels[start : start + 8] for start in range(0, len(kernels), 8)]
-    sources = [Stage((tuple(map(bound, group)),)).source() for group in groups]
+    sources = [Launch((tuple(map(bound, group)),)).source() for group in groups]
     with ThreadPoolExecutor(2) as pool:
         codes = list(pool.map(lambda text: nvrtc.compile_source(text, capability), sources))
     assert all(code.startswith(b"\x7fELF") for code in codes)

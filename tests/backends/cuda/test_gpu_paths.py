@@ -20,7 +20,7 @@ from trainnet.backends.cuda import nvrtc, product, tiling
 from trainnet.backends.cuda.driver import Gpu
 from trainnet.backends.cuda.fusion import overwritten_early
 from trainnet.backends.cuda.kernel import Kernel, Target
-from trainnet.backends.cuda.stages import BoundKernel, Stage
+from trainnet.backends.cuda.launch import BoundKernel, Launch
 from trainnet.common import machine
 from trainnet.common.errors import DeviceError, InputError
 
@@ -181,7 +181,7 @@ def test_a_small_launch_asks_for_the_shared_memory_that_its_blocks_need(blocks, 
     card = Target(capability=86, multiprocessors=10, shared_bytes=99 * 1024)
     empty = {"file": "", "function": "", "constants": {}, "reads": {}, "writes": {}}
     kernel = Kernel(**empty, blocks=blocks, shared_floats=256 * kibibytes)
-    assert Stage(((BoundKernel(kernel, {}),),)).shared_percent(card) == percent
+    assert Launch(((BoundKernel(kernel, {}),),)).shared_percent(card) == percent
 
 
 def test_a_network_larger_than_the_cuda_card_says_what_to_lower(cli, monkeypatch):

@@ -39,7 +39,7 @@ class IdleGpu:
     def cached(self, source):
         return source
 
-    def load(self, code, stage):
+    def load(self, code, launch):
         return code
 
     def copy(self, *_, **__):
@@ -57,9 +57,9 @@ def launches_on(backend, plan):
     program = engine.compile(plan.ops, sources, "auto")
     described = []
     firsts = {}
-    for source, stage in chain(program.first_gather, *program.steps):
-        described.append((source, stage.ends))
-        for _, buffer, _ in chain(*(member.pointers() for member in stage.members)):
+    for source, launch in chain(program.first_gather, *program.steps):
+        described.append((source, launch.ends))
+        for _, buffer, _ in chain(*(member.pointers() for member in launch.members)):
             if buffer:
                 assert start <= buffer.address <= backend.gpu.end - buffer.nbytes
                 number, first = firsts.setdefault(buffer.memory, (len(firsts), buffer.address))

@@ -20,7 +20,7 @@ HERE = Path(__file__).parent
 _ONE_LAUNCH = threading.Lock()  # the fibers' state is global
 # These save a third of a kernel's build. The process has loaded the libraries already.
 _LEAN = "-pipe", "-nostdlib", "-fno-exceptions", "-fno-asynchronous-unwind-tables"
-# Calls `stage` with as many of the 64-bit values as it takes.
+# Calls `run_kernels` with as many of the 64-bit values as it takes.
 _CALLER = """
 template <class First, class... Rest>
 void call(void (*kernel)(First, Rest...), const long long* values) {
@@ -29,7 +29,7 @@ void call(void (*kernel)(First, Rest...), const long long* values) {
   };
   Caller{kernel, (First)*values++, (Rest)*values++...};
 }
-extern "C" void entry(const long long* values) { call(stage, values); }
+extern "C" void entry(const long long* values) { call(run_kernels, values); }
 """
 
 
@@ -105,15 +105,15 @@ class EmulatedGpu:
     def compile(self, source):
         return _build(source + _CALLER, *_LEAN)
 
-    def load(self, code, stage):
-        assert stage.shared_bytes <= self.target.shared_bytes
+    def load(self, code, launch):
+        assert launch.shared_bytes <= self.target.shared_bytes
         return _load(code).entry
 
     def capture(self, launches):
         def start():
-            for function, stage in launches:
-                values = (ctypes.c_int64 * len(stage.arguments()))(*stage.arguments())
-                sizes = stage.blocks, stage.shared_bytes, stage.is_cooperative
+            for function, launch in launches:
+                values = (ctypes.c_int64 * len(launch.arguments()))(*launch.arguments())
+                sizes = launch.blocks, launch.shared_bytes, launch.is_cooperative
                 fault = _fibers().launch(function, values, *sizes, self.rounds_to_tf32)
                 assert not fault, {1: "shared memory overrun", 2: "blocks wait for ever"}[fault]
 

@@ -19,7 +19,7 @@ from trainnet.backends.cuda.kernel import (
 from trainnet.backends.interface import Buffer
 from trainnet.backends.ops import Clock, Control
 
-ENTRY = "stage"
+ENTRY = "run_kernels"  # the one global function of a launch's source
 _SECTOR_BYTES = 32  # what a cache fetches together
 _MOST_SECTORS = 1024  # that are prefetched of one tensor
 _SURE_FLOATS = 12_288  # of shared memory, on any card
@@ -58,7 +58,7 @@ Chain = tuple[BoundKernel, ...]  # run in turn by the same blocks
 
 
 @dataclass(frozen=True)
-class Stage:
+class Launch:
     """One launch. Its chains are independent, and have a range of blocks each."""
 
     chains: tuple[Chain, ...]
@@ -98,14 +98,14 @@ class Stage:
         percent = ceil_div(100 * needed, target.shared_bytes + _RESERVED_BYTES)
         return min(max(percent, 50), 100)  # less than half slowed some networks on an H100
 
-    def without_gathering(self) -> "Stage":
-        """Returns a stage with the same source, in which what makes a batch has no blocks."""
+    def without_gathering(self) -> "Launch":
+        """Returns a launch with the same source, in which what makes a batch has no blocks."""
 
         def idle(member: BoundKernel) -> BoundKernel:
             blocks = 0 if member.makes_batch else member.kernel.blocks
             return replace(member, kernel=replace(member.kernel, blocks=blocks))
 
-        return Stage(tuple((idle(first), *others) for first, *others in self.chains))
+        return Launch(tuple((idle(first), *others) for first, *others in self.chains))
 
     def arguments(self) -> list[int]:
         """Lists the launch's arguments, which are all 64 bits wide."""

@@ -7,7 +7,7 @@ from functools import cache, partial
 from typing import Any
 
 from trainnet.backends.cuda.kernel import THREADS
-from trainnet.backends.cuda.stages import Stage
+from trainnet.backends.cuda.launch import Launch
 
 # Values of CUlaunchAttributeID.
 _COOPERATIVE = 2
@@ -34,19 +34,19 @@ def _launch_kernel() -> Any:
     return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1").cuLaunchKernelEx
 
 
-def prepare(function: int, stage: Stage, stream: int, overlaps: bool) -> Callable[[], int]:
-    """Returns a function that launches the stage and gives the driver's status. With `overlaps`,
+def prepare(function: int, launch: Launch, stream: int, overlaps: bool) -> Callable[[], int]:
+    """Returns a function that starts the launch and gives the driver's status. With `overlaps`,
     the launch is set up while the one before it ends, which saves a quarter of a microsecond."""
-    kind = _COOPERATIVE if stage.is_cooperative else _PROGRAMMATIC_SERIALIZATION
+    kind = _COOPERATIVE if launch.is_cooperative else _PROGRAMMATIC_SERIALIZATION
     configuration = _Configuration(
-        grid=(stage.blocks, 1, 1),
+        grid=(launch.blocks, 1, 1),
         block=(THREADS, 1, 1),
-        shared_bytes=stage.shared_bytes,
+        shared_bytes=launch.shared_bytes,
         stream=stream,
         attributes=ctypes.pointer(_Attribute(kind, (1,))),
-        attribute_count=stage.is_cooperative or overlaps,
+        attribute_count=launch.is_cooperative or overlaps,
     )
-    values = [ctypes.pointer(ctypes.c_int64(value)) for value in stage.arguments()]
+    values = [ctypes.pointer(ctypes.c_int64(value)) for value in launch.arguments()]
     arguments = (ctypes.POINTER(ctypes.c_int64) * len(values))(*values)
     handle = ctypes.c_void_p(function)
     return partial(_launch_kernel(), ctypes.pointer(configuration), handle, arguments, None)
