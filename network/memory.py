@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from trainnet.backends.ops import ITEM_BYTES, Op, Tensor
+from trainnet.common.arithmetic import round_up
 
 _ALIGNMENT = 16  # values, so that every tensor starts on a cache line
 _WORTH_REUSING = 1 << 20  # bytes; reusing less saves nothing and chains independent ops
@@ -37,7 +38,7 @@ def arena(name: str, tensors: Sequence[Tensor]) -> tuple[Tensor, Block]:
     size = 0
     for tensor in tensors:
         members.append((tensor, size))
-        size += tensor.size + -tensor.size % _ALIGNMENT
+        size += round_up(tensor.size, _ALIGNMENT)
     whole = Tensor(name, (size,))
     return whole, Block(((whole, 0), *members), is_zeroed=True)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from trainnet.backends import hashing
 from trainnet.backends.interface import Array
+from trainnet.common.arithmetic import ceil_div
 from trainnet.models.forward import batched
 from trainnet.netcfg.config import Config
 
@@ -22,10 +23,10 @@ class RunLength:
 
     @classmethod
     def of(cls, config: Config, samples: int, batch: int) -> "RunLength":
-        batches = -(-samples // batch)
+        batches = ceil_div(samples, batch)
         if samples % batch == 1 and config.single_value_batch_norm:
             batches -= 1  # batch norm cannot learn from one value
-        per_epoch = -(-batches // config.solver.accumulate)
+        per_epoch = ceil_div(batches, config.solver.accumulate)
         limits = []
         if config.train.epochs:
             limits.append(config.train.epochs * per_epoch)
@@ -35,7 +36,7 @@ class RunLength:
 
     @property
     def epochs(self) -> int:
-        return -(-self.steps // self.steps_per_epoch)
+        return ceil_div(self.steps, self.steps_per_epoch)
 
 
 @lru_cache(1)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from trainnet.backends.shortage import batch_advice
+from trainnet.common.arithmetic import ceil_div
 from trainnet.common.errors import DataError, InputError, ModelFileError, Source, warning
 from trainnet.common.listener import Listener
 from trainnet.common.wording import counted, listing
@@ -232,7 +233,7 @@ def _require_same_data(
 def _require_room(job: Job, done: int) -> None:
     run_length = job.run_length
     if run_length.steps < done:
-        begun = -(-done // run_length.steps_per_epoch)
+        begun = ceil_div(done, run_length.steps_per_epoch)
         raise InputError(
             f"the run has trained {counted(done, 'step')}, in {counted(begun, 'epoch')}, so it "
             f"cannot end after {counted(run_length.steps, 'step')}",

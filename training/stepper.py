@@ -10,6 +10,7 @@ import numpy as np
 
 from trainnet.backends.interface import Array
 from trainnet.backends.ops import Control
+from trainnet.common.arithmetic import ceil_div
 from trainnet.data.samples import Samples
 from trainnet.models.engine import Engine
 from trainnet.netcfg.config import Config
@@ -85,7 +86,7 @@ class Stepper:
             ready = self._prepare(first_step, steps)
         batches = ready.part(0, count)
         rows = self.plan.feed_rows
-        next_step = first_step + -(-count // accumulate)
+        next_step = first_step + ceil_div(count, accumulate)
 
         def meanwhile() -> None:
             while self.idle_tasks:

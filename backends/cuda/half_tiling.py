@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from functools import cache
 
-from trainnet.backends.cuda.kernel import WITH_WARPGROUPS, Constants, Target, ceil_div
+from trainnet.backends.cuda.kernel import WITH_WARPGROUPS, Constants, Target
+from trainnet.common.arithmetic import ceil_div
 
 STEP_DEPTH = 64
 _MOST_PARTIALS = 1 << 24

@@ -13,6 +13,7 @@ from typing import Literal, get_args
 from trainnet.backends.activations import DY, X, Y
 from trainnet.backends.cuda.expressions import statements
 from trainnet.backends.ops import Activation, Tensor
+from trainnet.common.arithmetic import ceil_div
 from trainnet.netcfg.geometry import Precision, Window
 
 THREADS = 256  # in every block
@@ -117,10 +118,6 @@ class Kernel:
 
 
 Kernels = Iterator[Kernel]
-
-
-def ceil_div(value: int, unit: int) -> int:
-    return -(-value // unit)
 
 
 def vector_width(*sizes: int) -> int:

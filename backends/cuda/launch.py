@@ -7,17 +7,10 @@ from functools import cached_property
 from itertools import accumulate
 
 from trainnet.backends import hashing
-from trainnet.backends.cuda.kernel import (
-    THREADS,
-    Constants,
-    Function,
-    Kernel,
-    Packs,
-    Target,
-    ceil_div,
-)
+from trainnet.backends.cuda.kernel import THREADS, Constants, Function, Kernel, Packs, Target
 from trainnet.backends.interface import Buffer
 from trainnet.backends.ops import Clock, Control
+from trainnet.common.arithmetic import ceil_div
 
 ENTRY = "run_kernels"  # the one global function of a launch's source
 _SECTOR_BYTES = 32  # what a cache fetches together

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from trainnet.backends.cuda.driver import LoadedLaunch
-from trainnet.backends.cuda.kernel import ceil_div
 from trainnet.backends.cuda.launch import BoundKernel, Launch
 from trainnet.backends.interface import Buffer
 from trainnet.backends.ops import ITEM_BYTES, Op
+from trainnet.common.arithmetic import ceil_div
 
 LaunchLists = list[list[LoadedLaunch]]
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from math import ceil
 
-from trainnet.backends.cuda.kernel import THREADS, WARP, Target, ceil_div
+from trainnet.backends.cuda.kernel import THREADS, WARP, Target
+from trainnet.common.arithmetic import ceil_div
 
 # A block's tile, and its warps along the rows and the columns. Any others divide the depth.
 SHAPES = (

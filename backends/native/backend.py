@@ -12,7 +12,6 @@ from trainnet.backends.interface import Array, Backend, Buffer, Program, Waiting
 from trainnet.backends.native import host
 from trainnet.backends.native.compiled import Compiled, Entry
 from trainnet.backends.native.fusion import fuse
-from trainnet.backends.native.kernel import ceil_div
 from trainnet.backends.native.loader import loader
 from trainnet.backends.native.thread_pool import (
     CLAIMS,
@@ -24,6 +23,7 @@ from trainnet.backends.native.thread_pool import (
 from trainnet.backends.ops import ITEM_BYTES, Op
 from trainnet.backends.shortage import LOWER_BATCH
 from trainnet.common import machine
+from trainnet.common.arithmetic import ceil_div
 from trainnet.common.wording import counted
 from trainnet.netcfg.geometry import Precision
 

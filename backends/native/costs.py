@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from math import inf, prod
 
 from trainnet.backends.native.host import processor
-from trainnet.backends.native.kernel import ceil_div
 from trainnet.backends.ops import Convolution, ConvolutionBackward, RnnOp
+from trainnet.common.arithmetic import ceil_div
 from trainnet.netcfg.geometry import Window
 
 WINOGRAD_TILE = 6  # inputs along each side; they give 7 - filter outputs

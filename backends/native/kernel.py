@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from trainnet.common.arithmetic import ceil_div, round_up
+
 Scope = Literal["op", "thread", "worker"]
 
 LINE = 16  # float32 values in a cache line, which two workers should not both write
@@ -62,16 +64,13 @@ class ScalarKernel(Kernel):
 Parts = Iterator[Scratch | Kernel]
 
 
-def ceil_div(value: int, unit: int) -> int:
-    return -(-value // unit)
-
-
-def round_up(value: int, unit: int) -> int:
-    return ceil_div(value, unit) * unit
-
-
 def whole_lines(size: int) -> int:
     return round_up(size, LINE)
+
+
+def odd_lines(size: int) -> int:
+    """Round a stride up to an odd number of cache lines, so that rows fall in different sets."""
+    return (ceil_div(size, LINE) | 1) * LINE
 
 
 def even_block(total: int, limit: int, unit: int = 1) -> int:

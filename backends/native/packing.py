@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainnet.backends.native.kernel import Kernel, ceil_div
+from trainnet.backends.native.kernel import Kernel
 from trainnet.backends.native.vectors import (
     LANES,
     Code,
@@ -14,6 +14,7 @@ from trainnet.backends.native.vectors import (
     transposed,
     where,
 )
+from trainnet.common.arithmetic import ceil_div
 
 _ROWS_AT_ONCE = 8  # of the source: few enough for the prefetcher to follow
 

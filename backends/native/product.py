@@ -12,7 +12,7 @@ from math import prod
 from typing import TypeVar
 
 from trainnet.backends.native.host import processor
-from trainnet.backends.native.kernel import LINE, ceil_div, even_block, round_up
+from trainnet.backends.native.kernel import LINE, even_block
 from trainnet.backends.native.packing import Panels
 from trainnet.backends.native.vectors import (
     INT,
@@ -26,6 +26,7 @@ from trainnet.backends.native.vectors import (
     where,
     zero,
 )
+from trainnet.common.arithmetic import ceil_div, round_up
 
 Axes = tuple[tuple[int, int], ...]  # (extent, stride), outermost first
 Number = TypeVar("Number", Index, Lanes, int)

@@ -13,6 +13,7 @@ from typing import Any, cast
 from llvmlite import ir
 
 from trainnet.backends.native.host import processor
+from trainnet.common.arithmetic import ceil_div
 
 LANES = processor().lanes
 FLOAT = ir.FloatType()
@@ -38,7 +39,7 @@ class Code:
 
         The range starts at a multiple of `unit`, and may be empty.
         """
-        units = -(-total // unit)
+        units = ceil_div(total, unit)
         part = part or self.worker
         parts = parts or self.workers
         start, stop = ((part + i) * units // parts * unit for i in (0, 1))

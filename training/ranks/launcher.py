@@ -3,6 +3,8 @@
 import os
 from dataclasses import dataclass
 
+from trainnet.common.arithmetic import ceil_div
+
 # Each launcher's variables for the job's size, the rank, and the same two on this host.
 # Slurm's come last, since `mpiexec` inherits them. SLURM_NTASKS is no sign of a launcher: a batch
 # script has it too.
@@ -60,7 +62,7 @@ def place() -> Place:
         if size:
             rank = _number(rank_name, default=0)
             hosts = _number("SLURM_STEP_NUM_NODES", default=1)
-            local_size = _number(local_size_name, default=-(-size // max(hosts, 1)))
+            local_size = _number(local_size_name, default=ceil_div(size, max(hosts, 1)))
             local_rank = _number(local_rank_name, "SLURM_LOCALID", default=rank)
             return Place(size, rank, max(local_size, 1), local_rank, size_name)
     return Place()

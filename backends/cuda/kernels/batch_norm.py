@@ -12,11 +12,11 @@ from trainnet.backends.cuda.kernel import (
     Pointers,
     Target,
     activation_constants,
-    ceil_div,
     grid_stride,
 )
 from trainnet.backends.cuda.kernels.pooling import fused_constants
 from trainnet.backends.ops import BatchNorm, BatchNormBackward, Pooling, PoolingBackward, Tensor
+from trainnet.common.arithmetic import ceil_div
 
 _Pooling = Pooling | PoolingBackward
 BLOCKS_EACH = 4  # on each multiprocessor, in a large pass

@@ -11,11 +11,11 @@ from trainnet.backends.cuda.kernel import (
     Pointers,
     Target,
     activation_constants,
-    ceil_div,
     vector_width,
     window_constants,
 )
 from trainnet.backends.ops import DepthwiseConvolution, DepthwiseConvolutionBackward, Tensor
+from trainnet.common.arithmetic import ceil_div
 
 _FILE = "convolution_depthwise"
 _ACTIVATIONS = ("x", "y", "dy", "dx")

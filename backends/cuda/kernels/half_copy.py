@@ -9,10 +9,10 @@ from trainnet.backends.cuda.kernel import (
     Kernel,
     Kernels,
     Target,
-    ceil_div,
     vector_width,
 )
 from trainnet.backends.ops import Tensor
+from trainnet.common.arithmetic import ceil_div
 
 
 def pitch_of(width: int) -> int:

@@ -5,17 +5,11 @@ from dataclasses import dataclass, replace
 from math import gcd, prod
 
 from trainnet.backends.cuda import half_tiling
-from trainnet.backends.cuda.kernel import (
-    Constants,
-    Kernel,
-    Kernels,
-    Target,
-    ceil_div,
-    window_constants,
-)
+from trainnet.backends.cuda.kernel import Constants, Kernel, Kernels, Target, window_constants
 from trainnet.backends.cuda.kernels.half_copy import HalfCopy, pitch_of
 from trainnet.backends.cuda.product import Product
 from trainnet.backends.ops import Convolution, ConvolutionBackward, Linear, LinearBackward, Tensor
+from trainnet.common.arithmetic import ceil_div
 from trainnet.netcfg.geometry import MAX_ELEMENTS, Axis, Window
 
 _WeightedOp = Linear | LinearBackward | Convolution | ConvolutionBackward

@@ -14,12 +14,12 @@ from trainnet.backends.cuda.kernel import (
     Packs,
     Rows,
     Target,
-    ceil_div,
     vector_width,
 )
 from trainnet.backends.expressions import Expr
 from trainnet.backends.generic_ops import Loss, Map
 from trainnet.backends.views import COUNTING, View
+from trainnet.common.arithmetic import ceil_div
 
 _ROUNDS = 4  # places for each member, when there are items enough to fill the device
 _NEIGHBOURS = 8  # items side by side in a warp, when the last axis is kept

@@ -1,7 +1,8 @@
 """The update of a linear layer's weight from a few rows, without a product's tiles."""
 
-from trainnet.backends.cuda.kernel import THREADS, WARP, Kernel, Target, ceil_div
+from trainnet.backends.cuda.kernel import THREADS, WARP, Kernel, Target
 from trainnet.backends.cuda.product import Product
+from trainnet.common.arithmetic import ceil_div
 
 _MOST_ROWS = 16
 _PACKS = 22  # of dy, weights and their state, in a thread's registers at once

@@ -10,13 +10,13 @@ from trainnet.backends.cuda.kernel import (
     Pointers,
     Target,
     activation_constants,
-    ceil_div,
     flags,
     grid_stride,
     vector_width,
     window_constants,
 )
 from trainnet.backends.ops import Pooling, PoolingBackward
+from trainnet.common.arithmetic import ceil_div
 from trainnet.netcfg.geometry import PoolingMode
 
 _MANY_TAPS = 32  # from which several threads share a global window

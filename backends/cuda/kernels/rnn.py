@@ -11,7 +11,6 @@ from trainnet.backends.cuda.kernel import (
     Rows,
     Target,
     activation_constants,
-    ceil_div,
     flags,
     grid_stride,
     vector_width,
@@ -19,6 +18,7 @@ from trainnet.backends.cuda.kernel import (
 from trainnet.backends.cuda.kernels import rnn_resident, rnn_stepwise
 from trainnet.backends.cuda.kernels.rnn_cells import ACTIVATIONS, RnnPass, named
 from trainnet.backends.ops import Activation, Rnn, RnnBackward, Tensor
+from trainnet.common.arithmetic import ceil_div
 from trainnet.netcfg.geometry import Cell
 
 _MOST_KEPT = 192  # weights in a thread's registers, of which there are 255

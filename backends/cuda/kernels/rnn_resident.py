@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 from trainnet.backends.cuda.half_tiling import STEP_DEPTH, instruction_constants
-from trainnet.backends.cuda.kernel import Kernel, Target, ceil_div, grid_stride
+from trainnet.backends.cuda.kernel import Kernel, Target, grid_stride
 from trainnet.backends.cuda.kernels.half_copy import HalfCopy
 from trainnet.backends.cuda.kernels.rnn_cells import RnnPass, named
 from trainnet.backends.cuda.kernels.rnn_stepwise import cells_kernel, state_of
 from trainnet.backends.ops import Rnn, Tensor
+from trainnet.common.arithmetic import ceil_div
 
 _TILE_ROWS = 128
 _TILE_SAMPLES = (64, 128, 256)  # the quickest first

@@ -1,7 +1,8 @@
 """Reading a table's rows by their numbers, and the sums that are its gradient."""
 
-from trainnet.backends.cuda.kernel import THREADS, Kernel, Kernels, Target, ceil_div, grid_stride
+from trainnet.backends.cuda.kernel import THREADS, Kernel, Kernels, Target, grid_stride
 from trainnet.backends.generic_ops import ScatterAdd, Take
+from trainnet.common.arithmetic import ceil_div
 
 _COLUMNS = 8  # of a tile: one sector of each row of x
 _MOST_ROWS = 32  # of a tile, whose sums then take 32 KiB of shared memory

@@ -10,11 +10,11 @@ from trainnet.backends.cuda.kernel import (
     Kernels,
     Pointers,
     Target,
-    ceil_div,
     grid_stride,
 )
 from trainnet.backends.ops import Accumulate, ClipFactor, Tensor, Update
 from trainnet.backends.solver_rules import CONTROLS, STATE, solver_step
+from trainnet.common.arithmetic import ceil_div
 
 _WEIGHT_AND_STATE = tuple(STATE)
 

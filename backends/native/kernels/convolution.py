@@ -6,7 +6,7 @@ scratch, which stays in the cache. A long sequence is taken alone, and only up t
 
 from trainnet.backends.native import costs
 from trainnet.backends.native.fusion import PooledConvolution, PooledConvolutionBackward
-from trainnet.backends.native.kernel import Kernel, Parts, Scratch, ceil_div
+from trainnet.backends.native.kernel import Kernel, Parts, Scratch
 from trainnet.backends.native.kernels import convolution_winograd, convolution_winograd_1d, linear
 from trainnet.backends.native.kernels.activation import (
     backward_epilogue_in_place,
@@ -26,6 +26,7 @@ from trainnet.backends.ops import (
     PoolingBackward,
     Tensor,
 )
+from trainnet.common.arithmetic import ceil_div
 from trainnet.netcfg.geometry import Axis
 
 _GROUP_POSITIONS = 192  # output positions that make one product worth its start

@@ -10,7 +10,7 @@ from typing import TypeVar
 from trainnet.backends.native.expressions import activate_backward
 from trainnet.backends.native.fusion import SparseConvolutionBackward
 from trainnet.backends.native.host import processor
-from trainnet.backends.native.kernel import Kernel, Parts, Scratch, ceil_div, even_block, round_up
+from trainnet.backends.native.kernel import Kernel, Parts, Scratch, even_block
 from trainnet.backends.native.kernels.activation import backward_epilogue_in_place
 from trainnet.backends.native.kernels.convolution_windows import Windows
 from trainnet.backends.native.kernels.partials import sum_partials
@@ -28,6 +28,7 @@ from trainnet.backends.native.vectors import (
     zero,
 )
 from trainnet.backends.ops import PoolingBackward
+from trainnet.common.arithmetic import ceil_div, round_up
 
 _GROUP_FLOATS = 6 * 1024  # of x, which stay in the first-level cache while the channels go by
 

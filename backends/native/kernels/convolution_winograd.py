@@ -15,7 +15,7 @@ from functools import partial
 from math import prod
 
 from trainnet.backends.native.costs import WINOGRAD_TILE as SIDE
-from trainnet.backends.native.kernel import LINE, Kernel, Parts, Scratch, round_up
+from trainnet.backends.native.kernel import LINE, Kernel, Parts, Scratch, odd_lines
 from trainnet.backends.native.kernels import convolution_winograd_maths as maths
 from trainnet.backends.native.kernels.activation import backward_epilogue, forward_epilogue
 from trainnet.backends.native.kernels.convolution_winograd_tiles import (
@@ -24,7 +24,6 @@ from trainnet.backends.native.kernels.convolution_winograd_tiles import (
     Images,
     TileTransform,
     forward_images,
-    odd_lines,
     tiled_images,
 )
 from trainnet.backends.native.kernels.partials import sum_partials
@@ -39,6 +38,7 @@ from trainnet.backends.native.vectors import (
     zero,
 )
 from trainnet.backends.ops import Convolution, ConvolutionBackward
+from trainnet.common.arithmetic import round_up
 
 _INPUTS = (maths.SIX.inputs(), maths.SIX.inputs())
 _BLOCK = 24  # tiles at a time

@@ -15,15 +15,7 @@ from functools import cached_property
 
 from trainnet.backends.native import costs
 from trainnet.backends.native.costs import WINOGRAD_1D_TILE as POINTS
-from trainnet.backends.native.kernel import (
-    LINE,
-    Kernel,
-    Parts,
-    Scratch,
-    ceil_div,
-    even_block,
-    round_up,
-)
+from trainnet.backends.native.kernel import LINE, Kernel, Parts, Scratch, even_block, odd_lines
 from trainnet.backends.native.kernels.activation import backward_epilogue, forward_epilogue
 from trainnet.backends.native.kernels.convolution_winograd_maths import (
     NINE,
@@ -31,7 +23,6 @@ from trainnet.backends.native.kernels.convolution_winograd_maths import (
     from_points,
     to_points,
 )
-from trainnet.backends.native.kernels.convolution_winograd_tiles import odd_lines
 from trainnet.backends.native.kernels.partials import sum_partials
 from trainnet.backends.native.product import Axes, Product
 from trainnet.backends.native.vectors import (
@@ -47,6 +38,7 @@ from trainnet.backends.native.vectors import (
     zero,
 )
 from trainnet.backends.ops import Convolution, ConvolutionBackward
+from trainnet.common.arithmetic import ceil_div, round_up
 
 _BLOCK = 48  # tiles at a time
 _GRADIENT_BLOCK = 96  # they are the depth of the weight's product, which wants more

@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from trainnet.backends.native.costs import WINOGRAD_TILE as SIDE
-from trainnet.backends.native.kernel import LINE, Scratch, ceil_div, round_up
+from trainnet.backends.native.kernel import Scratch
 from trainnet.backends.native.kernels import convolution_winograd_maths as maths
 from trainnet.backends.native.vectors import LANES, Cursor, Index, Lanes, vectors_of, zero
 from trainnet.backends.ops import Convolution, ConvolutionBackward
+from trainnet.common.arithmetic import ceil_div, round_up
 
 POINTS = SIDE * SIDE
 
@@ -62,11 +63,6 @@ def forward_images(op: Convolution | ConvolutionBackward) -> tuple[Images, Image
     return tiled_images(
         op.window.filter, tuple(axis.padding for axis in axes), in_images, out_images
     )
-
-
-def odd_lines(size: int) -> int:
-    """Round up to an odd number of cache lines, so that a tile's points fall in different sets."""
-    return (ceil_div(size, LINE) | 1) * LINE
 
 
 class TileTransform:

@@ -8,7 +8,7 @@ serves the input's gradient, the weight's gradient and the update.
 from collections.abc import Iterator
 
 from trainnet.backends.native.host import processor
-from trainnet.backends.native.kernel import LINE, Kernel, Parts, Scratch, ceil_div, even_block
+from trainnet.backends.native.kernel import LINE, Kernel, Parts, Scratch, even_block
 from trainnet.backends.native.kernels.activation import (
     backward_epilogue_in_place,
     forward_epilogue,
@@ -35,6 +35,7 @@ from trainnet.backends.native.vectors import (
     zero,
 )
 from trainnet.backends.ops import Linear, LinearBackward
+from trainnet.common.arithmetic import round_up
 
 _FEW_ROWS = 24
 _STREAMED_ROWS = 24  # of the weight, between two visits to the sums
@@ -84,7 +85,7 @@ def _streamed_forward(op: Linear) -> Parts:
     outputs = op.weight.shape[1]
     tile_rows, tile_vectors = best_tile(rows, outputs)
     panel = tile_vectors * LANES
-    pitch = ceil_div(outputs, LANES) * LANES
+    pitch = round_up(outputs, LANES)
 
     def multiply(code: Code, x: Cursor, weight: Cursor, partials: Cursor) -> None:
         """Sum a range of the weight's rows into this worker's `partials` [rows, pitch].

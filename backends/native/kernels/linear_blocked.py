@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from trainnet.backends.native.kernel import LINE, Scratch, ceil_div, even_block, round_up
+from trainnet.backends.native.kernel import Scratch, even_block, odd_lines
 from trainnet.backends.native.product import ROW_BLOCK, Product, best_tile
 from trainnet.backends.native.vectors import LANES, LONG, Code, Cursor, Index, zero
+from trainnet.common.arithmetic import ceil_div, round_up
 
 _DEPTH_BLOCK = 256
 _PREFETCH_ROWS = 16  # rows of a transposed A
@@ -44,8 +45,8 @@ class BlockedProduct:
 
     @property
     def _a_stride(self) -> int:
-        """Return a transposed A's row stride. A copy's is an odd number of lines, for the cache."""
-        return (ceil_div(self._row_block, LINE) | 1) * LINE if self._copies_a else self.rows
+        """Return a transposed A's row stride."""
+        return odd_lines(self._row_block) if self._copies_a else self.rows
 
     @property
     def _row_block(self) -> int:

@@ -13,7 +13,7 @@ from trainnet.backends import expressions as ex
 from trainnet.backends.expressions import Expr
 from trainnet.backends.generic_ops import Loss, Map, Pass
 from trainnet.backends.native.expressions import trace
-from trainnet.backends.native.kernel import LINE, Kernel, Parts, ceil_div
+from trainnet.backends.native.kernel import LINE, Kernel, Parts
 from trainnet.backends.native.product import extent, offset_of
 from trainnet.backends.native.vectors import (
     INT,
@@ -29,6 +29,7 @@ from trainnet.backends.native.vectors import (
 )
 from trainnet.backends.ops import Clock
 from trainnet.backends.views import COUNTING
+from trainnet.common.arithmetic import ceil_div
 
 _UNROLLED_VECTORS = 8  # in a pass; up to here, later passes reuse the values of earlier ones
 

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from trainnet.backends.native.barrier import barrier
-from trainnet.backends.native.kernel import LINE, Kernel, Parts, Scratch, round_up
+from trainnet.backends.native.kernel import LINE, Kernel, Parts, Scratch
 from trainnet.backends.native.kernels.rnn_cells import gate_gradients, next_state
 from trainnet.backends.native.maths import sigmoid, tanh
 from trainnet.backends.native.product import Product, best_tile
@@ -31,6 +31,7 @@ from trainnet.backends.native.vectors import (
     zero,
 )
 from trainnet.backends.ops import Rnn, RnnBackward, RnnOp
+from trainnet.common.arithmetic import round_up
 
 _GROUP = 16  # samples whose states stay in the cache from step to step
 _CACHED_FLOATS = 32 * 1024  # of gates

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from trainnet.backends.native.fusion import NarrowRnn, NarrowRnnBackward
-from trainnet.backends.native.kernel import Kernel, Parts, Scratch, ceil_div
+from trainnet.backends.native.kernel import Kernel, Parts, Scratch
 from trainnet.backends.native.kernels.partials import gradient_partials, reduction_kernel
 from trainnet.backends.native.kernels.rnn_cells import gate_gradients, next_state
 from trainnet.backends.native.maths import sigmoid, tanh
@@ -24,6 +24,7 @@ from trainnet.backends.native.vectors import (
     zero,
 )
 from trainnet.backends.ops import RnnOp
+from trainnet.common.arithmetic import ceil_div
 
 _GROUP = 2  # packets that go through the steps together, to hide each other's latency
 
