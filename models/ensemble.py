@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from trainnet.common.errors import ConfigError, DataError
 from trainnet.models.model_file import Model
-from trainnet.netcfg.config import Config, resolve
+from trainnet.netcfg.config import Config
 from trainnet.netcfg.layers.base import leaves
 from trainnet.netcfg.parsing.diagnostics import Diagnostics
+from trainnet.netcfg.resolving import resolve
 from trainnet.netcfg.sections.data import WindowedSpec
 
 
@@ -40,7 +41,7 @@ def fitted_like(member: Config, fitted: Config) -> Config:
     """Adapt a member's config to the samples that `fitted`, the ensemble's, has been adapted to."""
     if isinstance(member.data, WindowedSpec) or member.input == fitted.input:
         return member
-    draft = replace(member.draft, input=fitted.draft.input, report=Diagnostics())
+    draft = replace(member.draft, input=fitted.draft.input, diagnostics=Diagnostics())
     try:
         adapted = resolve(draft, fitted.facts, member)
     except ConfigError:

@@ -17,9 +17,10 @@ from trainnet.data.scaling import Scaler
 from trainnet.models import tensor_file
 from trainnet.models.engine import State
 from trainnet.models.migrations import SERIES_SCALES, upgraded
-from trainnet.netcfg.config import Config, resolve
+from trainnet.netcfg.config import Config
 from trainnet.netcfg.draft import Draft, parse_draft
 from trainnet.netcfg.parsing.overrides import Override
+from trainnet.netcfg.resolving import resolve
 from trainnet.netcfg.sections.data import DataFacts, FileSpec
 from trainnet.netcfg.sections.table_format import TableFormat
 

@@ -19,9 +19,10 @@ from trainnet.models.input_range import InputRange
 from trainnet.models.model_file import Model
 from trainnet.models.predictor import Predictor
 from trainnet.models.series.traces import ForecastPlot
-from trainnet.netcfg.config import Config, resolve
+from trainnet.netcfg.config import Config
 from trainnet.netcfg.layers.base import leaves
 from trainnet.netcfg.parsing.diagnostics import Diagnostics
+from trainnet.netcfg.resolving import resolve
 from trainnet.netcfg.sections.top_level import InputSpec
 
 Column = Sequence[object] | Array
@@ -157,7 +158,9 @@ def fitted_config(config: Config, raw_data: RawData, has_targets: bool = True) -
         facts = replace(facts, target_shape=targets)
     wanted = InputSpec(shape=axes, sequence=shape.is_sequence)
     try:
-        fitted = resolve(replace(config.draft, input=wanted, report=Diagnostics()), facts, config)
+        fitted = resolve(
+            replace(config.draft, input=wanted, diagnostics=Diagnostics()), facts, config
+        )
     except ConfigError as error:
         reason = next(item for item in error.diagnostics if item.severity == "error").message
     else:

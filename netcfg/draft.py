@@ -69,11 +69,11 @@ class LayerDraft:
 class Draft:
     """A config whose sections were each checked on their own.
 
-    A section is None when it is absent or has errors. `report` holds those errors.
+    A section is None when it is absent or has errors. `diagnostics` holds those errors.
     """
 
     root: Node
-    report: Diagnostics
+    diagnostics: Diagnostics
     name: str
     data: DataSpec | None
     input: InputSpec | None
@@ -95,6 +95,14 @@ class Draft:
         """Return where to point for a dotted key, or for the nearest section that exists."""
         node = self.root.at(*key.split("."))
         return node.place if isinstance(node.value, dict) else node.span
+
+    def error(self, key: str, message: str, advice: str) -> None:
+        """Add an error that points at a dotted key."""
+        self.diagnostics.error(key, self.place(key), message, advice)
+
+    def warn(self, key: str, message: str, advice: str) -> None:
+        """Add a warning that points at a dotted key."""
+        self.diagnostics.warn(key, self.place(key), message, advice)
 
     def located(self, diagnostic: Diagnostic) -> Diagnostic:
         """Return a diagnostic that was made elsewhere, pointed at the line of its key."""
@@ -146,18 +154,18 @@ def with_values(draft: Draft, values: Values) -> Draft:
 
 
 def _with_sweep(draft: Draft) -> Draft:
-    known = {(error.message, error.span) for error in draft.report.errors}
+    known = {(error.message, error.span) for error in draft.diagnostics.errors}
 
     def errors_with(values: Values) -> list[Diagnostic]:
         try:
-            errors = with_values(draft, values).report.errors
+            errors = with_values(draft, values).diagnostics.errors
         except ConfigError as error:
             errors = error.diagnostics
         return [error for error in errors if (error.message, error.span) not in known]
 
-    dimensions = check_sweep(draft.root.items["sweep"], errors_with, draft.report)
+    dimensions = check_sweep(draft.root.items["sweep"], errors_with, draft.diagnostics)
     if not draft.train or draft.train.members == 1:  # members are not compared with each other
-        warn_of_unlike_losses(dimensions, draft.report)
+        warn_of_unlike_losses(dimensions, draft.diagnostics)
     return replace(draft, sweep=dimensions)
 
 
@@ -166,7 +174,8 @@ def _checked(root: Node, diagnostics: Diagnostics) -> Draft:
     given = {key: node for key, node in root.items.items() if node.value is not None}
     blank = Node({}, root.span)
 
-    data = loss = None
+    data = None
+    loss = None
     if "data" in given:
         data = check_selected(given["data"], SOURCES, "source", "data", "data", diagnostics)
         data = data or _salvaged(given["data"], diagnostics)
@@ -187,7 +196,7 @@ def _checked(root: Node, diagnostics: Diagnostics) -> Draft:
         _raise_too_many_layers(root.items["layers"])
     return Draft(
         root=root,
-        report=diagnostics,
+        diagnostics=diagnostics,
         name=(top and top.name) or _storable(Path(root.span.source.name).stem),
         data=data and _with_absolute_paths(data, "data", PATH_KEYS, given["data"], diagnostics),
         input=check_section(given.get("input", blank), InputSpec, "input", "input", diagnostics),

@@ -60,27 +60,25 @@ class Framing:
         spec = self.spec
         facts = self.facts
         loss = draft.loss
-
-        def error(key: str, message: str, advice: str) -> None:
-            draft.report.error(key, draft.place(key), message, advice)
-
         name = next(key for key in ("window_scale", "transform", "layout") if spec.changes(key))
         said = f"`{name}: {getattr(spec, name)}`"
         if shape and (shape.axes != facts.input_shape or not shape.is_sequence):
-            error("input", f"data {said} needs the windows in their own shape", "remove `input`")
+            draft.error(
+                "input", f"data {said} needs the windows in their own shape", "remove `input`"
+            )
         if not (spec.scales_windows or spec.layout == "independent"):
             return
         if facts.classes is not None or (spec.scales_windows and loss and loss.link == "sigmoid"):
-            error(f"data.{name}", f"data {said} is for amounts, not classes", "remove it")
+            draft.error(f"data.{name}", f"data {said} is for amounts, not classes", "remove it")
         elif not facts.target_inputs:
             message = f"data {said} needs each target's past among the `features`"
-            error(f"data.{name}", message, "add the targets there, or remove `features`")
+            draft.error(f"data.{name}", message, "add the targets there, or remove `features`")
         elif loss and loss.link and (spec.changes("transform") or spec.window_scale == "deviation"):
             message = f"the loss `{loss.type}` takes no other scaling than `window_scale: mean`"
-            error(f"data.{name}", message, "write that, without `transform`")
+            draft.error(f"data.{name}", message, "write that, without `transform`")
         elif spec.transform == "log" and facts.target_range and facts.target_range[0] < 0:
             message = "data `transform: log` needs targets of at least 0"
-            error("data.transform", f"{message}, got {facts.target_range[0]:g}", "remove it")
+            draft.error("data.transform", f"{message}, got {facts.target_range[0]:g}", "remove it")
 
     def check_output(self, draft: Draft, output: Shape) -> bool:
         """Return whether the layers end with a vector for each run, and add an error if not."""
@@ -94,5 +92,5 @@ class Framing:
             advice = "end the sequence with `flatten`, or an `rnn` with `output: last`"
         else:
             return True
-        draft.report.error("data.layout", draft.place("data.layout"), message, advice)
+        draft.error("data.layout", message, advice)
         return False

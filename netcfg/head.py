@@ -19,7 +19,6 @@ _RANGES = {
     "softplus": (0, inf),
     "log_softmax": (-inf, 0),
 }
-_LENGTHS_COMPARED = 256  # the rules for lengths repeat with the product of the strides
 _SOFTMAXES = ("softmax", "log_softmax")
 _RESIZING = (
     "linear",
@@ -77,27 +76,25 @@ def check_loss(draft: Draft, loss: LossSpec, facts: DataFacts | None) -> bool:
 
     Return False when the loss is of the wrong kind, so that the output cannot be judged.
     """
-    diagnostics = draft.report
     final = final_draft(draft.layers)
     if facts and facts.reconstructs and not _check_autoencoder_loss(draft, loss):
         return False
     if facts and facts.classes is not None and not loss.for_classes:
         message = f"the loss `{loss.type}` is for numbers, but the data has classes"
-        diagnostics.error("loss", draft.place("loss"), message, "write `loss: cross_entropy`")
+        draft.error("loss", message, "write `loss: cross_entropy`")
         return False
     if facts and facts.classes is None and loss.for_classes:
         message = f"the loss `{loss.type}` is for classes, but the targets are continuous numbers"
-        diagnostics.error("loss", draft.place("loss"), message, "write `loss: mse`")
+        draft.error("loss", message, "write `loss: mse`")
         return False
     if loss.link and getattr(draft.data, "relative", False):
         message = f"the loss `{loss.type}` needs the targets as they are, but they are `relative`"
-        diagnostics.error("data.relative", draft.place("data.relative"), message, "remove it")
+        draft.error("data.relative", message, "remove it")
     if final.spec is None:
         return True
     if loss.type == "nll" and final.spec.type not in _SOFTMAXES:
-        diagnostics.error(
+        draft.error(
             "loss",
-            draft.place("loss"),
             f"the loss `nll` needs a final `log_softmax` or `softmax`, not `{final.spec.type}`",
             "add `- log_softmax` as the last layer, or write `loss: cross_entropy`",
         )
@@ -123,7 +120,7 @@ def _check_autoencoder_loss(draft: Draft, loss: LossSpec) -> bool:
         advice = "remove it"
     else:
         return True
-    draft.report.error("loss", draft.place("loss"), message, advice)
+    draft.error("loss", message, advice)
     return False
 
 
@@ -133,7 +130,7 @@ def _check_link(draft: Draft, loss: LossSpec, final: LayerDraft, kind: str) -> N
     if kind in _RANGES and kind != usual:
         message = f"the loss `{loss.type}` applies `{loss.link}` itself, after this `{kind}`"
         advice = f"remove it, or end with `{usual}`: as it is, some targets cannot be reached"
-        draft.report.warn(final.key, final.span(), message, advice)
+        draft.diagnostics.warn(final.key, final.span(), message, advice)
 
 
 def _check_class_weights(draft: Draft, loss: LossSpec, facts: DataFacts | None, size: int) -> None:
@@ -147,14 +144,12 @@ def _check_class_weights(draft: Draft, loss: LossSpec, facts: DataFacts | None, 
     advice = "give one for each, or write `balanced`"
     if facts and facts.classes:
         advice += f"; their order is {listing(facts.classes, 12)}"
-    draft.report.error("loss.class_weights", draft.place("loss.class_weights"), message, advice)
+    draft.error("loss.class_weights", message, advice)
 
 
 def _changed_length(shape: Shape, layers: tuple[Layer, ...]) -> int | None:
     """Return a length that the layers do not keep, if the sequences vary in length."""
-    if shape.shortest is None or shape.steps is None:
-        return None
-    lengths = range(shape.shortest, shape.steps)[:_LENGTHS_COMPARED]
+    lengths = shape.lengths_to_compare
     return next((length for length in lengths if length_after(layers, length) != length), None)
 
 
@@ -170,7 +165,7 @@ def check_step_targets(
         message += f"but the network gives it {length_after(layers, length):,}"
         advice = "halving and then doubling changes an odd length; keep `stride: 1`, and let "
         advice += "`dilation` widen the view"
-        draft.report.error(final.key, final.span(), message, advice)
+        draft.diagnostics.error(final.key, final.span(), message, advice)
 
 
 def check_reconstruction(draft: Draft, shape: Shape, layers: tuple[Layer, ...]) -> None:
@@ -185,7 +180,7 @@ def check_reconstruction(draft: Draft, shape: Shape, layers: tuple[Layer, ...]) 
     else:
         return
     final = final_draft(draft.layers)
-    draft.report.error(final.key, final.span(), message, advice)
+    draft.diagnostics.error(final.key, final.span(), message, advice)
 
 
 def _check_class_scores(draft: Draft, final: LayerDraft) -> None:
@@ -198,7 +193,7 @@ def _check_class_scores(draft: Draft, final: LayerDraft) -> None:
         if kind == "parallel" and all(map(_ends_with_softmax, leaf.branches)):
             message = "these branches end with `softmax`, and a second one follows their merge"
             advice = "remove theirs: a class loss applies its own"
-            draft.report.warn(leaf.key, leaf.span(), message, advice)
+            draft.diagnostics.warn(leaf.key, leaf.span(), message, advice)
         if kind not in (*_RANGES, "dropout", "reshape", "flatten"):
             return
         if kind == "softmax" and leaf is not final:
@@ -209,7 +204,7 @@ def _check_class_scores(draft: Draft, final: LayerDraft) -> None:
             advice = "remove it: a classifier ends with a `linear`, with one output for each class"
         else:
             continue
-        draft.report.warn(leaf.key, leaf.span(), message, advice)
+        draft.diagnostics.warn(leaf.key, leaf.span(), message, advice)
 
 
 def _ends_with_softmax(drafts: tuple[LayerDraft, ...]) -> bool:
@@ -229,7 +224,7 @@ def _check_range(
     targets = f"run from {least:.2g} to {most:.2g}"
     if normalize == "standard":
         targets = "are standardized around 0 and fall outside that range"
-    draft.report.warn(
+    draft.diagnostics.warn(
         final.key,
         final.span(),
         f"the final `{kind}` gives values from {low:g} to {high:g}, but the targets {targets}",
@@ -255,10 +250,10 @@ def check_output(draft: Draft, loss: LossSpec, facts: DataFacts | None, out: Sha
     elif facts and not _check_steps(draft, sizing, facts, out):
         return
     final = final_draft(draft.layers)
-    has_diagnostic = any(item.key == final.key for item in draft.report.items)
+    has_diagnostic = any(item.key == final.key for item in draft.diagnostics.items)
     if final.spec and final.spec.type in _SOFTMAXES and out.channels == 1 and not has_diagnostic:
         message = f"the final `{final.spec.type}` has one input, so its output never changes"
-        draft.report.warn(final.key, final.span(), message, "remove it")
+        draft.diagnostics.warn(final.key, final.span(), message, "remove it")
     key = "output_size" if isinstance(spec, LinearSpec) else "type"
     needed = outputs_needed(facts, loss, out) if facts else out.step_size
     if loss.for_classes and out.step_size != out.channels:
@@ -284,7 +279,7 @@ def check_output(draft: Draft, loss: LossSpec, facts: DataFacts | None, out: Sha
     else:
         _check_class_weights(draft, loss, facts, out.step_size)
         return
-    draft.report.error(f"{sizing.key}.{key}", sizing.span(key), message, advice)
+    draft.diagnostics.error(f"{sizing.key}.{key}", sizing.span(key), message, advice)
 
 
 def _check_steps(draft: Draft, sizing: LayerDraft, facts: DataFacts, output: Shape) -> bool:
@@ -308,5 +303,5 @@ def _check_steps(draft: Draft, sizing: LayerDraft, facts: DataFacts, output: Sha
         )
     else:
         return True
-    draft.report.error(sizing.key, sizing.span(), message, advice)
+    draft.diagnostics.error(sizing.key, sizing.span(), message, advice)
     return False

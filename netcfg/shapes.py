@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from math import prod
 
+_LENGTHS_COMPARED = 256  # the rules for lengths repeat with the product of the strides
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -47,6 +49,13 @@ class Shape:
     @property
     def is_vector_sequence(self) -> bool:
         return self.is_sequence and len(self.dims) == 1
+
+    @property
+    def lengths_to_compare(self) -> range:
+        """Return the lengths at which to check a rule, or none if all sequences have one length."""
+        if self.shortest is None or self.steps is None:
+            return range(0)
+        return range(self.shortest, self.steps)[:_LENGTHS_COMPARED]
 
     def with_dims(self, *dims: int) -> "Shape":
         return replace(self, dims=dims)

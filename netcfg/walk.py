@@ -17,7 +17,6 @@ from trainnet.netcfg.shapes import Shape, ShapeError
 
 _WINDOWED = ("convolution", "pooling")
 _FEW_FEATURES = 16
-_LENGTHS_COMPARED = 256  # the rules for lengths repeat with the product of the strides
 
 Named = list[tuple[str, LayerDraft]]
 
@@ -216,10 +215,10 @@ def _named_lists(name: str, block: LayerDraft) -> list[Named]:
                 lists[-1].append((f"{name}.{number if takes_number else own_name}", draft))
         copies = 1  # only the first list repeats
     uses = Counter(full_name for named in lists for full_name, _ in named)
-    shared = [full_name for full_name in uses if uses[full_name] > 1]
-    if shared:
+    doubled = [full_name for full_name in uses if uses[full_name] > 1]
+    if doubled:
         raise ShapeError(
-            f"has two layers named `{shared[0]}`, once `repeat` has named its copies",
+            f"has two layers named `{doubled[0]}`, once `repeat` has named its copies",
             help="give the one outside `layers` another name",
             key="repeat",
         )
@@ -240,7 +239,7 @@ def _check_lengths(spec: BlockSpec, shape: Shape, branches: tuple[tuple[Layer, .
         (output.steps or 0) - (output.shortest or 0) == spread for output in outputs
     ):
         return
-    for length in range(shape.shortest, shape.steps)[:_LENGTHS_COMPARED]:
+    for length in shape.lengths_to_compare:
         lengths = [length_after(branch, length) for branch in sequences]
         if min(lengths) < max(lengths):
             raise ShapeError(

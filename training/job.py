@@ -14,10 +14,11 @@ from trainnet.data.readers import fetching
 from trainnet.data.readers.fetching import fetch_missing
 from trainnet.data.samples import require_targets
 from trainnet.models.engine import LOWER_MEMORY
-from trainnet.netcfg.config import Config, resolve
+from trainnet.netcfg.config import Config
 from trainnet.netcfg.draft import Draft, read_draft
 from trainnet.netcfg.parsing.diagnostics import Diagnostics
 from trainnet.netcfg.parsing.overrides import Override
+from trainnet.netcfg.resolving import resolve
 from trainnet.netcfg.sections.top_level import InputSpec
 from trainnet.network.plan import Plan
 from trainnet.training.batches import RunLength
@@ -89,7 +90,7 @@ def check(draft: Draft) -> Job:
         except DataError as error:
             findings = error.diagnostics
         for finding in findings:
-            draft.report.add(draft.located(finding))
+            draft.diagnostics.add(draft.located(finding))
     return planned(draft, dataset)
 
 
@@ -119,7 +120,7 @@ def redrafted(config: Config) -> Draft:
         data=config.data,
         input=InputSpec(shape=shape, sequence=config.input.is_sequence),
         train=config.train,
-        report=Diagnostics(),
+        diagnostics=Diagnostics(),
     )
 
 
@@ -148,9 +149,8 @@ def _plans(config: Config, dataset: Dataset | None) -> tuple[Plan, ...]:
 
 def _check_warmup(config: Config, run_length: RunLength) -> None:
     if config.solver.warmup_steps > run_length.steps:
-        config.draft.report.warn(
+        config.draft.warn(
             "solver.warmup_steps",
-            config.draft.place("solver.warmup_steps"),
             f"the warm-up is longer than the run's {counted(run_length.steps, 'step')}",
             "lower it, or the rate never reaches `learning_rate`",
         )

@@ -18,7 +18,7 @@ def _known_models() -> list[Path]:
 def newest_run(config_path: Path) -> Path:
     """Return the folder of the latest model trained from this config, or from a copy of it."""
     draft = read_draft(config_path)
-    draft.report.require_no_errors()
+    draft.diagnostics.require_no_errors()
     if (config_path.parent / MODEL_FILE).is_file() and config_path.name == "config.yaml":
         return config_path.parent
     for file in _known_models():

@@ -97,7 +97,7 @@ def _changed(
 ) -> Draft:
     saved = parse_draft(source)
     draft = parse_draft(source, _changes(saved, overrides, data or frame_in(folder, saved)))
-    draft.report.require_no_errors()
+    draft.diagnostics.require_no_errors()
     return draft
 
 

@@ -55,7 +55,7 @@ def folder_with_frame(
 
 def _table_spec(draft: Draft) -> ColumnsSpec:
     if draft.data is None:
-        draft.report.require_no_errors()
+        draft.diagnostics.require_no_errors()
     if not isinstance(draft.data, ColumnsSpec):
         raise InputError(
             "a DataFrame needs a config whose `data.source` reads a table",

@@ -24,8 +24,8 @@ class Variants:
     def job(self, values: Values) -> Job:
         """Return the job with these values, or raise InputError if they do not go together."""
         draft = with_values(self._draft, values)
-        if draft.report.errors:  # without the warnings, as the first is a trial's note
-            raise ConfigError.of(draft.report.errors)
+        if draft.diagnostics.errors:  # without the warnings, as the first is a trial's note
+            raise ConfigError.of(draft.diagnostics.errors)
         dataset = self._dataset(draft) if draft.data else None
         return planned(replace(draft, data=dataset.spec if dataset else None), dataset)
 

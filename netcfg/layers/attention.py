@@ -7,7 +7,7 @@ from pydantic import Field
 from trainnet.common.wording import counted
 from trainnet.netcfg.fields import Count
 from trainnet.netcfg.layers.base import ComposedSpec
-from trainnet.netcfg.layers.needs import dividers, require_vector_sequence
+from trainnet.netcfg.layers.needs import divisors, require_vector_sequence
 from trainnet.netcfg.shapes import Shape, ShapeError
 
 
@@ -24,7 +24,7 @@ class AttentionSpec(ComposedSpec):
             raise ShapeError(
                 f"cannot divide {counted(shape.channels, 'channel')} among {self.heads:,} heads",
                 help=f"put `{{type: linear, output_size: {8 * self.heads}}}` before it, "
-                f"or choose `heads` from {dividers(shape.channels)}",
+                f"or choose `heads` from {divisors(shape.channels)}",
                 key="heads",
             )
         return shape

@@ -7,7 +7,7 @@ from pydantic import Field
 from trainnet.common.wording import counted
 from trainnet.netcfg.fields import Count, Positive
 from trainnet.netcfg.layers.base import ComposedSpec
-from trainnet.netcfg.layers.needs import dividers
+from trainnet.netcfg.layers.needs import divisors
 from trainnet.netcfg.shapes import Shape, ShapeError
 
 
@@ -24,7 +24,7 @@ class GroupNormSpec(ComposedSpec):
         if channels % self.groups:
             raise ShapeError(
                 f"cannot divide {counted(channels, 'channel')} into {self.groups:,} groups",
-                help=f"choose `groups` from {dividers(channels)}",
+                help=f"choose `groups` from {divisors(channels)}",
                 key="groups",
             )
         values = shape.size if shape.is_vector_sequence else shape.step_size

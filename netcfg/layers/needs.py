@@ -33,7 +33,7 @@ def require_vector_sequence(shape: Shape, kind: str) -> int:
     return shape.steps
 
 
-def dividers(channels: int) -> str:
-    """List the small numbers of equal parts that the channels can be cut into."""
+def divisors(channels: int) -> str:
+    """List the small numbers that divide the channels."""
     fitting = (str(parts) for parts in range(1, _LARGEST_SUGGESTED + 1) if channels % parts == 0)
     return comma_list(fitting, None)

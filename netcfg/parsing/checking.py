@@ -216,9 +216,10 @@ class _Explainer:
         options = owner.config_keys()
         glued = re.fullmatch(r"(\w+)[:=] ?(.+)", word)
         guess = hints.foreign(glued[1] if glued else word, options)
+        known = f"its keys are {listing(key for key in options if key != 'type')}"
         advice = hints.key_advice(word)
         if not guess and not advice:
-            advice = self.elsewhere(word)
+            advice = self.elsewhere(word, known)
         if not guess and not advice:
             guess = hints.closest(word, options)
         if glued and guess:
@@ -227,27 +228,21 @@ class _Explainer:
             advice = f"did you mean `{guess}`?"
         elif re.match(r"[0-9]", word):
             advice = "a comma ends a value here: write 0.5, not 0,5, and put lists in `[ ]`"
-        known = f"its keys are {listing(key for key in options if key != 'type')}"
-        if advice and advice.endswith("; "):
-            advice += known
         self.meant.add(guess or "")
         place = " ".join(filter(None, [self.label, *(f"`{word}`" for word in words[:-1])]))
         message = f"{place or 'a config'} has no key `{_short(word)}`"
         self.add_error(words, self.node.at(*words).place, message, advice or known)
 
-    def elsewhere(self, word: str) -> str | None:
-        """Return advice for a key that is right in another place.
-
-        Advice that ends in "; " is to be followed by the keys of this section.
-        """
+    def elsewhere(self, word: str, known: str) -> str | None:
+        """Return advice for a key that is right in another place. `known` lists the right keys."""
         if self.key.startswith("layers"):
             owners = [name for name, spec in LAYERS.items() if word in spec.config_keys()]
             if owners:
-                return f"`{word}` belongs to {listing(owners)}, not to `{self.label}`; "
+                return f"`{word}` belongs to {listing(owners)}, not to `{self.label}`; {known}"
         for section, registry in (("data", SOURCES), ("loss", LOSSES)):
             owners = [name for name, kind in registry.items() if word in kind.config_keys()]
             if owners and self.key == section:
-                return f"`{word}` applies only to {listing(owners)}; "
+                return f"`{word}` applies only to {listing(owners)}; {known}"
         sections: list[tuple[str, type[Spec]]] = [
             ("train", TrainSpec),
             ("solver", SolverSpec),

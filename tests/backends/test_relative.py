@@ -13,7 +13,7 @@ from trainnet.data.raw_data import RawData
 from trainnet.data.samples import Samples
 from trainnet.data.scaling import Scaler
 from trainnet.models.engine import Engine
-from trainnet.netcfg.config import resolve
+from trainnet.netcfg.resolving import resolve
 from trainnet.network.feed import SourceLayout
 from trainnet.network.plan import training_plan
 

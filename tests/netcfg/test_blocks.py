@@ -6,10 +6,10 @@ from tests.support.cases import block, conv, linear, listed, parallel
 from tests.support.trial import draft_of
 from trainnet.backends import ops
 from trainnet.common.errors import ConfigError, Source
-from trainnet.netcfg.config import resolve
 from trainnet.netcfg.draft import parse_draft
 from trainnet.netcfg.layers.base import leaves, listed_layers
 from trainnet.netcfg.parsing.overrides import Override
+from trainnet.netcfg.resolving import resolve
 from trainnet.netcfg.sections.data import DataFacts
 from trainnet.netcfg.shipped import shipped_config
 from trainnet.training.job import check, read_job
@@ -77,7 +77,7 @@ def test_whatever_nesting_is_accepted_can_be_read_back():
     layer = "batch_norm"
     for _ in range(14):
         layer = block(layer)
-    assert not draft_of(config_of(layer).to_yaml()).report.errors
+    assert not draft_of(config_of(layer).to_yaml()).diagnostics.errors
     with pytest.raises(ConfigError, match="nested deeper than 32 levels"):
         config_of(block(layer))
 

@@ -10,11 +10,11 @@ import yaml
 from tests.support.cases import CASES
 from tests.support.trial import Trial, draft_of
 from trainnet.common.errors import ConfigError, InputError, Source
-from trainnet.netcfg.config import resolve
 from trainnet.netcfg.geometry import Axis
 from trainnet.netcfg.layers.base import leaves
 from trainnet.netcfg.parsing.document import parse
 from trainnet.netcfg.parsing.overrides import Override
+from trainnet.netcfg.resolving import resolve
 from trainnet.netcfg.schema import json_schema
 from trainnet.netcfg.shipped import shipped_config
 from trainnet.training.job import check, read_job

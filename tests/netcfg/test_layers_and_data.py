@@ -5,7 +5,7 @@ import pytest
 from tests.support.cases import conv, listed
 from tests.support.trial import draft_of
 from trainnet.common.errors import ConfigError
-from trainnet.netcfg.config import resolve
+from trainnet.netcfg.resolving import resolve
 from trainnet.netcfg.sections.data import DataFacts
 
 WORDS = "{type: embedding, output_size: 2}", "flatten", "linear"

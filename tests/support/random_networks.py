@@ -23,8 +23,8 @@ from tests.support.cases import (
 )
 from tests.support.trial import draft_of
 from trainnet.common.errors import ConfigError
-from trainnet.netcfg.config import resolve
 from trainnet.netcfg.layers import LAYERS
+from trainnet.netcfg.resolving import resolve
 from trainnet.netcfg.sections.data import DataFacts
 from trainnet.netcfg.sections.loss import LOSSES
 

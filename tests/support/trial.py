@@ -15,8 +15,8 @@ from trainnet.data.splits import Split
 from trainnet.models.engine import Engine
 from trainnet.models.forward import Forward, source_layout
 from trainnet.models.scoring.scores import Scorer
-from trainnet.netcfg.config import resolve
 from trainnet.netcfg.draft import parse_draft
+from trainnet.netcfg.resolving import resolve
 from trainnet.network.layers import dropout, rnn
 from trainnet.network.parameters import Order
 from trainnet.network.plan import training_plan

@@ -8,9 +8,9 @@ from pydantic import create_model
 
 from trainnet.common.errors import Source
 from trainnet.common.home import digest
-from trainnet.netcfg.config import resolve
 from trainnet.netcfg.draft import parse_draft
 from trainnet.netcfg.fields import Spec
+from trainnet.netcfg.resolving import resolve
 from trainnet.netcfg.sections.data import DataFacts
 from trainnet.workflows.sweep.identity import hashed_config
 

@@ -12,8 +12,8 @@ from trainnet.common.writing import write_atomically
 from trainnet.models.model_file import MODEL_FILE, wants_refit
 from trainnet.models.scoring.scores import Scores
 from trainnet.models.test import scorer_for
-from trainnet.netcfg.config import written_yaml
 from trainnet.netcfg.draft import Draft
+from trainnet.netcfg.dumping import written_yaml
 from trainnet.training import run_folder
 from trainnet.training.calibration import calibrates
 from trainnet.training.ensembles.checkpoint import EnsembleCheckpoint

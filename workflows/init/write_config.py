@@ -117,7 +117,7 @@ def _given_keys(
     # These keys depend on the task, so they are checked with the finished config.
     checked = [item for item in rest if medium or item.key not in _TASK_KEYS]
     draft = parse_draft(Source("command line", text), checked)
-    draft.report.require_no_errors()
+    draft.diagnostics.require_no_errors()
     assert draft.data
     plain = parse_draft(Source("command line", text), rest).root.items["data"].plain()
     keys = [item.key.split(".")[1] for item in rest if item.key.startswith("data.")]

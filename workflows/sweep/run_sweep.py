@@ -90,7 +90,7 @@ def run_sweep(
     from trainnet.workflows.sweep.stores import is_in_memory, storage_failures
 
     if job.config.train.members > 1:  # as `train` would not compare them, the draft did not warn
-        warn_of_unlike_losses(job.config.draft.sweep, job.config.draft.report)
+        warn_of_unlike_losses(job.config.draft.sweep, job.config.draft.diagnostics)
     told = listener if place.rank == 0 else Listener()
     for warning in (*job.config.warnings, *start_warnings(job)):
         told.warned(warning)
