@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from trainnet.backends.interface import Backend
 from trainnet.common.errors import ConfigError, InputError, Source
+from trainnet.common.limits import MAX_THREADS
 from trainnet.models.devices import open_backend
-from trainnet.netcfg.geometry import MAX_THREADS
 from trainnet.netcfg.parsing.document import read_source
 from trainnet.netcfg.parsing.overrides import Override, of_options
 

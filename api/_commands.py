@@ -22,8 +22,8 @@ from trainnet._arguments import (
 from trainnet._listener import LoggingListener, saving_on_interrupt
 from trainnet._reporting import Fields, explained, succeeded, warn
 from trainnet.common.errors import InputError
+from trainnet.common.limits import MAX_FOLDS
 from trainnet.models.export import export as export_model
-from trainnet.netcfg.geometry import MAX_FOLDS
 from trainnet.netcfg.parsing.overrides import Override
 from trainnet.training.resume import resume as resume_run
 from trainnet.training.train import RunSetup

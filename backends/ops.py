@@ -7,6 +7,8 @@ finite values and get zero gradients, so only the ops that take `lengths` need t
 Every op overwrites its outputs unless its comment says otherwise.
 """
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
 from math import prod
@@ -115,7 +117,10 @@ class Activation:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Op:
-    layer: str = field(default="", repr=False)  # for reports; `.data` and the like are no layer
+    """An op names its tensors and its constants. Equal fields give the same kernels."""
+
+    # The layer that it is timed under. A name such as `.data` or `.loss` is another part of a step.
+    layer: str = field(default="", repr=False)
     backward: bool = field(default=False, repr=False)
 
     def tensors(self) -> dict[str, Tensor]:
@@ -144,6 +149,11 @@ class Op:
     def multiplies(self) -> int:
         """The number of multiply-adds in the op's matrix products."""
         return 0
+
+
+def count_uses(ops: Iterable[Op]) -> Counter[str]:
+    """Count the uses of each tensor by its name. With two, it leads from one op to one other."""
+    return Counter(tensor.name for op in ops for tensor in op.tensors().values())
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

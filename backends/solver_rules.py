@@ -59,5 +59,8 @@ def _direction(op: Update, gradient: Expr) -> tuple[Expr, dict[str, Expr]]:
         gradient /= ex.sqrt(squares) + epsilon
     if not op.first:
         return gradient, changed
-    velocity = changed["first"] = first * momentum + gradient
-    return gradient + velocity * momentum if op.rule == "nesterov" else velocity, changed
+    velocity = first * momentum + gradient
+    changed["first"] = velocity
+    if op.rule == "nesterov":
+        return gradient + velocity * momentum, changed
+    return velocity, changed

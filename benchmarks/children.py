@@ -1,6 +1,7 @@
 """Runs a child process to its end, and measures its time and memory. Needs a POSIX system."""
 
 import os
+import shlex
 import subprocess
 import sys
 import time
@@ -19,7 +20,8 @@ class Finished(NamedTuple):
 def wait_for_peak_megabytes(process):
     """Wait until a process has ended without an error, and return its peak memory."""
     _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, process.args
+    if status:
+        sys.exit(f"this command failed; run it to see why: {shlex.join(process.args)}")
     bytes_per_unit = 1 if sys.platform == "darwin" else 1024
     return usage.ru_maxrss * bytes_per_unit / 1e6
 

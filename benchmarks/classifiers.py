@@ -61,7 +61,8 @@ def score_of(run, test, data, backend):
     scores = model.test(test)
     if "accuracy" in scores:
         return 100 * scores.accuracy
-    target, id = data["target"], data["id"]
+    target = data["target"]
+    id = data["id"]
     predicted = model.predict(test).groupby(id, sort=False)[target].last()
     truth = pd.read_csv(test).groupby(id)[target].last()
     return float(np.sqrt(np.mean((predicted.to_numpy() - truth.to_numpy()) ** 2)))
@@ -78,8 +79,11 @@ def peer_score(python, train, test, data, seed):
 
 def measure(task, options):
     """Return each seed's score, the mean seconds of wall-clock and CPU time, and the peer's."""
-    source, test = options.folder / task.train, options.folder / task.test
-    scores, seconds, peers = [], [], []
+    source = options.folder / task.train
+    test = options.folder / task.test
+    scores = []
+    seconds = []
+    peers = []
     with tempfile.TemporaryDirectory() as folder:
         train = Path(folder, source.name)
         (shutil.copytree if source.is_dir() else shutil.copy)(source, train)
@@ -88,8 +92,8 @@ def measure(task, options):
             run = Path(folder, f"run{seed}")
             start = time.perf_counter(), time.process_time()
             # Member i of an ensemble has seed + i, so these seeds share no member.
-            shared = {"backend": options.backend, "threads": options.threads}
-            trainnet.train(config, seed=100 * seed, out=run, **shared)
+            device = {"backend": options.backend, "threads": options.threads}
+            trainnet.train(config, seed=100 * seed, out=run, **device)
             seconds.append(np.subtract((time.perf_counter(), time.process_time()), start))
             data = data_keys(run)
             scores.append(score_of(run, test, data, options.backend))
@@ -115,7 +119,8 @@ def main():
         print("MiniRocket is not run without --peer", file=sys.stderr)
     print("| task | trainnet | each seed | seconds | CPU seconds | MiniRocket |")
     print("| --- | ---: | --- | ---: | ---: | ---: |")
-    ours, theirs = {}, {}
+    ours = {}
+    theirs = {}
     for name in options.only:
         ours[name], (wall, cpu), theirs[name] = measure(TASKS[name], options)
         each = ", ".join(f"{score:.1f}" for score in ours[name])

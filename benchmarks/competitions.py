@@ -23,7 +23,9 @@ from benchmarks.children import ROOT
 
 SEASONS = {"hourly": 24, "monthly": 12, "quarterly": 4, "carparts": 12}
 ETT_SPLIT = {"train": 8640, "validation": 2880, "test": 2880}
-ETT_HORIZON, ETT_SEASON, ETT_HISTORY = 96, 24, 1008
+ETT_HORIZON = 96
+ETT_SEASON = 24
+ETT_HISTORY = 1008  # rows that a classical method is fitted to
 METHODS = ("Theta", "ETS")
 
 
@@ -45,7 +47,8 @@ class Competition:
     """A history and its hold-out. Mostly zeros are scored by RMSE, and all else by MASE."""
 
     def __init__(self, path, season):
-        self.path, self.season = path.resolve(), season
+        self.path = path.resolve()
+        self.season = season
         history = pd.read_csv(path)
         self.holdout = pd.read_csv(path.with_name(path.name.replace("_history", "_holdout")))
         self.horizon = len(self.holdout) // self.holdout.unique_id.nunique()
@@ -122,7 +125,8 @@ class Ett:
         return test["mse_standardized"], first + second + third, remarks
 
     def classical(self, folder, command):
-        history, output = folder / "history.csv", folder / "out.csv"
+        history = folder / "history.csv"
+        output = folder / "out.csv"
         pd.DataFrame(self.past.T).melt(var_name="unique_id", value_name="y").to_csv(history)
         seconds = timed(folder, [*command, history, ETT_HORIZON, ETT_SEASON, output])[1]
         return self.score(pd.read_csv(output).y.to_numpy()), seconds

@@ -48,6 +48,18 @@ def needed_multiplies(op):
     return op.multiplies
 
 
+def touching(size):
+    """Return an op that only reads and writes `size` values."""
+    x = ops.Tensor("x", (size,))
+    return spelled_out(ops.Activate(activation=ops.Activation("relu"), x=x, y=x))
+
+
+def values_in_a_step(plan):
+    """Count the values of a plan's tensors, but for the tables that the host reads and writes."""
+    host_side = {tensor.name for tensor in (plan.gather.order, plan.schedule, plan.results)}
+    return sum(block.size for block in plan.blocks if block.members[0][0].name not in host_side)
+
+
 class EveryThread(NativeBackend):
     def workers_for(self, ops):
         return self.threads
@@ -61,10 +73,8 @@ def build(plan, threads, variant):
         x = ops.Tensor("x", (CHAINS + LANES,))
         op = Multiply(count=sum(map(needed_multiplies, fusion.fuse(plan.ops))), x=x)
     else:
-        host_side = {tensor.name for tensor in (plan.gather.order, plan.schedule, plan.results)}
-        blocks = [block for block in plan.blocks if block.members[0][0].name not in host_side]
-        x = ops.Tensor("x", (sum(block.size for block in blocks),))
-        op = spelled_out(ops.Activate(activation=ops.Activation("relu"), x=x, y=x))
+        x = ops.Tensor("x", (values_in_a_step(plan),))
+        op = touching(x.size)
     buffer = backend.allocate(x.size)
     backend.write(buffer, np.zeros(x.size))
     return backend.compile([op], {"x": buffer}).run

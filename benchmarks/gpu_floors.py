@@ -10,9 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from benchmarks.floors import touching, values_in_a_step
 from trainnet.backends import ops
 from trainnet.models.devices import open_backend
-from trainnet.network.shorthands import spelled_out
 
 SIDE = 4096
 
@@ -30,12 +30,6 @@ def multiplies(plan, precision):
 
     run.steps_per_call = SIDE**3 / sum(op.multiplies for op in plan.ops)
     return run
-
-
-def touching(size):
-    """Return an op that only reads and writes `size` values."""
-    x = ops.Tensor("x", (size,))
-    return spelled_out(ops.Activate(activation=ops.Activation("relu"), x=x, y=x))
 
 
 def narrowed(op):
@@ -56,9 +50,7 @@ def chain(plan):
 
 
 def memory(plan):
-    host_side = {tensor.name for tensor in (plan.gather.order, plan.schedule, plan.results)}
-    blocks = [block for block in plan.blocks if block.members[0][0].name not in host_side]
-    return [touching(sum(block.size for block in blocks) // 4 * 4)]
+    return [touching(values_in_a_step(plan) // 4 * 4)]
 
 
 def build(plan, precision, variant):

@@ -156,7 +156,8 @@ def _update(solver, weights, first, second, gradients, count):
             second,
         )
     elif solver.momentum:
-        gradients = first = jax.tree.map(lambda m, g: solver.momentum * m + g, first, gradients)
+        first = jax.tree.map(lambda m, g: solver.momentum * m + g, first, gradients)
+        gradients = first
     return jax.tree.map(lambda w, g: w - rate * g, weights, gradients), first, second
 
 

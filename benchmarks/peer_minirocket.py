@@ -29,7 +29,8 @@ def sequences(*paths):
 
 def windows(table, target, id, features, window, stride):
     """Cut a log into [windows, features, steps]. A stride of 0 gives each recording's last."""
-    x, y = [], []
+    x = []
+    y = []
     for _, rows in table.groupby(id):
         last = len(rows) - 1
         ends = np.unique([*(range(window - 1, last, stride) if stride else ()), last])
@@ -42,7 +43,8 @@ def windows(table, target, id, features, window, stride):
 def logs(paths, target, id, window, stride, *features):
     train, test = map(pd.read_csv, paths)
     features = [name for name in features if train[name].nunique() > 1]
-    mean, deviation = train[features].mean(), train[features].std()
+    mean = train[features].mean()
+    deviation = train[features].std()
     for table in (train, test):
         table[features] = (table[features] - mean) / deviation
     window = int(window)

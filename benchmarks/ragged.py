@@ -26,7 +26,10 @@ NETWORKS = {
     "convolutions": f"[{_BLOCK}, relu, {_BLOCK}, relu, {_POOL}, linear]",
     "batch-norms": f"[{_BLOCK}, batch_norm, relu, {_BLOCK}, batch_norm, relu, {_POOL}, linear]",
 }
-SAMPLES, SHORT, LONG, FEATURES = 2001, 20, 2000, 3
+SAMPLES = 2001
+SHORT = 20
+LONG = 2000
+FEATURES = 3
 
 
 def job_with(folder, layers, longest, options):
@@ -69,6 +72,7 @@ def main():
     parser.add_argument("--batch", type=int, default=32)
     parser.add_argument("--epochs", type=int, default=20)
     options = parser.parse_args()
+    print(f"{'an epoch':14}{'all short':>12}{'one long':>12}{'ratio':>8}")
     for name in options.networks or NETWORKS:
         even, ragged = (epoch_seconds(NETWORKS[name], steps, options) for steps in (SHORT, LONG))
         print(

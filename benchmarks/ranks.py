@@ -1,5 +1,7 @@
 """Time per step of `trainnet train` on one core, on two threads and on two ranks.
 
+    python -m benchmarks.ranks
+
 `--two-hosts` adds two ranks that talk TCP between network namespaces. `--model` prints the docs'
 model of when more ranks pay.
 """

@@ -1,5 +1,7 @@
 """One sweep on Mackey-Glass, by `trainnet sweep` and by an Optuna and PyTorch script.
 
+    python -m benchmarks.sweeps
+
 Both have the same network, data, ranges, sampler and pruning rule, and are timed as whole
 processes on one thread. trainnet runs with an empty kernel cache, and then with a full one.
 

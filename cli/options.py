@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from trainnet.netcfg.geometry import MAX_THREADS
+from trainnet.common.limits import MAX_THREADS
 
 if TYPE_CHECKING:
     from trainnet.backends.interface import Backend

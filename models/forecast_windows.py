@@ -22,7 +22,7 @@ from trainnet.models.predictions import (
 from trainnet.models.predictor import Predictor
 from trainnet.models.series.finishing import finished, minimum_of
 from trainnet.models.series.windows import WindowLayout
-from trainnet.network.plan import SourceLayout
+from trainnet.network.feed import SourceLayout
 
 Scales = tuple[Array, Array]  # centers and spreads, each [windows, own inputs + targets]
 

@@ -13,7 +13,8 @@ from trainnet.models.engine import Engine
 from trainnet.netcfg.config import Config
 from trainnet.netcfg.sections.loss import LossSpec, QuantileSpec
 from trainnet.network.buckets import Bucket, choose_buckets, shortened
-from trainnet.network.plan import Plan, SourceLayout, feed_rows, scoring_plan
+from trainnet.network.feed import SourceLayout
+from trainnet.network.plan import Plan, feed_rows, scoring_plan
 
 
 class ForwardPass(Protocol):

@@ -14,7 +14,8 @@ from trainnet.models.ensemble import fitted_like, is_relative, window_of
 from trainnet.models.loaded_network import LoadedNetwork, MeanNetwork, Network
 from trainnet.models.model_file import Model
 from trainnet.netcfg.config import Config
-from trainnet.network.plan import SourceLayout, scoring_plan
+from trainnet.network.feed import SourceLayout
+from trainnet.network.plan import scoring_plan
 
 # Predicts for the values of one sample, or gives None if they need a closer look.
 Shortcut = Callable[[Array], Array | None]

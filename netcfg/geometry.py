@@ -11,8 +11,6 @@ Rule = Literal["sgd", "nesterov", "adagrad", "rmsprop", "adadelta", "adam", "ada
 
 GATES: dict[Cell, int] = {"lstm": 4, "gru": 3, "tanh": 1, "relu": 1}
 MAX_ELEMENTS = 2**31 - 2**24  # kernels index a tensor with 32 bits, and overshoot by a tile
-MAX_THREADS = 1024
-MAX_FOLDS = 1000
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,7 +16,7 @@ from trainnet.netcfg.config import Config
 from trainnet.netcfg.sections.augment import MOVING_KEYS, AugmentSpec
 from trainnet.network.builder import Builder
 
-_MOST_STRETCH = 4 / 3  # of a random crop's sides, against each other
+_MOST_ASPECT_RATIO = 4 / 3  # of a random crop
 _NOISE_KEYS = 1 << 24  # float32 holds every whole number below it
 _LONGEST_SHIFT = 1 << 30  # a step's number plus this still fits int32
 
@@ -134,17 +134,20 @@ def _warps(augment: AugmentSpec, image: tuple[int, ...], uniforms: Uniforms) -> 
     turn, down, right, mirror = uniforms(4, "augment")
     angle = np.radians((2 * turn - 1) * augment.rotate)
     side = np.where(augment.flip & (mirror < 0.5), -1, 1)
-    middle_row, middle_column = (image[-2] - 1) / 2, (image[-1] - 1) / 2
+    middle_row = (image[-2] - 1) / 2
+    middle_column = (image[-1] - 1) / 2
     row = middle_row + _whole_numbers(down, augment.shift)  # where the middle goes
     column = middle_column + _whole_numbers(right, augment.shift)
-    cos, sin = np.cos(angle), np.sin(angle)
+    cos = np.cos(angle)
+    sin = np.sin(angle)
     rows = [cos, -sin, middle_row - cos * row + sin * column]
     columns = [side * sin, side * cos, middle_column - side * (sin * row + cos * column)]
     if augment.crop == 1:
         return [*rows, *columns]
-    size, stretch, top, left = uniforms(4, "crop")
+    size, aspect, top, left = uniforms(4, "crop")
     area = 1 - size * (1 - augment.crop)
-    height = np.clip(np.sqrt(area * _MOST_STRETCH ** (2 * stretch - 1)), area, 1)  # as a fraction
+    ratio = _MOST_ASPECT_RATIO ** (2 * aspect - 1)
+    height = np.clip(np.sqrt(area * ratio), area, 1)  # as a fraction
     return [
         *_cropped(rows, height, top * (1 - height) * 2 * middle_row),
         *_cropped(columns, area / height, left * (1 - area / height) * 2 * middle_column),

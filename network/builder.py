@@ -57,6 +57,7 @@ class Builder:
         averaged: bool = False,
     ) -> None:
         self.scope = scope
+        self.temporary_prefix = f"{scope}/"  # starts the name of each temporary, and of no other
         self.batch = batch
         self.training = training
         self.averaged = averaged
@@ -85,7 +86,7 @@ class Builder:
     def temporary(self, *shape: int, dtype: str = "float32") -> Tensor:
         """Return a tensor that lives from the first op that names it to the last."""
         self._count += 1
-        return Tensor(f"{self.scope}/{self.layer}/{self._count}", shape, dtype)
+        return Tensor(f"{self.temporary_prefix}{self.layer}/{self._count}", shape, dtype)
 
     def constant(self, make: Constant, *shape: int, dtype: str = "float32") -> Tensor:
         """Return a tensor that `make` fills once, when the plan is bound."""

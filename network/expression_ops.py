@@ -62,7 +62,8 @@ class ExpressionOps:
         if not view.is_whole or view.tensor.dtype != "float32" or view.tensor == COUNTING:
             copy = self._temporary(node.shape)
             self._copy(view, copy)
-            view = self._stored[node] = copy
+            self._stored[node] = copy
+            return copy.tensor
         return view.tensor
 
     def _copy(self, source: View, target: View) -> None:

@@ -4,12 +4,11 @@ Such a batch norm scales and shifts each channel. Doing that to the convolution'
 saves a pass over the outputs. It is done again for each batch, since the weights may have changed.
 """
 
-from collections import Counter
 from dataclasses import replace
 from itertools import pairwise
 
 from trainnet.backends import expressions as ex
-from trainnet.backends.ops import BatchNorm, Convolution, DepthwiseConvolution, Op
+from trainnet.backends.ops import BatchNorm, Convolution, DepthwiseConvolution, Op, count_uses
 from trainnet.network.builder import Builder
 from trainnet.network.expression_ops import ExpressionOps
 
@@ -19,7 +18,7 @@ _Convolution = Convolution | DepthwiseConvolution
 def fold_batch_norms(builder: Builder) -> None:
     """Fold wherever no other op reads the convolution's outputs, and they outnumber its weights."""
     plan = builder.ops
-    uses = Counter(tensor.name for op in plan for tensor in op.tensors().values())
+    uses = count_uses(plan)
     norm_after: dict[Op, BatchNorm] = {
         op: norm
         for op, norm in pairwise(plan)

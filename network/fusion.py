@@ -14,7 +14,7 @@ _FEW_ROWS = 64
 
 def fuse_activations(plan: list[Op]) -> list[Op]:
     """Make each activation, and its backward pass, the epilogue of the op before it."""
-    uses = Counter(tensor.name for op in plan for tensor in op.tensors().values())
+    uses = ops.count_uses(plan)
     fused: list[Op] = []
     for op in plan:
         merged = _with_activation(fused[-1], op, uses) if fused else None

@@ -66,20 +66,20 @@ def emit_loss(
     target = targets.expression(builder.batch, out.steps, -1, 1)
     x = out.tensor.expression(*target.shape[:3], -1)
     steps = ex.arange(out.steps).reshape(1, -1, 1, 1) if out.shape.shortest else 0
-    is_known = target > -1 if loss.for_classes else ex.equal(target, target)
-    counts = is_known & (out.lengths.expression(-1, 1, 1, 1) > steps)
+    is_known = target > -1 if loss.for_classes else ex.equal(target, target)  # false for NaN
+    is_counted = is_known & (out.lengths.expression(-1, 1, 1, 1) > steps)
     constants = _constants(builder, loss, class_weights, x.shape)
     # The inputs are masked too, so that no NaN or overflow among them reaches the gradient.
-    stated = ex.where(counts, x, 0)
-    wanted = ex.where(counts, target, 0)
+    predicted = ex.where(is_counted, x, 0)
+    wanted = ex.where(is_counted, target, 0)
     if loss_weights:  # [batch, targets], the same at each step ahead
         batch, count = loss_weights.shape
-        weights = loss_weights.expression(batch, 1, count).expand(
-            batch, target.size // loss_weights.size, count
-        )
-        stated, wanted = (part * weights.reshape(*target.shape) for part in (stated, wanted))
-    terms = loss_terms(loss, stated, wanted, constants)
-    total = ex.where(counts, terms, 0).sum(1, 2, 3)
+        horizon = target.size // loss_weights.size
+        weights = loss_weights.expression(batch, 1, count).expand(batch, horizon, count)
+        predicted *= weights.reshape(*target.shape)
+        wanted *= weights.reshape(*target.shape)
+    terms = loss_terms(loss, predicted, wanted, constants)
+    total = ex.where(is_counted, terms, 0).sum(1, 2, 3)
     scale = controls.expression(-1, 1, 1, 1).slice(0, Control.LOSS_SCALE, Control.LOSS_SCALE + 1)
     ops = ExpressionOps(builder)
     if dx := builder.gradient(out):

@@ -9,8 +9,7 @@ from trainnet.common.errors import InputError
 from trainnet.netcfg.config import Config
 from trainnet.netcfg.geometry import MAX_ELEMENTS
 from trainnet.network.builder import Builder, Constant, Value
-from trainnet.network.feed import Feed
-from trainnet.network.feed import SourceLayout as SourceLayout
+from trainnet.network.feed import Feed, SourceLayout
 from trainnet.network.folding import fold_batch_norms
 from trainnet.network.framing import lower_framed
 from trainnet.network.fusion import fuse_activations
@@ -145,7 +144,7 @@ def _finish(
     """Fuse the builder's ops, check the sizes of their tensors and place those in memory."""
     fold_batch_norms(builder)
     fused = [spelled_out(op) for op in fuse_activations(builder.ops)]
-    fused = with_closing_loss(fuse_maps(fused, f"{builder.scope}/"), results, builder.clock)
+    fused = with_closing_loss(fuse_maps(fused, builder.temporary_prefix), results, builder.clock)
     if shard:
         fused, widened = with_whole_batch_draws(fused, shard)
         arenas = [*arenas, *widened]
@@ -162,7 +161,7 @@ def _finish(
             )
     return Plan(
         ops=tuple(fused),
-        blocks=(*arenas, *place(fused, placed, f"{builder.scope}/")),
+        blocks=(*arenas, *place(fused, placed, builder.temporary_prefix)),
         parameters=tuple(builder.parameters),
         constants=builder.constants,
         gather=feed.gather,

@@ -37,7 +37,8 @@ def _write(op: ops.Shorthand) -> tuple[View, Expr]:
         case ops.Transpose():
             return View.of(op.y), View.of(op.x).transposed().read()
     assert isinstance(op, ops.Mask)
-    batch, steps, _ = shape = op.x.shape
+    shape = op.x.shape
+    batch, steps, _ = shape
     step = View.of(COUNTING, (1, steps, 1)).expand(shape).read()
     length = View.of(op.lengths, (batch, 1, 1)).expand(shape).read()
     return View.of(op.y), ex.where(step < length, View.of(op.x).read(), 0)

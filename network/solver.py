@@ -14,12 +14,14 @@ from trainnet.network.parameters import Role
 
 def state_roles(solver: SolverSpec) -> list[Role]:
     """Return what the solver remembers about each weight from step to step."""
-    kept: dict[Role, object] = {
-        "first": solver.momentum or solver.type in ("adadelta", "adam", "adamw"),
-        "second": solver.type not in ("sgd", "nesterov"),
-        "average": solver.average is not None,
-    }
-    return [role for role, is_kept in kept.items() if is_kept]
+    roles: list[Role] = []
+    if solver.momentum or solver.type in ("adadelta", "adam", "adamw"):
+        roles.append("first")
+    if solver.type not in ("sgd", "nesterov"):
+        roles.append("second")
+    if solver.average is not None:
+        roles.append("average")
+    return roles
 
 
 def emit_updates(

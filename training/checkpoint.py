@@ -43,7 +43,8 @@ class TrainerState:
     def close_epoch(self, row: Row) -> None:
         self.history.append(row)
         del self.history[:-_KEPT_ROWS]
-        self.loss_sum = self.target_count = 0.0
+        self.loss_sum = 0.0
+        self.target_count = 0.0
 
     def copy(self) -> "TrainerState":
         return replace(self, history=list(self.history))

@@ -6,7 +6,7 @@ from pathlib import Path
 from trainnet.common.errors import InputError, ModelFileError
 from trainnet.models.model_file import MODEL_FILE, load_model
 from trainnet.netcfg.draft import read_draft
-from trainnet.training.run_folder import RUNS, known_folders
+from trainnet.training.run_folder import CONFIG_FILE, RUNS, known_folders
 
 
 def _known_models() -> list[Path]:
@@ -19,7 +19,7 @@ def newest_run(config_path: Path) -> Path:
     """Return the folder of the latest model trained from this config, or from a copy of it."""
     draft = read_draft(config_path)
     draft.diagnostics.require_no_errors()
-    if (config_path.parent / MODEL_FILE).is_file() and config_path.name == "config.yaml":
+    if (config_path.parent / MODEL_FILE).is_file() and config_path.name == CONFIG_FILE:
         return config_path.parent
     for file in _known_models():
         try:

@@ -129,7 +129,7 @@ class CudaBackend(Backend):
     def _planned_once(
         self, ops: Sequence[Op], buffers: Mapping[str, Buffer], precision: Precision
     ) -> LaunchLists:
-        """Returns the launches, moved from those of any slot that has had the same ops."""
+        """Return the launches, moved from those of any slot that has had the same ops."""
         key = signature(ops, buffers), precision
         if known := self._slot_programs.get(key):
             self.require_memory(known.nbytes, "the kernels' working space", LOWER_BATCH)
@@ -157,7 +157,7 @@ class CudaBackend(Backend):
     def _bind(
         self, ops: Sequence[Op], buffers: Mapping[str, Buffer], target: Target
     ) -> list[BoundKernel]:
-        """Gives each kernel its buffers. Ops alternate between two copies of a large scratch
+        """Give each kernel its buffers. Ops alternate between two copies of a large scratch
         tensor, so that neighbours need not wait for each other."""
         halves = plan_halves({op: self.kernels_for(op, target) for op in ops}, buffers, target)
         kernels = halves.kernels
@@ -186,7 +186,7 @@ class CudaBackend(Backend):
         return bound
 
     def _gathering_ahead(self, bound: list[BoundKernel]) -> list[list[BoundKernel]]:
-        """Returns the kernels that make a first batch, then the kernels of an even and an odd
+        """Return the kernels that make a first batch, then the kernels of an even and an odd
         step. Each step makes the next one's batch in the other of two sets of buffers, in launches
         that it needs anyway."""
         making = [member for member in bound if member.makes_batch]

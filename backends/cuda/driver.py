@@ -29,7 +29,7 @@ LoadedLaunch = tuple[Any, Launch]  # a launch, after its loaded function
 
 
 def gpu_count() -> int:
-    """Counts the GPUs, or raises an error that says whether CuPy, the driver or a GPU is
+    """Count the GPUs, or raise an error that says whether CuPy, the driver or a GPU is
     missing."""
     runtime = nvrtc.import_cupy().cuda.runtime
     try:
@@ -55,7 +55,7 @@ def gpu_count() -> int:
 
 @contextmanager
 def _without_collection() -> Iterator[None]:
-    """Pauses garbage collection, since freeing a buffer waits for the device and spoils a
+    """Pause garbage collection, since freeing a buffer waits for the device and spoils a
     capture."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -103,7 +103,7 @@ class Gpu:
         nvrtc.version()
 
     def with_own_stream(self) -> Self:
-        """Returns this GPU with another stream, for a thread that sleeps while it waits."""
+        """Return this GPU with another stream, for a thread that sleeps while it waits."""
         other = copy(self)
         other._is_slot = True
         with self._in_use():
@@ -143,7 +143,7 @@ class Gpu:
             return int(self._cuda.runtime.memGetInfo()[0] + self._slot_memory.free_bytes())
 
     def allocate(self, nbytes: int) -> tuple[int, object]:
-        """Returns the address of new memory, and the object that frees it when dropped."""
+        """Return the address of new memory, and the object that frees it when dropped."""
         with self._in_use(byte_size(nbytes)):
             if self._is_slot:
                 with self._stream:
@@ -153,7 +153,7 @@ class Gpu:
         return memory.ptr, memory
 
     def copy(self, target: int, source: int, nbytes: int, *, to_host: bool) -> None:
-        """Copies in order with the launches. Host memory may be reused as soon as this returns."""
+        """Copy in order with the launches. Host memory may be reused as soon as this returns."""
         runtime = self._cuda.runtime
         kind = runtime.memcpyDeviceToHost if to_host else runtime.memcpyHostToDevice
         with self._in_use():
@@ -162,7 +162,7 @@ class Gpu:
                 self._stream.synchronize()
 
     def sender(self, nbytes: int) -> tuple[Any, Callable[[int, int, int], None]]:
-        """Returns pinned host memory, and a function that copies from there to the GPU.
+        """Return pinned host memory, and a function that copies from there to the GPU.
 
         The function takes the target's address, the source's and the bytes. It has a stream of its
         own, so it runs beside the kernels.
@@ -196,7 +196,7 @@ class Gpu:
         return function
 
     def capture(self, launches: Sequence[LoadedLaunch]) -> Callable[[], None]:
-        """Captures the launches as a CUDA graph, and returns the function that starts it."""
+        """Capture the launches as a CUDA graph, and return the function that starts it."""
         overlaps = self.target.capability >= _OVERLAP_CAPABILITY and self._driver >= _OVERLAP_DRIVER
         with self._in_use(), _without_collection():
             self._stream.begin_capture()

@@ -27,7 +27,7 @@ _PRIMITIVES = {
 
 
 def statements(results: Mapping[str, Expr], names: Mapping[Expr, str]) -> list[str]:
-    """Returns the statements that compute all of `results`, and then store them.
+    """Return the statements that compute all of `results`, and then store them.
 
     Each key is a statement with `{}` for its result. `names` has the C++ of the nodes that are
     known. Any other variable stands for itself.

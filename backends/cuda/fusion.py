@@ -44,7 +44,7 @@ _Fusion = tuple[Op, str, Op]  # a main op, a keyword, and the op that it takes o
 
 
 def fuse(ops: Sequence[Op]) -> list[Op]:
-    """Returns the ops with solver updates and max poolings fused into other ops where they can
+    """Return the ops with solver updates and max poolings fused into other ops where they can
     be."""
     ops = _with_updates_in_pieces(ops)
     uses = Counter(tensor.name for op in ops for tensor in op.tensors().values())
@@ -68,7 +68,7 @@ def fuse(ops: Sequence[Op]) -> list[Op]:
 
 
 def overwritten_early(ops: Sequence[Op], buffers: Mapping[str, Buffer]) -> Iterator[Tensor]:
-    """Yields the pooling results that need memory of their own once fused, because the plan gave
+    """Yield the pooling results that need memory of their own once fused, because the plan gave
     them memory that the convolution still reads."""
     for op in ops:
         if isinstance(op, Fused) and "pooling" in op.parts:
@@ -81,7 +81,7 @@ def overwritten_early(ops: Sequence[Op], buffers: Mapping[str, Buffer]) -> Itera
 
 
 def _with_updates_in_pieces(ops: Sequence[Op]) -> list[Op]:
-    """Splits each update by parameter, so that a piece can run as soon as its gradient is ready."""
+    """Split each update by parameter, so that a piece can run as soon as its gradient is ready."""
     has_backward = any(op.backward for op in ops)
 
     def pieces(op: Op) -> Sequence[Op]:
@@ -114,7 +114,7 @@ def _tiles_its_input(op: Pooling | PoolingBackward) -> bool:
 
 
 def _pooled_batch_norms(ops: Sequence[Op], uses: Counter[str]) -> Iterator[_Fusion]:
-    """Finds the max poolings that the batch norm before them can do, in both passes or neither."""
+    """Find the max poolings that the batch norm before them can do, in both passes or neither."""
     backward = {
         before.x.name: (before, op)
         for before, op in pairwise(ops)
@@ -158,7 +158,7 @@ def _pooling_epilogues(ops: Sequence[Op], uses: Counter[str]) -> Iterator[_Fusio
 
 
 def _pooling_backward_epilogues(ops: Sequence[Op], uses: Counter[str]) -> Iterator[_Fusion]:
-    """Finds the poolings whose backward pass an input gradient's epilogue can do. The derivative of
+    """Find the poolings whose backward pass an input gradient's epilogue can do. The derivative of
     an activation before the pooling is then taken from the pooled values."""
     pooled_names = {
         op.x.name: op.y.name for op in ops if isinstance(op, Pooling) and not op.activation

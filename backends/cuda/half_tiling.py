@@ -58,7 +58,7 @@ class HalfTiling:
 
 
 def instruction_constants(target: Target) -> Constants:
-    """Returns the flags that choose the tensor cores' instruction."""
+    """Return the flags that choose the tensor cores' instruction."""
     return {
         "IS_BFLOAT16": target.half == "bfloat16",
         "USES_WARPGROUPS": target.capability == WITH_WARPGROUPS,
@@ -66,7 +66,7 @@ def instruction_constants(target: Target) -> Constants:
 
 
 def _cycles(tiling: HalfTiling, results: int, target: Target) -> float:
-    """Estimates a product's time. Two blocks on a multiprocessor hide each other's waits."""
+    """Estimate a product's time. Two blocks on a multiprocessor hide each other's waits."""
     shape = tiling.shape
     blocks = ceil_div(tiling.blocks, target.multiprocessors)
     waves = ceil_div(blocks, shape.resident_blocks(target))
@@ -79,7 +79,7 @@ def _cycles(tiling: HalfTiling, results: int, target: Target) -> float:
 
 @cache
 def choose(rows: int, columns: int, depth: int, may_split: bool, target: Target) -> HalfTiling:
-    """Returns the quickest tiling of C [rows, columns] that fits in shared memory."""
+    """Return the quickest tiling of C [rows, columns] that fits in shared memory."""
     total = ceil_div(depth, STEP_DEPTH)
     most = min(_MOST_PARTIALS // (rows * columns), total, _MOST_SPLITS) if may_split else 1
     steps_each = dict.fromkeys(ceil_div(total, splits) for splits in range(1, max(most, 1) + 1))

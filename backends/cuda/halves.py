@@ -52,7 +52,7 @@ def plan_halves(kernels: KernelLists, buffers: Mapping[str, Buffer], target: Tar
 
 
 def _private(ops: Iterable[Op], buffers: Mapping[str, Buffer]) -> set[str]:
-    """Returns the tensors that are no part of another, nor of a batch (which is made early)."""
+    """Return the tensors that are no part of another, nor of a batch (which is made early)."""
     spans = sorted({(one.address, one.address + one.nbytes) for one in buffers.values()})
     overlapping: set[tuple[int, int]] = set()
     furthest = 0, 0
@@ -70,7 +70,7 @@ def _private(ops: Iterable[Op], buffers: Mapping[str, Buffer]) -> set[str]:
 
 
 def _stored_as_bfloat16(kernels: Iterable[Kernel]) -> set[str]:
-    """Returns the tensors that the program both writes and reads, which some kernel wants in
+    """Return the tensors that the program both writes and reads, which some kernel wants in
     bfloat16 and every other takes."""
     read: set[str] = set()
     written: set[str] = set()
@@ -90,7 +90,7 @@ def _stored_as_bfloat16(kernels: Iterable[Kernel]) -> set[str]:
 
 
 def _shared_memory(kernels: KernelLists) -> dict[str, Tensor]:
-    """Gives each copy a tensor to lie in. One takes over from another of its size that no op has
+    """Give each copy a tensor to lie in. One takes over from another of its size that no op has
     needed for a while, so that neighbouring ops need not wait for each other."""
     last_use = {
         tensor.name: number

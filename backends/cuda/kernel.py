@@ -46,23 +46,23 @@ class Target:
     half: Literal["float16", "bfloat16"] | None = None  # the operands of large products
 
     def with_precision(self, precision: Precision) -> "Target":
-        """Returns this target with the tensor cores that `precision` allows and the device has."""
+        """Return this target with the tensor cores that `precision` allows and the device has."""
         if precision == "float32" or self.capability < FIRST_WITH_TF32:
             return replace(self, use_tf32=False, half=None)
         return replace(self, use_tf32=True, half="float16" if precision == "auto" else "bfloat16")
 
     def favors_bfloat16(self, size: int) -> bool:
-        """Returns whether a tensor of this size is worth storing as bfloat16."""
+        """Return whether a tensor of this size is worth storing as bfloat16."""
         return self.half == "bfloat16" and size >= LARGE_TENSOR
 
     def pack_width(self, size: int, *multiples: int) -> int:
-        """Returns the widest pack of a tensor of `size` values that divides all of `multiples`."""
+        """Return the widest pack of a tensor of `size` values that divides all of `multiples`."""
         if self.favors_bfloat16(size) and all(multiple % CHUNK == 0 for multiple in multiples):
             return CHUNK
         return vector_width(*multiples)
 
     def blocks_for(self, items: int, per_block: int = THREADS) -> int:
-        """Counts the blocks for `items`, up to a full device; grid-stride loops take the rest."""
+        """Count the blocks for `items`, up to a full device; grid-stride loops take the rest."""
         return max(min(ceil_div(items, per_block), 16 * self.multiprocessors), 1)
 
 
@@ -121,17 +121,17 @@ Kernels = Iterator[Kernel]
 
 
 def vector_width(*sizes: int) -> int:
-    """Returns the widest load, in floats, that divides all of `sizes`."""
+    """Return the widest load, in floats, that divides all of `sizes`."""
     return next(width for width in (4, 2, 1) if all(size % width == 0 for size in sizes))
 
 
 def flags(chosen: str | None, kinds: object) -> dict[str, bool]:
-    """Makes one flag for each word of a Literal type: IS_LSTM, IS_GRU and so on."""
+    """Make one flag for each word of a Literal type: IS_LSTM, IS_GRU and so on."""
     return {f"IS_{kind.upper()}": kind == chosen for kind in get_args(kinds)}
 
 
 def activation_constants(activation: Activation | None) -> Constants:
-    """Prints an activation and its derivative. Without one, both leave their value as it is."""
+    """Print an activation and its derivative. Without one, both leave their value as it is."""
     forward = statements({"return {};": activation.formula if activation else X}, {})
     saved = {X: "saved", Y: "saved"}
     backward = statements({"return {};": activation.gradient if activation else DY}, saved)
@@ -173,7 +173,7 @@ def grid_stride(
     is_pointwise: bool = False,
     takes_bfloat16: tuple[str, ...] = (),
 ) -> Kernel:
-    """Describes a grid-stride loop with a thread for each pack of VECTOR among SIZE values. A pack
+    """Describe a grid-stride loop with a thread for each pack of VECTOR among SIZE values. A pack
     never crosses a multiple of `inner_size`. In a pointwise kernel, a thread needs only its own
     pack of each earlier result."""
     unit = inner_size or size

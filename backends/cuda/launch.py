@@ -41,7 +41,7 @@ class BoundKernel:
         return replace(self, buffers={**self.buffers, **buffers})
 
     def pointers(self) -> Iterator[tuple[str, Buffer | None, bool]]:
-        """Yields each pointer's name and buffer, and whether it is written."""
+        """Yield each pointer's name and buffer, and whether it is written."""
         for group, is_written in ((self.kernel.reads, False), (self.kernel.writes, True)):
             for name, tensor in group.items():
                 yield name, self.buffers[tensor.name] if tensor else None, is_written
@@ -66,7 +66,7 @@ class Launch:
 
     @property
     def resident_blocks(self) -> int:
-        """Counts the blocks that a multiprocessor's registers are sure to hold at once."""
+        """Count the blocks that a multiprocessor's registers are sure to hold at once."""
         return 1 if any(member.kernel.needs_many_registers for member in self.members) else 2
 
     @property
@@ -82,7 +82,7 @@ class Launch:
         return 4 * max(_prefetches(chain)[1] for chain in self.chains)
 
     def shared_percent(self, target: Target) -> int:
-        """Chooses the carveout: the percentage of L1 to use as shared memory. The driver's own
+        """Choose the carveout: the percentage of L1 to use as shared memory. The driver's own
         choice, -1, makes room for more blocks than a small launch has."""
         together = ceil_div(self.blocks, target.multiprocessors)
         if together > self.resident_blocks:
@@ -92,7 +92,7 @@ class Launch:
         return min(max(percent, 50), 100)  # less than half slowed some networks on an H100
 
     def without_gathering(self) -> "Launch":
-        """Returns a launch with the same source, in which what makes a batch has no blocks."""
+        """Return a launch with the same source, in which what makes a batch has no blocks."""
 
         def idle(member: BoundKernel) -> BoundKernel:
             blocks = 0 if member.makes_batch else member.kernel.blocks
@@ -101,7 +101,7 @@ class Launch:
         return Launch(tuple((idle(first), *others) for first, *others in self.chains))
 
     def arguments(self) -> list[int]:
-        """Lists the launch's arguments, which are all 64 bits wide."""
+        """List the launch's arguments, which are all 64 bits wide."""
         values = self.ends
         for member in self.members:
             values += [buffer.address for _, buffer, _ in member.pointers() if buffer]
@@ -109,7 +109,7 @@ class Launch:
         return values
 
     def source(self) -> str:
-        """Writes the CUDA source, from numbers and our own names but never a user's text."""
+        """Write the CUDA source, from numbers and our own names but never a user's text."""
         files = dict.fromkeys(member.kernel.file for member in self.members)
         lines = [_SHARED_CONSTANTS, *(f'#include "{file}.cu"' for file in files)]
         parameters = [f"long long end{place}" for place in range(len(self.chains))]
@@ -137,7 +137,7 @@ class Launch:
 
 
 def _prefetches(chain: Chain, first_number: int = 0) -> tuple[str, int]:
-    """Returns the calls that prefetch the later kernels' tensors, and the floats of shared memory
+    """Return the calls that prefetch the later kernels' tensors, and the floats of shared memory
     that the chain needs with them."""
     floats = max(member.kernel.shared_floats for member in chain)
     calls = ""
@@ -156,7 +156,7 @@ def _prefetches(chain: Chain, first_number: int = 0) -> tuple[str, int]:
 
 
 def _fields(member: BoundKernel, number: int, parameters: list[str]) -> tuple[list[str], str]:
-    """Returns the lines of a kernel's struct and its values, and appends to `parameters` the launch
+    """Return the lines of a kernel's struct and its values, and append to `parameters` the launch
     parameters that they need."""
     fields = _constants(member.kernel.constants)
     values = []

@@ -35,7 +35,7 @@ def _launch_kernel() -> Any:
 
 
 def prepare(function: int, launch: Launch, stream: int, overlaps: bool) -> Callable[[], int]:
-    """Returns a function that starts the launch and gives the driver's status. With `overlaps`,
+    """Return a function that starts the launch and gives the driver's status. With `overlaps`,
     the launch is set up while the one before it ends, which saves a quarter of a microsecond."""
     kind = _COOPERATIVE if launch.is_cooperative else _PROGRAMMATIC_SERIALIZATION
     configuration = _Configuration(

@@ -22,12 +22,12 @@ def is_available() -> bool:
 
 
 def bus_of(device: int) -> str:
-    """Returns the PCI bus ID, which tells GPUs apart whatever CUDA_VISIBLE_DEVICES says."""
+    """Return the PCI bus ID, which tells GPUs apart whatever CUDA_VISIBLE_DEVICES says."""
     return str(nvrtc.import_cupy().cuda.Device(device).pci_bus_id)
 
 
 def new_token() -> object:
-    """Makes NCCL's unique ID. One rank calls this, and all ranks join with the result."""
+    """Make NCCL's unique ID. One rank calls this, and all ranks join with the result."""
     return _library().get_unique_id()
 
 
@@ -52,7 +52,7 @@ class Ring:
             raise DeviceError(f"NCCL failed: {error}", help=advice) from error
 
     def sum(self, buffer: Buffer, wait: Callable[[Callable[[], bool]], None]) -> None:
-        """Sums the buffer over all ranks in place, between two programs. `wait` polls, so that it
+        """Sum the buffer over all ranks in place, between two programs. `wait` polls, so that it
         can give up on a lost rank."""
         nccl = self._nccl
         address = buffer.address

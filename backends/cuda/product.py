@@ -67,7 +67,7 @@ class Product:
         }
 
     def multiply_kernel(self, target: Target, stores: bool) -> Kernel:
-        """Describes the tiled kernel. Unless it `stores`, each split's sums are left in
+        """Describe the tiled kernel. Unless it `stores`, each split's sums are left in
         `partials`."""
         tiling = choose(self.sizes, target)
         sizes = (tiling.rows, tiling.columns, tiling.depth)
@@ -96,7 +96,7 @@ class Product:
         )
 
     def kernels(self, target: Target, by_rows: bool = False) -> Kernels:
-        """Yields the tiled kernel, and the reduction if it uses split-K. With `by_rows`, a small
+        """Yield the tiled kernel, and the reduction if it uses split-K. With `by_rows`, a small
         reduction has a block for each row."""
         partials = self.partials(target)
         yield self.multiply_kernel(target, stores=partials.shape[0] == 1)
@@ -104,7 +104,7 @@ class Product:
             yield self.reduction_kernel(partials, target, by_rows)
 
     def column_sums(self, b: Tensor | None, target: Target) -> Kernels:
-        """Yields a kernel for only the bias's row of C, if there is one. It is the split-K
+        """Yield a kernel for only the bias's row of C, if there is one. It is the split-K
         reduction, with B's rows as the splits."""
         if b and self.sums_columns:
             writes = {name: t if "bias" in name else None for name, t in self.writes.items()}

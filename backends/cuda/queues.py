@@ -7,7 +7,7 @@ _USUAL_QUEUES = 8
 
 
 def ask_for_queues(streams: int) -> None:
-    """Asks for a queue for each stream. That has an effect only before the process starts CUDA.
+    """Ask for a queue for each stream. That has an effect only before the process starts CUDA.
 
     All processes on a GPU draw on its queues, so one that has few streams asks for none.
     """

@@ -40,7 +40,7 @@ class _Bases:
 
 
 def signature(ops: Sequence[Op], given: Mapping[str, Buffer]) -> Hashable:
-    """Returns a value that is equal for equal ops whose buffers overlap in the same way."""
+    """Return a value that is equal for equal ops whose buffers overlap in the same way."""
     texts = tuple((op.layer, op.backward, repr(op)) for op in ops)
     return texts, tuple(map(_Bases(given).place, given.values()))
 
@@ -68,7 +68,7 @@ class Relocatable:
         self._lists = _rebound(lists, lambda member: replace(member, buffers={}))
 
     def on(self, given: Mapping[str, Buffer], allocate: Callable[[int], Buffer]) -> LaunchLists:
-        """Returns the launches on buffers of the same signature, with new working space."""
+        """Return the launches on buffers of the same signature, with new working space."""
         bases: dict[str | int, Buffer] = dict(given.items())
         for number, nbytes in self._own_bytes.items():
             bases[number] = allocate(ceil_div(nbytes, ITEM_BYTES["float32"]))

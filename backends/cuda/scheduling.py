@@ -21,7 +21,7 @@ _Uses = list[tuple[_Region, bool]]  # and whether each is written
 
 
 def schedule(kernels: Sequence[BoundKernel], target: Target) -> list[Launch]:
-    """Returns the launches in order. A level is a set of chains that may run together. Chains on
+    """Return the launches in order. A level is a set of chains that may run together. Chains on
     the critical path are placed first, and each other chain where it delays them least."""
     chains = _chained(kernels)
     uses = [list(_regions(chain)) for chain in chains]
@@ -66,7 +66,7 @@ def _chained(kernels: Sequence[BoundKernel]) -> list[Chain]:
 
 
 def _agree_on_types(chain: Chain) -> bool:
-    """Returns whether no memory holds two types in turn, which would move a thread's part of it."""
+    """Return whether no memory holds two types in turn, which would move a thread's part of it."""
     buffers = [buffer for bound in chain for _, buffer, _ in bound.pointers() if buffer]
     return len({(b.address, b.dtype) for b in buffers}) == len({b.address for b in buffers})
 
@@ -119,7 +119,7 @@ class _Levels:
 
 
 def _crowding(others: list[Chain], chain: Chain, target: Target) -> int:
-    """Rates how much `chain` would delay the others of a level, from 0 to 3."""
+    """Rate how much `chain` would delay the others of a level, from 0 to 3."""
     joined = Launch((*others, chain))
     if any(member.kernel.is_cooperative for member in joined.members):
         return 3
@@ -133,7 +133,7 @@ def _crowding(others: list[Chain], chain: Chain, target: Target) -> int:
 
 
 def _groups(chains: list[Chain], target: Target) -> Iterable[list[Chain]]:
-    """Divides a level by launch group. A chain of few blocks can join any."""
+    """Divide a level by launch group. A chain of few blocks can join any."""
     named = next((c[0].kernel.launch_group for c in chains if c[0].kernel.launch_group), "")
     groups = defaultdict(list)
     for chain in chains:
@@ -144,7 +144,7 @@ def _groups(chains: list[Chain], target: Target) -> Iterable[list[Chain]]:
 
 
 def _launches(chains: list[Chain]) -> Iterator[Launch]:
-    """Packs a level into launches. Blocks start in order, so the slowest chains come first."""
+    """Pack a level into launches. Blocks start in order, so the slowest chains come first."""
     together: tuple[Chain, ...] = ()
     for chain in sorted(chains, key=_cost_per_block, reverse=True):
         if chain[0].kernel.is_cooperative:
@@ -159,6 +159,6 @@ def _launches(chains: list[Chain]) -> Iterator[Launch]:
 
 
 def _cost_per_block(chain: Chain) -> tuple[bool, float]:
-    """Orders chains by a block's time, which is estimated from the bytes that it moves."""
+    """Order chains by a block's time, which is estimated from the bytes that it moves."""
     kernel = chain[0].kernel
     return kernel.is_long, sum(tensor.nbytes for tensor in kernel.tensors) / kernel.blocks

@@ -83,7 +83,7 @@ class Tiling:
 
 
 def tilings(sizes: Sizes, target: Target) -> Iterator[Tiling]:
-    """Yields the tilings that fit in shared memory, each with the most pipeline stages that fit."""
+    """Yield the tilings that fit in shared memory, each with the most pipeline stages that fit."""
     for tiling in _candidates(sizes, target):
         fewest = min(tiling.steps, 2)
         for stages in range(tiling.stages, fewest - 1, -1):
@@ -124,7 +124,7 @@ def _candidates(sizes: Sizes, target: Target) -> Iterator[Tiling]:
 
 
 def nanoseconds(sizes: Sizes, tiling: Tiling, target: Target) -> float:
-    """Estimates a product's time. The coefficients were fitted to 1,500 products and tilings on an
+    """Estimate a product's time. The coefficients were fitted to 1,500 products and tilings on an
     H100, where the choices average 3% slower than the best."""
     rows, columns = tiling.rows, tiling.columns
     down, across, warps_deep = tiling.warps

@@ -183,6 +183,7 @@ class NativeBackend(Backend):
 
 
 def _cycles(op: Op) -> int:
+    """Estimate an op's cycles on one thread, at 12 multiplies or 4 values of a tensor in each."""
     values = sum(tensor.size for tensor in op.tensors().values()) if op.layer else 0
     return op.multiplies // 12 + values // 4
 

@@ -1,6 +1,5 @@
 """The fusion of neighbouring ops that one native kernel runs faster than two."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -20,6 +19,7 @@ from trainnet.backends.ops import (
     Rnn,
     RnnBackward,
     Tensor,
+    count_uses,
 )
 
 
@@ -114,9 +114,8 @@ class NarrowRnnBackward(Op):
         return self.projection.multiplies + self.rnn.multiplies + self.state.multiplies
 
 
-Fusion = tuple[
-    Op, list[Op]
-]  # a fused op, and the ops that it replaces; it runs in the first's place
+# A fused op, and the ops that it replaces. It runs in the place of the first.
+Fusion = tuple[Op, list[Op]]
 
 
 def fuse(ops: Sequence[Op]) -> list[Op]:
@@ -150,7 +149,7 @@ def _gathers(ops: Sequence[Op]) -> Iterator[Fusion]:
 
 
 def _pooled_convolutions(ops: Sequence[Op]) -> Iterator[Fusion]:
-    uses = Counter(tensor.name for op in ops for tensor in op.tensors().values())
+    uses = count_uses(ops)
     # Pooling's backward pass reads x only for an activation's gradient.
     uses.subtract(op.x.name for op in ops if isinstance(op, PoolingBackward) and not op.activation)
     for before, op in pairwise(ops):
@@ -167,7 +166,7 @@ def _pooled_convolutions(ops: Sequence[Op]) -> Iterator[Fusion]:
 
 
 def _pooled_gradients(ops: Sequence[Op]) -> Iterator[Fusion]:
-    uses = Counter(tensor.name for op in ops for tensor in op.tensors().values())
+    uses = count_uses(ops)
     for before, op in pairwise(ops):
         if not (
             isinstance(before, PoolingBackward)

@@ -28,7 +28,7 @@ from trainnet.backends.native.vectors import (
 )
 from trainnet.common.arithmetic import ceil_div, round_up
 
-Axes = tuple[tuple[int, int], ...]  # (extent, stride), outermost first
+Axes = tuple[tuple[int, int], ...]  # (size, stride), outermost first
 Number = TypeVar("Number", Index, Lanes, int)
 
 ROW_BLOCK = 96  # rows of A that stay in the second-level cache while B's panels go by
@@ -40,14 +40,15 @@ _CHAINS = 8  # independent sums that hide a multiply's latency
 def merged(axes: Axes) -> Axes:
     """Return axes that give the same addresses, and are as few as possible."""
     kept: list[tuple[int, int]] = []
-    for extent, stride in (axis for axis in axes if axis[0] > 1):
-        if kept and kept[-1][1] == extent * stride:
-            extent *= kept.pop()[0]
-        kept.append((extent, stride))
+    for size, stride in (axis for axis in axes if axis[0] > 1):
+        if kept and kept[-1][1] == size * stride:
+            size *= kept.pop()[0]
+        kept.append((size, stride))
     return tuple(kept) or ((1, 0),)
 
 
 def extent(axes: Axes) -> int:
+    """Return the number of elements along all of the axes."""
     return prod(size for size, _ in axes)
 
 

@@ -62,7 +62,8 @@ class _ThreadPool:
         for cell, function in {YIELD: yield_core, ACQUIRE: _ACQUIRE, RELEASE: release}.items():
             cells[cell] = ctypes.cast(function, ctypes.c_void_p).value or 0
         for thread in range(1, size):
-            cells[LOCK + thread * LINE_CELLS] = lock = _NEW_LOCK()
+            lock = _NEW_LOCK()
+            cells[LOCK + thread * LINE_CELLS] = lock
             _ACQUIRE(lock, 1)
             weakref.finalize(self, _FREE_LOCK, lock).atexit = False
 

@@ -52,6 +52,15 @@ class Code:
         for first in self.range(start, stop, size):
             yield first, (stop - first).at_most(size)
 
+    def fixed_blocks(self, total: int, size: int) -> Iterator[tuple["Index", int]]:
+        """Yield the (first, count) of each block of `total`, with counts known at compile time."""
+        whole = total - total % size
+        if whole:
+            for first in self.range(0, whole, size):
+                yield first, size
+        if whole < total:
+            yield self.index(whole), total - whole
+
     def index(self, value: "Index | int") -> "Index":
         return value if isinstance(value, Index) else Index(self, LONG(value))
 

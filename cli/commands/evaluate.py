@@ -7,7 +7,7 @@ import click
 
 from trainnet.cli import options, output
 from trainnet.cli.options import PATH, Options
-from trainnet.netcfg.geometry import MAX_FOLDS
+from trainnet.common.limits import MAX_FOLDS
 
 if TYPE_CHECKING:
     from trainnet.training.ranks.roles import Leader

@@ -43,9 +43,8 @@ def _recurrent_layer(
     for direction, suffix in enumerate(spec.suffixes):
         ending = f"l{depth}{suffix}"
         weight_ih: Parameter | Tensor
-        if (
-            is_skip_input
-        ):  # adding the input to every gate is a product with identities side by side
+        if is_skip_input:
+            # Adding the input to every gate is a product with identities side by side.
             weight_ih = builder.constant(
                 lambda _: np.tile(np.eye(hidden, dtype=np.float32), gate_count),
                 hidden,

@@ -1,4 +1,4 @@
-"""The CUDA kernels of each op: their sizes in `<op>.py`, and their code in `<op>.cu`."""
+"""The CUDA kernels of each op: their sizes in a `.py` file, and their code in a `.cu` file."""
 
 from collections.abc import Callable
 

@@ -119,7 +119,7 @@ class _Passes:
         return self._in_groups(kernel, 1 if has_many_loads else _MOST_IN_GROUP)
 
     def _in_groups(self, kernel: Kernel, most: int) -> Kernel:
-        """Gives each thread of a large pass several packs, all of the same channels if it can."""
+        """Give each thread of a large pass several packs, all of the same channels if it can."""
         blocks = BLOCKS_EACH * self.target.multiprocessors
         group = min(ceil_div(kernel.blocks, blocks), most)
         kernel = replace(kernel, constants={**kernel.constants, "GROUP": group})
@@ -160,7 +160,7 @@ def backward(
     pooling: PoolingBackward | None = None,
     forward: BatchNorm | None = None,
 ) -> Kernels:
-    """Yields the gradients' kernels. With `pooling`, dy is first passed back through that, and
+    """Yield the gradients' kernels. With `pooling`, dy is first passed back through that, and
     through the activation of `forward`."""
     passes = _Passes(op, target)
     inverse_count = Tensor("inverse_count", (1,)) if op.dweight else None
@@ -184,7 +184,7 @@ def backward(
 def _over_windows(
     sums: Kernel, op: BatchNormBackward, pooling: PoolingBackward, forward: BatchNorm
 ) -> Kernel:
-    """Returns the backward sums with a row for each window, whose x is the one that it picked."""
+    """Return the backward sums with a row for each window, whose x is the one that it picked."""
     batch, _, _, channels = op.x.shape
     sizes = {"STEPS": 1, "POSITIONS": pooling.dy.size // (batch * channels)}
     numbers = {"statistics": op.statistics, "weight": op.weight, "bias": forward.bias}

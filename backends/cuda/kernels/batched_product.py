@@ -12,7 +12,7 @@ from trainnet.backends.views import View
 
 
 def _alignment(view: View) -> int:
-    """Returns a number that divides the length and the start of each run of neighbouring values."""
+    """Return a number that divides the length and the start of each run of neighbouring values."""
     view = view if is_row_major(view) else view.transposed()
     return gcd(view.shape[-1], view.offset, *view.strides[:-1])
 

@@ -73,7 +73,7 @@ def backward(
 def _input_gradient(
     op: ConvolutionBackward, target: Target, pooling: PoolingBackward | None
 ) -> Kernels:
-    """Yields the quicker of two ways to dx. One product over the inputs multiplies zeros for each
+    """Yield the quicker of two ways to dx. One product over the inputs multiplies zeros for each
     tap that no window has there. When those are many, as under a stride, a product makes each
     window's gradient and col2im adds them up."""
     product = _windowed(linear.input_gradient_product(op, pooling), "ConvolutionInputGradient", op)

@@ -101,6 +101,7 @@ void sum_taps(const Op& op, Grid grid, const Value* other, Store store) {
   });
 }
 
+// Makes y, with a thread for each pack of each run of outputs.
 template <class Op>
 void depthwise_output(const Op& op, Grid grid) {
   using P = Pack<Op::VECTOR>;
@@ -109,6 +110,7 @@ void depthwise_output(const Op& op, Grid grid) {
   });
 }
 
+// Makes dx, with a thread for each pack of each run of inputs. It gathers dy from the outputs.
 template <class Op>
 void depthwise_input_gradient(const Op& op, Grid grid) {
   sum_taps<ToOutput>(op, grid, op.dy, [&](unsigned at, unsigned, Pack<Op::VECTOR> sum) {

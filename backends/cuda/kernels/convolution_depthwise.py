@@ -55,7 +55,7 @@ def _over_runs(
     reads: Pointers,
     writes: Pointers,
 ) -> Kernel:
-    """Describes a kernel with a thread for each pack of each run, in images of these sizes."""
+    """Describe a kernel with a thread for each pack of each run, in images of these sizes."""
     channels = op.x.shape[2]
     return Kernel(
         file=_FILE,
@@ -74,7 +74,7 @@ def forward(op: DepthwiseConvolution, target: Target) -> Kernels:
 
 
 def backward(op: DepthwiseConvolutionBackward, target: Target) -> Kernels:
-    """Takes both gradients in one pass where the weight's sums for every tap fit in registers."""
+    """Take both gradients in one pass where the weight's sums for every tap fit in registers."""
     is_one_pass = op.dweight and _taps_at_once(op) == op.window.taps
     if op.dx and not is_one_pass:
         reads = {"dy": op.dy, "x": op.x if op.activation else None}

@@ -16,7 +16,7 @@ def with_patches(
     pooling: Window | None = None,
     flips: bool = False,
 ) -> Product:
-    """Returns `product` with the option of patches, if they suit it. With `flips` it goes back
+    """Return `product` with the option of patches, if they suit it. With `flips` it goes back
     through `window`, which is a convolution of dy with the taps in reverse."""
     if channels % 8 or window.taps == 1 or (flips and any(axis.stride > 1 for axis in window.axes)):
         return product

@@ -16,7 +16,7 @@ from trainnet.common.arithmetic import ceil_div
 
 
 def pitch_of(width: int) -> int:
-    """Returns the width of a row of halves, which is padded to whole chunks."""
+    """Return the width of a row of halves, which is padded to whole chunks."""
     return CHUNK * ceil_div(width, CHUNK)
 
 

@@ -88,7 +88,7 @@ class HalfLayer:
                 yield replace(kernel, divided_pointer="dx", part=number) if parts[1:] else kernel
 
     def input_gradient_parts(self, product: Product, dy: Tensor) -> list["HalfProduct"]:
-        """Returns a product for each phase of the stride."""
+        """Return a product for each phase of the stride."""
         phases = list(itertools.product(*map(_phases, self.window.zyx)))
         parts = []
         for axes in phases:
@@ -180,7 +180,7 @@ class HalfProduct:
         return self.epilogue.partials_for(self.tiling.splits)
 
     def multiply_kernel(self, stores: bool) -> Kernel:
-        """Describes the tiled kernel. Unless it `stores`, each split's sums are left in
+        """Describe the tiled kernel. Unless it `stores`, each split's sums are left in
         `partials`."""
         tiling = self.tiling
         shape = tiling.shape

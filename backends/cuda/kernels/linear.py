@@ -54,7 +54,7 @@ def output_product(op: Linear | Convolution) -> Product:
 def input_gradient_product(
     op: LinearBackward | ConvolutionBackward, pooling: PoolingBackward | None = None
 ) -> Product:
-    """Describes the product for dx. With `pooling`, the epilogue passes dx back through that. x
+    """Describe the product for dx. With `pooling`, the epilogue passes dx back through that. x
     holds each window's maximum, so it also gives the derivative of an activation before the
     pooling."""
     inputs, outputs = op.weight.shape
@@ -113,7 +113,7 @@ def weight_gradient_product(
 
 
 def _kernels(product: Product, narrow: str, op: Linear | LinearBackward, target: Target) -> Kernels:
-    """Yields the product's kernels, or the function `narrow` if a block can take a whole row."""
+    """Yield the product's kernels, or the function `narrow` if a block can take a whole row."""
     rows = product.sizes.rows
     has_few_rows = rows <= 2 * target.multiprocessors
     if not has_few_rows or op.weight.shape[1] > WARP or op.weight.size > _NARROW_WEIGHTS:

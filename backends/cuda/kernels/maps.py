@@ -26,7 +26,7 @@ _NEIGHBOURS = 8  # items side by side in a warp, when the last axis is kept
 
 
 def offset_source(number: str, axes: list[tuple[int, int]]) -> str:
-    """Returns C++ for the offset of the element with this row-major number along (size, stride)."""
+    """Return C++ for the offset of the element with this row-major number along (size, stride)."""
     terms = []
     for axis, (size, stride) in enumerate(axes):
         inner = prod(size for size, _ in axes[axis + 1 :])
@@ -98,7 +98,7 @@ class _Source:
         return f"store_strided<{self.vector}, {view.strides[-1]}>({address}, {name});"
 
     def _block(self, terms: dict[str, Expr], writes: list[int], condition: str) -> list[str]:
-        """Returns code that loads a pack of each read, and stores a pack of each write."""
+        """Return code that loads a pack of each read, and stores a pack of each write."""
         results = terms | {f"write{n}[i] = {{}};": self.op.formulas[n] for n in writes}
         reductions = {node for node in self.names if node.kind in ex.REDUCTIONS}
         reads = [node for node in ex.walk(results.values(), reductions) if node.kind == "variable"]
@@ -114,7 +114,7 @@ class _Source:
 
 
 def _vector(op: Map, target: Target) -> int:
-    """Returns the widest pack that divides the last axis, and that every view keeps aligned."""
+    """Return the widest pack that divides the last axis, and that every view keeps aligned."""
     if isinstance(op, Loss) and not op.reduced[-1]:
         return 1  # an item is a sample
     packed = [view for view in op.views.values() if view.strides[-1] == 1]
@@ -129,7 +129,7 @@ def _power_of_two(least: int) -> int:
 
 
 def _team_and_gap(op: Map, items: int, places: int, target: Target) -> tuple[int, int]:
-    """Gives a member a few places, or as few as one if the device would otherwise be idle."""
+    """Give a member a few places, or as few as one if the device would otherwise be idle."""
     spare = ceil_div(2 * THREADS * target.multiprocessors, items)
     team = _power_of_two(min(max(ceil_div(places, _ROUNDS), spare, _NEIGHBOURS), places))
     if op.reduced[-1]:
@@ -140,7 +140,7 @@ def _team_and_gap(op: Map, items: int, places: int, target: Target) -> tuple[int
 
 
 def _is_pointwise(op: Map) -> bool:
-    """Returns whether a thread touches only its own pack of each tensor as large as the map."""
+    """Return whether a thread touches only its own pack of each tensor as large as the map."""
     small = [view for view in op.reads if view.tensor.size < prod(op.shape)]
     return not any(op.reduced) and all(view.is_whole or view in small for view in op.views.values())
 

@@ -9,7 +9,7 @@ _PACKS = 22  # of dy, weights and their state, in a thread's registers at once
 
 
 def kernels(product: Product, target: Target) -> list[Kernel]:
-    """Returns kernels that replace the weight gradient's product, or none if they would not pay."""
+    """Return kernels that replace the weight gradient's product, or none if they would not pay."""
     inputs, outputs, rows = product.sizes.rows, product.sizes.columns, product.sizes.depth
     state = {name: product.writes[name] for name in ("weight", "first", "second", "average")}
     if not state["weight"] or rows > _MOST_ROWS or outputs % 4 or outputs <= WARP:

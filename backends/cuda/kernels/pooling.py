@@ -80,5 +80,5 @@ def backward(op: PoolingBackward, target: Target) -> Kernels:
 
 
 def fused_constants(op: Pooling | PoolingBackward | None) -> Constants:
-    """Returns the constants of a pooling, or of its backward pass, in a product's epilogue."""
+    """Return the constants of a pooling, or of its backward pass, in a product's epilogue."""
     return {"Pool": _constants(op)} if op else {}

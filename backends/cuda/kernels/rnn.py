@@ -79,7 +79,7 @@ def _kernels(op: RnnPass, y: Tensor, reads: Pointers, writes: Pointers, target: 
 
 
 def _grouped(op: RnnPass, common: Kernel, target: Target) -> list[Kernel]:
-    """Returns the kernel with a block for each group of samples, or none unless it may round to
+    """Return the kernel with a block for each group of samples, or none unless it may round to
     bfloat16, the weight fits a block, and a block for each sample would take several turns."""
     batch = op.gates.shape[0]
     hidden, gate_columns = op.weight.shape
@@ -104,7 +104,7 @@ def _grouped(op: RnnPass, common: Kernel, target: Target) -> list[Kernel]:
 
 
 def _persistent(op: RnnPass, common: Kernel, target: Target) -> list[Kernel]:
-    """Returns the kernel with a block for each sample, or none if the weight does not fit a
+    """Return the kernel with a block for each sample, or none if the weight does not fit a
     block."""
     hidden, gate_columns = op.weight.shape
     steps = op.gates.shape[1]
@@ -156,7 +156,7 @@ def _persistent(op: RnnPass, common: Kernel, target: Target) -> list[Kernel]:
 
 
 def _cooperative(op: RnnPass, common: Kernel, target: Target) -> list[Kernel]:
-    """Returns the kernels that divide the weight among blocks that all run at once, or none if the
+    """Return the kernels that divide the weight among blocks that all run at once, or none if the
     device lacks TF32 or the room, or the blocks would exchange too much."""
     batch = op.gates.shape[0]
     hidden = op.weight.shape[0]

@@ -86,6 +86,8 @@ struct GroupProduct {
   }
 };
 
+// A block takes a group through the steps of its longest sample. A sample's vector is its state h,
+// and a thread runs the four cells of its CellSquare on h @ weight.
 template <class Op>
 void run_groups(const Op& op, Grid grid) {
   using Cell = ForwardCell<Op>;

@@ -91,11 +91,13 @@ void alternate(Op op, Grid grid, Cells run_cells) {
   }
 }
 
+// All blocks take turns between their items of the product and their packs of the cells.
 template <class Op>
 void run_resident(const Op& op, Grid grid) {
   alternate<false>(op, grid, [&](const Op& step) { run_step(step, grid); });
 }
 
+// The same turns, through the steps in reverse.
 template <class Op>
 void run_resident_backward(const Op& op, Grid grid) {
   alternate<true>(op, grid, [&](const Op& step) { run_step_backward(step, grid); });

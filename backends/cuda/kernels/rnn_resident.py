@@ -16,7 +16,7 @@ _MOST_SPLITS = 16
 
 
 def kernels(op: RnnPass, common: Kernel, target: Target) -> list[Kernel]:
-    """Returns no kernels unless the state can be halves, and the device holds the weight."""
+    """Return no kernels unless the state can be halves, and the device holds the weight."""
     state = state_of(op, target)
     if state.dtype != target.half:
         return []

@@ -27,7 +27,7 @@ def kernels(op: RnnPass, common: Kernel, target: Target) -> list[Kernel]:
 
 
 def state_of(op: RnnPass, target: Target) -> Tensor:
-    """Returns what each step multiplies by the weight: h, or backward the gates' gradients."""
+    """Return what each step multiplies by the weight: h, or backward the gates' gradients."""
     batch, _, gate_columns = op.gates.shape
     hidden = op.weight.shape[0]
     # Unscaled, float16 has the range only for a state that lies between -1 and 1.
@@ -38,7 +38,7 @@ def state_of(op: RnnPass, target: Target) -> Tensor:
 
 
 def cells_kernel(op: RnnPass, common: Kernel, partials: Tensor, target: Target) -> Kernel:
-    """Describes one step's cells, in the narrowest packs that let a block on each multiprocessor
+    """Describe one step's cells, in the narrowest packs that let a block on each multiprocessor
     take them all at once."""
     batch = op.gates.shape[0]
     hidden = op.weight.shape[0]
@@ -63,7 +63,7 @@ def cells_kernel(op: RnnPass, common: Kernel, partials: Tensor, target: Target) 
 
 
 def _product(op: RnnPass, state: Tensor, target: Target) -> Kernel:
-    """Returns the kernel that multiplies `state` by the weight, into `partials`."""
+    """Return the kernel that multiplies `state` by the weight, into `partials`."""
     batch = op.gates.shape[0]
     hidden, gate_columns = op.weight.shape
     in_halves = state.dtype == target.half

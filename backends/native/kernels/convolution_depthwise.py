@@ -35,18 +35,9 @@ def _positions(
 ) -> Iterator[tuple[list[Index], Index, list[tuple[Index, int]]]]:
     """Yield a [sample, z, y, x], its offset, and the (channel, width) of a bundle's vectors."""
     depth, height, width = sizes
-    whole = channels - channels % _BUNDLE
-
-    def bundles() -> Iterator[tuple[Index, int]]:
-        if whole:
-            for first in code.range(0, whole, _BUNDLE):
-                yield first, _BUNDLE
-        if whole < channels:
-            yield code.index(whole), channels - whole
-
     for line in code.range(*code.partition(samples * depth * height)):
         outer = [line // (depth * height), line // height % depth, line % height]
-        for first, count in bundles():
+        for first, count in code.fixed_blocks(channels, _BUNDLE):
             vectors = [(first + at, count - at) for at in range(0, count, LANES)]
             for x in code.range(0, width):
                 yield [*outer, x], (line * width + x) * channels, vectors

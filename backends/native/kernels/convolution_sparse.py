@@ -36,6 +36,8 @@ Tap = TypeVar("Tap", Index, Lanes)
 
 
 class _Shapes:
+    """The sizes and offsets that the kernels of both gradients use."""
+
     def __init__(self, op: SparseConvolutionBackward) -> None:
         self.pooling: PoolingBackward = op.pooling
         self.samples, self.pooled, self.outputs = op.pooling.dy.shape
@@ -188,16 +190,16 @@ def _weight_gradient(op: SparseConvolutionBackward, shapes: _Shapes) -> Parts:
 def _input_gradient(op: SparseConvolutionBackward, shapes: _Shapes) -> Parts:
     """Compute dx. A worker takes a range of samples, one at a time.
 
-    It sorts the output channels into buckets by the (pooled position, tap) that they chose, and
-    leaves out zero gradients. For each bucket it sums gradient times filter in registers, and adds
+    It sorts the output channels into bins by the (pooled position, tap) that they chose, and
+    leaves out zero gradients. For each bin it sums gradient times filter in registers, and adds
     that once to the window in padded scratch.
 
-    `transposed` is the weight as [vectors, outputs, LANES]. `buckets` holds the gradients
+    `transposed` is the weight as [vectors, outputs, LANES]. `bins` holds the gradients
     [pooled, pitch], the counts [pooled * taps] and the channels [pooled * taps, outputs].
     """
     windows = shapes.windows
     panels = Panels(shapes.outputs, shapes.run, LANES)
-    bucket_count = shapes.pooled * shapes.taps
+    bin_count = shapes.pooled * shapes.taps
 
     def kernel(
         code: Code,
@@ -208,14 +210,14 @@ def _input_gradient(op: SparseConvolutionBackward, shapes: _Shapes) -> Parts:
         pool_choices: Cursor,
         transposed: Cursor,
         padded: Cursor,
-        buckets: Cursor,
+        bins: Cursor,
     ) -> None:
-        gradients = buckets
-        counts = (buckets + shapes.pooled * shapes.pitch).as_integers()
-        channels = counts + round_up(bucket_count, LANES)
+        gradients = bins
+        counts = (bins + shapes.pooled * shapes.pitch).as_integers()
+        channels = counts + round_up(bin_count, LANES)
         for sample in code.range(*code.partition(shapes.samples)):
             zero(windows.padded_size + LANES, padded)
-            zero(round_up(bucket_count, LANES), counts)
+            zero(round_up(bin_count, LANES), counts)
             for at in code.range(0, shapes.pooled):
                 for channel in code.range(0, shapes.outputs, LANES):
                     gradient, _ = shapes.gradient(
@@ -233,7 +235,7 @@ def _input_gradient(op: SparseConvolutionBackward, shapes: _Shapes) -> Parts:
                     is_zero = bits.equals(0)
                     counts.store_index(at * shapes.taps + tap, (count + 1).unless(is_zero, count))
             for vectors in shapes.register_sets:
-                for item in code.range(0, bucket_count):
+                for item in code.range(0, bin_count):
                     at = item // shapes.taps
                     count = counts.load_index(item)
                     with code.when(count > 0):
@@ -259,8 +261,8 @@ def _input_gradient(op: SparseConvolutionBackward, shapes: _Shapes) -> Parts:
 
     yield Scratch("transposed", shapes.runs * panels.size)
     yield Scratch(
-        "buckets",
-        shapes.pooled * shapes.pitch + LANES + bucket_count * (1 + shapes.outputs),
+        "bins",
+        shapes.pooled * shapes.pitch + LANES + bin_count * (1 + shapes.outputs),
         scope="thread",
     )
     yield panels.packer("weight", "transposed", transposes=True, matrices=shapes.runs)

@@ -57,7 +57,8 @@ class Windows:
     @property
     def runs(self) -> tuple[Axes, int]:
         """Return a window's contiguous runs: the axes along which they start, and their length."""
-        *outer, (length, stride) = taps = merged(self.taps)
+        taps = merged(self.taps)
+        *outer, (length, stride) = taps
         return (tuple(outer), length) if stride == 1 else (taps, 1)
 
     def clear_padding(self, padded: Cursor) -> None:

@@ -153,6 +153,7 @@ def _convolution(
                 )
 
     def to_points(code: Code, source: Cursor, points: Cursor, tile_scratch: Cursor) -> None:
+        """If staged, transform a range of the batch's tiles into `points` [36, tiles, pitch]."""
         tile_transform = TileTransform(tile_scratch, pitch)
         for tile in code.range(*code.partition(tiles)):
             place = partial(_point, points + tile * in_images.pitch, stride)
@@ -161,6 +162,7 @@ def _convolution(
     def from_points(
         code: Code, products: Cursor, target: Cursor, epilogue_input: Cursor, tile_scratch: Cursor
     ) -> None:
+        """If staged, transform a range of the tiles back from `products` [36, tiles, pitch]."""
         tile_transform = TileTransform(tile_scratch, pitch)
         for tile in code.range(*code.partition(tiles)):
             own = products + tile * out_images.pitch

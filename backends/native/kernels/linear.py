@@ -5,8 +5,6 @@ worker then streams the same rows of the weight in place, forward and backward. 
 serves the input's gradient, the weight's gradient and the update.
 """
 
-from collections.abc import Iterator
-
 from trainnet.backends.native.host import processor
 from trainnet.backends.native.kernel import LINE, Kernel, Parts, Scratch, even_block
 from trainnet.backends.native.kernels.activation import (
@@ -48,16 +46,6 @@ def _streams(op: Linear | LinearBackward) -> bool:
     return rows <= _FEW_ROWS and outputs >= 64 and inputs >= 2 * rows
 
 
-def _fixed_blocks(code: Code, total: int, size: int) -> Iterator[tuple[Index, int]]:
-    """Yield the (start, size) of each block of `total`, with sizes known at compile time."""
-    whole = total - total % size
-    if whole:
-        for start in code.range(0, whole, size):
-            yield start, size
-    if total % size:
-        yield code.index(whole), total % size
-
-
 def forward(op: Linear) -> Parts:
     """Compute y [rows, outputs] = x [rows, inputs] @ weight [inputs, outputs] + bias.
 
@@ -95,7 +83,7 @@ def _streamed_forward(op: Linear) -> Parts:
         zero(rows * pitch, partials)
         for k, depth in code.blocks(*code.partition(inputs), _STREAMED_ROWS):
             block = weight + k * outputs
-            for column, width in _fixed_blocks(code, outputs, panel):
+            for column, width in code.fixed_blocks(outputs, panel):
                 # The tiles go down the columns, so they fetch the next block in its own order.
                 ahead = block + (_STREAMED_ROWS * outputs + column * _STREAMED_ROWS)
 
@@ -103,7 +91,7 @@ def _streamed_forward(op: Linear) -> Parts:
                     for at in range(0, panel, LINE):
                         ahead.prefetch(step * panel + at)
 
-                for top, height in _fixed_blocks(code, rows, tile_rows):
+                for top, height in code.fixed_blocks(rows, tile_rows):
                     starts = [x + ((top + i) * inputs + k) for i in range(height)]
                     steps = ((_STREAMED_ROWS, 1),)
                     tile = multiply_tile(
@@ -244,7 +232,7 @@ def _streamed_backward(op: LinearBackward) -> Parts:
             if not op.learns:
                 return
             starts = [x + (top + i) for i in range(height)]
-            for column, width in _fixed_blocks(code, outputs, tile_vectors * LANES):
+            for column, width in code.fixed_blocks(outputs, tile_vectors * LANES):
                 tile = multiply_tile(starts, ((rows, inputs),), rows, dy + column, outputs, width)
                 for i, sums in enumerate(tile):
                     for lane, gradient in zip(range(0, width, LANES), sums, strict=True):
@@ -283,7 +271,7 @@ def _dot_products(op: LinearBackward, dy: Cursor, weight: Cursor, dx: Cursor, co
     outputs = op.weight.shape[1]
     code = dy.code
     tile_rows = even_block(rows, (processor().registers - _DOT_ROWS - 1) // _DOT_ROWS)
-    for top, height in _fixed_blocks(code, rows, tile_rows):
+    for top, height in code.fixed_blocks(rows, tile_rows):
         sums = [[Variable(code.lanes(0)) for _ in range(count)] for _ in range(height)]
         for at, width in vectors_of(code, outputs):
             weights = [weight[j * outputs + at] for j in range(count)]

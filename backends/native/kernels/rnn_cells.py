@@ -38,9 +38,11 @@ def next_state(
     if cell == "gru":
         new_term = hidden_term[2 * stride]
         update_gate = gates[stride]
-        gates[2 * stride] = new_gate = tanh(gates[2 * stride] + gates[0] * new_term)
+        new_gate = tanh(gates[2 * stride] + gates[0] * new_term)
+        gates[2 * stride] = new_gate
         return State(new_gate + update_gate * (h - new_gate), c, new_term, c)
-    gates[0] = value = activate(Activation(cell), gates[0] + hidden_term[0])
+    value = activate(Activation(cell), gates[0] + hidden_term[0])
+    gates[0] = value
     return State(value, c, c, c)
 
 

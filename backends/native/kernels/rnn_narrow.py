@@ -45,7 +45,9 @@ class _Records:
         self.x = 0
         self.h = inputs
         self.c = inputs + self.hidden
-        self.memory, self.tanh_c, self.gates = (self.c + i * self.hidden for i in (1, 2, 3))
+        self.memory = self.c + self.hidden
+        self.tanh_c = self.memory + self.hidden
+        self.gates = self.tanh_c + self.hidden
         self.hidden_term = self.gates + self.gate_size  # or, in the backward pass, its gradient
         hidden_term_rows = 0 if op.cell == "lstm" else self.gate_size
         self.size = (self.hidden_term + hidden_term_rows) * LANES
@@ -206,7 +208,8 @@ def backward(fused: NarrowRnnBackward) -> Parts:
 
         def cell(record: Cursor, own: Cursor, length: Lanes, step: Index) -> None:
             """Replace the gates in a record by their gradients."""
-            is_real = takes_dy = length > step
+            is_real = length > step
+            takes_dy = is_real
             if op.last:
                 last = code.lanes(code.index(0)) if op.direction else length - 1
                 takes_dy = last.compare("==", step)
