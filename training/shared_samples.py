@@ -21,9 +21,11 @@ def splits_of(job: Job, scalers: Scalers) -> dict[str, Samples]:
 
 def _derived(job: Job, name: str, make: Callable[[], T]) -> T:
     config = job.config
-    # The layers decide only how many of a sequence's output steps are real.
+    # The layers decide how many of a sequence's output steps are real, and whether the inputs
+    # stay unscaled for an `embedding`.
     layers = config.layers if config.output.is_sequence else ()
-    key = repr((name, config.data, config.input, config.output, config.loss, layers))
+    embeds = bool(config.embedded_count)
+    key = repr((name, config.data, config.input, config.output, config.loss, layers, embeds))
     kept = job.require_data().derived
     if key not in kept:
         if len(kept) == _MOST_KEPT:
