@@ -145,7 +145,10 @@ def open_dataset(
     dataset = Dataset(spec, main, test, facts, parts)
     dataset.warnings.extend([*main.warnings, *(test.warnings if test else ())])
     dataset.warnings.extend(_split_warnings(data, drawn, parts))
-    dataset.warnings.extend(_find_warnings(dataset, loss))
+    if 0 < len(parts.validation) < FEW_TO_VALIDATE:
+        message = f"the validation split has only {counted(len(parts.validation), 'sample')}"
+        advice = f"with fewer than {FEW_TO_VALIDATE}, the best epoch is largely picked by chance"
+        dataset.warnings.append(warning("data.split", message, advice))
     return dataset
 
 
@@ -325,29 +328,22 @@ def _untested_series(main: RawData, split: Split) -> Iterator[Diagnostic]:
         yield warning("data.split", f"{message}: {listing(names, 20)}", advice)
 
 
-def _find_warnings(dataset: Dataset, loss: LossSpec | None) -> list[Diagnostic]:
-    found = []
+def doubts_about_default_loss(dataset: Dataset) -> Iterator[Diagnostic]:
+    """Warn if whole-number targets may not be what a config without `loss` takes them for."""
     main = dataset.main
-    classes = dataset.facts.classes
-    if 0 < (count := dataset.sizes["validation"]) < FEW_TO_VALIDATE:
-        message = f"the validation split has only {counted(count, 'sample')}"
-        advice = f"with fewer than {FEW_TO_VALIDATE}, the best epoch is largely picked by chance"
-        found.append(warning("data.split", message, advice))
-    if loss is None and classes and len(classes) > max(main.real_targets().size // 3, labels.FEW):
-        message = f"the whole-number targets make {len(classes):,} classes"
-        found.append(warning("data", message, "if they are amounts, write `loss: mse`"))
-    if (
-        loss is None
-        and not classes
-        and not main.windows
-        and not dataset.facts.reconstructs
-        and labels.are_whole(main.real_targets()[:1000])
-    ):
-        distinct = main.distinct_targets
-        if len(distinct) <= labels.FEW and labels.are_whole(distinct):
-            message = f"the targets are {len(distinct)} whole numbers, and are trained as amounts"
-            advice = "if they are classes, write `loss: cross_entropy`; else `loss: mse`"
-            if main.targets[0].size > 1 and set(distinct) == {0, 1}:
-                advice = "if they are labels, write `loss: binary_cross_entropy`; else `loss: mse`"
-            found.append(warning("data", message, advice))
-    return found
+    if classes := dataset.facts.classes:
+        if len(classes) > max(main.real_targets().size // 3, labels.FEW):
+            message = f"the whole-number targets make {len(classes):,} classes"
+            yield warning("data", message, "if they are amounts, write `loss: mse`")
+        return
+    if main.windows or dataset.facts.reconstructs:
+        return
+    if not labels.are_whole(main.real_targets()[:1000]):  # this spares most amounts the sorting
+        return
+    distinct = main.distinct_targets
+    if len(distinct) <= labels.FEW and labels.are_whole(distinct):
+        message = f"the targets are {len(distinct)} whole numbers, and are trained as amounts"
+        advice = "if they are classes, write `loss: cross_entropy`; else `loss: mse`"
+        if main.targets[0].size > 1 and set(distinct) == {0, 1}:
+            advice = "if they are labels, write `loss: binary_cross_entropy`; else `loss: mse`"
+        yield warning("data", message, advice)

@@ -77,7 +77,8 @@ def score_model(
     listener: Listener,
 ) -> Scores:
     scores = scorer_for(model, backend, *samples_to_score(model, data, listener), batch).score()
-    for finding in never_found(scores, "the test split" if data is None else "these samples"):
+    where = "the test split" if data is None else "these samples"
+    for finding in never_found(model.config, scores, where):
         listener.warned(finding)
     return scores
 

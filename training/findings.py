@@ -16,5 +16,5 @@ def findings_of(config: Config, result: Result) -> list[Diagnostic]:
         message = f"the validation split has no `{monitor}`, so its loss picked the best epoch"
         cause = "both classes" if monitor == "auc" else "a history that changes"
         found.append(warning("train.monitor", message, f"that score needs {cause}"))
-    on_test = never_found(result.test, "the test split")
-    return [*found, *(on_test or never_found(validation, "the validation split"))]
+    on_test = never_found(config, result.test, "the test split")
+    return [*found, *(on_test or never_found(config, validation, "the validation split"))]

@@ -9,7 +9,7 @@ from trainnet.common.errors import ConfigError, DataError, InputError
 from trainnet.common.home import home
 from trainnet.common.wording import byte_size, counted
 from trainnet.data.columns import Columns
-from trainnet.data.dataset import Dataset, open_dataset
+from trainnet.data.dataset import Dataset, doubts_about_default_loss, open_dataset
 from trainnet.data.readers import fetching
 from trainnet.data.readers.fetching import fetch_missing
 from trainnet.data.samples import require_targets
@@ -85,7 +85,9 @@ def check(draft: Draft) -> Job:
     if draft.data:
         try:
             dataset = open_data(draft)
-            findings = dataset.warnings
+            findings = list(dataset.warnings)
+            if not draft.has("loss"):
+                findings += doubts_about_default_loss(dataset)
             draft = replace(draft, data=dataset.spec)
         except DataError as error:
             findings = error.diagnostics

@@ -129,7 +129,7 @@ def _evaluation(job: Job, setup: RunSetup, count: int) -> Evaluation:
         identity=digest(*(identity for _, identity in scored)),
         folds=[fold for fold, _ in scored],
     )
-    for finding in never_found(evaluation.pooled, "all the folds"):
+    for finding in never_found(job.config, evaluation.pooled, "all the folds"):
         listener.warned(finding)
     return evaluation
 

@@ -1,17 +1,19 @@
 """Rows as the numbers that a network sees, and as its targets."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from trainnet.common.errors import DataError, warning
-from trainnet.common.wording import listing
+from trainnet.common.wording import counted, listing
 from trainnet.data import labels
 from trainnet.data.columns import Columns, Input
 from trainnet.data.raw_data import Array, require_fit
 from trainnet.data.series import calendar
 from trainnet.data.tables import choosing, dates
+from trainnet.data.tables.cells import is_blank
 from trainnet.data.tables.rows import Rows, read_rows
 from trainnet.data.tables.table import Table
 from trainnet.data.targets import are_yes_or_no, ones_for_yes
@@ -72,13 +74,18 @@ def rows_of(table: Table, reading: Reading, keys_optional: bool = False) -> Rows
         time = ()
     spelled = _spellings(table, reading, [*names, *time, *reading.ids])
     as_words = {name: _is_words(table, spelled[name], name, reading) for name in names}
-    known = [item.part for item in columns.inputs if item.kind == "word"] if columns else []
+    known = list(spec.classes or ())
+    if columns:
+        known += [item.part for item in columns.inputs if item.kind == "word"]
     times = None
     if time:
         parts = [spelled[name] for name in time]
         times = dates.read_times(table, parts, spec.time_format, columns)
         dates.check_times(table, parts, times, spec.time_format, spec.missing == "error")
     rows = read_rows(table, spelled, as_words, reading.ids, times, known)
+    for name in reading.targets:
+        if name in rows.words:
+            _warn_of_lost_class(rows, name)
     if (
         columns
         and rows.times is not None
@@ -87,6 +94,24 @@ def rows_of(table: Table, reading: Reading, keys_optional: bool = False) -> Rows
     ):
         dates.check_step(table, rows.times, columns)
     return rows
+
+
+def _warn_of_lost_class(rows: Rows, target: str) -> None:
+    """Warn of a word such as `NULL` among the classes, which is read as a gap but may be one."""
+    table = rows.table
+    name = rows.spelled[target]
+    codes, cells = table.distinct(name)
+    gaps = codes[rows.source[rows.lacks([target])]]
+    for code, count in zip(*np.unique(gaps[gaps >= 0], return_counts=True), strict=True):
+        word = str(cells[code])
+        if is_blank(word) and re.search("[A-Za-z]", word) and not table.is_listed(word):
+            message = f"`{word}` in `{name}` is read as a gap and not as a class"
+            advice = (
+                f'if it is a class, list all the classes in `data.classes`, with "{word}" in '
+                "quotes; if not, list it in `data.missing_values`"
+            )
+            message += f", in {counted(int(count), 'row')}"
+            table.notes.append(warning("data.missing", message, advice))
 
 
 def _spellings(table: Table, reading: Reading, names: list[str]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Joins the rows of a series into periods of equal length."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -34,10 +35,15 @@ def split_at_period(
 
 
 def resample(
-    rows: Rows, spec: ResampleSpec, memory: int, end_together: bool = False, is_history: bool = True
+    rows: Rows,
+    spec: ResampleSpec,
+    static: Collection[str],
+    memory: int,
+    end_together: bool = False,
+    is_history: bool = True,
 ) -> Rows:
     """Return a row for every period from a series' first to its last, or with `end_together` to
-    the last of any series."""
+    the last of any series. The `static` columns keep their value, even in an empty period."""
     rows = rows[~rows.is_lost]
     if not len(rows):
         return rows
@@ -55,14 +61,14 @@ def resample(
     slots = periods + np.repeat(shifts, sizes)  # each row's place in the result
     firsts = np.flatnonzero(np.diff(slots, prepend=-1))
     places = np.arange(counts.sum())
+    near = firsts[np.searchsorted(slots[firsts], places, "right") - 1]  # in or before each period
     values = {}
     for name, column in rows.values.items():
-        is_zero = spec.empty == "zero" and name not in rows.words
-        values[name] = np.full(len(places), 0.0 if is_zero else np.nan)
-        values[name][slots[firsts]] = _aggregate(
-            column, firsts, "last" if name in rows.words else spec.how
-        )
-    near = firsts[np.searchsorted(slots[firsts], places, "right") - 1]
+        is_amount = name not in rows.words and name not in static
+        values[name] = np.full(len(places), 0.0 if is_amount and spec.empty == "zero" else np.nan)
+        values[name][slots[firsts]] = _aggregate(column, firsts, spec.how if is_amount else "last")
+        if name in static:
+            values[name] = values[name][slots[near]]
     assert rows.times is not None
     times = rows.times.starts_of(places - np.repeat(shifts, counts), period, near)
     if is_history:

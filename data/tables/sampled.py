@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from trainnet.common.errors import note
-from trainnet.common.wording import listing
+from trainnet.common.wording import counted, listing
 from trainnet.data.columns import Input
 from trainnet.data.raw_data import Array, RawData, require_fit
 from trainnet.data.readers import sequences
@@ -37,7 +37,10 @@ def read_samples(table: Table, reading: Reading) -> RawData:
         values = {name: np.nan_to_num(column, nan=-1) for name, column in unmended.values.items()}
     rows = replace(unmended, values=values) if takes_means else _without_gaps(unmended, reading)
     if 0 < len(rows.filled) == len(reading.targets):  # a row without any target teaches nothing
-        rows = rows[~np.logical_and.reduce(list(rows.filled.values()))]
+        is_unlabelled = np.logical_and.reduce(list(rows.filled.values()))
+        rows = rows[~is_unlabelled]
+        if count := int(is_unlabelled.sum()):
+            table.notes.append(note(f"left out {counted(count, 'row')} without a target"))
     columns = encoding.columns_of(rows, reading)
     x = encoding.encoded(rows, columns, reading.memory)
     filled_inputs = _filled_inputs(unmended, rows, columns.inputs)

@@ -84,11 +84,12 @@ def _resampled(
     assert isinstance(reading.spec, SeriesSpec)
     spec = reading.spec.resample
     assert spec
+    static = reading.spec.static
     history, future = resampling.split_at_period(history, future, spec, reading.targets)
     is_released_run = reading.columns and reading.columns.rules == 1 and not latest_only
     end_together = spec.empty == "zero" and not len(future) and not is_released_run
-    history = resampling.resample(history, spec, reading.memory, end_together)
-    return history, resampling.resample(future, spec, reading.memory, is_history=False)
+    history = resampling.resample(history, spec, static, reading.memory, end_together)
+    return history, resampling.resample(future, spec, static, reading.memory, is_history=False)
 
 
 def _rejoined(rows: Rows) -> Rows:

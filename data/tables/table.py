@@ -158,9 +158,10 @@ class Table:
         return [text for text in texts if not self._is_gap(text)]
 
     def _is_gap(self, text: str) -> bool:
-        return cells.is_blank(text) or self._is_listed(text)
+        return cells.is_blank(text) or self.is_listed(text)
 
-    def _is_listed(self, text: str) -> bool:
+    def is_listed(self, text: str) -> bool:
+        """Tell whether `missing_values` lists a text."""
         return any(text.lower() == value.lower() for value in self.missing_values)
 
     @_cached
@@ -174,9 +175,15 @@ class Table:
             parsed = [cells.number(c, decimal) if isinstance(c, str) else c for c in distinct]
             values = np.array([*parsed, None], np.float64)[codes]
             self._note_spellings(name, parsed)
-        listed = [n for text in self.missing_values if (n := cells.number(text, ".")) is not None]
+        listed = [
+            cells.number(text, cells.decimal_shown([text]) or ".")
+            for text in self.missing_values
+            if cells.is_number(text)
+        ]
         if listed or not -LARGEST <= values.min() <= values.max() <= LARGEST:
-            return np.where((np.abs(values) > LARGEST) | np.isin(values, listed), np.nan, values)
+            return np.where(
+                (np.abs(values) > LARGEST) | np.isin(values, np.array(listed)), np.nan, values
+            )
         return values
 
     def _note_spellings(self, name: str, parsed: list[float | None]) -> None:
@@ -283,7 +290,7 @@ class Table:
         if all(_WHOLE.fullmatch(text) or text.lower() in blank for text in texts):
             texts = [text.removesuffix(".0") for text in texts]  # as pandas writes them beside gaps
         kept = [
-            at for at, t in enumerate(texts) if t.lower() not in blank and not self._is_listed(t)
+            at for at, t in enumerate(texts) if t.lower() not in blank and not self.is_listed(t)
         ]
         groups = _same_words(kept, texts)
         if is_key:

@@ -9,7 +9,7 @@ from trainnet.common.errors import Diagnostic, warning
 from trainnet.common.wording import listing
 from trainnet.models.scoring.targets import Feeds, Scores
 from trainnet.netcfg.config import Config
-from trainnet.netcfg.sections.loss import CrossEntropySpec
+from trainnet.netcfg.sections.loss import CrossEntropySpec, WeightedLossSpec
 
 
 def class_scores(
@@ -103,7 +103,7 @@ def weakest_classes(scores: Scores) -> list[tuple[str, Scores]]:
     return sorted(occurring, key=lambda item: (item[1]["recall"], -item[1]["samples"]))
 
 
-def never_found(scores: Scores | None, where: str) -> list[Diagnostic]:
+def never_found(config: Config, scores: Scores | None, where: str) -> list[Diagnostic]:
     """Return a warning if the model finds no sample of some class. `where` names the samples."""
     missed = [name for name, own in weakest_classes(scores or {}) if not own["recall"]]
     if not missed:
@@ -111,4 +111,6 @@ def never_found(scores: Scores | None, where: str) -> list[Diagnostic]:
     which = "the class" if len(missed) == 1 else f"{len(missed):,} classes:"
     message = f"in {where}, the model never finds {which} {listing(missed, 8)}"
     advice = "a rare class needs more samples, or `loss.class_weights: balanced`"
+    if isinstance(config.loss, WeightedLossSpec) and config.loss.class_weights:
+        advice = "it needs more samples, more training, or inputs that tell it from the others"
     return [warning("", message, advice)]

@@ -473,3 +473,32 @@ def test_a_wide_table_reads_as_a_long_one(titles, cli):
     table.iloc[1, 5] = np.nan
     (error,) = cli("validate", write_config(table, "id: land"), "--json", status=2).json["errors"]
     assert (error["line"], error["column"]) == (3, 35)
+
+
+@pytest.mark.parametrize("source", ["table", "windows"])
+def test_a_class_that_is_spelled_like_a_gap(source):
+    table = TABLE.assign(units=np.resize(["walk", "run", "NULL"], 120))
+    keys = "missing: fill, window: 3" if source == "windows" else "missing: fill"
+    found = dataset_of(table, keys, source)
+    assert "`NULL` in `units` is read as a gap and not as a class, in 40 rows" in said(found)
+    assert ("left out 40 rows without a target" in said(found)) == (source == "table")
+    assert "NULL" not in said(dataset_of(table, f"{keys}, missing_values: ['NULL']", source))
+    kept = dataset_of(table, f"{keys}, classes: [walk, run, 'NULL']", source)
+    assert set(kept.main.distinct_targets) == {"walk", "run", "NULL"}
+
+
+def test_a_gap_marker_with_a_decimal_comma():
+    text = saved(TABLE.assign(temp=TABLE.temp.mask(TABLE.index == 9, -99.9)), sep=";", decimal=",")
+    assert dataset_of(text, "missing: drop, missing_values: ['-99,9']").main.rows == 119
+
+
+def test_resampling_leaves_static_columns_as_they_are():
+    table = TABLE[["date", "units"]].assign(area=0.1, town="Ulm").drop(index=range(30, 50))
+    keys = "static: [area, town], resample: {every: 2d, how: sum, empty: zero}"
+    assert_allclose(dataset_of(table, keys).main.inputs[:, 1:], [[0.1, 1]] * 60, rtol=1e-6)
+
+
+def test_a_mistyped_loss_is_not_taken_for_none(cli):
+    config = write_config(TABLE.assign(units=np.arange(120) % 3), "", "table")
+    assert "trained as amounts" in cli("validate", config).err
+    assert "amounts" not in cli("validate", config, "--set", "loss=crossentropie", status=2).err

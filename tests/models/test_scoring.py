@@ -9,7 +9,10 @@ import pytest
 import trainnet
 from tests.support.files import blobs, write_job
 from tests.support.sales import sales
+from trainnet.models.scoring.classes import never_found
 from trainnet.models.scoring.monitor import Monitor
+from trainnet.netcfg.parsing.overrides import Override
+from trainnet.training.job import read_job
 from trainnet.workflows.report.probability_curves import ProbabilityCurves
 from trainnet.workflows.report.summaries import score_lines
 
@@ -54,6 +57,10 @@ def test_a_rare_class_that_is_never_found(cli):
     assert "majority class 95.00%" in outcome.out
     assert outcome.out.splitlines()[-2].split() == ["truck", "10", "-", "0.0%", "0.0%"]
     assert "never finds" in outcome.err
+    assert "`loss.class_weights: balanced`" in outcome.err
+    weighted = read_job(Path("run/config.yaml"), [Override.of_setting("loss.class_weights=[1, 9]")])
+    (finding,) = never_found(weighted.config, trainnet.load("run").test(x, y), "these samples")
+    assert "class_weights" not in finding.help
 
     model = trainnet.load("run")
     chances = model.predict(x)

@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from PIL import Image
 
 import trainnet
 from tests.support.files import blobs
 from tests.support.logs import activity_log, wear_log
 from tests.support.sales import sales
+from tests.support.tables import long_table
 
 
 def written(table, target, **options):
@@ -202,3 +204,21 @@ def test_few_sequences_train_members_on_all(count, split, cli):
     assert config["sweep"] == {"layers.conv4.dilation": [1, 10]}
     assert ("augment" in config["data"]) == is_smooth
     assert config["layers"][-2] == {"type": "pooling", "mode": "average", "global": True}
+
+
+def test_few_tagged_sequences_get_no_validation_split_unless_asked(cli):
+    table = long_table(per_step=True)[0]
+    config, remarks = written(table, "kind")
+    assert (config["data"]["source"], config["data"]["split"]) == ("sequences", {"validation": 0})
+    assert "too few" in remarks
+    config, remarks = written(table, "kind", set={"data.split.validation": 0.5})
+    assert config["train"]["patience"]
+    assert "too few" not in remarks
+
+
+def test_a_rare_class_of_pictures_counts(cli):
+    for number in range(14):
+        folder = Path("photos", "cat" if number > 1 else "lynx")
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (8, 8), number).save(folder / f"{number}.png")
+    assert "`lynx`" in trainnet.init("photos").choices["rare"]

@@ -157,3 +157,10 @@ def test_only_the_target_that_was_never_negative_stays_so(scaling, cli):
     assert exported == pytest.approx(trainnet.load("run").predict(windows), rel=1e-4)
     for wrong, words in (("[0]", "1 value for 2 targets"), ("low", "a number, or a list")):
         assert words in cli("validate", "net.yaml", "--set", f"data.minimum={wrong}", status=2).err
+
+
+def test_a_later_target_gives_the_season(cli):
+    noise = np.random.default_rng(0).normal(0, 1, (2, 200))
+    table = pd.DataFrame({"t": pd.date_range("2023-01-01", periods=200), "y": noise[0]})
+    table["visits"] = noise[1] + 5 * (table.t.dt.day_of_week > 4)
+    assert init(cli, table, 7, "--target", "visits")[0]["data"]["season"] == 7

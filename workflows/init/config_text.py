@@ -64,6 +64,7 @@ class ConfigText:
     facts: list[tuple[str, str]] = field(default_factory=list)
     read: list[tuple[str, str]] = field(default_factory=list)  # what was read, in short
     notes: list[Diagnostic] = field(default_factory=list)
+    given_split: dict[str, object] = field(default_factory=dict)  # the user's keys, which stay
 
     def choose(self, key: str, value: object, reason: str = "") -> None:
         """Set a key of `data`, and say so when there is a reason to give."""
@@ -76,10 +77,28 @@ class ConfigText:
         """Return the keys of `data.split` that are set so far."""
         keys = self.data.get("split", ({}, ""))[0]
         assert isinstance(keys, dict)
-        return keys
+        return keys | self.given_split
 
     def set_split(self, **keys: object) -> None:
         self.data["split"] = self.split | keys, self.data.get("split", (None, ""))[1]
+
+    @property
+    def loss_type(self) -> object:
+        """Return the type of the loss, or None if none is set yet."""
+        loss = self.sections.get("loss", (None, ""))[0]
+        return loss.get("type") if isinstance(loss, dict) else loss
+
+    @property
+    def has_classes(self) -> bool:
+        """Tell whether the loss is one for classes or labels, as it is if none is set."""
+        return self.loss_type in (None, "cross_entropy", "nll", "binary_cross_entropy")
+
+    def extend(self, section: str, keys: dict[str, object], comment: str | None = None) -> None:
+        """Add to a section those of `keys` that it lacks. A `comment` replaces the one it has."""
+        value, earlier = self.sections[section]
+        own = value if isinstance(value, dict) else {"type": value}
+        added = {key: item for key, item in keys.items() if key not in own}
+        self.sections[section] = own | added, earlier if comment is None else comment
 
     def text(self) -> str:
         lines = [f"# {escaped(self.title)}", "data:"]

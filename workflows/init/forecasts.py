@@ -30,6 +30,11 @@ _PASSES = 20
 _LEAST_STEPS = 1000
 _MOST_EPOCHS = 200
 _MULTIPLICATIONS = 9e10  # in one member's forward passes; it keeps the race to a few minutes
+_REASONS = {
+    "window_scale": "each window is scaled by itself, so levels and sizes may differ",
+    "transform": "logarithms suit values that change in proportion",
+    "layout": "`independent` forecasts each target from its own past; `flat` adds other columns",
+}
 
 
 @dataclass(frozen=True)
@@ -77,12 +82,8 @@ def suits(problem: Problem, loss: object) -> bool:
         and raw_data.targets.dtype.kind == "f"
         and raw_data.columns.target_places is not None
         and not spec.relative
-        and _kind_of(loss) in (None, "mse", "mae", "huber", "quantile", "poisson")
+        and loss in (None, "mse", "mae", "huber", "quantile", "poisson")
     )
-
-
-def _kind_of(loss: object) -> object:
-    return loss.get("type") if isinstance(loss, dict) else loss
 
 
 def choose_recipe(page: ConfigText, problem: Problem) -> None:
@@ -119,42 +120,30 @@ def choose_recipe(page: ConfigText, problem: Problem) -> None:
         page.sections["sweep"] = sweep, "members take these in turn"
 
 
-_REASONS = {
-    "window_scale": "each window is scaled by itself, so levels and sizes may differ",
-    "transform": "logarithms suit values that change in proportion",
-    "layout": "`independent` forecasts each target from its own past; `flat` adds other columns",
-}
-
-
 def _choose_loss(page: ConfigText, problem: Problem) -> object:
     """Set the loss, or complete the user's, and return its type."""
-    loss, _ = page.sections.get("loss", (None, ""))
-    reason = ""
-    if loss is None and problem.is_intermittent:
-        loss = "poisson"
-        reason = "many values are 0, so the forecast is the expected amount"
-    elif loss is None and problem.patterns.has_spikes:
-        loss = "mse"
-        reason = "it has spikes, so the forecast is the mean and not the median"
-    elif loss is None:
-        loss = "mae"
-        reason = "scaled, it is the MASE, in which each series counts alike"
-    keys = loss if isinstance(loss, dict) else {"type": loss}
-    if keys["type"] != "poisson" and not problem.is_intermittent:
-        keys.setdefault("scaled", True)
-    page.sections["loss"] = keys, reason
-    if reason:
-        page.facts.append(("loss", f"{keys['type']}: {reason}"))
-    return keys["type"]
+    if "loss" not in page.sections:
+        loss, reason = _default_loss(problem)
+        page.sections["loss"] = {"type": loss}, reason
+        page.facts.append(("loss", f"{loss}: {reason}"))
+    if page.loss_type != "poisson" and not problem.is_intermittent:
+        page.extend("loss", {"scaled": True})
+    return page.loss_type
+
+
+def _default_loss(problem: Problem) -> tuple[str, str]:
+    """Return the loss that suits the targets, and the reason."""
+    if problem.is_intermittent:
+        return "poisson", "many values are 0, so the forecast is the expected amount"
+    if problem.patterns.has_spikes:
+        return "mse", "it has spikes, so the forecast is the mean and not the median"
+    return "mae", "scaled, it is the MASE, in which each series counts alike"
 
 
 def calibrate_any_band(page: ConfigText) -> None:
-    loss, _ = page.sections["loss"]
-    if _kind_of(loss) == "quantile":
-        keys = loss if isinstance(loss, dict) else {"type": loss}
-        keys.setdefault("calibrate", True)
+    if page.loss_type == "quantile":
         reason = "the band is fitted to the errors on the validation split"
-        page.sections["loss"] = keys, reason
+        page.extend("loss", {"calibrate": True}, reason)
         page.facts.append(("loss", f"quantile: {reason}"))
 
 

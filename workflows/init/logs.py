@@ -216,8 +216,8 @@ def start_log(
     page.read = summary.of_log(raw_data, spec.target)
     what = losses.choose_loss(page, table, spec.target, raw_data, has_classes)
     page.title = f"Tells {what}, from the last {counted(window, 'row')} of the other columns."
-    _choose_split(page, layout, has_classes, given)
-    sequence_networks.for_log(page, raw_data, losses.has_classes(page))
+    _choose_split(page, layout, has_classes)
+    sequence_networks.for_log(page, raw_data)
     if len(spec.target) == 1 or not layout.has_classes:
         message = f"the network never sees {listing(spec.target)}, so `predict` can do without"
         page.notes.append(note(message, "to forecast it from its own past, give `--horizon`"))
@@ -261,13 +261,10 @@ def _with_features(page: ConfigText, layout: Layout, spec: LogSpec) -> LogSpec:
     return spec.model_copy(update={"features": features})
 
 
-def _choose_split(
-    page: ConfigText, layout: Layout, has_classes: bool, given: dict[str, Any]
-) -> None:
+def _choose_split(page: ConfigText, layout: Layout, has_classes: bool) -> None:
     """Hold out whole people or recordings if there are enough, and else the end of each."""
     table = layout.table
-    split = given.get("split")
-    if isinstance(split, dict) and {"group", "by_time"} & set(split):
+    if {"group", "by_time"} & set(page.given_split):
         return
     target = layout.targets[0] if has_classes else None
     wider = groups.group_column(table, (*layout.targets, *layout.copies, *layout.time), layout.id)
@@ -284,7 +281,7 @@ def _choose_split(
         groups.keep_together(page, table, held[0])
     else:
         page.facts.append(("split", f"each of {count:,} recordings goes whole to one split"))
-    if count < _MANY_GROUPS:
+    if count < _MANY_GROUPS and "validation" not in page.given_split:
         page.set_split(validation=0)
         message = f"with {count} groups, one split's score varies widely, so none picks an epoch"
         page.notes.append(note(message, "`trainnet evaluate` holds out each of them in turn"))

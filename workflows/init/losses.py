@@ -28,10 +28,3 @@ def choose_loss(
         return f"the labels {what}"
     page.sections.setdefault("loss", ("mse", ""))
     return what
-
-
-def has_classes(page: ConfigText) -> bool:
-    """Tell whether the page's loss is one for classes or labels."""
-    loss = page.sections["loss"][0]
-    kind = loss.get("type") if isinstance(loss, dict) else loss
-    return kind in ("cross_entropy", "nll", "binary_cross_entropy")

@@ -71,8 +71,8 @@ def start_media(
     own = {"validation": validation, "test": test}
     if brought := [f"{len(files):,} for {part}" for part, files in own.items() if files]:
         page.facts.append(("held out", f"{' and '.join(brought)}, as the data is divided"))
-    if not validation and not spec.split.given("validation"):
-        networks.skip_small_validation(page, len(train), _has_classes(page))
+    if not validation:
+        networks.skip_small_validation(page, len(train))
     drawn = [part for part, files in own.items() if not files and page.split.get(part) != 0]
     samples = len(train) * (100 - 15 * len(drawn)) // 100
     if isinstance(spec, SoundsSpec):
@@ -111,19 +111,14 @@ def require_pictures(medium: Medium | None, shipped: str | None) -> None:
 def _describe(page: ConfigText, layout: Layout, medium: Medium) -> None:
     labels = layout.parts["train"]
     classes = sorted(set(labels.values()))
-    loss = page.sections.get("loss", ("cross_entropy", ""))[0]
-    is_for_classes = "entropy" in str(loss) or "nll" in str(loss)
     page.facts.append(("labels", f"of {counted(len(labels), medium.noun)}, from {layout.method}"))
-    if not is_for_classes or (layout.are_amounts and "loss" not in page.sections):
-        page.title = f"Tells the number that a {medium.noun} has."
+    if layout.are_amounts:
         page.sections.setdefault("loss", ("mse", ""))
-    else:
+    if page.has_classes:
         page.title = f"Tells which of {len(classes):,} classes a {medium.noun} belongs to."
         page.facts.append(("classes", comma_list(classes, 10)))
-
-
-def _has_classes(page: ConfigText) -> bool:
-    return "classes" in dict(page.facts)
+    else:
+        page.title = f"Tells the number that a {medium.noun} has."
 
 
 def _start_afresh(page: ConfigText, seen: ImagesSpec, given: ImagesSpec, samples: int) -> None:
@@ -161,14 +156,9 @@ def _start_from(page: ConfigText, name: str, samples: int, may_download: bool) -
     head["filler"] = {"type": "constant", "value": 0}
     page.layers = [*((layer, "") for layer in frozen), (head, "the only layer that learns")]
     address = f"hf://timm/{name}.a1_in1k"
-    # Amounts have no softmax to bound their gradient, and would diverge at the classes' rate.
-    has_amounts = not _has_classes(page)
-    solver = {
-        "type": "adam" if has_amounts else "sgd",
-        "learning_rate": 0.003 if has_amounts else 0.05,
-    }
-    if not has_amounts:
-        solver["momentum"] = 0.9
+    solver = {"type": "sgd", "learning_rate": 0.05, "momentum": 0.9}
+    if not page.has_classes:  # no softmax bounds their gradient, so they would diverge at that rate
+        solver = {"type": "adam", "learning_rate": 0.003}
     page.sections["solver"] = solver | {"schedule": "cosine"}, ""
     epochs = min(max(round(_BACKBONE_PICTURES / max(samples, 1)), 3), 20)
     page.sections["train"] = {"weights": address, "epochs": epochs, "batch_size": 16}, ""

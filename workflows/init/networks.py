@@ -4,11 +4,12 @@ from math import ceil, log2
 
 from trainnet.common.wording import counted
 from trainnet.data.dataset import FEW_TO_VALIDATE
-from trainnet.workflows.init import losses, one_cycle
+from trainnet.workflows.init import one_cycle
 from trainnet.workflows.init.config_text import ConfigText
 
-_FEW_WINDOWS, _MANY_SAMPLES = 1000, 10_000
-_OUTPUT_LAYER: tuple[dict[str, object], str] = (
+_FEW_WINDOWS = 1000
+_MANY_SAMPLES = 10_000
+OUTPUT_LAYER: tuple[dict[str, object], str] = (
     {"type": "linear", "name": "out"},
     "its size follows the data",
 )
@@ -53,7 +54,7 @@ def _linear(width: int, name: str) -> tuple[dict[str, object], str]:
 def for_series(page: ConfigText, windows: int, horizon: int, features: int) -> None:
     """Choose a linear model for few windows, an LSTM for one step ahead, or a residual MLP."""
     # From zero, the first forecast is the naive one, and stopping early keeps the weights small.
-    last = _OUTPUT_LAYER[0] | {"filler": {"type": "constant", "value": 0}}, ""
+    last = OUTPUT_LAYER[0] | {"filler": {"type": "constant", "value": 0}}, ""
     # An LSTM shares its weights between steps, so many features need fewer windows there.
     least = _FEW_WINDOWS / 4 if features > 2 and horizon == 1 else _FEW_WINDOWS
     if windows < max(least, 200 * horizon):
@@ -69,29 +70,29 @@ def for_series(page: ConfigText, windows: int, horizon: int, features: int) -> N
         set_training(page, windows, 0.001, 20_000, decay=0.1)
     else:
         width = 32 if windows < _MANY_SAMPLES else 64
-        page.layers = [({"type": "rnn", "name": "lstm", "hidden_size": width}, ""), _OUTPUT_LAYER]
+        page.layers = [({"type": "rnn", "name": "lstm", "hidden_size": width}, ""), OUTPUT_LAYER]
         page.facts.append(("network", f"an LSTM of {width}"))
         set_training(page, windows, 0.003, 12_000)
 
 
-def skip_small_validation(page: ConfigText, rows: int, has_classes: bool) -> int:
+def skip_small_validation(page: ConfigText, rows: int) -> int:
     """Draw no validation split that is too small to pick an epoch. Return the rows to train on."""
     # Amounts are noisy to such different degrees that even a few rows choose the length best.
-    least = FEW_TO_VALIDATE if has_classes else one_cycle.FEW_TO_STOP_AMOUNTS
+    least = FEW_TO_VALIDATE if page.has_classes else one_cycle.FEW_TO_STOP_AMOUNTS
     one_cycle.skip_small_splits(page, rows, {"validation": least})
     return one_cycle.training_samples(page, rows)
 
 
 def for_vectors(page: ConfigText, rows: int) -> None:
     """Choose two hidden layers, whose width grows with the samples of all splits, `rows`."""
-    samples = skip_small_validation(page, rows, losses.has_classes(page))
+    samples = skip_small_validation(page, rows)
     width = _power_of_two(2 * samples**0.5, 32, 256)
     page.layers = [
         _linear(width, "hidden1"),
         ("relu", ""),
         _linear(width, "hidden2"),
         ("relu", ""),
-        _OUTPUT_LAYER,
+        OUTPUT_LAYER,
     ]
     page.facts.append(("network", f"two hidden layers of {width}, on {samples:,} samples"))
     if page.split.get("validation") == 0:
@@ -101,18 +102,22 @@ def for_vectors(page: ConfigText, rows: int) -> None:
 
 
 def for_sequences(
-    page: ConfigText, samples: int, per_step: bool, frame: tuple[int, ...] = ()
+    page: ConfigText, count: int, per_step: bool, frame: tuple[int, ...] = ()
 ) -> None:
-    """Choose a bidirectional LSTM. If each step is an image, `frame` is its shape."""
+    """Choose a bidirectional LSTM for `count` sequences. `frame` is a step's shape, if an image."""
+    samples = skip_small_validation(page, count)
     width = 64 if samples < _MANY_SAMPLES else 128
     rnn = {"type": "rnn", "name": "lstm", "hidden_size": width, "direction_mode": "bidirectional"}
     front = [*_convolutions(min(frame[1:]), 16), _linear(width, "frame")] if frame else []
     if per_step:
         rnn["output"] = "sequence"
-    page.layers = [*front, (rnn, ""), _OUTPUT_LAYER]
+    page.layers = [*front, (rnn, ""), OUTPUT_LAYER]
     page.facts.append(("network", f"a bidirectional LSTM of {width}, on {samples:,} sequences"))
-    set_training(page, samples, 0.003, 5000)
-    page.sections["solver"][0]["clip_norm"] = 1  # type: ignore[index]
+    if page.split.get("validation") == 0:
+        one_cycle.set_training(page, samples, batch_size=16, steps=400, rate=0.01, members=4)
+    else:
+        set_training(page, samples, 0.003, 5000)
+    page.extend("solver", {"clip_norm": 1})
 
 
 def _convolutions(side: int, channels: int) -> list[tuple[object, str]]:
@@ -134,7 +139,7 @@ def for_images(page: ConfigText, samples: int, shape: tuple[int, ...]) -> None:
     side = min(shape[1:])
     page.layers = _convolutions(side, 16 if samples < _MANY_SAMPLES else 32)
     count = len(page.layers) // 4
-    page.layers += [({"type": "dropout", "probability": 0.3}, ""), _OUTPUT_LAYER]
+    page.layers += [({"type": "dropout", "probability": 0.3}, ""), OUTPUT_LAYER]
     if side >= 16:
         page.data["augment"] = {"shift": side // 14}, "add `flip: true` if mirror images are alike"
     page.facts.append(("network", f"{counted(count, 'convolution')}, on {samples:,} pictures"))
@@ -150,7 +155,7 @@ def for_sounds(page: ConfigText, samples: int) -> None:
         convolution = {"type": "convolution", "name": f"conv{number}", **keys, "bias": False}
         page.layers += [(convolution, ""), ("batch_norm", ""), ("relu", "")]
     pooling = {"type": "pooling", "mode": "average", "global": True}
-    page.layers += [(pooling, "so a sound may have any length"), _OUTPUT_LAYER]
+    page.layers += [(pooling, "so a sound may have any length"), OUTPUT_LAYER]
     page.data["augment"] = {"shift": 5, "scale": 0.2, "noise": 0.3}, ""
     page.facts.append(("network", f"4 convolutions along time, on {samples:,} sounds"))
     set_media_training(page, samples, 0.003)

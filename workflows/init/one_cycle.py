@@ -31,9 +31,8 @@ def set_training(
 
 def skip_small_splits(page: ConfigText, samples: int, least: dict[str, int]) -> None:
     """Train on each split that would hold fewer than its `least` of the samples, and say so."""
-    skipped = [part for part, count in least.items() if _HELD_OUT * samples < count]
-    if "test_path" in page.data:
-        skipped = [part for part in skipped if part != "test"]
+    drawn = [part for part in _drawn_parts(page) if part not in page.given_split]
+    skipped = [part for part in drawn if _HELD_OUT * samples < least.get(part, 0)]
     if not skipped:
         return
     page.set_split(**dict.fromkeys(skipped, 0))
@@ -43,6 +42,10 @@ def skip_small_splits(page: ConfigText, samples: int, least: dict[str, int]) -> 
 
 def training_samples(page: ConfigText, samples: int) -> int:
     """Return about how many of the samples the page's split trains on."""
-    parts = ["validation"] if "test_path" in page.data else ["validation", "test"]
-    held_out = sum(_HELD_OUT for part in parts if page.split.get(part) != 0)
+    held_out = sum(_HELD_OUT for part in _drawn_parts(page) if page.split.get(part) != 0)
     return max(round(samples * (1 - held_out)), 1)
+
+
+def _drawn_parts(page: ConfigText) -> list[str]:
+    """Return the held-out splits that are drawn from the samples, and come in no file."""
+    return ["validation"] if "test_path" in page.data else ["validation", "test"]

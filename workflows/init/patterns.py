@@ -14,6 +14,7 @@ from trainnet.data.times import DAY, HOUR, WEEK, Times
 History = tuple[Array, Times | None]
 
 _MAX_SERIES = 60  # that are looked at
+_MAX_TARGETS = 10  # that are searched for a season
 _MAX_ROWS = 50_000  # that are looked at
 _MAX_DAYS = 3650  # that are looked at
 _FEWEST_HOLIDAYS = 6
@@ -38,8 +39,8 @@ class Patterns:
     has_spikes: bool = False  # so that the median of what may come is far from the mean
 
 
-def _histories(raw_data: RawData, unseen: int) -> Iterator[History]:
-    """Yield the standardized first target of some of the longer series, with its times."""
+def _histories(raw_data: RawData, target: int, unseen: int) -> Iterator[History]:
+    """Yield one standardized target of some of the longer series, with its times."""
     assert raw_data.timeline
     edges = raw_data.timeline.edges
     times = raw_data.timeline.times
@@ -48,7 +49,7 @@ def _histories(raw_data: RawData, unseen: int) -> Iterator[History]:
         start, stop = edges[series : series + 2]
         stop = max(min(start + int((stop - start) * _BEFORE_TEST), stop - unseen), start)
         rows = np.s_[max(start, stop - _MAX_ROWS) : stop]
-        values = raw_data.targets[rows, 0].astype(np.float64)
+        values = raw_data.targets[rows, target].astype(np.float64)
         if len(values) > 8 and np.ptp(values):
             yield (values - values.mean()) / values.std(), None if times is None else times[rows]
 
@@ -221,14 +222,27 @@ def _calendar(histories: list[History]) -> tuple[str, ...]:
 
 
 def patterns_of(raw_data: RawData, unseen: int) -> Patterns:
-    """Find the patterns, without looking at each series' last `unseen` rows."""
-    histories = list(_histories(raw_data, unseen)) if raw_data.targets.dtype.kind == "f" else []
-    if not histories:
+    """Find the patterns, without looking at each series' last `unseen` rows.
+
+    They are those of the first target that varies. If it has no season, a later one may give it.
+    """
+    if raw_data.targets.dtype.kind != "f":
         return Patterns()
+    targets = range(min(raw_data.targets.shape[1], _MAX_TARGETS))
+    by_target = [found for at in targets if (found := list(_histories(raw_data, at, unseen)))]
+    if not by_target:
+        return Patterns()
+    histories = by_target[0]
     drift = np.median([_drift(values) for values, _ in histories])
     persistence = np.median([_autocorrelation(values)[1] for values, _ in histories])
     drifts = bool(drift > 0.25 or persistence > 0.99)
-    seasons = _seasons(histories)
-    spikes = np.median([_spikes(values, (*seasons, 1)[0]) for values, _ in histories])
-    calendar = _calendar(histories)
-    return Patterns(seasons, drifts, calendar, _holidays(histories), bool(spikes > _SPIKY))
+    own_season = next(iter(_seasons(histories)), 1)
+    spikes = np.median([_spikes(values, own_season) for values, _ in histories])
+    seasonal = next(filter(_seasons, by_target), histories)
+    return Patterns(
+        seasons=_seasons(seasonal),
+        drifts=drifts,
+        calendar=_calendar(seasonal),
+        holidays=_holidays(histories),
+        has_spikes=bool(spikes > _SPIKY),
+    )

@@ -17,14 +17,11 @@ def weigh_rare_classes(page: ConfigText, job: Job) -> None:
     is_rare = (counts > 0) & (counts * _RARE <= commonest)
     if not is_rare.any():
         return
-    loss = page.sections["loss"][0]
-    loss = loss if isinstance(loss, dict) else {"type": loss}
-    page.sections["loss"] = loss | {"class_weights": "balanced"}, "rare classes count more"
+    page.sections.setdefault("loss", (job.config.loss.type, ""))
+    page.extend("loss", {"class_weights": "balanced"}, "rare classes count more")
     reason = "each class counts the same in the loss"
     if job.require_data().sizes["validation"]:
-        train, comment = page.sections["train"]
-        assert isinstance(train, dict)
-        page.sections["train"] = train | {"monitor": "balanced_accuracy"}, comment
+        page.extend("train", {"monitor": "balanced_accuracy"})
         reason += ", and `balanced_accuracy` picks the best epoch"
     rare = listing((names[at] for at in np.flatnonzero(is_rare)), 5)
     page.facts.append(("rare", f"{rare}: {reason}"))
@@ -33,7 +30,8 @@ def weigh_rare_classes(page: ConfigText, job: Job) -> None:
 def _training_counts(job: Job) -> tuple[tuple[str, ...], Array, Array]:
     """Return the classes or labels, the samples of each, and the count to set each against."""
     dataset = job.require_data()
-    main, classes = dataset.main, dataset.facts.classes
+    main = dataset.main
+    classes = dataset.facts.classes
     rows = dataset.split.train + (main.windows.first_target if main.windows else 0)
     if classes:
         is_real = main.real_steps(rows) if main.has_step_targets else None

@@ -7,6 +7,7 @@ import numpy as np
 from trainnet.data.raw_data import RawData
 from trainnet.workflows.init import one_cycle
 from trainnet.workflows.init.config_text import ConfigText
+from trainnet.workflows.init.networks import OUTPUT_LAYER
 
 Layers = list[tuple[object, str]]
 
@@ -18,11 +19,11 @@ _POOLED_STEPS = 56  # at most, after the convolutions
 _RECURRENT_STEPS = 32  # at most, for the GRU
 _FEW_STEPS = 16  # which are not worth halving
 _MOST_STEPS = 10_000  # of training
-_OUTPUT = {"type": "linear", "name": "out"}, "its size follows the data"
 
 
-def for_whole_sequences(page: ConfigText, raw_data: RawData, has_classes: bool) -> None:
+def for_whole_sequences(page: ConfigText, raw_data: RawData) -> None:
     """Choose convolutions along time. Their mean tells classes, and a GRU after them amounts."""
+    has_classes = page.has_classes
     steps = raw_data.row_shape[0] if raw_data.lengths is None else int(np.median(raw_data.lengths))
     least = _FEW_TO_STOP_CLASSES if has_classes else one_cycle.FEW_TO_STOP_AMOUNTS
     one_cycle.skip_small_splits(page, raw_data.rows, {"validation": least, "test": _FEW_TO_TEST})
@@ -33,7 +34,7 @@ def for_whole_sequences(page: ConfigText, raw_data: RawData, has_classes: bool) 
         halvings = _halvings(steps, _POOLED_STEPS)
         count = max(halvings + 1, 4)
         pooling = {"type": "pooling", "mode": "average", "global": True}
-        page.layers = [*_convolutions(count, halvings, width), (pooling, ""), _OUTPUT]
+        page.layers = [*_convolutions(count, halvings, width), (pooling, ""), OUTPUT_LAYER]
         page.facts.append(("network", f"{count} convolutions along time, on {samples:,} sequences"))
         if _are_smooth(raw_data):  # a jagged sequence's class may lie in its exact values
             augment = {"shift": (raw_data.shortest or steps) // 20, "scale": 0.2}
@@ -55,9 +56,10 @@ def for_whole_sequences(page: ConfigText, raw_data: RawData, has_classes: bool) 
     )
 
 
-def for_log(page: ConfigText, raw_data: RawData, has_classes: bool) -> None:
+def for_log(page: ConfigText, raw_data: RawData) -> None:
     """Choose convolutions and a GRU, whose last state heeds the window's newest rows most."""
     assert raw_data.log
+    has_classes = page.has_classes
     samples = one_cycle.training_samples(page, len(raw_data.sample_ids))
     _convolutions_and_gru(page, raw_data.log.window, 32)
     if has_classes and _has_axes(raw_data):
@@ -67,7 +69,9 @@ def for_log(page: ConfigText, raw_data: RawData, has_classes: bool) -> None:
         page.data["augment"] = {"noise": noise}, "neighbouring windows are otherwise much alike"
     if has_classes:
         _smooth_labels(page)
-    batch_size, epochs, rate = (32, 8, 0.005) if has_classes else (64, 5, 0.01)
+    batch_size = 32 if has_classes else 64
+    epochs = 8 if has_classes else 5
+    rate = 0.005 if has_classes else 0.01
     steps = min(max(epochs * samples // batch_size, 300), _MOST_STEPS)
     one_cycle.set_training(page, samples, batch_size=batch_size, steps=steps, rate=rate, members=4)
 
@@ -101,7 +105,7 @@ def _convolutions_and_gru(page: ConfigText, steps: int, width: int) -> None:
     count = max(halvings, 1)
     hidden = width if count <= 2 else 2 * width
     gru = {"type": "rnn", "name": "gru", "rnn_type": "gru", "hidden_size": hidden}
-    page.layers = [*_convolutions(count, halvings, width), (gru, ""), _OUTPUT]
+    page.layers = [*_convolutions(count, halvings, width), (gru, ""), OUTPUT_LAYER]
     front = f"{count} convolutions" if count > 1 else "a convolution"
     page.facts.append(("network", f"{front} along time and a GRU of {hidden}"))
 
@@ -129,6 +133,5 @@ def _convolutions(count: int, halvings: int, width: int) -> Layers:
 
 
 def _smooth_labels(page: ConfigText) -> None:
-    loss, comment = page.sections["loss"]
-    if loss == "cross_entropy":
-        page.sections["loss"] = {"type": loss, "label_smoothing": 0.1}, comment
+    if page.sections["loss"][0] == "cross_entropy":
+        page.extend("loss", {"label_smoothing": 0.1})

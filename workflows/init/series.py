@@ -185,7 +185,7 @@ def start_series(
         _choose_minimum(page, raw_data)
     spec = spec.model_copy(update={"season": season, "holidays": holidays})
     problem = forecasts.Problem(raw_data, spec, patterns, given, length)
-    if forecasts.suits(problem, page.sections.get("loss", (None,))[0]):
+    if forecasts.suits(problem, page.loss_type):
         forecasts.choose_recipe(page, problem)
     else:
         _choose_plain_recipe(page, problem)
@@ -208,10 +208,8 @@ def _choose_plain_recipe(page: ConfigText, problem: forecasts.Problem) -> None:
         page.data["split"] = {"validation": part, "test": part}, "rows; each must hold a horizon"
     windows = max(raw_data.rows * 7 // 10 - len(problem.lengths) * (window + spec.horizon - 1), 1)
     networks.for_series(page, windows, spec.horizon, len({*(spec.features or ()), *spec.known}))
-    train, _ = page.sections["train"]
-    assert isinstance(train, dict)
     reason = "stops early; then trains again on every row, as long as was best"
-    page.sections["train"] = train | {"refit": True}, reason
+    page.extend("train", {"refit": True}, reason)
     has_classes = raw_data.targets.dtype.kind != "f"
     page.sections.setdefault("loss", ("cross_entropy" if has_classes else "mse", ""))
 

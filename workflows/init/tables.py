@@ -1,6 +1,7 @@
 """`init` on a table: the keys that read it, and the network for its task."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +53,7 @@ def start_table(
     task = find_task(path, wish, given, memory)
     table = task.table
     check_keys(task, wish.time_format, given)
-    keys = _choose_columns(page, task) | _choose_split(page, task, given.get("split"))
+    keys = _choose_columns(page, task) | _choose_split(page, task)
     taken = (*task.keys.time, *task.keys.id)
     gap_markers.list_sentinels(page, table, [n for n in table.names if n not in taken], given)
     if "loss" not in page.sections:
@@ -72,7 +73,7 @@ def start_table(
     elif isinstance(spec, LogSpec):
         logs.start_log(page, task.layout, spec, given, memory)
     else:
-        _start_samples(page, table, spec, memory)
+        _start_samples(page, table, spec, given, memory)
     page.notes += table.notes
 
 
@@ -93,10 +94,10 @@ def _choose_columns(page: ConfigText, task: Task) -> dict[str, Any]:
     return {"target": task.targets, "time": keys.time, "id": keys.id}
 
 
-def _choose_split(page: ConfigText, task: Task, given: object) -> dict[str, Any]:
+def _choose_split(page: ConfigText, task: Task) -> dict[str, Any]:
     """Keep alike samples in one split, and return the group, if any, as a spec's key."""
     keys = task.keys
-    group = given.get("group") if isinstance(given, dict) else None
+    group = page.given_split.get("group")
     if not group and task.source in ("table", "sequences"):
         taken = (*task.targets, *task.layout.copies, *keys.time)
         group = groups.keep_samples_together(page, task.table, taken, keys.id, task.source)
@@ -128,41 +129,40 @@ def _require_readable_targets(table: Table, targets: tuple[str, ...]) -> None:
             raise table.unread_fault(table.unread(name), name, "a number", advice)
 
 
-def _start_samples(page: ConfigText, table: Table, spec: ColumnsSpec, memory: int) -> None:
+def _start_samples(
+    page: ConfigText, table: Table, spec: ColumnsSpec, given: dict[str, Any], memory: int
+) -> None:
     """Choose the keys and the network where each row, or each sequence, is a sample."""
     targets = spec.target or ()
     features = spec.features or ()
     has_classes = losses.are_classes(page, table, targets)
     reading = Reading(spec, None, has_classes, True, memory)
     lacking = series.gap_fraction(table, reading)
-    if lacking is not None:
+    if lacking and "missing" not in given:
         policy = "drop" if lacking < 0.2 and not isinstance(spec, SequencesSpec) else "fill"
         how = "they are left out" if policy == "drop" else "each takes the value above it"
         page.choose("missing", policy, f"{lacking:.2%} of the rows have gaps; {how}")
-        reading = Reading(
-            spec.model_copy(update={"missing": policy}), None, has_classes, True, memory
-        )
+        reading = replace(reading, spec=spec.model_copy(update={"missing": policy}))
     raw_data = source.raw_data_of(table, reading)
     page.read = summary.of_samples(table, raw_data, targets)
-    samples = raw_data.rows * 7 // 10  # in the training split
     what = losses.choose_loss(page, table, targets, raw_data, has_classes)
     if isinstance(spec, SequencesSpec):
         assert raw_data.columns
         per_step = raw_data.columns.per_step
         page.title = f"Tells {what}, for each {'step' if per_step else 'sequence'}."
         if per_step:
-            networks.for_sequences(page, samples, per_step)
+            networks.for_sequences(page, raw_data.rows, per_step)
         else:
-            sequence_networks.for_whole_sequences(page, raw_data, losses.has_classes(page))
+            sequence_networks.for_whole_sequences(page, raw_data)
         return
     page.title = f"Tells {what} from the rest of its row."
     if shape := roles.image_shape(table, features):
         page.sections["input"] = {"shape": shape}, "the columns are an image's pixels"
-        samples = networks.skip_small_validation(page, raw_data.rows, losses.has_classes(page))
+        samples = networks.skip_small_validation(page, raw_data.rows)
         networks.for_images(page, samples, shape)
     elif lags := roles.lags(table, features, targets[0]):
         page.choose("features", lags, "earlier values, oldest first")
         page.sections["input"] = {"shape": (len(lags), 1), "sequence": True}, "a step for each"
-        networks.for_sequences(page, samples, per_step=False)
+        networks.for_sequences(page, raw_data.rows, per_step=False)
     else:
         networks.for_vectors(page, raw_data.rows)

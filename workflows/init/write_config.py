@@ -144,6 +144,7 @@ def _config_for(
     wish, given = _given_keys(overrides, medium)
     if loss := given.pop("loss", None):
         page.sections["loss"] = loss, ""
+    page.given_split = given.get("split") or {}
     page.data["path"] = path_in_config(output, data), ""
     with files.reading(data):
         if holds_numbers:
@@ -155,8 +156,8 @@ def _config_for(
 
             assert isinstance(wish, SeriesSpec | LogSpec)
             start_table(page, data, wish, given, memory)
-    if isinstance(given.get("split"), dict):  # a group stays, though the user sets a size
-        given["split"] = page.split | given["split"]
+    if page.given_split:  # a group stays, though the user sets a size
+        given["split"] = page.split
     for key, value in given.items():
         if key not in ("target", "time", "id", "source", "resample") or key not in page.data:
             was, comment = page.data.get(key, (value, ""))
