@@ -30,12 +30,10 @@ _BREAKDOWN_ROWS = 8
 
 def network(job: "Job", *, err: bool = False) -> None:
     """Print the table of layers, and a line each for the network, the data and the solver."""
-    from trainnet.netcfg.layers.base import leaves
-
     config = job.config
     output.table(LAYER_TITLES, layer_rows(config), numbers=1, err=err)
     output.say(err=err)
-    total = counted(sum(layer.parameter_count for layer in leaves(config.layers)), "parameter")
+    total = counted(config.parameter_count, "parameter")
     memory = f"{byte_size(job.nbytes)} to train in batches of {job.plan.batch:,}"
     output.fact("network", f"{config.name}: {total}, {memory}", err=err)
     if job.dataset:

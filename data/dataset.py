@@ -104,8 +104,7 @@ def read_unsplit(
     main = _prepared(main, spec, loss)
     test = test and _prepared(test, spec, loss)
     moments = splits.moments_of(main, spec.split)
-    rows = len(main.log.starts) if main.log else main.rows
-    rows = rows if moments is None else int(moments.max()) + 1
+    rows = len(main.log.starts) if main.log else splits.moment_count(main, moments)
     spec = splits.with_defaults(spec, rows, has_test_set=test is not None or spec.has_test_set)
     classes = _classes(spec, main, loss)
     with _errors_at("classes"):
@@ -124,7 +123,10 @@ def open_dataset(
     to the data. `memory` is the number of free bytes, `home` is the folder of the caches, and
     `columns` are those of a trained model."""
     data = read_unsplit(spec, loss, memory, home, columns)
-    spec, main, test, classes = data.spec, data.main, data.test, data.classes
+    spec = data.spec
+    main = data.main
+    test = data.test
+    classes = data.classes
     parts = drawn = splits.split(main, spec.split, data.numbers, data.moments)
     if main.columns and not columns:
         main, parts = fitting.fit_columns(main, parts, scales=data.scales_series)
@@ -237,9 +239,7 @@ def _largest_input(parts: list[RawData]) -> int | None:
             return None
         ids = part.sample_ids
         for some in (ids[:1], *chunks(ids, part.row_size)):  # the first sample seldom passes
-            values = part.samples(some)
-            if (is_real := part.real_steps(some)) is not None:
-                values = values.reshape(*is_real.shape, -1)[is_real]
+            values = part.real_inputs(some)
             is_whole = values.dtype.kind != "f" or labels.are_whole(values)
             if not is_whole or values.min() < 0:
                 return None

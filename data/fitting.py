@@ -11,10 +11,8 @@ from trainnet.data.columns import SeriesScales
 from trainnet.data.raw_data import Array, RawData
 from trainnet.data.series import trained_rows
 from trainnet.data.series.roles import sized_columns
-from trainnet.data.series.scales import history_scales, scale_by_series, scales_at
+from trainnet.data.series.scales import history_scales, scale_by_series
 from trainnet.data.splits import Split, training_rows
-
-__all__ = ["apply_columns", "fit_columns", "scales_at", "skipped"]
 
 
 def fit_columns(raw_data: RawData, split: Split, scales: bool) -> tuple[RawData, Split]:
@@ -40,7 +38,7 @@ def fit_columns(raw_data: RawData, split: Split, scales: bool) -> tuple[RawData,
     needed = windows.least_training_rows if raw_data.groups is None else windows.least_rows
     kind = "training " if raw_data.groups is None else ""
     notes = skipped([timeline.names[at] for at in np.flatnonzero(~is_usable)], needed, kind)
-    raw_data = replace(raw_data, warnings=(*raw_data.warnings, *notes))
+    raw_data = raw_data.with_notes(notes)
     if not scales:
         return raw_data, split
     assert raw_data.columns
@@ -92,13 +90,11 @@ def _of_usable_series(raw_data: RawData, split: Split) -> tuple[Split, Array]:
 
 def skipped(names: list[str], needed: int, kind: str = "") -> list[Diagnostic]:
     """Return a warning that names the series that are too short, if there are any."""
+    if not names:
+        return []
     listed = listing(names, 20)
     message = f"skipped {len(names):,} series with fewer than {needed:,} {kind}rows: {listed}"
-    return (
-        [warning("data.id", message, "`data.pad: true` or a shorter window keeps more")]
-        if names
-        else []
-    )
+    return [warning("data.id", message, "`data.pad: true` or a shorter window keeps more")]
 
 
 def _without_unseen_words(raw_data: RawData, is_training: Array) -> RawData:

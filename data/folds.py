@@ -46,7 +46,8 @@ def rare_classes(data: UnsplitData, count: int) -> list[Diagnostic]:
 
 def _by_rows(data: UnsplitData, count: int) -> list[Split]:
     """Hold out each row, or each group, in one fold. Validation is taken from the other rows."""
-    main, spec = data.main, data.spec.split
+    main = data.main
+    spec = data.spec.split
     rows = splits.rows_to_divide(main)
     if spec.train:  # it may leave some rows out
         rows = np.sort(np.concatenate(splits.divide(main, rows, spec, data.numbers)))
@@ -60,7 +61,8 @@ def _by_rows(data: UnsplitData, count: int) -> list[Split]:
 
 
 def _fold_of_rows(data: UnsplitData, rows: Array, count: int) -> Array:
-    main, spec = data.main, data.spec.split
+    main = data.main
+    spec = data.spec.split
     classes = None if data.numbers is None else data.numbers[rows]
     groups = None if main.groups is None else Groups(main.groups[rows], classes)
     units = len(rows) if groups is None else len(groups)
@@ -84,11 +86,12 @@ def _fold_of_rows(data: UnsplitData, rows: Array, count: int) -> Array:
 
 def _by_time(data: UnsplitData, count: int) -> list[Split]:
     """Hold out successive spans, the last of which ends where the config's split does."""
-    main, spec = data.main, data.spec.split
+    main = data.main
+    spec = data.spec.split
     windows = main.windows
     assert windows
     moments = data.moments
-    total = main.rows if moments is None else int(moments.max()) + 1
+    total = splits.moment_count(main, moments)
     train, validation, test = splits.counts_of(main.origin, total, spec)
     end = train + validation + test
     span = test

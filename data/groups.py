@@ -1,4 +1,4 @@
-"""Shares out groups of samples, each of which must stay whole."""
+"""Divides groups of samples, each of which must stay whole."""
 
 import numpy as np
 

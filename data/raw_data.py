@@ -1,7 +1,7 @@
 """Samples as a source delivers them: not yet split, scaled or labelled."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import prod
@@ -81,6 +81,21 @@ class Windows:
         return counts
 
 
+@dataclass(frozen=True)
+class TargetScales:
+    """The scales of many series' targets: raw = value * spread + center."""
+
+    of_row: Array  # the number of each row's scale
+    centers: Array  # [scales, targets]
+    spreads: Array
+
+    def center(self, rows: Array | slice) -> Array:
+        return np.asarray(self.centers[self.of_row[rows]])
+
+    def spread(self, rows: Array | slice) -> Array:
+        return np.asarray(self.spreads[self.of_row[rows]])
+
+
 @dataclass(frozen=True, kw_only=True)
 class Timeline:
     """A timeline says how the rows of one or many series follow each other. A segment is a run of
@@ -91,17 +106,14 @@ class Timeline:
     series: Array | None = None  # each row's, as a position in `names`
     names: tuple[str, ...] = ()
     is_padding: Array | None = None  # with `pad`: the row only repeats its series' first one
-    # Once each series has been scaled, raw = value * spread[scales[row]] + center[scales[row]].
-    scales: Array | None = None
-    center: Array | None = None
-    spread: Array | None = None
+    scales: TargetScales | None = None  # once each series has been scaled
 
     @property
     def padding(self) -> int:
         """Return the rows of padding before each series, as the table was read."""
         return 0 if self.is_padding is None else int(self.is_padding.argmin())
 
-    def stretch_starts(self, rows: Array) -> Array:
+    def segment_starts(self, rows: Array) -> Array:
         """Return the first row of the segment that each of `rows` lies in."""
         starts: Array = self.edges[np.searchsorted(self.edges, rows, "right") - 1]
         return starts
@@ -238,6 +250,13 @@ class RawData:
             return None
         return tuple(self.columns.target_inputs) if self.columns else (0,)
 
+    @property
+    def target_scales(self) -> TargetScales | None:
+        return self.timeline.scales if self.timeline else None
+
+    def with_notes(self, notes: Iterable[Diagnostic]) -> "RawData":
+        return replace(self, warnings=(*self.warnings, *notes))
+
     def with_inputs(self, inputs: Array, **changes: Any) -> "RawData":
         shape = inputs.shape[1:]
         dtype = inputs.dtype.name
@@ -249,6 +268,12 @@ class RawData:
         rows = ids[:, None] + np.arange(cut.window) if cut else ids
         picked: Array = self.inputs[rows].reshape(len(ids), -1)
         return picked
+
+    def real_inputs(self, ids: Array) -> Array:
+        """Return the inputs of these samples without padding, as [samples or steps, values]."""
+        values = self.samples(ids)
+        is_real = self.real_steps(ids)
+        return values if is_real is None else values.reshape(*is_real.shape, -1)[is_real]
 
     def places(self, ids: Array) -> dict[str, Sequence[object] | Array]:
         """Return the columns that name these samples in a table."""

@@ -25,9 +25,8 @@ class Scalers:
     targets: Scaler | None  # None for classes
     series_spread: float = 1.0  # the mean of the spreads that each series was scaled by first
     class_weights: tuple[float, ...] = ()  # of each class, or of each label's yes
-    band: tuple[
-        float, ...
-    ] = ()  # once calibrated: a factor on each quantile's distance from the median
+    # Once calibrated, the band has a factor on each quantile's distance from the median.
+    band: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,9 +63,7 @@ class Samples:
     def _per_target(self, table: Array, ids: Array) -> Array:
         windows = self.raw_data.windows
         rows = ids[:, None] + windows.first_target + np.arange(windows.horizon) if windows else ids
-        picked: Array = table.take(
-            rows, 0, mode="clip"
-        )  # a padded series' horizon may run past its end
+        picked: Array = table.take(rows, 0, mode="clip")  # a horizon may run past the last row
         return picked.reshape(len(ids), self.steps, self.values)
 
     def is_real(self, ids: Array) -> Array:
@@ -110,9 +107,7 @@ def fit_scalers(dataset: Dataset, config: Config) -> Scalers:
     def input_parts() -> Iterator[Array]:
         parts = chunks(input_rows, main.row_size) if by_rows else chunks(ids, config.input.size)
         for part in parts:
-            values = main.inputs[part] if by_rows else main.samples(part)
-            if (real := main.real_steps(part)) is not None:
-                values = values.reshape(*real.shape, -1)[real]
+            values = main.inputs[part] if by_rows else main.real_inputs(part)
             yield values.reshape(-1, channels, config.input.step_size // channels)
 
     inputs = _as_stated(
@@ -235,6 +230,7 @@ def samples_of(raw_data: RawData, config: Config, scalers: Scalers) -> Samples:
     if filled is not None:
         nothing = targets.dtype.type(np.nan if scalers.targets else -1)
         targets = np.where(filled.reshape(targets.shape), nothing, targets)
+    class_weights = np.array(scalers.class_weights, np.float32) if scalers.class_weights else None
     samples = Samples(
         raw_data=raw_data,
         ids=raw_data.sample_ids,
@@ -243,9 +239,7 @@ def samples_of(raw_data: RawData, config: Config, scalers: Scalers) -> Samples:
         values=config.target_size,
         lengths=output_lengths(raw_data, config),
         anchors=anchors,
-        class_weights=np.array(scalers.class_weights, np.float32)
-        if scalers.class_weights
-        else None,
+        class_weights=class_weights,
         reconstructs=config.reconstructs,
     )
     if scalers.class_weights and config.loss.for_classes:
@@ -285,7 +279,8 @@ def _training_windows(samples: Samples, config: Config, scalers: Scalers) -> Sam
         samples = replace(samples, loss_weights=weights.astype(np.float32))
     if not runs_past:
         return samples
-    targets = np.full((raw_data.rows + windows.horizon, samples.targets.shape[1]), np.nan, "f4")
+    shape = raw_data.rows + windows.horizon, samples.targets.shape[1]
+    targets = np.full(shape, np.nan, np.float32)
     rows = windows.first_target + np.flatnonzero(is_training[windows.first_target :])
     targets[rows] = samples.targets[rows - windows.first_target]
     counts = windows.counted(~np.isnan(targets))

@@ -42,6 +42,11 @@ def moments_of(raw_data: RawData, spec: SplitSpec) -> Array | None:
     return moments - timeline.padding
 
 
+def moment_count(raw_data: RawData, moments: Array | None) -> int:
+    """Return how many moments there are to divide. Without `moments`, each row is one."""
+    return raw_data.rows if moments is None else int(moments.max()) + 1
+
+
 def split(
     raw_data: RawData, spec: SplitSpec, classes: Array | None, moments: Array | None
 ) -> Split:
@@ -55,7 +60,7 @@ def split(
         return of_rows(raw_data, [train, validation, test])
     if not is_by_time(raw_data):
         return of_rows(raw_data, divide(raw_data, rows_to_divide(raw_data), spec, classes))
-    rows = raw_data.rows if moments is None else int(moments.max()) + 1
+    rows = moment_count(raw_data, moments)
     edges = np.cumsum([0, *counts_of(raw_data.origin, rows, spec)]).tolist()
     return between(raw_data, moments, list(pairwise(edges)))
 
@@ -72,7 +77,7 @@ def is_by_time(raw_data: RawData) -> bool:
 def between(raw_data: RawData, moments: Array | None, bounds: Sequence[tuple[int, int]]) -> Split:
     """Split a series by time. `bounds` has each part's first moment, and the one after its last."""
     assert raw_data.windows
-    rows = raw_data.rows if moments is None else int(moments.max()) + 1
+    rows = moment_count(raw_data, moments)
     parts = zip(PARTS, bounds, strict=True)
     ids = [_windows(raw_data, raw_data.windows, moments, rows, *part) for part in parts]
     ids[0] = _most_recent(raw_data, ids[0])
@@ -184,15 +189,15 @@ def counts_of(origin: str, rows: int, spec: SplitSpec, unit: str = "row") -> tup
     if spec.train is None or (isinstance(spec.train, float) and abs(train - rest) <= 1):
         train = rest  # fractions that sum to 1 may round to a row more or less
     if not 1 <= train <= rest:
-        raise DataError(
+        train = max(train, 1)
+        message = (
             f"{origin} has {counted(rows, unit)}, but the split needs "
-            f"{max(train, 1) + validation + test:,}: {max(train, 1):,} to train on, "
-            f"{validation:,} for validation and {test:,} for test"
-            if spec.train != 0
-            else "the split leaves nothing to train on",
-            help="ask for fewer in `data.split`",
-            key="data.split",
+            f"{train + validation + test:,}: {train:,} to train on, {validation:,} for validation "
+            f"and {test:,} for test"
         )
+        if spec.train == 0:
+            message = "the split leaves nothing to train on"
+        raise DataError(message, help="ask for fewer in `data.split`", key="data.split")
     return train, validation, test
 
 
@@ -206,7 +211,7 @@ def _windows(
 ) -> Array:
     """Return the windows whose targets all lie within `bounds`. Their inputs may look further
     back. With `pad`, a training window needs only its first target there."""
-    (start, stop) = bounds
+    start, stop = bounds
     ids = raw_data.sample_ids
     length = windows.span
     if part == "train" and windows.pad:

@@ -9,12 +9,14 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+Array = NDArray[Any]
+
+
 SECOND = 10**6
 HOUR = 3600 * SECOND
 DAY = 86400 * SECOND
 WEEK = 7 * DAY
 NO_TIME = np.iinfo(np.int64).min
-CYCLES = {"minute": 60, "hour": 24, "weekday": 7, "month": 12}
 
 _UNITS = {"s": SECOND, "min": 60 * SECOND, "h": HOUR, "d": DAY, "w": WEEK}
 _MONTH_UNITS = {"mo": 1, "q": 3, "y": 12}
@@ -22,26 +24,27 @@ _MONDAY = -3 * DAY  # 1970 began on a Thursday
 _RECENT = 20_000  # rows that show a rhythm
 
 
-def months_of(wall: NDArray[Any]) -> NDArray[Any]:
+def months_of(wall: Array) -> Array:
     """Return the whole months since 1970."""
     return wall.view("datetime64[us]").astype("datetime64[M]").view(np.int64)
 
 
-def month_starts(months: NDArray[Any]) -> NDArray[Any]:
+def month_starts(months: Array) -> Array:
     return months.view("datetime64[M]").astype("datetime64[us]").view(np.int64)
 
 
-def _weekdays(wall: NDArray[Any]) -> NDArray[Any]:
+def weekdays_of(wall: Array) -> Array:
+    """Return each day of the week, from Monday's 0."""
     return np.asarray((wall - _MONDAY) // DAY % 7)
 
 
-def _days_of_month(wall: NDArray[Any]) -> NDArray[Any]:
+def _days_of_month(wall: Array) -> Array:
     """Return each day of the month, counted from 0, with -1 for a month's last day."""
     days = (wall - month_starts(months_of(wall))) // DAY
     return np.where(months_of(wall + DAY) > months_of(wall), -1, days)
 
 
-def _usual_step(steps: NDArray[Any]) -> int:
+def _usual_step(steps: Array) -> int:
     """Return the most common step, or the median step if the steps jitter."""
     values, counts = np.unique(steps[steps > 0], return_counts=True)
     if not len(values):
@@ -55,33 +58,33 @@ class Times:
     """Times are int64 ticks: microseconds since 1970, in UTC when there are `offsets`. Plain
     numbers, such as years or elapsed seconds, are kept in millionths."""
 
-    instants: NDArray[Any]
-    offsets: NDArray[Any] | None = None
+    instants: Array
+    offsets: Array | None = None
     zone: tzinfo | None = None
     are_dates: bool = True
     forms: tuple[str, ...] = ()  # how the file spelled them, such as `dmy` or `hhmm`
     per_number: int = SECOND  # the ticks in 1, for plain numbers
 
     @classmethod
-    def of_ticks(cls, ticks: NDArray[Any]) -> "Times":
+    def of_ticks(cls, ticks: Array) -> "Times":
         """Make times from ticks as floats, where NaN is a row without a time."""
         return cls(np.zeros(len(ticks), np.int64)).later_by(ticks)
 
     @classmethod
-    def of_numbers(cls, values: NDArray[Any]) -> "Times":
+    def of_numbers(cls, values: Array) -> "Times":
         per_number = 1 if (np.abs(values) > 4e12).any() else SECOND  # millionths would overflow
         return replace(cls.of_ticks(values * per_number), are_dates=False, per_number=per_number)
 
     @property
-    def is_lost(self) -> NDArray[Any]:
+    def is_lost(self) -> Array:
         return np.asarray(self.instants == NO_TIME)
 
-    def later_by(self, ticks: NDArray[Any]) -> "Times":
+    def later_by(self, ticks: Array) -> "Times":
         is_lost = ~(np.abs(ticks) < 2**62) | self.is_lost
         moved = self.instants + np.rint(np.where(is_lost, 0, ticks)).astype(np.int64)
         return replace(self, instants=np.where(is_lost, NO_TIME, moved))
 
-    def __getitem__(self, rows: NDArray[Any] | slice) -> "Times":
+    def __getitem__(self, rows: Array | slice) -> "Times":
         offsets = None if self.offsets is None else self.offsets[rows]
         return replace(self, instants=self.instants[rows], offsets=offsets)
 
@@ -95,7 +98,7 @@ class Times:
         return len(self.instants)
 
     @property
-    def wall(self) -> NDArray[Any]:
+    def wall(self) -> Array:
         """Return the times as a local clock shows them."""
         return self.instants if self.offsets is None else self.instants + self.offsets
 
@@ -116,7 +119,7 @@ class Times:
         """Days go by the wall clock, which a clock change moves, and hours by elapsed time."""
         return self.are_dates and (self.rhythm[0] > 0 or self.rhythm[1] >= DAY)
 
-    def skips(self, where: NDArray[Any] | bool = True) -> int:
+    def skips(self, where: Array | bool = True) -> int:
         """Count the places where a usual step or more is left out, other than at the same time of
         most weeks, as nights and weekends are. `where` marks the steps to look at."""
         months, step = self.rhythm
@@ -146,7 +149,7 @@ class Times:
             or np.ptp(days) < (9 if step <= DAY else 21)
         ):
             return ()
-        visits = np.bincount(_weekdays(days * DAY), minlength=7)
+        visits = np.bincount(weekdays_of(days * DAY), minlength=7)
         return tuple(np.flatnonzero(visits > visits.max() / 5).tolist())  # others are exceptions
 
     def following(
@@ -179,29 +182,29 @@ class Times:
         moment = moment.replace(tzinfo=self.zone if is_wall else UTC).astimezone(self.zone)
         return (moment.utcoffset() or timedelta()) // timedelta(microseconds=1)
 
-    def _in_months(self, ahead: NDArray[Any]) -> NDArray[Any]:
+    def _in_months(self, ahead: Array) -> Array:
         seen = self.wall[-48:]
         days = seen // DAY
         clock = seen[-1] % DAY
         past = months_of(seen)
         future = months_of(seen)[-1] + ahead
 
-        def edges(months: NDArray[Any]) -> list[NDArray[Any]]:
+        def edges(months: Array) -> list[Array]:
             """Return each month's last and first day, then its last and first working day."""
             last = month_starts(months + 1) // DAY - 1
             first = month_starts(months) // DAY
-            back, forth = (_weekdays(day * DAY) for day in (last, first))
+            back, forth = (weekdays_of(day * DAY) for day in (last, first))
             return [last, first, last - np.maximum(back - 4, 0), first + (forth > 4) * (7 - forth)]
 
         for then, later in zip(edges(past), edges(future), strict=True):
             if (then == days).mean() > 0.85:  # a holiday may move one
-                wall: NDArray[Any] = later * DAY + clock
+                wall: Array = later * DAY + clock
                 return wall
         day_of_month = np.sort((days - edges(past)[1])[-12:])[len(days[-12:]) * 2 // 3]
         last, first, *_ = edges(future)
         return np.asarray(np.minimum(first + day_of_month, last) * DAY + clock)
 
-    def _in_steps(self, step: int, count: int, weekdays: tuple[int, ...]) -> NDArray[Any]:
+    def _in_steps(self, step: int, count: int, weekdays: tuple[int, ...]) -> Array:
         seen = self.wall[-_RECENT:]
         span = np.ptp(seen)
         clocks = seen % DAY
@@ -221,7 +224,7 @@ class Times:
                 found.append(tick)
         return np.array(found, np.int64)
 
-    def periods(self, every: str) -> tuple[NDArray[Any], "Period"]:
+    def periods(self, every: str) -> tuple[Array, "Period"]:
         """Return the number of the period that each time falls in, and the period itself."""
         period = Period.of(every)
         if period.months:
@@ -231,7 +234,7 @@ class Times:
         period = replace(period, origin=-int(self.offsets[0]), is_elapsed=True)
         return (self.instants - period.origin) // period.ticks, period
 
-    def starts_of(self, numbers: NDArray[Any], period: "Period", near: NDArray[Any]) -> "Times":
+    def starts_of(self, numbers: Array, period: "Period", near: Array) -> "Times":
         """Return when the numbered periods begin. `near` has a row in or before each, which gives
         its UTC offset."""
         ticks = numbers * period.ticks + period.origin
@@ -241,21 +244,6 @@ class Times:
         offsets = self.offsets[near]
         instants = ticks if period.is_elapsed else ticks - offsets
         return replace(self, instants=instants, offsets=offsets)
-
-    def cyclic(self, name: str) -> NDArray[Any]:
-        """Return the sine and cosine of each time's phase in the named cycle, as [rows, 2]."""
-        wall = self.wall
-
-        def on_circle(places: NDArray[Any]) -> NDArray[Any]:
-            angle = 2 * np.pi * places / CYCLES[name]
-            return np.stack([np.sin(angle), np.cos(angle)], axis=1).round(7)
-
-        if name == "minute":
-            return on_circle(wall % HOUR / (60 * SECOND))
-        if name == "hour":
-            return on_circle(wall % DAY / HOUR)
-        places = _weekdays(wall) if name == "weekday" else months_of(wall) % 12
-        return on_circle(np.arange(CYCLES[name])).take(places, axis=0)
 
     def written(self) -> list[str]:
         """Return the times as ISO 8601 text, no finer than they need."""

@@ -13,6 +13,7 @@ from trainnet.common.wording import counted, listing
 from trainnet.data import fitting
 from trainnet.data.dataset import require_samples
 from trainnet.data.raw_data import Windows
+from trainnet.data.series.scales import scales_at
 from trainnet.data.series.trained_rows import were_trained_on
 from trainnet.data.tables import encoding
 from trainnet.data.tables.encoding import Reading
@@ -85,7 +86,7 @@ class Forecaster:
         self.history = series.history
 
     def _scales(self, last_rows: Array) -> Scales | None:
-        return fitting.scales_at(self.raw_data, last_rows) if self.columns.series else None
+        return scales_at(self.raw_data, last_rows) if self.columns.series else None
 
     def every_window(self) -> Predictions:
         """Forecast from each window of the history, with the true values alongside."""
@@ -224,7 +225,8 @@ class Forecaster:
 
         Each round's medians are written into `x`, where the next round sees them.
         """
-        window, horizon = self.spec.window, self.spec.horizon
+        window = self.spec.window
+        horizon = self.spec.horizon
         first = network(x[:, :window], levels, scales)
         if steps <= horizon:
             return first[:, :steps]
@@ -284,7 +286,7 @@ class Forecaster:
             require_whole(recent, list(raw.values), self.reading.keys, advice)
         ends = history.last_rows
         assert self.raw_data.timeline
-        sizes = ends + 1 - self.raw_data.timeline.stretch_starts(ends)
+        sizes = ends + 1 - self.raw_data.timeline.segment_starts(ends)
         if sizes.max() < window:
             raise DataError(
                 f"a forecast needs the last {counted(window, 'row')} of a series, and "

@@ -87,7 +87,8 @@ class WindowNetwork:
         x[..., self._own] = own
         if not self._has_amounts:
             return self._network(x)
-        center, spread = center[:, width:], spread[:, width:]
+        center = center[:, width:]
+        spread = spread[:, width:]
         numbers = self._network(x, None, None if levels is None else (levels - center) / spread)
         restored: Array = numbers * spread[:, None, :, None] + center[:, None, :, None]
         return restored

@@ -93,9 +93,7 @@ class InputRange:
         """Yield the real values as [steps of any sample, channels, positions]."""
         shape = self._model.config.input
         for part in chunks(ids, shape.size):
-            values = raw_data.samples(part)
-            if (is_real := raw_data.real_steps(part)) is not None:
-                values = values.reshape(*is_real.shape, -1)[is_real]
+            values = raw_data.real_inputs(part)
             yield values.reshape(-1, shape.channels, shape.step_size // shape.channels)
 
     def _far(self, origin: str, at: int, value: float, count: int) -> Diagnostic:

@@ -50,6 +50,11 @@ class Model:
         return self.scored or self
 
     @property
+    def parameter_count(self) -> int:
+        """Return the number of parameters, which for an ensemble is that of all its members."""
+        return sum(network.config.parameter_count for network in self.members or [self])
+
+    @property
     def new_data(self) -> NewData:
         return NewData(self.config, self.columns, self.scalers.inputs, machine.free_memory())
 

@@ -24,36 +24,29 @@ from trainnet.models.scoring.scores import Scorer, Scores
 from trainnet.netcfg.config import Config
 
 
-def samples_to_score(
-    model: Model, data: "Scorable | None", listener: Listener
-) -> tuple[Config, Samples]:
-    """Return a config that fits the samples, and every sample of `data` or of the test split."""
-    ids = None
-    if data is None:
-        dataset = own_data(model, machine.free_memory(), listener)
-        if dataset.test:
-            raw_data = dataset.test
-        else:
-            raw_data = dataset.main
-            ids = dataset.split.test
-        if not dataset.sizes["test"]:
-            raise InputError(
-                "this model's config has no test split",
-                help="give the samples to score with `--data FILE`",
-            )
-    else:
-        given = array_inputs.of_series_file(model, data)
-        if given:
-            data = array_inputs.to_score(model, given, str(data))
-        raw_data = data if isinstance(data, RawData) else model.new_data.read(data, True)
-        for note in raw_data.warnings:
-            listener.warned(note)
-        if model.config.reconstructs:
-            raw_data = without_targets(raw_data)
-        raw_data = fitted_to_loss(raw_data, model.config.loss)
+def samples_to_score(model: Model, data: Scorable, listener: Listener) -> tuple[Config, Samples]:
+    """Return a config that fits the samples of `data`, and all of those samples."""
+    if given := array_inputs.of_series_file(model, data):
+        data = array_inputs.to_score(model, given, str(data))
+    raw_data = data if isinstance(data, RawData) else model.new_data.read(data, needs_targets=True)
+    for note in raw_data.warnings:
+        listener.warned(note)
+    if model.config.reconstructs:
+        raw_data = without_targets(raw_data)
+    return _fitted(model, fitted_to_loss(raw_data, model.config.loss))
+
+
+def samples_of_split(model: Model, dataset: Dataset, split: str) -> tuple[Config, Samples]:
+    """Return a config that fits the model's own data, and the samples of one of its splits."""
+    if split == "test" and dataset.test:
+        return _fitted(model, dataset.test)
+    config, samples = _fitted(model, dataset.main)
+    return config, replace(samples, ids=getattr(dataset.split, split))
+
+
+def _fitted(model: Model, raw_data: RawData) -> tuple[Config, Samples]:
     config = fitted_config(model.config, raw_data)
-    samples = samples_of(raw_data, config, model.scalers)
-    return config, samples if ids is None else replace(samples, ids=ids)
+    return config, samples_of(raw_data, config, model.scalers)
 
 
 def scorer_for(
@@ -76,20 +69,31 @@ def score_model(
     batch: int | None,
     listener: Listener,
 ) -> Scores:
-    scores = scorer_for(model, backend, *samples_to_score(model, data, listener), batch).score()
+    """Score a model on every sample of `data`, or without it on the config's test split."""
+    if data is None:
+        dataset = own_data(model, listener)
+        if not dataset.sizes["test"]:
+            advice = "give the samples to score with `--data FILE`"
+            raise InputError("this model's config has no test split", help=advice)
+        config, samples = samples_of_split(model, dataset, "test")
+    else:
+        config, samples = samples_to_score(model, data, listener)
+    scores = scorer_for(model, backend, config, samples, batch).score()
     where = "the test split" if data is None else "these samples"
     for finding in never_found(model.config, scores, where):
         listener.warned(finding)
     return scores
 
 
-def own_data(model: Model, memory: int, listener: Listener) -> Dataset:
+def own_data(model: Model, listener: Listener) -> Dataset:
     """Open the data that a model's config names, and warn if it has changed since training."""
     assert model.config.data
     fetch_missing(model.config, listener.fetching)
     try:
         spec = model.config.data.as_trained()
-        dataset = open_dataset(spec, model.config.loss, memory, home(), model.columns)
+        dataset = open_dataset(
+            spec, model.config.loss, machine.free_memory(), home(), model.columns
+        )
     except DataError as error:
         advice = "the model's config names this data; score another file with `--data FILE`"
         error.diagnostics = [replace(item, help=advice) for item in error.diagnostics]

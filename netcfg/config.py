@@ -60,6 +60,10 @@ class Config:
         return without_final(self.layers, self.loss.folds)
 
     @property
+    def parameter_count(self) -> int:
+        return sum(layer.parameter_count for layer in leaves(self.layers))
+
+    @property
     def embedded_count(self) -> int | None:
         """Return how many whole numbers the inputs may be, if an `embedding` reads them."""
         specs = (layer.spec for layer in leaves(self.layers))

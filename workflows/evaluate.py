@@ -19,7 +19,6 @@ from trainnet.models.scoring.classes import never_found
 from trainnet.models.scoring.identity import identity_of
 from trainnet.models.test import scorer_for
 from trainnet.netcfg.draft import Draft, parse_draft
-from trainnet.netcfg.layers.base import leaves
 from trainnet.netcfg.parsing.overrides import Override
 from trainnet.training import run_folder
 from trainnet.training.ensembles.joining import joined
@@ -123,9 +122,7 @@ def _evaluation(job: Job, setup: RunSetup, count: int) -> Evaluation:
         config=job.config.to_yaml(),
         member_configs=[own.config.to_yaml() for own in by_fold[-1]] if members > 1 else [],
         method=method,
-        parameters=sum(
-            layer.parameter_count for own in by_fold[-1] for layer in leaves(own.config.layers)
-        ),
+        parameters=sum(own.config.parameter_count for own in by_fold[-1]),
         identity=digest(*(identity for _, identity in scored)),
         folds=[fold for fold, _ in scored],
     )

@@ -9,7 +9,6 @@ import yaml
 
 from trainnet.backends.interface import Backend
 from trainnet.backends.shortage import batch_advice
-from trainnet.common import machine
 from trainnet.common.errors import DataError, Diagnostic, warning
 from trainnet.common.home import digest
 from trainnet.common.listener import Listener
@@ -17,9 +16,8 @@ from trainnet.data.samples import Samples
 from trainnet.models.model_file import Model, load_model
 from trainnet.models.scoring.identity import identity_of
 from trainnet.models.scoring.scores import Scores
-from trainnet.models.test import own_data, samples_to_score, scorer_for
+from trainnet.models.test import own_data, samples_of_split, samples_to_score, scorer_for
 from trainnet.netcfg.config import Config
-from trainnet.netcfg.layers.base import leaves
 from trainnet.training.checkpoint import Row
 from trainnet.training.metrics_log import kept_row, read_metrics
 from trainnet.workflows.evaluation_file import Evaluation, load_evaluation
@@ -63,16 +61,13 @@ def summary_of(
         message = f"{run} is not scored again: {error.diagnostics[0].message}"
         listener.warned(warning("", message, "only the validation scores of its log are shown"))
         scores, identities = _as_logged(model, history)
-    networks = model.members or (model,)
     return RunSummary(
         run=str(run),
         config=yaml.safe_load(model.config.to_yaml()),
         member_configs=[yaml.safe_load(member.config.to_yaml()) for member in model.members],
         scores=scores,
         identities=identities,
-        parameters=sum(
-            part.parameter_count for own in networks for part in leaves(own.config.layers)
-        ),
+        parameters=model.parameter_count,
         epochs=int(history[-1]["epoch"]) if history else None,
         train_seconds=history[-1]["seconds"] if history else None,
     )
@@ -97,13 +92,10 @@ def _held_out(
     if data:
         yield "test", *samples_to_score(model, data, listener)
         return
-    dataset = own_data(model, machine.free_memory(), listener)
-    config, samples = samples_to_score(model, dataset.main, Listener())
+    dataset = own_data(model, listener)
     for split in ("validation", "test"):
-        if len(ids := getattr(dataset.split, split)):
-            yield split, config, replace(samples, ids=ids)
-    if dataset.test:
-        yield "test", *samples_to_score(model, dataset.test, Listener())
+        if dataset.sizes[split]:
+            yield split, *samples_of_split(model, dataset, split)
 
 
 def _as_logged(model: Model, history: list[Row]) -> tuple[dict[str, Scores], dict[str, str]]:

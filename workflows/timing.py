@@ -100,7 +100,8 @@ class StepTimer:
         """Time each layer's ops, repeated on their own. Of several buckets, it takes the first."""
         self.train(1)
         samples = self.stepper.samples
-        ids, lengths = samples.ids, samples.raw_data.lengths
+        ids = samples.ids
+        lengths = samples.raw_data.lengths
         if lengths is not None and self.config.input.shortest:
             fitting = np.flatnonzero(lengths <= self.plan.gather.x.shape[1])
             ids = np.resize(fitting, self.plan.batch).astype(np.int32)

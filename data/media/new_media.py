@@ -13,7 +13,7 @@ from trainnet.common.wording import comma_list
 from trainnet.data.media import reading
 from trainnet.data.media.folders import TABLE_SUFFIXES, find_layout
 from trainnet.data.media.listing import PICTURES, SOUNDS, Medium, files_below
-from trainnet.data.media.reading import Reader, with_notes
+from trainnet.data.media.reading import Reader
 from trainnet.data.raw_data import RawData
 from trainnet.data.scaling import Scaler
 from trainnet.netcfg.config import Config
@@ -56,7 +56,7 @@ class NewMedia:
         parts = layout.parts
         files = parts.get("test") or parts.get("validation") or parts["train"]
         as_amounts = layout.are_amounts and not self.config.classes
-        return with_notes(reading.read_labelled(str(path), files, as_amounts, reader), layout.notes)
+        return reading.read_labelled(str(path), files, as_amounts, reader).with_notes(layout.notes)
 
     def read_each(self, sources: Sequence[Any], origin: str) -> RawData:
         """Read files, folders or Pillow's pictures, without labels."""
@@ -112,7 +112,7 @@ class NewMedia:
         if not sketcher.inverted:
             return raw_data
         first = comma_list(sketcher.inverted, 1)
-        return with_notes(raw_data, [note(f"inverted {first}: the model knows light ink on black")])
+        return raw_data.with_notes([note(f"inverted {first}: the model knows light ink on black")])
 
     def _in_training_units(self, raw_data: RawData) -> RawData:
         spec = self.config.data
@@ -132,4 +132,4 @@ class NewMedia:
             first = raw_data.keys[1][int(np.argmax(is_opposite))]
             message = f"{first} is mostly {ours}, and the training pictures are mostly {theirs}"
             notes.append(warning("data", message, "if it is ink on paper, invert it first"))
-        return with_notes(raw_data, notes)
+        return raw_data.with_notes(notes)

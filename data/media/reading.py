@@ -24,7 +24,7 @@ T = TypeVar("T")
 Reader = Callable[[str, Sequence[Any]], RawData]  # from a name for messages, and the files
 
 _NAMED = 10  # damaged files in one message
-_MEMORY_SHARE = 0.5  # the most of the free memory that decoded pictures take
+_MEMORY_FRACTION = 0.5  # the most of the free memory that decoded pictures take
 
 
 class _Decoding:
@@ -90,7 +90,7 @@ def picture_reader(fitter: "Fitter", may_drop: bool, memory: int) -> Reader:
 
     def read(origin: str, files: Sequence[Any]) -> RawData:
         needed = len(files) * fitter.nbytes
-        if needed <= _MEMORY_SHARE * memory or not all(isinstance(file, Path) for file in files):
+        if needed <= _MEMORY_FRACTION * memory or not all(isinstance(file, Path) for file in files):
             return in_memory(origin, files)
         from trainnet.data.media.cache import PictureCache
 
@@ -102,7 +102,7 @@ def picture_reader(fitter: "Fitter", may_drop: bool, memory: int) -> Reader:
             f"{byte_size(needed)} of decoded pictures are too much for memory, so they are kept in "
             f"{cache.folder}"
         )
-        return with_notes(decoding.raw_data(x), [note(message)])
+        return decoding.raw_data(x).with_notes([note(message)])
 
     return read
 
@@ -138,13 +138,9 @@ def sound_reader(spec: SoundsSpec, memory: int) -> Reader:
         x = np.zeros((len(decoded), lengths.max(), spec.bands), np.float32)
         for place, frames in enumerate(decoded):
             x[place, : len(frames)] = frames
-        return with_notes(decoding.raw_data(x, lengths), sounds.settled(spec, headers)[1])
+        return decoding.raw_data(x, lengths).with_notes(sounds.settled(spec, headers)[1])
 
     return read
-
-
-def with_notes(raw_data: RawData, notes: Sequence[Diagnostic]) -> RawData:
-    return replace(raw_data, warnings=(*raw_data.warnings, *notes))
 
 
 def read_labelled(origin: str, files: Labelled, as_amounts: bool, reader: Reader) -> RawData:
@@ -167,7 +163,7 @@ def read_source(
     spec, reader, notes = _settled(spec, [*train, *validation], memory)
     as_amounts = layout.are_amounts and not for_classes
     main = read_labelled(str(path), train | validation, as_amounts, reader)
-    main = with_notes(main, [*layout.notes, *notes])
+    main = main.with_notes([*layout.notes, *notes])
     assert main.keys
     count = sum(Path(str(name)) in validation for name in main.keys[1])
     if count:
@@ -177,7 +173,7 @@ def read_source(
         main = replace(main, validation_rows=count)
     elif "validation" in layout.parts and test is not layout.parts["validation"]:
         message = f"the validation set in {path} is not used; `data.own_validation: true` uses it"
-        main = with_notes(main, [note(message)])
+        main = main.with_notes([note(message)])
     if not test:
         return spec, main, None
     return spec, main, read_labelled(f"the test set of {path}", test, as_amounts, reader)

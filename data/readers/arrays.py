@@ -146,11 +146,11 @@ def _read_npz(
             for name, stored in _stored_names(path, names, list(members)).items()
         }
         total = 0
-        arrays = {}
         for name, member in wanted.items():
             with archive.open(member) as file:
                 total += _promised_bytes(path, name, file, member.file_size)
         require_fit(str(path), total, memory)
+        arrays = {}
         for name, member in wanted.items():
             with archive.open(member) as file:
                 arrays[name] = np.lib.format.read_array(file, allow_pickle=False)

@@ -8,9 +8,9 @@ import numpy as np
 from trainnet.common.errors import DataError, Diagnostic, warning
 from trainnet.common.wording import comma_list
 from trainnet.data.raw_data import Array
-from trainnet.data.times import CYCLES, DAY, Times
+from trainnet.data.times import DAY, HOUR, Times, month_starts, months_of, weekdays_of
 
-_YEAR = round(365.2425 * DAY)
+_LENGTHS = {"minute": HOUR, "hour": DAY, "yearday": round(365.2425 * DAY)}  # of a whole cycle
 
 
 def on_circle(times: Times, cycle: str, rhythm: tuple[int, int]) -> Array:
@@ -18,18 +18,20 @@ def on_circle(times: Times, cycle: str, rhythm: tuple[int, int]) -> Array:
 
     `cycle` is a name, or a number of the steps that `rhythm` gives.
     """
-    if cycle in CYCLES:
-        return times.cyclic(cycle)
+    wall = times.wall
     months, ticks = rhythm
-    if cycle == "yearday":
-        places = times.wall
-        length = _YEAR
-    elif months:
-        places = _in_unit(times.wall, "M")
-        length = int(cycle) * months
-    else:
-        places = times.wall
-        length = min(int(cycle) * max(ticks, 1), 2**62)
+    if cycle == "weekday":  # looking up a few phases is faster than a sine for each row
+        return _sine_and_cosine(np.arange(7), 7).take(weekdays_of(wall), axis=0)
+    if cycle == "month":
+        return _sine_and_cosine(np.arange(12), 12).take(months_of(wall) % 12, axis=0)
+    if cycle in _LENGTHS:
+        return _sine_and_cosine(wall, _LENGTHS[cycle])
+    if months:
+        return _sine_and_cosine(months_of(wall), int(cycle) * months)
+    return _sine_and_cosine(wall, min(int(cycle) * max(ticks, 1), 2**62))
+
+
+def _sine_and_cosine(places: Array, length: int) -> Array:
     angle = 2 * np.pi * (places % length / length)
     return np.stack([np.sin(angle), np.cos(angle)], axis=1).round(7)
 
@@ -40,12 +42,9 @@ def holiday_counts(times: Times, region: str, rhythm: tuple[int, int]) -> Array:
     first = times.wall // DAY
     after = first + max(round(ticks / DAY), 1)
     if months:
-        month = _in_unit(times.wall, "M")
-        first, after = (
-            start.view("datetime64[M]").astype("datetime64[D]").view(np.int64)
-            for start in (month, month + months)
-        )
-    years = _in_unit(np.array([first.min(), after.max()]) * DAY, "Y") + 1970
+        first = month_starts(months_of(times.wall)) // DAY
+        after = month_starts(months_of(times.wall) + months) // DAY
+    years = _years(np.array([first.min(), after.max()]) * DAY)
     days = holidays_of(region, *years.clip(1, 9999).tolist())
     counts: Array = np.searchsorted(days, after) - np.searchsorted(days, first)
     return counts
@@ -53,9 +52,9 @@ def holiday_counts(times: Times, region: str, rhythm: tuple[int, int]) -> Array:
 
 def without_holidays(times: Times, region: str) -> list[Diagnostic]:
     """Return a warning if no holidays are known for some of these times' years."""
-    years = np.unique(_in_unit(times.wall, "Y")) + 1970
+    years = np.unique(_years(times.wall))
     days = holidays_of(region, *years[[0, -1]].clip(1, 9999).tolist())
-    lacking = np.setdiff1d(years, _in_unit(days * DAY, "Y") + 1970)
+    lacking = np.setdiff1d(years, _years(days * DAY))
     message = f"no holidays of `{region}` are known for {comma_list(map(str, lacking), 5)}"
     return [warning("data.holidays", message, "they count as none")] if len(lacking) else []
 
@@ -79,6 +78,5 @@ def holidays_of(region: str, first_year: int, last_year: int) -> Array:
     return np.array(sorted(found), "datetime64[D]").view(np.int64)
 
 
-def _in_unit(ticks: Array, unit: str) -> Array:
-    """Return the whole months (`M`) or years (`Y`) since 1970."""
-    return ticks.view("datetime64[us]").astype(f"datetime64[{unit}]").view(np.int64)
+def _years(wall: Array) -> Array:
+    return np.asarray(1970 + months_of(wall) // 12)

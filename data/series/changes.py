@@ -26,10 +26,10 @@ def change_sums(raw_data: RawData, is_history: Array, lag: int) -> tuple[Array, 
     values = raw_data.targets.reshape(raw_data.rows, -1)
     sums, counts = np.zeros((2, series_of_rows(raw_data)[-1] + 1, values.shape[1]))
     for part in chunks(np.flatnonzero(is_history), values.shape[1]):
-        rows = part[part - lag >= timeline.stretch_starts(part)]
+        rows = part[part - lag >= timeline.segment_starts(part)]
         changes = np.abs(values[rows].astype(np.float64) - values[rows - lag])
-        if timeline.spread is not None and timeline.scales is not None:
-            changes *= timeline.spread[timeline.scales[rows]]
+        if timeline.scales:
+            changes *= timeline.scales.spread(rows)
         is_real = np.ones(changes.shape, bool)
         if raw_data.filled is not None:
             is_real = ~(raw_data.filled[rows] | raw_data.filled[rows - lag])
@@ -44,15 +44,13 @@ def loss_weights(raw_data: RawData, is_training: Array) -> Array:
     The errors are in the units of `raw_data.targets`. A series that never changes gets 0.
     """
     assert raw_data.windows
-    assert raw_data.timeline
     sums, counts = change_sums(raw_data, is_training, raw_data.windows.season or 1)
     step_sums, step_counts = change_sums(raw_data, is_training, 1)
     borrowed = _BORROWED_CHANGES * step_sums / np.maximum(step_counts, 1)
     scales = (sums + borrowed) / (counts + _BORROWED_CHANGES)
     weights: Array = inverse(scales)[series_of_rows(raw_data)]
-    timeline = raw_data.timeline
-    if timeline.spread is not None and timeline.scales is not None:
-        weights *= timeline.spread[timeline.scales]
+    if raw_data.target_scales:
+        weights *= raw_data.target_scales.spread(slice(None))
     return weights
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from trainnet.data import labels
 from trainnet.data.columns import Columns
-from trainnet.data.raw_data import Array, RawData
+from trainnet.data.raw_data import Array, RawData, TargetScales
 
 _GROWTH = 1.25
 
@@ -122,7 +122,7 @@ def scale_by_series(
         center = center[:, own:]
         spread = spread[:, own:]
         targets = (targets - center[parts]) / spread[parts]
-        timeline = replace(timeline, scales=parts, center=center, spread=spread)
+        timeline = replace(timeline, scales=TargetScales(parts, center, spread))
     return raw_data.with_inputs(inputs, targets=targets, timeline=timeline, unscaled_digest=digest)
 
 
@@ -140,7 +140,7 @@ def _runs_of_one_scale(raw_data: RawData, ids: Array) -> tuple[Array, Array]:
     is_new = np.array(labels.positions(timeline.names, columns.series.names))[series] < 0
     history = ids + windows.window - np.searchsorted(timeline.series, series) - timeline.padding
     seen = _rows_that_scale(history, windows.window) * is_new
-    breaks = np.flatnonzero(np.diff(seen) | np.diff(timeline.stretch_starts(ids)))
+    breaks = np.flatnonzero(np.diff(seen) | np.diff(timeline.segment_starts(ids)))
     return ids[np.append(0, breaks + 1)], ids[np.append(breaks, -1)]
 
 

@@ -181,9 +181,8 @@ class Table:
             if cells.is_number(text)
         ]
         if listed or not -LARGEST <= values.min() <= values.max() <= LARGEST:
-            return np.where(
-                (np.abs(values) > LARGEST) | np.isin(values, np.array(listed)), np.nan, values
-            )
+            is_gap = (np.abs(values) > LARGEST) | np.isin(values, np.array(listed))
+            return np.where(is_gap, np.nan, values)
         return values
 
     def _note_spellings(self, name: str, parsed: list[float | None]) -> None:

@@ -165,7 +165,7 @@ def naive_forecasts(samples: Samples, scaler: Scaler, ids: Array) -> dict[str, A
     forecasts = {"naive": raw_data.targets[last]}
     if windows.season:
         rows = last - -(windows.lead + np.arange(windows.horizon)) % windows.season
-        is_known = rows >= raw_data.timeline.stretch_starts(ids)[:, None]
+        is_known = rows >= raw_data.timeline.segment_starts(ids)[:, None]
         if raw_data.timeline.is_padding is not None:
             is_known &= ~raw_data.timeline.is_padding[np.where(is_known, rows, last)]
         forecasts["seasonal"] = raw_data.targets[np.where(is_known, rows, last)]

@@ -28,15 +28,12 @@ class Targets:
     def of(cls, samples: Samples, ids: Array, scaler: Scaler | None) -> "Targets":
         truth = samples.truth(ids)
         is_real = samples.is_real(ids)
-        timeline = samples.raw_data.timeline
         if scaler:
             truth = truth.reshape(len(ids), -1, len(scaler.center)).astype(np.float64)
         center = spread = None
-        if timeline and timeline.scales is not None:
-            assert timeline.center is not None
-            assert timeline.spread is not None
-            center = timeline.center[timeline.scales[ids], None]
-            spread = timeline.spread[timeline.scales[ids], None]
+        if scales := samples.raw_data.target_scales:
+            center = scales.center(ids)[:, None]
+            spread = scales.spread(ids)[:, None]
         mask = None if is_real.all() else is_real.reshape(truth.shape)
         return cls(ids, truth, mask, center, spread)
 

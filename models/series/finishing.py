@@ -30,11 +30,7 @@ def final_amounts(forward: ForwardPass, scalers: Scalers, ids: Array, outputs: A
     """Return the amounts that the model predicts, in the units of the forward pass's raw data."""
     assert scalers.targets
     least = minimum_of(forward.config)
-    timeline = forward.raw_data.timeline
-    if least is not None and timeline and timeline.scales is not None:
-        assert timeline.center is not None
-        assert timeline.spread is not None
-        own = timeline.scales[ids]
-        least = ((least[:, 0] - timeline.center[own]) / timeline.spread[own])[:, None, :, None]
+    if least is not None and (scales := forward.raw_data.target_scales):
+        least = ((least[:, 0] - scales.center(ids)) / scales.spread(ids))[:, None, :, None]
     amounts = forward.amounts(ids, outputs, scalers.targets)
     return finished(amounts, forward.config, scalers.band, least)

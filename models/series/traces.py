@@ -75,12 +75,10 @@ def _first_row(raw_data: RawData, row: int) -> int:
 
 def in_own_units(raw_data: RawData, rows: Array, target: int, values: Array) -> Array:
     """Undo the scaling that was fitted to each row's series alone. `values` is [rows, ...]."""
-    timeline = raw_data.timeline
-    if not timeline or timeline.scales is None or timeline.center is None:
+    scales = raw_data.target_scales
+    if not scales:
         return values
-    assert timeline.spread is not None
-    place = timeline.scales[rows], target
-    raw: Array = (values.T * timeline.spread[place] + timeline.center[place]).T
+    raw: Array = (values.T * scales.spread(rows)[:, target] + scales.center(rows)[:, target]).T
     return raw
 
 

@@ -495,7 +495,7 @@ def test_a_gap_marker_with_a_decimal_comma():
 def test_resampling_leaves_static_columns_as_they_are():
     table = TABLE[["date", "units"]].assign(area=0.1, town="Ulm").drop(index=range(30, 50))
     keys = "static: [area, town], resample: {every: 2d, how: sum, empty: zero}"
-    assert_allclose(dataset_of(table, keys).main.inputs[:, 1:], [[0.1, 1]] * 60, rtol=1e-6)
+    assert_allclose(dataset_of(table, keys).main.inputs[:, 1:], [[0.1, 1]] * 61, rtol=1e-6)
 
 
 def test_a_mistyped_loss_is_not_taken_for_none(cli):

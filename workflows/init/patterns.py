@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trainnet.data.raw_data import Array, RawData
-from trainnet.data.series.calendar import holidays_of
+from trainnet.data.series.calendar import holidays_of, on_circle
 from trainnet.data.times import DAY, HOUR, WEEK, Times
 
 History = tuple[Array, Times | None]
@@ -128,15 +128,15 @@ def _longer_season(correlations: Array, season: int, chance: float) -> tuple[int
     lags = np.arange(3 * season, min(13 * season, _LONGEST_SEASON), season)
     beside = np.maximum(correlations[:, lags - season], correlations[:, lags + season])
     heights = correlations[:, lags] - np.maximum(beside, 0)
-    shares = (heights > chance).mean(0)
-    if len(lags) < 2 or shares.max() < max(0.1, 3 * np.sort(shares)[-2]):
+    fractions = (heights > chance).mean(0)
+    if len(lags) < 2 or fractions.max() < max(0.1, 3 * np.sort(fractions)[-2]):
         return ()
-    peaks = heights[:, shares.argmax()]
+    peaks = heights[:, fractions.argmax()]
     peaks = peaks[peaks > chance]
     # `chance` holds for the mean of all series. That of a few of them strays further.
     if len(peaks) < _ENOUGH_SERIES and peaks.mean() <= chance * (len(heights) / len(peaks)) ** 0.5:
         return ()
-    return (int(lags[shares.argmax()]),)
+    return (int(lags[fractions.argmax()]),)
 
 
 def _surprises(values: Array, season: int) -> Array:
@@ -214,7 +214,7 @@ def _calendar(histories: list[History]) -> tuple[str, ...]:
                 # Changes from one unit to the next, since neighbouring levels are not independent.
                 _, firsts = np.unique(times.wall // unit, return_index=True)
                 means = np.add.reduceat(values, firsts) / np.diff(firsts, append=len(values))
-                angles = times[firsts[1:]].cyclic(name) @ [1, np.pi]
+                angles = on_circle(times[firsts[1:]], name, times.rhythm) @ [1, np.pi]
                 scores.append(_f_statistic(np.diff(means), angles))
         if scores and np.median(scores) > 3:
             found.append(name)

@@ -139,8 +139,7 @@ def _rows_from_test_on(raw_data: RawData, spec: SeriesSpec) -> int:
     """Return how many of a series' last rows follow the training and validation splits."""
     if not splits.is_by_time(raw_data):
         return 0
-    moments = splits.moments_of(raw_data, spec.split)
-    rows = raw_data.rows if moments is None else int(moments.max()) + 1
+    rows = splits.moment_count(raw_data, splits.moments_of(raw_data, spec.split))
     split = splits.with_defaults(spec, rows, has_test_set=False).split
     train, validation, _ = splits.counts_of(raw_data.origin, rows, split)
     return rows - train - validation

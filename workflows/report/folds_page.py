@@ -57,7 +57,9 @@ def _overview(evaluation: Evaluation) -> list[Image]:
                 if name in mean
             }
             title = f"{summaries.heading(score)} by fold"
-            images.append(chart(title, charts.by_fold, title, lines, score in summaries.SHARES))
+            images.append(
+                chart(title, charts.by_fold, title, lines, score in summaries.PERCENTAGES)
+            )
     return images
 
 

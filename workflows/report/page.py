@@ -8,7 +8,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from trainnet.common.wording import counted, escaped
 from trainnet.models.model_file import Model
-from trainnet.netcfg.layers.base import leaves
 from trainnet.training.checkpoint import Row
 from trainnet.training.metrics_log import kept_row
 from trainnet.workflows.report import charts, summaries
@@ -77,10 +76,7 @@ def _spell_out_controls(value: object) -> object:
 
 
 def _facts(model: Model, history: Sequence[Row], kept_epoch: int | None) -> list[str]:
-    layers = (
-        layer for network in model.members or [model] for layer in leaves(network.config.layers)
-    )
-    facts = [counted(sum(layer.parameter_count for layer in layers), "parameter")]
+    facts = [counted(model.parameter_count, "parameter")]
     if model.members:
         facts.insert(0, f"the mean of {counted(len(model.members), 'member')}, as are the curves")
     if history:
@@ -107,5 +103,5 @@ def curve(score: str, history: Sequence[Row], kept_epoch: int | None) -> Image |
         return None
     title = summaries.heading(score)
     epochs = np.array([row["epoch"] for row in rows])
-    arguments = title, epochs, lines, kept_epoch, score in summaries.SHARES
+    arguments = title, epochs, lines, kept_epoch, score in summaries.PERCENTAGES
     return chart(f"{title} by epoch", charts.by_epoch, *arguments)

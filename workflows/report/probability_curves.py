@@ -17,7 +17,7 @@ class Calibration:
     """Has a point for each bin that holds samples."""
 
     stated: Array  # the mean probability that the model gave
-    observed: Array  # the share of the samples for which it came true
+    observed: Array  # the fraction of the samples for which it came true
     counts: Array
 
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from trainnet.backends.interface import Array, Backend
 from trainnet.backends.shortage import batch_advice
-from trainnet.common import machine
 from trainnet.common.listener import Listener
 from trainnet.common.wording import counted
 from trainnet.data.raw_data import RawData
@@ -24,7 +23,7 @@ from trainnet.models.scoring.skill import skill
 from trainnet.models.series import traces
 from trainnet.models.series.finishing import final_amounts
 from trainnet.models.series.traces import Trace
-from trainnet.models.test import own_data, samples_to_score, scorer_for
+from trainnet.models.test import own_data, samples_of_split, samples_to_score, scorer_for
 from trainnet.netcfg.config import Config
 from trainnet.workflows.report.probability_curves import ProbabilityCurves
 
@@ -88,13 +87,14 @@ def _held_out(model: Model, data: Path | None, listener: Listener) -> tuple[str,
     """Pick `data`, or else the first of the test, validation and training splits that exists."""
     if data:
         return data.name, *samples_to_score(model, data, listener)
-    dataset = own_data(model, machine.free_memory(), listener)
-    if dataset.test:
-        return "the test set", *samples_to_score(model, dataset.test, Listener())
-    config, samples = samples_to_score(model, dataset.main, Listener())
-    part = next(part for part in ("test", "validation", "train") if dataset.sizes[part])
-    name = "the training samples, as none were held out" if part == "train" else f"the {part} split"
-    return name, config, replace(samples, ids=getattr(dataset.split, part))
+    dataset = own_data(model, listener)
+    names = {
+        "test": "the test set" if dataset.test else "the test split",
+        "validation": "the validation split",
+        "train": "the training samples, as none were held out",
+    }
+    split = next(split for split in names if dataset.sizes[split])
+    return names[split], *samples_of_split(model, dataset, split)
 
 
 def _roc_labels(classes: tuple[str, ...], scores: Scores) -> list[int]:
@@ -233,8 +233,9 @@ def _along_series(scorer: Scorer, scores: Scores) -> list[Trace]:
 
 def fold_trace(scorer: Scorer) -> Trace:
     """Trace the first target: against its truth, or for the first series a horizon at a time."""
-    raw_data, ids = scorer.samples.raw_data, scorer.samples.ids
-    windows, timeline = raw_data.windows, raw_data.timeline
+    ids = scorer.samples.ids
+    windows = scorer.samples.raw_data.windows
+    timeline = scorer.samples.raw_data.timeline
     with np.errstate(all="ignore"):
         if not (windows and timeline):
             return _against_truth(scorer)[0]
@@ -244,7 +245,7 @@ def fold_trace(scorer: Scorer) -> Trace:
         predictions, naive = _predictions(scorer, ids)
     rows = (ids[:, None] + windows.first_target + np.arange(windows.horizon)).ravel()
     first = max(
-        rows[0] - max(len(rows) // 2, windows.first_target), *timeline.stretch_starts(ids[:1])
+        rows[0] - max(len(rows) // 2, windows.first_target), *timeline.segment_starts(ids[:1])
     )
     about = f"{counted(windows.horizon, 'step')} at a time"
     forecasts = predictions[:, :, 0].reshape(len(rows), -1)

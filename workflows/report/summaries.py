@@ -37,7 +37,7 @@ SCORE_NAMES = {
     "bias": "bias",
     "coverage": "inside the band",
 }
-SHARES = ("accuracy", "majority_accuracy", "balanced_accuracy", "coverage")  # shown in percent
+PERCENTAGES = ("accuracy", "majority_accuracy", "balanced_accuracy", "coverage")
 # The scores that a table by target, step or series shows.
 BREAKDOWN_SCORES = ("rmse", "mae", "mase", "naive_rmse", "seasonal_naive_rmse", "coverage")
 
@@ -76,8 +76,8 @@ def layer_rows(config: "Config") -> list[tuple[str, ...]]:
 
 def class_row(name: str, scores: "Scores") -> tuple[str, ...]:
     """Return a row of `CLASS_TITLES` for an entry of `by_class`."""
-    shares = (scores[key] for key in ("precision", "recall", "f1"))
-    cells = ("-" if share is None else f"{share:.1%}" for share in shares)
+    fractions = (scores[key] for key in ("precision", "recall", "f1"))
+    cells = ("-" if fraction is None else f"{fraction:.1%}" for fraction in fractions)
     return name, f"{scores['samples']:,}", *cells
 
 
@@ -178,7 +178,7 @@ def score_text(key: str, value: float | None) -> str:
     """Write a score as suits its kind, or a dash if it is undefined."""
     if value is None or (isnan(value) and key in ("auc", "mase", "naive_mase")):
         return "-"
-    if key in SHARES:
+    if key in PERCENTAGES:
         return f"{value:.1%}" if key == "coverage" else f"{value:.2%}"
     return f"{value:.4g}%" if key == "smape" else figure(value)
 

@@ -32,7 +32,7 @@ def test_a_cache_trains_as_memory_does(cli, folder, monkeypatch):
     cli("train", "net.yaml", "--out", "in-memory")
     expected = cli("predict", "in-memory", "d").out
     assert not folder.exists()
-    monkeypatch.setattr("trainnet.data.media.reading._MEMORY_SHARE", 0)
+    monkeypatch.setattr("trainnet.data.media.reading._MEMORY_FRACTION", 0)
     outcome = cli("train", "net.yaml", "--out", "cached")
     assert "too much for memory" in outcome.err
     assert "left out, 1 picture" in outcome.err
