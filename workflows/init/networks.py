@@ -114,7 +114,8 @@ def for_sequences(
     page.layers = [*front, (rnn, ""), OUTPUT_LAYER]
     page.facts.append(("network", f"a bidirectional LSTM of {width}, on {samples:,} sequences"))
     if page.split.get("validation") == 0:
-        one_cycle.set_training(page, samples, batch_size=16, steps=400, rate=0.01, members=4)
+        steps = min(max(3 * samples, 60), 400)  # nothing stops it from learning a few by heart
+        one_cycle.set_training(page, samples, batch_size=16, steps=steps, rate=0.01, members=4)
     else:
         set_training(page, samples, 0.003, 5000)
     page.extend("solver", {"clip_norm": 1})
