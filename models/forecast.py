@@ -34,6 +34,7 @@ from trainnet.models.predictions import (
 )
 from trainnet.models.predictor import Predictor
 from trainnet.models.series.caveats import caveats
+from trainnet.models.series.levels import check_levels
 from trainnet.models.series.traces import MAX_PANELS, ForecastPlot
 from trainnet.netcfg.sections.data import SeriesSpec
 from trainnet.network.plan import scoring_plan
@@ -94,7 +95,8 @@ class Forecaster:
         spec = self.spec
         network = self._network()
         ids = raw_data.sample_ids
-        self._check_range(np.append(ids[:: spec.window], ids[-1]))  # they cover the rows
+        covering = np.append(ids[:: spec.window], ids[-1])
+        InputRange(self.model).check(raw_data, covering, self.listener)
         scales = self._scales(ids + spec.window - 1)
 
         def compute(part: slice) -> Batch:
@@ -154,9 +156,6 @@ class Forecaster:
         times = self.history.times
         return None if times is None else np.array(times.written(), object)
 
-    def _check_range(self, ids: Array) -> None:
-        InputRange(self.model).check(self.raw_data, ids, self.listener)
-
     def _network(self, batch: int | None = None) -> WindowNetwork:
         return WindowNetwork(self.predictor, self.columns, self.raw_data.dtype, batch)
 
@@ -175,7 +174,9 @@ class Forecaster:
         if spec.known:
             advice = "a `known` column needs its value in each row of the future"
             require_whole(self._future(last_rows, ahead), spec.known, self.reading.keys, advice)
-        self._check_range(last_rows - spec.window + 1)
+        starts = last_rows - spec.window + 1
+        if not InputRange(self.model).check(self.raw_data, starts, self.listener):
+            check_levels(self.model, self.raw_data, last_rows, self.listener)
         self.history.table.notes.extend(caveats(self.raw_data, self.model.config, last_rows, steps))
         network = self._network(self._batch_for(len(last_rows), rounds=steps // spec.horizon))
         scales = self._scales(last_rows)

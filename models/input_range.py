@@ -44,8 +44,8 @@ class InputRange:
         applies = typical > _SCALED and not is_series and model.config.input.size >= _FEWEST_VALUES
         self.small = min(_SCALED, typical / 4) if applies else 0
 
-    def check(self, raw_data: RawData, ids: Array, listener: Listener) -> None:
-        """Tell the listener if these samples are unlike training's."""
+    def check(self, raw_data: RawData, ids: Array, listener: Listener) -> bool:
+        """Tell the listener if these samples are unlike training's, and return whether they are."""
         low = np.full(len(self.low), np.inf)
         high = -low
         for part in self._by_channel(raw_data, ids):
@@ -59,6 +59,7 @@ class InputRange:
             listener.doubted_inputs(self._far(raw_data.origin, at, value, int(is_far.sum())))
         elif 0 < largest < self.small:
             listener.doubted_inputs(self._too_small(raw_data.origin, largest))
+        return bool(is_far.any() or 0 < largest < self.small)
 
     def first_doubts(self, size: int, dtype: np.dtype[Any]) -> Callable[[Array], bool]:
         """Return a quick test of a flat sample, true when it is the first to fail one of the tests.
@@ -120,14 +121,20 @@ class InputRange:
         return warning("data", message, advice)
 
 
+def follows_level(model: Model) -> bool:
+    """Tell whether each network of a model sees a series only as changes within its window."""
+    return all(
+        any(getattr(member.config.data, key, False) for key in ("relative", "scales_windows"))
+        for member in model.members or (model,)
+    )
+
+
 def _checked_channels(model: Model) -> Array:
     """Flag the channels that the network sees as they are given, and whose range is known."""
     columns = model.columns
     scaler = model.scalers.inputs
     is_checked: Array = np.full(len(scaler.mean), scaler.is_measured)
-    is_relative = any(
-        getattr(model.config.data, key, False) for key in ("relative", "scales_windows")
-    )
+    is_relative = follows_level(model)
     if not columns:
         return np.zeros_like(is_checked) if is_relative else is_checked
     exempt = {*columns.own_scale, *(columns.target_inputs if is_relative else ())}

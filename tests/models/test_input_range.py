@@ -58,6 +58,29 @@ def test_a_column_is_named_and_a_relative_level_may_drift(cli):
             model.predict(x, **options)
 
 
+@pytest.mark.parametrize(
+    ("keys", "odd", "usual"),
+    [
+        ({}, (1.6, 0.001), (1.1,)),
+        ({"relative": True}, (1000, 0.001), (1.6,)),
+        ({"id": "site"}, (1.6, 1000), (1.1,)),
+    ],
+)
+def test_a_forecast_from_another_level(keys, odd, usual, cli):
+    hours = np.arange(200)
+    table = pd.DataFrame({"site": hours // 100, "load": 50 + hours % 24, "temp": 10 + hours % 11})
+    table["load"] *= 1 + 9 * table["site"] * ("id" in keys)
+    table.to_csv("data.csv", index=False)
+    data = {"source": "series", "path": "data.csv", "target": "load", "window": 4, **keys}
+    data["features"] = ["load", "temp"]
+    config = {"data": data, "layers": ["flatten", "linear"], "train": {"max_steps": 1}}
+    run = trainnet.train(config).run
+    for factor in (*odd, *usual):
+        table.assign(load=table["load"] * factor).to_csv("new.csv", index=False)
+        is_warned = "outside training's range" in cli("predict", run, "new.csv").err
+        assert is_warned == (factor in odd)
+
+
 def test_padding_is_not_doubted(cli):
     x = 1000 + np.random.default_rng(0).random((60, 5, 2))
     lengths = np.arange(60) % 3 + 3
