@@ -292,6 +292,8 @@ def duration(steps: int, rhythm: tuple[int, int]) -> str:
     sizes = {"day": DAY, "hour": HOUR, "minute": 60 * SECOND, "second": SECOND}
     if months:
         sizes = {"year": 12, "month": 1}
+    elif rhythm[1] % WEEK == 0:
+        sizes = {"week": WEEK}
     total = months or ticks
     unit = next((name for name, size in sizes.items() if total % size == 0), "second")
     plural = "" if total == sizes[unit] else "s"

@@ -223,8 +223,11 @@ def start_log(
         page.notes.append(note(message, "to forecast it from its own past, give `--horizon`"))
 
 
-def offer_windows(page: ConfigText, layout: Layout, spec: SeriesSpec) -> None:
-    """Say that a forecast sees its own target, if other columns could tell it instead."""
+def offer_windows(page: ConfigText, layout: Layout, spec: SeriesSpec, is_asked: bool) -> None:
+    """Say that a forecast sees its own target, if other columns could tell it instead.
+
+    If the forecast `is_asked` for, that is said only of a target that gives itself away.
+    """
     if layout.table.was_wide or not set(layout.readings) - set(spec.known):
         return
     what = listing(spec.target)
@@ -232,7 +235,7 @@ def offer_windows(page: ConfigText, layout: Layout, spec: SeriesSpec) -> None:
     if layout.counts_down():
         message = f"{what} falls by equal steps, so its own past gives its forecast away"
         page.notes.append(warning("data.target", message, advice))
-    else:
+    elif not is_asked:
         message = f"a forecast sees the past of {what}, which `predict` will need"
         page.notes.append(note(message, advice))
 

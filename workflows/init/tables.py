@@ -69,7 +69,7 @@ def start_table(
     gap_markers.list_words(page, table, spec, given)
     if isinstance(spec, SeriesSpec):
         series.start_series(page, table, spec, given, memory)
-        logs.offer_windows(page, task.layout, spec)
+        logs.offer_windows(page, task.layout, spec, task.is_asked)
     elif isinstance(spec, LogSpec):
         logs.start_log(page, task.layout, spec, given, memory)
     else:
