@@ -57,6 +57,7 @@ class Columns:
     weekdays: tuple[int, ...] = ()  # that its times keep to, from Monday's 0
     decimal: Literal[".", ","] | None = None
     separator: str | None = None
+    units: tuple[tuple[str, str], ...] = ()  # a column's folded name, and the `kg` of its `12 kg`
     dtype: str = "float64"  # of the inputs before they are scaled
     # A run of release 0.1.0 has 1. Its labels were numbers, and no zeros followed a last sale.
     rules: int = 1
@@ -78,6 +79,7 @@ class Columns:
     def of_json(cls, fields: dict[str, Any], scales: NDArray[np.float64] | None) -> "Columns":
         series = None if scales is None else SeriesScales(tuple(fields["series"]), scales)
         fields = fields | {"inputs": [Input(**item) for item in fields["inputs"]], "series": series}
+        fields["units"] = list(map(tuple, fields.get("units", ())))
         if order := fields.pop("date_order", None):  # release 0.1.0 kept no other form
             fields.setdefault("time_forms", [order])
         if trained := fields.get("trained"):

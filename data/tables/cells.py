@@ -24,6 +24,7 @@ _FLAG = re.compile(r"(?<=\d) ?[*#†]+$")  # refers to a footnote
 _SIZE = re.compile(r"(?<=\d)(?: (?![KB]))?(k|K|M|B|bn)$")  # `290 K` and `512 B` have units
 _SIZES = {"k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9, "bn": 1e9}
 _BOUND = re.compile(r"^([<>]=?|[≤≥]) ?")
+_UNIT = re.compile(r"(?<=\d)\s?((?:[^\W\d_]|°)[\w°/^%]{0,11})$")
 _NUMBERS = {
     decimal: re.compile(
         rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?P<mark>[{other} '])(?:\d{{2,3}}(?P=mark))*\d{{3}})"
@@ -62,6 +63,12 @@ def shorthand(cell: str) -> str | None:
     """Return the mark in a number such as `1.5K` or `<1`, which could be a label too."""
     found = _BOUND.match(cell) or _SIZE.search(cell)
     return found[1] if found else None
+
+
+def unit(cell: str) -> str | None:
+    """Return the unit of an amount such as `12 kg` or `3.5m/s`, which is no number as it stands."""
+    found = _UNIT.search(cell[:_LONGEST_NUMBER])
+    return found[1] if found and is_number(cell[: found.start()]) and not is_number(cell) else None
 
 
 def of_unlike_signs(cells: Iterable[str]) -> list[str]:

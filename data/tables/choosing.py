@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from trainnet.common.errors import DataError, Diagnostic, note, warning
-from trainnet.common.wording import comma_list
+from trainnet.common.wording import comma_list, listing
 from trainnet.data.raw_data import Array, distinct
 from trainnet.data.tables import dates
 from trainnet.data.tables.keys import find_keys
@@ -19,6 +19,7 @@ S = TypeVar("S", bound=ColumnsSpec)
 
 MAX_WORDS = 100  # in a column that becomes a feature by default
 MAX_LISTED_WORDS = 2000  # in a column that `features` names
+_MOST_UNITS = 3  # in a column; more endings are those of codes, such as seat numbers
 _COLUMN_KEYS = ("target", "features", "time", "known", "static", "id")
 _COUNTER = re.compile(r"(no|nr|n|#|row|index|idx|id|rownames?)\.?")
 _KEY = re.compile(r"(.*[a-z]I[Dd]|(.*[-_ ])?[Ii][Dd])")
@@ -79,6 +80,11 @@ def default_features(table: Table, names: list[str], wanted: Sequence[str]) -> t
     reasons = {name: why for name in names if name not in wanted and (why := unusable(table, name))}
     if len(reasons) == len(names):  # a lone counter is the only thing that there is to see
         reasons = {name: why for name, why in reasons.items() if why != "row numbers"}
+    for name in names:
+        examples = table.units_in(name).values()
+        if 1 < len(examples) <= _MOST_UNITS:
+            message = f"`{name}` is read as text, as it mixes units: {listing(examples)}"
+            table.notes.append(warning("data", message, "write them all in one unit"))
     if reasons:
         listed = [f"`{name}` ({why})" for name, why in reasons.items()]
         table.notes.append(note(f"left out of the features: {comma_list(listed, 12)}"))

@@ -23,7 +23,7 @@ from trainnet.netcfg.fields import folded, word_for
 FORMAT_ADVICE = "set `data.time_format`, such as"
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
 _PART_NAMES = {
-    "year": "year|yr|yy|yyyy",
+    "year": "(fiscal|financial|fin)?(year|yr)|yy|yyyy|fy",
     "quarter": "quarter|qtr",
     "month": "month|mon?|mm",
     "week": "week|wk",
@@ -121,34 +121,60 @@ def first_part(
         return _of_datetimes(table.frame[name]), "day"
     if table.kind(name) == "clock":
         return _of_clocks(_clocks(table, name)), ""
-    if table.kind(name) != "number":
-        return _parse_text(table, name, trained), "day"
-    values = table.numbers(name)
-    if form := whole_form(table, name, trained):
-        times = replace(Times.of_ticks(time_forms.WHOLE[form](values)), forms=(form,))
-        return times, "month" if form in time_forms.OF_MONTHS else "day"
+    values = fiscal_years(table, name)
+    if values is None and table.kind(name) != "number":
+        times = _parse_text(table, name, trained)
+        return times, "year" if times.forms == ("span",) else "day"
+    if values is None:
+        values = table.numbers(name)
+        if form := whole_form(table, name, trained):
+            times = replace(Times.of_ticks(time_forms.WHOLE[form](values)), forms=(form,))
+            return times, "month" if form in time_forms.OF_MONTHS else "day"
     if has_more:
         return Times.of_ticks(time_forms.years(values)), "year"
     return replace(Times.of_numbers(values), forms=("number",)), ""
+
+
+def fiscal_years(table: Table, name: str) -> Array | None:
+    """Return the years in a column of `FY19` and the like, or None if it holds other things."""
+    if table.kind(name) != "word" or not stamps.fiscal_year(str(table.frame[name].iloc[0])):
+        return None
+    codes, distinct = table.distinct(name)
+    years = np.array([*(stamps.fiscal_year(str(cell)) for cell in distinct), None], np.float64)
+    return np.asarray(years[codes])
 
 
 def whole_form(table: Table, name: str, trained: Columns | None = None) -> str | None:
     """Return the form in which a column of numbers holds dates, or None if it holds none."""
     kept = trained.time_forms if trained else ()
     known = table.numbers(name)[~np.isnan(table.numbers(name))]
-    values = known[:: len(known) // 2000 + 1]
-    if "number" in kept or not len(values):
+    if "number" in kept or not len(known):
         return None
     # Elapsed seconds may lie in the range of a spreadsheet's days, but not in 24ths.
     is_named = re.search("dat|day|week|month|quarter|period", name, re.I)
     forms = [f for f in time_forms.WHOLE if is_named or f in kept or f not in time_forms.WEAK]
-    if (values * 1000 % 1 > 0.01).any():
+    if (known[:: len(known) // 2000 + 1] * 1000 % 1 > 0.01).any():
         forms.append("spreadsheet days")
-    fits = {form: np.isfinite(time_forms.WHOLE[form](values)).mean() for form in forms}
+    return _best_form(name, known, forms, kept)
 
-    def merit(form: str) -> tuple[bool, float, int]:
+
+def _best_form(name: str, known: Array, forms: Sequence[str], kept: Sequence[str]) -> str | None:
+    """Return the form that reads most of a column's numbers, and skips the fewest times."""
+    values = known[:: len(known) // 2000 + 1]
+    fits = {form: np.isfinite(time_forms.WHOLE[form](values)).mean() for form in forms}
+    # Any month is in the range of the weeks too, and January to April in that of the quarters.
+    unlikely: list[str] = []
+    if re.search("week|wk", name, re.I):
+        unlikely += ["digits to month", *time_forms.OF_QUARTERS]
+    elif fits.get("digits to month", 0) >= _FITS:
+        unlikely += time_forms.OF_WEEKS
+    if re.search("month|mm", name, re.I):
+        unlikely += time_forms.OF_QUARTERS
+
+    def merit(form: str) -> tuple[bool, bool, float, int]:
         ticks = time_forms.WHOLE[form](np.unique(known[-2000:]))
-        return form in kept, fits[form], -Times.of_ticks(np.sort(ticks[np.isfinite(ticks)])).skips()
+        skips = Times.of_ticks(np.sort(ticks[np.isfinite(ticks)])).skips()
+        return form in kept, form not in unlikely, fits[form], -skips
 
     return max((form for form in fits if fits[form] >= _FITS), key=merit, default=None)
 
@@ -264,10 +290,25 @@ def _parse_text(table: Table, name: str, trained: Columns | None) -> Times:
             table, name, readings[order], readings["mdy" if order == "dmy" else "dmy"]
         )
     wall = replace(readings[order], forms=(order,))
+    digits = np.array(list(map(stamps.count_in_year, day_texts)), np.float64)[day_codes[codes]]
+    if form := _form_of_counts(name, digits, order, trained):
+        wall = replace(Times.of_ticks(time_forms.WHOLE[form](digits)), forms=(form,))
     if np.isnan(offsets).all():
         return wall
     offsets = np.nan_to_num(offsets)
     return replace(wall.later_by(-offsets), offsets=offsets.astype(np.int64))
+
+
+def _form_of_counts(
+    name: str, digits: Array, order: stamps.Order, trained: Columns | None
+) -> str | None:
+    """Return the form of text such as `2019-04`, given as `digits`, unless it counts months."""
+    kept = trained.time_forms if trained else ()
+    known = digits[~np.isnan(digits)]
+    if len(known) <= len(digits) / 2 or order in kept or (order == "span" and not kept):
+        return None
+    form = _best_form(name, known, ("digits to month", "yyyyqq", *time_forms.OF_WEEKS), kept)
+    return None if form == "digits to month" else form
 
 
 def _choose_order(

@@ -17,6 +17,7 @@ from trainnet.data.tables.cells import is_blank
 from trainnet.data.tables.rows import Rows, read_rows
 from trainnet.data.tables.table import Table
 from trainnet.data.targets import are_yes_or_no, ones_for_yes
+from trainnet.netcfg.fields import folded
 from trainnet.netcfg.sections.data import ColumnsSpec
 
 _BLOCK_ROWS = 8192
@@ -133,6 +134,8 @@ def _is_words(table: Table, spelled: str, name: str, reading: Reading) -> bool:
     if kind in ("date", "clock"):
         key = "data.target" if is_target else "data.features"
         advice = "`data.time` orders a series by it, and `data.calendar` makes features of it"
+        if kind == "clock" and is_target:
+            advice = "write each duration as a number, such as its minutes"
         raise DataError(f"the column `{name}` holds times, not amounts", help=advice, key=key)
     if is_target and reading.for_classes and kind == "number":
         values = table.numbers(spelled)
@@ -253,6 +256,11 @@ def columns_of(rows: Rows, reading: Reading) -> Columns:
     times = rows.longest_times
     inputs = _inputs_of(rows, reading)
     amounts = [rows.values[item.column] for item in inputs if item.kind == "number"]
+    units = {
+        folded(name): rows.table.unit(rows.spelled[name])
+        for name in rows.values
+        if name not in rows.words
+    }
     return Columns(
         inputs=inputs,
         targets=reading.targets,
@@ -262,6 +270,7 @@ def columns_of(rows: Rows, reading: Reading) -> Columns:
         weekdays=() if times is None else times.weekdays,
         decimal=rows.table.likely_decimal,
         separator=rows.table.separator,
+        units=tuple((name, unit) for name, unit in units.items() if unit),
         dtype="float64" if any(map(_has_large_offset, amounts)) else "float32",
         rules=2,
     )

@@ -100,14 +100,16 @@ class _Search:
         yield from ((*self._completed(name), "date") for name in filter(self._is_dated, self.free))
         numbers = [name for name in self.free if self.table.kind(name) == "number"]
         years = [name for name in numbers if _are_years(self.table.numbers(name))]
-        for names, times in map(self._completed, [] if self.format else years):
+        fiscal = [name for name in self.free if dates.fiscal_years(self.table, name) is not None]
+        for names, times in map(self._completed, [] if self.format else years + fiscal):
             if len(names) > 1:
-                yield names, times, "date" if dates.units_named(names[0]) else "number"
+                is_named = dates.units_named(names[0]) or names[0] in fiscal
+                yield names, times, "date" if is_named else "number"
         for name in filter(self._is_counter, self.free):
             yield (name,), self._read((name,)), "counter"
         for name in filter(partial(dates.whole_form, self.table), numbers):
             yield *self._completed(name), "number"
-        yield from (((name,), self._read((name,)), "number") for name in years)
+        yield from (((name,), self._read((name,)), "number") for name in years + fiscal)
 
     def _read(self, names: Names) -> Times:
         return dates.read_times(self.table, names, self.format)

@@ -38,6 +38,7 @@ def read_table(
     if not len(table):
         raise DataError(f"{table.origin} has no rows", file=table.origin)
     table.missing_values = format.missing_values
+    table.known_units = dict(expected.trained.units) if expected.trained else None
     return table
 
 

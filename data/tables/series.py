@@ -18,6 +18,9 @@ from trainnet.data.tables.table import Table
 from trainnet.data.times import months_of
 from trainnet.netcfg.sections.data import SeriesSpec
 
+_FALL = 2  # times below the lowest earlier value
+_FEWEST_BEFORE_FALL = 12  # rows
+
 
 @dataclass(frozen=True)
 class Series:
@@ -56,6 +59,7 @@ def read_series(table: Table, reading: Reading, latest_only: bool = False) -> Se
         _note_short_series(whole, spec)
     _require_static(whole, spec)
     _warn_of_low_values(whole, spec)
+    _warn_of_fallen_ends(whole, spec)
     padded, is_padding = _padded(whole, spec, reading.memory)
     return Series(_raw_data(whole, padded, is_padding, reading), padded, future, history)
 
@@ -125,6 +129,39 @@ def _warn_of_low_values(rows: Rows, spec: SeriesSpec) -> None:
             advice = "if such values are real, train without `minimum` and `transform`"
             message += f", but the model takes it to be at least {least:g}"
             rows.table.notes.append(warning("data.minimum", message, advice))
+
+
+def _warn_of_fallen_ends(rows: Rows, spec: SeriesSpec) -> None:
+    """Warn of last rows far below all earlier ones, as an unfinished month's are, or the zeros
+    that a spreadsheet's formulas give for the future."""
+    starts = rows.extents[0]
+    for name in (name for name in spec.target if name not in rows.words):
+        values = rows.values[name]
+        is_suspect = values[rows.last_rows] < values[starts] / _FALL
+        suspects = zip(starts[is_suspect], rows.last_rows[is_suspect], strict=True)
+        counts = {last: _fallen_rows(values[first : last + 1]) for first, last in suspects}
+        if fallen := [last for last, count in counts.items() if count]:
+            last = fallen[0]
+            owner = f" of `{rows.names[rows.series[last]]}`" if spec.id and rows.names else ""
+            message = f"`{name}`{owner} ends with {counted(counts[last], 'row')} far below all "
+            message += f"before, the last at {values[last]:g}"
+            if len(fallen) > 1:
+                message += f"; {len(fallen):,} series end so"
+            advice = "forecasts start from there; remove rows that are unfinished or yet to come"
+            rows.table.notes.append(warning("data.target", message, advice))
+
+
+def _fallen_rows(values: Array) -> int:
+    """Count a series' last rows that lie far below its earlier ones, which are all positive."""
+    lowest_before = np.minimum.accumulate(values)[:-1]
+    highest_after = np.maximum.accumulate(np.abs(values[::-1]))[::-1][1:]
+    is_fall = highest_after < lowest_before / _FALL
+    is_fall[: max(_FEWEST_BEFORE_FALL, len(values) // 2)] = False
+    if not is_fall.any():
+        return 0
+    at = int(is_fall.argmax())
+    usual_change = np.median(np.abs(np.diff(values[: at + 1])))
+    return len(is_fall) - at if lowest_before[at] - highest_after[at] > 2 * usual_change else 0
 
 
 def _padded(rows: Rows, spec: SeriesSpec, memory: int) -> tuple[Rows, Array | None]:

@@ -40,6 +40,11 @@ _UNIT_WORDS = {"q": r"quarter|quartal|qtr\.?|\bt|(?<=\d)[tk]", "w": r"week|wk|\b
 _NAMED_UNIT = re.compile(
     "|".join(f"(?P<{unit}>{words})(?![a-z])" for unit, words in _UNIT_WORDS.items())
 )
+_COUNT_IN_YEAR = (
+    re.compile(r"(?P<year>(?:19|20)\d\d)[-/_] ?(?P<count>[0-4]?\d|5[0-3])"),
+    re.compile(r"(?P<count>[0-4]?\d|5[0-3])[-/](?P<year>(?:19|20)\d\d)"),
+)
+_FISCAL_YEAR = re.compile(r"fy[ ']?(\d{4}|\d\d)(?:[-/](?:\d{4}|\d\d))?", re.I)
 _SPAN = re.compile(r"(?:fy ?)?(\d{4})[-/](?:\d\d)?(\d\d)")
 # A range, whose start has a year or a time of day, and whose end has a date if its start is one.
 _RANGE = re.compile(
@@ -113,7 +118,7 @@ def day_number(text: str, order: Order) -> int | None:
             span = _SPAN.fullmatch(text)
             is_span = span and (int(span[1]) + 1) % 100 == int(span[2])
             return date(int(span[1]), 1, 1).toordinal() - _EPOCH if span and is_span else None
-        short = _NAMED_UNIT.sub(lambda word: str(word.lastgroup), text)
+        short = _NAMED_UNIT.sub(lambda word: str(word.lastgroup), _without_fiscal_mark(text))
         if period := next(filter(None, (form.fullmatch(short) for form in _PERIODS)), None):
             start = _period_start(_year(period["year"]), period["unit"], int(period["count"]))
             return start.toordinal() - _EPOCH
@@ -122,6 +127,23 @@ def day_number(text: str, order: Order) -> int | None:
         return _date(parts, order, text).toordinal() - _EPOCH
     except (ValueError, OverflowError):
         return None
+
+
+def fiscal_year(text: str) -> int | None:
+    """Return the first year that text such as `FY19` or `FY 2019-20` names."""
+    match = _FISCAL_YEAR.fullmatch(text)
+    return _year(match[1]) if match else None
+
+
+def _without_fiscal_mark(text: str) -> str:
+    return _FISCAL_YEAR.sub(lambda match: f" {_year(match[1])}", text).strip()
+
+
+def count_in_year(text: str) -> int | None:
+    """Return `2019-41` or `41/2019` as 201941. Only the whole column can tell whether it counts
+    weeks, months or quarters."""
+    match = next(filter(None, (form.fullmatch(text) for form in _COUNT_IN_YEAR)), None)
+    return int(match["year"]) * 100 + int(match["count"]) if match else None
 
 
 def _period_start(year: int, unit: str, count: int) -> date:
@@ -196,6 +218,7 @@ def lack_years(days: list[str], have_clocks: bool) -> bool:
 def is_date(stamp: str) -> bool:
     day, clock = split(stamp.strip())
     is_day = any(day_number(day, order) is not None for order in get_args(Order))
+    is_day = is_day or count_in_year(day) is not None
     return is_day and microseconds(clock) is not None
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeVar, cast
@@ -59,6 +59,7 @@ class Table:
     separator: str | None = None
     was_wide: bool = False
     missing_values: Sequence[str] = ()
+    known_units: Mapping[str, str] | None = None  # of training's columns, by their folded names
     overlong: Array | None = None  # rows with more cells than the header
     notes: list[Diagnostic] = field(default_factory=list)
     cache: dict[object, object] = field(default_factory=dict, init=False, repr=False)
@@ -138,7 +139,8 @@ class Table:
         if self.is_typed(name) or column.dtype.kind == "M":
             return "number" if self.is_typed(name) else "date"
         texts = self._sample(name)
-        numbers = [text for text in texts if cells.is_number(text)]
+        unit = self.unit(name)
+        numbers = [text for text in texts if cells.is_number(text.removesuffix(unit))]
         if len(set(texts)) <= _FEW_WORDS < len(texts):  # such as the sizes `5K` and `10K`
             numbers = [text for text in numbers if not cells.shorthand(text)]
         words = set(texts) - set(numbers)
@@ -149,6 +151,34 @@ class Table:
             return "date"
         return "clock" if sum(map(stamps.is_clock, texts)) > len(texts) / 2 else "word"
 
+    def unit(self, name: str) -> str:
+        """Return the unit that follows the amounts of a column, or "". A model keeps training's."""
+        if self.known_units is not None:
+            return self.known_units.get(folded(name), "")
+        examples = self.units_in(name)
+        return next(iter(examples)) if len(examples) == 1 else ""
+
+    @_cached
+    def units_in(self, name: str) -> dict[str, str]:
+        """Map each unit in a column of amounts to a cell that has it. A few sizes, such as `5 kg`
+        and `10 kg`, are words."""
+        texts = set() if self.frame[name].dtype.kind in "iufM" else set(self._sample(name))
+        units = {text: unit for text in sorted(texts) if (unit := cells.unit(text))}
+        if len(units) <= max(_FEW_WORDS, 0.75 * len(texts)):
+            return {}
+        if any(stamps.is_clock(text) or stamps.is_date(text) for text in units):
+            return {}
+        return {unit: text for text, unit in units.items()}
+
+    @_cached
+    def _amounts(self, name: str) -> tuple[Array, list[Any]]:
+        """Return what `distinct` does, but without the column's unit."""
+        codes, distinct = self.distinct(name)
+        if unit := self.unit(name):
+            distinct = [c.removesuffix(unit).strip() if isinstance(c, str) else c for c in distinct]
+        return codes, distinct
+
+    @_cached
     def _sample(self, name: str) -> list[str]:
         """Return some cells from all over a column, without its gaps."""
         column = self.frame[name]
@@ -170,7 +200,7 @@ class Table:
         if self.is_typed(name):
             values = np.asarray(self.frame[name].astype(np.float64))
         else:
-            codes, distinct = self.distinct(name)
+            codes, distinct = self._amounts(name)
             decimal = self._decimal_of(name)
             parsed = [cells.number(c, decimal) if isinstance(c, str) else c for c in distinct]
             values = np.array([*parsed, None], np.float64)[codes]
@@ -187,7 +217,7 @@ class Table:
 
     def _note_spellings(self, name: str, parsed: list[float | None]) -> None:
         """Say how each kind of shorthand was read, and warn of amounts on unlike scales."""
-        codes, distinct = self.distinct(name)
+        codes, distinct = self._amounts(name)
         marked = defaultdict(list)
         for code, cell in enumerate(distinct):
             if isinstance(cell, str) and parsed[code] is not None:
@@ -204,7 +234,7 @@ class Table:
 
     def _texts(self, name: str) -> list[str]:
         """Return a column's different cells, but for those that were parsed as fractions."""
-        found = [] if self.is_typed(name) else self.distinct(name)[1]
+        found = [] if self.is_typed(name) else self._amounts(name)[1]
         return [word_for(cell) for cell in found if isinstance(cell, str) or cell % 1 == 0]
 
     @cached_property
@@ -233,7 +263,7 @@ class Table:
         unsure = [text for text in marked if cells.is_number(text)]
         if decimal or not unsure:
             return decimal or "."
-        codes, distinct = self.distinct(name)
+        codes, distinct = self._amounts(name)
         row = int(np.argmax(codes == distinct.index(unsure[0])))
         readings = " or ".join(f"{cells.number(unsure[0], mark):g}" for mark in (".", ","))
         advice = 'say which mark is the decimal one: set `data.decimal` to "." or ","'
@@ -254,7 +284,7 @@ class Table:
         """Return a mask of the rows whose cell in a column of numbers is text, and no gap."""
         if self.is_typed(name):
             return np.zeros(len(self), bool)
-        codes, distinct = self.distinct(name)
+        codes, distinct = self._amounts(name)
         decimal = self._decimal_of(name)
         rows = np.isnan(self.numbers(name))
         for code in np.unique(codes[rows & (codes >= 0)]):  # a listed number is a gap, as meant
@@ -266,6 +296,8 @@ class Table:
         """Make an error that shows the first of some cells that are not the `meant` kind of value,
         and counts them."""
         row = int(np.argmax(rows))
+        if unit := self.unit(name):
+            meant += f" in `{unit}`"
         problem = f"holds `{self.written(row, name)}`, which is not {meant}"
         if (count := int(rows.sum())) > 1:
             problem += f"; {count:,} of its cells are not"

@@ -138,7 +138,11 @@ WHOLE: dict[str, Callable[[Array], Array]] = {
     **{f"digits to {_DIGITS[n]}": partial(_packed, parts=_DIGITS[: n + 1]) for n in range(5)},
     "yyyyww": partial(_packed, parts=("ISO week",)),
     "yyyyww of health weeks": partial(_packed, parts=("health week",)),
+    "yyyyww of %W": partial(_packed, parts=("%W",)),
+    "yyyyww of %U": partial(_packed, parts=("%U",)),
+    "yyyyqq": partial(_packed, parts=("quarter",)),
     "yyyy.mm": lambda v: _month(years(_within(v // 1, 1600, 2199)), v % 1 * 100),
+    "yyyy.q": lambda v: _month(years(_within(v // 1, 1600, 2199)), v % 1 * 10, size=3),
     "mm.yyyy": lambda v: _month(years(_within(v % 1 * 10_000, 1600, 2199)), v // 1),
     "Unix seconds": partial(_unix, unit=SECOND),
     "Unix milliseconds": partial(_unix, unit=1000),
@@ -152,6 +156,8 @@ WHOLE: dict[str, Callable[[Array], Array]] = {
         for order in ("ddmmyyyy", "mmddyyyy", "yymmdd", "ddmmyy", "mmddyy")
     },
 }
+OF_WEEKS = ("yyyyww", "yyyyww of health weeks", "yyyyww of %W", "yyyyww of %U")
+OF_QUARTERS = ("yyyyqq", "yyyy.q")
 OF_MONTHS = ("digits to month", "yyyy.mm", "mm.yyyy")
 # A counter may fit these by chance, so the column's name must speak for them too.
 WEAK = ("spreadsheet days", "yyyyq", "yyyyddd", "yymmdd", "ddmmyy", "mmddyy")

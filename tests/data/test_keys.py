@@ -18,6 +18,8 @@ MONTHS = pd.date_range("1998-03-01", periods=60, freq="MS")
 QUARTERS = pd.date_range("1995-01-01", periods=40, freq="QS")
 YEARS = pd.date_range("1990-01-01", periods=30, freq="YS")
 SUNDAYS = pd.date_range("2013-06-02", periods=160, freq="7D")
+MONDAYS = SUNDAYS + pd.Timedelta("1D")
+SPRINGS = MONTHS[MONTHS.month < 5]
 MIDWEEK = SUNDAYS + pd.Timedelta("3D")  # a health week belongs to the year of its Wednesday
 
 
@@ -36,7 +38,9 @@ def keys_of(frame):
 def quarters(spelling):
     ordinals = ["1st", "2nd", "3rd", "4th"]
     return [
-        spelling.format(q=s.quarter, y=s.year, yy=f"{s:%y}", nth=ordinals[s.quarter - 1])
+        spelling.format(
+            q=s.quarter, y=s.year, yy=f"{s:%y}", next=s.year + 1, nth=ordinals[s.quarter - 1]
+        )
         for s in QUARTERS
     ]
 
@@ -93,6 +97,17 @@ SPELLINGS = {
     ),
     "health weeks": (SUNDAYS, {"YEAR": MIDWEEK.year, "WEEK": (MIDWEEK.day_of_year + 6) // 7}),
     "weeks from 0": (SUNDAYS, {"year": MIDWEEK.year, "week": MIDWEEK.strftime("%U").astype(int)}),
+    "year-week": (MONDAYS, {"KW": MONDAYS.strftime("%G-%V")}),
+    "week/year": (MONDAYS, {"KW": MONDAYS.strftime("%V/%G")}),
+    "year-week by %W": (MONDAYS, {"KW": MONDAYS.strftime("%Y-%W")}),
+    "a few weeks": (MONDAYS[31:42], {"week": MONDAYS[31:42].strftime("%G-%V")}),
+    "yyyyqq": (QUARTERS, {"period": QUARTERS.year * 100 + QUARTERS.quarter}),
+    "yyyy.q": (QUARTERS, {"period": QUARTERS.year + QUARTERS.quarter / 10}),
+    "four months a year": (SPRINGS, {"month": SPRINGS.strftime("%Y-%m")}),
+    **{
+        year: (QUARTERS, {"J": quarters(year), "Q": quarters("Q{q}")})
+        for year in ("FY{yy}", "FY {y}", "{y}/{next}")
+    },
     "seasons": (YEARS, {"s": [f"{year}-{(year + 1) % 100:02}" for year in YEARS.year]}),
     **{
         spelling: (QUARTERS, {"p": quarters(spelling)})
@@ -103,6 +118,9 @@ SPELLINGS = {
             "Quarter {q}, {y}",
             "{y}-T{q}",
             "{y}K{q}",
+            "{y}-{q}",
+            "Q{q} FY{yy}",
+            "FY{y}-Q{q}",
         )
     },
 }
@@ -277,6 +295,18 @@ def test_nights_and_weekends_are_no_skipped_times(cli):
         stamps = pd.date_range("2023-01-02 09:00", periods=120, freq=freq)
         assert "skips" not in said(dataset_of(daily().assign(date=stamps)))
         assert "skips times in 1 place" in said(dataset_of(daily().assign(date=stamps).drop(52)))
+
+
+def test_unfinished_last_rows_get_a_warning(cli):
+    table = daily()
+    assert "far below" not in said(dataset_of(table))
+    table.loc[119, "units"] = 300
+    assert "`units` ends with 1 row far below all before" in said(dataset_of(table))
+    table.loc[110:, "units"] = 0
+    shops = pd.concat([daily().assign(shop="a"), table.assign(shop="b")])
+    assert "`units` of `b` ends with 10 rows far" in said(dataset_of(shops, "id: shop"))
+    table["units"] = [1, 3, 6, 2] * 29 + [1, 3, 2, 0]
+    assert "far below" not in said(dataset_of(table))
 
 
 def test_zeros_go_on_after_the_last_sale(cli):

@@ -158,6 +158,23 @@ def test_a_row_is_predicted_alone_as_among_others(cli):
         assert_allclose(predictions(cli, f"{header}\n{rows[row]}")[0], together[row], rtol=1e-6)
 
 
+def test_amounts_with_a_unit_are_numbers_in_trainings_unit(cli):
+    plain = daily()[["temp", "units"]].round(1)
+    table = plain.assign(temp=plain.temp.map("{} °C".format), units=plain.units.map("{}kg".format))
+    numbers = dataset_of(plain, "", "table").main
+    found = dataset_of(table, "", "table").main
+    assert_allclose(found.inputs, numbers.inputs)
+    assert_allclose(found.targets, numbers.targets)
+    config = write_config(table, "", "table", "layers: [linear]")
+    cli("train", config, "--out", "run", "--epochs", 1)
+    assert predictions(cli, "temp\n4.5 °C") == predictions(cli, "temp\n4.5")
+    Path("new.csv").write_text("temp\n40.1 °F", encoding="utf-8")
+    refusal = cli("predict", "run", "new.csv", status=2).err
+    assert "`40.1 °F`, which is not a number in `°C`" in refusal
+    table.loc[::2, "temp"] = "40.1 °F"
+    assert "`temp` is read as text, as it mixes units" in said(dataset_of(table, "", "table"))
+
+
 def test_a_short_file_keeps_the_form_of_trainings_hours(cli):
     halves = pd.date_range("2023-03-01", periods=144, freq="30min")
     table = pd.DataFrame(
