@@ -81,7 +81,6 @@ def _absolute(y: Expr, x: Expr) -> Expr:
 # The primitives that no backend needs to know, in terms of those that it does.
 DEFINITIONS: dict[str, Callable[..., Expr]] = {
     "abs": _absolute,
-    "detached": lambda y, x: x,
     "log_softmax": _log_softmax,
     "maximum": lambda y, a, b: where(a < b, b, a),
     "rsqrt": lambda y, x: 1 / ex.sqrt(x),

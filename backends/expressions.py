@@ -195,7 +195,6 @@ tanh = _function("tanh")
 normal_cdf = _function("normal_cdf")
 softplus = _function("softplus")  # log(1 + exp(x))
 is_nan = _function("is_nan")
-detached = _function("detached")  # x, with no gradient
 
 
 def where(condition: Expr, yes: Operand, no: Operand) -> Expr:

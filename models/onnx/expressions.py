@@ -32,7 +32,6 @@ _NODES = {
     "sigmoid": "Sigmoid",
     "tanh": "Tanh",
     "softplus": "Softplus",
-    "detached": "Identity",
     "product": "MatMul",
 }
 

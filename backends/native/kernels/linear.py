@@ -18,7 +18,7 @@ from trainnet.backends.native.kernels.partials import (
     reduction_kernel,
     sum_partials,
 )
-from trainnet.backends.native.kernels.update import Rule
+from trainnet.backends.native.kernels.update import SolverStep
 from trainnet.backends.native.product import best_tile, multiply_tile
 from trainnet.backends.native.vectors import (
     LANES,
@@ -169,12 +169,12 @@ def _weight_gradient(op: LinearBackward) -> Parts:
         average: Cursor,
     ) -> None:
         """Compute a rectangle of dweight from all the rows. A fused update is its epilogue."""
-        rule = op.update and Rule(op.update, controls, weight, first, second, average)
+        solver = op.update and SolverStep(op.update, controls, weight, first, second, average)
 
         def epilogue(values: Cursor, start: Index, count: Index) -> None:
-            assert rule
+            assert solver
             for at, width in vectors_of(code, count):
-                rule.apply(start + at, width, values.narrowed(width)[at])
+                solver.apply(start + at, width, values.narrowed(width)[at])
 
         product(
             x,
@@ -182,8 +182,8 @@ def _weight_gradient(op: LinearBackward) -> Parts:
             dweight,
             blocks,
             b_sums=dbias,
-            epilogue=epilogue if rule else None,
-            keeps_c=not rule,
+            epilogue=epilogue if solver else None,
+            keeps_c=not solver,
         )
 
     yield product.scratch
@@ -221,7 +221,7 @@ def _streamed_backward(op: LinearBackward) -> Parts:
         second: Cursor,
         average: Cursor,
     ) -> None:
-        rule = op.update and Rule(op.update, controls, weight, first, second, average)
+        solver = op.update and SolverStep(op.update, controls, weight, first, second, average)
 
         def weight_rows(top: Index, height: int) -> None:
             if op.dx:
@@ -239,8 +239,8 @@ def _streamed_backward(op: LinearBackward) -> Parts:
                         at = (top + i) * outputs + column + lane
                         if lane % LINE == 0:
                             weight.prefetch(at + height * outputs)
-                        if rule:
-                            rule.apply(at, width - lane, gradient)
+                        if solver:
+                            solver.apply(at, width - lane, gradient)
                         else:
                             dweight.narrowed(width - lane)[at] = gradient
 

@@ -14,7 +14,7 @@ CONTINUES = int(Control.CONTINUES)
 CLIP_NORM = int(Control.CLIP_NORM)
 
 
-class Rule:
+class SolverStep:
     """A solver's update of one vector of weights, for whichever kernel has the gradient."""
 
     def __init__(self, op: Update, controls: Cursor, *tensors: Cursor) -> None:
@@ -43,13 +43,13 @@ def update(op: Update) -> Parts:
         second: Cursor,
         average: Cursor,
     ) -> None:
-        rule = Rule(op, controls, weight, first, second, average)
+        solver = SolverStep(op, controls, weight, first, second, average)
         scale = op.factor and factor.broadcast(0)
         start, stop = code.partition(op.weight.size, LINE)
         with code.when(not op.conditional or (controls.broadcast(APPLIES) > 0).first()):
             for at, width in vectors_of(code, stop - start):
                 gradient = dweight.narrowed(width)[start + at]
-                rule.apply(start + at, width, gradient * scale if scale else gradient)
+                solver.apply(start + at, width, gradient * scale if scale else gradient)
 
     yield Kernel(kernel)
 

@@ -7,5 +7,5 @@ from trainnet.backends.ops import SlideLengths
 def slide_lengths(op: SlideLengths, target: Target) -> Kernels:
     axes = {**window_constants(op.window), "IS_TRANSPOSED": op.transposed}
     yield grid_stride(
-        "layout", "slide_lengths", op.x.size, target, {"x": op.x}, {"y": op.y}, axes, inner_size=1
+        "lengths", "slide_lengths", op.x.size, target, {"x": op.x}, {"y": op.y}, axes, inner_size=1
     )
