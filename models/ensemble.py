@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import inf
 
 from trainnet.common.errors import ConfigError, DataError
 from trainnet.models.model_file import Model
@@ -15,10 +16,10 @@ from trainnet.netcfg.sections.data import WindowedSpec
 def ensemble_of(members: Sequence[Model]) -> Model:
     """Join models that read the same columns and predict the same things.
 
-    The ensemble reads data as the member with the longest window does, so that it has all that any
-    member needs.
+    The ensemble reads data as the member with the highest `demands` does, so that it has all that
+    any member needs.
     """
-    widest = max(members, key=lambda member: window_of(member.config))
+    widest = max(members, key=lambda member: demands(member.config))
     config = widest.config
     data = config.data
     if data and any(is_relative(member.config) for member in members):
@@ -26,6 +27,11 @@ def ensemble_of(members: Sequence[Model]) -> Model:
     train = config.train.model_copy(update={"members": len(members)})
     config = replace(config, data=data, train=train)
     return replace(widest, config=config, state={}, members=tuple(members))
+
+
+def demands(config: Config) -> tuple[int, float]:
+    """Rank what a member asks of the data: a longer window, then fewer numbers to look up."""
+    return window_of(config), -(config.embedded_count or inf)
 
 
 def window_of(config: Config) -> int:
@@ -39,7 +45,9 @@ def is_relative(config: Config) -> bool:
 
 def fitted_like(member: Config, fitted: Config) -> Config:
     """Adapt a member's config to the samples that `fitted`, the ensemble's, has been adapted to."""
-    if isinstance(member.data, WindowedSpec) or member.input == fitted.input:
+    # Members may see the same samples in different ways, such as a vector and a sequence.
+    ours = member.input.size, member.input.shortest
+    if isinstance(member.data, WindowedSpec) or ours == (fitted.input.size, fitted.input.shortest):
         return member
     draft = replace(member.draft, input=fitted.draft.input, diagnostics=Diagnostics())
     try:

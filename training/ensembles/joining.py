@@ -7,7 +7,7 @@ import numpy as np
 
 from trainnet.backends.interface import Backend
 from trainnet.data.samples import Samples
-from trainnet.models.ensemble import ensemble_of, window_of
+from trainnet.models.ensemble import demands, ensemble_of
 from trainnet.models.ensemble_forward import EnsembleForward
 from trainnet.models.model_file import Model
 from trainnet.models.scoring.monitor import Monitor
@@ -32,7 +32,7 @@ class Joined:
     @classmethod
     def of(cls, members: Sequence[tuple[Job, Model]]) -> "Joined":
         jobs = [job for job, _ in members]
-        widest = max(jobs, key=lambda job: window_of(job.config))
+        widest = max(jobs, key=lambda job: demands(job.config))
         model = ensemble_of([model for _, model in members])
         return cls(model, widest, [job.member for job in jobs])
 
