@@ -6,6 +6,7 @@ from math import prod
 
 import numpy as np
 
+from trainnet.common.arithmetic import ceil_div
 from trainnet.data import gaps, labels
 from trainnet.data.dataset import Dataset
 from trainnet.data.raw_data import Array, RawData, chunks
@@ -50,7 +51,7 @@ class Samples:
 
     def thinned(self, most_targets: int) -> "Samples":
         """Return evenly spaced samples that have about so many targets at most."""
-        every = -(-len(self) * self.steps * self.values // max(most_targets, 1))
+        every = ceil_div(len(self) * self.steps * self.values, max(most_targets, 1))
         return replace(self, ids=self.ids[::every])
 
     def target_counts(self, ids: Array) -> Array:

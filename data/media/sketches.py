@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from PIL import Image, ImageFilter
 
+from trainnet.common.arithmetic import ceil_div
 from trainnet.common.errors import DataError
 from trainnet.data.media import pictures
 from trainnet.data.raw_data import Array
@@ -89,7 +90,7 @@ class Sketcher:
 def _patches(is_set: Array) -> list[Array]:
     """Return a mask for each connected part of a mask, largest first. Parts that nearly touch are
     one."""
-    step = -(-max(is_set.shape) // _COARSE_SIDE)
+    step = ceil_div(max(is_set.shape), _COARSE_SIDE)
     padded = np.pad(is_set, [(0, -size % step) for size in is_set.shape])
     coarse = padded.reshape(padded.shape[0] // step, step, -1, step).any((1, 3))
     marks = np.arange(1, coarse.size + 1).reshape(coarse.shape) * coarse

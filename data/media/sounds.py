@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
+from trainnet.common.arithmetic import ceil_div
 from trainnet.common.errors import DataError, Diagnostic, warning
 from trainnet.common.wording import counted
 from trainnet.data.raw_data import LARGEST, Array
@@ -100,7 +101,7 @@ def spectrogram(path: Path, spec: SoundsSpec) -> Array:
     window = np.hanning(width + 1)[:-1]
     padded = np.pad(samples - samples.mean(), (width // 2, width))
     frames = np.lib.stride_tricks.sliding_window_view(padded, width)
-    starts = np.arange(-(-len(samples) * FRAMES_PER_SECOND // rate)) * rate // FRAMES_PER_SECOND
+    starts = np.arange(ceil_div(len(samples) * FRAMES_PER_SECOND, rate)) * rate // FRAMES_PER_SECOND
     size = 1 << (2 * width - 1).bit_length()  # so fine that the narrowest band has bins in it
     bands = _mel_bands(size, rate, spec.bands, spec.max_frequency)
     power = np.concatenate(

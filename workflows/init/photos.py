@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from trainnet.common.arithmetic import ceil_div
 from trainnet.common.errors import DataError
 from trainnet.data.media.pictures import Fitter, Header
 from trainnet.data.raw_data import Array
@@ -47,7 +48,7 @@ def _some_of(files: list[Path]) -> Array:
     """Return some pictures as [count, 3, side, side]. Their margins may hold a plot's axes."""
     fit = Fitter((3, _SIDE, _SIDE), resize=_SIDE * 4 // 3)
     pictures = []
-    for file in files[:: -(-len(files) // _LOOKED_AT)]:
+    for file in files[:: ceil_div(len(files), _LOOKED_AT)]:
         with suppress(DataError):  # reported when all are read
             pictures.append(fit(file))
     return np.array(pictures or np.zeros((1, *fit.shape)), np.uint8)
