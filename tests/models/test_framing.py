@@ -140,6 +140,8 @@ def test_a_lone_network_exports_and_scores_as_it_trained(keys, rest, cli):
     config = write_config(daily(), f"horizon: 2, {keys}", rest=rest)
     result = cli("train", config, "--out", "run", "--json", "--epochs", 1).json
     assert cli("test", "run", "--json").json["loss"] == pytest.approx(result["test"]["loss"])
+    if band := load_model(Path("run")).scalers.band:  # fitted to few rows
+        assert band[0] == band[2] >= band[1] == 1
     raw_data = read_job(Path(config)).dataset.main
     windows = raw_data.samples(raw_data.sample_ids).reshape(-1, *raw_data.sample_shape)
     cli("export", "run", "--output", "net.onnx")

@@ -16,6 +16,7 @@ from trainnet.common.writing import write_atomically
 from trainnet.netcfg.draft import Draft, parse_draft
 from trainnet.netcfg.parsing.overrides import Override
 from trainnet.netcfg.parsing.sweep import warn_of_unlike_losses
+from trainnet.training.findings import findings_of
 from trainnet.training.job import runnable_job
 from trainnet.training.many.side_by_side import SideBySide
 from trainnet.training.ranks.launcher import Place
@@ -109,7 +110,10 @@ def run_sweep(
         with locked(search.folder):
             records = search.records()
             _write_table(search, records)
-            return SweepResult(search, records, search.winner())
+            winner = search.winner()
+    for finding in findings_of(search.space.job(winner.record.params).config, winner.result):
+        listener.warned(finding)
+    return SweepResult(search, records, winner)
 
 
 def _require_sweep(draft: Draft, overrides: Sequence[Override]) -> None:
