@@ -91,10 +91,12 @@ def table(
         grid.add_column(
             Text(escaped(title)), justify="right" if is_number else "left", overflow="fold"
         )
+    least = [len(title) for title in titles]  # of each column
     for row in rows:
         grid.add_row(*(Text(escaped(cell)) for cell in row))
+        least = [max(width, len(cell)) for width, cell in zip(least, row, strict=True)]
     console = _console(err)
-    width = max(console.width, _NARROWEST_COLUMN * len(titles))
+    width = max(console.width, sum(min(own + 2, _NARROWEST_COLUMN) for own in least))
     options = console.options.update_width(width if _is_terminal(err) else _PIPE_WIDTH)
     lines = []
     for segments in console.render_lines(grid, options, pad=False):

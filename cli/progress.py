@@ -25,6 +25,7 @@ _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
 _SHORT_NAMES = {"balanced_accuracy": "balanced", "mse_standardized": "MSE", "coverage": "covers"}
 _MAX_EPOCH_LINES = 40  # a longer run shows only every few epochs
 _MAX_EPOCH_STRIDE = 25
+_MAX_REFIT_LINES = 4
 _DRAW_SECONDS = 0.1  # between two updates of the bar, or two batches of lines
 
 
@@ -160,6 +161,8 @@ class TrainingProgress(Progress, SignalListener):
         epoch = int(row["epoch"])
         last = self._run_length.epochs
         stride = min(ceil(last / _MAX_EPOCH_LINES), _MAX_EPOCH_STRIDE)
+        if self._refitted:  # its epochs choose nothing
+            stride = ceil(last / _MAX_REFIT_LINES)
         if epoch % stride and epoch not in (self._epoch_after(self._first_step), last):
             return
         self._epoch_lines.append((f"epoch {epoch}", self._epoch_line(row, is_best)))

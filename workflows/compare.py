@@ -67,6 +67,7 @@ def compare(
     """Score each run on its held-out samples, or else on `data`, and rank the runs."""
     if not runs:
         raise InputError("there are no runs to compare", help="give the folders of two or more")
+    by = by and by.lower()
     if by and by not in choices(ScoreName):
         raise InputError(f"there is no score `{by}`", help=f"use {listing(choices(ScoreName))}")
     backend = cache(open_backend)
@@ -129,6 +130,8 @@ def _ranked(runs: list[RunSummary], by: str | None) -> Ranking:
 def _doubts(rankings: list[Ranking]) -> Iterator[Diagnostic]:
     """Yield a warning for each way in which the scores are not comparable."""
     advice = "give the runs the same `data`, or score them all on one file with `--data FILE`"
+    if any(ranking.split == "folds" for ranking in rankings):
+        advice = "folds compare only with other folds, of the same `data` and `--folds`"
     if len(rankings) > 1:
         firsts = comma_list((ranking.runs[0].run for ranking in rankings), 4)
         message = f"the scores are not comparable: {firsts} were scored on different samples"
@@ -147,9 +150,10 @@ def _doubts(rankings: list[Ranking]) -> Iterator[Diagnostic]:
 
 def _differences(runs: Sequence[RunSummary]) -> dict[str, dict[str, Any]]:
     """Return each run's value of each key on which the runs do not all agree."""
-    configs = (config for run in runs for config in (run.config, *run.member_configs))
+    configs = [config for run in runs for config in (run.config, *run.member_configs)]
     layers_line_up = len({_layer_types(config["layers"]) for config in configs}) == 1
-    settings = [_settings(run, layers_line_up) for run in runs]
+    names = {tuple(layer.get("name") for layer in config["layers"]) for config in configs}
+    settings = [_settings(run, layers_line_up, len(names) == 1) for run in runs]
     keys = dict.fromkeys(key for own in settings for key in own)
     differing = [key for key in keys if any(s.get(key) != settings[0].get(key) for s in settings)]
     return {
@@ -158,13 +162,18 @@ def _differences(runs: Sequence[RunSummary]) -> dict[str, dict[str, Any]]:
     }
 
 
-def _settings(run: RunSummary, with_layer_keys: bool) -> dict[str, Any]:
+def _settings(run: RunSummary, with_layer_keys: bool, with_names: bool) -> dict[str, Any]:
     """Return a run's dotted keys. One on which its members differ has a list of their values."""
 
     def dotted(config: dict[str, Any]) -> dict[str, Any]:
         config = {key: value for key, value in config.items() if key not in _UNCOMPARED_KEYS}
         if not with_layer_keys:
             config["layers"] = _layer_types(config["layers"])
+        elif not with_names:  # the layers then go by their positions
+            config["layers"] = [
+                {key: value for key, value in layer.items() if key != "name"}
+                for layer in config["layers"]
+            ]
         return dict(_dotted("", config))
 
     settings = dotted(run.config)
@@ -186,6 +195,8 @@ def _dotted(prefix: str, value: Any) -> Iterator[tuple[str, Any]]:
         parts = list(value.items())
     elif isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
         parts = [(item.get("name", at), item) for at, item in enumerate(value)]
+    elif prefix.endswith(".branches"):
+        parts = list(enumerate(value))
     else:
         yield prefix, value
         return

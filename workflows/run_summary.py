@@ -1,6 +1,7 @@
 """Sums up a run, a model file or an evaluation: its scores, its time and its config."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import yaml
 
 from trainnet.backends.interface import Backend
 from trainnet.backends.shortage import batch_advice
-from trainnet.common.errors import DataError, Diagnostic, warning
+from trainnet.common.errors import DataError, Diagnostic, InputError, warning
 from trainnet.common.home import digest
 from trainnet.common.listener import Listener
 from trainnet.data.samples import Samples
@@ -18,8 +19,10 @@ from trainnet.models.scoring.identity import identity_of
 from trainnet.models.scoring.scores import Scores
 from trainnet.models.test import own_data, samples_of_split, samples_to_score, scorer_for
 from trainnet.netcfg.config import Config
+from trainnet.netcfg.draft import read_draft
 from trainnet.training.checkpoint import Row
 from trainnet.training.metrics_log import kept_row, read_metrics
+from trainnet.training.run_folder import CONFIG_FILE
 from trainnet.workflows.evaluation_file import Evaluation, load_evaluation
 
 SPLITS = ("folds", "validation", "test")  # in the order in which they are trusted to choose
@@ -63,7 +66,7 @@ def summary_of(
         scores, identities = _as_logged(model, history)
     return RunSummary(
         run=str(run),
-        config=yaml.safe_load(model.config.to_yaml()),
+        config=_config_of(run, model),
         member_configs=[yaml.safe_load(member.config.to_yaml()) for member in model.members],
         scores=scores,
         identities=identities,
@@ -71,6 +74,16 @@ def summary_of(
         epochs=int(history[-1]["epoch"]) if history else None,
         train_seconds=history[-1]["seconds"] if history else None,
     )
+
+
+def _config_of(run: Path, model: Model) -> dict[str, Any]:
+    """Return a run's resolved config. An ensemble's model has the seed of one of its members."""
+    config: dict[str, Any] = yaml.safe_load(model.config.to_yaml())
+    if model.members and run.is_dir():
+        with suppress(InputError):
+            if train := read_draft(run / CONFIG_FILE).train:
+                config["train"] |= {"seed": train.seed, "members": train.members}
+    return config
 
 
 def _of_evaluation(run: Path, evaluation: Evaluation) -> RunSummary:

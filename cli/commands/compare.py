@@ -61,8 +61,12 @@ def _show(comparison: "Comparison", ranking: "Ranking") -> None:
 
 def _settings(values: dict[str, Any]) -> str:
     """Write the keys that a run has as `--set` takes them."""
-    return " ".join(
-        f"{key}={value if isinstance(value, str) else json.dumps(value, separators=(',', ':'))}"
-        for key, value in values.items()
-        if value is not None
-    )
+    return " ".join(f"{key}={_text(value)}" for key, value in values.items() if value is not None)
+
+
+def _text(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{','.join(map(_text, value))}]"
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from trainnet.cli import options, output
+from trainnet.cli import options, output, summaries
 from trainnet.cli.options import PATH, Options
 from trainnet.common.limits import MAX_FOLDS
 
@@ -67,6 +67,7 @@ def _show(result: "Evaluated") -> None:
     output.table(titles, rows, numbers=len(titles) - 1)
     output.say()
     output.fact("folds", f"{len(evaluation.folds):,}, {evaluation.method}")
+    summaries.scores("mean", evaluation.pooled)
     for line in weakest_line(evaluation.pooled):
         output.fact("", line)
     output.fact("run", str(result.folder))

@@ -81,4 +81,5 @@ def init(
     for label, choice in config.choices:
         output.fact(label, choice)
     output.fact("wrote", str(path))
-    output.fact("next", f"trainnet train {output.quoted(path)}")
+    first = "" if config.has_data else "write your `data` in place of `input`, then: "
+    output.fact("next", f"{first}trainnet train {output.quoted(path)}")

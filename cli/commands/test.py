@@ -20,12 +20,13 @@ def test(model: Path, data: Path | None, batch: int | None, **shared: Any) -> No
 def show_scores(path: Path, data: Path | None, batch: int | None, given: Options) -> None:
     from trainnet.backends.shortage import batch_advice
     from trainnet.cli.progress import Progress
-    from trainnet.models.model_file import load_model, reading_as
+    from trainnet.models.model_file import load_model, reading_as, wants_refit
     from trainnet.models.test import score_model
 
     model = reading_as(load_model(path).for_scoring, given.settings)
     backend = given.open_backend()
-    output.fact("model", f"{model.config.name}, from {path}", err=True)
+    stage = ", before its refit on every row" if wants_refit(model.config) else ""
+    output.fact("model", f"{model.config.name}, from {path}{stage}", err=True)
     summaries.device(backend)
     with Progress() as progress, batch_advice("lower `--batch-size`"):
         scores = score_model(model, progress.watch(backend), data, batch, progress)

@@ -181,7 +181,8 @@ def test_init_tells_tables_from_series(cli):
 
 
 def test_init_copies_a_shipped_config(cli):
-    cli("init", "--from", "lenet", "--output", "mine.yaml")
+    assert "your `data`" in cli("init", "--from", "mobilenet", "--output", "bare.yaml").out
+    assert "your `data`" not in cli("init", "--from", "lenet", "--output", "mine.yaml").out
     assert Path("mine.yaml").read_text() == shipped_config("lenet").read_text()
 
 

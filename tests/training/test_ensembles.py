@@ -138,7 +138,7 @@ def test_a_member_that_diverges_is_named_and_left_out(cli):
     outcome = cli("train", config, "--members", 3, "--out", "run")
     assert "member 1 is left out, as its training diverged at step" in outcome.err
     assert "the mean of 2; left out, as they diverged: 1" in outcome.out
-    assert "% together; alone " in outcome.out
+    assert "%; each alone " in outcome.out
     assert [member.config.train.seed for member in load_model(Path("run")).members] == [0, 2]
     assert cli("resume", "run", "--json").json["members"][1]["error"]
     failed = cli("train", write_job(), "--members", 2, "-l", 1e30, "--out", "none", status=1)

@@ -59,6 +59,7 @@ def test_folds_by_class_and_their_page(cli, backend_name):
     assert trainnet.evaluate("net.yaml", 3, out="b", backend=backend_name) == result | {"run": "b"}
     shown = cli("evaluate", "net.yaml", *options, "--out", "c", "-l", 1e-5, "--members", 2)
     assert "3, by class" in shown.out
+    assert ": the model is " in shown.out
     assert [run.run for run in trainnet.compare("c", "a").runs] == ["a", "c"]
     cli("evaluate", "net.yaml", *options, "--out", "d", "-l", 1e-5, "--seed", 1)
     cli("evaluate", "net.yaml", *options, "--out", "e", "-l", 1e-5)
@@ -152,7 +153,15 @@ def test_compare_ranks_runs_that_share_their_samples(cli):
     keys = {run.run: run["keys"] for run in trainnet.compare("good", "mixed").runs}
     assert keys["mixed"] == rates | {"train.members": 3}
 
-    shown = cli("compare", "poor", "apart", "good", "--by", "macro_f1")
+    trainnet.train(
+        "net.yaml", out="renamed", members=2, set={"layers.out.name": "last", "train.keep": "best"}
+    )
+    keys = {run.run: run["keys"] for run in trainnet.compare("good", "renamed").runs}
+    assert keys["renamed"] == {"train.members": 2, "train.keep": "best"}
+    trainnet.report("renamed")
+    assert "one member; " in Path("renamed/report.html").read_text(encoding="utf-8")
+
+    shown = cli("compare", "poor", "apart", "good", "--by", "Macro_F1")
     assert "the scores are not comparable: good, apart were scored on different" in shown.err
     rows = [line.split()[:2] for line in shown.out.splitlines() if line[:1].isdigit()]
     assert rows == [["1", "good"], ["2", "poor"], ["1", "apart"]]

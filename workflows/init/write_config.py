@@ -13,6 +13,7 @@ from trainnet.data import files
 from trainnet.data.media.listing import MEDIA, Medium
 from trainnet.data.readers import arrays, sequences
 from trainnet.netcfg.draft import parse_draft
+from trainnet.netcfg.parsing.document import read_source
 from trainnet.netcfg.parsing.overrides import Override
 from trainnet.netcfg.sections.data import DataSpec, LogSpec, MediaSpec, SeriesSpec
 from trainnet.netcfg.shipped import shipped_config, shipped_names
@@ -39,6 +40,7 @@ class WrittenConfig:
     path: Path
     choices: list[tuple[str, str]]
     warnings: list[Diagnostic]
+    has_data: bool = True
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -70,8 +72,10 @@ def _copy_shipped(output: Path, name: str) -> WrittenConfig:
     if name not in shipped_names():
         advice = f"there are {listing(shipped_names())}"
         raise InputError(f"there is no shipped config `{name}`", help=advice)
-    _write_new(output, shipped_config(name).read_text(encoding="utf-8"))
-    return WrittenConfig(output, [("copied", f"the shipped config `{name}`")], [])
+    source = read_source(shipped_config(name))
+    _write_new(output, source.text)
+    has_data = parse_draft(source).has("data")
+    return WrittenConfig(output, [("copied", f"the shipped config `{name}`")], [], has_data)
 
 
 def _require_new(path: Path) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from trainnet.common.wording import counted, escaped
-from trainnet.models.model_file import Model
+from trainnet.models.model_file import Model, wants_refit
 from trainnet.training.checkpoint import Row
 from trainnet.training.metrics_log import kept_row
 from trainnet.workflows.report import charts, summaries
@@ -78,13 +78,18 @@ def _spell_out_controls(value: object) -> object:
 def _facts(model: Model, history: Sequence[Row], kept_epoch: int | None) -> list[str]:
     facts = [counted(model.parameter_count, "parameter")]
     if model.members:
-        facts.insert(0, f"the mean of {counted(len(model.members), 'member')}, as are the curves")
+        count = len(model.members)
+        facts.insert(0, f"the mean of {count:,} members" if count > 1 else "one member")
     if history:
         last = history[-1]
         length = f"{counted(int(last['epoch']), 'epoch')}, {counted(int(last['step']), 'step')}"
         facts.append(f"{length} in {summaries.figure(last['seconds'])} s")
     if kept_epoch:
         facts.append(f"kept epoch {kept_epoch}")
+    if model.members:
+        facts.append("the curves are means over all the members that trained")
+    if wants_refit(model.config):
+        facts.append("scored before its refit on every row")
     return facts
 
 

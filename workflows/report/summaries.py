@@ -140,8 +140,8 @@ def spread_line(ensemble: "Scores", members: "Sequence[Scores]", monitor: str) -
     key = main_score(ensemble, monitor)
     values = [scores[key] for scores in members]
     low, middle, high = (score_text(key, of(values)) for of in (min, median, max))
-    together = score_text(key, ensemble[key])
-    return f"{SCORE_NAMES[key]} {together} together; alone {low} to {high}, median {middle}"
+    own = score_text(key, ensemble[key])
+    return f"{SCORE_NAMES[key]} {own}; each alone {low} to {high}, median {middle}"
 
 
 def weakest_line(scores: "Scores") -> list[str]:
