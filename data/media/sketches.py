@@ -97,7 +97,8 @@ def _patches(is_set: Array) -> list[Array]:
     before = None
     while before is None or (marks != before).any():
         around = np.lib.stride_tricks.sliding_window_view(np.pad(marks, 1), (3, 3))
-        marks, before = around.max((2, 3)) * coarse, marks
+        before = marks
+        marks = around.max((2, 3)) * coarse
     fine = np.kron(marks, np.ones((step, step), int))[: is_set.shape[0], : is_set.shape[1]] * is_set
     numbers, sizes = np.unique(fine[is_set], return_counts=True)
     return [fine == number for number in numbers[np.argsort(-sizes, kind="stable")][:_MOST_PATCHES]]

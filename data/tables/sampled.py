@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from trainnet.common.errors import note
+from trainnet.common.errors import DataError, note
 from trainnet.common.wording import counted, listing
 from trainnet.data.columns import Input
 from trainnet.data.raw_data import Array, RawData, require_fit
@@ -72,7 +72,12 @@ def _filled_inputs(unmended: Rows, rows: Rows, inputs: tuple[Input, ...]) -> Arr
 def read_sequences(table: Table, reading: Reading) -> RawData:
     rows = encoding.rows_of(table, reading, keys_optional=reading.columns is not None)
     targets = reading.targets if reading.needs_targets else ()
-    per_step = reading.columns.per_step if reading.columns else _changes_within(rows, targets)
+    changes = _changes_within(rows, targets)
+    per_step = reading.columns.per_step if reading.columns else changes
+    if changes and not per_step:
+        message = f"in {table.origin}, {listing(targets)} changes within a sequence"
+        advice = "the model was trained on one target for each sequence, so give each a single one"
+        raise DataError(message, help=advice, file=table.origin)
     if not per_step:  # one label may be written on one of its sequence's rows only
         rows = replace(rows, values=rows.values | {n: _broadcast(rows, n) for n in targets})
     rows = _without_gaps(rows, reading)

@@ -117,7 +117,7 @@ class _Reader:
         return io.TextIOWrapper(bytes_of(self.content), self.encoding)
 
     def _first_lines(self) -> list[str]:
-        lines = list[str]()
+        lines: list[str] = []
         size = 0
         with self._open() as file:
             while len(lines) < _SAMPLE_LINES and (size < _SAMPLE_CHARACTERS or len(lines) < 10):

@@ -502,3 +502,11 @@ def test_a_mistyped_loss_is_not_taken_for_none(cli):
     config = write_config(TABLE.assign(units=np.arange(120) % 3), "", "table")
     assert "trained as amounts" in cli("validate", config).err
     assert "amounts" not in cli("validate", config, "--set", "loss=crossentropie", status=2).err
+
+
+def test_a_test_file_may_not_give_a_sequence_two_labels(cli):
+    long_table(per_step=True)[0].to_csv("test.csv", index=False)
+    keys = "id: run, time: t, target: kind, path: data.csv, test_path: test.csv"
+    layers = "layers: [{type: rnn, hidden_size: 5}, linear]"
+    config = write_config(long_table()[0], keys, "sequences", layers)
+    assert "`kind` changes within a sequence" in cli("validate", config, status=2).err

@@ -85,6 +85,8 @@ def test_a_column_that_restates_the_class_is_left_out(name, cli):
     assert f"only restating the target: `{name}`" in remarks
     rows = log.drop(columns=["time", "person"]).sample(200, random_state=0)
     assert written(rows, name)[0]["data"]["features"] == ["x", "y"]
+    with_gap = rows.assign(**{name: rows[name].mask(np.arange(200) == 7)})
+    assert written(with_gap, "activity")[0]["data"]["features"] == ["x", "y"]
     assert "features" not in written(rows[[name, "activity"]], name)[0]["data"]
     asked = written(rows, "activity", set={"data.features": ["x", name]})[0]["data"]
     assert list(asked["features"]) == ["x", name]

@@ -24,13 +24,15 @@ def copies_of(table: Table, targets: Sequence[str]) -> tuple[str, ...]:
     """Return the columns that rename a target's classes, or give its amounts in other units."""
     found = []
     for target in targets:
-        rows = np.flatnonzero(table.frame[target].notna())
-        if len(rows) < _FEWEST_ROWS:
-            continue
+        has_target = table.frame[target].notna().to_numpy()
         is_copy = _renames if roles.has_classes(table, target) else _rescales
-        some = rows[:: len(rows) // _FIRST_TEST + 1]
-        others = (name for name in table.names if name not in targets)
-        found += [n for n in others if all(is_copy(table, n, target, at) for at in (some, rows))]
+        for name in (name for name in table.names if name not in targets):
+            rows = np.flatnonzero(has_target & table.frame[name].notna().to_numpy())
+            if len(rows) < max(_FEWEST_ROWS, has_target.sum() / 2):
+                continue
+            some = rows[:: len(rows) // _FIRST_TEST + 1]
+            if is_copy(table, name, target, some) and is_copy(table, name, target, rows):
+                found.append(name)
     return tuple(dict.fromkeys(found))
 
 
