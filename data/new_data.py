@@ -28,7 +28,7 @@ from trainnet.netcfg.sections.table_format import Gaps, TableFormat
 if TYPE_CHECKING:
     import pandas as pd
 
-    from trainnet.data.tables.encoding import Reading
+    from trainnet.data.tables.reading import Reading
     from trainnet.data.tables.table import Table
 
 _LABEL_NAMES = ("label", "class", "target", "y", "digit")
@@ -66,10 +66,10 @@ class NewData:
     def open_table(
         self, source: "Path | pd.DataFrame", needs_targets: bool
     ) -> "tuple[Table, Reading]":
-        from trainnet.data.tables.encoding import Reading
         from trainnet.data.tables.layout import Expected
-        from trainnet.data.tables.reading import read_table
+        from trainnet.data.tables.reading import Reading
         from trainnet.data.tables.source import open_table
+        from trainnet.data.tables.table_file import read_table
 
         spec = self.config.data
         for_classes = self.config.loss.for_classes
@@ -78,7 +78,7 @@ class NewData:
         table = read_table(source, TableFormat(), Expected(), self.memory)
         spec = self._spec_by_position(table, needs_targets)
         columns = Columns(inputs=tuple(map(Input, spec.features or ())), targets=spec.target or ())
-        return table, Reading(spec, columns, for_classes, needs_targets, self.memory)
+        return table, Reading(spec, self.memory, for_classes, columns, needs_targets)
 
     def _from_table(self, source: "Path | pd.DataFrame", needs_targets: bool) -> RawData:
         from trainnet.data.tables.source import raw_data_of

@@ -79,6 +79,16 @@ class Times:
     def is_lost(self) -> Array:
         return np.asarray(self.instants == NO_TIME)
 
+    @property
+    def known(self) -> Array:
+        """Return the instants of the rows that have a time."""
+        return np.asarray(self.instants[~self.is_lost])
+
+    @property
+    def floats(self) -> Array:
+        """Return the instants as `of_ticks` takes them."""
+        return np.where(self.is_lost, np.nan, self.instants)
+
     def later_by(self, ticks: Array) -> "Times":
         is_lost = ~(np.abs(ticks) < 2**62) | self.is_lost
         moved = self.instants + np.rint(np.where(is_lost, 0, ticks)).astype(np.int64)

@@ -16,7 +16,7 @@ from trainnet.data.raw_data import Windows
 from trainnet.data.series.scales import scales_at
 from trainnet.data.series.trained_rows import were_trained_on
 from trainnet.data.tables import encoding
-from trainnet.data.tables.encoding import Reading
+from trainnet.data.tables.reading import Reading
 from trainnet.data.tables.rows import Rows, require_whole
 from trainnet.data.tables.series import Series, read_series
 from trainnet.data.times import Times
@@ -173,7 +173,7 @@ class Forecaster:
         last_rows = self._with_future(last_rows, ahead)
         if spec.known:
             advice = "a `known` column needs its value in each row of the future"
-            require_whole(self._future(last_rows, ahead), spec.known, self.reading.keys, advice)
+            require_whole(self._future(last_rows, ahead), spec.known, advice)
         starts = last_rows - spec.window + 1
         if not InputRange(self.model).check(self.raw_data, starts, self.listener):
             check_levels(self.model, self.raw_data, last_rows, self.listener)
@@ -284,7 +284,7 @@ class Forecaster:
         if self.spec.missing != "fill":  # a dropped row must not quietly move the origin back
             recent = raw[np.arange(len(raw)) > np.repeat(raw.last_rows, raw.extents[1]) - window]
             advice = f"a forecast needs the last {counted(window, 'row')} whole: mend it"
-            require_whole(recent, list(raw.values), self.reading.keys, advice)
+            require_whole(recent, advice=advice)
         ends = history.last_rows
         assert self.raw_data.timeline
         sizes = ends + 1 - self.raw_data.timeline.segment_starts(ends)

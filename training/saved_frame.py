@@ -15,7 +15,7 @@ import pandas as pd
 
 from trainnet.common.errors import DataError, Diagnostic, InputError, Source, TrainnetError
 from trainnet.common.writing import write_atomically
-from trainnet.data.tables.reading import of_frame
+from trainnet.data.tables.table_file import of_frame
 from trainnet.models.model_file import FRAME_FILE
 from trainnet.netcfg.draft import Draft, parse_draft
 from trainnet.netcfg.parsing.overrides import Override

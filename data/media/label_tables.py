@@ -15,8 +15,8 @@ from trainnet.common.errors import DataError, note
 from trainnet.common.wording import counted, listing
 from trainnet.data.media.listing import Labelled, Layout, Medium, NoLabelsError, part_named
 from trainnet.data.tables.layout import Expected
-from trainnet.data.tables.reading import read_table
 from trainnet.data.tables.table import Table
+from trainnet.data.tables.table_file import read_table
 from trainnet.netcfg.fields import folded, word_for
 from trainnet.netcfg.sections.data import MediaSpec
 from trainnet.netcfg.sections.table_format import TableFormat

@@ -10,17 +10,16 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
-from trainnet.common.errors import DataError, note, warning
+from trainnet.common.errors import DataError, warning
 from trainnet.data import gaps
 from trainnet.data.columns import Columns
 from trainnet.data.raw_data import Array
 from trainnet.data.tables import stamps, time_forms
-from trainnet.data.tables.steps import Steps
+from trainnet.data.tables.date_order import FORMAT_ADVICE, choose_order
 from trainnet.data.tables.table import Table
 from trainnet.data.times import DAY, SECOND, Times, duration
 from trainnet.netcfg.fields import folded, word_for
 
-FORMAT_ADVICE = "set `data.time_format`, such as"
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
 _PART_NAMES = {
     "year": "(fiscal|financial|fin)?(year|yr)|yy|yyyy|fy",
@@ -98,12 +97,8 @@ def check_times(
 
 def check_step(table: Table, times: Times, trained: Columns) -> None:
     """Warn of sorted dates that step otherwise than training's did, as misread ones would."""
-    if (
-        trained.rules == 1
-        or "number" in trained.time_forms
-        or not times.are_dates
-        or len(times) < 6
-    ):
+    are_dates = times.are_dates and "number" not in trained.time_forms
+    if trained.rules == 1 or not are_dates or len(times) < 6:
         return
     rhythms = times.rhythm, trained.rhythm
     ours, theirs = (months * 30 * DAY + ticks for months, ticks in rhythms)
@@ -120,7 +115,7 @@ def first_part(
     if table.frame[name].dtype.kind == "M":
         return _of_datetimes(table.frame[name]), "day"
     if table.kind(name) == "clock":
-        return _of_clocks(_clocks(table, name)), ""
+        return _of_clocks(table.converted(name, stamps.time_of_day)), ""
     values = fiscal_years(table, name)
     if values is None and table.kind(name) != "number":
         times = _parse_text(table, name, trained)
@@ -139,9 +134,7 @@ def fiscal_years(table: Table, name: str) -> Array | None:
     """Return the years in a column of `FY19` and the like, or None if it holds other things."""
     if table.kind(name) != "word" or not stamps.fiscal_year(str(table.frame[name].iloc[0])):
         return None
-    codes, distinct = table.distinct(name)
-    years = np.array([*(stamps.fiscal_year(str(cell)) for cell in distinct), None], np.float64)
-    return np.asarray(years[codes])
+    return table.converted(name, stamps.fiscal_year)
 
 
 def whole_form(table: Table, name: str, trained: Columns | None = None) -> str | None:
@@ -185,8 +178,8 @@ def refined(
     """Add a column to times that are exact to `unit`, and return the new times and their unit. The
     column's form is the one that is in range, and runs on best from each `unit` to the next."""
     if unit == "day" and table.kind(name) in ("clock", "date"):
-        return times.later_by(_clocks(table, name)), "second"
-    starts = np.where(times.is_lost, np.nan, times.instants)
+        return times.later_by(table.converted(name, stamps.time_of_day)), "second"
+    starts = times.floats
     counts = counts_in(table, name)
     pairs = pd.unique((starts + 1j * counts)[np.isfinite(starts + counts)])[-_SAMPLE:]
     parts = {form: part for form, part in time_forms.PARTS.items() if part.refines == unit}
@@ -214,9 +207,7 @@ def counts_in(table: Table, name: str) -> Array:
     """Return a column's numbers, where `Mar`, `Q3` and `Hour 3` all count as 3."""
     if table.kind(name) == "number":
         return table.numbers(name)
-    codes, distinct = table.distinct(name)
-    counts: Array = np.array([*(stamps.count(str(cell)) for cell in distinct), None], np.float64)
-    return np.asarray(counts[codes])
+    return table.converted(name, stamps.count)
 
 
 def _of_datetimes(column: "pd.Series[pd.Timestamp]") -> Times:
@@ -248,14 +239,6 @@ def _parse_with_format(table: Table, names: Sequence[str], format: str) -> Times
     return _of_datetimes(parsed)
 
 
-def _clocks(table: Table, name: str) -> Array:
-    codes, distinct = table.distinct(name)
-    clocks = [stamps.split(str(text))[1] or str(text) for text in distinct]
-    parsed = [clock and (stamps.microseconds(clock) or [None])[0] for clock in clocks]
-    values: Array = np.array([np.nan if p in ("", None) else p for p in (*parsed, None)])[codes]
-    return values
-
-
 def _of_clocks(clocks: Array) -> Times:
     """Return times of day as seconds that count on past each midnight, in either direction."""
     steps = np.nan_to_num(np.diff(clocks, prepend=clocks[0]))
@@ -284,11 +267,7 @@ def _parse_text(table: Table, name: str, trained: Columns | None) -> Times:
     for order in get_args(stamps.Order):
         numbers = np.array([stamps.day_number(text, order) for text in day_texts], np.float64)
         readings[order] = Times.of_ticks(numbers[day_codes[codes]] * DAY).later_by(since_midnight)
-    order = _choose_order(table, name, readings, trained)
-    if order in ("dmy", "mdy"):
-        _require_one_order(
-            table, name, readings[order], readings["mdy" if order == "dmy" else "dmy"]
-        )
+    order = choose_order(table, name, readings, trained)
     wall = replace(readings[order], forms=(order,))
     digits = np.array(list(map(stamps.count_in_year, day_texts)), np.float64)[day_codes[codes]]
     if form := _form_of_counts(name, digits, order, trained):
@@ -309,76 +288,3 @@ def _form_of_counts(
         return None
     form = _best_form(name, known, ("digits to month", "yyyyqq", *time_forms.OF_WEEKS), kept)
     return None if form == "digits to month" else form
-
-
-def _choose_order(
-    table: Table, name: str, readings: dict[stamps.Order, Times], trained: Columns | None
-) -> stamps.Order:
-    """Choose among the readings that leave the fewest rows unread."""
-    ticks = {order: times.instants[~times.is_lost] for order, times in readings.items()}
-    orders = [order for order in ticks if len(ticks[order]) == max(map(len, ticks.values()))]
-    if trained and (kept := _as_trained(orders, ticks, trained)):
-        return kept
-    if orders[0] == "span" or not len(ticks[orders[0]]):
-        return orders[0]
-    # Days taken for years would scatter the rows over decades.
-    narrowest = min(orders, key=lambda order: np.ptp(ticks[order]))
-    if narrowest == "ymd":
-        return narrowest
-    if not {"dmy", "mdy"} <= set(orders) or np.array_equal(ticks["dmy"], ticks["mdy"]):
-        return orders[0]
-    return _day_or_month_first(table, name, readings)
-
-
-def _require_one_order(table: Table, name: str, chosen: Times, other: Times) -> None:
-    """Refuse dates that are in order only if some have the day first and others the month, as a
-    spreadsheet of another country leaves them."""
-    known = ~chosen.is_lost
-    mixed = np.where(other.is_lost, chosen.instants, other.instants)
-    plain_turns = Steps(chosen).turns
-    mixed_turns = Steps(Times(mixed)).turns
-    if len(table) > 20 and other.is_lost[known].any() and plain_turns > 4 * mixed_turns + 1:
-        swapped = int(np.argmax(mixed != chosen.instants))
-        plain = int(np.argmax(other.is_lost & known))
-        problem = (
-            f"holds `{table.written(swapped, name)}`, whose day and month seem to be the other way "
-            f"round than in `{table.written(plain, name)}`"
-        )
-        advice = f"export the dates again; to read them all one way, {FORMAT_ADVICE} `%d/%m/%Y`"
-        raise table.fault(swapped, name, problem, advice)
-
-
-def _as_trained(
-    orders: list[stamps.Order], ticks: dict[stamps.Order, Array], trained: Columns
-) -> stamps.Order | None:
-    kept = [order for order in orders if order in trained.time_forms]
-    in_rhythm = [order for order in orders if Times(ticks[order]).rhythm == trained.rhythm]
-    return (kept or in_rhythm)[0] if kept or len(in_rhythm) == 1 else None
-
-
-def _day_or_month_first(
-    table: Table, name: str, readings: dict[stamps.Order, Times]
-) -> stamps.Order:
-    """Settle dates that can be read both ways, or refuse them if the rows' order depends on it."""
-    others: list[stamps.Order] = ["dmy", "mdy"]
-    ticks = {order: readings[order].instants[~readings[order].is_lost] for order in others}
-    row = int(np.argmax(readings["dmy"].instants != readings["mdy"].instants))
-    example = table.written(row, name)
-    mark = next((character for character in example if not character.isdigit()), "/")
-    if mark == ".":  # no country writes the month first with dots
-        return "dmy"
-    year = "%Y" if re.search(r"\d{4}", example) else "%y"
-    clock = {0: "", 1: " %H:%M"}.get(example.count(":"), " %H:%M:%S")
-    formats = [f"`%{a}{mark}%{b}{mark}{year}{clock}`" for a, b in ("dm", "md")]
-    ranks = [np.argsort(ticks[order], kind="stable") for order in others]
-    if not np.array_equal(ranks[0], ranks[1]):
-        problem = f"holds `{example}`, and the rows' order depends on whether the day comes first"
-        raise table.fault(row, name, problem, f"{FORMAT_ADVICE} {' or '.join(formats)}")
-    # The right reading has the fewer breaks in its rhythm.
-    breaks = {order: Times(np.unique(ticks[order])).skips() for order in others}
-    order = min(others, key=lambda order: (breaks[order], np.ptp(ticks[order])))
-    message = f"read `{example}` in `{name}` with the {'day' if order == 'dmy' else 'month'} first"
-    advice = f"if that is wrong, {FORMAT_ADVICE} {formats[1] if order == 'dmy' else formats[0]}"
-    is_sure = breaks["dmy"] != breaks["mdy"]
-    table.notes.append(note(message) if is_sure else warning("data.time", message, advice))
-    return order

@@ -1,149 +1,23 @@
 """Rows as the numbers that a network sees, and as its targets."""
 
-import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection
 
 import numpy as np
 
 from trainnet.common.errors import DataError, warning
-from trainnet.common.wording import counted, listing
+from trainnet.common.wording import listing
 from trainnet.data import labels
 from trainnet.data.columns import Columns, Input
 from trainnet.data.raw_data import Array, require_fit
 from trainnet.data.series import calendar
-from trainnet.data.tables import choosing, dates
-from trainnet.data.tables.cells import is_blank
-from trainnet.data.tables.rows import Rows, read_rows
-from trainnet.data.tables.table import Table
+from trainnet.data.tables import choosing
+from trainnet.data.tables.reading import Reading
+from trainnet.data.tables.rows import Rows
 from trainnet.data.targets import are_yes_or_no, ones_for_yes
 from trainnet.netcfg.fields import folded
-from trainnet.netcfg.sections.data import ColumnsSpec
 
 _BLOCK_ROWS = 8192
 _PRECISE_OFFSET = 1000  # beyond this many times its spread, float32 blurs a column
-
-
-@dataclass(frozen=True)
-class Reading:
-    """A reading says what a table is read for. `columns` is None while a model is still to be
-    trained."""
-
-    spec: ColumnsSpec  # with its defaults filled in
-    columns: Columns | None
-    for_classes: bool
-    needs_targets: bool
-    memory: int
-    means: Sequence[float] = ()  # of training's inputs, when they are to fill a sample's gaps
-    group: str | None = None  # the column to split by, when the table is to be split
-
-    @property
-    def targets(self) -> tuple[str, ...]:
-        return self.spec.target or ()
-
-    @property
-    def seen(self) -> tuple[str, ...]:
-        """Return the columns that reach the network."""
-        return tuple(dict.fromkeys([*self.features, *getattr(self.spec, "known", ())]))
-
-    @property
-    def features(self) -> tuple[str, ...]:
-        """Return the columns whose present values reach the network."""
-        return tuple(
-            dict.fromkeys([*(self.spec.features or ()), *getattr(self.spec, "static", ())])
-        )
-
-    @property
-    def ids(self) -> tuple[str, ...]:
-        return getattr(self.spec, "id", None) or ()
-
-    @property
-    def keys(self) -> tuple[str, ...]:
-        """Return the columns that put rows in order."""
-        return (*(getattr(self.spec, "time", None) or ()), *self.ids)
-
-
-def rows_of(table: Table, reading: Reading, keys_optional: bool = False) -> Rows:
-    """Return the table's rows in order of series and time, with their gaps still in them."""
-    spec = reading.spec
-    columns = reading.columns
-    names = list(
-        dict.fromkeys([*reading.seen, *(reading.targets if reading.needs_targets else ())])
-    )
-    time = getattr(spec, "time", None) or ()
-    if keys_optional and not all(map(table.match, time)):
-        time = ()
-    spelled = _spellings(table, reading, [*names, *time, *reading.ids])
-    as_words = {name: _is_words(table, spelled[name], name, reading) for name in names}
-    known = list(spec.classes or ())
-    if columns:
-        known += [item.part for item in columns.inputs if item.kind == "word"]
-    times = None
-    if time:
-        parts = [spelled[name] for name in time]
-        times = dates.read_times(table, parts, spec.time_format, columns)
-        dates.check_times(table, parts, times, spec.time_format, spec.missing == "error")
-    rows = read_rows(table, spelled, as_words, reading.ids, times, known)
-    for name in reading.targets:
-        if name in rows.words:
-            _warn_of_lost_class(rows, name)
-    if (
-        columns
-        and rows.times is not None
-        and spec.is_series
-        and not getattr(spec, "resample", None)
-    ):
-        dates.check_step(table, rows.times, columns)
-    return rows
-
-
-def _warn_of_lost_class(rows: Rows, target: str) -> None:
-    """Warn of a word such as `NULL` among the classes, which is read as a gap but may be one."""
-    table = rows.table
-    name = rows.spelled[target]
-    codes, cells = table.distinct(name)
-    gaps = codes[rows.source[rows.lacks([target])]]
-    for code, count in zip(*np.unique(gaps[gaps >= 0], return_counts=True), strict=True):
-        word = str(cells[code])
-        if is_blank(word) and re.search("[A-Za-z]", word) and not table.is_listed(word):
-            message = f"`{word}` in `{name}` is read as a gap and not as a class"
-            advice = (
-                f'if it is a class, list all the classes in `data.classes`, with "{word}" in '
-                "quotes; if not, list it in `data.missing_values`"
-            )
-            message += f", in {counted(int(count), 'row')}"
-            table.notes.append(warning("data.missing", message, advice))
-
-
-def _spellings(table: Table, reading: Reading, names: list[str]) -> dict[str, str]:
-    columns = reading.columns
-    # Without a header, columns have only their places, and those move when the target is left out.
-    is_by_position = columns and not table.has_header and not columns.has_header
-    if is_by_position and len(table.names) == len(names) and all(map(str.isdigit, names)):
-        return dict(zip(sorted(names, key=int), table.names, strict=True))
-    return {name: table.find(name, None) for name in names}
-
-
-def _is_words(table: Table, spelled: str, name: str, reading: Reading) -> bool:
-    kind = table.kind(spelled)
-    is_target = name in reading.targets
-    if reading.columns:
-        is_word = any(i.kind == "word" and i.column == name for i in reading.columns.inputs)
-        is_label = is_target and kind == "word" and are_yes_or_no(table.words(spelled).names)
-        return is_word or is_label or (is_target and reading.for_classes)
-    if kind in ("date", "clock"):
-        key = "data.target" if is_target else "data.features"
-        advice = "`data.time` orders a series by it, and `data.calendar` makes features of it"
-        if kind == "clock" and is_target:
-            advice = "write each duration as a number, such as its minutes"
-        raise DataError(f"the column `{name}` holds times, not amounts", help=advice, key=key)
-    if is_target and reading.for_classes and kind == "number":
-        values = table.numbers(spelled)
-        values = values[~np.isnan(values)]
-        return labels.are_whole(values) or len(np.unique(values)) <= max(
-            labels.FEW, len(values) / 5
-        )
-    return kind == "word"
 
 
 def _inputs_of(rows: Rows, reading: Reading) -> tuple[Input, ...]:
@@ -167,7 +41,7 @@ def _inputs_of(rows: Rows, reading: Reading) -> tuple[Input, ...]:
             found.append(Input("holidays", "holiday", region, is_later))
         return found
 
-    return (*of(reading.features, False), *of(getattr(reading.spec, "known", ()), True))
+    return (*of(reading.features, False), *of(reading.known, True))
 
 
 def encoded(rows: Rows, columns: Columns, memory: int, later: int = 0) -> Array:
@@ -219,7 +93,7 @@ def _word_codes(rows: Rows, inputs: tuple[Input, ...]) -> dict[tuple[str, str], 
             known.setdefault(item.column, []).append(item.part)
     for column, words in known.items():
         places = labels.positions(rows.words[column], words)
-        unknown = list[str]()
+        unknown: list[str] = []
         for code, place in enumerate(places):
             if place >= 0:
                 codes[column, words[place]].append(code)
@@ -232,7 +106,12 @@ def _word_codes(rows: Rows, inputs: tuple[Input, ...]) -> dict[tuple[str, str], 
 
 
 def targets_of(rows: Rows, names: tuple[str, ...]) -> tuple[Array, Array | None]:
-    """Return the amounts or labels as [rows, targets], and a mask of those that were filled in."""
+    """Return the amounts or labels as [rows, targets], and a mask of those that were filled in.
+
+    Without `names`, every target is 0.
+    """
+    if not names:
+        return np.zeros((len(rows), 1)), None
     words = [name for name in names if name in rows.words]
     targets = np.stack([rows.values[name] for name in names], axis=1)
     if words and len(names) == 1:

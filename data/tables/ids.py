@@ -78,7 +78,8 @@ def _of_shared_times(table: Table, names: list[str], times: Times, repeats: int)
             is_series = is_long and (are_labels or breaks < len(table) / 4)
             if is_series and steps.repeats <= min(repeats / 10, len(table) / 50):
                 found[ids] = breaks + steps.repeats, not are_labels
-                exact += [] if steps.repeats else [set(ids)]
+                if not steps.repeats:
+                    exact.append(set(ids))
     best = min(found, key=found.__getitem__, default=())
     return tuple(name for name in table.names if name in best)
 

@@ -95,9 +95,11 @@ class _Search:
         """Yield the columns that may be the time, the likeliest first, each with its times and
         what it looks like: a `date`, a `counter` by its name, or any `number`."""
         if given is not None:
-            yield from [(given, self._read(given), "date")] if given else []
+            if given:
+                yield given, self._read(given), "date"
             return
-        yield from ((*self._completed(name), "date") for name in filter(self._is_dated, self.free))
+        for name in filter(self._is_dated, self.free):
+            yield *self._completed(name), "date"
         numbers = [name for name in self.free if self.table.kind(name) == "number"]
         years = [name for name in numbers if _are_years(self.table.numbers(name))]
         fiscal = [name for name in self.free if dates.fiscal_years(self.table, name) is not None]
@@ -109,7 +111,8 @@ class _Search:
             yield (name,), self._read((name,)), "counter"
         for name in filter(partial(dates.whole_form, self.table), numbers):
             yield *self._completed(name), "number"
-        yield from (((name,), self._read((name,)), "number") for name in years + fiscal)
+        for name in years + fiscal:
+            yield (name,), self._read((name,)), "number"
 
     def _read(self, names: Names) -> Times:
         return dates.read_times(self.table, names, self.format)
@@ -191,80 +194,24 @@ class _Search:
         values = self.table.distinct(name)[1]
         if re.search("time|hour|hhmm|period|interval|slot", name, re.I):
             return len(values) <= len(times) / 2  # a duration would not repeat so
-        is_known = ~finer.is_lost
-        starts = np.where(times.is_lost, np.nan, times.instants)
-        breaks = time_forms.breaks(starts, np.where(is_known, finer.instants, np.nan))
+        breaks = time_forms.breaks(times.floats, finer.floats)
         if len(values) < 4 or breaks >= (_moments(times) - 1) / 5:
             return False
         # It fills each day or year, as 24 hours do. So would 24 shops, but their levels jump.
         is_part = not levels_jump(self.table, self.targets, dates.counts_in(self.table, name))
-        use, key = ("a part of the time", "id") if is_part else ("no part of the time", "time")
-        advice = f"if that is wrong, name it in `data.{key}`"
-        self.table.notes.append(note(f"took `{name}` for {use}", advice))
+        message = f"took `{name}` for {'a' if is_part else 'no'} part of the time"
+        advice = f"if that is wrong, name it in `data.{'id' if is_part else 'time'}`"
+        self.table.notes.append(note(message, advice))
         return is_part
 
 
-def require_no_turning_back(table: Table, keys: Keys) -> None:
-    """Refuse rows that are in order but for a part that starts again within each year or day, as
-    the months of a fiscal year do. Sorting them would break their true order."""
-    if keys.times is None or len(keys.time) < 2:
-        return
-    order = np.argsort(table.groups(keys.id), kind="stable")
-    periods = table.groups((*keys.id, keys.time[0]))[order]
-    is_inside = np.diff(periods) == 0
-    moves = np.diff(keys.times.instants[order])[is_inside]
-    moves = moves / (np.median(moves) or 1) if len(moves) else moves
-    backs = int((moves < -1).sum())
-    if backs > max(2, periods.max() / 2) and (np.abs(moves - 1) > 0.5).sum() < 1.5 * backs:
-        row = int(order[1:][is_inside][np.argmax(moves < -1)])
-        problem = f"goes back to `{table.written(row, keys.time[-1])}` within one `{keys.time[0]}`"
-        advice = "`data.time: []` keeps the file's order; to sort the rows, name the time there"
-        raise table.fault(row, keys.time[-1], problem, advice)
-
-
-def require_no_stray_times(table: Table, keys: Keys) -> None:
-    """Refuse rows that are in order but for a few whose times seem wrong, as after a mistyped year
-    or a clock that was reset. Sorting would move them."""
-    if keys.times is None or keys.times.is_lost.any() or len(table) < 20:
-        return
-    series = table.groups(keys.id)
-    if not Steps(keys.times, series).turns:
-        return
-    for is_stray in (_far_from_all(keys.times), _off_the_beat(keys.times, series)):
-        if 0 < is_stray.mean() < 0.25 and not Steps(keys.times[~is_stray], series[~is_stray]).turns:
-            row = int(np.argmax(is_stray))
-            time = " ".join(table.written(row, name) for name in keys.time)
-            problem = f"gives the time `{time}`, far from the times around it"
-            advice = "mend it; `data.time: []` keeps the file's order; to sort, name the time there"
-            raise table.fault(row, keys.time[0], problem, advice)
-
-
-def _far_from_all(times: Times) -> Array:
-    """Mark the fewer rows on one side of a pause that is longer than all other steps together."""
-    ordered = np.sort(times.instants)
-    steps = np.diff(ordered)
-    is_early = times.instants <= ordered[steps.argmax()]
-    return np.asarray((is_early == (is_early.mean() < 0.5)) & (2 * steps.max() > steps.sum()))
-
-
-def _off_the_beat(times: Times, series: Array) -> Array:
-    """Mark the rows whose neighbours leave room for just one row, and whose time is elsewhere."""
-    order = np.argsort(series, kind="stable")
-    steps = np.diff(times.instants[order])
-    usual = np.median(steps)
-    has_room = np.abs(steps[:-1] + steps[1:] - 2 * usual) < 0.2 * abs(usual)
-    is_off = np.zeros(len(series), bool)
-    is_off[order[1:-1]] = has_room & (np.sign(steps[:-1]) * np.sign(steps[1:]) < 0)
-    return is_off
-
-
 def _moments(times: Times) -> int:
-    return len(distinct(times.instants[~times.is_lost]))
+    return len(distinct(times.known))
 
 
 def _is_grid(times: Times) -> bool:
     """Tell whether many different times lie evenly, however often each of them comes."""
-    ticks = distinct(times.instants[~times.is_lost])
+    ticks = distinct(times.known)
     return times.are_dates and len(ticks) > 12 and Steps(Times(ticks)).are_steady
 
 

@@ -28,7 +28,7 @@ class Expected:
     trained: Columns | None = None
 
 
-def rows_of(lines: Sequence[str], separator: str) -> list[Row]:
+def split_lines(lines: Sequence[str], separator: str) -> list[Row]:
     if separator == SPACES:
         lines = [line.replace("\t", " ").strip() for line in lines]
         lines = [re.sub("^[#%] ", "", line) for line in lines]
@@ -47,7 +47,7 @@ def _usual_width(rows: list[Row]) -> tuple[int, float]:
 
 
 def find_separator(lines: Sequence[str]) -> str:
-    usual = {mark: _usual_width(rows_of(lines, mark)) for mark in _SEPARATORS}
+    usual = {mark: _usual_width(split_lines(lines, mark)) for mark in _SEPARATORS}
     fractions = {mark: fraction for mark, (width, fraction) in usual.items() if width > 1}
     first, *rest = [line.strip() for line in lines if line.strip()] or [""]
     is_comma_decimal = all(cells.number(line, ",") is not None for line in rest)
@@ -55,12 +55,12 @@ def find_separator(lines: Sequence[str]) -> str:
         return ";"  # one column of numbers with decimal commas
     for mark, fraction in fractions.items():
         # Text may hold a `;` in every row, but then the header has none.
-        is_in_text = mark not in first and len(rows_of([first], ",")[0]) == usual[","][0] > 1
+        is_in_text = mark not in first and len(split_lines([first], ",")[0]) == usual[","][0] > 1
         if fraction >= max(fractions.values()) - 0.2 and not (
             is_in_text and fractions.get(",", 0) >= fraction
         ):
             return mark
-    width, fraction = _usual_width(rows_of(lines, SPACES))
+    width, fraction = _usual_width(split_lines(lines, SPACES))
     last = rest[len(rest) // 2] if rest else first
     return SPACES if width > 1 and fraction > 0.5 and not _is_value(last) else ","
 

@@ -9,8 +9,7 @@ from trainnet.common.wording import counted, listing
 from trainnet.data.columns import Columns
 from trainnet.data.raw_data import Array, Log, RawData, require_fit
 from trainnet.data.tables import encoding
-from trainnet.data.tables.encoding import Reading
-from trainnet.data.tables.groups import groups_of
+from trainnet.data.tables.reading import Reading, groups_of, rows_of
 from trainnet.data.tables.rows import Rows, handle_gaps, require_whole
 from trainnet.data.tables.table import Table
 from trainnet.data.times import DAY
@@ -25,10 +24,10 @@ def read_log(table: Table, reading: Reading) -> RawData:
     spec = reading.spec
     assert isinstance(spec, LogSpec)
     if reading.columns and not any(map(table.match, reading.ids)):  # one new recording
-        reading = replace(reading, spec=spec.model_copy(update={"id": None}))
-    unmended = encoding.rows_of(table, reading, keys_optional=reading.columns is not None)
+        reading = reading.with_keys(id=None)
+    unmended = rows_of(table, reading, needs_time=not reading.columns)
     if spec.missing == "error":
-        require_whole(unmended, list(unmended.values), reading.keys)
+        require_whole(unmended)
     features = {name: unmended.values[name] for name in reading.seen}
     rows = handle_gaps(replace(unmended, values=features), spec.missing)
     columns = encoding.columns_of(rows, reading)
@@ -66,12 +65,11 @@ def read_log(table: Table, reading: Reading) -> RawData:
 
 def _with_targets(rows: Rows, unmended: Rows, reading: Reading) -> Rows:
     """Give the rows their targets as they were read. A row without one is still an input."""
-    if not reading.needs_targets:
-        return rows
     places = np.empty(len(unmended), np.intp)
     places[unmended.source] = np.arange(len(unmended))
     kept = places[rows.source]
-    return replace(rows, values={name: unmended.values[name][kept] for name in reading.targets})
+    targets = {name: unmended.values[name][kept] for name in reading.needed_targets}
+    return replace(rows, values=targets)
 
 
 def _has_target(rows: Rows, reading: Reading) -> Array:
@@ -117,8 +115,6 @@ def _padded(x: Array, firsts: Array, padding: Array, origin: str, memory: int) -
 
 def _targets(rows: Rows, reading: Reading) -> tuple[Array, Array | None]:
     """Return the windows' targets, and a mask of those that stand in for one of several."""
-    if not reading.needs_targets:
-        return np.zeros((len(rows), 1)), None
     filled = {name: np.isnan(rows.values[name]) for name in rows.with_gaps}
     values = dict(rows.values)
     for name, is_gap in filled.items():
@@ -126,7 +122,7 @@ def _targets(rows: Rows, reading: Reading) -> tuple[Array, Array | None]:
             message = f"in {rows.table.origin}, `{name}` has no values at the ends of the windows"
             raise DataError(message, file=rows.table.origin)
         values[name] = np.where(is_gap, values[name][is_gap.argmin()], values[name])
-    return encoding.targets_of(replace(rows, values=values, filled=filled), reading.targets)
+    return encoding.targets_of(replace(rows, values=values, filled=filled), reading.needed_targets)
 
 
 def _log(ends: Rows, starts: Array, spec: LogSpec) -> Log:

@@ -1,102 +1,179 @@
-"""Any kind of table file, or a DataFrame, as a Table."""
+"""What a table is read for, and its rows as that purpose needs them."""
 
-from itertools import accumulate
-from pathlib import Path
-from typing import IO
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-import pandas as pd
+import numpy as np
 
-from trainnet.common.errors import DataError
-from trainnet.common.extras import require_extra
-from trainnet.data.raw_data import ORIGIN, require_fit, require_path
-from trainnet.data.tables import packing, text_file, workbook
-from trainnet.data.tables.layout import Expected
+from trainnet.common.errors import DataError, warning
+from trainnet.common.wording import counted
+from trainnet.data import labels
+from trainnet.data.columns import Columns
+from trainnet.data.raw_data import Array
+from trainnet.data.tables import dates
+from trainnet.data.tables.cells import is_blank
+from trainnet.data.tables.rows import Rows, read_rows
 from trainnet.data.tables.table import Table
-from trainnet.netcfg.sections.table_format import TableFormat
-
-_OTHER_FILES = {
-    b"\xd0\xcf\x11\xe0": ("an old or locked Excel file", "save it as xlsx or CSV, unlocked"),
-    b"\x1f\x8b": ("an archive in an archive", "unpack it first"),
-    b"\x93NUM": ("a NumPy array", "save it as CSV; to train on arrays, write `source: arrays`"),
-    b"%PDF": ("a PDF", "save the table as CSV or xlsx"),
-    b"<!do": ("a web page", "download the file itself, not the page that shows it"),
-    b"<htm": ("a web page", "download the file itself, not the page that shows it"),
-}
+from trainnet.data.targets import are_yes_or_no
+from trainnet.netcfg.sections.data import ColumnsSpec, SeriesSpec
 
 
-def read_table(
-    source: Path | pd.DataFrame, format: TableFormat, expected: Expected, memory: int
-) -> Table:
-    if isinstance(source, pd.DataFrame):
-        table = of_frame(source.attrs.get(ORIGIN, "the DataFrame"), source)
-    else:
-        try:
-            table = _read_file(source, format, expected, memory)
-        except OSError as error:
-            message = f"cannot read {source}: {error.strerror or error}"
-            raise DataError(message, file=source) from error
-    if not len(table):
-        raise DataError(f"{table.origin} has no rows", file=table.origin)
-    table.missing_values = format.missing_values
-    table.known_units = dict(expected.trained.units) if expected.trained else None
-    return table
+@dataclass(frozen=True)
+class Reading:
+    """A reading says what a table is read for."""
+
+    spec: ColumnsSpec  # with its defaults filled in
+    memory: int
+    for_classes: bool = False
+    columns: Columns | None = None  # those of a trained model
+    needs_targets: bool = True
+    means: Sequence[float] = ()  # of training's inputs, when they are to fill a sample's gaps
+    group: str | None = None  # the column to split by, when the table is to be split
+
+    def with_keys(self, **keys: object) -> "Reading":
+        """Return the same reading, with these keys of `data` changed."""
+        return replace(self, spec=self.spec.model_copy(update=keys))
+
+    def _listed(self, key: str) -> tuple[str, ...]:
+        """Return the columns that a key lists, or none if the source has no such key."""
+        return getattr(self.spec, key, None) or ()
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return self._listed("target")
+
+    @property
+    def needed_targets(self) -> tuple[str, ...]:
+        """Return the targets that the table must have. One that is only predicted for has none."""
+        return self.targets if self.needs_targets else ()
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """Return the columns whose present values reach the network."""
+        return tuple(dict.fromkeys([*self._listed("features"), *self._listed("static")]))
+
+    @property
+    def known(self) -> tuple[str, ...]:
+        return self._listed("known")
+
+    @property
+    def seen(self) -> tuple[str, ...]:
+        """Return the columns that reach the network."""
+        return tuple(dict.fromkeys([*self.features, *self.known]))
+
+    @property
+    def time(self) -> tuple[str, ...]:
+        return self._listed("time")
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return self._listed("id")
 
 
-def _read_file(path: Path, format: TableFormat, expected: Expected, memory: int) -> Table:
-    require_path(path)
-    if path.is_dir():
-        advice = "for a folder of pictures, write `source: images`"
-        raise DataError(f"{path} is a folder, not a table", help=advice, file=path)
-    content = packing.unpacked(path, memory)
-    with text_file.bytes_of(content) as file:
-        start = file.read(4)
-        for magic, (kind, advice) in _OTHER_FILES.items():
-            if start.lower().startswith(magic.lower()):
-                raise DataError(f"{path} is {kind}, not a table", help=advice, file=path)
-        if start == b"PAR1":
-            return _read_parquet(path, file, memory)
-        if start == packing.ZIP:
-            return workbook.read(path, file, format, expected, memory)
-    require_fit(str(path), 2 * path.stat().st_size, memory, packing.MEMORY_ADVICE)
-    return text_file.read(str(path), content, format, expected)
+def rows_of(table: Table, reading: Reading, needs_time: bool = True) -> Rows:
+    """Return the table's rows in order of series and time, with their gaps still in them.
+
+    Without `needs_time`, a table that lacks the time's columns keeps its order.
+    """
+    spec = reading.spec
+    names = list(dict.fromkeys([*reading.seen, *reading.needed_targets]))
+    time = reading.time if needs_time or all(map(table.match, reading.time)) else ()
+    spelled = _spellings(table, reading, [*names, *time, *reading.ids])
+    words = {
+        name: table.words(spelled[name], known=_known_words(name, reading))
+        for name in names
+        if _is_words(table, spelled[name], name, reading)
+    }
+    times = None
+    if time:
+        parts = [spelled[name] for name in time]
+        times = dates.read_times(table, parts, spec.time_format, reading.columns)
+        dates.check_times(table, parts, times, spec.time_format, spec.missing == "error")
+    rows = read_rows(table, spelled, names, words, reading.ids, time, times)
+    for name in reading.targets:
+        if name in words:
+            _warn_of_lost_class(rows, name)
+    keeps_steps = isinstance(spec, SeriesSpec) and not spec.resample
+    if keeps_steps and reading.columns and rows.times is not None:
+        dates.check_step(table, rows.times, reading.columns)
+    return rows
 
 
-def of_frame(origin: str, frame: pd.DataFrame) -> Table:
-    """Return a frame as a table. An index that is named, or is no count, becomes a column."""
-    keeps_index = any(frame.index.names) or frame.index.dtype.kind not in "iu"
-    frame = frame.reset_index(drop=not keeps_index, allow_duplicates=True)
-    has_header = not frame.columns.equals(pd.RangeIndex(frame.shape[1]))
-    frame.columns = pd.Index(text_file.unique_names([str(name) for name in frame.columns]))
-    for name in frame.columns:
-        if isinstance(frame[name].dtype, pd.PeriodDtype):
-            frame[name] = frame[name].dt.to_timestamp()
-        elif frame[name].dtype == object:  # lists and the like cannot be told apart
-            frame[name] = frame[name].map(str, na_action="ignore")
-    kept = frame.dropna(how="all")
-    if frame.shape[1] == 1 and len(kept):  # a blank between values is a gap, and no empty row
-        kept = frame.iloc[kept.index[0] : kept.index[-1] + 1]
-    return Table(origin, kept, has_header)
+def _known_words(name: str, reading: Reading) -> list[str]:
+    """Return the words of a column that the config lists as classes, or that training saw."""
+    inputs = reading.columns.inputs if reading.columns else ()
+    classes = reading.spec.classes if name in reading.targets else None
+    seen = [item.part for item in inputs if item.kind == "word" and item.column == name]
+    return [*(classes or ()), *seen]
 
 
-def _read_parquet(path: Path, file: IO[bytes], memory: int) -> Table:
-    require_extra("parquet", "reading Parquet files", DataError)
-    from pyarrow import parquet
+def _warn_of_lost_class(rows: Rows, target: str) -> None:
+    """Warn of a word such as `NULL` among the classes, which is read as a gap but may be one."""
+    table = rows.table
+    name = rows.spelled[target]
+    codes, cells = table.distinct(name)
+    gaps = codes[rows.source[rows.lacks([target])]]
+    for code, count in zip(*np.unique(gaps[gaps >= 0], return_counts=True), strict=True):
+        word = str(cells[code])
+        if is_blank(word) and re.search("[A-Za-z]", word) and not table.is_listed(word):
+            message = f"`{word}` in `{name}` is read as a gap and not as a class"
+            advice = (
+                f'if it is a class, list all the classes in `data.classes`, with "{word}" in '
+                "quotes; if not, list it in `data.missing_values`"
+            )
+            message += f", in {counted(int(count), 'row')}"
+            table.notes.append(warning("data.missing", message, advice))
 
-    try:
-        about = parquet.read_metadata(file)
-        groups = [about.row_group(at) for at in range(about.num_row_groups)]
-        packing.require_in_proportion(path, sum(g.total_byte_size for g in groups), 2 * memory)
-        needed = 8 * about.num_rows * about.num_columns
-        require_fit(str(path), needed, memory, packing.MEMORY_ADVICE)
-        chunks = [group.column(at) for group in groups for at in range(about.num_columns)]
-        # These store only how each text differs from the one before, so their size is not known.
-        deltas = {chunk.path_in_schema for chunk in chunks if "DELTA_BYTE_ARRAY" in chunk.encodings}
-        if deltas:
-            batches = parquet.ParquetFile(file).iter_batches(64, columns=list(deltas))
-            for size in accumulate(batch.nbytes for batch in batches):
-                packing.require_in_proportion(path, size, memory)
-        # A text that the file stores once stays one text, however many rows hold it.
-        shared = {chunk.path_in_schema for chunk in chunks if chunk.has_dictionary_page}
-        return of_frame(str(path), pd.read_parquet(file, read_dictionary=list(shared - deltas)))
-    except (ValueError, TypeError, NotImplementedError) as error:
-        raise DataError(f"{path} is not a whole Parquet file: {error}", file=path) from error
+
+def _spellings(table: Table, reading: Reading, names: list[str]) -> dict[str, str]:
+    columns = reading.columns
+    # Without a header, columns have only their places, and those move when the target is left out.
+    is_by_position = columns and not table.has_header and not columns.has_header
+    if is_by_position and len(table.names) == len(names) and all(map(str.isdigit, names)):
+        return dict(zip(sorted(names, key=int), table.names, strict=True))
+    return {name: table.find(name, None) for name in names}
+
+
+def _is_words(table: Table, spelled: str, name: str, reading: Reading) -> bool:
+    kind = table.kind(spelled)
+    is_target = name in reading.targets
+    if reading.columns:
+        is_word = any(i.kind == "word" and i.column == name for i in reading.columns.inputs)
+        is_label = is_target and kind == "word" and are_yes_or_no(table.words(spelled).names)
+        return is_word or is_label or (is_target and reading.for_classes)
+    if kind in ("date", "clock"):
+        key = "data.target" if is_target else "data.features"
+        advice = "`data.time` orders a series by it, and `data.calendar` makes features of it"
+        if kind == "clock" and is_target:
+            advice = "write each duration as a number, such as its minutes"
+        raise DataError(f"the column `{name}` holds times, not amounts", help=advice, key=key)
+    if is_target and reading.for_classes and kind == "number":
+        values = table.numbers(spelled)
+        values = values[~np.isnan(values)]
+        most_classes = max(labels.FEW, len(values) / 5)
+        return labels.are_whole(values) or len(np.unique(values)) <= most_classes
+    return kind == "word"
+
+
+def groups_of(rows: Rows, reading: Reading) -> Array | None:
+    """Return a number for each row's group, or None unless the rows are to be split by group."""
+    if reading.group is None:
+        return None
+    table = rows.table
+    name = table.find(reading.group, "data.split.group")
+    codes: Array = table.words(name, is_key=True).codes[rows.source]
+    if rows.names:  # the group may be written on only some rows of its sequence
+        of_sequence = rows.over_series(codes)
+        if (is_other := (codes >= 0) & (codes != of_sequence)).any():
+            raise DataError(
+                f"`{name}` changes within `{rows.names[rows.series[is_other.argmax()]]}`, "
+                "which must go whole to one split",
+                help="group by a column that has one value for each `data.id`",
+                key="data.split.group",
+            )
+        codes = of_sequence
+    if (codes < 0).any():
+        advice = "`data.split.group` needs a group for every row"
+        raise table.fault(int(rows.source[codes < 0].min()), name, "has no value", advice)
+    return codes

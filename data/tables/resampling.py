@@ -100,7 +100,7 @@ def _warn_of_short_ends(rows: Rows, sizes: Array, spec: ResampleSpec) -> None:
 
 
 def require_every_period(rows: Rows, spec: ResampleSpec, is_strict: bool) -> None:
-    is_empty = rows.lacks(list(rows.values))
+    is_empty = rows.lacks()
     if is_strict and is_empty.any() and rows.times is not None:
         raise DataError(
             f"{rows.table.origin} has no rows in {counted(int(is_empty.sum()), 'period')} of "

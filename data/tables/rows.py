@@ -26,6 +26,7 @@ class Rows:
     series: Array  # rising; all 0 without an `id`
     ids: Mapping[str, Array]  # each id column, and its word for each series
     names: tuple[str, ...]  # of the series
+    keys: tuple[str, ...]  # the columns of the time and the id
     times: Times | None = None
     is_lost: Array  # the row has no time or no id
     follows_gap: Array  # rows before it were dropped
@@ -54,12 +55,14 @@ class Rows:
         together."""
         assert self.times is not None
         assert later.times is not None
-        arrays = ("source", "series", "is_lost", "follows_gap")
         both = replace(
             self,
+            source=np.append(self.source, later.source),
             values={k: np.append(column, later.values[k]) for k, column in self.values.items()},
+            series=np.append(self.series, later.series),
             times=self.times.joined(later.times),
-            **{name: np.append(getattr(self, name), getattr(later, name)) for name in arrays},  # type: ignore[arg-type]
+            is_lost=np.append(self.is_lost, later.is_lost),
+            follows_gap=np.append(self.follows_gap, later.follows_gap),
         )
         return both[np.argsort(both.series, kind="stable")]
 
@@ -86,6 +89,11 @@ class Rows:
         start = starts[sizes.argmax()]
         return None if self.times is None else self.times[start : start + sizes.max()]
 
+    def over_series(self, values: Array) -> Array:
+        """Give each row the largest of its series' `values`, ignoring NaN."""
+        starts, sizes = self.extents
+        return np.repeat(np.fmax.reduceat(values, starts), sizes)
+
     @cached_property
     def with_gaps(self) -> list[str]:
         return [name for name, column in self.values.items() if np.isnan(column.min(initial=0))]
@@ -97,11 +105,11 @@ class Rows:
         overlong = np.zeros(len(table), bool) if table.overlong is None else table.overlong
         return np.asarray(np.logical_or.reduce([overlong, *masks])[self.source])
 
-    def lacks(self, names: Collection[str]) -> Array:
-        """Return a mask of the rows with a gap in any of these columns."""
+    def lacks(self, names: Collection[str] | None = None) -> Array:
+        """Return a mask of the rows with a gap in any of these columns, or in any at all."""
         found = np.zeros(len(self), bool)
-        for name in names:
-            if name in self.with_gaps:
+        for name in self.with_gaps:
+            if names is None or name in names:
                 found |= np.isnan(self.values[name])
         return found
 
@@ -109,19 +117,17 @@ class Rows:
 def read_rows(
     table: Table,
     spelled: Mapping[str, str],
-    as_words: Mapping[str, bool],
-    ids: Sequence[str] = (),
-    times: Times | None = None,
-    known_words: Collection[str] = (),
+    names: Sequence[str],
+    words: Mapping[str, Words],
+    ids: Sequence[str],
+    time: Sequence[str],
+    times: Times | None,
 ) -> Rows:
-    """Read the columns that `as_words` names, as words where it says True and else as numbers."""
+    """Read the columns `names`. Those that are not among the `words` are numbers."""
     values = {}
-    words = {}
-    for name, is_words in as_words.items():
-        if is_words:
-            found = table.words(spelled[name], known=known_words)
-            values[name] = np.where(found.codes < 0, np.nan, found.codes)
-            words[name] = found.names
+    for name in names:
+        if name in words:
+            values[name] = np.where(words[name].codes < 0, np.nan, words[name].codes)
         else:
             values[name] = table.numbers(spelled[name])
         if table.overlong is not None:
@@ -136,10 +142,11 @@ def read_rows(
         spelled=spelled,
         source=np.arange(len(table), dtype=np.int32),
         values=values,
-        words=words,
+        words={name: found.names for name, found in words.items()},
         series=series,
         ids=id_values,
         names=_series_names(list(id_values.values())),
+        keys=(*time, *ids),
         times=times,
         is_lost=is_lost,
         follows_gap=np.zeros(len(table), bool),
@@ -222,10 +229,8 @@ def _is_in_order(rows: Rows) -> bool:
     return bool(is_yearly and is_change.all())
 
 
-def require_whole(
-    rows: Rows, names: Collection[str], keys: Collection[str], advice: str = ""
-) -> None:
-    """Raise at the first gap in the file. `keys` are the columns of time and id."""
+def require_whole(rows: Rows, names: Collection[str] | None = None, advice: str = "") -> None:
+    """Raise at the file's first gap in the keys or in these columns, which default to all."""
     is_wrong = rows.lacks(names) | rows.is_lost
     if not is_wrong.any():
         return
@@ -235,8 +240,8 @@ def require_whole(
     advice = advice or f"mend it, or {gaps.CHOICES}"
     if table.overlong is not None and table.overlong[row]:
         raise table.overlong_fault(row, advice)
-    lacking = [name for name in names if np.isnan(rows.values[name][at])]
-    suspects = [rows.spelled[name] for name in (keys if rows.is_lost[at] else lacking)]
+    lacking = [name for name in names or rows.values if np.isnan(rows.values[name][at])]
+    suspects = [rows.spelled[name] for name in (rows.keys if rows.is_lost[at] else lacking)]
     name = next((name for name in suspects if not table.written(row, name)), suspects[0])
     text = table.written(row, name)
     problem = f"has no value: `{text}`" if text else "has no value"
@@ -261,18 +266,20 @@ def report_unread(rows: Rows) -> None:
 
 
 def handle_gaps(rows: Rows, policy: str, targets: Collection[str] = ()) -> Rows:
-    """Drop or fill the gaps, as `policy` says. The result records which of the `targets` were
-    filled."""
+    """Refuse, drop or fill the gaps, as `policy` says. The result records which of the `targets`
+    were filled."""
+    if policy == "error":
+        require_whole(rows)
     names = rows.with_gaps
     if not names and not rows.is_lost.any():
         return rows
     table = rows.table
-    lacking = rows.lacks(names)
+    lacking = rows.lacks()
     report_unread(rows)
     if policy == "fill":
         start_of = np.repeat(*rows.extents)
         values = dict(rows.values)
-        filled = dict[str, Array]()
+        filled = {}
         for name in names:
             is_gap = np.isnan(values[name])
             latest = gaps.last_known(is_gap)
@@ -280,7 +287,7 @@ def handle_gaps(rows: Rows, policy: str, targets: Collection[str] = ()) -> Rows:
             if name in targets:
                 filled[name] = is_gap
         rows = replace(rows, values=values, filled=filled)
-    is_dropped = rows.lacks(names) | rows.is_lost
+    is_dropped = rows.lacks() | rows.is_lost
     if is_dropped.all():
         empty = [name for name in names if np.isnan(rows.values[name]).all()]
         cause = f"`{empty[0]}` has no values" if empty else "every row has a gap"

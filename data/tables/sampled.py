@@ -10,32 +10,21 @@ from trainnet.data.columns import Input
 from trainnet.data.raw_data import Array, RawData, require_fit
 from trainnet.data.readers import sequences
 from trainnet.data.tables import encoding
-from trainnet.data.tables.encoding import Reading
-from trainnet.data.tables.groups import groups_of
-from trainnet.data.tables.rows import Rows, handle_gaps, report_unread, require_whole
+from trainnet.data.tables.reading import Reading, groups_of, rows_of
+from trainnet.data.tables.rows import Rows, handle_gaps, report_unread
 from trainnet.data.tables.table import Table
 
 
-def _without_gaps(rows: Rows, reading: Reading) -> Rows:
-    if reading.spec.missing == "error":
-        require_whole(rows, list(rows.values), reading.keys)
-    return handle_gaps(rows, reading.spec.missing, reading.targets)
-
-
-def _targets(rows: Rows, reading: Reading) -> tuple[Array, Array | None]:
-    if reading.needs_targets:
-        return encoding.targets_of(rows, reading.targets)
-    return np.zeros((len(rows), 1)), None
-
-
 def read_samples(table: Table, reading: Reading) -> RawData:
-    unmended = encoding.rows_of(table, reading)
-    takes_means = bool(reading.means) and reading.spec.missing == "fill" and unmended.with_gaps
+    unmended = rows_of(table, reading)
+    takes_means = reading.means and reading.spec.missing == "fill" and unmended.with_gaps
     if takes_means:  # a prediction must not depend on the row above
         report_unread(unmended)
         table.notes.append(note(f"gaps in {listing(unmended.with_gaps, 5)} took training's mean"))
         values = {name: np.nan_to_num(column, nan=-1) for name, column in unmended.values.items()}
-    rows = replace(unmended, values=values) if takes_means else _without_gaps(unmended, reading)
+        rows = replace(unmended, values=values)
+    else:
+        rows = handle_gaps(unmended, reading.spec.missing, reading.targets)
     if 0 < len(rows.filled) == len(reading.targets):  # a row without any target teaches nothing
         is_unlabelled = np.logical_and.reduce(list(rows.filled.values()))
         rows = rows[~is_unlabelled]
@@ -46,7 +35,7 @@ def read_samples(table: Table, reading: Reading) -> RawData:
     filled_inputs = _filled_inputs(unmended, rows, columns.inputs)
     if takes_means and filled_inputs is not None:
         np.copyto(x, np.array(reading.means), where=filled_inputs)
-    (y, filled) = _targets(rows, reading)
+    y, filled = encoding.targets_of(rows, reading.needed_targets)
     return RawData.of(
         table.origin,
         x,
@@ -70,8 +59,8 @@ def _filled_inputs(unmended: Rows, rows: Rows, inputs: tuple[Input, ...]) -> Arr
 
 
 def read_sequences(table: Table, reading: Reading) -> RawData:
-    rows = encoding.rows_of(table, reading, keys_optional=reading.columns is not None)
-    targets = reading.targets if reading.needs_targets else ()
+    rows = rows_of(table, reading, needs_time=not reading.columns)
+    targets = reading.needed_targets
     changes = _changes_within(rows, targets)
     per_step = reading.columns.per_step if reading.columns else changes
     if changes and not per_step:
@@ -79,8 +68,9 @@ def read_sequences(table: Table, reading: Reading) -> RawData:
         advice = "the model was trained on one target for each sequence, so give each a single one"
         raise DataError(message, help=advice, file=table.origin)
     if not per_step:  # one label may be written on one of its sequence's rows only
-        rows = replace(rows, values=rows.values | {n: _broadcast(rows, n) for n in targets})
-    rows = _without_gaps(rows, reading)
+        on_all_rows = {name: rows.over_series(rows.values[name]) for name in targets}
+        rows = replace(rows, values=rows.values | on_all_rows)
+    rows = handle_gaps(rows, reading.spec.missing, reading.targets)
     starts, full_lengths = rows.extents
     max_length = getattr(reading.spec, "max_length", None)
     lengths = np.minimum(full_lengths, max_length or len(rows)).astype(np.int32)
@@ -91,7 +81,7 @@ def read_sequences(table: Table, reading: Reading) -> RawData:
     # Padded steps repeat the last real one.
     picked = starts[:, None] + np.minimum(np.arange(longest), lengths[:, None] - 1)
     x = encoding.encoded(rows, columns, reading.memory)
-    (y, filled) = _targets(rows, reading)
+    y, filled = encoding.targets_of(rows, reading.needed_targets)
     of_targets = picked if per_step else starts
     y = y[of_targets]
     filled = None if filled is None else filled[of_targets]
@@ -114,13 +104,6 @@ def read_sequences(table: Table, reading: Reading) -> RawData:
 
 
 def _changes_within(rows: Rows, names: tuple[str, ...]) -> bool:
-    return any(
-        (np.abs(_broadcast(rows, name) - rows.values[name]) > 0)[~rows.is_lost].any()
-        for name in names
-    )
-
-
-def _broadcast(rows: Rows, name: str) -> Array:
-    """Repeat each sequence's one value on all of its rows."""
-    starts, sizes = rows.extents
-    return np.repeat(np.fmax.reduceat(rows.values[name], starts), sizes)
+    """Tell whether any of these columns has two values in one sequence."""
+    columns = (rows.values[name] for name in names)
+    return any((column < rows.over_series(column))[~rows.is_lost].any() for column in columns)

@@ -11,8 +11,7 @@ from trainnet.data.columns import Input
 from trainnet.data.raw_data import Array, RawData, Timeline, Windows, require_fit
 from trainnet.data.series.calendar import without_holidays
 from trainnet.data.tables import encoding, resampling
-from trainnet.data.tables.encoding import Reading
-from trainnet.data.tables.groups import groups_of
+from trainnet.data.tables.reading import Reading, groups_of, rows_of
 from trainnet.data.tables.rows import Rows, handle_gaps, require_whole
 from trainnet.data.tables.table import Table
 from trainnet.data.times import months_of
@@ -46,7 +45,7 @@ def read_series(table: Table, reading: Reading, latest_only: bool = False) -> Se
         )
     is_strict = spec.missing == "error" and not latest_only
     if is_strict:
-        require_whole(history, list(history.values), reading.keys)
+        require_whole(history)
     if spec.resample:
         history, future = _resampled(history, future, reading, latest_only)
         resampling.require_every_period(history, spec.resample, is_strict)
@@ -70,7 +69,7 @@ def _timed_rows(table: Table, reading: Reading, spec: SeriesSpec) -> Rows:
     uses = {"resample": spec.resample, "holidays": spec.holidays, "calendar": has_named_cycles}
     needs_dates = next((key for key, is_used in uses.items() if is_used), None)
     needs_times = needs_dates or spec.calendar
-    rows = encoding.rows_of(table, reading, keys_optional=bool(reading.columns and not needs_times))
+    rows = rows_of(table, reading, needs_time=bool(needs_times) or not reading.columns)
     if needs_times and (rows.times is None or (needs_dates and not rows.times.are_dates)):
         key = needs_dates or "calendar"
         what = "dates" if needs_dates else "times"

@@ -8,10 +8,10 @@ from trainnet.common.errors import DataError
 from trainnet.data.columns import Columns
 from trainnet.data.raw_data import RawData
 from trainnet.data.tables import choosing, log, sampled, series, wide
-from trainnet.data.tables.encoding import Reading
 from trainnet.data.tables.layout import Expected
-from trainnet.data.tables.reading import read_table
+from trainnet.data.tables.reading import Reading
 from trainnet.data.tables.table import Table
+from trainnet.data.tables.table_file import read_table
 from trainnet.netcfg.sections.data import ColumnsSpec, LogSpec, SequencesSpec, SeriesSpec
 
 
@@ -39,7 +39,7 @@ def open_table(
     if isinstance(spec, SeriesSpec) and len(spec.target) == 1:
         table = wide.lengthened(table, spec.target[0], spec.time, memory)
     spec = spec if columns else choosing.settled(table, spec)
-    return table, Reading(spec, columns, for_classes, needs_targets, memory)
+    return table, Reading(spec, memory, for_classes, columns, needs_targets)
 
 
 def _expected(spec: ColumnsSpec, columns: Columns | None, for_classes: bool) -> Expected:

@@ -109,6 +109,13 @@ def microseconds(clock: str) -> tuple[int, int | None] | None:
     return ((hour * 60 + minute) * 60 + second) * 10**6 + fraction, offset
 
 
+def time_of_day(stamp: str) -> int | None:
+    """Return the microseconds since midnight of a time of day, with or without a date before it."""
+    clock = split(stamp)[1] or stamp
+    parsed = microseconds(clock) if clock else None
+    return parsed[0] if parsed else None
+
+
 def day_number(text: str, order: Order) -> int | None:
     """Return the days since 1970, or None if the text is no date. `order` decides only what the
     text leaves open."""
@@ -225,4 +232,4 @@ def is_date(stamp: str) -> bool:
 def is_clock(stamp: str) -> bool:
     """Tell whether the text is a time of day with no date."""
     is_spelled = re.match(r"\d\d?(:\d\d|\.\d\d\.\d\d$|\s?[AaPp][Mm]$)", stamp.strip())
-    return bool(is_spelled) and microseconds(split(stamp)[1] or stamp) is not None
+    return bool(is_spelled) and time_of_day(stamp) is not None

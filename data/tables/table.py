@@ -126,6 +126,12 @@ class Table:
         codes, values = pd.factorize(self.frame[name])
         return codes, [_plain(value) for value in values.tolist()]
 
+    def converted(self, name: str, convert: Callable[[str], float | None]) -> Array:
+        """Convert a column's cells to float64, each different one once. None becomes NaN."""
+        codes, distinct = self.distinct(name)
+        values = np.array([*(convert(str(cell)) for cell in distinct), None], np.float64)
+        return np.asarray(values[codes])
+
     def groups(self, names: Sequence[str]) -> Array:
         """Number the rows from 0, so that those that agree in these columns share a number."""
         groups = np.zeros(len(self), np.int64)
@@ -211,7 +217,8 @@ class Table:
             if cells.is_number(text)
         ]
         if listed or not -LARGEST <= values.min() <= values.max() <= LARGEST:
-            is_gap = (np.abs(values) > LARGEST) | np.isin(values, np.array(listed))
+            precision = np.float32 if self.frame[name].dtype == np.float32 else np.float64
+            is_gap = (np.abs(values) > LARGEST) | np.isin(values, np.array(listed, precision))
             return np.where(is_gap, np.nan, values)
         return values
 

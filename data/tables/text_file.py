@@ -93,7 +93,7 @@ class _Reader:
             mark = None
         self.separator = mark or (announced and announced[1]) or layout.find_separator(lines)
         self.expected = expected
-        rows = layout.rows_of(lines, self.separator)
+        rows = layout.split_lines(lines, self.separator)
         self.is_filled = [any(row) for row in rows]
         rows = layout.without_comments(lines, rows)
         self.is_padded = any(f"{self.separator} " in line or line[:1] == " " for line in lines)

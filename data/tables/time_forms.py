@@ -13,7 +13,8 @@ from trainnet.data.raw_data import Array
 from trainnet.data.times import DAY, HOUR, SECOND, WEEK, month_starts, months_of
 
 _MINUTE = 60 * SECOND
-_MONDAY, _SUNDAY = 4, 3  # the first of each in 1970, in days
+_SUNDAY = 3  # the first in 1970, in days
+_MONDAY = 4
 _SPREADSHEET_EPOCH = 25569  # days before 1970
 
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 from tests.support.tables import daily, dataset_of, said
 from trainnet.data.tables.keys import find_keys
-from trainnet.data.tables.reading import of_frame
+from trainnet.data.tables.table_file import of_frame
 
 HOURS = pd.date_range("2023-02-26", periods=120, freq="h")
 HALVES = pd.date_range("2023-02-26", periods=192, freq="30min")

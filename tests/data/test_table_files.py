@@ -16,7 +16,7 @@ from numpy.testing import assert_array_equal
 from tests.support.tables import daily, dataset_of, write_config
 from trainnet.data.tables import packing
 from trainnet.data.tables.layout import Expected
-from trainnet.data.tables.reading import read_table
+from trainnet.data.tables.table_file import read_table
 from trainnet.netcfg.sections.table_format import TableFormat
 
 pytestmark = pytest.mark.usefixtures("cli")

@@ -487,8 +487,12 @@ def test_a_class_that_is_spelled_like_a_gap(source):
     assert set(kept.main.distinct_targets) == {"walk", "run", "NULL"}
 
 
-def test_a_gap_marker_with_a_decimal_comma():
-    text = saved(TABLE.assign(temp=TABLE.temp.mask(TABLE.index == 9, -99.9)), sep=";", decimal=",")
+def test_a_gap_marker_with_a_fraction():
+    table = TABLE.assign(temp=TABLE.temp.mask(TABLE.index == 9, -99.9))
+    table.astype({"temp": np.float32}).to_parquet("data.parquet")
+    found = dataset_of(None, "missing: drop, missing_values: [-99.9]", path="data.parquet")
+    assert found.main.rows == 119
+    text = saved(table, sep=";", decimal=",")
     assert dataset_of(text, "missing: drop, missing_values: ['-99,9']").main.rows == 119
 
 

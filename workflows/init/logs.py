@@ -11,7 +11,7 @@ from trainnet.common.errors import note, warning
 from trainnet.common.wording import counted, listing
 from trainnet.data.raw_data import Array
 from trainnet.data.tables import choosing, source
-from trainnet.data.tables.encoding import Reading
+from trainnet.data.tables.reading import Reading
 from trainnet.data.tables.table import Table
 from trainnet.data.times import Times, duration
 from trainnet.netcfg.sections.data import LogSpec, SeriesSpec
@@ -31,7 +31,7 @@ _FIRST_COLUMNS = 20  # that are looked at closely
 
 
 @dataclass(frozen=True)
-class Layout:
+class PossibleLog:
     """How a table's rows follow each other, if it is read as a log of these targets."""
 
     table: Table
@@ -70,7 +70,7 @@ class Layout:
     def _recordings(self) -> Array:
         return self.table.groups(self.id)
 
-    def with_counter(self) -> "Layout":
+    def with_counter(self) -> "PossibleLog":
         """Take for the time, if there is none, a column that counts each recording's rows."""
         if self.time or not self.id:
             return self
@@ -191,24 +191,24 @@ class Layout:
 
 
 def start_log(
-    page: ConfigText, layout: Layout, spec: LogSpec, given: dict[str, Any], memory: int
+    page: ConfigText, log: PossibleLog, spec: LogSpec, given: dict[str, Any], memory: int
 ) -> None:
     """Choose the keys and the network for a log. The user's `given` keys stay."""
-    table = layout.table
-    window = given.get("window") or _window(layout)
-    stride = given.get("stride") or _stride(layout, window)
+    table = log.table
+    window = given.get("window") or _window(log)
+    stride = given.get("stride") or _stride(log, window)
     spec = spec.model_copy(update={"window": window, "stride": stride})
     if "features" not in given:
-        spec = _with_features(page, layout, spec)
+        spec = _with_features(page, log, spec)
     has_classes = losses.are_classes(page, table, spec.target)
-    reading = Reading(spec, None, has_classes, True, memory)
+    reading = Reading(spec, memory, has_classes)
     if series.gap_fraction(table, reading):
         page.choose("missing", "fill", "gaps take the last value; a row without a target ends none")
     raw_data = source.raw_data_of(table, reading)
     assert raw_data.columns
     rhythm = raw_data.columns.rhythm
     length = counted(window, "row")
-    if layout.times is not None and layout.times.are_dates and any(rhythm):
+    if log.times is not None and log.times.are_dates and any(rhythm):
         length += f", or {duration(window, rhythm)}"
     page.choose("window", window, f"the network sees {length}")
     if stride > 1:
@@ -216,23 +216,23 @@ def start_log(
     page.read = summary.of_log(raw_data, spec.target)
     what = losses.choose_loss(page, table, spec.target, raw_data, has_classes)
     page.title = f"Tells {what}, from the last {counted(window, 'row')} of the other columns."
-    _choose_split(page, layout, has_classes)
+    _choose_split(page, log, has_classes)
     sequence_networks.for_log(page, raw_data)
-    if len(spec.target) == 1 or not layout.has_classes:
+    if len(spec.target) == 1 or not log.has_classes:
         message = f"the network never sees {listing(spec.target)}, so `predict` can do without"
         page.notes.append(note(message, "to forecast it from its own past, give `--horizon`"))
 
 
-def offer_windows(page: ConfigText, layout: Layout, spec: SeriesSpec, is_asked: bool) -> None:
+def offer_windows(page: ConfigText, log: PossibleLog, spec: SeriesSpec, is_asked: bool) -> None:
     """Say that a forecast sees its own target, if other columns could tell it instead.
 
     If the forecast `is_asked` for, that is said only of a target that gives itself away.
     """
-    if layout.table.was_wide or not set(layout.readings) - set(spec.known):
+    if log.table.was_wide or not set(log.readings) - set(spec.known):
         return
     what = listing(spec.target)
     advice = "to tell it from the other columns alone, give `--set data.source=windows`"
-    if layout.counts_down():
+    if log.counts_down():
         message = f"{what} falls by equal steps, so its own past gives its forecast away"
         page.notes.append(warning("data.target", message, advice))
     elif not is_asked:
@@ -240,41 +240,41 @@ def offer_windows(page: ConfigText, layout: Layout, spec: SeriesSpec, is_asked: 
         page.notes.append(note(message, advice))
 
 
-def _window(layout: Layout) -> int:
+def _window(log: PossibleLog) -> int:
     """Return a round number near a quarter of a bout, or else of a recording."""
-    wanted = layout.bout_rows / 4 if layout.has_classes else layout.recording_rows / 4
-    wanted = min(wanted, len(layout.table) / 50, _WINDOWS[-1] if layout.has_classes else 64)
+    wanted = log.bout_rows / 4 if log.has_classes else log.recording_rows / 4
+    wanted = min(wanted, len(log.table) / 50, _WINDOWS[-1] if log.has_classes else 64)
     return min(_WINDOWS, key=lambda window: abs(log2(window / max(wanted, 1))))
 
 
-def _stride(layout: Layout, window: int) -> int:
+def _stride(log: PossibleLog, window: int) -> int:
     """Return 1 for amounts, which change with each row, unless that makes very many windows."""
-    for_classes = window // 16 if layout.has_classes else 1
-    return max(for_classes, min(len(layout.table) // _MOST_WINDOWS, window), 1)
+    for_classes = window // 16 if log.has_classes else 1
+    return max(for_classes, min(len(log.table) // _MOST_WINDOWS, window), 1)
 
 
-def _with_features(page: ConfigText, layout: Layout, spec: LogSpec) -> LogSpec:
+def _with_features(page: ConfigText, log: PossibleLog, spec: LogSpec) -> LogSpec:
     """List the features if a recording's age is one, or if the unused time would become one."""
-    features = tuple(name for name in spec.features or () if name not in layout.time)
-    if not layout.has_classes and layout.counts_age():
-        features = (*layout.time, *features)
-        page.data["features"] = features, f"`{layout.time[0]}` tells each recording's age"
+    features = tuple(name for name in spec.features or () if name not in log.time)
+    if not log.has_classes and log.counts_age():
+        features = (*log.time, *features)
+        page.data["features"] = features, f"`{log.time[0]}` tells each recording's age"
     elif features != spec.features:
         page.data["features"] = features, ""
     return spec.model_copy(update={"features": features})
 
 
-def _choose_split(page: ConfigText, layout: Layout, has_classes: bool) -> None:
+def _choose_split(page: ConfigText, log: PossibleLog, has_classes: bool) -> None:
     """Hold out whole people or recordings if there are enough, and else the end of each."""
-    table = layout.table
+    table = log.table
     if {"group", "by_time"} & set(page.given_split):
         return
-    target = layout.targets[0] if has_classes else None
-    wider = groups.group_column(table, (*layout.targets, *layout.copies, *layout.time), layout.id)
-    choices = [names for names in (wider and (wider,), layout.id) if names and layout.id]
+    target = log.targets[0] if has_classes else None
+    wider = groups.group_column(table, (*log.targets, *log.copies, *log.time), log.id)
+    choices = [names for names in (wider and (wider,), log.id) if names and log.id]
     held = next((names for names in choices if groups.can_be_held_out(table, names, target)), None)
     if not held:
-        if layout.id:
+        if log.id:
             page.set_split(by_time=True)
         reason = "there are too few recordings to hold any out, so new ones may score worse"
         page.facts.append(("split", f"by time: {reason}"))

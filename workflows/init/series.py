@@ -10,8 +10,7 @@ import numpy as np
 from trainnet.common.wording import counted, listing
 from trainnet.data import labels, splits
 from trainnet.data.raw_data import RawData
-from trainnet.data.tables import encoding
-from trainnet.data.tables.encoding import Reading
+from trainnet.data.tables.reading import Reading, rows_of
 from trainnet.data.tables.rows import Rows
 from trainnet.data.tables.series import Series, is_future, read_series
 from trainnet.data.tables.table import Table
@@ -29,10 +28,10 @@ _PLANNED = re.compile(r"promo|holiday|price|discount|event|campaign|open|planned
 
 def gap_fraction(table: Table, reading: Reading) -> float | None:
     """Return the fraction of the rows that have a gap, or None if none has."""
-    rows = encoding.rows_of(table, reading)
+    rows = rows_of(table, reading)
     if isinstance(reading.spec, SeriesSpec):
         rows = rows[~is_future(rows, reading.spec)]
-    return float((rows.lacks(list(rows.values)) | rows.is_lost).mean()) or None
+    return float((rows.lacks() | rows.is_lost).mean()) or None
 
 
 def _known_columns(rows: Rows, reading: Reading, spec: SeriesSpec) -> tuple[str, ...]:
@@ -86,8 +85,8 @@ def _read(
     page: ConfigText, table: Table, spec: SeriesSpec, given: dict[str, Any], memory: int
 ) -> tuple[Series, SeriesSpec]:
     """Read the series, after choosing the keys that decide how."""
-    reading = Reading(spec, None, False, True, memory)
-    rows = encoding.rows_of(table, reading)
+    reading = Reading(spec, memory)
+    rows = rows_of(table, reading)
     if "static" not in given and (static := _static_columns(rows, spec)):
         spec = spec.model_copy(update={"static": static})
         reading = replace(reading, spec=spec)
@@ -117,8 +116,7 @@ def _read(
         table.notes[:] = [item for item in table.notes if not _OF_GAPS.search(item.message)]
         series = read_series(table, reading)
         page.choose("resample", resample.model_dump(), reason)
-    unmended = series.unmended
-    if gap_fraction(table, reading) or unmended.lacks(list(unmended.values)).any():
+    if gap_fraction(table, reading) or series.unmended.with_gaps:
         page.choose("missing", "fill", "gaps take the last value, and are not scored")
     return series, spec
 

@@ -1,15 +1,14 @@
 """`init` on a table: the keys that read it, and the network for its task."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from trainnet.common.errors import note
 from trainnet.data import labels
 from trainnet.data.tables import choosing, source
-from trainnet.data.tables.encoding import Reading
 from trainnet.data.tables.keys import Keys
+from trainnet.data.tables.reading import Reading
 from trainnet.data.tables.table import Table
 from trainnet.netcfg.sections.data import (
     ColumnsSpec,
@@ -63,15 +62,15 @@ def start_table(
     keys |= {"source": task.source, "path": str(path), "missing": given.get("missing", "fill")}
     spec = choosing.settled(table, spec_class.model_construct(**wished | keys))
     # In a table of amounts, a target that follows one column exactly may be the law to learn.
-    may_leak = task.source == "windows" or (task.source != "series" and task.layout.has_classes)
+    may_leak = task.source == "windows" or (task.source != "series" and task.log.has_classes)
     if may_leak and "features" not in given:
-        spec = copies.leave_out(page, spec, task.layout.copies)
+        spec = copies.leave_out(page, spec, task.log.copies)
     gap_markers.list_words(page, table, spec, given)
     if isinstance(spec, SeriesSpec):
         series.start_series(page, table, spec, given, memory)
-        logs.offer_windows(page, task.layout, spec, task.is_asked)
+        logs.offer_windows(page, task.log, spec, task.is_asked)
     elif isinstance(spec, LogSpec):
-        logs.start_log(page, task.layout, spec, given, memory)
+        logs.start_log(page, task.log, spec, given, memory)
     else:
         _start_samples(page, table, spec, given, memory)
     page.notes += table.notes
@@ -99,7 +98,7 @@ def _choose_split(page: ConfigText, task: Task) -> dict[str, Any]:
     keys = task.keys
     group = page.given_split.get("group")
     if not group and task.source in ("table", "sequences"):
-        taken = (*task.targets, *task.layout.copies, *keys.time)
+        taken = (*task.targets, *task.log.copies, *keys.time)
         group = groups.keep_samples_together(page, task.table, taken, keys.id, task.source)
     if task.source == "table" and keys.time and not task.is_asked:
         _rows_with_times(page, keys, is_grouped=bool(group))
@@ -136,13 +135,13 @@ def _start_samples(
     targets = spec.target or ()
     features = spec.features or ()
     has_classes = losses.are_classes(page, table, targets)
-    reading = Reading(spec, None, has_classes, True, memory)
+    reading = Reading(spec, memory, has_classes)
     lacking = series.gap_fraction(table, reading)
     if lacking and "missing" not in given:
         policy = "drop" if lacking < 0.2 and not isinstance(spec, SequencesSpec) else "fill"
         how = "they are left out" if policy == "drop" else "each takes the value above it"
         page.choose("missing", policy, f"{lacking:.2%} of the rows have gaps; {how}")
-        reading = replace(reading, spec=spec.model_copy(update={"missing": policy}))
+        reading = reading.with_keys(missing=policy)
     raw_data = source.raw_data_of(table, reading)
     page.read = summary.of_samples(table, raw_data, targets)
     what = losses.choose_loss(page, table, targets, raw_data, has_classes)

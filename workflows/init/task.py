@@ -10,17 +10,13 @@ from trainnet.data import gaps
 from trainnet.data.raw_data import distinct
 from trainnet.data.tables import choosing, dates, wide
 from trainnet.data.tables.ids import id_without_times, may_be_id
-from trainnet.data.tables.keys import (
-    Keys,
-    find_keys,
-    require_no_stray_times,
-    require_no_turning_back,
-)
+from trainnet.data.tables.keys import Keys, find_keys
 from trainnet.data.tables.layout import Expected
-from trainnet.data.tables.reading import read_table
 from trainnet.data.tables.table import Table
+from trainnet.data.tables.table_file import read_table
 from trainnet.netcfg.sections.data import LogSpec, SeriesSpec
 from trainnet.workflows.init import logs, roles
+from trainnet.workflows.init.stray_times import require_no_stray_times, require_no_turning_back
 
 _SERIES_KEYS = ("horizon", "window", "lead", "resample", "known", "calendar", "season", "relative")
 
@@ -33,7 +29,7 @@ class Task:
     is_guess: bool  # the target is one of several columns, and the user named none
     is_asked: bool  # the user's keys settled the source
     keys: Keys
-    layout: logs.Layout
+    log: logs.PossibleLog
 
 
 def find_task(path: Path, wish: SeriesSpec | LogSpec, given: dict[str, Any], memory: int) -> Task:
@@ -54,8 +50,8 @@ def find_task(path: Path, wish: SeriesSpec | LogSpec, given: dict[str, Any], mem
     taken = (*keys.time, *keys.id)
     is_guess = not targets and len(table.names) - len(taken) > 1
     targets = targets or (roles.guess_target(table, taken),)
-    layout = logs.Layout(table, targets, keys.time, keys.times, keys.id, wish.id is not None)
-    task = Task(table, "table", targets, is_guess, bool(asked), keys, layout)
+    log = logs.PossibleLog(table, targets, keys.time, keys.times, keys.id, wish.id is not None)
+    task = Task(table, "table", targets, is_guess, bool(asked), keys, log)
     return _with_source(task, asked, given)
 
 
@@ -69,20 +65,20 @@ def _find_keys(
 
 
 def _with_source(task: Task, asked: str | None, given: dict[str, Any]) -> Task:
-    layout = task.layout
+    log = task.log
     # A log has a window too, so that key alone does not ask for a forecast.
     may_be_log = not task.table.was_wide and set(given) & {"source", *_SERIES_KEYS} <= {"window"}
-    if asked != "windows" and not (may_be_log and layout.is_log()):
+    if asked != "windows" and not (may_be_log and log.is_log()):
         source, id = _source(task.table, asked, task.targets, task.keys)
         # Recordings too few or too short for `sequences` would have their rows shuffled.
-        if not (source == "table" and may_be_log and layout.has_alike_neighbours()):
+        if not (source == "table" and may_be_log and log.has_alike_neighbours()):
             return replace(task, source=source, keys=replace(task.keys, id=id))
     time = task.keys.time
     if "time" not in given:
-        layout = layout.with_counter()
-        time = layout.time if layout.has_usable_time else ()
-    keys = replace(task.keys, time=time, id=layout.id)
-    return replace(task, source="windows", keys=keys, layout=layout)
+        log = log.with_counter()
+        time = log.time if log.has_usable_time else ()
+    keys = replace(task.keys, time=time, id=log.id)
+    return replace(task, source="windows", keys=keys, log=log)
 
 
 def _lengthened(
