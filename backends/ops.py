@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
+from functools import cached_property
 from math import prod
 from typing import ClassVar, Self
 
@@ -125,6 +126,10 @@ class Op:
 
     def tensors(self) -> dict[str, Tensor]:
         """Return the tensors in use, by field name."""
+        return dict(self._field_tensors)
+
+    @cached_property
+    def _field_tensors(self) -> dict[str, Tensor]:
         found: dict[str, Tensor] = {}
         for item in fields(self):
             value = getattr(self, item.name)

@@ -13,8 +13,9 @@ import numpy as np
 from trainnet.backends.interface import Backend
 from trainnet.common.errors import Diagnostic, DivergedError, note
 from trainnet.common.wording import counted
+from trainnet.data.samples import Samples
 from trainnet.models.engine import Engine
-from trainnet.models.forward import Forward
+from trainnet.models.forward import Forward, ForwardPass
 from trainnet.models.model_file import wants_refit
 from trainnet.models.scoring.scores import Scorer, Scores, loss_unit
 from trainnet.models.streaming import HostArrays
@@ -90,9 +91,7 @@ class Trainer:
             self.validation = Validation(self.stepper, scalers, splits["validation"], tensors)
         self.tester: Scorer | None = None
         if scores_test and "test" in splits:
-            averaged = self.device_state.is_averaged
-            forward = Forward(self.engine, config, splits["test"].raw_data, plan.batch, averaged)
-            self.tester = Scorer(forward, scalers, splits["test"])
+            self.tester = Scorer(self._test_forward(splits["test"]), scalers, splits["test"])
         self.device_state.initialize(start.weights)
 
         self.progress = checkpoint.progress.copy() if checkpoint else TrainerState()
@@ -109,6 +108,21 @@ class Trainer:
         self._deferred: tuple[Callable[[], Scores], Snapshot] | None = None
         if checkpoint:
             self._restore(checkpoint)
+
+    def _test_forward(self, samples: Samples) -> ForwardPass:
+        """Return a pass with the training batch, so that `trainnet test` gives the same bits.
+
+        One of many networks uses its validation's if it can, as slots are set up one at a time.
+        """
+        validation = self.validation
+        if self.engine.backend.waiting and validation and not validation.spare_engine:
+            forward = validation.scorer.forward
+            if forward.raw_data is samples.raw_data:
+                return forward
+        batch = self.jobs[0].plan.batch
+        return Forward(
+            self.engine, self.config, samples.raw_data, batch, self.device_state.is_averaged
+        )
 
     def _restore(self, checkpoint: Checkpoint) -> None:
         self._saved_config = checkpoint.model.config

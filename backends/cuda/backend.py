@@ -245,7 +245,8 @@ class CudaProgram(Program):
         counts = [1]
         while 0 < 4 * counts[0] * len(self.steps[0]) <= most_nodes:
             counts.insert(0, 4 * counts[0])
-        self._graphs = {count: gpu.capture(self._launches(count)) for count in counts}
+        graphs = gpu.capture([self._launches(count) for count in counts])
+        self._graphs = dict(zip(counts, graphs, strict=True))
 
     def _launches(self, count: int) -> list[LoadedLaunch]:
         *others, last = islice(cycle(self.steps), count)

@@ -4,6 +4,7 @@ import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
+from itertools import chain
 from typing import Any, Self
 
 from trainnet.backends.cuda import libcuda, nvrtc
@@ -195,20 +196,22 @@ class Gpu:
             set_attribute(function.ptr, _SHARED_CARVEOUT, launch.shared_percent(self.target))
         return function
 
-    def capture(self, launches: Sequence[LoadedLaunch]) -> Callable[[], None]:
-        """Capture the launches as a CUDA graph, and return the function that starts it."""
+    def capture(self, graphs: Sequence[Sequence[LoadedLaunch]]) -> list[Callable[[], None]]:
+        """Capture each list of launches as a CUDA graph. Return the functions that start them."""
         overlaps = self.target.capability >= _OVERLAP_CAPABILITY and self._driver >= _OVERLAP_DRIVER
+        distinct = {id(launch): (function, launch) for function, launch in chain(*graphs)}
+        starts = {
+            key: libcuda.prepare(function.ptr, launch, self._stream.ptr, overlaps)
+            for key, (function, launch) in distinct.items()
+        }
+        return [self._graph([starts[id(launch)] for _, launch in graph]) for graph in graphs]
+
+    def _graph(self, starts: Sequence[Callable[[], int]]) -> Callable[[], None]:
         with self._in_use(), _without_collection():
             self._stream.begin_capture()
             try:
-                starts: dict[int, Callable[[], int]] = {}
-                for function, launch in launches:
-                    if id(launch) not in starts:
-                        starts[id(launch)] = libcuda.prepare(
-                            function.ptr, launch, self._stream.ptr, overlaps
-                        )
-                    status = starts[id(launch)]()
-                    if status:
+                for start in starts:
+                    if status := start():
                         raise self._cuda.driver.CUDADriverError(status)
             finally:
                 graph = self._stream.end_capture()

@@ -93,10 +93,13 @@ class Launch:
 
     def without_gathering(self) -> "Launch":
         """Return a launch with the same source, in which what makes a batch has no blocks."""
+        if not any(chain[0].makes_batch for chain in self.chains):
+            return self
 
         def idle(member: BoundKernel) -> BoundKernel:
-            blocks = 0 if member.makes_batch else member.kernel.blocks
-            return replace(member, kernel=replace(member.kernel, blocks=blocks))
+            if not member.makes_batch:
+                return member
+            return replace(member, kernel=replace(member.kernel, blocks=0))
 
         return Launch(tuple((idle(first), *others) for first, *others in self.chains))
 

@@ -31,7 +31,9 @@ class _Configuration(ctypes.Structure):
 
 @cache
 def _launch_kernel() -> Any:
-    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1").cuLaunchKernelEx
+    # PyDLL keeps the GIL, as winning it back from other slots takes longer than a captured launch.
+    library = ctypes.PyDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    return library.cuLaunchKernelEx
 
 
 def prepare(function: int, launch: Launch, stream: int, overlaps: bool) -> Callable[[], int]:

@@ -45,7 +45,10 @@ class IdleGpu:
     def copy(self, *_, **__):
         pass
 
-    compile = capture = copy
+    def capture(self, graphs):
+        return graphs
+
+    compile = copy
 
 
 def launches_on(backend, plan):

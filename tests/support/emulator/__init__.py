@@ -109,7 +109,10 @@ class EmulatedGpu:
         assert launch.shared_bytes <= self.target.shared_bytes
         return _load(code).entry
 
-    def capture(self, launches):
+    def capture(self, graphs):
+        return list(map(self._graph, graphs))
+
+    def _graph(self, launches):
         def start():
             for function, launch in launches:
                 values = (ctypes.c_int64 * len(launch.arguments()))(*launch.arguments())
