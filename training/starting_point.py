@@ -56,4 +56,5 @@ def _constant_input_warnings(model: Model) -> list[Diagnostic]:
     else:
         names = [str(at) for at in constant]
     message = f"constant in training: {counted(len(names), 'input')} ({comma_list(names, 8)})"
-    return [Diagnostic(message, "they keep a scale of 1", "data", severity="warning")]
+    advice = "the network can learn nothing from them"
+    return [Diagnostic(message, advice, "data", severity="warning")]
