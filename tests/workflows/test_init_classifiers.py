@@ -224,3 +224,25 @@ def test_a_rare_class_of_pictures_counts(cli):
         folder.mkdir(parents=True, exist_ok=True)
         Image.new("L", (8, 8), number).save(folder / f"{number}.png")
     assert "`lynx`" in trainnet.init("photos").choices["rare"]
+
+
+def test_scores_that_would_be_too_good_get_a_warning():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(300, 3)).round(2), columns=list("pqr"))
+    table["kind"] = np.repeat(["a", "b", "c"], 100)
+    assert "copies of training rows" in written(pd.concat([table, table]), "kind")[1]
+    coarse = table.round(0)  # its rows are equal by chance
+    assert "too good" not in written(coarse, "kind")[1]
+    table["p"] = table.p.where(random.random(300) < 0.7)
+    assert "sorted by the target" in written(table, "kind")[1]
+    assert "too good" not in written(table.sample(frac=1, random_state=0), "kind")[1]
+
+
+def test_targets_that_may_be_misread_get_a_remark():
+    random = np.random.default_rng(0)
+    visits = pd.DataFrame({"p": random.normal(size=300), "visits": random.poisson(3, 300)})
+    assert "`--set loss=mse`" in written(visits, "visits")[1]
+    assert "`--set loss=mse`" not in written(visits.assign(visits=np.arange(300) % 9), "visits")[1]
+    log = activity_log()
+    onsets = log.assign(activity=log.activity.where(log.activity != log.activity.shift()))
+    assert "write it into every row" in written(onsets, "activity")[1]

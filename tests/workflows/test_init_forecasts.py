@@ -70,6 +70,18 @@ def test_days_without_a_row_are_days_without_sales(cli):
     assert "resample" not in init(cli, on_weekdays, 14)[0]["data"]
 
 
+def test_a_rare_day_without_receipts_is_0_and_a_steady_meters_is_a_gap(cli):
+    random = np.random.default_rng(0)
+    steady = np.arange(0, 200, 1 / 8)
+    for days, empty in ((np.sort(random.uniform(0, 200, 1600)), "zero"), (steady, "gap")):
+        stamps = pd.Timestamp("2024-01-01") + pd.to_timedelta(days[days // 1 != 50], "D")
+        pd.DataFrame({"at": stamps.round("s"), "y": 2}).to_csv("till.csv", index=False)
+        options = "--every", "1d", "--set", "data.resample.how=sum", "--output", f"{empty}.yaml"
+        cli("init", "till.csv", "--target", "y", *options)
+        resample = yaml.safe_load(Path(f"{empty}.yaml").read_text())["data"]["resample"]
+        assert resample.get("empty", "gap") == empty
+
+
 @pytest.mark.parametrize(("period", "slope"), [(12, 1), (12, 0), (7, 3), (4, 1)])
 def test_a_season_is_found_on_a_trend(period, slope, cli):
     steps = np.arange(1, 121)

@@ -137,7 +137,7 @@ def _default_loss(problem: Problem) -> tuple[str, str]:
         return "poisson", "many values are 0, so the forecast is the expected amount"
     if problem.patterns.has_spikes:
         return "mse", "it has spikes, so the forecast is the mean and not the median"
-    return "mae", "scaled, it is the MASE, in which each series counts alike"
+    return "mae", "errors are scaled by the usual change, as in the MASE"
 
 
 def calibrate_any_band(page: ConfigText) -> None:
@@ -236,7 +236,7 @@ def _choose_layers(page: ConfigText, problem: Problem, window: int) -> int:
         page.facts.append(("network", f"two residual blocks of {width}"))
         weights = (inputs + 4 * width + spec.horizon) * width
     last = {"type": "linear", "name": "out", "filler": {"type": "constant", "value": 0}}
-    page.layers.append((last, "from 0, the first forecast is the window's level"))
+    page.layers.append((last, "zero weights start it off at the window's level"))
     return weights
 
 

@@ -203,7 +203,11 @@ def start_log(
     has_classes = losses.are_classes(page, table, spec.target)
     reading = Reading(spec, memory, has_classes)
     if series.gap_fraction(table, reading):
-        page.choose("missing", "fill", "gaps take the last value; a row without a target ends none")
+        page.choose("missing", "fill", "gaps take the last value; a window must end at a target")
+    if (labelled := int(table.frame[list(spec.target)].count().min())) < len(table) / window:
+        message = f"only {labelled:,} of the {len(table):,} rows have {listing(spec.target)}"
+        advice = "if each value holds until the next, write it into every row"
+        page.notes.append(warning("data.target", message, advice))
     raw_data = source.raw_data_of(table, reading)
     assert raw_data.columns
     rhythm = raw_data.columns.rhythm
@@ -286,5 +290,5 @@ def _choose_split(page: ConfigText, log: PossibleLog, has_classes: bool) -> None
         page.facts.append(("split", f"each of {count:,} recordings goes whole to one split"))
     if count < _MANY_GROUPS and "validation" not in page.given_split:
         page.set_split(validation=0)
-        message = f"with {count} groups, one split's score varies widely, so none picks an epoch"
+        message = f"with {count} groups, a split's score varies widely, so there is no validation"
         page.notes.append(note(message, "`trainnet evaluate` holds out each of them in turn"))

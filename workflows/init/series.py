@@ -13,6 +13,7 @@ from trainnet.data.raw_data import RawData
 from trainnet.data.tables.reading import Reading, rows_of
 from trainnet.data.tables.rows import Rows
 from trainnet.data.tables.series import Series, is_future, read_series
+from trainnet.data.tables.steps import Steps
 from trainnet.data.tables.table import Table
 from trainnet.data.times import DAY, duration
 from trainnet.netcfg.sections.data import ResampleSpec, SeriesSpec
@@ -48,7 +49,7 @@ def _known_columns(rows: Rows, reading: Reading, spec: SeriesSpec) -> tuple[str,
     return tuple(filled) if is_planned else ()
 
 
-def _are_events(periods: Rows, spec: SeriesSpec, given: dict[str, Any]) -> bool:
+def _are_events(rows: Rows, periods: Rows, spec: SeriesSpec, given: dict[str, Any]) -> bool:
     """Say whether the periods sum rows that come at random, such as sales.
 
     A period without events counts as 0, whereas a steady sensor's empty day is a gap.
@@ -56,8 +57,9 @@ def _are_events(periods: Rows, spec: SeriesSpec, given: dict[str, Any]) -> bool:
     if not spec.resample or spec.resample.how != "sum" or "empty" in given["resample"]:
         return False
     is_empty = periods.lacks(spec.target)
-    outages = np.count_nonzero(is_empty[1:] & ~is_empty[:-1])
-    return bool(outages > len(periods) / 50)
+    outages = int(np.count_nonzero(is_empty[1:] & ~is_empty[:-1]))
+    assert rows.times is not None
+    return outages > (len(periods) / 50 if Steps(rows.times, rows.series).are_steady else 0)
 
 
 def _period_of_unlisted_zeros(rows: Rows, spec: SeriesSpec) -> str | None:
@@ -107,7 +109,7 @@ def _read(
     if every := _period_of_unlisted_zeros(series.unmended, spec):
         resample = ResampleSpec(every=every, how="sum", empty="zero")
         reason = "the counts are never 0 and skip many periods, so a period without rows is 0"
-    elif spec.resample and _are_events(series.unmended, spec, given):
+    elif spec.resample and _are_events(rows, series.unmended, spec, given):
         resample = spec.resample.model_copy(update={"empty": "zero"})
         reason = "a period without rows counts as 0"
     if resample:

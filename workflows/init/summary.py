@@ -39,7 +39,7 @@ def of_series(series: Series, spec: SeriesSpec) -> Lines:
     if len(series.future):
         used += f", {len(series.future):,} of the future"
     if spec.resample:
-        used = f"{len(history.table):,} joined into periods: {used}"
+        used = f"{len(history.table):,} joined into periods by their {spec.resample.how}: {used}"
     lines = [("rows", used)]
     if (times := history.times) is not None:
         assert series.raw_data.columns

@@ -180,6 +180,10 @@ def _config_for(
     if job.dataset and (job.dataset.spec.is_series or job.dataset.main.log):
         sizes = (f"{size:,} {part}" for part, size in job.dataset.sizes.items())
         page.read.append(("windows", ", ".join(sizes)))
+    if job.dataset and job.dataset.spec.source == "table":
+        from trainnet.workflows.init.leaks import leak_warnings
+
+        page.notes += leak_warnings(job.dataset)
     if not loss:
         weigh_rare_classes(page, job)
     return page, job
