@@ -8,6 +8,7 @@ registers; `code.range` and `code.when` are the loops and branches that remain a
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, cast
 
 from llvmlite import ir
@@ -20,6 +21,20 @@ FLOAT = ir.FloatType()
 INT = ir.IntType(32)
 LONG = ir.IntType(64)
 _CONTRACT = ("contract",)  # a multiply and an add may fuse; NaN and order are respected
+
+
+# A type or constant writes its text once, so sharing them makes compiling quicker.
+vector_type = cache(ir.VectorType)
+
+
+@cache
+def _integers(*values: int) -> Any:
+    return vector_type(INT, len(values))(values)
+
+
+@cache
+def _repeated(constant: Any) -> Any:
+    return vector_type(constant.type, LANES)(constant)
 
 
 class Code:
@@ -69,23 +84,19 @@ class Code:
             return value
         if isinstance(value, Index):
             return self.splat(self.builder.trunc(value.ir, INT))
-        return Lanes(self, ir.VectorType(element, LANES)([value] * LANES))
+        return Lanes(self, _repeated(element(value)))
 
     def splat(self, scalar: Any) -> "Lanes":
-        empty = ir.VectorType(scalar.type, LANES)(ir.Undefined)
+        empty = vector_type(scalar.type, LANES)(ir.Undefined)
         first = self.builder.insert_element(empty, scalar, INT(0))
-        return Lanes(
-            self, self.builder.shuffle_vector(first, empty, ir.VectorType(INT, LANES)(None))
-        )
+        return Lanes(self, self.builder.shuffle_vector(first, empty, vector_type(INT, LANES)(None)))
 
     def resize(self, vector: Any, count: int) -> Any:
         """Cut a vector short, or fill it up with zeros."""
         if vector.type.count == count:
             return vector
         picks = [min(lane, vector.type.count) for lane in range(count)]
-        return self.builder.shuffle_vector(
-            vector, vector.type(None), ir.VectorType(INT, count)(picks)
-        )
+        return self.builder.shuffle_vector(vector, vector.type(None), _integers(*picks))
 
     def call(self, name: str, returns: Any, *arguments: Any, **options: Any) -> Any:
         module = self.builder.module
@@ -145,19 +156,19 @@ class Index:
         return Index(self.code, self.code.builder.icmp_signed(operator, self.ir, other.ir))
 
     def __add__(self, other: "Index | int") -> "Index":
-        return self._apply("add", other)
+        return self if other == 0 else self._apply("add", other)
 
     def __sub__(self, other: "Index | int") -> "Index":
         return self._apply("sub", other)
 
     def __mul__(self, other: "Index | int") -> "Index":
-        return self._apply("mul", other)
+        return self if other == 1 else self._apply("mul", other)
 
     def __rsub__(self, other: int) -> "Index":
         return self.code.index(other) - self
 
     def __floordiv__(self, other: "Index | int") -> "Index":
-        return self._apply("udiv", other)
+        return self if other == 1 else self._apply("udiv", other)
 
     def __rfloordiv__(self, other: int) -> "Index":
         return self.code.index(other) // self
@@ -282,13 +293,13 @@ class Lanes:
         return Lanes(self.code, self.code.builder.fcmp_unordered("uno", self.ir, self.ir))
 
     def bits_as(self, element: Any) -> "Lanes":
-        return Lanes(self.code, self.code.builder.bitcast(self.ir, ir.VectorType(element, LANES)))
+        return Lanes(self.code, self.code.builder.bitcast(self.ir, vector_type(element, LANES)))
 
     def to_float(self) -> "Lanes":
-        return Lanes(self.code, self.code.builder.sitofp(self.ir, ir.VectorType(FLOAT, LANES)))
+        return Lanes(self.code, self.code.builder.sitofp(self.ir, vector_type(FLOAT, LANES)))
 
     def to_int(self) -> "Lanes":
-        return Lanes(self.code, self.code.builder.fptosi(self.ir, ir.VectorType(INT, LANES)))
+        return Lanes(self.code, self.code.builder.fptosi(self.ir, vector_type(INT, LANES)))
 
     def at_least(self, other: "Lanes") -> "Lanes":
         return where(self < other, other, self)
@@ -317,7 +328,7 @@ class Lanes:
         """Return the largest of the lanes, in every lane."""
         largest = self
         for power in range(LANES.bit_length() - 1):
-            partners = ir.VectorType(INT, LANES)([lane ^ (1 << power) for lane in range(LANES)])
+            partners = _integers(*(lane ^ (1 << power) for lane in range(LANES)))
             swapped = self.code.builder.shuffle_vector(largest.ir, largest.ir, partners)
             largest = largest.at_least(Lanes(self.code, swapped))
         return largest
@@ -329,7 +340,7 @@ def where(condition: Lanes, yes: Lanes | Index | float, no: Lanes | Index | floa
 
 
 def lane_numbers(code: Code) -> Lanes:
-    return Lanes(code, ir.VectorType(INT, LANES)(list(range(LANES))))
+    return Lanes(code, _integers(*range(LANES)))
 
 
 def transposed(rows: Sequence[Lanes]) -> list[Lanes]:
@@ -338,7 +349,7 @@ def transposed(rows: Sequence[Lanes]) -> list[Lanes]:
     vectors = [row.ir for row in rows]
     for size in (1 << power for power in range(LANES.bit_length() - 1)):
         low = [LANES + lane - size if lane & size else lane for lane in range(LANES)]
-        masks = [ir.VectorType(INT, LANES)([lane + by for lane in low]) for by in (0, size)]
+        masks = [_integers(*(lane + by for lane in low)) for by in (0, size)]
         vectors = [
             code.builder.shuffle_vector(vectors[i & ~size], vectors[i | size], masks[i & size > 0])
             for i in range(LANES)
@@ -379,11 +390,13 @@ class Cursor:
 
     def _at(self, offset: Index | int, count: int) -> Any:
         address = (self + offset).pointer
-        return self.code.builder.bitcast(address, ir.VectorType(self.element, count).as_pointer())
+        return self.code.builder.bitcast(address, vector_type(self.element, count).as_pointer())
 
     def __add__(self, offset: Index | int) -> "Cursor":
+        if offset == 0:
+            return self
         moved = self.code.builder.gep(self.pointer, [self.code.index(offset).ir])
-        return replace(self, pointer=moved)
+        return Cursor(self.code, moved, self.element, self.count, self.is_null)
 
     def __getitem__(self, offset: Index | int) -> Lanes:
         if self.count == 1:
