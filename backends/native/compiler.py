@@ -4,14 +4,10 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from types import FunctionType
 from typing import Any
 
 from llvmlite import binding as llvm
 from llvmlite import ir
-from numba import types
-from numba.core import compiler, registry
-from numba.core.compiler_lock import global_compiler_lock
 
 from trainnet.backends.native import runner
 from trainnet.backends.native.compiled import Compiled, Entry
@@ -59,23 +55,22 @@ def compile_op(op: Op, key: str) -> Compiled:
         assert not kernel.max_workers or all(pointee.scope != "worker" for pointee in pointees)
         # Code from many processes is loaded into one engine, so each symbol carries its cache key.
         symbol = f"{type(op).__name__}_{key}_{number}"
-        with global_compiler_lock:
-            if is_scalar:
-                symbol, machine_code = _compile_scalar_kernel(kernel.function, symbol, pointees)
-            else:
-                symbol, machine_code = _compile_vector_kernel(
-                    kernel.function, symbol, pointees, slices=kernel.slices
-                )
+        if is_scalar:
+            from trainnet.backends.native.scalar_compiler import compile_scalar_kernel
+
+            dtypes = [pointee.dtype for pointee in pointees]
+            symbol, machine_code = compile_scalar_kernel(kernel.function, symbol, dtypes)
+        else:
+            symbol, machine_code = _compile_vector_kernel(
+                kernel.function, symbol, pointees, slices=kernel.slices
+            )
         traits = kernel.max_workers, kernel.slices, kernel.has_barriers
         entries.append(Entry(symbol, names, machine_code, *traits))
     return Compiled(entries, [(part.name, whole_lines(part.size), part.scope) for part in scratch])
 
 
 def compile_runner(key: str) -> Compiled:
-    with global_compiler_lock:
-        symbol, machine_code = _compile_vector_kernel(
-            runner.run, f"run_{key}", [_Memory("int64")] * 3
-        )
+    symbol, machine_code = _compile_vector_kernel(runner.run, f"run_{key}", [_Memory("int64")] * 3)
     return Compiled([Entry(symbol, [], machine_code)], [])
 
 
@@ -142,31 +137,3 @@ def _compile_vector_kernel(
     passes.add_simplify_cfg_pass()
     passes.run(parsed, llvm.create_pass_builder(_machine(), llvm.create_pipeline_tuning_options()))
     return symbol, _machine().emit_object(parsed)
-
-
-def _compile_scalar_kernel(
-    function: Callable[..., None], name: str, pointees: list[_Memory]
-) -> tuple[str, bytes]:
-    """Compile a scalar kernel with Numba, and return its symbol and machine code."""
-    renamed = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
-    renamed.__qualname__ = name
-    flags = compiler.Flags()
-    flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_compile = flags.no_rewrites = True
-    flags.error_model = "numpy"
-    flags.nrt = False  # a kernel cannot allocate
-    pointers = [types.CPointer(getattr(types, memory.dtype)) for memory in pointees]
-    target = registry.cpu_target
-    library = target.target_context.codegen().create_library(name)
-    library.enable_object_caching()
-    result = compiler.compile_extra(
-        target.typing_context,
-        target.target_context,
-        renamed,
-        (types.int64, types.int64, *pointers),
-        types.void,
-        flags,
-        {},
-        library=library,
-    )
-    _, _, (machine_code, _) = library.serialize_using_object_code()
-    return result.fndesc.llvm_func_name, machine_code

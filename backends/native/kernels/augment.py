@@ -111,23 +111,19 @@ def recolor(op: Recolor) -> Parts:
     yield ScalarKernel(kernel)
 
 
-def _mix(word: int) -> int:
+@jitable
+def mix(word: int) -> int:
     for shift, multiplier in ROUNDS:
         word = (word ^ (word >> shift)) * multiplier & _WORD
     return word ^ (word >> LAST_SHIFT)
 
 
-mix = jitable(_mix)
-
-
-def _noise_at(place: int, key: int) -> np.float32:
+@jitable
+def noise_at(place: int, key: int) -> np.float32:
     """Return number `place` of the noise that `key` draws, times `_BYTES_DEVIATION`."""
     word = mix((mix(place) + key) & _WORD)
     total = (word & 255) + (word >> 8 & 255) + (word >> 16 & 255) + (word >> 24)
     return np.float32(total - _BYTES_MEAN)
-
-
-noise_at = jitable(_noise_at)
 
 
 def jitter(op: Jitter) -> Parts:
