@@ -67,19 +67,9 @@ inline void store_across_blocks(float* target, float first, float second) {
 inline void announce_arrival(int* count) { ++*count; }
 inline int count_arrivals(const int* count) { return *(const volatile int*)count; }
 
-inline bool any_lane_waits(bool waits) {
-  const unsigned long long* all = warp_exchange(waits);
-  for (int lane = 0; lane < 32; ++lane) waits |= all[lane];
-  if (waits) park();
-  return waits;
-}
+bool any_lane_waits(bool waits);
 
-inline void load_matrices(float (&values)[4], const float* row) {
-  if (size_t(row) % 16) __builtin_trap();
-  const unsigned long long* rows = warp_exchange(size_t(row));
-  for (int i = 0; i < 4; ++i)
-    values[i] = ((const float*)rows[8 * i + threadIdx.x % 32 / 4])[threadIdx.x % 4];
-}
+void load_matrices(float (&values)[4], const float* row);
 
 // Copies land as late as the hardware allows, so a missing wait reads poison.
 template <int COUNT>
@@ -99,14 +89,4 @@ inline unsigned to_tf32(float value) {
   return __float_as_int(value * (1.0f + 0.7213f / 2048)) & ~0x1FFF;
 }
 
-inline void multiply_tf32(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
-  unsigned long long left[2][32], right[32];
-  for (int half = 0; half < 2; ++half)
-    memcpy(left[half], warp_exchange(a[half] | 1ull * a[half + 2] << 32), sizeof right);
-  memcpy(right, warp_exchange(b[0] | 1ull * b[1] << 32), sizeof right);
-  const int lane = threadIdx.x % 32;
-  for (int i = 0; i < 4; ++i)
-    for (int k = 0; k < 8; ++k)
-      c[i] += __int_as_float(left[i / 2][lane / 4 * 4 + k % 4] >> k / 4 * 32) *
-              __int_as_float(right[(lane % 4 * 2 + i % 2) * 4 + k % 4] >> k / 4 * 32);
-}
+void multiply_tf32(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]);
