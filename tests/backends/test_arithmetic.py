@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.support.backends import poison
-from tests.support.cases import BOTH, CASES, case, conv, linear, pool, ragged, rnn
+from tests.support.cases import BOTH, BY_NAME, case, conv, linear, pool, ragged, rnn
 from tests.support.trial import Trial
 from trainnet.backends import ops
 from trainnet.backends.activations import ACTIVATIONS
@@ -16,8 +16,6 @@ from trainnet.data.raw_data import RawData
 from trainnet.data.samples import samples_of
 from trainnet.netcfg.geometry import Axis, Window
 from trainnet.network.shorthands import spelled_out
-
-BY_NAME = {item.name: item for item in CASES}
 
 
 def max_pool(backend, values):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.support import backends
-from tests.support.cases import CASES, case, conv, linear, pool
+from tests.support.cases import BY_NAME, case, conv, linear, pool
 from tests.support.checks import check_case, check_outputs
 from tests.support.trial import Trial
 from trainnet.backends import ops
@@ -19,8 +19,6 @@ from trainnet.backends.native.kernel import ScalarKernel
 from trainnet.backends.native.scalar import partition
 from trainnet.common.errors import DeviceError
 from trainnet.netcfg.geometry import Window
-
-BY_NAME = {item.name: item for item in CASES}
 
 
 def with_faulty_ops(backend, monkeypatch, spoil):

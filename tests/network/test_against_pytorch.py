@@ -8,7 +8,7 @@ import pytest
 import yaml
 from numpy.testing import assert_allclose
 
-from tests.support.cases import CASES, SOLVERS, Case, solver_case
+from tests.support.cases import BY_NAME, CASES, SOLVERS, Case, solver_case
 from tests.support.trial import Trial
 
 torch = pytest.importorskip("torch", reason="the comparisons with PyTorch need PyTorch")
@@ -59,7 +59,7 @@ def test_workloads_at_their_real_size(name, device):
 
 
 def test_a_stacked_rnn_loads_into_one_pytorch_module(device):
-    case = next(case for case in CASES if case.name == "rnn-lstm-bidirectional-linear_input-2")
+    case = BY_NAME["rnn-lstm-bidirectional-linear_input-2"]
     trial = Trial(case).bind(device)
     network = torch.nn.Sequential(
         torch.nn.Linear(3, 5), torch.nn.LSTM(5, 5, 2, batch_first=True, bidirectional=True)

@@ -172,6 +172,7 @@ CASES = [
     ragged("rnn-wide-tanh", [3, 2], rnn("tanh", 200), batch=3),
 ]
 # fmt: on
+BY_NAME = {item.name: item for item in CASES}
 
 # At the default epsilon, rounding noise in a gradient near zero becomes a full-size step.
 SOLVERS = [

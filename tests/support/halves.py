@@ -1,11 +1,10 @@
 """Sends small cases down the paths that the cuda backend keeps for large layers."""
 
-from tests.support.cases import BOTH, CASES, DROP, block, case, conv, linear, pool, ragged, rnn
+from tests.support.cases import BOTH, BY_NAME, DROP, block, case, conv, linear, pool, ragged, rnn
 from trainnet.backends.cuda import kernel
 from trainnet.backends.cuda.kernels import batch_norm, half_product
 from trainnet.backends.cuda.kernels import rnn as rnn_kernels
 
-_BY_NAME = {item.name: item for item in CASES}
 _NORMALIZED = conv(24, 3, padding=1, bias=False), "batch_norm", "relu"
 # ruff: noqa: E501
 # fmt: off
@@ -16,7 +15,7 @@ HALF_CASES = [
     case("halves-resnet", [3, 13, 12], *_NORMALIZED, pool("max", 3, stride=2, padding=1), block(*_NORMALIZED, residual=True), pool("average"), linear(2), batch=7),
     ragged("halves-grouped", [5, 3], rnn("lstm", 20, direction_mode=BOTH, output="sequence"), rnn("gru", 34), batch=11),
     ragged("halves-resident", [3, 2], rnn("lstm", 136, output="sequence"), rnn("gru", 144, direction_mode=BOTH), batch=67),
-    *(_BY_NAME[name] for name in ("conv-3d", "conv-tiled-pools", "along-time")),
+    *(BY_NAME[name] for name in ("conv-3d", "conv-tiled-pools", "along-time")),
 ]
 # fmt: on
 

@@ -1,8 +1,8 @@
 """NVRTC compiles every CUDA kernel, for old and new cards. No GPU is needed."""
 
 import re
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cache
 
 import pytest
 
@@ -12,12 +12,18 @@ from tests.support.halves import HALF_CASES, count_every_layer_as_large
 from tests.support.trial import Trial, draft_of
 from trainnet.backends.cuda import nvrtc
 from trainnet.backends.cuda.backend import CudaBackend
+from trainnet.backends.cuda.kernel import Target
 from trainnet.backends.cuda.launch import BoundKernel, Launch
 from trainnet.backends.interface import Buffer
 from trainnet.models.forward import source_layout
 from trainnet.network.plan import scoring_plan
 from trainnet.training.job import check
 
+TURING, AMPERE, BLACKWELL = (
+    replace(LAPTOP, capability=capability).with_precision("auto") for capability in (75, 86, 120)
+)
+H100 = Target(capability=90, multiprocessors=132, shared_bytes=227 * 1024)
+HOPPER = H100.with_precision("bfloat16")
 EVERY_SOLVER_OP = "{type: adamw, accumulate: 2, clip_norm: 1, average: 0.9}"
 RELATIVE_QUANTILES = """
     data: {source: mackey_glass, relative: true}
@@ -26,8 +32,8 @@ RELATIVE_QUANTILES = """
 """
 
 
-def every_kernel(target):
-    """Returns one use of each device function, for each cell, mode or loss that it has."""
+@cache
+def every_plan():
     trials = [Trial(case) for case in CASES]
     on_images = next(case for case in CASES if len(case.shape) == 3 and not case.sequence)
     augmented = "{source: mnist, augment: {shift: 1, color: 0.1, noise: 0.1}}"
@@ -37,7 +43,13 @@ def every_kernel(target):
     first = trials[0]
     plans = [scoring_plan(first.config, 2, source_layout(first.config, first.raw_data))]
     plans.append(check(draft_of(RELATIVE_QUANTILES)).plan)
-    found = kernels_of(plans + [trial.plan for trial in trials], target)
+    return plans + [trial.plan for trial in trials]
+
+
+@cache
+def every_kernel(target):
+    """Returns one use of each device function, for each cell, mode or loss that it has."""
+    found = kernels_of(every_plan(), target)
     if not target.half:
         return list(found.values())
     with pytest.MonkeyPatch.context() as monkeypatch:
@@ -69,28 +81,37 @@ def bound(kernel):
     return BoundKernel(kernel, {t.name: Buffer(None, 0, t.size, t.dtype, None) for t in tensors})
 
 
+def source_of(*kernels):
+    return Launch((tuple(map(bound, kernels)),)).source()
+
+
 def test_the_plans_reach_every_device_function():
-    roomy = replace(LAPTOP, shared_bytes=227 * 1024)
-    targets = LAPTOP.with_precision("auto"), roomy.with_precision("bfloat16")
-    used = {kernel.function.partition("<")[0] for one in targets for kernel in every_kernel(one)}
+    used = {
+        kernel.function.partition("<")[0]
+        for one in (AMPERE, HOPPER)
+        for kernel in every_kernel(one)
+    }
     text = "".join(file.read_text() for file in nvrtc.KERNELS.glob("*.cu"))
     assert used == set(re.findall(r"void (\w+)\(const Op& op, Grid grid\)", text))
 
 
 @pytest.mark.parametrize(
-    ("capability", "precision"),
-    [(75, "auto"), (86, "auto"), (90, "bfloat16"), (120, "auto"), (120, "float32")],
+    ("target", "neighbour"),
+    [
+        pytest.param(TURING, None, id="75"),
+        pytest.param(AMPERE, TURING, id="86"),
+        pytest.param(HOPPER, AMPERE, id="90-bfloat16"),
+        pytest.param(BLACKWELL, None, id="120"),
+        pytest.param(BLACKWELL.with_precision("float32"), BLACKWELL, id="120-float32"),
+    ],
 )
-def test_nvrtc_compiles_every_kernel(capability, precision):
-    """`auto` is float32 on sm_75, and else TF32 and float16. `float32` with asynchronous copies is
-    compiled for the newest card."""
+def test_nvrtc_compiles_every_kernel(target, neighbour):
+    """The oldest and the newest card compile them all. Each other target leaves out the kernels
+    whose source is the same for its neighbour."""
     pytest.importorskip("cupy", reason="compiling CUDA kernels needs CuPy and NVRTC")
-    target = replace(LAPTOP, capability=capability).with_precision(precision)
-    if capability == 90:
-        target = replace(target, multiprocessors=132, shared_bytes=227 * 1024)
-    kernels = every_kernel(target)
-    groups = [kernels[start : start + 8] for start in range(0, len(kernels), 8)]
-    sources = [Launch((tuple(map(bound, group)),)).source() for group in groups]
-    with ThreadPoolExecutor(2) as pool:
-        codes = list(pool.map(lambda text: nvrtc.compile_source(text, capability), sources))
-    assert all(code.startswith(b"\x7fELF") for code in codes)
+    shared = set(map(source_of, every_kernel(neighbour) if neighbour else ()))
+    kernels = [kernel for kernel in every_kernel(target) if source_of(kernel) not in shared]
+    assert kernels
+    for start in range(0, len(kernels), 8):
+        code = nvrtc.compile_source(source_of(*kernels[start : start + 8]), target.capability)
+        assert code.startswith(b"\x7fELF")

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.support import backends
-from tests.support.cases import CASES, case, conv, linear, pool
+from tests.support.cases import BY_NAME, CASES, case, conv, linear, pool
 from tests.support.checks import check_case
 from tests.support.files import write_job
 from tests.support.rounding import STEPS, TF32_ROUNDOFF, ExactRun
@@ -24,7 +24,6 @@ from trainnet.backends.cuda.launch import BoundKernel, Launch
 from trainnet.common import machine
 from trainnet.common.errors import DeviceError, InputError
 
-BY_NAME = {item.name: item for item in CASES}
 SMALL_STEP = "{type: sgd, learning_rate: 0.05}"  # has the kernels that `check_case` compiles
 EVERY_PRODUCT = case(
     "products",

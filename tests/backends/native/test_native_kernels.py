@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from tests.support import backends
-from tests.support.cases import CASES, case, conv, linear, pool, rnn
+from tests.support.cases import BY_NAME, CASES, case, conv, linear, pool, rnn
 from tests.support.checks import check_case
 from tests.support.trial import Trial
 from trainnet.backends import ops
@@ -23,7 +23,6 @@ from trainnet.common import machine
 from trainnet.netcfg.shipped import shipped_config
 from trainnet.training.job import read_job
 
-BY_NAME = {item.name: item for item in CASES}
 SPECIAL = [
     "linear-streamed",
     "linear-blocked",
