@@ -95,6 +95,7 @@ class TrainingProgress(Progress, SignalListener):
         SignalListener.__init__(self, stop_signals())
         self.folder: Path | None = None  # once training has started
         self._refitted: Path | None = None  # the run whose second training this is
+        self._warned_of: set[str] = set()
         self._first_step = 0
         self._samples = 0
         self._epoch_lines: list[tuple[str, str]] = []  # not yet shown
@@ -122,6 +123,9 @@ class TrainingProgress(Progress, SignalListener):
         output.fact("refit", f"training again, on all {samples}", err=True)
 
     def warned(self, warning: Diagnostic) -> None:
+        if self._refitted and warning.message in self._warned_of:
+            return
+        self._warned_of.add(warning.message)
         self._show_epoch_lines()
         super().warned(warning)
 

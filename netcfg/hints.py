@@ -115,6 +115,8 @@ _ADVICE = {
     "trainable": "write `frozen: true` to keep a layer as it is",
     "nesterov": "write `type: nesterov`",
     "batchfirst": "remove it: shapes leave out the batch",
+    "maxiter": "write it as `max_steps`, under `train`",
+    "minibatchsize": "write it as `batch_size`, under `train`",
     "backend": "choose it on the command line, with `--backend`",
     "device": "choose it on the command line, with `--backend`",
     **dict.fromkeys(["inchannels", "infeatures", "inputsize", "inputdim"], _INFERRED),

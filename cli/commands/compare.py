@@ -12,6 +12,8 @@ from trainnet.cli.options import PATH, Options
 if TYPE_CHECKING:
     from trainnet.workflows.compare import Comparison, Ranking
 
+_WIDEST_KEYS = 30  # characters; more get a table of their own
+
 
 @click.command(epilog="Example: trainnet compare runs/*")
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=PATH)
@@ -45,11 +47,13 @@ def _show(comparison: "Comparison", ranking: "Ranking") -> None:
 
     score = ranking.score or ""
     splits = [split for split in SPLITS if any(split in run.scores for run in ranking.runs)]
-    has_keys = any(comparison.differences.values())
+    settings = [_settings(comparison.differences[run.run]) for run in ranking.runs]
+    longest = max(map(len, settings))
+    has_keys = 0 < longest <= _WIDEST_KEYS
     titles = ["rank", "run", *(["keys"] if has_keys else []), *splits, "epochs", "seconds"]
     rows = []
     for rank, run in enumerate(ranking.runs, 1):
-        keys = [_settings(comparison.differences[run.run])] if has_keys else []
+        keys = [settings[rank - 1]] if has_keys else []
         scores = (score_text(score, run.scores.get(split, {}).get(score)) for split in splits)
         epochs = "-" if run.epochs is None else f"{run.epochs:,}"
         seconds = "-" if run.train_seconds is None else figure(float(f"{run.train_seconds:.3g}"))
@@ -57,6 +61,10 @@ def _show(comparison: "Comparison", ranking: "Ranking") -> None:
     if ranking.split:
         output.fact("score", f"{SCORE_NAMES[score]}; ranked by {ranking.split}")
     output.table(titles, rows, numbers=len(splits) + 2)
+    if longest > _WIDEST_KEYS:
+        output.say()
+        by_rank = [(str(rank), text) for rank, text in enumerate(settings, 1)]
+        output.table(("rank", "keys"), by_rank, numbers=0)
 
 
 def _settings(values: dict[str, Any]) -> str:

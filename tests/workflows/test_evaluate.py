@@ -163,7 +163,8 @@ def test_compare_ranks_runs_that_share_their_samples(cli):
 
     shown = cli("compare", "poor", "apart", "good", "--by", "Macro_F1")
     assert "the scores are not comparable: good, apart were scored on different" in shown.err
-    rows = [line.split()[:2] for line in shown.out.splitlines() if line[:1].isdigit()]
+    rows = [line.split()[:2] for line in shown.out.splitlines() if "0." in line and "=" not in line]
+    assert "solver.learning_rate=1e-05" in shown.out
     assert rows == [["1", "good"], ["2", "poor"], ["1", "apart"]]
     assert trainnet.compare("poor", "apart", "good", data="data.npz").comparable
     assert "have no `mase`" in cli("compare", "good", "--by", "mase", status=2).err
