@@ -168,6 +168,12 @@ def test_many_series_are_shown_in_their_own_units(cli, drawn):
     assert_allclose(trace.naive["naive"][3:], trace.truth[:-3])
     assert_allclose(trace.naive["seasonal"][7:], trace.truth[:-7])
 
+    cli("train", "net.yaml", "--set", "data.split.test=3", "--out", "short")
+    cli("report", "short")
+    (whole,) = (trace for trace in drawn if trace.title.startswith("東京: 3 steps at a time"))
+    assert len(whole.truth) > len(whole.forecast) == 3
+    assert whole.truth[-1] == pytest.approx(trace.truth[-1])
+
 
 def test_a_plot_draws_what_predict_prints(cli, drawn):
     write_sales(["north", HOSTILE, "東京"])

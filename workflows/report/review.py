@@ -212,7 +212,10 @@ def _shown_series(samples: Samples, scores: Scores) -> dict[str, Array]:
 
 
 def _along_series(scorer: Scorer, scores: Scores) -> list[Trace]:
-    """Trace each shown series and target at the first and the last step ahead."""
+    """Trace each shown series and target at the first and the last step ahead.
+
+    A series with fewer windows than its horizon has steps gets one whole forecast instead.
+    """
     raw_data = scorer.samples.raw_data
     lines = []
     windows = raw_data.windows
@@ -222,6 +225,9 @@ def _along_series(scorer: Scorer, scores: Scores) -> list[Trace]:
         ids = ids[-_WINDOWS:]
         predictions, naive = _predictions(scorer, ids)
         for target in range(min(predictions.shape[2], _TARGETS // len(shown))):
+            if len(ids) < windows.horizon and raw_data.timeline:
+                lines.append(_by_horizon(scorer, ids[-1:], target, suffix))
+                continue
             for step in sorted({0, windows.horizon - 1}):
                 rows = ids + windows.first_target + step
                 about = f"{counted(windows.lead + step, 'step')} ahead{suffix}"
@@ -242,16 +248,25 @@ def fold_trace(scorer: Scorer) -> Trace:
         if timeline.series is not None:
             ids = ids[timeline.series[ids] == timeline.series[ids[0]]]
         ids = ids[:: windows.horizon][: ceil(_WINDOWS / windows.horizon)]
-        predictions, naive = _predictions(scorer, ids)
+        return _by_horizon(scorer, ids, 0)
+
+
+def _by_horizon(scorer: Scorer, ids: Array, target: int, suffix: str = "") -> Trace:
+    """Trace the whole forecasts of windows that lie a horizon apart, after some history."""
+    windows = scorer.samples.raw_data.windows
+    timeline = scorer.samples.raw_data.timeline
+    assert windows
+    assert timeline
+    predictions, naive = _predictions(scorer, ids)
     rows = (ids[:, None] + windows.first_target + np.arange(windows.horizon)).ravel()
     first = max(
         rows[0] - max(len(rows) // 2, windows.first_target), *timeline.segment_starts(ids[:1])
     )
-    about = f"{counted(windows.horizon, 'step')} at a time"
-    forecasts = predictions[:, :, 0].reshape(len(rows), -1)
-    shown_naive = {name: values[..., 0].ravel() for name, values in naive.items()}
+    about = f"{counted(windows.horizon, 'step')} at a time{suffix}"
+    forecasts = predictions[:, :, target].reshape(len(rows), -1)
+    shown_naive = {name: values[..., target].ravel() for name, values in naive.items()}
     true_rows = np.append(np.arange(first, rows[0]), rows)
-    return _trace(scorer, about, 0, true_rows, rows, forecasts, shown_naive)
+    return _trace(scorer, about, target, true_rows, rows, forecasts, shown_naive)
 
 
 def _trace(
