@@ -171,12 +171,7 @@ class Forecaster:
             )
         ahead = spec.lead - 1 + max(steps, spec.horizon)
         last_rows = self._with_future(last_rows, ahead)
-        if spec.known:
-            advice = "a `known` column needs its value in each row of the future"
-            require_whole(self._future(last_rows, ahead), spec.known, advice)
-        starts = last_rows - spec.window + 1
-        if not InputRange(self.model).check(self.raw_data, starts, self.listener):
-            check_levels(self.model, self.raw_data, last_rows, self.listener)
+        self._check_inputs(last_rows, ahead)
         self.history.table.notes.extend(caveats(self.raw_data, self.model.config, last_rows, steps))
         network = self._network(self._batch_for(len(last_rows), rounds=steps // spec.horizon))
         scales = self._scales(last_rows)
@@ -212,6 +207,19 @@ class Forecaster:
             self.model, len(last_rows), (spec.window + ahead) * row_values, compute
         )
         return Predictions(batches, plot_data)
+
+    def _check_inputs(self, last_rows: Array, ahead: int) -> None:
+        """Refuse gaps in the future's `known` values, and warn of inputs unlike training's."""
+        known = self.spec.known
+        input_range = InputRange(self.model)
+        if known:
+            future = self._future(last_rows, ahead)
+            advice = "a `known` column needs its value in each row of the future"
+            require_whole(future, known, advice)
+            values = {name: future.values[name] for name in known}
+            input_range.check_future(self.raw_data.origin, values, self.listener)
+        if not input_range.check(self.raw_data, last_rows - self.spec.window + 1, self.listener):
+            check_levels(self.model, self.raw_data, last_rows, self.listener)
 
     def _future_columns(self, numbers: Array, rows: Rows, places: Array) -> dict[str, Column]:
         stamps = None if rows.times is None else rows.times.written()

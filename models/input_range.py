@@ -1,6 +1,6 @@
 """Notices inputs that are unlike training's, such as those in another unit."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -60,6 +60,16 @@ class InputRange:
         elif 0 < largest < self.small:
             listener.doubted_inputs(self._too_small(raw_data.origin, largest))
         return bool(is_far.any() or 0 < largest < self.small)
+
+    def check_future(self, origin: str, known: Mapping[str, Array], listener: Listener) -> None:
+        """Tell the listener if the future values of a `known` column are unlike training's."""
+        columns = self._model.columns
+        assert columns
+        for at, item in enumerate(columns.inputs[: len(self.low)]):
+            if item.column in known and item.kind == "number" and not item.is_later:
+                values = known[item.column]
+                if len(far := values[(values < self.low[at]) | (values > self.high[at])]):
+                    listener.doubted_inputs(self._far(origin, at, far[0], 1))
 
     def first_doubts(self, size: int, dtype: np.dtype[Any]) -> Callable[[Array], bool]:
         """Return a quick test of a flat sample, true when it is the first to fail one of the tests.

@@ -290,6 +290,9 @@ def handle_gaps(rows: Rows, policy: str, targets: Collection[str] = ()) -> Rows:
     is_dropped = rows.lacks() | rows.is_lost
     if is_dropped.all():
         empty = [name for name in names if np.isnan(rows.values[name]).all()]
+        column = rows.spelled[empty[0]] if empty and empty[0] not in rows.words else None
+        if column and (unread := table.unread(column)).any():
+            raise table.unread_fault(unread, column, "a number", "write its values as numbers")
         cause = f"`{empty[0]}` has no values" if empty else "every row has a gap"
         advice = "leave columns with many gaps out of `data.features`"
         raise DataError(f"in {table.origin}, {cause}", help=advice, file=table.origin)

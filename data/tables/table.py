@@ -170,7 +170,7 @@ class Table:
         and `10 kg`, are words."""
         texts = set() if self.frame[name].dtype.kind in "iufM" else set(self._sample(name))
         units = {text: unit for text in sorted(texts) if (unit := cells.unit(text))}
-        if len(units) <= max(_FEW_WORDS, 0.75 * len(texts)):
+        if len(units) <= 0.75 * len(texts) or len(self.distinct(name)[1]) <= _FEW_WORDS:
             return {}
         if any(stamps.is_clock(text) or stamps.is_date(text) for text in units):
             return {}

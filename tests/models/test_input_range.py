@@ -81,6 +81,20 @@ def test_a_forecast_from_another_level(keys, odd, usual, cli):
         assert is_warned == (factor in odd)
 
 
+def test_the_future_of_a_known_column(cli):
+    hours = np.arange(200)
+    table = pd.DataFrame({"load": np.where(hours < 199, 50 + hours % 24, np.nan), "on": hours % 2})
+    table.to_csv("data.csv", index=False)
+    data = {"source": "series", "path": "data.csv", "target": "load", "window": 4, "known": ["on"]}
+    config = {"data": data, "layers": ["flatten", "linear"], "train": {"max_steps": 1}}
+    model = trainnet.load(trainnet.train(config).run)
+    model.predict(table)
+    with pytest.warns(UserWarning, match=r"`on` in .* reaches 20, .* \(0 to 1\)"):
+        model.predict(table.assign(on=np.where(hours < 199, table.on, 20)))
+    with pytest.raises(trainnet.InputError, match="`on` holds `no`, which is not a number"):
+        model.predict(table.assign(on=np.where(table.on, "yes", "no")))
+
+
 def test_padding_is_not_doubted(cli):
     x = 1000 + np.random.default_rng(0).random((60, 5, 2))
     lengths = np.arange(60) % 3 + 3
