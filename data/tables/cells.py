@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Literal
 from unicodedata import normalize
 
@@ -33,6 +34,7 @@ _NUMBERS = {
     )
     for decimal, other in (".,", ",.")
 }
+_PLAIN = {decimal: re.compile(rf"-?[0-9]+(?:[{decimal}][0-9]+)?") for decimal in ".,"}
 _LONGEST_NUMBER = 400  # characters
 
 
@@ -41,6 +43,13 @@ def number(cell: str, decimal: Decimal) -> float | None:
     ignored. `1.5K` is 1,500, `<1` is half of 1, and any other bound stands for itself."""
     if len(cell) > _LONGEST_NUMBER:
         return None
+    if _PLAIN[decimal].fullmatch(cell):
+        return float(cell.replace(",", "."))
+    return _spelled_number(cell, decimal)
+
+
+@lru_cache(1 << 13)  # several steps of reading look at the same sample of cells
+def _spelled_number(cell: str, decimal: Decimal) -> float | None:
     text = cell if cell.isascii() else normalize("NFKC", cell).translate(_LOOKALIKES)
     text, signs = _SIGN.subn("", text.strip())
     if signs and text == "-":  # an accountant's zero

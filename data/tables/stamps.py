@@ -3,6 +3,7 @@ in: it misreads `Jan-24` and two-digit years, and swaps day and month to make a 
 
 import re
 from datetime import date
+from functools import lru_cache
 from itertools import pairwise
 from typing import Literal, get_args
 from unicodedata import normalize
@@ -119,6 +120,11 @@ def time_of_day(stamp: str) -> int | None:
 def day_number(text: str, order: Order) -> int | None:
     """Return the days since 1970, or None if the text is no date. `order` decides only what the
     text leaves open."""
+    return _day_number(text[:_LONGEST], order)
+
+
+@lru_cache(1 << 13)  # several steps of reading look at the same sample of cells
+def _day_number(text: str, order: Order) -> int | None:
     text = _FILLER.sub("", _WEEKDAY.sub("", _plain(text.translate(_EASTERN_MARKS)))).strip(" -")
     try:
         if order == "span":
