@@ -78,14 +78,14 @@ def _without_unread_writes(plan: list[Op], temporary_prefix: str) -> list[Op]:
     kept: list[Op] = []
     for op in reversed(plan):
         if isinstance(op, Map):
-            formulas = {
-                view: formula
-                for view, formula in (op.formulas_in(op.shape) or {}).items()
-                if later[view.tensor.name] or not view.tensor.name.startswith(temporary_prefix)
-            }
-            if not formulas:
+            temporaries = (name for name in _written(op) if name.startswith(temporary_prefix))
+            unread = {name for name in temporaries if not later[name]}
+            if unread == _written(op):
                 continue
-            op = replace(Map.of(formulas, op.reduced), layer=op.layer, backward=op.backward)
+            if unread:
+                pairs = (op.formulas_in(op.shape) or {}).items()
+                formulas = {view: one for view, one in pairs if view.tensor.name not in unread}
+                op = replace(Map.of(formulas, op.reduced), layer=op.layer, backward=op.backward)
         later.update(tensor.name for tensor in op.tensors().values())
         kept.append(op)
     return kept[::-1]
