@@ -8,6 +8,7 @@ import itertools
 import math
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 
 def sigmoid(x):
@@ -46,13 +47,13 @@ def convolve(x, spec, weight):
         pads = [(reaches[0], 0)]
     else:
         pads = [(pad, pad) for pad in _each_axis(spec.padding, rank)]
-    x, y = np.pad(x, [(0, 0), (0, 0), *pads]), 0
-    for tap in itertools.product(*map(range, filters)):
-        starts = [at * gap for at, gap in zip(tap, dilations, strict=True)]
-        axes = zip(starts, x.shape[2:], reaches, strides, strict=True)
-        part = x[(..., *(slice(a, a + size - reach, step) for a, size, reach, step in axes))]
-        y = y + np.moveaxis(np.tensordot(weight[(..., *tap)], part, (1, 1)), 0, 1)
-    return y
+    if any(map(any, pads)):
+        x = np.pad(x, [(0, 0), (0, 0), *pads])
+    # [rows, channels, *places, *taps]
+    windows = sliding_window_view(x, [reach + 1 for reach in reaches], tuple(range(2, x.ndim)))
+    windows = windows[(..., *(slice(None, None, step) for step in (*strides, *dilations)))]
+    summed = range(1, weight.ndim), (1, *range(-rank, 0))
+    return np.tensordot(weight, windows, summed).swapaxes(0, 1)
 
 
 def convolve_transposed(x, spec, weight):
@@ -73,7 +74,8 @@ def convolve_transposed(x, spec, weight):
 
 def convolve_groups(x, spec, weight, bias):
     each = convolve_transposed if spec.transposed else convolve
-    groups = zip(np.split(x, spec.groups, 1), np.split(weight, spec.groups), strict=True)
+    parts = x.reshape(len(x), spec.groups, -1, *x.shape[2:]).swapaxes(0, 1)
+    groups = zip(parts, weight.reshape(spec.groups, -1, *weight.shape[1:]), strict=True)
     y = np.concatenate([each(part, spec, filters) for part, filters in groups], 1)
     return y + np.reshape(bias, (-1, *[1] * (x.ndim - 2)))
 
@@ -130,11 +132,11 @@ def run_cell(kind, inputs, weight, bias):
     for given in inputs:
         recalled = weight @ h + bias
         if kind == "lstm":
-            i, f, g, o = np.split(given + recalled, 4)
+            i, f, g, o = (given + recalled).reshape(4, -1)
             c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
             h = sigmoid(o) * np.tanh(c)
         elif kind == "gru":
-            (xr, xz, xn), (hr, hz, hn) = np.split(given, 3), np.split(recalled, 3)
+            (xr, xz, xn), (hr, hz, hn) = given.reshape(3, -1), recalled.reshape(3, -1)
             z = sigmoid(xz + hz)
             h = (1 - z) * np.tanh(xn + sigmoid(xr + hr) * hn) + z * h
         else:
