@@ -14,6 +14,7 @@ def pytest_addoption(parser):
     parser.addoption("--draws", type=int, default=16, help="random networks and files to test")
     parser.addoption("--bare-buffers", action="store_true", help="no guards, for compute-sanitizer")
     parser.addoption("--downloads", action="store_true", help="also test published weights")
+    parser.addoption("--exhaustive", action="store_true", help="also run the slow variants")
     parser.addoption("--update-snapshots", action="store_true", help="rewrite expected messages")
 
 
@@ -27,6 +28,11 @@ def pytest_configure(config):
     # As in the command: compiling makes many objects, and the workers have the cores already.
     gc.set_threshold(500_000)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("exhaustive") and not item.config.getoption("--exhaustive"):
+        pytest.skip("a slow variant, which `--exhaustive` and `.ci/run` include")
 
 
 def _guarded(request):

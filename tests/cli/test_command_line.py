@@ -89,11 +89,13 @@ def test_validate_reports_every_config(cli):
     assert sum(layer["parameters"] for layer in report["layers"]) == 431_080
 
 
-def test_validate_compiles_nothing_and_a_warm_start_needs_no_numba(cli):
+def test_validate_and_a_warm_start_load_no_compiler(cli):
     assert not imported_by("validate", shipped_config("conv")) & {"numba", "llvmlite", "cupy"}
     assert not imported_by("--help") & {"numpy", "pydantic", "rich"}
     cli("train", write_job())
-    assert "numba" not in imported_by("train", "net.yaml", "--learning-rate", 0.5, "--seed", 1)
+    warm = imported_by("train", "net.yaml", "--learning-rate", 0.5, "--seed", 1)
+    assert "trainnet.backends.native.loader" in warm
+    assert "trainnet.backends.native.compiler" not in warm
 
 
 def test_only_the_command_that_runs_is_loaded():

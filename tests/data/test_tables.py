@@ -85,15 +85,15 @@ def test_every_way_of_saving_reads_the_same(way):
     assert str(found.columns.inputs[-1]).lower() == "sky=überall"
 
 
-@pytest.mark.parametrize("way", WAYS)
-def test_init_makes_the_same_choices_for_each(way, cli):
-    Path("clean.csv").write_text(CLEAN, encoding="utf-8")
-    write_config(WAYS[way])
-    found, expected = (
-        str(cli("init", name, "--target", "units", "-o", f"{name}.yaml", "--json").json["choices"])
-        for name in ("data.csv", "clean.csv")
-    )
-    assert found.lower() == expected.lower()
+def test_init_makes_the_same_choices_for_each(cli):
+    def choices(content):
+        write_config(content)
+        Path("net.yaml").unlink()
+        return str(cli("init", "data.csv", "--target", "units", "--json").json["choices"]).lower()
+
+    expected = choices(CLEAN)
+    for way, content in WAYS.items():
+        assert choices(content) == expected, way
 
 
 @pytest.mark.parametrize("piece", [1 << 23, 9000])

@@ -84,6 +84,7 @@ def test_the_case_table(case):
     assert_agrees(case)
 
 
+@pytest.mark.exhaustive
 def test_random_networks(seed):
     assert_agrees(draw(seed))
 

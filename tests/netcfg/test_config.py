@@ -155,7 +155,8 @@ def test_the_schema_refuses_what_validate_refuses(layer):
         VALIDATOR.validate({"layers": [layer]})
 
 
-def test_damaged_configs_never_crash():
+@pytest.mark.parametrize("edits", [300, pytest.param(1500, marks=pytest.mark.exhaustive)])
+def test_damaged_configs_never_crash(edits):
     """Every edit ends in a config or in diagnostics with a place."""
     generator = random.Random(0)
     texts = [path.read_text() for path in EXAMPLES if "source:" not in path.read_text()]
@@ -177,7 +178,7 @@ def test_damaged_configs_never_crash():
         "- ",
         "",
     ]
-    for _ in range(1500):
+    for _ in range(edits):
         parts = generator.choice(texts).split(" ")
         for _ in range(generator.randint(1, 3)):
             at = generator.randrange(len(parts))

@@ -1,9 +1,11 @@
 """The case table against a float64 reference and its finite differences, on each backend."""
 
+from itertools import product
+
 import pytest
 
-from tests.support.backends import TOO_MANY, guarded
-from tests.support.cases import CASES, case, conv, linear, ragged, rnn
+from tests.support.backends import NAMES, TOO_MANY, guarded
+from tests.support.cases import ALWAYS_EMULATED, CASES, case, conv, linear, ragged, rnn
 from tests.support.checks import check_case
 from tests.support.trial import Trial
 from trainnet.backends.cuda import kernels as cuda_kernels
@@ -21,10 +23,18 @@ from trainnet.network.plan import scoring_plan
 GENERIC_OPS = {Map, Loss, BatchedProduct, Take, ScatterAdd}
 
 
-@pytest.mark.parametrize("case", CASES, ids=str)
-def test_outputs_and_gradients_for_any_number_of_workers(case, backend):
-    if backend.kind == "emulated" and case.name.endswith(("-1", "skip_input-2")):
-        pytest.skip("slow to emulate, and the deeper stacks run the same kernels")
+def cases_on_each_backend():
+    for name, item in product(NAMES, CASES):
+        is_slow = name == "emulated" and item not in ALWAYS_EMULATED
+        if is_slow and item.name.endswith(("-1", "skip_input-2")):
+            continue  # the deeper stacks run the same kernels
+        marks = [pytest.mark.exhaustive] if is_slow else []
+        yield pytest.param(name, item, id=f"{name}-{item}", marks=marks)
+
+
+@pytest.mark.parametrize(("name", "case"), list(cases_on_each_backend()))
+def test_outputs_and_gradients_for_any_number_of_workers(name, case):
+    backend = guarded(name)
     counts = (None, 2) if backend.is_bare else (None, 1, 2, 3, 7, TOO_MANY[backend.kind])
     if backend.kind == "emulated":  # each count is a slow build, so each case takes one
         counts = (counts[CASES.index(case) % len(counts)],)

@@ -173,6 +173,25 @@ CASES = [
 ]
 # fmt: on
 BY_NAME = {item.name: item for item in CASES}
+# The emulator is slow, so without `--exhaustive` it runs only these. They reach every CUDA kernel
+# that the whole table does.
+ALWAYS_EMULATED = [
+    BY_NAME[name]
+    for name in (
+        "linear",
+        "linear-wide-few-rows",
+        "linear-after-pooling",
+        "conv-pooled-3d",
+        "conv-2d",
+        "conv-transposed",
+        "conv-pool-linear",
+        "batch-norm",
+        "normalized-images",
+        "steps-of-images",
+        "along-time-padded",
+        "rnn-long",
+    )
+]
 
 # At the default epsilon, rounding noise in a gradient near zero becomes a full-size step.
 SOLVERS = [

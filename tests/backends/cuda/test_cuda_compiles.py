@@ -6,8 +6,9 @@ from functools import cache
 
 import pytest
 
+from tests.support import emulator
 from tests.support.backends import LAPTOP
-from tests.support.cases import CASES
+from tests.support.cases import ALWAYS_EMULATED, CASES
 from tests.support.halves import HALF_CASES, count_every_layer_as_large
 from tests.support.trial import Trial, draft_of
 from trainnet.backends.cuda import nvrtc
@@ -93,6 +94,23 @@ def test_the_plans_reach_every_device_function():
     }
     text = "".join(file.read_text() for file in nvrtc.KERNELS.glob("*.cu"))
     assert used == set(re.findall(r"void (\w+)\(const Op& op, Grid grid\)", text))
+
+
+def test_the_cases_that_are_always_emulated_reach_the_kernels_of_the_whole_table():
+    def functions(cases):
+        plans = [every_plan()[CASES.index(case)] for case in cases]
+        return {kernel.function for kernel in kernels_of(plans, AMPERE).values()}
+
+    assert functions(ALWAYS_EMULATED) == functions(CASES)
+
+
+@pytest.mark.exhaustive
+def test_each_file_includes_what_it_needs():
+    """The other tests compile many files together, which would hide a missing include."""
+    if reason := emulator.why_not():
+        pytest.skip(reason)
+    for name in {kernel.file for one in (AMPERE, HOPPER) for kernel in every_kernel(one)}:
+        emulator.check_syntax(f'#include "{name}.cu"')
 
 
 @pytest.mark.parametrize(

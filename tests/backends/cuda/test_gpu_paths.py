@@ -76,7 +76,14 @@ def test_cuda_tensor_cores_stay_close_to_float32(item):
             assert_array_equal(state_close_to(exact, trial, cuda, 0.03), usual)
 
 
-@pytest.mark.parametrize("name", ["batch-norm", "conv-pool-linear", "linear-many-rows"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "batch-norm",
+        "conv-pool-linear",
+        pytest.param("linear-many-rows", marks=pytest.mark.exhaustive),
+    ],
+)
 def test_emulated_tensor_cores_that_round_stay_close_to_float32(name):
     """The cases have biases before batch norm, max pooling and ReLU."""
     item = replace(BY_NAME[name], solver=SMALL_STEP)

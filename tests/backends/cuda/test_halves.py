@@ -80,7 +80,10 @@ def test_auto_keeps_its_bits_far_outside_the_range_of_float16(name):
 
 @pytest.mark.parametrize(
     ("name", "precision", "target"),
-    [("halves-resnet", "bfloat16", HOPPER), ("halves-strided", "auto", backends.LAPTOP)],
+    [
+        pytest.param("halves-resnet", "bfloat16", HOPPER, marks=pytest.mark.exhaustive),
+        ("halves-strided", "auto", backends.LAPTOP),
+    ],
 )
 def test_emulated_halves_keep_each_tensor_within_their_rounding(name, precision, target):
     item = next(item for item in HALF_CASES if item.name == name)

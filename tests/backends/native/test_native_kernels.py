@@ -19,6 +19,7 @@ from trainnet.backends.native import backend as native
 from trainnet.backends.native import costs, fusion
 from trainnet.backends.native.backend import NativeBackend
 from trainnet.backends.native.kernels import FUSED_BUILDERS
+from trainnet.backends.native.vectors import LANES
 from trainnet.common import machine
 from trainnet.netcfg.shipped import shipped_config
 from trainnet.training.job import read_job
@@ -74,9 +75,11 @@ def test_a_causal_convolution_never_mixes_later_steps_into_its_rounding():
         assert sum(map(costs.suits_winograd, forward)) == count
 
 
-def test_a_kernel_that_calls_a_library_loads():
+def test_a_kernel_that_calls_a_library_loads_and_needs_no_numba():
     """On Windows, every kernel with a large stack frame calls one. A failure aborts the process."""
     script = """
+import sys
+
 from trainnet.backends.native import compiler, loader, vectors
 from trainnet.backends.native.compiled import Entry
 
@@ -85,6 +88,7 @@ def kernel(code):
 
 symbol, machine_code = compiler._compile_vector_kernel(kernel, "calls_rand", [])
 assert loader.loader().address(Entry(symbol, [], machine_code))
+assert "numba" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 
@@ -101,7 +105,8 @@ def test_a_repeated_run_gives_the_same_bits(name):
     assert bits(on_three_workers(name)) == bits(on_three_workers(name))
 
 
-@pytest.mark.parametrize("lanes", [4, 16])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("lanes", sorted({4, 8, 16} - {LANES}))
 def test_other_vector_widths(lanes):
     """The width is fixed when the kernels are imported, so this needs a process of its own."""
     test = f"{Path(__file__).parents[2] / 'network' / 'test_layers.py'}::"

@@ -83,6 +83,10 @@ def _fibers():
     return _load(code, ctypes.RTLD_GLOBAL)
 
 
+def check_syntax(source):
+    _build(f"{_SHARED_CONSTANTS}\n{source}", *_LEAN)
+
+
 def _joined(launches):
     """Return one source for these launches, in which each has a namespace and an `entry_KEY`."""
     includes, parts = {}, []
