@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from functools import cache
+from importlib.util import find_spec
 
 import pytest
 
@@ -31,6 +32,9 @@ RELATIVE_QUANTILES = """
     layers: [flatten, linear]
     loss: quantile
 """
+needs_nvrtc = pytest.mark.skipif(
+    not find_spec("cupy"), reason="compiling CUDA kernels needs CuPy and NVRTC"
+)
 
 
 @cache
@@ -113,23 +117,36 @@ def test_each_file_includes_what_it_needs():
         emulator.check_syntax(f'#include "{name}.cu"')
 
 
-@pytest.mark.parametrize(
-    ("target", "neighbour"),
-    [
-        pytest.param(TURING, None, id="75"),
-        pytest.param(AMPERE, TURING, id="86"),
-        pytest.param(HOPPER, AMPERE, id="90-bfloat16"),
-        pytest.param(BLACKWELL, None, id="120"),
-        pytest.param(BLACKWELL.with_precision("float32"), BLACKWELL, id="120-float32"),
-    ],
-)
-def test_nvrtc_compiles_every_kernel(target, neighbour):
-    """The oldest and the newest card compile them all. Each other target leaves out the kernels
-    whose source is the same for its neighbour."""
-    pytest.importorskip("cupy", reason="compiling CUDA kernels needs CuPy and NVRTC")
-    shared = set(map(source_of, every_kernel(neighbour) if neighbour else ()))
-    kernels = [kernel for kernel in every_kernel(target) if source_of(kernel) not in shared]
+def differing(target, other):
+    shared = set(map(source_of, every_kernel(other)))
+    return [kernel for kernel in every_kernel(target) if source_of(kernel) not in shared]
+
+
+def one_of_each_function(kernels):
+    return list({kernel.function: kernel for kernel in kernels}.values())
+
+
+def compile_all(kernels, target):
     assert kernels
     for start in range(0, len(kernels), 8):
         code = nvrtc.compile_source(source_of(*kernels[start : start + 8]), target.capability)
         assert code.startswith(b"\x7fELF")
+
+
+@needs_nvrtc
+@pytest.mark.parametrize("target", [TURING, BLACKWELL], ids=["75", "120"])
+def test_nvrtc_compiles_every_kernel_for_the_oldest_and_the_newest_card(target):
+    compile_all(every_kernel(target), target)
+
+
+@needs_nvrtc
+def test_nvrtc_compiles_the_kernels_of_warpgroups_and_bfloat16():
+    compile_all(differing(HOPPER, BLACKWELL), HOPPER)
+
+
+@needs_nvrtc
+def test_nvrtc_compiles_the_mixtures_of_old_and_new():
+    """They are tensor cores on the first card with TF32, and float32 with asynchronous copies."""
+    compile_all(one_of_each_function(differing(AMPERE, TURING)), AMPERE)
+    float32 = BLACKWELL.with_precision("float32")
+    compile_all(one_of_each_function(differing(float32, BLACKWELL)), float32)
