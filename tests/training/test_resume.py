@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 from tests.support.files import blobs, write_job
 from tests.support.jobs import write_pictures, write_sales
 from tests.support.kills import assert_same_run
+from trainnet.backends.native.loader import Loader
 from trainnet.cli.progress import TrainingProgress
 from trainnet.models.model_file import load_model
 from trainnet.training import checkpoint
@@ -95,10 +96,17 @@ def test_the_remaining_steps_follow_the_new_schedule(cli, stopped):
     assert ours[1] != theirs[1]
 
 
-def test_resuming_compiles_nothing(cli, stopped):
+def test_resuming_compiles_nothing(cli, stopped, monkeypatch):
+    """It compares the kernels that are asked for, as a warm cache would hide a new one."""
+    keys, get = [], Loader.get
+    monkeypatch.setattr(Loader, "get", lambda own, op: keys.append(own.key(op)) or get(own, op))
     write_job(layers="[linear]", rest="loss: cross_entropy")
     stopped(13, "train", "net.yaml", "--out", "run")
-    assert "compiling" not in cli("resume", "run").err
+    trained = set(keys)
+    keys.clear()
+    cli("resume", "run")
+    assert keys
+    assert set(keys) <= trained
 
 
 def test_a_run_resumes_on_the_other_backend(cli, stopped, backend_name):

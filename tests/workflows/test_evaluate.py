@@ -9,9 +9,9 @@ import pytest
 
 import trainnet
 from tests.support.files import blobs, write_job
+from tests.support.reports import ReportPage, words_in
 from tests.support.sales import sales
 from tests.support.scores import approx_scores
-from tests.workflows.test_report import ReportPage, words_in
 from trainnet.data.dataset import read_unsplit
 from trainnet.data.folds import fold_datasets
 from trainnet.netcfg.parsing.overrides import Override

@@ -2,12 +2,9 @@
 
 import csv
 import re
-from base64 import b64decode
 from collections import Counter
-from html.parser import HTMLParser
 from io import BytesIO
 from pathlib import Path
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -16,48 +13,11 @@ from PIL import Image
 
 from tests.support.files import amounts, blobs, write_job
 from tests.support.jobs import write_pictures, write_sales
+from tests.support.reports import ReportPage, words_in
 from trainnet.workflows.report import charts
 
 HOSTILE = "<script>$a_{$\x1b&amp;"
 SHOWN = HOSTILE.replace("\x1b", r"\x1b")
-
-
-class ReportPage(HTMLParser):
-    """A run's report, parsed into each section's table rows and images, by heading."""
-
-    def __init__(self, run):
-        super().__init__()
-        self.text = Path(run, "report.html").read_text(encoding="utf-8")
-        self.tags = set()
-        self.rows = {}
-        self.images = {}
-        self.heading = ""
-        self.inside = None
-        self.feed(self.text)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.inside = tag if tag in ("h2", "td", "th") else self.inside
-        if tag == "tr":
-            self.rows.setdefault(self.heading, []).append([])
-        elif tag in ("td", "th"):
-            self.rows[self.heading][-1].append("")
-        elif tag == "img":
-            content = re.fullmatch("data:image/.*;base64,(.*)", dict(attributes)["src"])[1]
-            self.images.setdefault(self.heading, []).append(b64decode(content))
-
-    def handle_endtag(self, tag):
-        self.inside = None if tag == self.inside else self.inside
-
-    def handle_data(self, text):
-        if self.inside == "h2":
-            self.heading = text
-        elif self.inside:
-            self.rows[self.heading][-1][-1] += text
-
-
-def words_in(svg):
-    return {text.strip() for text in ElementTree.fromstring(svg).itertext()}
 
 
 def predicted(cli, *arguments):
