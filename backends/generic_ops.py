@@ -29,6 +29,7 @@ class Map(Op):
 
     The formulas' variables `read0`, `read1` and so on are the reads' values, as float32. A `sum` or
     `max` in a formula runs over the reduced axes. A write with no stride along those is made once.
+    A write to int32 takes whole numbers.
     """
 
     shape: Sizes

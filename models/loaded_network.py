@@ -113,5 +113,27 @@ class MeanNetwork:
 Network = LoadedNetwork | MeanNetwork
 
 
+class BucketNetwork:
+    """Runs each sequence in the first of `networks` that holds it. Their keys are their steps."""
+
+    def __init__(self, networks: dict[int, Network], output_steps: int | None) -> None:
+        self._networks = networks
+        self._output_steps = output_steps  # of the longest, if the outputs are sequences
+
+    def __call__(self, x: Array, lengths: Array | None) -> Array:
+        assert lengths is not None
+        numbers = np.searchsorted(list(self._networks), lengths)
+        found = []
+        for number, (steps, network) in enumerate(self._networks.items()):
+            places = np.flatnonzero(numbers == number)
+            if len(places):
+                found.append((places, network(x[places, :steps], lengths[places])))
+        shape = found[0][1].shape
+        padded = np.zeros((len(x), self._output_steps or shape[1], *shape[2:]))
+        for places, outputs in found:
+            padded[places, : outputs.shape[1]] = outputs
+        return padded
+
+
 def _part(values: Array | None, part: slice) -> Array | None:
     return None if values is None else values[part]

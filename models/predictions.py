@@ -16,6 +16,7 @@ from trainnet.data.raw_data import RawData
 from trainnet.data.samples import output_lengths
 from trainnet.models.forward import median_weights, quantiles_of, source_layout
 from trainnet.models.input_range import InputRange
+from trainnet.models.loaded_network import BucketNetwork, Network
 from trainnet.models.model_file import Model
 from trainnet.models.predictor import Predictor
 from trainnet.models.series.traces import ForecastPlot
@@ -24,6 +25,7 @@ from trainnet.netcfg.layers.base import leaves
 from trainnet.netcfg.parsing.diagnostics import Diagnostics
 from trainnet.netcfg.resolving import resolve
 from trainnet.netcfg.sections.top_level import InputSpec
+from trainnet.network.buckets import choose_buckets, has_costly_padding
 
 Column = Sequence[object] | Array
 
@@ -180,9 +182,7 @@ def predict_samples(predictor: Predictor, raw_data: RawData, listener: Listener)
     config = fitted_config(model.config, raw_data, has_targets=False)
     ids = raw_data.sample_ids
     InputRange(model).check(raw_data, ids, listener)
-    # A log's windows overlap, but the network is handed them whole, one after another.
-    layout = replace(source_layout(config, raw_data), stride=config.input.size)
-    network = predictor.network(config, layout)
+    network = _network_for(predictor, config, raw_data)
     lengths = None if raw_data.shortest is None else raw_data.lengths
     real_steps = output_lengths(raw_data, config)
     if real_steps is None:
@@ -202,6 +202,21 @@ def predict_samples(predictor: Predictor, raw_data: RawData, listener: Listener)
         return Batch(numbers.reshape(*shape, -1), int(is_real.sum()), columns)
 
     return Predictions(in_batches(model, len(ids), sample_values(config), compute))
+
+
+def _network_for(
+    predictor: Predictor, config: Config, raw_data: RawData
+) -> Network | BucketNetwork:
+    # A log's windows overlap, but the network is handed them whole, one after another.
+    layout = replace(source_layout(config, raw_data), stride=config.input.size)
+    lengths = raw_data.lengths
+    if lengths is None or not config.input.shortest or not has_costly_padding(config, lengths):
+        return predictor.network(config, layout)
+    networks = {}
+    for bucket in choose_buckets(config, lengths, predictor.model.batch, may_divide=True):
+        cut = replace(layout, stride=bucket.steps * config.input.step_size)
+        networks[bucket.steps] = predictor.network(config, cut, bucket.batch, steps=bucket.steps)
+    return BucketNetwork(networks, config.output.steps)
 
 
 def sample_values(config: Config) -> int:

@@ -14,6 +14,7 @@ from trainnet.models.ensemble import fitted_like, is_relative, window_of
 from trainnet.models.loaded_network import LoadedNetwork, MeanNetwork, Network
 from trainnet.models.model_file import Model
 from trainnet.netcfg.config import Config
+from trainnet.network.buckets import shortened
 from trainnet.network.feed import SourceLayout
 from trainnet.network.plan import scoring_plan
 
@@ -47,21 +48,27 @@ class Predictor:
         self._weights: dict[str, Buffer] = {}  # one copy, which all the networks read
 
     def network(
-        self, config: Config, source: SourceLayout, batch: int | None = None, window: int = 1
+        self,
+        config: Config,
+        source: SourceLayout,
+        batch: int | None = None,
+        window: int = 1,
+        steps: int | None = None,
     ) -> Network:
         """Return the network for samples that are `window` rows of `source`, and fit `config`.
 
-        The default batch is training's, whose kernels are compiled already.
+        The default batch is training's, whose kernels are compiled already. With `steps`, the
+        network takes sequences that are cut to that many.
         """
         batch = batch or self.model.batch
-        key = (config.input.axes, source, batch, window)
+        key = (config.input.axes, source, batch, window, steps)
         with self.lock, batch_advice(None):
             if key not in self._networks:
                 if len(self._networks) == _MAX_NETWORKS:
                     del self._networks[next(iter(self._networks))]
                     self.shortcuts.clear()  # they would keep it alive
                 load = self._load_members if self._members else self._load
-                self._networks[key] = load(config, source, batch, window)
+                self._networks[key] = load(config, source, batch, window, steps)
             return self._networks[key]
 
     def keep_shortcut(self, key: Hashable, shortcut: Shortcut) -> None:
@@ -70,17 +77,20 @@ class Predictor:
         self.shortcuts[key] = shortcut
 
     def _load_members(
-        self, config: Config, source: SourceLayout, batch: int, window: int
+        self, config: Config, source: SourceLayout, batch: int, window: int, steps: int | None
     ) -> Network:
         members = []
         for member in self._members:
             own = fitted_like(member.model.config, config)
             layout = source if is_relative(own) else replace(source, relative=None)
-            network = member.network(own, layout, batch, window_of(own))
+            network = member.network(own, layout, batch, window_of(own), steps)
             members.append((network, window - window_of(own), is_relative(own)))
         return MeanNetwork(members, self.lock)
 
-    def _load(self, config: Config, source: SourceLayout, batch: int, window: int) -> LoadedNetwork:
+    def _load(
+        self, config: Config, source: SourceLayout, batch: int, window: int, steps: int | None
+    ) -> LoadedNetwork:
+        config = shortened(config, steps) if steps else config
         plan = scoring_plan(config, batch, source)
         engine = Engine(self.backend, self.model.scalers.inputs)
         engine.buffers.update(self._weights)
@@ -89,8 +99,8 @@ class Predictor:
             engine.load(plan.parameters, self.model.state)
             names = (parameter.tensor("weight").name for parameter in plan.parameters)
             self._weights = {name: engine.buffers[name] for name in names}
-        steps = config.output.steps or 1
-        return LoadedNetwork(engine, plan, window, steps, self._decode, self.lock)
+        output_steps = config.output.steps or 1
+        return LoadedNetwork(engine, plan, window, output_steps, self._decode, self.lock)
 
 
 def _reset_all() -> None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
@@ -67,10 +68,23 @@ class Builder:
         self.constants: dict[Tensor, Constant] = {}
         self.layer = ""
         self.clock = self.named("clock", len(ops.Clock), dtype="int32")
+        self._gradient_scope = ""
         self._count = 0
-        self._is_backward = False
+        self.is_backward = False
         self._tape: list[tuple[str, Value, Callable[[Tensor], None]]] = []
         self._gradients: dict[str, list[Tensor]] = defaultdict(list)
+
+    def for_part(self, name: str, batch: int) -> "Builder":
+        """Return a builder for some samples of this one's batch, with its own ops and gradients."""
+        part = copy(self)
+        part.scope = f"{self.scope}.{name}"
+        part.temporary_prefix = f"{self.temporary_prefix}{name}/"
+        part.batch = batch
+        part.ops = []
+        part.parameters = []
+        part._gradient_scope = f"{part.scope}."
+        part._tape = []
+        return part
 
     def lower(self, layers: tuple[Layer, ...], value: Value) -> Value:
         """Emit the ops of `layers`, one after another, and return the last one's output."""
@@ -96,7 +110,7 @@ class Builder:
 
     def emit(self, op: Op) -> None:
         """Append an op, marked with the current layer and pass."""
-        self.ops.append(replace(op, layer=self.layer, backward=self._is_backward))
+        self.ops.append(replace(op, layer=self.layer, backward=self.is_backward))
 
     def output(self, source: Value, shape: Shape | None = None, learns: bool = False) -> Value:
         """Return a new value, laid out like `source`, or channels last in `shape`."""
@@ -128,6 +142,7 @@ class Builder:
             default=default,
             is_constant=is_constant,
             deviation=deviation,
+            gradient_scope=self._gradient_scope,
         )
         self.parameters.append(parameter)
         return parameter
@@ -170,7 +185,7 @@ class Builder:
 
     def emit_backward_pass(self) -> None:
         """Run the tape in reverse, summing the terms of each output's gradient first."""
-        self._is_backward = True
+        self.is_backward = True
         for layer, output, emit_backward in reversed(self._tape):
             self.layer = layer
             total, *others = self._gradients.pop(output.tensor.name)
@@ -179,7 +194,7 @@ class Builder:
                 self.emit(ops.Add(x=total, other=other, y=summed))
                 total = summed
             emit_backward(total)
-        self._is_backward = False
+        self.is_backward = False
 
     def arranged(self, value: Value, order: Order | None = None) -> Value:
         """Return `value` with its memory in `order`, which is channels last by default."""

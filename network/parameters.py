@@ -56,12 +56,14 @@ class Parameter:
     default: float  # what the default filler stays within, or with `is_constant` starts at
     is_constant: bool = False
     deviation: float = 0  # of normal draws that the default filler adds to that constant
+    gradient_scope: str = ""  # starts the gradient's name, if that is of only a part of a batch
 
     def tensor(self, role: Role = "weight") -> Tensor:
         """Return the copy with this role, shaped [inputs, outputs] or [outputs]."""
         outputs = self.shape[0]
         shape = (prod(self.shape) // outputs, outputs) if len(self.shape) > 1 else (outputs,)
-        return Tensor(f"{role}:{self.name}", shape)
+        scope = self.gradient_scope if role == "gradient" else ""
+        return Tensor(f"{scope}{role}:{self.name}", shape)
 
     def to_inside(self, values: Array) -> Array:
         """Convert values from PyTorch's layout to the one that kernels read."""

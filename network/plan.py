@@ -3,12 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from trainnet.backends import expressions as ex
 from trainnet.backends import ops
 from trainnet.backends.ops import Gather, Op, Tensor
 from trainnet.common.errors import InputError
 from trainnet.netcfg.config import Config
 from trainnet.netcfg.geometry import MAX_ELEMENTS
+from trainnet.network import parts
+from trainnet.network.buckets import Bucket
 from trainnet.network.builder import Builder, Constant, Value
+from trainnet.network.expression_ops import ExpressionOps
 from trainnet.network.feed import Feed, SourceLayout
 from trainnet.network.folding import fold_batch_norms
 from trainnet.network.framing import lower_framed
@@ -39,6 +43,7 @@ class Plan:
     draws: Tensor | None  # [feed rows, batch, numbers], with augmentation
     results: Tensor  # [feed rows, batch] losses, or [feed rows, batch, ...] outputs
     update: tuple[Op, ...] = ()  # with several ranks: what runs once `gradient` is their sum
+    short: Bucket | None = None  # the room of the batch's last samples, if they have fewer steps
 
     @property
     def gradient(self) -> Tensor | None:
@@ -97,6 +102,44 @@ def training_plan(
         return plan
     update = tuple(op for op in plan.ops if isinstance(op, ops.ClipFactor | ops.Update))
     return replace(plan, ops=tuple(op for op in plan.ops if op not in update), update=update)
+
+
+def split_training_plan(
+    config: Config, batch: int, short: Bucket, source: SourceLayout, scope: str
+) -> Plan:
+    """Return a training plan that runs the last samples of its batch with the steps of `short`."""
+    builder = Builder(LOWERINGS, scope=scope, batch=batch, training=True)
+    rows = feed_rows(batch)
+    feed = Feed(builder, config, source, rows)
+    controls = feed.controls
+    assert controls
+    targets = None if config.reconstructs else feed.targets()
+    class_weights = feed.class_weights()
+    inputs = feed.inputs()
+    builder.layer = ".loss"
+    targets = targets or feed.inputs_as_targets()
+    step_targets = targets.size // (batch * (config.output.steps or 1))
+    both = parts.split(builder, config, short)
+    own_losses = []
+    for part in both:
+        own = part.builder
+        own_targets = part.rows(targets, (part.config.output.steps or 1) * step_targets)
+        own_weights = class_weights and part.rows(class_weights)
+        out = _forward(own, part.config, part.inputs(inputs), feed.gather)
+        own.layer = ".loss"
+        own_losses.append(own.temporary(own.batch))
+        emit_loss(own, config.loss, out, own_targets, own_weights, None, controls, own_losses[-1])
+        own.emit_backward_pass()
+    parts.join(builder, both)
+    builder.layer = ".loss"
+    joined = builder.temporary(batch)
+    ExpressionOps(builder).store(ex.concat([one.expression() for one in own_losses], 0), joined)
+    builder.layer = ".solver"
+    arenas = emit_updates(builder, config.solver, controls)
+    # After the update, this copy cannot be fused with another map. It closes the batch.
+    losses = builder.named("losses", rows, batch)
+    ExpressionOps(builder).store(joined.expression(), losses)
+    return replace(_finish(builder, feed, losses, arenas), short=short)
 
 
 def scoring_plan(

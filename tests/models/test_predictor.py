@@ -3,6 +3,7 @@
 import multiprocessing
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from tests.support.files import blobs, write_job
 from tests.support.sales import sales
 from trainnet.models import forecast, loaded_network
 from trainnet.models.engine import Engine
+from trainnet.network import buckets
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -59,7 +61,7 @@ def test_a_used_model_can_be_copied_and_forked(cli):
     assert child.exitcode == 0
 
 
-def test_one_sequence_with_its_length(cli):
+def test_one_sequence_with_its_length(cli, monkeypatch):
     random = np.random.default_rng(0)
     x, lengths = random.standard_normal((60, 5, 2), np.float32), random.integers(2, 6, 60)
     write_job(x, x[..., 0], layers="[{type: linear, output_size: 1}]", lengths=lengths)
@@ -69,6 +71,16 @@ def test_one_sequence_with_its_length(cli):
     assert_allclose(one_by_one(model, x, lengths=lengths), expected, atol=1e-6)
     with pytest.raises(trainnet.DataError, match=r"`lengths\[0\]` is 6"):
         model.predict(x[:1], [6])
+
+    # With a long one among them, the short sequences run in a bucket of their own.
+    x = np.concatenate([x, np.ones((60, 95, 2), np.float32)], 1)
+    lengths[7] = 100
+    x[7] = 0.5
+    padded = model.predict(x, lengths)
+    monkeypatch.setattr(buckets, "_LOADING", 0)
+    with mock.patch.object(Engine, "place", autospec=True, side_effect=Engine.place) as place:
+        assert_allclose(model.predict(x, lengths), padded, atol=1e-6)
+    assert [call.args[1].gather.x.shape[1] for call in place.call_args_list] == [5, 100]
 
 
 def test_one_window_and_a_long_forecast(cli, monkeypatch):

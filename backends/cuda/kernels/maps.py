@@ -93,7 +93,7 @@ class _Source:
     def _store(self, name: str) -> str:
         view = self.op.views[name]
         address = f"op.{name} + {self._offset(view)}"
-        if view.strides[-1] == 1:
+        if view.strides[-1] == 1 and view.tensor.dtype == "float32":
             return f"{name}.store({address});"
         return f"store_strided<{self.vector}, {view.strides[-1]}>({address}, {name});"
 

@@ -88,7 +88,8 @@ class _Item:
             name = f"write{number}"
             stride = self.op.writes[number].strides[-1]
             cursor = self.cursors[name].narrowed(place.width)
-            cursor.store_strided(self._offset(name, place), stride, value)
+            stored = value.to_int() if cursor.element == INT else value
+            cursor.store_strided(self._offset(name, place), stride, stored)
 
     def _places(self) -> Iterator[tuple[_Place, dict[Expr, Lanes]]]:
         """Yield each vector along the reduced axes, with the values that are known there."""
