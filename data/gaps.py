@@ -30,7 +30,7 @@ def _gaps_in(values: Array, policy: Gaps, real: Array | None) -> Array:
     for marker in policy.missing_values if values.dtype.kind == "U" else numeric_markers(policy):
         found |= values == marker
     if real is not None:
-        found[~real] = False
+        found &= np.expand_dims(real, tuple(range(real.ndim, found.ndim)))
     return found
 
 

@@ -107,7 +107,10 @@ def training_plan(
 def split_training_plan(
     config: Config, batch: int, short: Bucket, source: SourceLayout, scope: str
 ) -> Plan:
-    """Return a training plan that runs the last samples of its batch with the steps of `short`."""
+    """Return a training plan that runs the last samples of its batch with the steps of `short`.
+
+    It has no `loss_weights`, since those are for the windows of a series, which have one length.
+    """
     builder = Builder(LOWERINGS, scope=scope, batch=batch, training=True)
     rows = feed_rows(batch)
     feed = Feed(builder, config, source, rows)
