@@ -100,7 +100,7 @@ def choose_buckets(config: Config, lengths: Array, batch: int, may_divide: bool)
 def _splits(limits: list[int], lengths: Array, trials: Array) -> list[Bucket]:
     """Return the split buckets to choose from. Their long part suits most trials, or all."""
     batch = trials.shape[1]
-    found = []
+    found: list[Bucket] = []
     for place, short_steps in enumerate(limits):
         counts = np.minimum((trials > short_steps).sum(1), (lengths > short_steps).sum())
         rooms = set(np.quantile(counts, [0.9, 0.99, 1], method="higher").tolist())
@@ -113,6 +113,8 @@ def _splits(limits: list[int], lengths: Array, trials: Array) -> list[Bucket]:
 def _with_splits(
     buckets: list[Bucket], splits: list[Bucket], trials: Array, step_cost: int
 ) -> list[Bucket]:
+    """Add those of `splits` that save the most time, if they save enough."""
+
     def cost(buckets: list[Bucket]) -> float:
         work = np.array([bucket.work for bucket in buckets])[fastest(buckets, trials)]
         return float((work * step_cost + _VISIT).sum())

@@ -87,9 +87,7 @@ def test_buckets_are_added_only_where_they_save_time():
     # These long ones could fill a batch, so the bucket for that stays.
     *whole, split = chosen(np.array([2000] * 40 + [20] * 2000), may_divide=False)
     assert whole == [Bucket(20, 32), Bucket(2000, 32)]
-    assert split.holds(np.array([[2000] * 2 + [20] * 30, [2000] * 9 + [20] * 23])).tolist() == [
-        True,
-        False,
-    ]
+    batches = np.array([[2000] * long + [20] * (32 - long) for long in (0, 2, 9)])
+    assert buckets.fastest([*whole, split], batches).tolist() == [0, 2, 1]
     assert chosen(np.arange(1000, 2001), may_divide=False) == [Bucket(2000, 32)]
     assert chosen(np.arange(1000, 2001)) == [Bucket(2000, 32)]
