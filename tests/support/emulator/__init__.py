@@ -24,7 +24,7 @@ _ONE_LAUNCH = threading.Lock()  # the fibers' state is global
 _INCLUDE = re.compile("^#include .*$", re.MULTILINE)
 # These save a third of a kernel's build. The process has loaded the libraries already.
 _LEAN = "-pipe", "-nostdlib", "-fno-exceptions", "-fno-asynchronous-unwind-tables"
-# Calls `run_kernels` with as many of the 64-bit values as it takes.
+# Calls a launch's function with as many of the 64-bit values as it takes.
 _CALLER = """
 template <class First, class... Rest>
 void call(void (*kernel)(First, Rest...), const long long* values) {
@@ -84,6 +84,7 @@ def _fibers():
 
 
 def check_syntax(source):
+    """Fail unless the source compiles after the constants that each launch begins with."""
     _build(f"{_SHARED_CONSTANTS}\n{source}", *_LEAN)
 
 
