@@ -21,13 +21,22 @@ from trainnet.netcfg.sections.table_format import Gaps
 
 
 @dataclass(frozen=True)
+class Band:
+    """What calibration does to a forecast's quantiles."""
+
+    factors: tuple[float, ...]  # on each quantile's distance from the median
+    # Deviations [horizon * targets] of a normal distribution, whose quantiles are then added.
+    margins: tuple[float, ...] = ()
+    are_relative: tuple[bool, ...] = ()  # each target's margins are fractions of its median
+
+
+@dataclass(frozen=True)
 class Scalers:
     inputs: Scaler
     targets: Scaler | None  # None for classes
     series_spread: float = 1.0  # the mean of the spreads that each series was scaled by first
     class_weights: tuple[float, ...] = ()  # of each class, or of each label's yes
-    # Once calibrated, the band has a factor on each quantile's distance from the median.
-    band: tuple[float, ...] = ()
+    band: Band | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,7 +12,7 @@ from trainnet.common.wording import listing
 from trainnet.data.columns import Columns, with_tuples
 from trainnet.data.dataset import Fingerprint
 from trainnet.data.new_data import NewData
-from trainnet.data.samples import Scalers, autoencoder_scaler
+from trainnet.data.samples import Band, Scalers, autoencoder_scaler
 from trainnet.data.scaling import Scaler
 from trainnet.models import tensor_file
 from trainnet.models.engine import State
@@ -219,12 +219,13 @@ def _lone_model(path: Path, tensors: State, header: dict[str, Any]) -> Model:
         draft = parse_draft(draft.source, [Override.of_path("data.path", frame)])
     config = resolve(draft, DataFacts(**with_tuples(header["data"])))
     inputs, targets = (header["scalers"][key] for key in ("inputs", "targets"))
+    band = header["scalers"].get("band")
     scalers = Scalers(
         Scaler(**with_tuples(inputs)),
         targets and Scaler(**with_tuples(targets)),
         header["scalers"]["series_spread"],
         tuple(header["scalers"].get("class_weights", ())),
-        tuple(header["scalers"].get("band", ())),
+        Band(**with_tuples(band)) if band else None,
     )
     if config.reconstructs:
         scalers = replace(scalers, targets=autoencoder_scaler(scalers.inputs, config))

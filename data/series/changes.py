@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from trainnet.common.arithmetic import ceil_div
 from trainnet.data.raw_data import Array, RawData, chunks
 
 _BORROWED_CHANGES = 2  # one-step changes that steady the mean of a few seasonal ones
@@ -36,6 +37,23 @@ def change_sums(raw_data: RawData, is_history: Array, lag: int) -> tuple[Array, 
         sums += summed_by_series(raw_data, rows, np.where(is_real, changes, 0))
         counts += summed_by_series(raw_data, rows, is_real)
     return sums, counts
+
+
+def naive_errors(raw_data: RawData, is_history: Array) -> Array:
+    """Return the seasonal naive forecast's mean absolute errors as [horizon, targets].
+
+    They are those of a lone series. A step that the history is too short for gets the largest.
+    """
+    windows = raw_data.windows
+    assert windows
+    season = windows.season or 1
+    lags = [ceil_div(windows.lead + step, season) * season for step in range(windows.horizon)]
+    means = {}
+    for lag in set(lags):
+        sums, counts = change_sums(raw_data, is_history, lag)
+        means[lag] = np.where(counts > 0, sums * inverse(counts), np.nan)[-1]
+    errors = np.array([means[lag] for lag in lags])
+    return np.where(np.isnan(errors), np.nan_to_num(errors).max(0), errors)
 
 
 def loss_weights(raw_data: RawData, is_training: Array) -> Array:

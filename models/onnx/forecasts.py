@@ -3,11 +3,13 @@
 import numpy as np
 
 from trainnet.backends import expressions as ex
+from trainnet.data.samples import Band
 from trainnet.models.forward import median_weights
 from trainnet.models.model_file import Model
 from trainnet.models.onnx.expressions import ANY_BATCH, Translator
 from trainnet.models.onnx.graph import Graph, Value
-from trainnet.models.series.finishing import minimum_of
+from trainnet.models.series.finishing import minimum_of, normal_quantiles
+from trainnet.netcfg.config import Config
 from trainnet.network.framing import FramedWindows
 
 
@@ -32,15 +34,25 @@ def framed_layers(graph: Graph, model: Model, windows: str) -> Value:
 def finished(graph: Graph, model: Model, y: str) -> str:
     """Give forecasts [batch, outputs] their calibrated band and their minimum."""
     if band := model.scalers.band:
-        y = graph.reshape(y, 0, -1, len(band))
-        median = graph.op("MatMul", y, graph.constant(median_weights(model.config.loss)[:, None]))
-        y = graph.op(
-            "Add", median, graph.op("Mul", graph.op("Sub", y, median), graph.constant(band))
-        )
-        y, _ = graph.outputs_of(2, "TopK", y, graph.int64([len(band)]), axis=2, largest=0)
-        y = graph.reshape(y, 0, model.config.output.size)
+        y = _calibrated(graph, model.config, band, y)
     least = minimum_of(model.config)
     if least is None:
         return y
     of_a_step = least.repeat(model.config.loss.outputs_each)
     return graph.op("Max", y, graph.constant(np.resize(of_a_step, model.config.output.size)))
+
+
+def _calibrated(graph: Graph, config: Config, band: Band, y: str) -> str:
+    count = len(band.factors)
+    y = graph.reshape(y, 0, -1, count)  # [batch, horizon * targets, quantiles]
+    median = graph.op("MatMul", y, graph.constant(median_weights(config.loss)[:, None]))
+    distances = graph.op("Mul", graph.op("Sub", y, median), graph.constant(band.factors))
+    y = graph.op("Add", median, distances)
+    if band.margins:
+        offsets = np.outer(band.margins, normal_quantiles(config.loss))
+        is_relative = np.resize(band.are_relative, (len(offsets), 1))
+        fractions = graph.constant(np.where(is_relative, offsets, 0))
+        y = graph.op("Add", y, graph.op("Mul", graph.op("Abs", median), fractions))
+        y = graph.op("Add", y, graph.constant(np.where(is_relative, 0, offsets)))
+    y, _ = graph.outputs_of(2, "TopK", y, graph.int64([count]), axis=2, largest=0)
+    return graph.reshape(y, 0, config.output.size)

@@ -1,12 +1,15 @@
 """The last steps of a forecast, after any ensemble's mean: its band's width, and its minimum."""
 
+from statistics import NormalDist
+
 import numpy as np
 
 from trainnet.backends.interface import Array
-from trainnet.data.samples import Scalers
-from trainnet.models.forward import ForwardPass, median_weights
+from trainnet.data.samples import Band, Scalers
+from trainnet.models.forward import ForwardPass, median_weights, quantiles_of
 from trainnet.netcfg.config import Config
 from trainnet.netcfg.sections.data import SeriesSpec
+from trainnet.netcfg.sections.loss import LossSpec
 
 
 def minimum_of(config: Config) -> Array | None:
@@ -18,11 +21,23 @@ def minimum_of(config: Config) -> Array | None:
     )
 
 
-def finished(amounts: Array, config: Config, band: tuple[float, ...], least: Array | None) -> Array:
-    """Finish `amounts` [..., quantiles]. `band` multiplies each one's distance from the median."""
+def normal_quantiles(loss: LossSpec) -> Array:
+    """Return how many deviations each quantile of a normal distribution lies above the median."""
+    places = np.array([NormalDist().inv_cdf(quantile) for quantile in quantiles_of(loss)])
+    distances: Array = places - places @ median_weights(loss)
+    return distances
+
+
+def finished(amounts: Array, config: Config, band: Band | None, least: Array | None) -> Array:
+    """Finish `amounts` [windows, horizon, targets, quantiles]."""
     if band:
         median = (amounts @ median_weights(config.loss))[..., None]
-        amounts = np.sort(median + (amounts - median) * band)
+        amounts = median + (amounts - median) * band.factors
+        if band.margins:
+            units = np.where(np.array(band.are_relative)[:, None], np.abs(median), 1)
+            offsets = np.outer(band.margins, normal_quantiles(config.loss))
+            amounts += units * offsets.reshape(amounts.shape[1:])
+        amounts = np.sort(amounts)
     return amounts if least is None else np.maximum(amounts, least)
 
 

@@ -102,7 +102,7 @@ def test_a_race_with_a_band_agrees_everywhere(cli, backend_name):
     cli("resume", "run", "--backend", backend_name)
     assert Path("run/model.safetensors").read_bytes() == saved
     stored = load_model(Path("run"))
-    assert stored.scalers.band == stored.scored.scalers.band != ()
+    assert stored.scalers.band == stored.scored.scalers.band is not None
 
     shops([20]).assign(units=-1).to_csv("low.csv", index=False)
     assert "`units` goes down to -1" in cli("predict", "run", "low.csv", "--all").err
@@ -141,7 +141,8 @@ def test_a_lone_network_exports_and_scores_as_it_trained(keys, rest, cli):
     result = cli("train", config, "--out", "run", "--json", "--epochs", 1).json
     assert cli("test", "run", "--json").json["loss"] == pytest.approx(result["test"]["loss"])
     if band := load_model(Path("run")).scalers.band:  # fitted to few rows
-        assert band[0] == band[2] >= band[1] == 1
+        assert band.factors[0] == band.factors[2]
+        assert band.are_relative == (True,)
     raw_data = read_job(Path(config)).dataset.main
     windows = raw_data.samples(raw_data.sample_ids).reshape(-1, *raw_data.sample_shape)
     cli("export", "run", "--output", "net.onnx")

@@ -63,7 +63,7 @@ def _picked(ensemble: Joined, backend: Backend) -> list[int]:
     outputs_each = len(config.classes) or config.loss.outputs_each
     samples = ensemble.splits["validation"].thinned(_MOST_VALUES // (count * outputs_each))
     forward = EnsembleForward(model, backend, config, samples.raw_data, model.batch)
-    scorer = Scorer(forward, replace(model.scalers, band=()), samples)
+    scorer = Scorer(forward, replace(model.scalers, band=None), samples)
     monitor = Monitor.of(config)
     predictions = list(forward.of_each_member(samples.ids))
 
