@@ -179,9 +179,8 @@ def test_series_on_clocks_of_their_own_are_no_weekdays():
 
 
 def init(cli, table, *options, status=0):
-    Path("data.csv").write_text(
-        table if isinstance(table, str) else table.to_csv(index=False), "utf-8"
-    )
+    text = table if isinstance(table, str) else table.to_csv(index=False)
+    Path("data.csv").write_bytes(text.encode())
     Path("net.yaml").unlink(missing_ok=True)
     outcome = cli("init", "data.csv", *options, status=status)
     return " ".join((outcome.err + outcome.out).split())

@@ -1,5 +1,6 @@
 """Pictures that are too many for memory train from a file, with the same result."""
 
+import gc
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
@@ -48,6 +49,7 @@ def test_a_cache_is_used_again_until_something_changes(folder, monkeypatch):
 
     def opened():
         decoded.clear()
+        gc.collect()  # Windows cannot replace a file that an earlier job still maps
         inputs = read_job(Path("net.yaml")).dataset.main.inputs
         assert isinstance(inputs, np.memmap)
         return np.array(inputs), len(decoded)
