@@ -64,10 +64,14 @@ class Outcome:
         return json.loads(self.out, parse_constant=pytest.fail)
 
 
-@pytest.fixture
-def cli(tmp_path, monkeypatch, capsys):
-    """Runs trainnet in this process, in an empty folder."""
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs trainnet in this process."""
 
     def invoke(*arguments, status=0):
         outcome = Outcome(run([str(item) for item in arguments]), *capsys.readouterr())

@@ -17,7 +17,7 @@ from tests.support.files import LAYERS, blobs
 from tests.support.jobs import write_sales
 from trainnet.models.model_file import load_model
 
-pytestmark = [pytest.mark.usefixtures("cli"), pytest.mark.filterwarnings("error")]
+pytestmark = pytest.mark.filterwarnings("error")
 
 
 def table():

@@ -19,7 +19,6 @@ from trainnet.netcfg.shipped import shipped_config
 from trainnet.training.checkpoint import load_checkpoint
 
 COMMAND = [sys.executable, "-m", "trainnet"]
-pytestmark = pytest.mark.usefixtures("cli")
 
 
 def process(*arguments, **environment):

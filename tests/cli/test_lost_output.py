@@ -14,7 +14,6 @@ from trainnet.training.checkpoint import load_checkpoint
 from trainnet.training.listener import SignalListener
 
 TRAIN = [sys.executable, "-m", "trainnet", "train", "net.yaml", "--out", "run"]
-pytestmark = pytest.mark.usefixtures("cli")
 posix_only = pytest.mark.skipif(os.name == "nt", reason="Windows has no SIGHUP")
 
 

@@ -16,7 +16,6 @@ from trainnet.cli.progress import TrainingProgress
 from trainnet.common import writing
 
 SAVE_OFTEN = "--set", "train.checkpoint_seconds=1e-6"
-pytestmark = pytest.mark.usefixtures("cli")
 windows_only = pytest.mark.skipif(os.name != "nt", reason="only Windows guards open files")
 
 

@@ -20,8 +20,6 @@ from trainnet.models.model_file import load_model
 from trainnet.netcfg.shipped import shipped_config
 from trainnet.training.job import check, read_job
 
-pytestmark = pytest.mark.usefixtures("cli")
-
 
 def prepared(job):
     job = read_job(Path(job)) if isinstance(job, str | Path) else job

@@ -16,7 +16,6 @@ from trainnet.training.job import read_job
 from trainnet.training.listener import TrainingListener
 from trainnet.training.loop import Trainer
 
-pytestmark = pytest.mark.usefixtures("cli")
 HEADER = "# Two channels.\n@problemName Tiny\n@equalLength false\n@classLabel true 2 10\n@data\n"
 ROWS = "1,2,3:4,5,6:10\n7.5,8:-9,1e1:2\n0:1:2\n"
 

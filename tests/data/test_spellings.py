@@ -11,8 +11,6 @@ from numpy.testing import assert_allclose
 import trainnet
 from tests.support.tables import LINEAR, daily, dataset_of, predicted, said, write_config
 
-pytestmark = pytest.mark.usefixtures("cli")
-
 STAMPS = {
     "months": pd.date_range("2016-03-01", periods=72, freq="MS"),
     "hours": pd.date_range("2023-12-30 05:00", periods=72, freq="h"),

@@ -19,7 +19,6 @@ from trainnet.data.tables.layout import Expected
 from trainnet.data.tables.table_file import read_table
 from trainnet.netcfg.sections.table_format import TableFormat
 
-pytestmark = pytest.mark.usefixtures("cli")
 TABLE = daily()
 SHEET = "xl/worksheets/sheet1.xml"
 

@@ -13,7 +13,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tests.support.tables import daily, dataset_of, long_table, said, write_config
 from trainnet.data.tables import pieces
 
-pytestmark = pytest.mark.usefixtures("cli")
 TABLE = daily()
 CLEAN = TABLE.to_csv(index=False)
 HEADER, *ROWS = CLEAN.splitlines()

@@ -13,7 +13,6 @@ from trainnet.data.times import Times
 from trainnet.models.model_file import load_model
 from trainnet.training.job import read_job
 
-pytestmark = pytest.mark.usefixtures("cli")
 ALONE = "features: [units]"
 QUANTILES = LINEAR + "loss: quantile\n"
 STORES = "id: store, horizon: 3, known: [promo], calendar: [weekday], season: 7"

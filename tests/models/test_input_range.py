@@ -11,7 +11,7 @@ import trainnet
 from tests.support.files import write_job
 from trainnet.models.model_file import load_model
 
-pytestmark = [pytest.mark.usefixtures("cli"), pytest.mark.filterwarnings("error::UserWarning")]
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
 def as_version_1(run):

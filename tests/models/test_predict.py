@@ -18,7 +18,6 @@ from trainnet.models.model_file import load_model
 from trainnet.netcfg.shipped import shipped_config
 from trainnet.training.job import read_job
 
-pytestmark = pytest.mark.usefixtures("cli")
 SMALL = (
     f"layers: {LAYERS}\nsolver: {{type: adam, learning_rate: 0.03}}\ntrain: {{batch_size: 16}}\n"
 )

@@ -16,7 +16,6 @@ from trainnet.common.errors import ModelFileError
 from trainnet.models.model_file import load_model
 
 COMMAND = [sys.executable, "-m", "trainnet"]
-pytestmark = pytest.mark.usefixtures("cli")
 SAVE_OFTEN = "--set", "train.checkpoint_seconds=1e-6"
 
 

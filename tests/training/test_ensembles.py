@@ -25,7 +25,6 @@ from trainnet.training.ensembles.checkpoint import load_any_checkpoint
 from trainnet.training.ensembles.members import member_values
 from trainnet.training.ensembles.recorder import EnsembleRecorder
 
-pytestmark = pytest.mark.usefixtures("cli")
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}
 
 

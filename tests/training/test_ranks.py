@@ -18,7 +18,6 @@ from tests.support.ranks import default_mpiexec, finished, mpiexec, on_two_hosts
 from tests.support.scores import approx_scores
 from trainnet.training.ranks import launcher
 
-pytestmark = pytest.mark.usefixtures("cli")
 STEADY = "--set", "solver.epsilon=1e-3", "--precision", "float32"
 SWEEP = "sweep: {solver.learning_rate: {low: 1e-4, high: 0.1, log: true}}"
 LONG = "--epochs", 100_000, "--set", "train.checkpoint_seconds=0.01"

@@ -18,8 +18,6 @@ from trainnet.training.many.side_by_side import SideBySide
 from trainnet.training.many.tasks import Task
 from trainnet.training.many.train_many import train_many
 
-pytestmark = pytest.mark.usefixtures("cli")
-
 
 def job_of(**settings):
     overrides = [Override(key.replace("__", "."), str(value)) for key, value in settings.items()]

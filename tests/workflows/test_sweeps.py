@@ -27,7 +27,6 @@ pytest.importorskip("optuna", exc_type=ImportError)
 
 RATE = "solver.learning_rate: {low: 1e-5, high: 0.1, log: true}"
 COMMAND = [sys.executable, "-m", "trainnet", "sweep", "net.yaml", "--json", "--out", "s"]
-pytestmark = pytest.mark.usefixtures("cli")
 
 
 def swept(*entries, **options):

@@ -12,11 +12,6 @@ from trainnet.training.job import read_job
 LABELS = ["ant", "bee", "bee", "ant"] * 3
 
 
-@pytest.fixture(autouse=True)
-def _in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def opened(keys="", path="d"):
     Path("net.yaml").write_text(f"data: {{source: images, path: {path}, {keys}}}\nlayers: [linear]")
     return read_job(Path("net.yaml")).dataset
