@@ -80,6 +80,19 @@ def unit(cell: str) -> str | None:
     return found[1] if found and is_number(cell[: found.start()]) and not is_number(cell) else None
 
 
+def size(cell: str) -> str | None:
+    """Return the `k` of a number such as `500k`."""
+    found = _SIZE.search(cell[:_LONGEST_NUMBER])
+    return found[1] if found and is_number(cell) else None
+
+
+def without_unit(cell: str, unit: str) -> str:
+    """Return a cell's amount in `unit`. `500k` among `5m` is in another, and gives no number."""
+    if cell.endswith(unit):
+        return cell.removesuffix(unit).strip()
+    return f"{cell} in another unit" if size(cell) else cell
+
+
 def of_unlike_signs(cells: Iterable[str]) -> list[str]:
     """Return a number for each currency among these, or a percentage and a plain number. A bare
     amount among prices, or a bare 0, has no other scale."""

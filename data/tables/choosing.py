@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from string import ascii_lowercase
 from typing import Any, TypeVar
 
 import numpy as np
@@ -81,9 +82,10 @@ def default_features(table: Table, names: list[str], wanted: Sequence[str]) -> t
     if len(reasons) == len(names):  # a lone counter is the only thing that there is to see
         reasons = {name: why for name, why in reasons.items() if why != "row numbers"}
     for name in names:
-        examples = table.units_in(name).values()
-        if 1 < len(examples) <= _MOST_UNITS:
-            message = f"`{name}` is read as text, as it mixes units: {listing(examples)}"
+        examples = table.units_in(name)
+        is_lettered = "".join(sorted(examples)).lower() in ascii_lowercase  # as `12a` and `12b` are
+        if 1 < len(examples) <= _MOST_UNITS and not is_lettered:
+            message = f"`{name}` is read as text, as it mixes units: {listing(examples.values())}"
             table.notes.append(warning("data", message, "write them all in one unit"))
     if reasons:
         listed = [f"`{name}` ({why})" for name, why in reasons.items()]

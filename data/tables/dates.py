@@ -17,7 +17,7 @@ from trainnet.data.raw_data import Array
 from trainnet.data.tables import stamps, time_forms
 from trainnet.data.tables.date_order import FORMAT_ADVICE, choose_order
 from trainnet.data.tables.table import Table
-from trainnet.data.times import DAY, SECOND, Times, duration
+from trainnet.data.times import DAY, HOUR, SECOND, Times, duration
 from trainnet.netcfg.fields import folded, word_for
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
@@ -115,7 +115,7 @@ def first_part(
     if table.frame[name].dtype.kind == "M":
         return _of_datetimes(table.frame[name]), "day"
     if table.kind(name) == "clock":
-        return _of_clocks(table.converted(name, stamps.time_of_day)), ""
+        return _of_clocks(table, name), ""
     values = fiscal_years(table, name)
     if values is None and table.kind(name) != "number":
         times = _parse_text(table, name, trained)
@@ -239,12 +239,21 @@ def _parse_with_format(table: Table, names: Sequence[str], format: str) -> Times
     return _of_datetimes(parsed)
 
 
-def _of_clocks(clocks: Array) -> Times:
-    """Return times of day as seconds that count on past each midnight, in either direction."""
+def _of_clocks(table: Table, name: str) -> Times:
+    """Return times of day, or a stopwatch's, as seconds. They count on, in either direction, where
+    the clock starts again: at midnight, or after a spreadsheet's `59:59.9`."""
+    clocks = table.converted(name, stamps.elapsed)
+    lacks_hours = table.written(0, name).count(":") == 1
+    period = HOUR if lacks_hours and np.all(np.nan_to_num(clocks) < HOUR) else DAY
+    if lost := np.isnan(clocks).sum():
+        times_of_day = table.converted(name, stamps.time_of_day)
+        if np.isnan(times_of_day).sum() < lost:
+            clocks = times_of_day
+            period = DAY
     steps = np.nan_to_num(np.diff(clocks, prepend=clocks[0]))
     direction = -1 if np.sign(steps).sum() < 0 else 1
-    midnights = direction * np.cumsum(direction * steps < -DAY / 2)
-    return Times.of_numbers((clocks + (midnights - midnights.min()) * DAY) / SECOND)
+    restarts = direction * np.cumsum(direction * steps < -period / 2)
+    return Times.of_numbers((clocks + (restarts - restarts.min()) * period) / SECOND)
 
 
 def _parse_text(table: Table, name: str, trained: Columns | None) -> Times:

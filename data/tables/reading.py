@@ -143,6 +143,8 @@ def _is_words(table: Table, spelled: str, name: str, reading: Reading) -> bool:
         is_label = is_target and kind == "word" and are_yes_or_no(table.words(spelled).names)
         return is_word or is_label or (is_target and reading.for_classes)
     if kind in ("date", "clock"):
+        if not table.has_sure_times(spelled):
+            return True
         key = "data.target" if is_target else "data.features"
         advice = "`data.time` orders a series by it, and `data.calendar` makes features of it"
         if kind == "clock" and is_target:

@@ -52,6 +52,7 @@ _RANGE = re.compile(
     r"(.*\d:\d\d.*?) (?:-|\u2013|to) .*\d|(.*\d{4}.*?)(?: (?:-|\u2013|to) .*|/)\d{4}"
 )
 _CLOCK_RANGE = re.compile(r"\d\d?:\d\d[-\u2013]\d\d?:\d\d")
+_ELAPSED = re.compile(r"(?:(\d{1,5}):(?=[0-5]\d:))?(\d{1,5}):([0-5]\d)(?:[.,](\d+))?", re.ASCII)
 _ROMAN = ("I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII")
 _DATE = re.compile(r"(\d+|[a-z]+)[-/.,: ]*(\d+|[a-z]+)?[-/.,: ]*(\d+|[a-z]+)?[., ]*", re.ASCII)
 _EASTERN_MARKS = str.maketrans("年月日년월일", "-- -- ")
@@ -115,6 +116,14 @@ def time_of_day(stamp: str) -> int | None:
     clock = split(stamp)[1] or stamp
     parsed = microseconds(clock) if clock else None
     return parsed[0] if parsed else None
+
+
+def elapsed(text: str) -> int | None:
+    """Return the microseconds of a stopwatch's reading, such as `26:10:00` or `33:20.0`."""
+    if not (match := _ELAPSED.fullmatch(text)) or not (match[1] or match[4]):
+        return None
+    hours, minutes, seconds = (int(part or 0) for part in match.groups()[:3])
+    return ((hours * 60 + minutes) * 60 + seconds) * 10**6 + int((match[4] or "").ljust(6, "0")[:6])
 
 
 def day_number(text: str, order: Order) -> int | None:
@@ -229,9 +238,13 @@ def lack_years(days: list[str], have_clocks: bool) -> bool:
 
 
 def is_date(stamp: str) -> bool:
+    return is_sure_date(stamp) or count_in_year(stamp.strip()) is not None
+
+
+def is_sure_date(stamp: str) -> bool:
+    """Tell whether the text is a date that needs no column to show it, as `2015-19` does."""
     day, clock = split(stamp.strip())
     is_day = any(day_number(day, order) is not None for order in get_args(Order))
-    is_day = is_day or count_in_year(day) is not None
     return is_day and microseconds(clock) is not None
 
 

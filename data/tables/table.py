@@ -153,9 +153,25 @@ class Table:
         is_mostly = len(set(numbers)) > _MANY_NUMBERS and len(words) <= _FEW_WORDS
         if len(numbers) >= 0.75 * len(texts) or is_mostly:
             return "number"
-        if sum(map(stamps.is_date, texts)) > len(texts) / 2:
+        if self._are_most(name, stamps.is_sure_date):
             return "date"
-        return "clock" if sum(map(stamps.is_clock, texts)) > len(texts) / 2 else "word"
+        if self._are_most(name, stamps.is_clock):
+            return "clock"
+        # A few such cells are no weeks, but the likes of the cohorts `2015-19` and `2020-24`.
+        if self._are_most(name, stamps.is_date) and len(self.distinct(name)[1]) > _FEW_WORDS:
+            return "date"
+        is_elapsed = self._are_most(name, lambda text: stamps.elapsed(text) is not None)
+        return "clock" if is_elapsed else "word"
+
+    def has_sure_times(self, name: str) -> bool:
+        """Tell whether a column's text can only be times, and no codes such as `41/2019`."""
+        if self.frame[name].dtype.kind == "M":
+            return True
+        return self._are_most(name, stamps.is_sure_date) or self._are_most(name, stamps.is_clock)
+
+    def _are_most(self, name: str, test: Callable[[str], bool]) -> bool:
+        texts = self._sample(name)
+        return sum(map(test, texts)) > len(texts) / 2
 
     def unit(self, name: str) -> str:
         """Return the unit that follows the amounts of a column, or "". A model keeps training's."""
@@ -174,6 +190,7 @@ class Table:
             return {}
         if any(stamps.is_clock(text) or stamps.is_date(text) for text in units):
             return {}
+        units |= {text: size for text in sorted(texts - set(units)) if (size := cells.size(text))}
         return {unit: text for text, unit in units.items()}
 
     @_cached
@@ -181,7 +198,7 @@ class Table:
         """Return what `distinct` does, but without the column's unit."""
         codes, distinct = self.distinct(name)
         if unit := self.unit(name):
-            distinct = [c.removesuffix(unit).strip() if isinstance(c, str) else c for c in distinct]
+            distinct = [cells.without_unit(c, unit) if isinstance(c, str) else c for c in distinct]
         return codes, distinct
 
     @_cached
@@ -234,6 +251,10 @@ class Table:
                 message = f"read `{distinct[some[0]]}` in `{name}` as {parsed[some[0]]:,.10g}"
                 count = counted(int(np.isin(codes, some).sum()), "cell")
                 self.notes.append(note(f"{message}; it has {count} with `{mark}`"))
+        unit = self.unit(name)
+        example = self.units_in(name).get(unit, "") if len(unit) == 1 else ""
+        if example and example[-2].isdigit():  # a code looks the same
+            self.notes.append(note(f"read `{example}` in `{name}` as an amount in `{unit}`"))
         texts = self._texts(name)
         if len(unlike := cells.of_unlike_signs(texts[:: len(texts) // _SAMPLE + 1])) > 1:
             message = f"`{name}` mixes {listing(unlike, 3)}, which are read without their signs"

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 from tests.support.tables import daily, dataset_of, said
 from trainnet.data.tables.keys import find_keys
 from trainnet.data.tables.table_file import of_frame
+from trainnet.data.times import Times
 
 HOURS = pd.date_range("2023-02-26", periods=120, freq="h")
 HALVES = pd.date_range("2023-02-26", periods=192, freq="30min")
@@ -161,6 +162,22 @@ def test_ids_are_the_columns_that_make_unbroken_series():
     shops = frame.assign(Filiale=np.tile(np.arange(1, 25), 30)).drop(columns="Ware")
     assert (keys_of(shops).time, keys_of(shops).id) == (("d",), ("Filiale",))  # and no 24 hours
     assert not keys_of(frame.drop(columns="Ware")).is_proved
+
+
+@pytest.mark.parametrize(
+    ("step", "spelled"),
+    [
+        (3000, lambda s: f"{s // 3600}:{s // 60 % 60:02}:00"),
+        (40.5, lambda s: f"{s // 60:02.0f}:{s % 60:04.1f}"),
+        (40.5, lambda s: f"{s // 60 % 60:02.0f}:{s % 60:04.1f}"),
+        (0.5, lambda s: f"{s // 60:02.0f}:{s % 60:05.2f}"),
+    ],
+)
+def test_a_stopwatch_is_a_time(step, spelled):
+    seconds = np.arange(120) * step
+    keys = keys_of(pd.DataFrame({"since": map(spelled, seconds), "y": np.sin(seconds)}))
+    assert keys.time == ("since",)
+    assert_array_equal(keys.times.instants, Times.of_numbers(seconds * 1.0).instants)
 
 
 def test_series_on_clocks_of_their_own_are_no_weekdays():

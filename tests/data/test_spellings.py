@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import trainnet
 from tests.support.tables import LINEAR, daily, dataset_of, predicted, said, write_config
+from trainnet.data.tables import cells
 
 STAMPS = {
     "months": pd.date_range("2016-03-01", periods=72, freq="MS"),
@@ -154,6 +155,27 @@ def test_a_row_is_predicted_alone_as_among_others(cli):
     together = predictions(cli, "\n".join([header, *rows]))
     for row in (5, *table.drop_duplicates("kind").index):
         assert_allclose(predictions(cli, f"{header}\n{rows[row]}")[0], together[row], rtol=1e-6)
+
+
+def test_thousands_among_millions_are_in_another_unit():
+    table = daily()[["temp", "units"]].assign(temp=[f"€{n}.5m" for n in range(120)])
+    assert "in `temp` as an amount in `m`" in said(dataset_of(table, "", "table"))
+    table.loc[::9, "temp"] = "€500k"
+    assert "mixes units" in said(dataset_of(table.assign(other=table.units), "", "table"))
+    assert not cells.is_number(cells.without_unit("€500k", "m"))
+
+
+def test_codes_that_look_like_weeks_or_amounts_are_words():
+    table = daily()[["units"]].assign(
+        cohort=["2010-14", "2015-19", "2020-24"] * 40,
+        flat=[f"{n}{letter}" for n in range(10) for letter in "abc"] * 4,
+        case=[f"{n}/2019" for n in range(20, 50)] * 4,
+    )
+    found = dataset_of(table, "", "table")
+    assert found.spec.features == ("cohort", "flat")
+    assert "mixes units" not in said(found)
+    listed = dataset_of(table, "features: [case]", "table")
+    assert {item.kind for item in listed.main.columns.inputs} == {"word"}
 
 
 def test_amounts_with_a_unit_are_numbers_in_trainings_unit(cli):
