@@ -13,6 +13,7 @@ from trainnet.models.model_file import Model
 # Widths of training's range, by which the last window may lie outside it.
 _FAR = 3  # for any of its values
 _DRIFT = 0.25  # for its mean, if the network sees the level itself
+_TINY = 100  # times below training's mean
 
 
 def check_levels(model: Model, raw_data: RawData, last_rows: Array, listener: Listener) -> None:
@@ -36,7 +37,9 @@ def check_levels(model: Model, raw_data: RawData, last_rows: Array, listener: Li
         ((last > 0) & (last < low / 10), last),
     ]
     if timeline.series is None:
-        tests.append(((most > 0) & (most < np.array(scaler.mean) / 100), most))
+        usual = np.array(scaler.mean)
+        is_tiny = (most > 0) & (most < usual / _TINY)
+        tests.append((is_tiny & ~_has_recovered(raw_data.targets, usual), most))
     if not is_followed:
         tests.append(((mean > high + _DRIFT * width) | (mean < low - _DRIFT * width), mean))
     is_odd = np.logical_or.reduce([fails for fails, _ in tests])
@@ -59,6 +62,12 @@ def check_levels(model: Model, raw_data: RawData, last_rows: Array, listener: Li
     else:
         advice += ", since this model does not follow it"
         listener.doubted_inputs(warning("data", message, advice))
+
+
+def _has_recovered(history: Array, usual: Array) -> Array:
+    """Mark the targets that rose from tiny values to usual ones, as sunshine does after a night."""
+    was_tiny = np.minimum.accumulate(history) < usual / _TINY
+    return np.asarray((was_tiny & (history >= usual)).any(0))
 
 
 def _trained_ranges(model: Model, raw_data: RawData, last_rows: Array) -> tuple[Array, Array]:

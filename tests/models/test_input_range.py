@@ -81,6 +81,17 @@ def test_a_forecast_from_another_level(keys, odd, usual, cli):
         assert is_warned == (factor in odd)
 
 
+def test_a_night_is_no_other_unit(cli):
+    table = pd.DataFrame({"sun": np.where(np.arange(200) % 24 < 12, 0.3, 900)})
+    table.to_csv("data.csv", index=False)
+    data = {"source": "series", "path": "data.csv", "target": "sun", "window": 4}
+    config = {"data": data, "layers": ["flatten", "linear"], "train": {"max_steps": 1}}
+    run = trainnet.train(config).run
+    assert "training's range" not in cli("predict", run, "data.csv").err
+    (table / 5).clip(upper=1).to_csv("new.csv", index=False)
+    assert "training's range" in cli("predict", run, "new.csv").err
+
+
 def test_the_future_of_a_known_column(cli):
     hours = np.arange(200)
     table = pd.DataFrame({"load": np.where(hours < 199, 50 + hours % 24, np.nan), "on": hours % 2})
