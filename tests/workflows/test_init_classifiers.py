@@ -231,6 +231,8 @@ def test_scores_that_would_be_too_good_get_a_warning():
     table = pd.DataFrame(random.normal(size=(300, 3)).round(2), columns=list("pqr"))
     table["kind"] = np.repeat(["a", "b", "c"], 100)
     assert "copies of training rows" in written(pd.concat([table, table]), "kind")[1]
+    measured_twice = pd.concat([table, table]).assign(kind=random.normal(size=600))
+    assert "too good" not in written(measured_twice, "kind")[1]
     coarse = table.round(0)  # its rows are equal by chance
     assert "too good" not in written(coarse, "kind")[1]
     table["p"] = table.p.where(random.random(300) < 0.7)

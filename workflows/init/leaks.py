@@ -21,7 +21,11 @@ def leak_warnings(dataset: Dataset) -> Iterator[Diagnostic]:
     main = dataset.main
     inputs = pd.DataFrame(main.inputs.reshape(main.rows, -1))
     hashes = pd.util.hash_pandas_object(inputs, index=False).to_numpy()
-    copied = float(np.isin(hashes[held_out], hashes[dataset.split.train]).mean())
+    # Equal inputs with different targets are repeated measurements, and no copies.
+    targets = pd.Series(main.targets.reshape(main.rows, -1)[:, 0])
+    has_one_target = targets.groupby(hashes).transform("nunique").to_numpy() == 1
+    is_copy = np.isin(hashes, hashes[dataset.split.train]) & has_one_target
+    copied = float(is_copy[held_out].mean())
     if copied > _MANY and len(inputs) * _chance_of_equal_rows(inputs) < copied / 20:
         message = f"{copied:.0%} of the held-out rows are copies of training rows"
         advice = "the scores will be too good; keep each row only once"
