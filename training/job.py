@@ -1,7 +1,9 @@
 """Checks a config against its data and against this machine, and plans its training."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from math import prod
 from pathlib import Path
 
 from trainnet.common import machine
@@ -19,6 +21,7 @@ from trainnet.netcfg.draft import Draft, read_draft
 from trainnet.netcfg.parsing.diagnostics import Diagnostics
 from trainnet.netcfg.parsing.overrides import Override
 from trainnet.netcfg.resolving import resolve
+from trainnet.netcfg.sections.data import ColumnsSpec
 from trainnet.netcfg.sections.top_level import InputSpec
 from trainnet.network.plan import Plan
 from trainnet.training.batches import RunLength
@@ -84,7 +87,7 @@ def check(draft: Draft) -> Job:
     dataset = None
     if draft.data:
         try:
-            dataset = open_data(draft)
+            dataset = _open_to_fit(draft)
             findings = list(dataset.warnings)
             if not draft.has("loss"):
                 findings += doubts_about_default_loss(dataset)
@@ -94,6 +97,25 @@ def check(draft: Draft) -> Job:
         for finding in findings:
             draft.diagnostics.add(draft.located(finding))
     return planned(draft, dataset)
+
+
+def _open_to_fit(draft: Draft) -> Dataset:
+    """Open the data. If it lacks the stated `input.shape`, try its amounts with units as words.
+
+    Release 0.1.0 read them so, and wrote that shape into the config of each run.
+    """
+    dataset = open_data(draft)
+    columns = dataset.main.columns
+    shape = draft.input and draft.input.shape
+    if not (shape and columns and columns.units) or prod(shape) == prod(dataset.facts.input_shape):
+        return dataset
+    assert isinstance(draft.data, ColumnsSpec)
+    if draft.data.units is None:
+        with suppress(DataError):
+            worded = open_data(replace(draft, data=draft.data.model_copy(update={"units": False})))
+            if worded.facts.input_shape == shape:
+                return worded
+    return dataset
 
 
 def open_data(draft: Draft, columns: Columns | None = None) -> Dataset:

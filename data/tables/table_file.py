@@ -38,7 +38,10 @@ def read_table(
     if not len(table):
         raise DataError(f"{table.origin} has no rows", file=table.origin)
     table.missing_values = format.missing_values
-    table.known_units = dict(expected.trained.units) if expected.trained else None
+    if expected.trained:
+        table.known_units = dict(expected.trained.units)
+    elif format.units is False:
+        table.known_units = {}
     return table
 
 

@@ -61,6 +61,7 @@ class TableFormat(Gaps):
     encoding: Text | None = Field(None, description="Found for UTF-8, UTF-16 and Windows-1252.")
     header: bool | None = Field(None, description="Whether the columns have names.")
     time_format: Text | None = Field(None, description="As for `strptime`, such as `%d/%m/%Y`.")
+    units: bool | None = Field(None, description="`false` reads `12 kg` as a word, not as 12.")
     sheet: Text | None = Field(None, description="Of an xlsx file: a name, or a number from 0.")
 
     @property

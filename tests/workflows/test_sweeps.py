@@ -18,6 +18,7 @@ from tests.support.files import write_job
 from trainnet.backends.cache import KernelCache
 from trainnet.backends.native.backend import NativeBackend
 from trainnet.cli.sweep_view import SweepProgress
+from trainnet.data.tables import cells
 from trainnet.models.scoring.scores import Scorer
 from trainnet.netcfg.draft import read_draft
 from trainnet.netcfg.schema import json_schema
@@ -341,3 +342,23 @@ def test_refusals(cli, monkeypatch):
     assert "upgrade" in cli("sweep", "net.yaml", "--out", "s", status=2).err
     monkeypatch.setitem(sys.modules, "optuna", None)
     assert "pip install" in cli("sweep", "net.yaml", status=1).err
+
+
+def test_a_sweep_keeps_reading_its_table_as_it_began(cli, monkeypatch):
+    rows = "".join(f"{row % 12 + 5} kg,{row % 7},{row % 4 + row / 50}\n" for row in range(60))
+    Path("t.csv").write_text(f"pack,a,y\n{rows}")
+    Path("net.yaml").write_text(
+        "data: {source: table, path: t.csv, target: y}\nlayers: [linear]\nloss: mse\n"
+        f"train: {{epochs: 1}}\nsweep: {{{RATE}}}\n"
+    )
+    with monkeypatch.context() as earlier:
+        earlier.setattr(cells, "unit", lambda cell: None)  # release 0.1.0 read `5 kg` as a word
+        first = cli("sweep", "net.yaml", "--trials", 1, "--json").json
+    assert "shape: [13]" in Path(first["best"]["config"]).read_text(encoding="utf-8")
+    assert jobs.read_job(Path(first["best"]["config"])).config.data.units is False
+    assert jobs.read_job(Path("net.yaml")).config.input.size == 2
+    later = cli("sweep", "net.yaml", "--trials", 2, "--json")
+    assert "are read as when" in later.err
+    assert (later.json["folder"], later.json["trials"]) == (first["folder"], 2)
+    other = cli("sweep", "net.yaml", "--trials", 1, "--set", "data.features=[a]", "--json").json
+    assert other["folder"] != first["folder"]

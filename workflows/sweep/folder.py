@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from trainnet.common import writing
@@ -65,6 +65,13 @@ def _require_same(mark: Path, expected: dict[str, object]) -> None:
     if database != expected["database"]:
         message = f"the sweep in {mark.parent} began {'with' if database else 'without'} --storage"
         raise InputError(message, help=f"go on the same way; or {ANOTHER}", file=mark.parent)
+
+
+def study_in(folder: Path) -> object:
+    """Return the name of the study that a folder is marked with, or None."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return json.loads((folder / MARK_FILE).read_bytes())["study"]
+    return None
 
 
 def runs_in(folder: Path) -> list[Path]:

@@ -85,11 +85,13 @@ def run_sweep(
     job = runnable_job(parse_draft(config, overrides), listener.fetching)
     _require_sweep(job.config.draft, overrides)
     require_extra("sweep", "`sweep`")
+    from trainnet.workflows.sweep.earlier_reading import as_begun
     from trainnet.workflows.sweep.locks import locked
     from trainnet.workflows.sweep.search import Search, default_at_once
     from trainnet.workflows.sweep.space import Space
     from trainnet.workflows.sweep.stores import is_in_memory, storage_failures
 
+    job = as_begun(job, out)
     if job.config.train.members > 1:  # as `train` would not compare them, the draft did not warn
         warn_of_unlike_losses(job.config.draft.sweep, job.config.draft.diagnostics)
     told = listener if place.rank == 0 else Listener()

@@ -1,6 +1,5 @@
 """Runs trials until the study has enough, and then scores the winner on test."""
 
-import re
 import shutil
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -61,8 +60,7 @@ class Search:
         self._in_training: list[Params] = []  # in this process's slots
         self._drawn_since_complete = 0
         # The same command finds the same folder and study, so it goes on, or joins in.
-        name = re.sub(r"[^\w-]+", "-", config.name).strip("-")[:40]
-        study = f"{name}-sweep-{space.identity()}".lstrip("-")
+        study = space.study_name()
         self.folder = out or run_folder.RUNS / study
         with files.prepared(self.folder, study, has_database=bool(url)):
             runs = files.runs_in(self.folder)  # first, since another process may add trials

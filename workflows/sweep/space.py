@@ -1,6 +1,7 @@
 """A sweep's search space: it draws values, and makes each trial's job on data opened once."""
 
 import json
+import re
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -27,12 +28,13 @@ class Space:
         _require_validation(job)
         self._weight_digests = _weight_digests(job, listener)
 
-    def identity(self) -> str:
-        """Return a hash that is equal where trials are comparable, wherever the files lie."""
+    def study_name(self) -> str:
+        """Return a name that is equal where trials are comparable, wherever the files lie."""
         config = hashed_config(self.base.config)
         swept = {dimension.key: dimension.node.plain() for dimension in self.dimensions}
         parts = [config, swept, self.base.require_data().fingerprint, self._weight_digests]
-        return digest(json.dumps(parts, sort_keys=True))[:8]
+        name = re.sub(r"[^\w-]+", "-", self.base.config.name).strip("-")[:40]
+        return f"{name}-sweep-{digest(json.dumps(parts, sort_keys=True))[:8]}".lstrip("-")
 
     def draw(self, trial: Trial) -> Params:
         return {dimension.key: _drawn(dimension, trial) for dimension in self.dimensions}
