@@ -24,7 +24,6 @@ from trainnet.workflows.report.summaries import SCORE_NAMES, main_score, score_t
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
 _SHORT_NAMES = {"balanced_accuracy": "balanced", "mse_standardized": "MSE", "coverage": "covers"}
 _MAX_EPOCH_LINES = 40  # a longer run shows only every few epochs
-_REFIT_LINES = 4  # it has no scores to show
 _MAX_EPOCH_STRIDE = 25
 _MAX_REFIT_LINES = 4
 _DRAW_SECONDS = 0.1  # between two updates of the bar, or two batches of lines
@@ -165,8 +164,7 @@ class TrainingProgress(Progress, SignalListener):
             return
         epoch = int(row["epoch"])
         last = self._run_length.epochs
-        lines = _REFIT_LINES if self._refitted else _MAX_EPOCH_LINES
-        stride = min(ceil(last / lines), _MAX_EPOCH_STRIDE)
+        stride = min(ceil(last / _MAX_EPOCH_LINES), _MAX_EPOCH_STRIDE)
         if self._refitted:  # its epochs choose nothing
             stride = ceil(last / _MAX_REFIT_LINES)
         if epoch % stride and epoch not in (self._epoch_after(self._first_step), last):
