@@ -81,18 +81,13 @@ def training_plan(
     With a `shard`, the update is kept apart, to run after the ranks have summed their gradients.
     `scope` starts the names of the plan's own tensors.
     """
-    builder = Builder(LOWERINGS, scope=scope, batch=batch, training=True)
-    rows = feed_rows(batch)
-    feed = Feed(builder, config, source, rows)
-    controls = feed.controls
-    assert controls
-    targets = None if config.reconstructs else feed.targets()
-    class_weights = feed.class_weights()
+    feed, controls, targets, class_weights = _begin_training(config, batch, source, scope)
+    builder = feed.builder
     loss_weights = feed.loss_weights()
     out = _forward(builder, config, feed.inputs(), feed.gather)
     builder.layer = ".loss"
     targets = targets or feed.inputs_as_targets()
-    losses = builder.named("losses", rows, batch)
+    losses = builder.named("losses", feed.rows, batch)
     emit_loss(builder, config.loss, out, targets, class_weights, loss_weights, controls, losses)
     builder.emit_backward_pass()
     builder.layer = ".solver"
@@ -111,13 +106,8 @@ def split_training_plan(
 
     It has no `loss_weights`, since those are for the windows of a series, which have one length.
     """
-    builder = Builder(LOWERINGS, scope=scope, batch=batch, training=True)
-    rows = feed_rows(batch)
-    feed = Feed(builder, config, source, rows)
-    controls = feed.controls
-    assert controls
-    targets = None if config.reconstructs else feed.targets()
-    class_weights = feed.class_weights()
+    feed, controls, targets, class_weights = _begin_training(config, batch, source, scope)
+    builder = feed.builder
     inputs = feed.inputs()
     builder.layer = ".loss"
     targets = targets or feed.inputs_as_targets()
@@ -140,9 +130,20 @@ def split_training_plan(
     builder.layer = ".solver"
     arenas = emit_updates(builder, config.solver, controls)
     # After the update, this copy cannot be fused with another map. It closes the batch.
-    losses = builder.named("losses", rows, batch)
+    losses = builder.named("losses", feed.rows, batch)
     ExpressionOps(builder).store(joined.expression(), losses)
     return replace(_finish(builder, feed, losses, arenas), short=short)
+
+
+def _begin_training(
+    config: Config, batch: int, source: SourceLayout, scope: str
+) -> tuple[Feed, Tensor, Tensor | None, Tensor | None]:
+    """Emit a training batch's gathers. Return its feed, controls, targets and class weights."""
+    builder = Builder(LOWERINGS, scope=scope, batch=batch, training=True)
+    feed = Feed(builder, config, source, feed_rows(batch))
+    assert feed.controls
+    targets = None if config.reconstructs else feed.targets()
+    return feed, feed.controls, targets, feed.class_weights()
 
 
 def scoring_plan(
