@@ -229,18 +229,21 @@ def patterns_of(raw_data: RawData, unseen: int) -> Patterns:
     if raw_data.targets.dtype.kind != "f":
         return Patterns()
     targets = range(min(raw_data.targets.shape[1], _MAX_TARGETS))
-    by_target = [found for at in targets if (found := list(_histories(raw_data, at, unseen)))]
-    if not by_target:
+    by_target = filter(None, (list(_histories(raw_data, at, unseen)) for at in targets))
+    histories = next(by_target, None)
+    if not histories:
         return Patterns()
-    histories = by_target[0]
     drift = np.median([_drift(values) for values, _ in histories])
     persistence = np.median([_autocorrelation(values)[1] for values, _ in histories])
     drifts = bool(drift > 0.25 or persistence > 0.99)
-    own_season = next(iter(_seasons(histories)), 1)
-    spikes = np.median([_spikes(values, own_season) for values, _ in histories])
-    seasonal = next(filter(_seasons, by_target), histories)
+    seasons = _seasons(histories)
+    spikes = np.median([_spikes(values, seasons[0] if seasons else 1) for values, _ in histories])
+    seasonal = histories
+    while not seasons and (later := next(by_target, None)):
+        if seasons := _seasons(later):
+            seasonal = later
     return Patterns(
-        seasons=_seasons(seasonal),
+        seasons=seasons,
         drifts=drifts,
         calendar=_calendar(seasonal),
         holidays=_holidays(histories),

@@ -25,8 +25,8 @@ def as_begun(job: Job, out: Path | None) -> Job:
     if not columns or any(swept.key.startswith("data.") for swept in job.config.draft.sweep):
         return job
     folders = [out] if out else sorted(run_folder.RUNS.glob("*sweep-*"))
-    studies = {folder: study_in(folder) for folder in folders}
-    if Space(job, Listener()).study_name() in studies.values():
+    studies = {folder: study for folder in folders if (study := study_in(folder))}
+    if not studies or Space(job, Listener()).study_name() in studies.values():
         return job
     for folder, study in studies.items():
         with suppress(InputError):  # that sweep is of other data
