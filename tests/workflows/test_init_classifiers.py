@@ -12,7 +12,7 @@ import trainnet
 from tests.support.files import blobs
 from tests.support.logs import activity_log, wear_log
 from tests.support.sales import sales
-from tests.support.tables import long_table
+from tests.support.tables import daily, long_table
 
 
 def written(table, target, **options):
@@ -248,3 +248,8 @@ def test_targets_that_may_be_misread_get_a_remark():
     log = activity_log()
     onsets = log.assign(activity=log.activity.where(log.activity != log.activity.shift()))
     assert "write it into every row" in written(onsets, "activity")[1]
+
+
+def test_a_forecast_that_was_asked_for_names_the_other_task_too():
+    table = daily()[["date", "units", "temp"]]
+    assert "give `--set data.source=windows`" in written(table, "units", horizon=3)[1]

@@ -227,11 +227,8 @@ def start_log(
         page.notes.append(note(message, "to forecast it from its own past, give `--horizon`"))
 
 
-def offer_windows(page: ConfigText, log: PossibleLog, spec: SeriesSpec, is_asked: bool) -> None:
-    """Say that a forecast sees its own target, if other columns could tell it instead.
-
-    If the forecast `is_asked` for, that is said only of a target that gives itself away.
-    """
+def offer_windows(page: ConfigText, log: PossibleLog, spec: SeriesSpec) -> None:
+    """Say that a forecast sees its own target, if other columns could tell it instead."""
     if log.table.was_wide or not set(log.readings) - set(spec.known):
         return
     what = listing(spec.target)
@@ -239,7 +236,7 @@ def offer_windows(page: ConfigText, log: PossibleLog, spec: SeriesSpec, is_asked
     if log.counts_down():
         message = f"{what} falls by equal steps, so its own past gives its forecast away"
         page.notes.append(warning("data.target", message, advice))
-    elif not is_asked:
+    else:
         message = f"a forecast sees the past of {what}, which `predict` will need"
         page.notes.append(note(message, advice))
 

@@ -68,7 +68,7 @@ def start_table(
     gap_markers.list_words(page, table, spec, given)
     if isinstance(spec, SeriesSpec):
         series.start_series(page, table, spec, given, memory)
-        logs.offer_windows(page, task.log, spec, task.is_asked)
+        logs.offer_windows(page, task.log, spec)
     elif isinstance(spec, LogSpec):
         logs.start_log(page, task.log, spec, given, memory)
     else:
