@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from trainnet.training.ranks.roles import Leader
 
 _CHUNK_SECONDS = 0.1  # chunks are sized to take about this long
+_SLOT_CHUNK_SECONDS = 0.5  # for one of many networks, whose visits to the host queue up
 _MAX_CHUNK_GROWTH = 32  # a chunk has at most this many times the steps of the one before
 _LOGGED_SCORES = ("loss", "accuracy", "rmse")  # in metrics.csv, beside the monitored one
 
@@ -281,7 +282,8 @@ class Trainer:
         progress.loss_sum = float(running_sums[-1])
         progress.target_count += float(chunk.target_counts.sum())
         self.listener.stepped(progress.step, chunk.samples, self._epoch_loss())
-        steps_in_time = int(steps * _CHUNK_SECONDS / seconds)
+        wanted = _SLOT_CHUNK_SECONDS if self.engine.backend.waiting else _CHUNK_SECONDS
+        steps_in_time = int(steps * wanted / seconds)
         self._chunk_steps = max(min(steps_in_time, _MAX_CHUNK_GROWTH * self._chunk_steps), 1)
 
     def _epoch_loss(self) -> float:

@@ -3,15 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from itertools import chain, cycle, islice
-from threading import Lock
+from threading import Semaphore
 from typing import Any
 from weakref import finalize
 
 import numpy as np
 
+from trainnet.backends.cuda.crowding import most_at_once
 from trainnet.backends.cuda.driver import MAKE_ROOM, Gpu, LoadedLaunch
 from trainnet.backends.cuda.fusion import Fused, fuse, overwritten_early
 from trainnet.backends.cuda.halves import plan_halves
@@ -44,7 +45,7 @@ class CudaBackend(Backend):
         self.gpu = gpu
         self._functions: dict[str, Any] = {}  # by source
         self._compiling: dict[str, Future[bytes]] = {}  # by source, for whichever slot asked
-        self._whole_gpu = Lock()
+        self._claims: dict[int, Semaphore] = {}  # by the most programs that may run at once
         self._slot_programs: dict[Hashable, Relocatable] = {}
         self._slot_data: dict[tuple[object, ...], Buffer] = {}  # by the host array's place
 
@@ -78,7 +79,7 @@ class CudaBackend(Backend):
         return Sender(values, send)
 
     def slots(self, ops: Sequence[Op], count: int, waiting: Waiting) -> list[Backend]:
-        """Give each slot a stream. Its kernels are those of a lone run, and so are its bits."""
+        """Give each slot a stream. Its kernels sum as a lone run's do, and give the same bits."""
         slots = [self._slot(waiting) for _ in range(min(count, MOST_QUEUES))]
         for slot in slots:
             slot.gpu = self.gpu.with_own_stream()
@@ -121,10 +122,8 @@ class CudaBackend(Backend):
         used = {tensor.name: buffers[tensor.name] for op in ops for tensor in op.tensors().values()}
         plan = self._planned_once if self.waiting else self._planned
         lists = plan(ops, used, precision)
-        # Two launches whose blocks wait for each other might each get only a part of the GPU.
-        is_cooperative = any(launch.is_cooperative for _, launch in chain(*lists))
-        claim = self._whole_gpu if is_cooperative else nullcontext()
-        return CudaProgram(self.gpu, lists, nodes, claim)
+        most = most_at_once([launch for _, launch in lists[-1]], self.gpu.target, is_scoring)
+        return CudaProgram(self.gpu, lists, nodes, self._claims.setdefault(most, Semaphore(most)))
 
     def _planned_once(
         self, ops: Sequence[Op], buffers: Mapping[str, Buffer], precision: Precision
@@ -141,7 +140,7 @@ class CudaBackend(Backend):
     def _planned(
         self, ops: Sequence[Op], buffers: Mapping[str, Buffer], precision: Precision
     ) -> LaunchLists:
-        target = self.gpu.target.with_precision(precision)
+        target = replace(self.gpu.target.with_precision(precision), is_crowded=bool(self.waiting))
         own_buffers = self._allocate_all(overwritten_early(ops, buffers))
         bound = self._bind(ops, {**buffers, **own_buffers}, target)
         is_step = any(isinstance(op, OpenBatch) for op in ops) and ops[-1].layer != DATA_LAYER

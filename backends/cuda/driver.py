@@ -94,6 +94,7 @@ class Gpu:
             capability=10 * properties["major"] + properties["minor"],
             multiprocessors=properties["multiProcessorCount"],
             shared_bytes=properties["sharedMemPerBlockOptin"],
+            cache_bytes=properties["l2CacheSize"],
         )
         if self.target.capability < MIN_CAPABILITY:
             raise DeviceError(
@@ -211,12 +212,17 @@ class Gpu:
             self._stream.begin_capture()
             try:
                 for start in starts:
-                    if status := start():
-                        raise self._cuda.driver.CUDADriverError(status)
+                    self._check(start())
             finally:
                 graph = self._stream.end_capture()
             graph.upload(self._stream)
-        return lambda: graph.launch(self._stream)
+        if self._is_slot:
+            return lambda: self._check(libcuda.launch_graph(graph.graphExec, self._stream.ptr))
+        return lambda: graph.launch(self._stream)  # a thread that streams data needs the GIL
+
+    def _check(self, status: int) -> None:
+        if status:
+            raise self._cuda.driver.CUDADriverError(status)
 
     def run(self, graphs: Sequence[Callable[[], None]], meanwhile: Callable[[], None]) -> None:
         with self._in_use():

@@ -1,31 +1,36 @@
-"""Fuses ops into the epilogues of matrix products, which saves launches and memory traffic."""
+"""Fuses neighbouring ops, mostly into the epilogues of matrix products. That saves launches and
+memory traffic."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+from trainnet.backends.cuda.kernel import LARGE_TENSOR
 from trainnet.backends.interface import Buffer
 from trainnet.backends.ops import (
     BatchNorm,
     BatchNormBackward,
     Convolution,
     ConvolutionBackward,
+    Linear,
     LinearBackward,
     Op,
     Pooling,
     PoolingBackward,
+    Rnn,
     Tensor,
     Update,
 )
 
 _WeightedBackward = LinearBackward | ConvolutionBackward
 _MOST_FUSED_TAPS = 16
+_MOST_PROJECTED = 8192  # multiplies for a sample, which a block does in about the time of a launch
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Fused(Op):
-    """An op with others in its epilogue. `parts` are keyword arguments for the main op's
+    """An op that has taken over others. `parts` are keyword arguments for the main op's
     builder."""
 
     main: Op
@@ -44,14 +49,15 @@ _Fusion = tuple[Op, str, Op]  # a main op, a keyword, and the op that it takes o
 
 
 def fuse(ops: Sequence[Op]) -> list[Op]:
-    """Return the ops with solver updates and max poolings fused into other ops where they can
-    be."""
+    """Return the ops with solver updates, max poolings and small projections fused into other ops
+    where they can be."""
     ops = _with_updates_in_pieces(ops)
     uses = Counter(tensor.name for op in ops for tensor in op.tensors().values())
     fusions = list(_pooled_batch_norms(ops, uses))
     pooled = {part for _, _, part in fusions}
     fusions += (found for found in _pooling_backward_epilogues(ops, uses) if found[2] not in pooled)
     fusions += _update_epilogues(ops, uses)
+    fusions += _small_projections(ops)
     taken = {part for _, _, part in fusions}
     # A pooling's backward pass reads its input only for an activation, and only if it is not fused.
     uses.subtract(
@@ -99,6 +105,19 @@ def _update_epilogues(ops: Sequence[Op], uses: Counter[str]) -> Iterator[_Fusion
             for keyword, gradient in (("update", op.dweight), ("bias_update", op.dbias)):
                 if gradient and gradient.name in updates and uses[gradient.name] == 2:
                     yield op, keyword, updates[gradient.name]
+
+
+def _small_projections(ops: Sequence[Op]) -> Iterator[_Fusion]:
+    """Find the recurrent layers whose inputs are so few that a sample's block can project them."""
+    for before, op in pairwise(ops):
+        if (
+            isinstance(before, Linear)
+            and isinstance(op, Rnn)
+            and before.y.name == op.gates.name
+            and before.multiplies <= _MOST_PROJECTED * op.gates.shape[0]
+            and op.gates.size < LARGE_TENSOR
+        ):
+            yield op, "projection", before
 
 
 def _tiles_its_input(op: Pooling | PoolingBackward) -> bool:

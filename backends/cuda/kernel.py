@@ -42,6 +42,8 @@ class Target:
     capability: int  # 90 for sm_90
     multiprocessors: int
     shared_bytes: int  # the most that one block can have
+    cache_bytes: int  # of L2
+    is_crowded: bool = False  # other networks' kernels run at the same time
     use_tf32: bool = False
     half: Literal["float16", "bfloat16"] | None = None  # the operands of large products
 
@@ -72,6 +74,7 @@ class Rows:
     results. Kernels with equal partitions can be chained in one launch."""
 
     count: int
+    branch: int = 0  # keeps independent kernels in chains of their own, which run side by side
 
 
 @dataclass(frozen=True)

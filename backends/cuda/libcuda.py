@@ -1,4 +1,8 @@
-"""Launches kernels through the driver's own library, for the attributes that CuPy lacks."""
+"""Launches kernels and graphs through the driver's own library.
+
+CuPy lacks some attributes of a launch, and it releases the GIL in each call. Winning that back from
+other slots takes far longer than the call.
+"""
 
 import ctypes
 import sys
@@ -30,10 +34,8 @@ class _Configuration(ctypes.Structure):
 
 
 @cache
-def _launch_kernel() -> Any:
-    # PyDLL keeps the GIL, as winning it back from other slots takes longer than a captured launch.
-    library = ctypes.PyDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    return library.cuLaunchKernelEx
+def _library() -> Any:
+    return ctypes.PyDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
 
 
 def prepare(function: int, launch: Launch, stream: int, overlaps: bool) -> Callable[[], int]:
@@ -51,4 +53,10 @@ def prepare(function: int, launch: Launch, stream: int, overlaps: bool) -> Calla
     values = [ctypes.pointer(ctypes.c_int64(value)) for value in launch.arguments()]
     arguments = (ctypes.POINTER(ctypes.c_int64) * len(values))(*values)
     handle = ctypes.c_void_p(function)
-    return partial(_launch_kernel(), ctypes.pointer(configuration), handle, arguments, None)
+    launch_kernel = _library().cuLaunchKernelEx
+    return partial(launch_kernel, ctypes.pointer(configuration), handle, arguments, None)
+
+
+def launch_graph(executable: int, stream: int) -> int:
+    """Start an instantiated graph, and return the driver's status."""
+    return int(_library().cuGraphLaunch(ctypes.c_void_p(executable), ctypes.c_void_p(stream)))

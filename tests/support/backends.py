@@ -17,7 +17,7 @@ from trainnet.common.errors import DeviceError
 NAMES = ("native", "emulated", "cuda")
 TOO_MANY = {"native": 19, "emulated": 40, "cuda": 5000}
 GUARD = 64  # elements
-LAPTOP = Target(capability=86, multiprocessors=12, shared_bytes=48 * 1024)
+LAPTOP = Target(capability=86, multiprocessors=12, shared_bytes=48 * 1024, cache_bytes=1 << 21)
 
 
 def poison(size, dtype):

@@ -128,6 +128,31 @@ void narrow_output(const Op& op, Grid grid) {
   }
 }
 
+// The product before a small recurrent layer, in whose launch it runs. A block takes a sample's
+// STEPS rows. A thread takes every THREADS-th of their outputs, and sums each over the K inputs.
+template <class Op>
+void project_samples(const Op& op, Grid grid) {
+  constexpr int SIZE = Op::STEPS * Op::N, ROUNDS = ceil_div(SIZE, THREADS);
+  constexpr int GROUP = constant_min(ROUNDS, 8);
+  for (unsigned top = grid.block * Op::STEPS; top < Op::M; top += grid.blocks * Op::STEPS)
+    for (unsigned first = threadIdx.x; first < SIZE; first += GROUP * THREADS) {
+      LinearOutput<Op> problems[GROUP];
+      float sums[GROUP] = {};
+#pragma unroll
+      for (int i = 0; i < GROUP; ++i) {  // no store yet, so that all loads wait together
+        const unsigned at = min(first + i * THREADS, SIZE - 1u);
+        const float *x = op.x + (top + at / Op::N) * Op::K, *weight = op.weight + at % Op::N;
+        problems[i].prepare(op, top + at / Op::N, at % Op::N);
+#pragma unroll 16
+        for (int k = 0; k < Op::K; ++k) sums[i] += x[k] * weight[k * Op::N];
+      }
+#pragma unroll
+      for (int i = 0; i < GROUP; ++i)
+        if (const unsigned at = first + i * THREADS; at < SIZE)
+          problems[i].store(op, top + at / Op::N, at % Op::N, {{sums[i]}});
+    }
+}
+
 // A block takes a row of dx. A thread takes every THREADS-th input, GROUP of them at a time, and
 // sums each over the K outputs.
 template <class Op>

@@ -15,9 +15,9 @@ from trainnet.backends.cuda.kernel import (
     grid_stride,
     vector_width,
 )
-from trainnet.backends.cuda.kernels import rnn_resident, rnn_stepwise
+from trainnet.backends.cuda.kernels import linear, rnn_resident, rnn_stepwise
 from trainnet.backends.cuda.kernels.rnn_cells import ACTIVATIONS, RnnPass, named
-from trainnet.backends.ops import Activation, Rnn, RnnBackward, Tensor
+from trainnet.backends.ops import Activation, Linear, Rnn, RnnBackward, Tensor
 from trainnet.common.arithmetic import ceil_div
 from trainnet.netcfg.geometry import Cell
 
@@ -31,10 +31,24 @@ _PREFETCH_FLOATS = 4096  # that are copied ahead at a time
 _ITEMS = ((8, 8), (16, 8), (8, 16), (16, 16), (8, 32))  # units and samples, the quickest first
 
 
-def forward(op: Rnn, target: Target) -> Kernels:
+def forward(op: Rnn, target: Target, projection: Linear | None = None) -> Kernels:
     reads = {"lengths": op.lengths, "weight": op.weight, "bias": op.bias}
     writes = {"gates": op.gates, "previous": op.previous, "memory": op.memory, "y": op.y}
-    return _kernels(op, op.y, reads, writes, target)
+    first, *others = _kernels(op, op.y, reads, writes, target)
+    if projection:
+        batch, steps, _ = op.gates.shape
+        product = replace(linear.output_product(projection), inner_size=1)
+        yield Kernel(
+            file=product.file,
+            function="project_samples",
+            constants={**product.all_constants, "STEPS": steps},
+            reads={**product.operands, **product.reads},
+            writes=product.writes,
+            blocks=target.blocks_for(batch, 1),
+            is_long=first.is_long,  # a chain is rated by its first kernel
+            partition=first.partition,
+        )
+    yield from (first, *others)
 
 
 def backward(op: RnnBackward, target: Target) -> Kernels:
@@ -64,8 +78,7 @@ def _kernels(op: RnnPass, y: Tensor, reads: Pointers, writes: Pointers, target: 
         reads=reads,
         writes=writes,
         blocks=target.blocks_for(batch, 1),
-        # Two directions had better run side by side than in one chain.
-        partition=Rows(batch) if directions == 1 else None,
+        partition=Rows(batch, branch=0 if directions == 1 else 1 + op.direction),
         divided_pointer="y",
         part=op.direction,
     )
@@ -151,6 +164,7 @@ def _persistent(op: RnnPass, common: Kernel, target: Target) -> list[Kernel]:
             shared_floats=shared_floats,
             is_long=steps > _LONG_STEPS and 2 * common.blocks <= target.multiprocessors,
             needs_many_registers=4 * rows * kept > _MOST_KEPT // 3,
+            prefetched=("weight", "bias") if isinstance(op, Rnn) else (),
         )
     ]
 

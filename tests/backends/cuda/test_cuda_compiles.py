@@ -24,7 +24,7 @@ from trainnet.training.job import check
 TURING, AMPERE, BLACKWELL = (
     replace(LAPTOP, capability=capability).with_precision("auto") for capability in (75, 86, 120)
 )
-H100 = Target(capability=90, multiprocessors=132, shared_bytes=227 * 1024)
+H100 = Target(capability=90, multiprocessors=132, shared_bytes=227 * 1024, cache_bytes=50 << 20)
 HOPPER = H100.with_precision("bfloat16")
 EVERY_SOLVER_OP = "{type: adamw, accumulate: 2, clip_norm: 1, average: 0.9}"
 RELATIVE_QUANTILES = """

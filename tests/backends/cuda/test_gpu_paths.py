@@ -19,7 +19,7 @@ from tests.support.trial import Trial
 from trainnet.backends.cuda import nvrtc, product, tiling
 from trainnet.backends.cuda.driver import Gpu
 from trainnet.backends.cuda.fusion import overwritten_early
-from trainnet.backends.cuda.kernel import Kernel, Target
+from trainnet.backends.cuda.kernel import Kernel
 from trainnet.backends.cuda.launch import BoundKernel, Launch
 from trainnet.common import machine
 from trainnet.common.errors import DeviceError, InputError
@@ -184,7 +184,7 @@ def test_large_products_fit_each_card_without_large_partial_sums(shape, kibibyte
     [(1, 0, 50), (10, 69, 70), (11, 39, 80), (20, 69, 100), (21, 1, -1)],
 )
 def test_a_small_launch_asks_for_the_shared_memory_that_its_blocks_need(blocks, kibibytes, percent):
-    card = Target(capability=86, multiprocessors=10, shared_bytes=99 * 1024)
+    card = replace(backends.LAPTOP, multiprocessors=10, shared_bytes=99 * 1024)
     empty = {"file": "", "function": "", "constants": {}, "reads": {}, "writes": {}}
     kernel = Kernel(**empty, blocks=blocks, shared_floats=256 * kibibytes)
     assert Launch(((BoundKernel(kernel, {}),),)).shared_percent(card) == percent

@@ -1,15 +1,18 @@
-"""What the slots of a GPU share: planned launches, and hardware queues."""
+"""What the slots of a GPU share: planned launches, multiprocessors, the cache and the queues."""
 
 import os
 from contextlib import nullcontext
+from dataclasses import replace
 from itertools import chain
 
 import pytest
+from numpy.testing import assert_array_equal
 
-from tests.support.backends import LAPTOP
-from tests.support.cases import CASES
+from tests.support.backends import LAPTOP, guarded
+from tests.support.cases import BOTH, CASES, case, linear, rnn
 from tests.support.trial import Trial
 from trainnet.backends.cuda.backend import CudaBackend
+from trainnet.backends.cuda.crowding import most_at_once
 from trainnet.backends.cuda.queues import ask_for_queues
 from trainnet.data.scaling import Scaler
 from trainnet.models.engine import Engine
@@ -51,13 +54,22 @@ class IdleGpu:
     compile = copy
 
 
-def launches_on(backend, plan):
-    """Describe each launch, with allocations numbered in the order of their first use."""
+def program_on(backend, plan):
     engine = Engine(backend, Scaler.identity(plan.gather.center.size))
-    start = backend.gpu.end
     engine.place(plan)
     sources = {tensor.name: backend.allocate(1, tensor.dtype) for tensor in plan.sources}
-    program = engine.compile(plan.ops, sources, "auto")
+    return engine.compile(plan.ops, sources, "auto")
+
+
+def step_of(item):
+    program = program_on(CudaBackend(IdleGpu()), Trial(item).plan)
+    return [launch for _, launch in program.steps[0]]
+
+
+def launches_on(backend, plan):
+    """Describe each launch, with allocations numbered in the order of their first use."""
+    start = backend.gpu.end
+    program = program_on(backend, plan)
     described = []
     firsts = {}
     for source, launch in chain(program.first_gather, *program.steps):
@@ -74,9 +86,49 @@ def test_moved_launches_are_those_that_planning_gives(monkeypatch):
     lone = CudaBackend(IdleGpu())
     first, second = lone.slots((), 2, nullcontext)
     monkeypatch.setattr(second, "kernels_for", None)
-    for case in CASES[::8]:
-        planned = launches_on(first, Trial(case).plan)
-        assert launches_on(second, Trial(case).plan) == planned, case
+    for item in CASES[::8]:
+        planned = launches_on(first, Trial(item).plan)
+        assert launches_on(second, Trial(item).plan) == planned, item
+
+
+@pytest.mark.parametrize("kind", ["emulated", "cuda"])
+def test_a_slots_shorter_pipelines_give_the_bits_of_a_lone_run(kind, monkeypatch):
+    lone = guarded(kind)
+    if kind == "emulated":
+        monkeypatch.setattr(lone.gpu, "target", replace(LAPTOP, shared_bytes=227 * 1024))
+    slot = lone.slots((), 2, nullcontext)[0]
+    stages = []
+    states = []
+    for backend in (lone, slot):
+        trial = Trial(case("deep", [400], linear(200), batch=200), "auto")
+        trial.bind(backend).train([0, 1])
+        members = (m for _, launch in trial.stepper.program.steps[0] for m in launch.members)
+        stages.append(max(member.kernel.constants.get("STAGES", 0) for member in members))
+        states.append(trial.state())
+    assert stages[0] > stages[1] == 2
+    for name, values in states[0].items():
+        assert_array_equal(states[1][name], values)
+
+
+@pytest.mark.parametrize(
+    ("item", "most"),
+    [
+        (case("small", [4], linear(3)), 32),
+        (case("middling", [100], linear(100)), 23),
+        (case("large", [1000], linear(500)), 4),
+        (case("long", [30, 2], rnn("lstm", 64), sequence=True), 32),
+        (case("cooperative", [3, 2], rnn("lstm", 154), sequence=True), 1),
+    ],
+    ids=str,
+)
+def test_as_many_steps_run_at_once_as_the_cache_holds(item, most):
+    assert most_at_once(step_of(item), LAPTOP, is_scoring=False) == most
+
+
+def test_a_small_recurrent_layer_projects_in_its_own_launch_with_both_directions_side_by_side():
+    first, *_ = step_of(case("tiny", [6, 2], rnn("gru", 4, direction_mode=BOTH), sequence=True))
+    chains = [[member.kernel.function for member in members] for members in first.chains]
+    assert chains.count(["project_samples", "run_sequences"]) == 2
 
 
 @pytest.mark.parametrize(("streams", "queues"), [(1, None), (8, None), (10, "16"), (50, "32")])
