@@ -13,8 +13,8 @@ _FEWEST = 4  # that fill the gaps between each other's launches
 def most_at_once(launches: Sequence[Launch], target: Target, is_scoring: bool) -> int:
     """Return how many programs like this one should run together.
 
-    Steps are quickest while what they write and read again stays in L2. A multiprocessor of a
-    large card has quick access to half of that cache. Long kernels leave most of the GPU idle.
+    Steps are quickest while the tensors that their kernels hand on stay in L2. A multiprocessor of
+    a large card has quick access to half of that cache. Long kernels leave most of the GPU idle.
     """
     members = [member for launch in launches for member in launch.members]
     if any(member.kernel.is_cooperative for member in members):

@@ -216,9 +216,9 @@ class Gpu:
             finally:
                 graph = self._stream.end_capture()
             graph.upload(self._stream)
-        if self._is_slot:
+        if self._is_slot:  # it keeps the GIL, which it would have to win back from the other slots
             return lambda: self._check(libcuda.launch_graph(graph.graphExec, self._stream.ptr))
-        return lambda: graph.launch(self._stream)  # a thread that streams data needs the GIL
+        return lambda: graph.launch(self._stream)
 
     def _check(self, status: int) -> None:
         if status:

@@ -43,7 +43,7 @@ class Target:
     multiprocessors: int
     shared_bytes: int  # the most that one block can have
     cache_bytes: int  # of L2
-    is_crowded: bool = False  # other networks' kernels run at the same time
+    is_crowded: bool = False  # by other networks' kernels; this must change no sum
     use_tf32: bool = False
     half: Literal["float16", "bfloat16"] | None = None  # the operands of large products
 

@@ -70,6 +70,8 @@ class Product:
         """Describe the tiled kernel. Unless it `stores`, each split's sums are left in
         `partials`."""
         tiling = choose(self.sizes, target)
+        if target.is_crowded:  # the same sums, and more blocks fit a multiprocessor
+            tiling = replace(tiling, stages=min(tiling.stages, 2))
         sizes = (tiling.rows, tiling.columns, tiling.depth)
         writes = (
             {**self.writes, "partials": None} if stores else {"partials": self.partials(target)}

@@ -155,7 +155,4 @@ def nanoseconds(sizes: Sizes, tiling: Tiling, target: Target) -> float:
 
 @cache
 def choose(sizes: Sizes, target: Target) -> Tiling:
-    """Return the quickest tiling. A crowded device gets the same sums with fewer stages, so that
-    more blocks fit a multiprocessor."""
-    best = min(tilings(sizes, target), key=lambda tiling: nanoseconds(sizes, tiling, target))
-    return replace(best, stages=min(best.stages, 2)) if target.is_crowded else best
+    return min(tilings(sizes, target), key=lambda tiling: nanoseconds(sizes, tiling, target))

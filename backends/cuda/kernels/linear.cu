@@ -128,8 +128,9 @@ void narrow_output(const Op& op, Grid grid) {
   }
 }
 
-// The product before a small recurrent layer, in whose launch it runs. A block takes a sample's
-// STEPS rows. A thread takes every THREADS-th of their outputs, and sums each over the K inputs.
+// The product before a small recurrent layer. A block takes a sample's STEPS rows, so it can go on
+// with that sample's time steps. A thread takes every THREADS-th of the rows' outputs, and sums
+// each over the K inputs.
 template <class Op>
 void project_samples(const Op& op, Grid grid) {
   constexpr int SIZE = Op::STEPS * Op::N, ROUNDS = ceil_div(SIZE, THREADS);

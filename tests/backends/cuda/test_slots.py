@@ -1,15 +1,17 @@
 """What the slots of a GPU share: planned launches, multiprocessors, the cache and the queues."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import replace
 from itertools import chain
+from time import sleep
 
 import pytest
 from numpy.testing import assert_array_equal
 
 from tests.support.backends import LAPTOP, guarded
-from tests.support.cases import BOTH, CASES, case, linear, rnn
+from tests.support.cases import BOTH, CASES, case, conv, linear, rnn
 from tests.support.trial import Trial
 from trainnet.backends.cuda.backend import CudaBackend
 from trainnet.backends.cuda.crowding import most_at_once
@@ -110,6 +112,21 @@ def test_a_slots_shorter_pipelines_give_the_bits_of_a_lone_run(kind, monkeypatch
         assert_array_equal(states[1][name], values)
 
 
+def test_a_crowded_device_changes_only_the_stages_of_kernels():
+    backend = CudaBackend(IdleGpu())
+    card = replace(LAPTOP, multiprocessors=58, shared_bytes=99 * 1024).with_precision("auto")
+    # Its input's gradient has two algorithms that are nearly as quick as each other.
+    close = case("close", [1, 10, 10], conv(8, 1), "relu", conv(8, 3, stride=2), batch=100)
+
+    def sums(ops, target):
+        kernels = (kernel for op in ops for kernel in backend.kernels_for(op, target))
+        return [(kernel.function, {**kernel.constants, "STAGES": 0}) for kernel in kernels]
+
+    for item in (close, *CASES[::8]):
+        ops = backend.fused(Trial(item).plan.ops)
+        assert sums(ops, replace(card, is_crowded=True)) == sums(ops, card), item
+
+
 @pytest.mark.parametrize(
     ("item", "most"),
     [
@@ -123,6 +140,22 @@ def test_a_slots_shorter_pipelines_give_the_bits_of_a_lone_run(kind, monkeypatch
 )
 def test_as_many_steps_run_at_once_as_the_cache_holds(item, most):
     assert most_at_once(step_of(item), LAPTOP, is_scoring=False) == most
+
+
+def test_slots_take_turns_with_cooperative_launches(monkeypatch):
+    events = []
+
+    def run(*_):
+        events.append("start")
+        sleep(0.01)
+        events.append("end")
+
+    monkeypatch.setattr(IdleGpu, "run", run, raising=False)
+    plan = Trial(case("cooperative", [3, 2], rnn("lstm", 154), sequence=True)).plan
+    programs = [program_on(slot, plan) for slot in CudaBackend(IdleGpu()).slots((), 3, nullcontext)]
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda program: program.run(), programs))
+    assert events == ["start", "end"] * 3
 
 
 def test_a_small_recurrent_layer_projects_in_its_own_launch_with_both_directions_side_by_side():
