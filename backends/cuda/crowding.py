@@ -16,9 +16,9 @@ def most_at_once(launches: Sequence[Launch], target: Target, is_scoring: bool) -
     Steps are quickest while the tensors that their kernels hand on stay in L2. A multiprocessor of
     a large card has quick access to half of that cache. Long kernels leave most of the GPU idle.
     """
-    members = [member for launch in launches for member in launch.members]
-    if any(member.kernel.is_cooperative for member in members):
+    if any(launch.is_cooperative for launch in launches):
         return 1  # two launches whose blocks wait for each other might each get a part of the GPU
+    members = [member for launch in launches for member in launch.members]
     if is_scoring or any(member.kernel.is_long for member in members):
         return MOST_QUEUES
     pointers = [pointer for member in members for pointer in member.pointers()]

@@ -21,6 +21,7 @@ from trainnet.backends.ops import (
     Rnn,
     Tensor,
     Update,
+    count_uses,
 )
 
 _WeightedBackward = LinearBackward | ConvolutionBackward
@@ -52,7 +53,7 @@ def fuse(ops: Sequence[Op]) -> list[Op]:
     """Return the ops with solver updates, max poolings and small projections fused into other ops
     where they can be."""
     ops = _with_updates_in_pieces(ops)
-    uses = Counter(tensor.name for op in ops for tensor in op.tensors().values())
+    uses = count_uses(ops)
     fusions = list(_pooled_batch_norms(ops, uses))
     pooled = {part for _, _, part in fusions}
     fusions += (found for found in _pooling_backward_epilogues(ops, uses) if found[2] not in pooled)

@@ -62,7 +62,7 @@ class Launch:
 
     @property
     def is_cooperative(self) -> bool:
-        return self.members[0].kernel.is_cooperative
+        return any(member.kernel.is_cooperative for member in self.members)
 
     @property
     def resident_blocks(self) -> int:

@@ -121,7 +121,7 @@ class _Levels:
 def _crowding(others: list[Chain], chain: Chain, target: Target) -> int:
     """Rate how much `chain` would delay the others of a level, from 0 to 3."""
     joined = Launch((*others, chain))
-    if any(member.kernel.is_cooperative for member in joined.members):
+    if joined.is_cooperative:
         return 3
     if any(other[0].kernel.is_long for other in others):
         return 0
