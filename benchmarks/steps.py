@@ -120,10 +120,12 @@ def serve(pipe, entries, options):
     runs = {}
     calls = dict.fromkeys(entries, 1)
     for entry in entries:
+        began = time.perf_counter()
         try:
             run = build(*entry, options)
             run(1)
             runs[entry] = run
+            print(*entry, f"is ready after {time.perf_counter() - began:.0f} s", file=sys.stderr)
         except Exception:
             print(*entry, "did not run:", traceback.format_exc(limit=-2), file=sys.stderr)
     pipe.send(list(runs))
