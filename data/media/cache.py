@@ -114,7 +114,10 @@ def _attempt(fitter: Fitter, file: Path) -> Array | DataError:
 
 
 def _stamp(file: Path) -> str:
+    """Describe a file. Two from one archive may have the same size and modification time, and
+    either may take the other's name."""
     with suppress(OSError):  # a broken link counts as a damaged picture
         status = file.stat()
-        return ascii((str(file), status.st_size, status.st_mtime_ns))
+        times = status.st_mtime_ns, status.st_ctime_ns
+        return ascii((str(file.absolute()), status.st_ino, status.st_size, *times))
     return ascii(str(file))

@@ -87,10 +87,13 @@ class _Decoding:
 def picture_reader(fitter: "Fitter", may_drop: bool, memory: int) -> Reader:
     """Return a reader that keeps the pictures in memory, or in a cache if they are too many."""
     in_memory = memory_reader(fitter, fitter.shape, fitter.dtype, may_drop, memory)
+    room = _MEMORY_FRACTION * memory  # for the samples and their test set together
 
     def read(origin: str, files: Sequence[Any]) -> RawData:
+        nonlocal room
         needed = len(files) * fitter.nbytes
-        if needed <= _MEMORY_FRACTION * memory or not all(isinstance(file, Path) for file in files):
+        if needed <= room or not all(isinstance(file, Path) for file in files):
+            room -= needed
             return in_memory(origin, files)
         from trainnet.data.media.cache import PictureCache
 

@@ -1,6 +1,7 @@
 """Pictures that are too many for memory train from a file, with the same result."""
 
 import gc
+import os
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
@@ -67,6 +68,35 @@ def test_a_cache_is_used_again_until_something_changes(folder, monkeypatch):
     Path("net.yaml").write_text(CONFIG.replace("path: d", "path: d, depth: 16"))
     assert_array_equal(opened()[0][1:], first[1:] * 257.0)
     assert len(list(folder.glob("pictures/*/*"))) == 2
+
+
+def test_files_of_one_size_and_date_are_told_apart_when_they_change_places(folder, monkeypatch):
+    monkeypatch.setattr(machine, "free_memory", lambda: 500)
+    first, second = Path("d/a/0.bmp"), Path("d/a/00.bmp")
+    for shade, file in ((100, first), (200, second)):
+        save(file, np.full((4, 6), shade, np.uint8))
+        os.utime(file, (0, 0))
+
+    def shades():
+        gc.collect()
+        inputs = read_job(Path("net.yaml")).dataset.main.inputs
+        return [shade for shade in inputs[:, 0, 0, 0].tolist() if shade >= 100]
+
+    assert shades() == [100, 200]
+    aside = first.rename("aside")
+    second.rename(first)
+    aside.rename(second)
+    assert shades() == [200, 100]
+
+
+def test_the_samples_and_their_test_set_share_the_room_in_memory(folder, monkeypatch):
+    for part in ("train", "test"):
+        write_shades([name.replace("d/", f"parts/{part}/") for name in NAMES])
+    Path("net.yaml").write_text(CONFIG.replace("path: d", "path: parts"))
+    monkeypatch.setattr(machine, "free_memory", lambda: 2000)  # half of it holds one part
+    dataset = read_job(Path("net.yaml")).dataset
+    assert not isinstance(dataset.main.inputs, np.memmap)
+    assert isinstance(dataset.test.inputs, np.memmap)
 
 
 def test_a_disk_without_room_is_named_before_decoding(cli, folder, monkeypatch):
