@@ -23,6 +23,7 @@ HALF_CASES = [
 def count_every_layer_as_large(monkeypatch):
     for name in ("FEWEST_ROWS", "LEAST_FOR_BFLOAT16", "LEAST_FOR_FLOAT16", "MULTIPLIES_TO_COPY"):
         monkeypatch.setattr(half_product, name, 0)
+    monkeypatch.setattr(half_product, "ZEROS_FOR_EACH_OUTPUT", 1000)
     monkeypatch.setattr(kernel, "LARGE_TENSOR", 0)
     monkeypatch.setattr(rnn_kernels, "LEAST_GROUPED_CELLS", 0)
     monkeypatch.setattr(batch_norm, "BLOCKS_EACH", 1)

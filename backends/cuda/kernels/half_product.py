@@ -21,6 +21,9 @@ FEWEST_ROWS = 128  # with fewer, copying the weight takes longer than the produc
 LEAST_FOR_BFLOAT16 = 1 << 27
 LEAST_FOR_FLOAT16 = 1 << 29
 MULTIPLIES_TO_COPY = 60
+# A copy pads its channels, so a first layer with 1 or 3 of them mostly multiplies zeros. On an
+# H100, storing one output as bfloat16 makes up for about this many of them.
+ZEROS_FOR_EACH_OUTPUT = 4
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,9 @@ class HalfLayer:
         if not self.target.half or largest > MAX_ELEMENTS or phases > _MOST_PHASES:
             return False
         if self.target.half == "bfloat16":
+            zeros = self.window.taps * (pitch_of(self.channels) - self.channels)
+            if zeros > max(inputs, ZEROS_FOR_EACH_OUTPUT * self.outputs):
+                return False
             # A thin layer counts as whole tiles: it gains by letting its neighbours store halves.
             return rows * max(inputs, 64) * max(self.outputs, 64) >= LEAST_FOR_BFLOAT16
         values = self.op.x.size + self.op.weight.size + rows * self.outputs

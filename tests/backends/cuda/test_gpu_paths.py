@@ -20,7 +20,9 @@ from trainnet.backends.cuda import nvrtc, product, tiling
 from trainnet.backends.cuda.driver import Gpu
 from trainnet.backends.cuda.fusion import overwritten_early
 from trainnet.backends.cuda.kernel import Kernel
+from trainnet.backends.cuda.kernels.half_product import HalfLayer
 from trainnet.backends.cuda.launch import BoundKernel, Launch
+from trainnet.backends.ops import Convolution
 from trainnet.common import machine
 from trainnet.common.errors import DeviceError, InputError
 
@@ -166,6 +168,16 @@ def test_steps_in_one_call_are_those_of_many_calls(backend):
         states.append(flat(trial.state()))
     assert np.isfinite(states[0]).all()
     assert_array_equal(*states)
+
+
+@pytest.mark.parametrize(
+    ("channels", "outputs", "side", "pays"),
+    [(1, 20, 5, False), (3, 20, 5, False), (3, 64, 5, True), (1, 32, 3, True), (20, 16, 5, True)],
+)
+def test_a_layer_that_would_multiply_mostly_zeros_stays_in_tf32(channels, outputs, side, pays):
+    plan = Trial(case("thin", [channels, 28, 28], conv(outputs, side), batch=64)).plan
+    op = next(op for op in plan.ops if isinstance(op, Convolution))
+    assert HalfLayer(op, replace(backends.LAPTOP, half="bfloat16")).pays == pays
 
 
 @pytest.mark.parametrize("kibibytes", [48, 64, 99, 227])
