@@ -178,7 +178,8 @@ class RawData:
 
     @cached_property
     def inputs(self) -> Array:
-        return self.load_inputs().reshape(self.rows, *self.row_shape)
+        inputs: Array = np.require(self.load_inputs(), requirements="C")
+        return inputs.reshape(self.rows, *self.row_shape)
 
     @property
     def rows(self) -> int:
@@ -318,7 +319,7 @@ class RawData:
                 continue
             for ids in chunks(np.arange(self.rows), array[0].size):
                 part = array[ids[0] : ids[-1] + 1]
-                part = part[..., read] if inputs and array is self.inputs else part
+                part = part[..., read] if len(read) < len(inputs) and array is self.inputs else part
                 with np.errstate(over="ignore"):  # padded steps may hold anything
                     digest.update(
                         (part.astype("<f4") if part.dtype.kind == "f" else part).tobytes()

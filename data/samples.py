@@ -232,7 +232,8 @@ def samples_of(raw_data: RawData, config: Config, scalers: Scalers) -> Samples:
     elif scalers.targets:
         columns = raw_data.targets.reshape(-1, len(scalers.targets.center))
         with np.errstate(over="ignore", invalid="ignore"):  # padded steps may hold anything
-            targets = scalers.targets.apply(columns).astype(np.float32).reshape(raw_data.rows, -1)
+            scaled = scalers.targets.apply(columns).astype(np.float32, "C")
+        targets = scaled.reshape(raw_data.rows, -1)
     else:
         targets = labels.encode(raw_data, config.classes)
     if windows and windows.relative:
@@ -286,7 +287,7 @@ def _training_windows(samples: Samples, config: Config, scalers: Scalers) -> Sam
     is_training = training_rows(raw_data, samples.ids)
     if config.loss.is_scaled:
         weights = loss_weights(raw_data, is_training) * scalers.targets.spread
-        samples = replace(samples, loss_weights=weights.astype(np.float32))
+        samples = replace(samples, loss_weights=weights.astype(np.float32, "C"))
     if not runs_past:
         return samples
     shape = raw_data.rows + windows.horizon, samples.targets.shape[1]

@@ -34,7 +34,7 @@ def must_stream(backend: Backend, plan: Plan, new_arrays: Sequence[Array]) -> bo
     as the plan itself.
     """
     needed = sum(map(backend.bytes_to_upload, new_arrays))
-    if needed <= PIECES * PIECE_BYTES or not all(a.flags.c_contiguous for a in new_arrays):
+    if needed <= PIECES * PIECE_BYTES:
         return False
     return needed + 2 * plan.nbytes + SPARE_BYTES > backend.free_memory()
 

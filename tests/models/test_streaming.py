@@ -32,6 +32,12 @@ def overlapping_windows():
     )
 
 
+def targets_by_column():
+    """This is the order of `DataFrame.to_numpy()`."""
+    x, y = RANDOM.standard_normal((2, 150, 2), np.float32)
+    write_job(x, np.asfortranarray(y), layers="[linear]")
+
+
 class Notes(TrainingListener):
     def __init__(self):
         super().__init__()
@@ -48,6 +54,7 @@ class Notes(TrainingListener):
         ("cuda", overlapping_windows, 420),
         ("cuda", ragged_sequences, 1),
         ("emulated", ragged_sequences, 1),
+        ("emulated", targets_by_column, 420),
     ],
 )
 def test_streaming_gives_the_same_bits(name, write, piece_bytes, cli, monkeypatch):
