@@ -192,7 +192,11 @@ def checked(path: str, arrays: dict[str, Array], stored: list[str], memory: int)
         lengths = lengths.astype(np.int32)
     if not (x.dtype.name in KERNEL_DTYPES and x.dtype.isnative and x.flags.c_contiguous):
         dtype = next((name for name in KERNEL_DTYPES if np.can_cast(x.dtype, name)), "float64")
-        require_fit(path, x.size * np.dtype(dtype).itemsize, memory)
+        advice = (
+            f"`x` has to be copied; save it as `numpy.ascontiguousarray(x, '{dtype}')` in a folder "
+            "of `.npy` files, which is read without a copy"
+        )
+        require_fit(path, x.size * np.dtype(dtype).itemsize, memory, advice)
         x = np.ascontiguousarray(x, dtype)
     notes = tuple(
         warning(

@@ -78,13 +78,18 @@ def read_sequences(table: Table, reading: Reading) -> RawData:
     longest = int(lengths.max())
     needed = len(starts) * longest * (len(columns.inputs) + 4) * 4
     require_fit(table.origin, needed, reading.memory, sequences.MEMORY_ADVICE)
-    # Padded steps repeat the last real one.
-    picked = starts[:, None] + np.minimum(np.arange(longest), lengths[:, None] - 1)
+    step = np.arange(len(rows)) - np.repeat(starts, full_lengths)
+    repeats = (step < longest).astype(np.intp)
+    repeats[starts + lengths - 1] += longest - lengths  # padded steps repeat the last real one
+
+    def padded(values: Array) -> Array:
+        return values.repeat(repeats, 0).reshape(len(starts), longest, *values.shape[1:])
+
     x = encoding.encoded(rows, columns, reading.memory)
     y, filled = encoding.targets_of(rows, reading.needed_targets)
-    of_targets = picked if per_step else starts
-    y = y[of_targets]
-    filled = None if filled is None else filled[of_targets]
+    y = padded(y) if per_step else y[starts]
+    if filled is not None:
+        filled = padded(filled) if per_step else filled[starts]
     if per_step and y.dtype.kind != "f":
         y = y[..., 0]
         filled = None if filled is None else filled[..., 0]
@@ -92,7 +97,7 @@ def read_sequences(table: Table, reading: Reading) -> RawData:
     notes = sequences.cut_notes(table.origin, full_lengths.tolist(), max_length)
     return RawData.of(
         table.origin,
-        x[picked],
+        padded(x),
         y,
         lengths=lengths,
         groups=None if groups is None else groups[starts],

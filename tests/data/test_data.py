@@ -358,3 +358,18 @@ def test_a_path_with_a_hash_is_whole(cli):
     write_job()
     Path("data.npz").rename("take #2.npz")
     cli("validate", "net.yaml", "--set", "data.path=take #2.npz")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "order", "better"), [("float16", "C", "float32"), ("uint8", "F", "uint8")]
+)
+def test_a_folder_too_large_to_copy_says_how_to_save_it(dtype, order, better, cli, monkeypatch):
+    Path("d").mkdir()
+    x = (np.arange(40_000).reshape(200, 200) % 7).astype(dtype, order)
+    np.save("d/x.npy", x)
+    np.save("d/y.npy", np.arange(200) % 2)
+    Path("net.yaml").write_text("data: {source: arrays, path: d}\nlayers: [linear]")
+    monkeypatch.setattr("trainnet.common.machine.free_memory", lambda: 30_000)
+    assert f"ascontiguousarray(x, '{better}')" in cli("validate", "net.yaml", status=2).err
+    np.save("d/x.npy", np.ascontiguousarray(x, better))
+    cli("validate", "net.yaml")

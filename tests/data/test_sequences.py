@@ -85,6 +85,21 @@ def test_max_length_keeps_the_first_steps_and_warns():
     assert "1 longer sequence" in job.config.warnings[0].message
 
 
+def test_a_long_table_is_cut_to_max_length_and_padded_with_each_last_step():
+    ids = "aaaaabccc"
+    rows = (f"{name},{row},{10 * row}" for row, name in enumerate(ids))
+    Path("t.csv").write_text("\n".join(["id,x,y", *rows]))
+    Path("net.yaml").write_text(
+        "data: {source: sequences, path: t.csv, id: id, target: y, max_length: 3,\n"
+        "  split: {validation: 0, test: 0}}\n"
+        "layers: [{type: rnn, hidden_size: 2, output: sequence}, linear]"
+    )
+    main = read_job(Path("net.yaml")).dataset.main
+    assert_array_equal(main.lengths, [3, 1, 3])
+    assert_array_equal(main.inputs[..., 0], [[0, 1, 2], [5, 5, 5], [6, 7, 8]])
+    assert_array_equal(main.targets, 10 * main.inputs)
+
+
 def test_a_test_file_with_longer_sequences(cli):
     Path("b.ts").write_text(HEADER + "1,2,3,4,5:4,5,6,7,8:10\n")
     config = job_for(HEADER + ROWS, "test_path: b.ts")
