@@ -116,7 +116,8 @@ def test_processes_that_race_for_a_cold_cache_and_a_folder_then_a_damaged_cache(
         return sorted((p.communicate()[1].count(b"compiling"), p.returncode) for p in running)
 
     write_job(layers="[linear]")
-    assert trained("cold", "cold") == [(1, 0), (1, 2)]
+    # A process that starts late finds the folder taken before it has compiled anything.
+    assert trained("cold", "cold") in ([(1, 0), (1, 2)], [(0, 2), (1, 0)])
     assert trained("warm") == [(0, 0)]
     entry = min(Path("home/kernels/native").iterdir(), key=lambda file: file.stat().st_size)
     entry.write_bytes(entry.read_bytes()[:-9])
